@@ -1,0 +1,39 @@
+"""Options and fixtures of the black-box tests: pytest tests/scenarios --build=build"""
+import contextlib
+import tempfile
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+from harness import TOP  # noqa: E402
+from harness.build import Build  # noqa: E402
+from harness.daemon import Daemon  # noqa: E402
+
+
+def pytest_addoption(parser):
+    parser.addoption("--build", type=Path, default=TOP / "build", help="the folder with perfstatd and perfstatctl")
+    parser.addoption("--reference", type=Path, help="the folder with perf's answers, for the conformance tests")
+
+
+@pytest.fixture(scope="session")
+def build(pytestconfig):
+    return Build(pytestconfig.getoption("build").resolve())
+
+
+@pytest.fixture
+def start(build, tmp_path):
+    """start(*flags, host=None, under=(), **settings) gives a Daemon that has taken its first sample.
+
+    When the test ends, each one is stopped and has to exit with status 0.
+    """
+    with contextlib.ExitStack() as daemons:
+
+        def start(*flags, **options):
+            folder = Path(tempfile.mkdtemp(dir=tmp_path))
+            daemon = daemons.enter_context(Daemon(build, folder, *flags, **options))
+            daemon.wait_until_serving()
+            return daemon
+
+        yield start

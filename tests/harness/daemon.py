@@ -1,0 +1,91 @@
+"""Servers that a test starts on loopback: perfstatd, and the part that it shares with any other."""
+import contextlib
+import http.client
+import json
+import subprocess
+
+from . import PATIENCE, free_address, wait_for
+from .build import ENVIRONMENT
+from .scrape import Scrape
+
+
+def connect(address):
+    return contextlib.closing(http.client.HTTPConnection(address, timeout=PATIENCE))
+
+
+def get(address, path):
+    """Returns the response, with its body as `text`."""
+    with connect(address) as connection:
+        connection.request("GET", path)
+        response = connection.getresponse()
+        response.text = response.read().decode()
+        return response
+
+
+class Server:
+    """A context manager: leaving it sends SIGTERM, and any exit status but 0 fails the test."""
+
+    def __init__(self, command, address, log_file):
+        self.address, self.log_file = address, log_file
+        with log_file.open("w") as log:
+            self.process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stderr=log, env=ENVIRONMENT)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exception):
+        self.process.terminate()
+        try:
+            self.process.wait(PATIENCE)
+        except subprocess.TimeoutExpired:
+            self.process.kill()
+            self.process.wait()
+        print(self.log)  # pytest shows it when the test fails
+        assert self.process.returncode == 0, self.log
+
+    @property
+    def log(self):
+        return self.log_file.read_text(errors="replace")
+
+    def get(self, path):
+        return get(self.address, path)
+
+    def answers(self, path):
+        assert self.process.poll() is None, self.log
+        try:
+            return self.get(path).status == 200
+        except ConnectionRefusedError:
+            return False
+
+
+class Daemon(Server):
+    """perfstatd on the real kernel, or on the Simhost `host`. `under` is a command that execs it."""
+
+    def __init__(self, build, folder, *flags, host=None, under=(), **settings):
+        settings.setdefault("interval", "100ms")
+        settings.setdefault("window", settings["interval"])
+        settings.setdefault("scopes", ["system", "socket", "cpu"])
+        settings.setdefault("listen", [free_address()])
+        # With a file of its own, the daemon ignores whatever this machine has in /etc.
+        config = folder / "perfstatd.json"
+        config.write_text(json.dumps(settings))
+        wrappers = [*under, *(host.command(folder) if host else ())]
+        command = [*wrappers, build.folder / "perfstatd", "--config", config, "--bus", "none", *flags]
+        super().__init__(command, settings["listen"][0], folder / "perfstatd.log")
+
+    def wait_until_serving(self):
+        wait_for("/metrics", lambda: self.answers("/metrics"))
+        self.scrape_at(1)
+
+    def scrape(self):
+        response = self.get("/metrics")
+        assert response.status == 200
+        return Scrape(response.text)
+
+    def scrape_at(self, sample):
+        """The first scrape that shows this many samples, or more."""
+        return wait_for(f"sample {sample}", lambda: (scrape := self.scrape()).samples >= sample and scrape)
+
+    def scrape_after(self, samples):
+        """Waits for this many more samples. The interval of the second one lies wholly after the call."""
+        return self.scrape_at(self.scrape().samples + samples)

@@ -1,0 +1,33 @@
+# shellcheck shell=bash
+# Functions for a script that guest.py runs. The working folder is shared with the test.
+
+scrape() { curl --silent --fail http://127.0.0.1:10370/metrics; }
+
+samples() { scrape | awk '$1 == "perfstatd_samples_total" { n = $2 } END { print n + 0 }' || true; }
+
+# The guest's time limit ends a wait that would never end.
+wait_for_sample() {
+    until (($(samples) >= $1)); do
+        [[ -d /proc/$daemon ]] || { cat "$daemon_log" >&2; return 1; }
+        sleep 0.5
+    done
+}
+
+# start_daemon NAME COMMAND...: logs to NAME.log, and returns after the first sample.
+start_daemon() {
+    daemon_log=$1.log
+    "${@:2}" --bus none 2>"$daemon_log" &
+    daemon=$!
+    wait_for_sample 1
+}
+
+# save_scrape NAME [SAMPLES]: writes NAME.prom, after that many more samples.
+save_scrape() {
+    wait_for_sample $(($(samples) + ${2:-0}))
+    scrape >"$1.prom"
+}
+
+stop_daemon() {
+    kill "$daemon"
+    wait "$daemon" || { cat "$daemon_log" >&2; return 1; }
+}

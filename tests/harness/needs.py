@@ -1,0 +1,25 @@
+"""Preconditions. One that is not met skips the test and says why; in CI it fails the test."""
+import os
+import shutil
+
+import pytest
+
+IN_CI = os.environ.get("CI") == "true"
+
+
+def need(condition, what):
+    __tracebackhide__ = True  # the report then names the test's line
+    if not condition:
+        (pytest.fail if IN_CI else pytest.skip)(f"needs {what}")
+
+
+def need_root():
+    __tracebackhide__ = True
+    need(os.geteuid() == 0, "root, to count events on every CPU")
+
+
+def need_tools(*names):
+    __tracebackhide__ = True
+    path = os.environ["PATH"] + ":/usr/sbin:/sbin"
+    missing = [name for name in names if not shutil.which(name, path=path)]
+    need(not missing, ", ".join(missing))

@@ -1,0 +1,64 @@
+"""Prometheus text, parsed."""
+import math
+import re
+
+SAMPLE = re.compile(r"(\w+)(?:\{(.*)\})? (\S+)")
+LABEL = re.compile(r'(\w+)="((?:[^"\\]|\\.)*)"')
+
+
+class Scrape:
+    """Queries take a family's name and any of its labels: scrape.value("perfstat_cpu_ipc", cpu=3)."""
+
+    def __init__(self, text):
+        self.text = text
+        self.families = {}
+        for line in text.splitlines():
+            if line and not line.startswith("#"):
+                match = SAMPLE.fullmatch(line)
+                assert match, f"not a sample: {line}"
+                labels, value = frozenset(LABEL.findall(match[2] or "")), float(match[3])
+                family = self.families.setdefault(match[1], {})
+                assert labels not in family, f"served twice: {line}"
+                assert math.isfinite(value), f"not a number: {line}"
+                family[labels] = value
+
+    def select(self, name, **labels):
+        """Returns (labels, value) of each series that matches."""
+        wanted = {(key, str(value)) for key, value in labels.items()}
+        return [(dict(has), value) for has, value in self.families.get(name, {}).items() if wanted <= has]
+
+    def value(self, name, **labels):
+        series = self.select(name, **labels)
+        assert len(series) == 1, f"{len(series)} series match {name} {labels}"
+        return series[0][1]
+
+    def by(self, label, name, **labels):
+        """Returns {value of `label`: sample}, where that label tells the matching series apart."""
+        series = self.select(name, **labels)
+        values = {has[label]: value for has, value in series}
+        assert len(values) == len(series), f"{label} does not identify a series of {name}"
+        return values
+
+    @property
+    def samples(self):
+        return self.value("perfstatd_samples_total")
+
+    def count(self, event, scope="system", **labels):
+        return self.value(f"perfstat_{scope}_events_total", event=event, **labels)
+
+    def observed(self, event, scope="system", **labels):
+        return self.value(f"perfstat_{scope}_observed_seconds_total", event=event, **labels)
+
+    def rate(self, event, scope="system", since=None, **labels):
+        """Events per observed second, from the start or from an earlier scrape. No test's clock is involved."""
+        count, seconds = self.count(event, scope, **labels), self.observed(event, scope, **labels)
+        if since:
+            count -= since.count(event, scope, **labels)
+            seconds -= since.observed(event, scope, **labels)
+        return count / seconds
+
+    def reason(self, metric):
+        """Why a metric is or is not available."""
+        ((reason, available),) = self.by("reason", "perfstat_metric_available", metric=metric).items()
+        assert available == (reason == "ok")
+        return reason

@@ -1,0 +1,52 @@
+"""A simulated x86 host (rigs/simhost), and what a program has done to it."""
+import functools
+import platform
+import subprocess
+import sys
+
+from . import RIGS
+from .needs import need
+
+SIMHOST = [sys.executable, RIGS / "simhost/simhost"]
+
+
+@functools.cache
+def _trial():
+    return subprocess.run([*SIMHOST, "skylakex", "--cores", "1", "--", "true"], capture_output=True, text=True)
+
+
+class Simhost:
+    """Takes simhost's own arguments, and serves one program: Simhost("skylakex", "--no-smt")."""
+
+    def __init__(self, model="skylakex", *options):
+        need(platform.machine() == "x86_64", "x86-64 for simhost")
+        need(_trial().returncode == 0, f"a working simhost: {_trial().stderr}")
+        self.arguments = [model, *options]
+
+    def command(self, state):
+        """The words that go before a command to run it on this host, with the logs kept in `state`."""
+        self.state = state
+        return [*SIMHOST, *self.arguments, "--state", state, "--"]
+
+    def set_load(self, factor, share=1):
+        """Multiplies the rates, and the running share of every core group."""
+        (self.state / "load").write_text(f"{factor} {share}\n")
+
+    def open_events(self, cpu=None):
+        """The fields of each event that is open now, which leaves out the planner's short-lived probes."""
+        events = {}
+        for line in (self.state / "opens.log").read_text().splitlines():
+            action, *words = line.split()
+            fields = dict(word.split("=") for word in words)
+            fields = {key: value if key == "pmu" else int(value, 0) for key, value in fields.items()}
+            if action == "open":
+                events[fields["fd"]] = fields
+            elif action == "close":
+                del events[fields["fd"]]
+        return [event for event in events.values() if cpu in (None, event["cpu"])]
+
+    def open_configs(self, cpu=0):
+        return sorted(event["config"] for event in self.open_events(cpu))
+
+    def reads(self):
+        return (self.state / "reads.log").read_text().count("\n")
