@@ -1,0 +1,23 @@
+"""Comparisons with the real perf: pytest tests/conformance --build=build --reference=FOLDER
+
+perf's answers derive from the kernel's sources, so they are not kept in this repository.
+"""
+import json
+
+import pytest
+from harness.needs import need
+
+
+@pytest.fixture(scope="session")
+def reference(pytestconfig):
+    """reference(name) gives the rows of a JSON Lines file in the reference folder."""
+    folder = pytestconfig.getoption("reference")
+    need(folder, "--reference=FOLDER, with perf's answers")
+
+    def rows(name):
+        with (folder / name).open(encoding="utf-8") as lines:
+            parsed = [json.loads(line) for line in lines]
+        assert parsed, f"{name} is empty"
+        return parsed
+
+    return rows
