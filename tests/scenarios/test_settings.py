@@ -1,0 +1,108 @@
+"""Settings files and flags: merging, checking, and what a mistake is answered with."""
+import json
+import re
+
+import pytest
+from harness import metric
+from harness.simhost import Simhost
+
+
+@pytest.fixture
+def perfstatd(build, tmp_path):
+    """Runs the daemon with `settings`, text or an object, as its file."""
+
+    def run(settings, *flags, **options):
+        config = tmp_path / "perfstatd.json"
+        config.write_text(settings if isinstance(settings, str) else json.dumps(settings))
+        return build.run("perfstatd", "--config", config, "--bus", "none", *flags, **options)
+
+    return run
+
+
+@pytest.fixture
+def conf_d(tmp_path):
+    (tmp_path / "conf.d").mkdir()
+    return tmp_path / "conf.d"
+
+
+@pytest.mark.parametrize(
+    "third_line, told",
+    [
+        ('"intervall": "1s"', ["intervall", r"\binterval\b"]),
+        ('"interval": "1ms"', ["interval", "10 ?ms"]),
+        ('"interval": "soon"', ["interval", "soon"]),
+        ('"thresholds": "yes"', ["thresholds", "true"]),
+        ('"scopes": ["sockt"]', ["sockt", "socket"]),
+        ('"cpus": "3-1"', ["cpus", "3-1"]),
+        ('"events": ["{cycles"]', ["events", r"\{cycles"]),
+        ('"define": [{"MetricName": "m", "MetricExpr": "a >= b"}]', ["column 4", r"\^"]),
+        ('"interval" "1s"', []),
+    ],
+)
+def test_a_wrong_setting_is_told_with_its_file_and_line(perfstatd, third_line, told):
+    error = perfstatd("{\n  /* a comment */\n  " + third_line + "\n}\n", "--check", status=2).stderr
+    for pattern in [r"perfstatd\.json:3\b", *told]:
+        assert re.search(pattern, error)
+
+
+def test_a_wrong_setting_in_conf_d_names_that_file(perfstatd, conf_d):
+    (conf_d / "10-typo.json").write_text('{"metrcs": []}')
+    assert re.search(r"10-typo\.json:1\b.*metrics", perfstatd({}, "--check", status=2).stderr)
+
+
+@pytest.mark.parametrize(
+    "flags, told",
+    [
+        (["--intervall", "1s"], "intervall"),
+        (["--interval", "soon"], "soon"),
+        (["--interval", "2s", "--window", "1s"], "window"),
+        (["--listen", "127.0.0.1:99999"], "99999"),
+    ],
+)
+def test_a_wrong_flag_is_bad_usage(perfstatd, flags, told):
+    assert told in perfstatd({}, "--check", *flags, status=2).stderr
+
+
+def test_a_named_file_has_to_exist(build, tmp_path):
+    assert "absent.json" in build.run("perfstatd", "--config", tmp_path / "absent.json", "--check", status=2).stderr
+
+
+def test_a_cycle_of_metrics_is_named(perfstatd):
+    cycle = [metric("hen", "egg + 1"), metric("egg", "chick + 1"), metric("chick", "hen + 1")]
+    assert re.search(r"hen\W+egg\W+chick\W+hen", perfstatd({"define": cycle}, "--check", status=2).stderr)
+
+
+def test_conf_d_merges_in_name_order_and_flags_come_last(perfstatd, conf_d):
+    main = {"interval": "1s", "scopes": ["cpu"], "metrics": ["ipc"], "events": ["cs"], "define": [metric("a", "1")]}
+    (conf_d / "20-b.json").write_text('{"interval": "3s", "metrics": ["b"]} // the last file wins')
+    earlier = {"interval": "2s", "scopes": ["socket"], "define": [metric("b", "2")]}
+    (conf_d / "10-a.json").write_text(json.dumps(earlier))
+    (conf_d / "30-c.json.disabled").write_text('{"interval": "4s"}')
+
+    merged = json.loads(perfstatd(main, "--print-config", "-e", "r11,r12", "-e", "{r13,r14}").stdout)
+    assert merged["interval"] == "3s"
+    assert merged["scopes"] == ["socket"]
+    assert merged["metrics"] == ["ipc", "b"]
+    assert merged["define"] == [metric("a", "1"), metric("b", "2")]
+    assert merged["events"] == ["r11", "r12", "{r13,r14}"]
+
+
+def test_the_printed_defaults_are_a_settings_file(perfstatd):
+    printed = perfstatd({}, "--print-config").stdout
+    defaults = {
+        "listen": ["127.0.0.1:10370"],
+        "interval": "5s",
+        "window": "15s",
+        "metrics": ["Essentials"],
+        "scopes": ["system", "socket"],
+    }
+    assert {key: json.loads(printed)[key] for key in defaults} == defaults
+    assert perfstatd(printed, "--print-config").stdout == printed
+
+
+def test_only_a_strict_check_fails_on_what_is_unavailable(perfstatd, tmp_path):
+    on_host = Simhost().command(tmp_path)
+    perfstatd({"metrics": ["ipc"]}, "--check", "--strict", under=on_host)
+    partly = {"metrics": ["ipc", "no_such_metric"]}
+    perfstatd(partly, "--check", under=on_host)
+    assert "no_such_metric" in perfstatd(partly, "--check", "--strict", under=on_host, status=1).stderr
