@@ -1,0 +1,111 @@
+#include "core/base/file.h"
+
+#include <ctype.h>
+#include <dirent.h>
+#include <fcntl.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+DEFINE_CLEANUP(DIR *, closedir)
+
+/* Fills `path` from the variable arguments. One that is too long becomes one that does not exist. */
+#define FORMAT_PATH(path, format)                                                   \
+    do {                                                                            \
+        va_list arguments_;                                                         \
+        va_start(arguments_, format);                                               \
+        if (vsnprintf(path, sizeof(path), format, arguments_) >= (int)sizeof(path)) \
+            (path)[0] = '\0';                                                       \
+        va_end(arguments_);                                                         \
+    } while (0)
+
+int file_read(const char *path, size_t limit, Buffer *content)
+{
+    CLEANUP(closep) int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return negative_errno();
+
+    buffer_clear(content);
+    for (size_t chunk = MAX(MIN((size_t)status.st_size, limit), 4096); content->length <= limit;
+         chunk = 4096) {
+        char *end = buffer_reserve(content, chunk);
+        if (!end)
+            return -ENOMEM;
+
+        ssize_t n = read(fd, end, chunk);
+        if (n < 0)
+            return negative_errno();
+        end[n] = '\0';
+        if (n == 0)
+            return 0;
+        content->length += (size_t)n;
+    }
+    return -EFBIG;
+}
+
+static int read_text(char *text, size_t size, const char *path)
+{
+    text[0] = '\0';
+    CLEANUP(closep) int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    if (fd < 0)
+        return negative_errno();
+
+    ssize_t n = read(fd, text, size - 1);
+    if (n < 0)
+        return negative_errno();
+    while (n > 0 && isspace((unsigned char)text[n - 1]))
+        n--;
+    text[n] = '\0';
+    return 0;
+}
+
+int file_read_text(char *text, size_t size, const char *path_format, ...)
+{
+    char path[PATH_MAX];
+
+    FORMAT_PATH(path, path_format);
+    return read_text(text, size, path);
+}
+
+int64_t file_read_number(int64_t fallback, const char *path_format, ...)
+{
+    char path[PATH_MAX], text[32], *end;
+
+    FORMAT_PATH(path, path_format);
+    if (read_text(text, sizeof(text), path) < 0)
+        return fallback;
+    int64_t number = strtoll(text, &end, 0);
+    return end == text || *end ? fallback : number;
+}
+
+bool file_exists(const char *path_format, ...)
+{
+    char path[PATH_MAX];
+
+    FORMAT_PATH(path, path_format);
+    return access(path, F_OK) == 0;
+}
+
+static int compare_names(const void *a, const void *b)
+{
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+int file_list(Arena *arena, Strings *names, const char *path_format, ...)
+{
+    char path[PATH_MAX];
+
+    FORMAT_PATH(path, path_format);
+    CLEANUP(closedirp) DIR *directory = opendir(path);
+    if (!directory)
+        return negative_errno();
+
+    size_t first = names->n;
+    for (const struct dirent *entry; (entry = readdir(directory));)
+        if (entry->d_name[0] != '.' && strings_add(arena, names, entry->d_name) < 0)
+            return -ENOMEM;
+    if (names->n > first)
+        qsort(names->items + first, names->n - first, sizeof(*names->items), compare_names);
+    return 0;
+}

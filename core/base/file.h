@@ -1,0 +1,18 @@
+#pragma once
+
+#include "core/base/arena.h"
+#include "core/base/buffer.h"
+
+/* Replaces the buffer's content with the file's; -EFBIG past the limit. */
+int file_read(const char *path, size_t limit, Buffer *content);
+
+/* Reads a short file, such as a sysfs attribute, without its trailing white space. */
+int file_read_text(char *text, size_t size, const char *path_format, ...) PRINTF(3, 4);
+
+/* The number that a file holds, or the fallback if it is missing or holds something else. */
+int64_t file_read_number(int64_t fallback, const char *path_format, ...) PRINTF(2, 3);
+
+bool file_exists(const char *path_format, ...) PRINTF(1, 2);
+
+/* Appends the names in a directory in byte order, less the hidden ones. */
+int file_list(Arena *arena, Strings *names, const char *path_format, ...) PRINTF(3, 4);

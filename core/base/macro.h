@@ -1,0 +1,54 @@
+#pragma once
+
+#include <errno.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#define ELEMENTS(array) (sizeof(array) / sizeof((array)[0]))
+#define PRINTF(text, first) __attribute__((format(printf, text, first)))
+
+/* An index that refers to nothing. */
+#define NO_INDEX SIZE_MAX
+
+/* Calls destroy(&variable) when the variable goes out of scope. */
+#define CLEANUP(destroy) __attribute__((cleanup(destroy)))
+
+/* Defines destroyp(), which fits CLEANUP, for a destructor that takes a pointer. */
+#define DEFINE_CLEANUP(pointer_type, destroy)            \
+    static inline void destroy##p(pointer_type *pointer) \
+    {                                                    \
+        if (*pointer)                                    \
+            destroy(*pointer);                           \
+    }
+
+/* Moves ownership out of a CLEANUP variable. */
+#define STEAL(pointer)                           \
+    ({                                           \
+        __typeof__(pointer) stolen_ = (pointer); \
+        (pointer) = NULL;                        \
+        stolen_;                                 \
+    })
+
+static inline void freep(void *pointer)
+{
+    free(*(void **)pointer);
+}
+
+static inline void closep(int *fd)
+{
+    if (*fd >= 0)
+        close(*fd);
+    *fd = -1;
+}
+
+/* The failure that the last libc call reported, as a result that is sure to be negative. */
+static inline int negative_errno(void)
+{
+    return errno > 0 ? -errno : -EIO;
+}

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "core/base/error.h"
+
+/* Finds the valid names nearest to a misspelt one. Set `wanted`, zero the rest, and offer every name. */
+typedef struct Suggestion {
+    const char *wanted;
+    const char *nearest[3];
+    size_t distances[3];
+} Suggestion;
+
+/* Borrows the candidate. */
+void suggestion_offer(Suggestion *suggestion, const char *candidate);
+
+/* Appends "; did you mean ...?" if any name was offered. */
+void suggestion_append(const Suggestion *suggestion, Error *error);

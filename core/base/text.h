@@ -1,0 +1,44 @@
+#pragma once
+
+#include "core/base/macro.h"
+
+static inline bool text_equal(const char *a, const char *b)
+{
+    return a && b ? strcmp(a, b) == 0 : a == b;
+}
+
+static inline bool text_equal_nocase(const char *a, const char *b)
+{
+    return a && b ? strcasecmp(a, b) == 0 : a == b;
+}
+
+/* What follows the prefix, or NULL if the text does not start with it. */
+static inline const char *text_after(const char *text, const char *prefix)
+{
+    size_t length = strlen(prefix);
+    return strncmp(text, prefix, length) == 0 ? text + length : NULL;
+}
+
+static inline const char *text_plural(size_t n)
+{
+    return n == 1 ? "" : "s";
+}
+
+bool text_ends_with(const char *text, const char *suffix);
+
+/* These three work in place. */
+char *text_lower(char *text);
+char *text_trim(char *text);
+void text_repair_utf8(char *text);
+
+/* Whether a list such as "a;b;c" has the word, in any letter case. */
+bool text_list_has(const char *list, char separator, const char *word);
+
+/* Decimal, or hexadecimal after 0x. Nothing may follow the number. */
+int text_to_u64(const char *text, uint64_t *out);
+
+/* The length of the well-formed UTF-8 sequence at text, or 0 if there is none. */
+size_t text_utf8_length(const char *text);
+
+/* Whether a POSIX extended regular expression covers the whole text. */
+bool text_matches_regex(const char *text, const char *pattern);

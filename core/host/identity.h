@@ -1,0 +1,17 @@
+#pragma once
+
+#include "core/base/macro.h"
+
+/* What kind of processor this is, from procfs and sysfs. */
+typedef struct CpuIdentity {
+    char id[128];         /* as a catalog's mapfile spells it; empty if unknown */
+    char model_name[128]; /* for people; may be empty */
+    double tsc_hertz;     /* 0 off Intel */
+    bool virtualized;
+} CpuIdentity;
+
+/* `override` takes the place of the id unless it is NULL or empty. */
+void cpu_identity_read(CpuIdentity *identity, const char *root, int first_cpu, const char *override);
+
+/* Whether the id matches a mapfile's pattern. An arm64 MIDR is compared by fields; others are regexes. */
+bool cpu_id_matches(const char *id, const char *pattern);

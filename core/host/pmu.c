@@ -1,0 +1,257 @@
+#include "core/host/pmu.h"
+
+#include <ctype.h>
+#include <fnmatch.h>
+#include <inttypes.h>
+
+#include "core/base/file.h"
+#include "core/base/suggest.h"
+#include "core/base/text.h"
+
+#define DIGITS "0123456789"
+#define HEX_DIGITS DIGITS "abcdef"
+
+typedef struct Format {
+    bool read;
+    size_t word;
+    uint64_t mask; /* 0 if the term lives in a word that we cannot set */
+} Format;
+
+/* The length of the instance number at text: an optional _, then decimal digits, or three or more hex ones.
+ */
+static size_t instance_length(const char *text)
+{
+    size_t start = *text == '_', hex = strspn(text + start, HEX_DIGITS),
+           decimal = strspn(text + start, DIGITS);
+
+    if (hex >= 3 && !text[start + hex])
+        return start + hex;
+    return decimal > 0 ? start + decimal : 0;
+}
+
+static size_t family_length(const char *name)
+{
+    const char *last = strrchr(name, '_');
+    bool numbered = last && strpbrk(last, DIGITS) && instance_length(last) == strlen(last);
+
+    return numbered ? (size_t)(last - name) : strlen(name);
+}
+
+static int read_optional(Pmu *pmu, const char *attribute, const char **out)
+{
+    char text[128];
+
+    if (file_read_text(text, sizeof(text), "%s/%s", pmu->path, attribute) < 0 || !text[0])
+        return 0;
+    *out = text;
+    return arena_adopt(pmu->arena, out);
+}
+
+int pmu_read(Pmu **out, Arena *arena, const char *directory, const char *name, const CpuSet *online)
+{
+    Pmu *pmu = arena_new(arena, Pmu, 1);
+    if (!pmu)
+        return -ENOMEM;
+    pmu->arena = arena;
+    pmu->name = arena_strdup(arena, name);
+    pmu->path = arena_printf(arena, "%s/%s", directory, name);
+    if (!pmu->name || !pmu->path)
+        return -ENOMEM;
+
+    int64_t type = file_read_number(-1, "%s/type", pmu->path);
+    if (type < 0)
+        return -ENODEV;
+    pmu->type = (uint32_t)type;
+
+    if (cpu_set_read(&pmu->cpus, pmu->path, "cpus") == 0) {
+        pmu->kind = PMU_CORE;
+    } else if (text_equal(name, "cpu") || text_equal(name, "cpum_cf")) {
+        pmu->kind = PMU_CORE;
+        pmu->cpus = *online;
+    } else if (cpu_set_read(&pmu->cpus, pmu->path, "cpumask") == 0) {
+        pmu->kind = PMU_UNCORE;
+    } else {
+        pmu->kind = PMU_FREE;
+        pmu->cpus = *online;
+    }
+    cpu_set_intersect(&pmu->cpus, online);
+
+    pmu->family = pmu->kind == PMU_UNCORE ? arena_strndup(arena, name, family_length(name)) : pmu->name;
+    if (!pmu->family || read_optional(pmu, "alias", &pmu->alias) < 0 ||
+        read_optional(pmu, "identifier", &pmu->identifier) < 0)
+        return -ENOMEM;
+    *out = pmu;
+    return 0;
+}
+
+/* Each comma-separated part of the pattern may be followed by an instance number. */
+static bool name_matches(const char *name, const char *pattern)
+{
+    if (strpbrk(pattern, "*?["))
+        return fnmatch(pattern, name, FNM_CASEFOLD) == 0;
+
+    for (;;) {
+        size_t length = strcspn(pattern, ",");
+        if (length == 0 || strncasecmp(name, pattern, length) != 0)
+            return false;
+        name += length;
+        pattern += length;
+
+        /* cha_1 does not cover cha_12. */
+        if (*name == '_' || !isdigit((unsigned char)pattern[-1]))
+            name += instance_length(name);
+        if (!*pattern++)
+            return !*name;
+        name += *name == '_';
+    }
+}
+
+static bool any_name(const Pmu *pmu, const char *pattern, bool (*matches)(const char *, const char *))
+{
+    const char *names[] = { pmu->name, pmu->alias };
+
+    for (size_t i = 0; i < ELEMENTS(names) && names[i]; i++) {
+        const char *brief = text_after(names[i], "uncore_");
+        if (matches(names[i], pattern) || (brief && matches(brief, pattern)))
+            return true;
+    }
+    return false;
+}
+
+bool pmu_is_named(const Pmu *pmu, const char *pattern)
+{
+    return any_name(pmu, pattern, text_equal_nocase);
+}
+
+bool pmu_matches(const Pmu *pmu, const char *pattern)
+{
+    /* A hybrid model without its small cores has a plain "cpu"; on one with them, "cpu" is both. */
+    if (text_equal(pmu->name, "cpu") && text_equal_nocase(pattern, "cpu_core"))
+        return true;
+    if (text_after(pmu->name, "cpu_") && text_equal_nocase(pattern, "cpu"))
+        return true;
+    return any_name(pmu, pattern, name_matches);
+}
+
+static size_t config_word(const char *name, size_t length)
+{
+    static const char *const words[PMU_CONFIGS] = { "config", "config1", "config2" };
+
+    for (size_t i = 0; i < PMU_CONFIGS; i++)
+        if (strlen(words[i]) == length && strncasecmp(words[i], name, length) == 0)
+            return i;
+    return NO_INDEX;
+}
+
+static int list_formats(Pmu *pmu)
+{
+    if (pmu->formats_read)
+        return 0;
+    if (file_list(pmu->arena, &pmu->format_names, "%s/format", pmu->path) == -ENOMEM)
+        return -ENOMEM;
+    FOR_EACH(name, pmu->format_names) {
+        Format *format = arena_new(pmu->arena, Format, 1);
+        if (!format || map_put(pmu->arena, &pmu->formats, *name, format) < 0)
+            return -ENOMEM;
+    }
+    pmu->formats_read = true;
+    return 0;
+}
+
+/* A format reads like "config:0-7,32-35", which is the syntax of a CPU list after the colon. */
+static void read_format(const Pmu *pmu, const char *term, Format *format)
+{
+    char text[128] = "";
+    CpuSet bits;
+
+    FOR_EACH(name, pmu->format_names)
+        if (text_equal_nocase(*name, term))
+            file_read_text(text, sizeof(text), "%s/format/%s", pmu->path, *name);
+
+    size_t colon = strcspn(text, ":");
+    format->read = true;
+    format->word = config_word(text, colon);
+    if (format->word != NO_INDEX && text[colon] && cpu_set_parse(&bits, text + colon + 1) == 0)
+        format->mask = bits.words[0];
+}
+
+int pmu_has_term(Pmu *pmu, const char *term)
+{
+    int r = list_formats(pmu);
+    return r < 0 ? r : config_word(term, strlen(term)) != NO_INDEX || map_get(&pmu->formats, term);
+}
+
+int pmu_set_term(Pmu *pmu, uint64_t config[PMU_CONFIGS], const char *term, uint64_t value, Error *error)
+{
+    size_t word = config_word(term, strlen(term));
+    if (word != NO_INDEX) {
+        config[word] = value;
+        return 0;
+    }
+
+    int r = list_formats(pmu);
+    if (r < 0)
+        return r;
+    Format *format = map_get(&pmu->formats, term);
+    if (!format) {
+        Suggestion suggestion = { .wanted = term };
+        FOR_EACH(name, pmu->format_names)
+            suggestion_offer(&suggestion, *name);
+        error_format(error, "PMU %s has no term '%s'", pmu->name, term);
+        suggestion_append(&suggestion, error);
+        return -ENOENT;
+    }
+    if (!format->read)
+        read_format(pmu, term, format);
+    if (format->mask == 0)
+        return error_set(error, -EOPNOTSUPP, "term '%s' of PMU %s has a format that is not supported", term,
+                         pmu->name);
+
+    uint64_t bits = 0, rest = value;
+    for (uint64_t mask = format->mask; mask; mask &= mask - 1, rest >>= 1)
+        if (rest & 1)
+            bits |= mask & -mask;
+    if (rest)
+        return error_set(error, -ERANGE, "%s=%#" PRIx64 " does not fit the %d bits that PMU %s has for it",
+                         term, value, __builtin_popcountll(format->mask), pmu->name);
+    config[format->word] = (config[format->word] & ~format->mask) | bits;
+    return 0;
+}
+
+static bool is_event_attribute(const char *name)
+{
+    return text_ends_with(name, ".scale") || text_ends_with(name, ".unit") ||
+           text_ends_with(name, ".per-pkg") || text_ends_with(name, ".snapshot");
+}
+
+int pmu_list_events(Pmu *pmu, const Strings **names)
+{
+    if (!pmu->events_read) {
+        Strings files = { 0 };
+        if (file_list(pmu->arena, &files, "%s/events", pmu->path) == -ENOMEM)
+            return -ENOMEM;
+        FOR_EACH(file, files)
+            if (!is_event_attribute(*file) && array_push(pmu->arena, &pmu->event_names, *file) < 0)
+                return -ENOMEM;
+        pmu->events_read = true;
+    }
+    *names = &pmu->event_names;
+    return 0;
+}
+
+int pmu_find_event(Pmu *pmu, const char *name, char *terms, size_t size)
+{
+    const Strings *names;
+    int r = pmu_list_events(pmu, &names);
+    if (r < 0)
+        return r;
+
+    FOR_EACH(file, *names) {
+        if (!text_equal_nocase(*file, name))
+            continue;
+        if (file_exists("%s/events/%s.snapshot", pmu->path, *file))
+            return -EOPNOTSUPP;
+        return file_read_text(terms, size, "%s/events/%s", pmu->path, *file) < 0 ? -ENOENT : 0;
+    }
+    return -ENOENT;
+}
