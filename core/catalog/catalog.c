@@ -1,0 +1,248 @@
+#include "core/catalog/catalog.h"
+
+#include <stdio.h>
+
+#include "core/base/file.h"
+#include "core/base/text.h"
+
+enum { FILE_LIMIT = 64 << 20, DEEPEST_SYSTEM_DIRECTORY = 3 };
+
+const char *const catalog_architectures[] = { "x86", "arm64", "powerpc", "s390", "riscv", NULL };
+
+typedef struct Loader {
+    Catalog *catalog;
+    const Host *host;
+    Buffer text;
+    Map standard; /* the architecture's own events and metrics, which ArchStdEvent refers to */
+} Loader;
+
+typedef int Visitor(Loader *loader, const cJSON *object);
+
+static bool compat_matches(const Entry *entry, const Pmu *pmu)
+{
+    const char *compat = entry_text(entry, "Compat");
+    return !compat || (pmu->identifier && text_matches_regex(pmu->identifier, compat));
+}
+
+bool catalog_event_is_for(const CatalogEvent *event, const Pmu *pmu)
+{
+    if (!event->pmu)
+        return pmu->kind == PMU_CORE && !pmu->other_model;
+    return pmu_matches(pmu, event->pmu) && compat_matches(&event->entry, pmu);
+}
+
+static int note_damage(Loader *loader, const char *path, const char *why)
+{
+    Catalog *catalog = loader->catalog;
+    const char *note = arena_printf(&catalog->arena, "%s: %s", path, why);
+
+    return note ? array_push(&catalog->arena, &catalog->damage, note) : -ENOMEM;
+}
+
+static int add_standard(Loader *loader, const cJSON *object)
+{
+    Entry entry = { .json = object };
+    const char *name = entry_text(&entry, "EventName") ?: entry_text(&entry, "MetricName");
+
+    return name ? map_put(&loader->catalog->arena, &loader->standard, name, (void *)object) : 0;
+}
+
+static Entry complete_entry(const Loader *loader, const cJSON *object)
+{
+    Entry entry = { .json = object };
+    const char *standard = loader->standard.n > 0 ? entry_text(&entry, "ArchStdEvent") : NULL;
+
+    entry.standard = standard ? map_get(&loader->standard, standard) : NULL;
+    return entry;
+}
+
+static int add_event(Catalog *catalog, const Entry *entry, const char *name)
+{
+    CatalogEvent *event = arena_new(&catalog->arena, CatalogEvent, 1);
+    if (!event || entry_pmu(entry, &catalog->arena, &event->pmu) < 0 ||
+        array_push(&catalog->arena, &catalog->events, event) < 0)
+        return -ENOMEM;
+    event->name = name;
+    event->entry = *entry;
+
+    CatalogEvent *last = map_get(&catalog->events_by_name, name);
+    if (!last)
+        return map_put(&catalog->arena, &catalog->events_by_name, name, event);
+    while (last->namesake)
+        last = last->namesake;
+    last->namesake = event;
+    return 0;
+}
+
+static int add_entry(Loader *loader, const cJSON *object)
+{
+    Catalog *catalog = loader->catalog;
+    Entry entry = complete_entry(loader, object);
+    const char *event_name = entry_text(&entry, "EventName");
+    Definition metric;
+
+    if (event_name && add_event(catalog, &entry, event_name) < 0)
+        return -ENOMEM;
+    if (!entry_text(&entry, "MetricName") || !entry_text(&entry, "MetricExpr"))
+        return 0;
+    int r = definition_read(&metric, &catalog->arena, &entry, ORIGIN_CATALOG);
+    return r < 0 ? r : array_push(&catalog->arena, &catalog->metrics, metric);
+}
+
+/* Entries for devices around the CPU are not in the mapfile: they apply where their device is found. */
+static int add_system_entry(Loader *loader, const cJSON *object)
+{
+    Entry entry = complete_entry(loader, object);
+    const char *pattern;
+
+    int r = entry_pmu(&entry, &loader->catalog->arena, &pattern);
+    if (r < 0 || !pattern)
+        return r;
+    FOR_EACH(pmu, loader->host->pmus)
+        if (pmu_matches(*pmu, pattern) && compat_matches(&entry, *pmu))
+            return add_entry(loader, object);
+    return 0;
+}
+
+static int load_file(Loader *loader, const char *path, Visitor *visit)
+{
+    Catalog *catalog = loader->catalog;
+
+    int r = file_read(path, FILE_LIMIT, &loader->text);
+    if (r < 0)
+        return r == -ENOMEM ? r : note_damage(loader, path, strerror(-r));
+
+    errno = 0;
+    cJSON *root = cJSON_ParseWithLength(loader->text.data, loader->text.length);
+    if (!root)
+        return errno == ENOMEM ? -ENOMEM : note_damage(loader, path, "not valid JSON");
+    if (array_push(&catalog->arena, &catalog->files, root) < 0) {
+        cJSON_Delete(root);
+        return -ENOMEM;
+    }
+
+    const cJSON *item;
+    cJSON_ArrayForEach(item, root) {
+        if (cJSON_IsObject(root) && cJSON_IsString(item))
+            r = map_put(&catalog->arena, &catalog->group_descriptions, item->string, item->valuestring);
+        else if (cJSON_IsObject(item))
+            r = visit(loader, item);
+        if (r < 0)
+            return r;
+    }
+    return 0;
+}
+
+static int load_directory(Loader *loader, const char *directory, Visitor *visit)
+{
+    Arena *arena = &loader->catalog->arena;
+    Strings names = { 0 };
+
+    int r = file_list(arena, &names, "%s", directory);
+    if (r < 0)
+        return r == -ENOMEM ? r : note_damage(loader, directory, strerror(-r));
+
+    FOR_EACH(name, names) {
+        if (!text_ends_with(*name, ".json"))
+            continue;
+        const char *path = arena_printf(arena, "%s/%s", directory, *name);
+        r = path ? load_file(loader, path, visit) : -ENOMEM;
+        if (r < 0)
+            return r;
+    }
+    return 0;
+}
+
+static int load_system_directories(Loader *loader, const char *directory, int depth)
+{
+    Arena *arena = &loader->catalog->arena;
+    Strings names = { 0 };
+
+    if (text_ends_with(directory, "/sys"))
+        return load_directory(loader, directory, add_system_entry);
+    if (depth < DEEPEST_SYSTEM_DIRECTORY && file_list(arena, &names, "%s", directory) == -ENOMEM)
+        return -ENOMEM;
+
+    FOR_EACH(name, names) {
+        if (strchr(*name, '.'))
+            continue;
+        const char *path = arena_printf(arena, "%s/%s", directory, *name);
+        int r = path ? load_system_directories(loader, path, depth + 1) : -ENOMEM;
+        if (r < 0)
+            return r;
+    }
+    return 0;
+}
+
+/* A line is pattern,version,directory,type. Returns the first match's directory, cut out of the text. */
+static const char *mapfile_find(char *text, const char *cpu_id)
+{
+    for (char *line; (line = strsep(&text, "\n"));) {
+        const char *pattern = text_trim(strsep(&line, ","));
+        strsep(&line, ",");
+        char *directory = strsep(&line, ",");
+
+        if (directory && pattern[0] != '#' && cpu_id_matches(cpu_id, pattern))
+            return text_trim(directory);
+    }
+    return NULL;
+}
+
+static int load_architecture(Loader *loader, const char *directory, const char *architecture)
+{
+    Catalog *catalog = loader->catalog;
+    const char *base = arena_printf(&catalog->arena, "%s/%s", directory, architecture);
+    const char *mapfile = base ? arena_printf(&catalog->arena, "%s/mapfile.csv", base) : NULL;
+
+    int r = mapfile ? file_read(mapfile, FILE_LIMIT, &loader->text) : -ENOMEM;
+    if (r < 0)
+        return r;
+
+    bool identified = false;
+    FOR_EACH(pmu, loader->host->pmus)
+        identified |= (*pmu)->identifier != NULL;
+    const char *model = catalog->model ? NULL : mapfile_find(loader->text.data, loader->host->identity.id);
+    if (!model && !identified)
+        return 0;
+
+    const char *model_directory = NULL;
+    if (model) {
+        catalog->model = arena_printf(&catalog->arena, "%s/%s", architecture, model);
+        model_directory = arena_printf(&catalog->arena, "%s/%s", base, model);
+        if (!catalog->model || !model_directory)
+            return -ENOMEM;
+    }
+
+    loader->standard = (Map){ 0 };
+    r = load_directory(loader, base, add_standard);
+    if (r == 0 && model_directory)
+        r = load_directory(loader, model_directory, add_entry);
+    if (r == 0 && identified)
+        r = load_system_directories(loader, base, 0);
+    return r;
+}
+
+int catalog_load(Catalog *catalog, const char *directory, const Host *host)
+{
+    Loader loader = { .catalog = catalog, .host = host };
+    int result = -ENOENT;
+
+    /* Ids of different architectures never look alike, so PERF_CPUID can name a CPU of any. */
+    for (const char *const *architecture = catalog_architectures; *architecture; architecture++) {
+        int r = load_architecture(&loader, directory, *architecture);
+        if (r == -ENOMEM || (r != -ENOENT && result < 0))
+            result = r;
+        if (r == -ENOMEM)
+            break;
+    }
+    buffer_done(&loader.text);
+    return result;
+}
+
+void catalog_done(Catalog *catalog)
+{
+    FOR_EACH(file, catalog->files)
+        cJSON_Delete(*file);
+    arena_done(&catalog->arena);
+    *catalog = (Catalog){ 0 };
+}

@@ -1,0 +1,53 @@
+#include "core/catalog/definition.h"
+
+#include "core/base/text.h"
+
+int constraint_parse(const char *text)
+{
+    if (!text)
+        return CONSTRAINT_NONE;
+    if (text_equal(text, "NO_GROUP_EVENTS"))
+        return CONSTRAINT_ALWAYS;
+    if (text_equal(text, "NO_GROUP_EVENTS_NMI") || text_equal(text, "NO_NMI_WATCHDOG"))
+        return CONSTRAINT_NMI;
+    if (text_equal(text, "NO_GROUP_EVENTS_SMT"))
+        return CONSTRAINT_SMT;
+    return text_equal(text, "NO_THRESHOLD_AND_NMI") ? CONSTRAINT_THRESHOLD_AND_NMI : -EINVAL;
+}
+
+int repetition_parse(const char *text)
+{
+    if (!text)
+        return REPEAT_NEVER;
+    if (text_equal(text, "PerChip"))
+        return REPEAT_PER_CHIP;
+    return text_equal(text, "PerCore") ? REPEAT_PER_CORE : -EINVAL;
+}
+
+const char *origin_name(Origin origin)
+{
+    return origin == ORIGIN_USER ? "define" : origin == ORIGIN_BUILT_IN ? "built-in" : "catalog";
+}
+
+int definition_read(Definition *definition, Arena *arena, const Entry *entry, Origin origin)
+{
+    int constraint = constraint_parse(entry_text(entry, "MetricConstraint"));
+    int repetition = repetition_parse(entry_text(entry, "AggregationMode"));
+
+    *definition = (Definition){
+        .name = entry_text(entry, "MetricName"),
+        .formula = entry_text(entry, "MetricExpr"),
+        .description = entry_text(entry, "BriefDescription") ?: entry_text(entry, "PublicDescription"),
+        .groups = entry_text(entry, "MetricGroup"),
+        .scale_unit = entry_text(entry, "ScaleUnit"),
+        .threshold = entry_text(entry, "MetricThreshold"),
+        .constraint = constraint < 0 ? CONSTRAINT_NONE : (Constraint)constraint,
+        .repetition = repetition < 0 ? REPEAT_NEVER : (Repetition)repetition,
+        .origin = origin,
+    };
+    if (origin == ORIGIN_BUILT_IN) {
+        definition->cpu_id = entry_text(entry, "CpuId");
+        definition->follows = entry_text(entry, "Follows");
+    }
+    return entry_pmu(entry, arena, &definition->pmu);
+}

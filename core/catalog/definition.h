@@ -1,0 +1,45 @@
+#pragma once
+
+#include "core/catalog/entry.h"
+
+/* In order of precedence, where metrics share a name. */
+typedef enum Origin { ORIGIN_USER, ORIGIN_BUILT_IN, ORIGIN_CATALOG, N_ORIGINS } Origin;
+
+/* When a metric's events must not be made into a group. */
+typedef enum Constraint {
+    CONSTRAINT_NONE,
+    CONSTRAINT_ALWAYS,
+    CONSTRAINT_NMI,
+    CONSTRAINT_SMT,
+    CONSTRAINT_THRESHOLD_AND_NMI,
+} Constraint;
+
+/* What the ? in a metric's events counts through. */
+typedef enum Repetition { REPEAT_NEVER, REPEAT_PER_CHIP, REPEAT_PER_CORE } Repetition;
+
+/* A metric as written. Fields that were left out are NULL. */
+typedef struct Definition {
+    const char *name, *formula, *description;
+    const char *groups; /* separated by ; */
+    const char *scale_unit, *threshold;
+    const char *pmu; /* the pattern that its Unit stands for */
+    Constraint constraint;
+    Repetition repetition;
+    Origin origin;
+    const char *where; /* file and line of a user's metric */
+
+    /* A built-in metric has several definitions, of which the first that works on the host is used. */
+    const char *cpu_id;  /* only for CPUs that match */
+    const char *follows; /* in place of a formula: this catalog metric, in its base unit */
+} Definition;
+
+typedef ARRAY(Definition) Definitions;
+
+/* Borrows the entry's texts. Unknown constraints and modes are taken as none. */
+int definition_read(Definition *definition, Arena *arena, const Entry *entry, Origin origin);
+
+/* Each gives -EINVAL for a word that it does not know. */
+int constraint_parse(const char *text);
+int repetition_parse(const char *text);
+
+const char *origin_name(Origin origin);

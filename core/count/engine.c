@@ -1,0 +1,313 @@
+#include "core/count/run.h"
+
+Engine *engine_new(Kernel *kernel)
+{
+    Engine *engine = calloc(1, sizeof(*engine));
+    if (engine)
+        engine->kernel = kernel;
+    return engine;
+}
+
+static void close_groups(Engine *engine, const CounterGroups *groups)
+{
+    FOR_EACH(group, *groups)
+        counter_group_close(group, engine->kernel);
+    engine->statistics.descriptor_changes++;
+}
+
+void engine_free(Engine *engine)
+{
+    if (!engine)
+        return;
+    if (engine->run)
+        close_groups(engine, &engine->run->groups);
+    close_groups(engine, &engine->inherited);
+    arena_done(&engine->inherited_memory);
+    run_free(engine->run);
+    ledger_done(&engine->ledger);
+    cpu_times_done(&engine->cpu_times);
+    free(engine);
+}
+
+static Pass begin_pass(Engine *engine)
+{
+    Pass pass = { .kernel = engine->kernel, .cpu_times = &engine->cpu_times };
+
+    if (engine->run->uses_cpu_times)
+        cpu_times_refresh(&engine->cpu_times, "/proc/stat");
+    pass.now = engine->kernel->now(engine->kernel);
+
+    /* The kernel's clock for counters is not quite ours. */
+    pass.at_least = (pass.now - engine->pass_ended_at) / 128 * 127;
+    return pass;
+}
+
+/* Those whose turn is over make way first, so that the budget holds at every moment. */
+static void enable_for_turn(Engine *engine)
+{
+    const Run *run = engine->run;
+    const Plan *plan = run->plan;
+
+    for (int enabling = 0; enabling <= 1; enabling++)
+        for (size_t i = 0; i < plan->groups.n; i++) {
+            const Bank *bank = &plan->banks.items[plan->groups.items[i].bank];
+            if ((plan->groups.items[i].turn == run->turn % bank->n_turns) != enabling)
+                continue;
+            for (size_t site = 0; site < bank->sites.n; site++)
+                counter_group_enable(&run->sites[i][site], engine->kernel, enabling);
+        }
+}
+
+/* Opens whatever is not open. Counting starts from a baseline, taken once all groups are enabled. */
+static void start_groups(Engine *engine)
+{
+    Run *run = engine->run;
+
+    FOR_EACH(group, run->groups) {
+        if (group->open)
+            continue;
+        counter_group_open(group, engine->kernel);
+        engine->statistics.descriptor_changes += group->open;
+        if (!group->open) {
+            engine->statistics.open_errors++;
+            engine->statistics.last_open_error = group->error;
+            engine->statistics.last_open_error_cpu = group->cpu;
+        }
+    }
+    enable_for_turn(engine);
+
+    Pass pass = begin_pass(engine);
+    FOR_EACH(group, run->groups)
+        if (!group->has_baseline)
+            counter_group_read(group, &pass);
+}
+
+/* Returns whether every group is in working order. */
+static bool read_groups(Engine *engine)
+{
+    Run *run = engine->run;
+    Pass pass = begin_pass(engine);
+    bool new_bucket = window_advance(&run->window, pass.now - engine->sampled_at), healthy = true;
+
+    FOR_EACH(group, run->groups) {
+        GroupHealth health = counter_group_read(group, &pass);
+        Row *row = counter_group_row(group, run->window.newest);
+
+        if (new_bucket)
+            memset(row, 0, counter_group_row_size(group));
+        counter_group_record(group, row, run->options.unscaled);
+        if (run->options.keeps_summary)
+            counter_group_record(group, counter_group_row(group, SUMMARY_ROW(run)), run->options.unscaled);
+
+        engine->statistics.read_errors += health == GROUP_UNREADABLE && group->open;
+        group->dead = health == GROUP_DEAD;
+        healthy &= !group->dead && group->open && (group->enabled || group->takes_turns);
+    }
+    run_tally(run);
+    engine->sampled_at = pass.now;
+    engine->generation++;
+    return healthy;
+}
+
+static void close_dead_groups(Engine *engine)
+{
+    CpuSet affected = { 0 };
+
+    FOR_EACH(group, engine->run->groups)
+        if (group->dead)
+            cpu_set_add(&affected, group->cpu);
+
+    /* A group that is waiting for its turn cannot tell that it has died with the others. */
+    FOR_EACH(group, engine->run->groups)
+        if (group->dead || (group->takes_turns && cpu_set_has(&affected, group->cpu))) {
+            counter_group_close(group, engine->kernel);
+            engine->statistics.reopens++;
+            engine->statistics.descriptor_changes++;
+        }
+}
+
+void engine_sample(Engine *engine)
+{
+    if (engine->paused)
+        return;
+    if (!read_groups(engine)) {
+        close_dead_groups(engine);
+        start_groups(engine);
+    }
+    engine->pass_ended_at = engine->kernel->now(engine->kernel);
+    engine->statistics.samples++;
+}
+
+static void clear_windows(Engine *engine)
+{
+    Run *run = engine->run;
+
+    run->window = window_make(run->options.window, run->options.interval);
+    FOR_EACH(group, run->groups)
+        memset(group->rows, 0, (SUMMARY_ROW(run) + 1) * counter_group_row_size(group));
+    engine->generation++;
+}
+
+static void begin_counting(Engine *engine)
+{
+    if (!engine->paused)
+        start_groups(engine);
+    engine->started_at = engine->sampled_at = engine->pass_ended_at = engine->kernel->now(engine->kernel);
+    engine->generation++;
+}
+
+static void settle(Engine *engine)
+{
+    if (!engine->paused && !read_groups(engine))
+        close_dead_groups(engine);
+    run_post_tallies(engine->run);
+}
+
+static void take_over_groups(Run *run, const CounterGroups *earlier, bool with_rows)
+{
+    size_t next = 0;
+
+    FOR_EACH(group, run->groups)
+        for (size_t i = 0; i < earlier->n; i++) {
+            /* Two plans mostly agree, so the search goes on where the last one ended. */
+            CounterGroup *candidate = &earlier->items[(next + i) % earlier->n];
+            if (!candidate->open || !counter_group_same(group, candidate))
+                continue;
+            counter_group_take_over(group, candidate);
+            if (with_rows)
+                memcpy(group->rows, candidate->rows, run->window.n_buckets * counter_group_row_size(group));
+            next += i + 1;
+            break;
+        }
+}
+
+int engine_apply(Engine *engine, Plan *plan, const EngineOptions *options)
+{
+    Run *old = engine->run, *run;
+
+    int r = run_new(&run, plan, options, &engine->ledger);
+    if (r < 0) {
+        plan_free(plan);
+        return r;
+    }
+
+    bool same_window =
+        old && old->options.interval == options->interval && old->options.window == options->window;
+    const CounterGroups *earlier = old ? &old->groups : &engine->inherited;
+    if (old)
+        settle(engine);
+    if (same_window)
+        run->window = old->window;
+    if (!engine->paused)
+        take_over_groups(run, earlier, same_window);
+    close_groups(engine, earlier);
+
+    run_free(old);
+    arena_done(&engine->inherited_memory);
+    engine->inherited = (CounterGroups){ 0 };
+    engine->run = run;
+    begin_counting(engine);
+    return 0;
+}
+
+const Plan *engine_plan(const Engine *engine)
+{
+    return engine->run->plan;
+}
+
+unsigned engine_turns(const Engine *engine)
+{
+    return engine->run->n_turns;
+}
+
+void engine_next_turn(Engine *engine)
+{
+    engine->run->turn++;
+    enable_for_turn(engine);
+}
+
+void engine_reset(Engine *engine)
+{
+    run_post_tallies(engine->run);
+    ledger_zero(&engine->ledger);
+    clear_windows(engine);
+    FOR_EACH(group, engine->run->groups)
+        group->has_baseline = false;
+    begin_counting(engine);
+}
+
+void engine_set_paused(Engine *engine, bool paused)
+{
+    if (paused == engine->paused)
+        return;
+    if (paused && engine->run) {
+        settle(engine);
+        close_groups(engine, &engine->run->groups);
+        clear_windows(engine);
+    }
+    engine->paused = paused;
+    if (!paused && engine->run)
+        begin_counting(engine);
+}
+
+bool engine_is_paused(const Engine *engine)
+{
+    return engine->paused;
+}
+
+const Snapshot *engine_snapshot(Engine *engine, ScopeMask scopes)
+{
+    Run *run = engine->run;
+    Snapshot *snapshot = &run->snapshot;
+
+    scopes |= SCOPE_BIT(SCOPE_SYSTEM); /* coverage and availability come from there */
+    if (snapshot->generation == engine->generation && (scopes & ~snapshot->scopes) == 0)
+        return snapshot;
+
+    run_post_tallies(run);
+    run_sum_window(run, &snapshot->duration);
+    snapshot->scopes = scopes;
+    snapshot->generation = engine->generation;
+    snapshot->sampled_at = engine->sampled_at;
+    run_evaluate(run, SUM_ROW(run), engine->paused);
+    return snapshot;
+}
+
+const Snapshot *engine_summary(Engine *engine, ScopeMask scopes)
+{
+    Run *run = engine->run;
+
+    run->snapshot.scopes = scopes | SCOPE_BIT(SCOPE_SYSTEM);
+    run->snapshot.generation = engine->generation++;
+    run->snapshot.duration = engine->sampled_at - engine->started_at;
+    run_evaluate(run, SUMMARY_ROW(run), false);
+    return &run->snapshot;
+}
+
+const EngineStatistics *engine_statistics(const Engine *engine)
+{
+    return &engine->statistics;
+}
+
+const CounterGroup *engine_sites(const Engine *engine, size_t group)
+{
+    return engine->run->sites[group];
+}
+
+const CounterGroup *engine_find_starved(const Engine *engine, uint64_t patience, ProbeSite *where)
+{
+    const Plan *plan = engine->run->plan;
+
+    for (size_t i = 0; i < plan->groups.n; i++) {
+        const Bank *bank = &plan->banks.items[plan->groups.items[i].bank];
+
+        for (size_t site = 0; bank->kind != PMU_FREE && site < bank->sites.n; site++) {
+            const CounterGroup *group = &engine->run->sites[i][site];
+            if (group->n < 2 || group->starved_for < patience)
+                continue;
+            *where = (ProbeSite){ bank->probe_site.pmu_type, bank->kind, group->cpu };
+            return group;
+        }
+    }
+    return NULL;
+}

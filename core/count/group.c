@@ -1,0 +1,167 @@
+#include "core/count/group.h"
+
+#include "core/count/scale.h"
+
+int counter_group_init(CounterGroup *group, Arena *arena, const EventCode *codes, size_t n, int cpu,
+                       size_t n_rows)
+{
+    *group = (CounterGroup){
+        .cpu = cpu,
+        .n = n,
+        .codes = arena_copy(arena, codes, n, sizeof(*codes)),
+        .fds = arena_new(arena, int, n),
+        .last.values = arena_new(arena, uint64_t, n),
+        .delta.values = arena_new(arena, uint64_t, n),
+    };
+    group->rows = arena_alloc(arena, n_rows, counter_group_row_size(group));
+    if (!group->codes || !group->fds || !group->last.values || !group->delta.values || !group->rows)
+        return -ENOMEM;
+    for (size_t i = 0; i < n; i++)
+        group->fds[i] = -1;
+    return 0;
+}
+
+void counter_group_open(CounterGroup *group, Kernel *kernel)
+{
+    if (!counter_group_is_cpu_time(group))
+        group->error = kernel_open_group(kernel, group->codes, group->n, group->cpu, false, group->fds);
+    group->open = group->error == 0;
+}
+
+void counter_group_close(CounterGroup *group, Kernel *kernel)
+{
+    if (group->open)
+        kernel_close_group(kernel, group->fds, group->n);
+    group->open = group->enabled = group->has_baseline = group->dead = false;
+    group->starved_for = 0;
+}
+
+void counter_group_enable(CounterGroup *group, Kernel *kernel, bool enabled)
+{
+    if (!group->open || group->enabled == enabled)
+        return;
+    if (counter_group_is_cpu_time(group) || kernel->set_enabled(kernel, group->fds[0], enabled) == 0)
+        group->enabled = enabled;
+}
+
+static GroupHealth read_cpu_times(const CounterGroup *group, const Pass *pass, GroupReading *reading)
+{
+    if (pass->cpu_times->result < 0)
+        return GROUP_UNREADABLE;
+
+    reading->n = group->n;
+    reading->enabled = reading->running = pass->now;
+    for (size_t i = 0; i < group->n; i++)
+        reading->values[i] =
+            MAX(pass->cpu_times->by_cpu[group->cpu][group->codes[i].config[0]], group->last.values[i]);
+    return GROUP_HEALTHY;
+}
+
+/* A CPU that goes offline dissolves its groups. Each member then still tells its own final count. */
+static void read_remains(const CounterGroup *group, Kernel *kernel, GroupReading *reading)
+{
+    GroupReading member;
+
+    for (size_t i = 1; i < group->n; i++) {
+        if (kernel->read(kernel, group->fds[i], &member, sizeof(member)) != (ssize_t)group_reading_size(1))
+            return;
+        reading->values[i] = member.values[0];
+    }
+    reading->n = group->n;
+}
+
+/* The reading is usable if its `n` is the group's. */
+static GroupHealth read_counters(const CounterGroup *group, const Pass *pass, GroupReading *reading)
+{
+    Kernel *kernel = pass->kernel;
+    size_t size = group_reading_size(group->n);
+
+    ssize_t got = kernel->read(kernel, group->fds[0], reading, size);
+    if (got != (ssize_t)size) {
+        bool dissolved = got == (ssize_t)group_reading_size(1) && reading->n == 1;
+        reading->n = 0;
+        if (dissolved)
+            read_remains(group, kernel, reading);
+
+        /* No bytes at all is how a pinned group says that it has lost its place for good. */
+        return dissolved || got == 0 ? GROUP_DEAD : GROUP_UNREADABLE;
+    }
+
+    /* A lone event shows its death only by a clock that stands still, which a second read confirms. */
+    bool behind = group->has_baseline && reading->enabled - group->last.enabled < pass->at_least;
+    GroupReading again;
+    if (behind && group->enabled && kernel->read(kernel, group->fds[0], &again, size) == got &&
+        again.enabled == reading->enabled)
+        return GROUP_DEAD;
+    return GROUP_HEALTHY;
+}
+
+GroupHealth counter_group_read(CounterGroup *group, const Pass *pass)
+{
+    Reading *last = &group->last, *delta = &group->delta;
+    uint64_t elapsed = pass->now - group->read_at;
+    GroupHealth health = GROUP_UNREADABLE;
+    GroupReading reading;
+
+    reading.n = 0;
+    if (group->open)
+        health = counter_group_is_cpu_time(group) ? read_cpu_times(group, pass, &reading)
+                                                  : read_counters(group, pass, &reading);
+    group->read_at = pass->now;
+
+    /* After a read that failed, the next one only gives a baseline: its time has been written off already. */
+    bool continues = group->has_baseline;
+    group->has_baseline = reading.n == group->n;
+    delta->enabled = elapsed;
+    delta->running = 0;
+    if (!group->has_baseline)
+        return health;
+
+    if (continues && reading.running > last->running) {
+        delta->running = reading.running - last->running;
+        if (!group->takes_turns)
+            delta->enabled = reading.enabled - last->enabled;
+        delta->enabled = MAX(delta->enabled, delta->running);
+    }
+    for (size_t i = 0; i < group->n; i++) {
+        delta->values[i] = reading.values[i] - last->values[i]; /* right across a wrap, too */
+        last->values[i] = reading.values[i];
+    }
+    last->enabled = reading.enabled;
+    last->running = reading.running;
+    group->starved_for = continues && delta->running == 0 ? group->starved_for + elapsed : 0;
+    return health;
+}
+
+void counter_group_record(const CounterGroup *group, Row *row, bool unscaled)
+{
+    double enabled = (double)group->delta.enabled, running = (double)group->delta.running;
+
+    row->enabled += enabled;
+    if (running == 0)
+        return;
+    row->observed += enabled;
+    row->running += running;
+    for (size_t i = 0; i < group->n; i++)
+        row->counts[i] += scale_count((double)group->delta.values[i], unscaled ? running : enabled, running);
+}
+
+bool counter_group_same(const CounterGroup *a, const CounterGroup *b)
+{
+    return a->cpu == b->cpu && a->n == b->n && a->takes_turns == b->takes_turns &&
+           memcmp(a->codes, b->codes, a->n * sizeof(*a->codes)) == 0;
+}
+
+void counter_group_take_over(CounterGroup *group, CounterGroup *from)
+{
+    memcpy(group->fds, from->fds, group->n * sizeof(*group->fds));
+    memcpy(group->last.values, from->last.values, group->n * sizeof(*group->last.values));
+    group->last.enabled = from->last.enabled;
+    group->last.running = from->last.running;
+    group->read_at = from->read_at;
+    group->starved_for = from->starved_for;
+    group->open = from->open;
+    group->enabled = from->enabled;
+    group->has_baseline = from->has_baseline;
+    from->open = false;
+}

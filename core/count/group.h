@@ -1,0 +1,75 @@
+/* A group of counters that is open on one CPU. */
+#pragma once
+
+#include "core/count/cpu_times.h"
+#include "core/count/kernel.h"
+#include "core/count/window.h"
+
+/* Unscaled, as the kernel gives it; or the change from one such reading to the next. */
+typedef struct Reading {
+    uint64_t enabled, running;
+    uint64_t *values;
+} Reading;
+
+/* One round of reading all groups. */
+typedef struct Pass {
+    Kernel *kernel;
+    const CpuTimes *cpu_times;
+    uint64_t now;
+    uint64_t at_least; /* how long every live group has been enabled since the last pass */
+} Pass;
+
+typedef struct CounterGroup {
+    int cpu;
+    size_t n;
+    EventCode *codes;
+    int *fds;
+    int error;        /* why it is not open, or 0 */
+    bool takes_turns; /* we enable and disable it, so the kernel's enabled time leaves some out */
+    bool open, enabled, has_baseline, dead;
+
+    Reading last, delta;
+    uint64_t read_at;
+    uint64_t starved_for;
+    double *rows;
+} CounterGroup;
+
+typedef enum GroupHealth {
+    GROUP_HEALTHY,
+    GROUP_UNREADABLE, /* this once */
+    GROUP_DEAD,       /* its CPU has been offline; it has given its last counts and must be opened anew */
+} GroupHealth;
+
+int counter_group_init(CounterGroup *group, Arena *arena, const EventCode *codes, size_t n, int cpu,
+                       size_t n_rows);
+
+/* Opens it disabled. A failure is kept in `error`. */
+void counter_group_open(CounterGroup *group, Kernel *kernel);
+void counter_group_close(CounterGroup *group, Kernel *kernel);
+void counter_group_enable(CounterGroup *group, Kernel *kernel, bool enabled);
+
+/* Sets `delta` to what happened since the last read. Time that could not be read has no running time. */
+GroupHealth counter_group_read(CounterGroup *group, const Pass *pass);
+
+bool counter_group_same(const CounterGroup *a, const CounterGroup *b);
+
+/* Moves the descriptors and the last reading of an equal group. */
+void counter_group_take_over(CounterGroup *group, CounterGroup *from);
+
+static inline bool counter_group_is_cpu_time(const CounterGroup *group)
+{
+    return group->codes[0].type == EVENT_TYPE_CPU_TIME;
+}
+
+static inline size_t counter_group_row_size(const CounterGroup *group)
+{
+    return sizeof(Row) + group->n * sizeof(double);
+}
+
+static inline Row *counter_group_row(const CounterGroup *group, size_t index)
+{
+    return (Row *)(group->rows + index * (counter_group_row_size(group) / sizeof(double)));
+}
+
+/* Adds the delta to a row. */
+void counter_group_record(const CounterGroup *group, Row *row, bool unscaled);

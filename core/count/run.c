@@ -1,0 +1,211 @@
+#include "core/count/run.h"
+
+#include "core/base/duration.h"
+#include "core/count/scale.h"
+
+DEFINE_CLEANUP(Run *, run_free)
+
+void run_free(Run *run)
+{
+    if (!run)
+        return;
+    plan_free(run->plan);
+    arena_done(&run->arena);
+    free(run);
+}
+
+static int make_groups(Run *run, const Plan *plan)
+{
+    FOR_EACH(group, plan->groups)
+        run->groups.room += plan->banks.items[group->bank].sites.n;
+    run->groups.items = arena_new(&run->arena, CounterGroup, run->groups.room);
+    run->sites = arena_new(&run->arena, CounterGroup *, plan->groups.n);
+    if (!run->groups.items || !run->sites)
+        return -ENOMEM;
+
+    FOR_EACH(group, plan->groups) {
+        const Bank *bank = &plan->banks.items[group->bank];
+
+        run->sites[group - plan->groups.items] = run->groups.items + run->groups.n;
+        run->n_turns = MAX(run->n_turns, bank->n_turns);
+        FOR_EACH(site, bank->sites) {
+            CounterGroup *open = &run->groups.items[run->groups.n++];
+            EventCode codes[GROUP_LIMIT];
+
+            plan_group_codes(plan, group, site, codes);
+            if (counter_group_init(open, &run->arena, codes, group->counters.n, site->cpu,
+                                   SUMMARY_ROW(run) + 1) < 0)
+                return -ENOMEM;
+            open->takes_turns = bank->n_turns > 1;
+            run->uses_cpu_times |= counter_group_is_cpu_time(open);
+        }
+    }
+    return 0;
+}
+
+static int make_tallies(Run *run, const Plan *plan)
+{
+    const Layout *layout = &plan->layout;
+
+    run->tallies = arena_new(&run->arena, Tally *, plan->counters.n);
+    run->site_counts = arena_new(&run->arena, uint32_t *, plan->banks.n);
+    if (!run->tallies || !run->site_counts)
+        return -ENOMEM;
+
+    for (size_t i = 0; i < plan->counters.n; i++)
+        if (!(run->tallies[i] =
+                  arena_new(&run->arena, Tally, plan->banks.items[plan->counters.items[i].bank].sites.n)))
+            return -ENOMEM;
+    for (size_t i = 0; i < plan->banks.n; i++) {
+        if (!(run->site_counts[i] = arena_new(&run->arena, uint32_t, layout->places.n)))
+            return -ENOMEM;
+        FOR_EACH(site, plan->banks.items[i].sites)
+            FOR_EACH_SCOPE(scope, ALL_SCOPES)
+                run->site_counts[i][layout->place_of[site->cpu][scope]]++;
+    }
+    return 0;
+}
+
+static int enter_places(Run *run, const Layout *layout, Ledger *ledger)
+{
+    size_t index = 0;
+
+    run->ledger_places = arena_new(&run->arena, size_t, layout->places.n);
+    bool *shown = arena_new(&run->arena, bool, ledger->places.n + layout->places.n);
+    if (!run->ledger_places || !shown)
+        return -ENOMEM;
+
+    /* The totals of CPUs that went offline stay in view, or a sum over the host would fall. */
+    for (size_t i = 0; i < ledger->places.n; i++)
+        shown[i] = !cpu_set_has(&layout->online, ledger->places.items[i].first_cpu);
+
+    for (size_t i = 0; i < layout->places.n; i++) {
+        Place place = layout->places.items[i];
+
+        place.first_cpu = cpu_set_next(&layout->selected, place.first_cpu);
+        while (place.first_cpu >= 0 && layout->place_of[place.first_cpu][place.scope] != i)
+            place.first_cpu = cpu_set_next(&layout->selected, place.first_cpu + 1);
+        if (place.first_cpu < 0)
+            continue;
+        if (ledger_enter_place(ledger, &place, &index) < 0)
+            return -ENOMEM;
+        run->ledger_places[i] = index;
+        shown[index] = true;
+    }
+    run->snapshot.place_shown = shown;
+    run->snapshot.n_ledger_places = ledger->places.n;
+    return 0;
+}
+
+static int make_snapshot(Run *run, const Plan *plan, Ledger *ledger)
+{
+    Snapshot *snapshot = &run->snapshot;
+    size_t n_places = plan->layout.places.n;
+
+    snapshot->plan = plan;
+    snapshot->ledger = ledger;
+    snapshot->metrics = arena_new(&run->arena, MetricState, plan->metrics.n);
+    snapshot->events = arena_new(&run->arena, EventState, plan->events.n);
+    run->accounts = arena_new(&run->arena, Account *, plan->events.n);
+    run->estimates = arena_new(&run->arena, Estimate *, plan->inputs.n);
+    if (!snapshot->metrics || !snapshot->events || !run->accounts || !run->estimates)
+        return -ENOMEM;
+
+    for (size_t i = 0; i < plan->inputs.n; i++)
+        if (!(run->estimates[i] = arena_new(&run->arena, Estimate, n_places)))
+            return -ENOMEM;
+    for (size_t i = 0; i < plan->metrics.n; i++)
+        if (plan->metrics.items[i].availability.reason == REASON_OK &&
+            !(snapshot->metrics[i].values = arena_new(&run->arena, MetricValue, n_places)))
+            return -ENOMEM;
+    for (size_t i = 0; i < plan->events.n; i++) {
+        const PlannedEvent *event = &plan->events.items[i];
+
+        if (event->availability.reason != REASON_OK)
+            continue;
+        if (ledger_open_account(ledger, event->name, event->pmu, &run->accounts[i]) < 0)
+            return -ENOMEM;
+        snapshot->events[i].account = run->accounts[i];
+        snapshot->events[i].estimates = run->estimates[event->input];
+    }
+    return 0;
+}
+
+int run_new(Run **out, Plan *plan, const EngineOptions *options, Ledger *ledger)
+{
+    CLEANUP(run_freep) Run *run = calloc(1, sizeof(*run));
+    if (!run)
+        return -ENOMEM;
+    run->options = *options;
+    run->window = window_make(options->window, options->interval);
+    run->n_turns = 1;
+
+    if (make_groups(run, plan) < 0 || make_tallies(run, plan) < 0 ||
+        enter_places(run, &plan->layout, ledger) < 0 || make_snapshot(run, plan, ledger) < 0)
+        return -ENOMEM;
+    run->plan = plan;
+    *out = STEAL(run);
+    return 0;
+}
+
+/* A counter in several groups is merged by running time, which may add up to more than the interval. */
+static void tally_site(const Run *run, const Counter *counter, size_t site, Tally *tally)
+{
+    double count = 0, enabled = 0, running = 0;
+
+    FOR_EACH(slot, counter->slots) {
+        const Reading *delta = &run->sites[slot->group][site].delta;
+        if (delta->running == 0)
+            continue;
+        count += (double)delta->values[slot->position];
+        running += (double)delta->running;
+        enabled = MAX(enabled, (double)delta->enabled);
+    }
+    if (running == 0)
+        return;
+    tally->count += scale_count(count, enabled, running);
+    tally->observed += enabled;
+}
+
+void run_tally(Run *run)
+{
+    const Plan *plan = run->plan;
+
+    for (size_t i = 0; i < plan->counters.n; i++) {
+        const Counter *counter = &plan->counters.items[i];
+        for (size_t site = 0, n = plan->banks.items[counter->bank].sites.n; site < n; site++)
+            tally_site(run, counter, site, &run->tallies[i][site]);
+    }
+}
+
+static void post_event(Run *run, size_t counter, Account *account)
+{
+    const Plan *plan = run->plan;
+    size_t bank_index = plan->counters.items[counter].bank;
+    const Bank *bank = &plan->banks.items[bank_index];
+
+    for (size_t site = 0; site < bank->sites.n; site++) {
+        const Tally *tally = &run->tallies[counter][site];
+
+        FOR_EACH_SCOPE(scope, bank->scopes) {
+            size_t place = plan->layout.place_of[bank->sites.items[site].cpu][scope];
+            Total *total = &account->totals[run->ledger_places[place]];
+
+            total->count += tally->count;
+            total->observed_seconds +=
+                tally->observed / ((double)SECOND * run->site_counts[bank_index][place]);
+            total->kept = true;
+        }
+    }
+}
+
+void run_post_tallies(Run *run)
+{
+    const Plan *plan = run->plan;
+
+    for (size_t i = 0; i < plan->events.n; i++)
+        if (run->accounts[i])
+            post_event(run, plan->events.items[i].counter, run->accounts[i]);
+    for (size_t i = 0; i < plan->counters.n; i++)
+        memset(run->tallies[i], 0, plan->banks.items[plan->counters.items[i].bank].sites.n * sizeof(Tally));
+}

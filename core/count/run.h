@@ -1,0 +1,58 @@
+/* The engine's insides, which engine.c shares with evaluate.c and state.c. */
+#pragma once
+
+#include "core/count/engine.h"
+
+/* Counted, but not yet entered in the ledger. */
+typedef struct Tally {
+    double count, observed;
+} Tally;
+
+typedef ARRAY(CounterGroup) CounterGroups;
+
+/* One plan being carried out. All its memory is allocated before it starts. */
+typedef struct Run {
+    Arena arena;
+    Plan *plan;
+    EngineOptions options;
+    Window window;
+    CounterGroups groups;   /* each of the plan's groups at each of its sites */
+    CounterGroup **sites;   /* by the plan's group: where its own begin */
+    Tally **tallies;        /* by counter and site */
+    size_t *ledger_places;  /* by the plan's place */
+    uint32_t **site_counts; /* by bank and the plan's place */
+    Account **accounts;     /* by event */
+    Estimate **estimates;   /* by input and place */
+    bool uses_cpu_times;
+    unsigned n_turns, turn;
+    Snapshot snapshot;
+} Run;
+
+/* Besides a row for each bucket, a group has these two. */
+#define SUM_ROW(run) ((run)->window.n_buckets)
+#define SUMMARY_ROW(run) ((run)->window.n_buckets + 1)
+
+struct Engine {
+    Kernel *kernel;
+    Ledger ledger;
+    CpuTimes cpu_times;
+    Run *run;
+    bool paused;
+    uint64_t started_at, sampled_at, pass_ended_at;
+    uint64_t generation;
+    EngineStatistics statistics;
+
+    /* Groups that an earlier process left open, until the first plan takes or closes them. */
+    Arena inherited_memory;
+    CounterGroups inherited;
+};
+
+/* run.c. On failure the plan stays the caller's. */
+int run_new(Run **out, Plan *plan, const EngineOptions *options, Ledger *ledger);
+void run_free(Run *run);
+void run_tally(Run *run);
+void run_post_tallies(Run *run);
+
+/* evaluate.c. Fills the snapshot from the groups' rows of that index. */
+void run_sum_window(Run *run, uint64_t *duration);
+void run_evaluate(Run *run, size_t row, bool paused);

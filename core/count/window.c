@@ -1,0 +1,41 @@
+#include "core/count/window.h"
+
+Window window_make(uint64_t length, uint64_t interval)
+{
+    uint64_t samples = howmany(length, interval), per_bucket = howmany(samples, WINDOW_MOST_BUCKETS);
+
+    /* The spares are for buckets that are short: the newest, and one cut by a sample out of turn. */
+    return (Window){
+        .length = samples * interval,
+        .interval = interval,
+        .bucket_length = per_bucket * interval,
+        .n_buckets = (size_t)howmany(samples, per_bucket) + WINDOW_SPARE_BUCKETS,
+    };
+}
+
+/* Samples are never exactly on time, so lengths are rounded to the nearest interval. */
+static bool reaches(const Window *window, uint64_t duration, uint64_t length)
+{
+    return duration + window->interval / 2 >= length;
+}
+
+bool window_advance(Window *window, uint64_t elapsed)
+{
+    bool full = reaches(window, window->durations[window->newest], window->bucket_length);
+
+    if (full) {
+        window->newest = (window->newest + 1) % window->n_buckets;
+        window->durations[window->newest] = 0;
+    }
+    window->durations[window->newest] += elapsed;
+    return full;
+}
+
+size_t window_extent(const Window *window, uint64_t *duration)
+{
+    size_t n = 0;
+
+    for (*duration = 0; n < window->n_buckets && !reaches(window, *duration, window->length); n++)
+        *duration += window->durations[window_bucket(window, n)];
+    return n;
+}

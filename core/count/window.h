@@ -1,0 +1,36 @@
+/*
+ * The sliding window that gauges cover, as a ring of buckets. A bucket is one interval long, or several where
+ * that would take too many. The Window keeps time; each group has a row of its own in every bucket.
+ */
+#pragma once
+
+#include "core/base/macro.h"
+
+enum { WINDOW_MOST_BUCKETS = 32, WINDOW_SPARE_BUCKETS = 2 };
+
+typedef struct Window {
+    uint64_t length, interval, bucket_length;
+    size_t n_buckets, newest;
+    uint64_t durations[WINDOW_MOST_BUCKETS + WINDOW_SPARE_BUCKETS];
+} Window;
+
+/* What a group did over some time. */
+typedef struct Row {
+    double enabled;  /* all the time that the row covers */
+    double observed; /* the intervals in which the group ran at all */
+    double running;
+    double counts[]; /* scaled, over the observed time */
+} Row;
+
+Window window_make(uint64_t length, uint64_t interval);
+
+/* Enters a sample. True if it begins a new bucket, whose rows must be cleared first. */
+bool window_advance(Window *window, uint64_t elapsed);
+
+/* How many of the newest buckets make up the window, and how long they are together. */
+size_t window_extent(const Window *window, uint64_t *duration);
+
+static inline size_t window_bucket(const Window *window, size_t age)
+{
+    return (window->newest + window->n_buckets - age) % window->n_buckets;
+}

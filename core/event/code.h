@@ -1,0 +1,35 @@
+#pragma once
+
+#include "core/host/pmu.h"
+
+enum {
+    EVENT_EXCLUDE_USER = 1 << 0,
+    EVENT_EXCLUDE_KERNEL = 1 << 1,
+    EVENT_EXCLUDE_HYPERVISOR = 1 << 2,
+    EVENT_EXCLUDE_IDLE = 1 << 3,
+    EVENT_EXCLUDE_HOST = 1 << 4,
+    EVENT_EXCLUDE_GUEST = 1 << 5,
+    EVENT_PINNED = 1 << 6,
+    EVENT_EXCLUSIVE = 1 << 7,
+
+    /* These say how a whole group is scheduled, and only its leader may carry them. */
+    EVENT_GROUP_FLAGS = EVENT_PINNED | EVENT_EXCLUSIVE,
+};
+
+/* user_time and system_time are counted by the scheduler, not by perf_event. */
+#define EVENT_TYPE_CPU_TIME UINT32_MAX
+enum { CPU_TIME_USER, CPU_TIME_SYSTEM, N_CPU_TIMES };
+
+/* The most events in one group. */
+enum { GROUP_LIMIT = 64 };
+
+/* What the kernel needs to know to count an event. */
+typedef struct EventCode {
+    uint32_t type, flags;
+    uint64_t config[PMU_CONFIGS];
+} EventCode;
+
+static inline bool event_code_equal(const EventCode *a, const EventCode *b)
+{
+    return memcmp(a, b, sizeof(*a)) == 0;
+}

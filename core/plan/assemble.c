@@ -1,0 +1,256 @@
+#include "core/base/duration.h"
+#include "core/base/text.h"
+#include "core/plan/planner.h"
+
+static const Availability out_of_descriptors = { REASON_LIMIT,
+                                                 "the limit on open files leaves no room for it" };
+
+static int find_input(Planner *planner, const Input *wanted, size_t *index)
+{
+    Plan *plan = planner->plan;
+    size_t size = wanted->terms.n * sizeof(InputTerm);
+
+    for (*index = 0; *index < plan->inputs.n; ++*index) {
+        const Input *input = &plan->inputs.items[*index];
+        if (input->view == wanted->view && input->terms.n == wanted->terms.n &&
+            memcmp(input->terms.items, wanted->terms.items, size) == 0)
+            return 0;
+    }
+
+    Input input = *wanted;
+    input.terms.items = arena_copy(&plan->arena, wanted->terms.items, 1, size);
+    return input.terms.items ? array_push(&plan->arena, &plan->inputs, input) : -ENOMEM;
+}
+
+/* Whether the group has all the metric's counters that belong to this bank. */
+static bool holds_all(const Plan *plan, const Group *group, const Indices *counters, size_t bank)
+{
+    FOR_EACH(counter, *counters)
+        if (plan->counters.items[*counter].bank == bank &&
+            indices_find(&group->counters, *counter) == NO_INDEX)
+            return false;
+    return true;
+}
+
+/*
+ * Operands that were counted over the same stretches of time give a truer ratio than better estimates from
+ * different ones. So a counter is merged over its groups only if that is the same for all the operands.
+ */
+static size_t choose_slot(const Plan *plan, const Counter *counter, const Indices *counters)
+{
+    size_t first = NO_INDEX, n_on_bank = 0;
+
+    FOR_EACH(other, *counters)
+        n_on_bank += plan->counters.items[*other].bank == counter->bank;
+    if (n_on_bank == 1 || counter->slots.n == 1)
+        return NO_INDEX;
+    for (size_t i = 0; i < counter->slots.n && first == NO_INDEX; i++)
+        if (holds_all(plan, &plan->groups.items[counter->slots.items[i].group], counters, counter->bank))
+            first = i;
+    return first;
+}
+
+static int make_operand(Planner *planner, const Metric *metric, const Meaning *meaning,
+                        const Indices *counters, Operand *operand)
+{
+    const Plan *plan = planner->plan;
+    Input input = { .view = metric->view };
+
+    if (meaning->kind != MEANS_EVENTS) {
+        *operand = (Operand){ meaning->kind == MEANS_DURATION ? OPERAND_DURATION : OPERAND_CENSUS,
+                              meaning->literal, 1 };
+        return 0;
+    }
+    *operand = (Operand){ .kind = OPERAND_INPUT, .factor = 1 };
+    FOR_EACH(index, meaning->counters) {
+        const Counter *counter = &plan->counters.items[*index];
+        if (counter->codes[0].type == EVENT_TYPE_CPU_TIME)
+            operand->factor = 1.0 / SECOND;
+        if (array_push(&planner->scratch, &input.terms,
+                       (InputTerm){ *index, choose_slot(plan, counter, counters) }) < 0)
+            return -ENOMEM;
+    }
+    return find_input(planner, &input, &operand->index);
+}
+
+static void exclude_places(const Layout *layout, bool *applies, const CpuSet *cpus)
+{
+    FOR_EACH_CPU(cpu, cpus)
+        FOR_EACH_SCOPE(scope, ALL_SCOPES)
+            applies[layout->place_of[cpu][scope]] = false;
+}
+
+/* A metric has a value where it has CPUs, all its events mean something, and none of them is cut short. */
+static int find_places(Planner *planner, Metric *metric, const Bound *bound, const Indices *counters)
+{
+    Plan *plan = planner->plan;
+    const Layout *layout = &plan->layout;
+    ScopeMask scopes = ALL_SCOPES;
+
+    metric->applies = arena_new(&plan->arena, bool, layout->places.n);
+    if (!metric->applies)
+        return -ENOMEM;
+    for (size_t place = 0; place < layout->places.n; place++)
+        metric->applies[place] = plan->views.items[metric->view].census[place].online > 0;
+
+    FOR_EACH(counter, *counters) {
+        const Bank *bank = &plan->banks.items[plan->counters.items[*counter].bank];
+        CpuSet left_out = bank->cpus;
+
+        scopes &= bank->scopes;
+        exclude_places(layout, metric->applies, &bank->missed);
+        cpu_set_subtract(&left_out, &layout->selected);
+        if (bound->uses_cpus)
+            exclude_places(layout, metric->applies, &left_out);
+    }
+
+    for (size_t place = 0; place < layout->places.n; place++) {
+        ScopeMask scope = SCOPE_BIT(layout->places.items[place].scope);
+        metric->applies[place] &= (scopes & scope) != 0;
+        metric->scopes |= metric->applies[place] ? scope : 0;
+    }
+    if (metric->scopes == 0)
+        metric->availability =
+            (Availability){ REASON_LIMIT, "it has events that count for CPUs which are left out" };
+    return 0;
+}
+
+static int make_recipe(Plan *plan, Expr *root, Recipe *recipe)
+{
+    int r = program_compile(&recipe->program, &plan->arena, root);
+    if (r < 0)
+        return r;
+    recipe->operands = arena_new(&plan->arena, Operand, recipe->program.n_slots);
+    return recipe->operands ? 0 : -ENOMEM;
+}
+
+static int compile_metric(Planner *planner, Metric *metric, const Bound *bound)
+{
+    Indices counters = { 0 };
+
+    FOR_EACH(leaf, bound->leaves)
+        FOR_EACH(counter, ((const Meaning *)(*leaf)->meaning)->counters) {
+            if (planner->plan->counters.items[*counter].slots.n == 0) {
+                metric->availability = out_of_descriptors;
+                return 0;
+            }
+            if (indices_add(&planner->scratch, &counters, *counter) < 0)
+                return -ENOMEM;
+        }
+
+    int r = find_places(planner, metric, bound, &counters);
+    if (r < 0 || metric->availability.reason != REASON_OK)
+        return r;
+    r = make_recipe(planner->plan, bound->root, &metric->recipe);
+    for (size_t i = 0; r == 0 && i < bound->leaves.n; i++)
+        r = make_operand(planner, metric, bound->leaves.items[i]->meaning, &counters,
+                         &metric->recipe.operands[i]);
+    return r;
+}
+
+static int compile_threshold(Planner *planner, Metric *metric, Expr *root)
+{
+    CLEANUP(buffer_done) Buffer text = { 0 };
+    Plan *plan = planner->plan;
+    Exprs leaves;
+
+    expr_print(root, &text);
+    metric->threshold_formula = buffer_text(&text);
+    if (!metric->threshold_formula || arena_adopt(&plan->arena, &metric->threshold_formula) < 0 ||
+        expr_list_leaves(root, &planner->scratch, &leaves) < 0 ||
+        make_recipe(plan, root, &metric->threshold) < 0)
+        return -ENOMEM;
+
+    for (size_t i = 0; i < leaves.n; i++) {
+        size_t index = planner_find_metric(planner, leaves.items[i]->meaning);
+        metric->threshold.operands[i] =
+            (Operand){ index == NO_INDEX ? OPERAND_UNKNOWN : OPERAND_METRIC, index, 1 };
+    }
+    return 0;
+}
+
+static int list_references(Plan *plan, Metric *metric, const Bound *bound)
+{
+    FOR_EACH(item, bound->references) {
+        Bound *reference = *item;
+
+        if (!reference->summary)
+            reference->summary =
+                arena_printf(&plan->arena, "%s = %s", reference->definition->name, reference->formula);
+        if (reference->summary && strings_have(&metric->references, reference->summary))
+            continue;
+        if (!reference->summary || array_push(&plan->arena, &metric->references, reference->summary) < 0 ||
+            list_references(plan, metric, reference) < 0)
+            return -ENOMEM;
+    }
+    return 0;
+}
+
+/* Some catalog formulas take a count for a clock, which it stops being once it is summed. */
+static const char *caveat_about(const Event *event)
+{
+    const Pmu *pmu = event->pmus.items[0];
+
+    if (text_equal(pmu->name, "msr") && event->identity.config[0] == 0)
+        return "The formula uses TSC, which is summed over the CPUs of a scope like any other count. It is "
+               "evaluated as perf evaluates it, and may be physically meaningful only for a single CPU.";
+    if (pmu->kind == PMU_UNCORE && !text_equal(event->pmu_name, pmu->family))
+        return "The formula uses a count from one uncore unit, which is summed over the sockets of a scope. "
+               "It "
+               "is evaluated as perf evaluates it, and may be physically meaningful only for a single "
+               "socket.";
+    return NULL;
+}
+
+static int describe_metric(Plan *plan, Metric *metric, const Bound *bound)
+{
+    FOR_EACH(leaf, bound->leaves) {
+        const Meaning *meaning = (*leaf)->meaning;
+
+        if (meaning->kind == MEANS_TROUBLE && meaning->id[0] != '#' &&
+            strings_add(&plan->arena, &metric->event_names, meaning->id) < 0)
+            return -ENOMEM;
+        FOR_EACH(event, meaning->events) {
+            if (!strings_have(&metric->event_names, event->name) &&
+                strings_add(&plan->arena, &metric->event_names, event->name) < 0)
+                return -ENOMEM;
+            if (metric->origin == ORIGIN_CATALOG && !metric->caveat)
+                metric->caveat = caveat_about(event);
+        }
+    }
+    return list_references(plan, metric, bound);
+}
+
+static int connect_event(Planner *planner, PlannedEvent *event)
+{
+    if (event->availability.reason != REASON_OK)
+        return 0;
+    if (planner->plan->counters.items[event->counter].slots.n == 0) {
+        event->availability = out_of_descriptors;
+        return 0;
+    }
+    Input input = { .view = 0, .terms = { &(InputTerm){ event->counter, NO_INDEX }, 1, 1 } };
+    return find_input(planner, &input, &event->input);
+}
+
+int planner_assemble(Planner *planner)
+{
+    Plan *plan = planner->plan;
+    int r = 0;
+
+    for (size_t i = 0; r == 0 && i < plan->events.n; i++)
+        r = connect_event(planner, &plan->events.items[i]);
+
+    for (size_t i = 0; r == 0 && i < plan->metrics.n; i++) {
+        Metric *metric = &plan->metrics.items[i];
+        const MetricDraft *draft = &planner->metrics.items[i];
+
+        if (draft->bound && !metric->hidden)
+            r = describe_metric(plan, metric, draft->bound);
+        if (r == 0 && draft->bound && metric->availability.reason == REASON_OK && !planner->request->survey)
+            r = compile_metric(planner, metric, draft->bound);
+        if (r == 0 && draft->threshold && metric->availability.reason == REASON_OK)
+            r = compile_threshold(planner, metric, draft->threshold);
+    }
+    return r;
+}

@@ -1,0 +1,30 @@
+/* All metric definitions, from the user, the program and the catalog, by name and by group. */
+#pragma once
+
+#include "core/plan/plan.h"
+
+typedef struct LibraryEntry {
+    const Definition *definition;
+    size_t index;
+    struct LibraryEntry *namesake; /* the next of this name, in order of precedence */
+} LibraryEntry;
+
+typedef struct Library {
+    Arena *arena;
+    ARRAY(LibraryEntry *) entries;
+    Map by_name;
+} Library;
+
+/* Built-in definitions for other CPUs than `cpu_id` are left out. */
+int library_build(Library *library, Arena *arena, const PlanRequest *request, const Catalog *catalog,
+                  const char *cpu_id);
+
+/* The first definition of a name from that origin or a later one; NULL if there is none. */
+const LibraryEntry *library_find(const Library *library, const char *name, Origin origin);
+
+/* Appends the metrics that a metric or group name stands for. -ENOENT, with a suggestion, if there are none.
+ */
+int library_expand(const Library *library, const char *name, Strings *metrics, Error *error);
+
+/* Appends the name of each group once. */
+int library_list_groups(const Library *library, Strings *groups);

@@ -1,0 +1,146 @@
+#include "core/base/text.h"
+#include "core/plan/planner.h"
+
+static void planner_done(Planner *planner)
+{
+    tracepoints_done(&planner->tracepoints);
+    arena_done(&planner->scratch);
+}
+
+int planner_note(Planner *planner, const char *text)
+{
+    Plan *plan = planner->plan;
+
+    if (!text)
+        return -ENOMEM;
+    return strings_have(&plan->notes, text) ? 0 : strings_add(&plan->arena, &plan->notes, text);
+}
+
+int planner_find_view(Planner *planner, const CpuSet *cpus, size_t *view)
+{
+    Plan *plan = planner->plan;
+
+    for (*view = 0; *view < plan->views.n; ++*view)
+        if (cpu_set_equal(&plan->views.items[*view].cpus, cpus))
+            return 0;
+
+    Census *census = layout_take_census(&plan->layout, &plan->arena, cpus);
+    return census ? array_push(&plan->arena, &plan->views, (View){ *cpus, census }) : -ENOMEM;
+}
+
+static int note_cpus(Planner *planner, const CpuSet *cpus, const char *what)
+{
+    CLEANUP(buffer_done) Buffer note = { 0 };
+    size_t n = cpu_set_count(cpus);
+
+    if (n == 0)
+        return 0;
+    buffer_printf(&note, "CPU%s ", text_plural(n));
+    cpu_set_print(cpus, &note);
+    buffer_printf(&note, " %s %s", n == 1 ? "is" : "are", what);
+    return planner_note(planner, buffer_text(&note));
+}
+
+static int lay_out(Planner *planner)
+{
+    Plan *plan = planner->plan;
+    const Topology *topology = &planner->host->topology;
+    const CpuSet *wanted = planner->request->cpus;
+    size_t view;
+
+    int r = layout_build(&plan->layout, &plan->arena, topology, wanted);
+    if (r == 0)
+        r = planner_find_view(planner, &plan->layout.selected, &view);
+    if (r < 0)
+        return r;
+    planner->system = plan->views.items[view].census[SYSTEM_PLACE];
+
+    CpuSet left_out = plan->layout.online, missing = wanted ? *wanted : topology->present;
+    cpu_set_subtract(&left_out, &plan->layout.selected);
+    cpu_set_subtract(&missing, &topology->present);
+    r = note_cpus(planner, &left_out,
+                  wanted ? "left out by 'cpus'" : "isolated, and left out unless 'cpus' says otherwise");
+    if (r == 0 && wanted && cpu_set_count(wanted) < CPU_LIMIT)
+        r = note_cpus(planner, &missing, "named in 'cpus' but not present");
+    return r;
+}
+
+int plan_build(Plan **out, const PlanRequest *request, const Host *host, const Catalog *catalog,
+               Prober *prober, Error *error)
+{
+    static int (*const stages[])(Planner *) = {
+        lay_out,          planner_make_contexts, planner_add_listed_events, planner_select_metrics,
+        planner_schedule, planner_assemble,
+    };
+    CLEANUP(plan_freep) Plan *plan = calloc(1, sizeof(*plan));
+    if (!plan)
+        return -ENOMEM;
+    plan->identity = host->identity;
+    plan->catalog_model = catalog->model;
+
+    CLEANUP(planner_done)
+    Planner planner = {
+        .plan = plan,
+        .request = request,
+        .host = host,
+        .prober = prober,
+        .error = error,
+        .tracepoints = tracepoints_make(host->root, request->tracepoint_table),
+        .resolver = { .arena = &planner.scratch,
+                      .host = host,
+                      .catalog = catalog,
+                      .tracepoints = &planner.tracepoints },
+    };
+    int r = arena_adopt(&plan->arena, &plan->catalog_model);
+    if (r == 0)
+        r = library_build(&planner.library, &planner.scratch, request, catalog, host->identity.id);
+    for (size_t i = 0; i < ELEMENTS(stages) && r == 0; i++)
+        r = stages[i](&planner);
+    if (r < 0)
+        return r;
+    *out = STEAL(plan);
+    return 0;
+}
+
+void plan_free(Plan *plan)
+{
+    if (plan)
+        arena_done(&plan->arena);
+    free(plan);
+}
+
+void plan_group_codes(const Plan *plan, const Group *group, const Site *site, EventCode codes[GROUP_LIMIT])
+{
+    for (size_t i = 0; i < group->counters.n; i++)
+        codes[i] = plan->counters.items[group->counters.items[i]].codes[site->instance];
+}
+
+double plan_expected_coverage(const Plan *plan, const Metric *metric)
+{
+    double lowest = 1;
+
+    for (size_t i = 0; i < metric->recipe.program.n_slots; i++) {
+        const Operand *operand = &metric->recipe.operands[i];
+        if (operand->kind != OPERAND_INPUT)
+            continue;
+        FOR_EACH(term, plan->inputs.items[operand->index].terms) {
+            const Counter *counter = &plan->counters.items[term->counter];
+            double coverage = 0;
+
+            for (size_t slot = 0; slot < counter->slots.n; slot++)
+                if (term->slot == NO_INDEX || term->slot == slot)
+                    coverage += plan->groups.items[counter->slots.items[slot].group].expected_coverage;
+            lowest = MIN(lowest, coverage);
+        }
+    }
+    return lowest;
+}
+
+size_t plan_count_variants(const Plan *plan, const Metric *first)
+{
+    size_t n = 1, left = plan->metrics.n - (size_t)(first - plan->metrics.items);
+
+    while (n < left && !first[n].hidden && text_equal_nocase(first[n].name, first->name))
+        n++;
+    return n;
+}

@@ -1,0 +1,162 @@
+/*
+ * A plan says which groups to open where, and how to get from their counts to metrics. Every name has become
+ * an index, and nothing refers back to the host, the catalog or the settings that it was made from.
+ *
+ *   Bank      PMUs that are programmed alike, and the sites (PMU and CPU) where that happens
+ *   Counter   one thing to count on a bank
+ *   Group     counters that are scheduled and read together, at each of their bank's sites
+ *   Input     a sum of counters over a set of CPUs, which a formula uses
+ *   Metric    a program over inputs
+ */
+#pragma once
+
+#include "core/catalog/catalog.h"
+#include "core/catalog/unit.h"
+#include "core/expr/program.h"
+#include "core/plan/layout.h"
+#include "core/plan/probe.h"
+#include "core/plan/reason.h"
+
+typedef struct Site {
+    int cpu;
+    uint32_t instance;
+} Site;
+
+typedef struct Bank {
+    const char *name;
+    PmuKind kind;
+    size_t n_instances;
+    ARRAY(Site) sites;
+    ProbeSite probe_site;
+    ScopeMask scopes; /* where its counts mean something */
+    Scope domain;     /* the narrowest of them */
+    CpuSet cpus;      /* those that its counts stand for */
+    CpuSet missed;    /* sites that are needed, but whose CPU must not be disturbed */
+    Capacity capacity;
+    unsigned n_turns; /* more than 1 if its groups take turns to keep within the counter budget */
+} Bank;
+
+typedef struct Slot {
+    size_t group, position;
+} Slot;
+
+typedef struct Counter {
+    const char *name;
+    size_t bank;
+    EventCode *codes;  /* one for each instance */
+    ARRAY(Slot) slots; /* where it is opened; nowhere if descriptors ran out */
+} Counter;
+
+typedef struct Group {
+    size_t bank;
+    Indices counters; /* the leader first */
+    unsigned turn;
+    double expected_coverage;
+} Group;
+
+typedef struct InputTerm {
+    size_t counter;
+    size_t slot; /* which of its slots, or NO_INDEX to merge them all */
+} InputTerm;
+
+typedef struct Input {
+    size_t view;
+    ARRAY(InputTerm) terms;
+} Input;
+
+/* A set of CPUs over which metrics are evaluated. */
+typedef struct View {
+    CpuSet cpus;
+    Census *census; /* by place */
+} View;
+
+typedef struct Operand {
+    enum { OPERAND_INPUT, OPERAND_DURATION, OPERAND_CENSUS, OPERAND_METRIC, OPERAND_UNKNOWN } kind;
+    size_t index; /* of the input, the literal or the metric */
+    double factor;
+} Operand;
+
+/* A program, and what goes into each of its slots. */
+typedef struct Recipe {
+    Program program;
+    Operand *operands;
+} Recipe;
+
+/* On a hybrid CPU one name may have a Metric for each core type; they are next to each other. */
+typedef struct Metric {
+    const char *name, *description, *groups;
+    const char *pmu; /* the core type, or NULL */
+    Origin origin;
+    const char *where;
+    Unit unit;
+    Availability availability;
+    bool hidden; /* only a threshold needs it */
+
+    const char *formula, *threshold_formula; /* folded; NULL if there is none */
+    Strings references;                      /* "name = formula" of each metric that it builds on */
+    Strings event_names;
+    const char *caveat;
+
+    /* The rest is set only if it is available. */
+    Recipe recipe, threshold;
+    size_t view;
+    bool *applies; /* by place */
+    ScopeMask scopes;
+} Metric;
+
+/* A name under which a counter is exported. */
+typedef struct PlannedEvent {
+    const char *name, *pmu;
+    Availability availability;
+    size_t counter, input;
+} PlannedEvent;
+
+typedef struct Plan {
+    Arena arena;
+    Layout layout;
+    ARRAY(Bank) banks;
+    ARRAY(Counter) counters;
+    ARRAY(Group) groups;
+    ARRAY(View) views;
+    ARRAY(Input) inputs;
+    ARRAY(Metric) metrics;
+    ARRAY(PlannedEvent) events;
+    size_t n_descriptors;        /* that the groups take */
+    size_t n_descriptors_wanted; /* more, if some groups had to be left out */
+    Strings notes;               /* what an operator should know about how the request was met */
+
+    CpuIdentity identity;
+    const char *catalog_model;
+} Plan;
+
+typedef struct PlanRequest {
+    Strings metrics, events;
+    Definitions defined, built_in;
+    const CpuSet *cpus; /* NULL for all that are not isolated */
+    unsigned counter_budget;
+    bool thresholds;
+    size_t descriptor_limit;
+    const char *tracepoint_table;
+    bool survey; /* judge every known metric, and plan no counting */
+} PlanRequest;
+
+/* What the host cannot measure is only marked as unavailable. -EINVAL means that no host could. */
+int plan_build(Plan **out, const PlanRequest *request, const Host *host, const Catalog *catalog,
+               Prober *prober, Error *error);
+void plan_free(Plan *plan);
+DEFINE_CLEANUP(Plan *, plan_free)
+
+/* The codes of a group's members at one of its sites. */
+void plan_group_codes(const Plan *plan, const Group *group, const Site *site, EventCode codes[GROUP_LIMIT]);
+
+/* The lowest share of the time for which the metric's events are expected to be counted. */
+double plan_expected_coverage(const Plan *plan, const Metric *metric);
+
+/* How many Metrics from this one on share its name. */
+size_t plan_count_variants(const Plan *plan, const Metric *first);
+
+/* Visits the first variant of each metric that is not hidden; hidden ones come after all others. */
+#define FOR_EACH_METRIC_NAME(metric, plan)                                                      \
+    for (const Metric *metric = (plan)->metrics.items;                                          \
+         (metric) && (metric) < (plan)->metrics.items + (plan)->metrics.n && !(metric)->hidden; \
+         (metric) += plan_count_variants(plan, metric))

@@ -1,0 +1,277 @@
+#include "core/plan/probe.h"
+
+#include <linux/perf_event.h>
+
+#include "core/base/duration.h"
+
+enum { MOST_COUNTERS = 32 };
+
+/* The kernel rotates groups once a tick, and distributions tick at 250 Hz or more. */
+#define ROTATION (4 * MILLISECOND)
+#define OTHER_PROGRAMS_GROUPS 8
+
+typedef struct Measured {
+    uint32_t pmu_type;
+    Capacity capacity;
+    EventCode filler, cycles;
+} Measured;
+
+typedef struct Starved {
+    uint32_t pmu_type;
+    const EventCode *codes;
+    size_t n;
+} Starved;
+
+struct Prober {
+    Kernel *kernel;
+    Arena arena;
+    ARRAY(Measured) measured;
+    ARRAY(Starved) starved;
+    size_t n_rivals;
+};
+
+/* A group under construction, with room for stand-ins. */
+typedef struct Trial {
+    EventCode codes[GROUP_LIMIT];
+    size_t n;
+} Trial;
+
+Prober *prober_new(Kernel *kernel)
+{
+    Prober *prober = calloc(1, sizeof(*prober));
+    if (prober)
+        prober->kernel = kernel;
+    return prober;
+}
+
+void prober_forget(Prober *prober)
+{
+    arena_done(&prober->arena);
+    *prober = (Prober){ .kernel = prober->kernel, .n_rivals = prober->n_rivals };
+}
+
+void prober_free(Prober *prober)
+{
+    if (prober)
+        arena_done(&prober->arena);
+    free(prober);
+}
+
+void prober_expect_rivals(Prober *prober, size_t n_groups)
+{
+    prober->n_rivals = n_groups;
+}
+
+static void trial_add(Trial *trial, const EventCode *code, size_t copies)
+{
+    while (copies-- > 0 && trial->n < GROUP_LIMIT) {
+        trial->codes[trial->n] = *code;
+        trial->codes[trial->n++].flags &= ~(uint32_t)EVENT_GROUP_FLAGS;
+    }
+}
+
+static Trial trial_of(const EventCode *codes, size_t n)
+{
+    Trial trial = { .n = 0 };
+
+    for (size_t i = 0; i < n; i++)
+        trial_add(&trial, &codes[i], 1);
+    return trial;
+}
+
+/* The leader is enabled, because the kernel leaves disabled events out when it checks a group's size. */
+static int trial_open(Prober *prober, const Trial *trial, int cpu, int *fds)
+{
+    return kernel_open_group(prober->kernel, trial->codes, trial->n, cpu, true, fds);
+}
+
+static int trial_check(Prober *prober, const Trial *trial, int cpu)
+{
+    int fds[GROUP_LIMIT];
+
+    int r = trial_open(prober, trial, cpu, fds);
+    if (r == 0)
+        kernel_close_group(prober->kernel, fds, trial->n);
+    return r;
+}
+
+static bool trial_runs(Prober *prober, const Trial *trial, int cpu)
+{
+    Kernel *kernel = prober->kernel;
+    GroupReading first, latest;
+    int fds[GROUP_LIMIT];
+    bool ran = false;
+
+    if (trial->n == 0 || trial_open(prober, trial, cpu, fds) < 0)
+        return false;
+
+    /* The leader may have run before the others joined it, so only time since then counts. */
+    kernel->set_enabled(kernel, fds[0], false);
+    bool readable = kernel->read(kernel, fds[0], &first, sizeof(first)) > 0;
+    kernel->set_enabled(kernel, fds[0], true);
+
+    uint64_t deadline = kernel->now(kernel) + (prober->n_rivals + OTHER_PROGRAMS_GROUPS) * ROTATION;
+    for (bool last = false; readable && !ran && !last;) {
+        last = kernel->now(kernel) >= deadline;
+        ran = kernel->read(kernel, fds[0], &latest, sizeof(latest)) > 0 && latest.running > first.running;
+        if (!ran && !last)
+            kernel->sleep(kernel, MILLISECOND);
+    }
+    kernel_close_group(kernel, fds, trial->n);
+    return ran;
+}
+
+static unsigned copies_that_open(Prober *prober, const EventCode *code, int cpu)
+{
+    int fds[MOST_COUNTERS];
+    unsigned n = 0;
+
+    while (n < MOST_COUNTERS &&
+           (fds[n] = prober->kernel->open(prober->kernel, code, cpu, n ? fds[0] : -1, true)) >= 0)
+        n++;
+    kernel_close_group(prober->kernel, fds, n);
+    return n;
+}
+
+static bool copies_run(Prober *prober, const EventCode *code, unsigned n, int cpu)
+{
+    Trial trial = { .n = 0 };
+
+    trial_add(&trial, code, n);
+    return trial_runs(prober, &trial, cpu);
+}
+
+/* A generic event without a PMU in its code goes to the core PMU of whichever CPU it is opened on. */
+static Measured measure(Prober *prober, const ProbeSite *site)
+{
+    const EventCode fillers[] = {
+        { .type = site->pmu_type,
+          .config = { 0xc4 } }, /* a valid code or a harmless one, wherever it opens */
+        { .type = PERF_TYPE_HARDWARE, .config = { PERF_COUNT_HW_BRANCH_MISSES } },
+    };
+    Measured measured = { site->pmu_type,
+                          .cycles = { .type = PERF_TYPE_HARDWARE, .config = { PERF_COUNT_HW_CPU_CYCLES } } };
+    Capacity *capacity = &measured.capacity;
+
+    for (size_t i = 0; i < ELEMENTS(fillers) && capacity->general < 2; i++) {
+        measured.filler = fillers[i];
+        capacity->general = copies_that_open(prober, &fillers[i], site->cpu);
+    }
+    if (capacity->general < 2 || capacity->general == MOST_COUNTERS) {
+        capacity->general = 0;
+        return measured;
+    }
+
+    /* Where nothing runs at all, there is nothing to learn about sizes. */
+    if (!copies_run(prober, &measured.filler, 1, site->cpu))
+        return measured;
+    while (capacity->held + 1 < capacity->general &&
+           !copies_run(prober, &measured.filler, capacity->general - capacity->held, site->cpu))
+        capacity->held++;
+
+    if (copies_that_open(prober, &measured.cycles, site->cpu) > capacity->general)
+        capacity->cycles_held =
+            !copies_run(prober, &measured.cycles, capacity->general - capacity->held + 1, site->cpu);
+    return measured;
+}
+
+static Measured *find_measured(Prober *prober, const ProbeSite *site)
+{
+    FOR_EACH(measured, prober->measured)
+        if (measured->pmu_type == site->pmu_type)
+            return measured;
+    return NULL;
+}
+
+static Measured get_measured(Prober *prober, const ProbeSite *site)
+{
+    if (site->kind != PMU_CORE)
+        return (Measured){ 0 };
+
+    const Measured *known = find_measured(prober, site);
+    Measured measured = known ? *known : measure(prober, site);
+    if (!known)
+        (void)array_push(&prober->arena, &prober->measured, measured); /* or it is measured again */
+    return measured;
+}
+
+Capacity prober_capacity(Prober *prober, const ProbeSite *site)
+{
+    return get_measured(prober, site).capacity;
+}
+
+int prober_open(Prober *prober, const ProbeSite *site, const EventCode *codes, size_t n)
+{
+    Trial trial = trial_of(codes, n);
+    return site->pmu_type == EVENT_TYPE_CPU_TIME ? 0 : trial_check(prober, &trial, site->cpu);
+}
+
+/* No group may have more than half of one that starved, so that a few rounds find sizes that run. */
+static bool resembles_starved(const Prober *prober, const ProbeSite *site, const EventCode *codes, size_t n)
+{
+    FOR_EACH(starved, prober->starved) {
+        size_t shared = 0;
+        for (size_t i = 0; i < n && starved->pmu_type == site->pmu_type; i++) {
+            size_t j = 0;
+            while (j < starved->n && !event_code_equal(&codes[i], &starved->codes[j]))
+                j++;
+            shared += j < starved->n;
+        }
+        if (shared > (starved->n + 1) / 2)
+            return true;
+    }
+    return false;
+}
+
+bool prober_fits(Prober *prober, const ProbeSite *site, const EventCode *codes, size_t n, unsigned budget)
+{
+    if (n > GROUP_LIMIT || site->kind == PMU_FREE)
+        return n <= GROUP_LIMIT;
+    if (resembles_starved(prober, site, codes, n))
+        return false;
+
+    Measured measured = get_measured(prober, site);
+    Capacity capacity = measured.capacity;
+    unsigned spared = budget > 0 && budget < capacity.general ? capacity.general - budget : 0;
+    if (site->kind == PMU_CORE && capacity.general == 0 && budget > 0 && n > budget)
+        return false;
+
+    Trial trial = trial_of(codes, n);
+    trial_add(&trial, &measured.filler, MAX(capacity.held, spared));
+    trial_add(&trial, &measured.cycles, capacity.cycles_held);
+    return trial_check(prober, &trial, site->cpu) == 0;
+}
+
+bool prober_has_own_counter(Prober *prober, const ProbeSite *site, const EventCode *leader,
+                            const EventCode *code)
+{
+    Measured measured = get_measured(prober, site);
+    Trial trial = trial_of(leader, leader != NULL);
+
+    trial_add(&trial, code, 1);
+    trial_add(&trial, &measured.filler, measured.capacity.general);
+    trial_add(&trial, &measured.cycles, measured.capacity.cycles_held);
+    return measured.capacity.general > 0 && trial_check(prober, &trial, site->cpu) == 0;
+}
+
+bool prober_learn(Prober *prober, const ProbeSite *site, const EventCode *codes, size_t n)
+{
+    Measured *known = find_measured(prober, site);
+
+    /* Splitting cannot help while every counter is taken, and is not needed if the group runs by now. */
+    Trial whole = trial_of(codes, n),
+          smallest = trial_of(known && known->capacity.general ? &known->filler : codes, 1);
+    if (n < 2 || !trial_runs(prober, &smallest, site->cpu) || trial_runs(prober, &whole, site->cpu))
+        return false;
+
+    if (known) {
+        Capacity now = measure(prober, site).capacity;
+        known->capacity.held = MAX(known->capacity.held, now.held);
+        known->capacity.cycles_held |= now.cycles_held;
+    }
+    if (!prober_fits(prober, site, codes, n, 0))
+        return true;
+
+    Starved starved = { site->pmu_type, arena_copy(&prober->arena, codes, n, sizeof(*codes)), n };
+    return starved.codes && array_push(&prober->arena, &prober->starved, starved) == 0;
+}

@@ -1,0 +1,52 @@
+/*
+ * Finds out what a PMU can really schedule, by opening events for a moment.
+ *
+ * The kernel checks a group against an empty PMU, so a group can open and then never run because the NMI
+ * watchdog or another program holds a counter. The prober therefore measures once how many counters are
+ * held, and adds that many stand-ins to every group that it tries.
+ */
+#pragma once
+
+#include "core/count/kernel.h"
+
+typedef struct Prober Prober;
+
+/* A PMU, and the CPU on which it is tried. */
+typedef struct ProbeSite {
+    uint32_t pmu_type;
+    PmuKind kind;
+    int cpu;
+} ProbeSite;
+
+/* The counters of a core PMU. */
+typedef struct Capacity {
+    unsigned general; /* general-purpose ones; 0 if that could not be found out */
+    unsigned held;    /* how many of those others keep for themselves */
+    bool cycles_held; /* the dedicated cycle counter is taken, as a rule by the NMI watchdog */
+} Capacity;
+
+Prober *prober_new(Kernel *kernel);
+void prober_free(Prober *prober);
+DEFINE_CLEANUP(Prober *, prober_free)
+
+/* Whether the kernel accepts the group at all: 0, or its reason. */
+int prober_open(Prober *prober, const ProbeSite *site, const EventCode *codes, size_t n);
+
+Capacity prober_capacity(Prober *prober, const ProbeSite *site);
+
+/* Whether the group would run, and take no more general-purpose counters than the budget, unless that is 0.
+ */
+bool prober_fits(Prober *prober, const ProbeSite *site, const EventCode *codes, size_t n, unsigned budget);
+
+/* Whether an event of a core PMU can do without a general-purpose counter. `leader` may be NULL. */
+bool prober_has_own_counter(Prober *prober, const ProbeSite *site, const EventCode *leader,
+                            const EventCode *code);
+
+/* Looks into a group that opened but does not run. True if planning again would now split it. */
+bool prober_learn(Prober *prober, const ProbeSite *site, const EventCode *codes, size_t n);
+
+/* Forgets all that was measured and learnt. */
+void prober_forget(Prober *prober);
+
+/* Tells how many groups of ours are taking turns on a PMU, and so how long a probe may wait for its own. */
+void prober_expect_rivals(Prober *prober, size_t n_groups);

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <stdbool.h>
+
+/* Why a metric or an event is or is not available. Of two causes, the later one here is reported. */
+typedef enum Reason {
+    REASON_OK,
+    REASON_UNKNOWN,
+    REASON_UNSUPPORTED,
+    REASON_NO_PMU,
+    REASON_LIMIT,
+    REASON_PERMISSION,
+    REASON_STARVED,
+    REASON_PAUSED,
+    N_REASONS,
+} Reason;
+
+typedef struct Availability {
+    Reason reason;
+    const char *detail; /* for people; NULL with REASON_OK */
+} Availability;
+
+const char *reason_name(Reason reason);
+
+/* Whether an operator could do something about it, short of getting other hardware. */
+bool reason_is_fixable(Reason reason);
+
+/* The reason for a negative errno from perf_event_open(). */
+Reason reason_of_refusal(int code);
+
+/* The reason for a negative errno from event_resolve(). */
+Reason reason_of_unresolved(int code);

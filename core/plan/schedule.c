@@ -1,0 +1,377 @@
+#include "core/plan/planner.h"
+
+/* The scheduling of one bank. */
+typedef struct Scheduler {
+    Planner *planner;
+    size_t index;
+    Bank *bank;
+    unsigned budget;
+    size_t first_group;
+    EventSets together; /* for the packer */
+    EventSets apart;    /* each to be a group of its own, unless another group has it */
+} Scheduler;
+
+static const Counter *counter_at(const Planner *planner, size_t index)
+{
+    return &planner->plan->counters.items[index];
+}
+
+/* Slots leads its group wherever it appears. */
+static void put_in_order(const Planner *planner, size_t *counters, size_t n)
+{
+    for (size_t i = 0; i < n; i++)
+        if (planner->counters.items[counters[i]].is_slots) {
+            size_t slots = counters[i];
+            memmove(counters + 1, counters, i * sizeof(*counters));
+            counters[0] = slots;
+            return;
+        }
+}
+
+static bool counters_fit(const Scheduler *scheduler, const size_t *counters, size_t n)
+{
+    size_t ordered[GROUP_LIMIT];
+    EventCode codes[GROUP_LIMIT];
+
+    if (n > GROUP_LIMIT)
+        return false;
+    memcpy(ordered, counters, n * sizeof(*counters));
+    put_in_order(scheduler->planner, ordered, n);
+    for (size_t i = 0; i < n; i++)
+        codes[i] =
+            counter_at(scheduler->planner, ordered[i])->codes[scheduler->bank->sites.items[0].instance];
+    return prober_fits(scheduler->planner->prober, &scheduler->bank->probe_site, codes, n, scheduler->budget);
+}
+
+static void unpack_set(const EventSet *set, size_t counters[GROUP_LIMIT])
+{
+    for (size_t i = 0; i < set->n; i++)
+        counters[i] = set->items[i];
+}
+
+static bool set_fits(void *scheduler, const EventSet *set)
+{
+    size_t counters[GROUP_LIMIT];
+
+    unpack_set(set, counters);
+    return counters_fit(scheduler, counters, set->n);
+}
+
+static int add_group(Scheduler *scheduler, const size_t *counters, size_t n)
+{
+    Plan *plan = scheduler->planner->plan;
+    Group group = {
+        .bank = scheduler->index,
+        .counters = { arena_copy(&plan->arena, counters, n, sizeof(*counters)), n, n },
+        .expected_coverage = 1,
+    };
+
+    if (!group.counters.items)
+        return -ENOMEM;
+    put_in_order(scheduler->planner, group.counters.items, n);
+    return array_push(&plan->arena, &plan->groups, group);
+}
+
+static bool is_opened(const Plan *plan, const EventSet *set)
+{
+    FOR_EACH(group, plan->groups) {
+        size_t i = 0;
+        while (i < set->n && indices_find(&group->counters, set->items[i]) != NO_INDEX)
+            i++;
+        if (i == set->n)
+            return true;
+    }
+    return false;
+}
+
+static int add_group_unless_opened(Scheduler *scheduler, const EventSet *set)
+{
+    size_t counters[GROUP_LIMIT];
+
+    unpack_set(set, counters);
+    return is_opened(scheduler->planner->plan, set) ? 0 : add_group(scheduler, counters, set->n);
+}
+
+/* False if the set is full. */
+static bool add_with_leader(const Planner *planner, EventSet *set, size_t counter)
+{
+    size_t slots = planner->counters.items[counter].slots;
+    return event_set_add(set, counter) && (slots == NO_INDEX || event_set_add(set, slots));
+}
+
+/* Takes the counters one by one, except that fractions of slots stay with slots and with each other. */
+static int take_singly(Scheduler *scheduler, const Indices *counters, bool apart)
+{
+    Planner *planner = scheduler->planner;
+    EventSet fractions = { 0 };
+
+    FOR_EACH(counter, *counters) {
+        bool is_fraction = planner->counters.items[*counter].slots != NO_INDEX;
+        bool pinned = planner->counters.items[*counter].identity.flags & EVENT_GROUP_FLAGS;
+        EventSet alone = { 0 };
+
+        if (counter_at(planner, *counter)->bank != scheduler->index)
+            continue;
+        add_with_leader(planner, is_fraction ? &fractions : &alone, *counter);
+        if (alone.n > 0 && array_push(&planner->scratch,
+                                      apart || pinned ? &scheduler->apart : &scheduler->together, alone) < 0)
+            return -ENOMEM;
+    }
+    return fractions.n > 0 ? array_push(&planner->scratch, &scheduler->together, fractions) : 0;
+}
+
+static int take_wish(Scheduler *scheduler, const Wish *wish)
+{
+    Planner *planner = scheduler->planner;
+    EventSet set = { 0 };
+    bool whole = wish->kind == WISH_TOGETHER;
+
+    if (counter_at(planner, wish->counters.items[0])->bank != scheduler->index)
+        return 0;
+    FOR_EACH(counter, wish->counters)
+        whole = whole && add_with_leader(planner, &set, *counter) &&
+                !(planner->counters.items[*counter].identity.flags & EVENT_GROUP_FLAGS);
+
+    if (whole && (set.n == 1 || set_fits(scheduler, &set)))
+        return array_push(&planner->scratch, &scheduler->together, set);
+    return take_singly(scheduler, &wish->counters, wish->kind == WISH_APART);
+}
+
+/* The bank on which a written group opens as a whole: software may join the hardware of the same CPUs. */
+static size_t common_bank(const Planner *planner, const Indices *counters)
+{
+    const Bank *banks = planner->plan->banks.items;
+    size_t common = counter_at(planner, counters->items[0])->bank;
+
+    FOR_EACH(counter, *counters)
+        if (banks[counter_at(planner, *counter)->bank].kind == PMU_CORE)
+            common = counter_at(planner, *counter)->bank;
+    FOR_EACH(counter, *counters) {
+        const Bank *bank = &banks[counter_at(planner, *counter)->bank];
+        bool may_join = bank->kind == PMU_FREE && banks[common].kind != PMU_UNCORE &&
+                        bank->probe_site.pmu_type != EVENT_TYPE_CPU_TIME &&
+                        banks[common].probe_site.pmu_type != EVENT_TYPE_CPU_TIME &&
+                        cpu_set_equal(&bank->cpus, &banks[common].cpus);
+        if (bank != &banks[common] && !may_join)
+            return NO_INDEX;
+    }
+    return common;
+}
+
+static int note_split(Scheduler *scheduler, const Indices *counters)
+{
+    CLEANUP(buffer_done) Buffer note = { 0 };
+
+    FOR_EACH(counter, *counters)
+        buffer_printf(&note, "%s%s", note.length ? "," : "the group {",
+                      counter_at(scheduler->planner, *counter)->name);
+    buffer_printf(&note, "} does not fit the counters that PMU %s has free, and is split",
+                  scheduler->bank->name);
+    return planner_note(scheduler->planner, buffer_text(&note));
+}
+
+/* Opens this bank's part of a group that the user wrote, as written if that can run. */
+static int take_written(Scheduler *scheduler, const Wish *wish)
+{
+    Planner *planner = scheduler->planner;
+    size_t common = common_bank(planner, &wish->counters);
+    Indices part = { 0 };
+
+    FOR_EACH(counter, wish->counters) {
+        size_t slots = planner->counters.items[*counter].slots;
+
+        if ((common == NO_INDEX ? counter_at(planner, *counter)->bank : common) != scheduler->index)
+            continue;
+        if ((slots != NO_INDEX && indices_find(&wish->counters, slots) == NO_INDEX &&
+             indices_add(&planner->scratch, &part, slots) < 0) ||
+            array_push(&planner->scratch, &part, *counter) < 0)
+            return -ENOMEM;
+    }
+    if (part.n == 0)
+        return 0;
+    if (part.n == 1 || counters_fit(scheduler, part.items, part.n))
+        return add_group(scheduler, part.items, part.n);
+
+    /* Software members are not lost: their own bank opens whatever no group has taken. */
+    int r = note_split(scheduler, &part);
+    return r < 0 ? r : take_singly(scheduler, &part, false);
+}
+
+static int make_rules(Scheduler *scheduler, PackRules *rules)
+{
+    Planner *planner = scheduler->planner;
+    const Bank *bank = scheduler->bank;
+    bool *takes_room = arena_new(&planner->scratch, bool, planner->counters.n);
+    if (!takes_room)
+        return -ENOMEM;
+
+    *rules = (PackRules){ set_fits, scheduler, takes_room, GROUP_LIMIT };
+    if (bank->capacity.general > 0)
+        rules->room = MIN(bank->capacity.general - bank->capacity.held, scheduler->budget ?: GROUP_LIMIT);
+    for (size_t i = 0; i < planner->counters.n; i++) {
+        size_t slots = planner->counters.items[i].slots;
+        takes_room[i] = counter_at(planner, i)->bank == scheduler->index &&
+                        (bank->capacity.general == 0 ||
+                         !prober_has_own_counter(planner->prober, &bank->probe_site,
+                                                 slots == NO_INDEX ? NULL : counter_at(planner, slots)->codes,
+                                                 counter_at(planner, i)->codes));
+    }
+    return 0;
+}
+
+static int pack_bank(Scheduler *scheduler)
+{
+    Planner *planner = scheduler->planner;
+    EventSets wanted = { 0 }, packed = { 0 };
+    PackRules rules;
+    int r = 0;
+
+    FOR_EACH(set, scheduler->together)
+        if (!is_opened(planner->plan, set) && array_push(&planner->scratch, &wanted, *set) < 0)
+            return -ENOMEM;
+    if (wanted.n > 0 && (r = make_rules(scheduler, &rules)) == 0)
+        r = pack(&planner->scratch, &wanted, &rules, &packed);
+    for (size_t i = 0; r == 0 && i < packed.n; i++)
+        r = add_group_unless_opened(scheduler, &packed.items[i]);
+    for (size_t i = 0; r == 0 && i < scheduler->apart.n; i++)
+        r = add_group_unless_opened(scheduler, &scheduler->apart.items[i]);
+    return r;
+}
+
+/* Adds the group to those that are on the PMU at one time, if there is room for it. */
+static bool join(const Scheduler *scheduler, const Group *group, size_t counters[GROUP_LIMIT], size_t *n)
+{
+    size_t total = *n + group->counters.n;
+
+    if (total > GROUP_LIMIT)
+        return false;
+    memcpy(counters + *n, group->counters.items, group->counters.n * sizeof(*counters));
+    if (*n > 0 && !counters_fit(scheduler, counters, total))
+        return false;
+    *n = total;
+    return true;
+}
+
+/* The kernel would run as many groups as it can. To keep within a budget, they are enabled in turns. */
+static void assign_turns(Scheduler *scheduler, Group *groups, size_t n_groups)
+{
+    size_t counters[GROUP_LIMIT], n = 0;
+
+    for (size_t i = 0; i < n_groups; i++) {
+        if (!join(scheduler, &groups[i], counters, &n)) {
+            scheduler->bank->n_turns++;
+            n = 0;
+            join(scheduler, &groups[i], counters, &n);
+        }
+        groups[i].turn = scheduler->bank->n_turns - 1;
+    }
+    for (size_t i = 0; i < n_groups; i++)
+        groups[i].expected_coverage = 1.0 / scheduler->bank->n_turns;
+}
+
+/* At each tick the kernel starts one group further down its list, and goes on until one does not fit. */
+static void expect_rotation(const Scheduler *scheduler, Group *groups, size_t n_groups)
+{
+    for (size_t i = 0; i < n_groups; i++)
+        groups[i].expected_coverage = 0;
+    for (size_t first = 0; first < n_groups; first++) {
+        size_t counters[GROUP_LIMIT], n = 0;
+        for (size_t i = first; i < first + n_groups && join(scheduler, &groups[i % n_groups], counters, &n);
+             i++)
+            groups[i % n_groups].expected_coverage++;
+    }
+    for (size_t i = 0; i < n_groups; i++)
+        groups[i].expected_coverage /= (double)n_groups;
+}
+
+static int schedule_bank(Planner *planner, size_t index)
+{
+    Plan *plan = planner->plan;
+    Bank *bank = &plan->banks.items[index];
+    Scheduler scheduler = { .planner = planner, .index = index, .bank = bank, .first_group = plan->groups.n };
+    bool used = false;
+    int r = 0;
+
+    FOR_EACH(counter, plan->counters)
+        used |= counter->bank == index;
+    if (!used)
+        return 0;
+    if (bank->kind == PMU_CORE) {
+        bank->capacity = prober_capacity(planner->prober, &bank->probe_site);
+        unsigned budget = planner->request->counter_budget, general = bank->capacity.general;
+        scheduler.budget = general == 0 || budget < general - bank->capacity.held ? budget : 0;
+    }
+
+    for (size_t i = 0; r == 0 && i < planner->wishes.n; i++) {
+        const Wish *wish = &planner->wishes.items[i];
+        r = wish->kind == WISH_AS_WRITTEN ? take_written(&scheduler, wish) : take_wish(&scheduler, wish);
+    }
+    if (r < 0 || bank->kind == PMU_FREE)
+        return r;
+    r = pack_bank(&scheduler);
+    if (r < 0)
+        return r;
+
+    Group *groups = plan->groups.items + scheduler.first_group;
+    if (scheduler.budget > 0)
+        assign_turns(&scheduler, groups, plan->groups.n - scheduler.first_group);
+    else
+        expect_rotation(&scheduler, groups, plan->groups.n - scheduler.first_group);
+    return 0;
+}
+
+/* A group is opened at all of its sites or at none, so that sums always cover the same CPUs. */
+static int keep_within_descriptors(Planner *planner)
+{
+    Plan *plan = planner->plan;
+    size_t kept = 0;
+
+    FOR_EACH(group, plan->groups) {
+        const Bank *bank = &plan->banks.items[group->bank];
+        size_t needed =
+            bank->probe_site.pmu_type == EVENT_TYPE_CPU_TIME ? 0 : group->counters.n * bank->sites.n;
+
+        plan->n_descriptors_wanted += needed;
+        if (plan->n_descriptors + needed > planner->request->descriptor_limit)
+            continue;
+        plan->n_descriptors += needed;
+        for (size_t i = 0; i < group->counters.n; i++) {
+            Counter *counter = &plan->counters.items[group->counters.items[i]];
+            if (array_push(&plan->arena, &counter->slots, (Slot){ kept, i }) < 0)
+                return -ENOMEM;
+        }
+        plan->groups.items[kept++] = *group;
+    }
+    plan->groups.n = kept;
+    return 0;
+}
+
+/* Events without scarce counters that no written group has taken along share one group for each PMU. */
+static int gather_rest(Planner *planner, size_t index)
+{
+    Scheduler scheduler = { .planner = planner, .index = index, .bank = &planner->plan->banks.items[index] };
+    size_t rest[GROUP_LIMIT], n = 0;
+
+    for (size_t i = 0; i < planner->counters.n; i++) {
+        if (counter_at(planner, i)->bank != index ||
+            is_opened(planner->plan, &(EventSet){ 1, { (uint16_t)i } }))
+            continue;
+        rest[n++] = i;
+        if (n == GROUP_LIMIT && add_group(&scheduler, rest, n) < 0)
+            return -ENOMEM;
+        n %= GROUP_LIMIT;
+    }
+    return n > 0 ? add_group(&scheduler, rest, n) : 0;
+}
+
+int planner_schedule(Planner *planner)
+{
+    const Plan *plan = planner->plan;
+    int r = 0;
+
+    for (size_t i = 0; r == 0 && i < plan->banks.n; i++)
+        r = schedule_bank(planner, i);
+    for (size_t i = 0; r == 0 && i < plan->banks.n; i++)
+        r = plan->banks.items[i].kind == PMU_FREE ? gather_rest(planner, i) : 0;
+    return r < 0 ? r : keep_within_descriptors(planner);
+}

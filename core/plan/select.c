@@ -1,0 +1,333 @@
+#include "core/base/file.h"
+#include "core/base/text.h"
+#include "core/plan/planner.h"
+
+static int add_metric(Planner *planner, Metric metric, MetricDraft draft)
+{
+    Arena *arena = &planner->plan->arena;
+    const Definition *definition = draft.bound ? draft.bound->definition : NULL;
+    const char *scale_unit = NULL;
+
+    if (definition && !metric.hidden) {
+        metric.description = definition->description;
+        metric.groups = definition->groups;
+        metric.origin = definition->origin;
+        metric.where = definition->where;
+        metric.formula = draft.bound->formula;
+        scale_unit = definition->scale_unit;
+    }
+    const char **texts[] = {
+        &metric.name,  &metric.description, &metric.groups, &metric.pmu,
+        &metric.where, &metric.formula,     &scale_unit,    &metric.availability.detail,
+    };
+    for (size_t i = 0; i < ELEMENTS(texts); i++)
+        if (arena_adopt(arena, texts[i]) < 0)
+            return -ENOMEM;
+    unit_parse(&metric.unit, scale_unit);
+
+    int r = array_push(arena, &planner->plan->metrics, metric);
+    return r < 0 ? r : array_push(&planner->scratch, &planner->metrics, draft);
+}
+
+static bool must_not_group(Planner *planner, const Bound *bound, const Bank *bank)
+{
+    switch (bound->definition ? bound->definition->constraint : CONSTRAINT_NONE) {
+    case CONSTRAINT_ALWAYS:
+        return true;
+    case CONSTRAINT_SMT:
+        return planner->host->topology.smt_on;
+    case CONSTRAINT_THRESHOLD_AND_NMI:
+    case CONSTRAINT_NMI: {
+        Capacity capacity = prober_capacity(planner->prober, &bank->probe_site);
+        bool watchdog = planner->host->nmi_watchdog || capacity.cycles_held || capacity.held > 0;
+        return watchdog && (bound->definition->constraint == CONSTRAINT_NMI || planner->request->thresholds);
+    }
+    default:
+        return false;
+    }
+}
+
+/* Counts the metric's events, and wishes for those of each bank to be in one group. */
+static int require_events(Planner *planner, const Bound *bound)
+{
+    const Plan *plan = planner->plan;
+    Indices all = { 0 };
+
+    FOR_EACH(leaf, bound->leaves) {
+        Meaning *meaning = (*leaf)->meaning;
+        meaning->counters.n = 0;
+        FOR_EACH(event, meaning->events) {
+            size_t counter;
+            int r = planner_count(planner, event, &counter);
+            if (r < 0)
+                return r;
+            if (array_push(&planner->scratch, &meaning->counters, counter) < 0 ||
+                indices_add(&planner->scratch, &all, counter) < 0)
+                return -ENOMEM;
+        }
+    }
+
+    for (size_t bank = 0; bank < plan->banks.n; bank++) {
+        Wish wish = { .kind = WISH_TOGETHER };
+        FOR_EACH(counter, all)
+            if (plan->counters.items[*counter].bank == bank &&
+                array_push(&planner->scratch, &wish.counters, *counter) < 0)
+                return -ENOMEM;
+        if (wish.counters.n == 0)
+            continue;
+        if (plan->banks.items[bank].kind != PMU_FREE &&
+            must_not_group(planner, bound, &plan->banks.items[bank]))
+            wish.kind = WISH_APART;
+        if (array_push(&planner->scratch, &planner->wishes, wish) < 0)
+            return -ENOMEM;
+    }
+    return 0;
+}
+
+static bool is_for_one_type(const Planner *planner, const Context *context)
+{
+    return context != planner->contexts.items;
+}
+
+static int add_variant(Planner *planner, Metric metric, Context *context, Bound *bound)
+{
+    CpuSet cpus = *bound->cpus;
+
+    if (is_for_one_type(planner, context)) {
+        metric.pmu = context->core_type->name;
+        if (bound->uses_cpus || bound->leaves.n == 0)
+            cpu_set_intersect(&cpus, &context->core_type->cpus);
+    }
+    metric.availability = bound->availability;
+
+    /* A built-in metric is never misspelt: the host just has nothing to map it to. */
+    if (bound->definition && bound->definition->origin == ORIGIN_BUILT_IN &&
+        metric.availability.reason == REASON_UNKNOWN)
+        metric.availability =
+            (Availability){ REASON_UNSUPPORTED, "this CPU has no events for it that are known here" };
+    if (metric.availability.reason == REASON_OK && cpu_set_count(&cpus) == 0)
+        metric.availability = (Availability){ REASON_UNSUPPORTED, "no measured CPU has all of its events" };
+
+    int r = metric.availability.reason == REASON_OK ? planner_find_view(planner, &cpus, &metric.view) : 0;
+    if (r == 0 && metric.availability.reason == REASON_OK && !planner->request->survey &&
+        (!metric.hidden || planner->request->thresholds))
+        r = require_events(planner, bound);
+    return r < 0 ? r : add_metric(planner, metric, (MetricDraft){ bound, context, NULL });
+}
+
+static int bind_and_judge(Planner *planner, Context *context, const LibraryEntry *entry, unsigned instance,
+                          Bound **out)
+{
+    int r = bind_metric(planner, context, entry, instance, out);
+    return r < 0 || !*out ? r : bound_judge(planner, context, *out);
+}
+
+static bool has_measured_cpus(const Planner *planner, const Context *context)
+{
+    CpuSet cpus = context->core_type->cpus;
+
+    cpu_set_intersect(&cpus, &planner->plan->layout.selected);
+    return cpu_set_count(&cpus) > 0;
+}
+
+/*
+ * On a hybrid CPU a metric is evaluated for each core type if it is defined for one, or uses core events.
+ * The exception is a catalog metric of no core type, which perf sums over all of them. Returns how many
+ * variants there were.
+ */
+static int add_per_core_type(Planner *planner, const LibraryEntry *entry, const char *name, unsigned instance)
+{
+    Bound **bounds = arena_new(&planner->scratch, Bound *, planner->contexts.n);
+    bool typed = false, any_works = false;
+    int added = 0;
+
+    if (!bounds)
+        return -ENOMEM;
+    for (size_t i = 1; i < planner->contexts.n; i++) {
+        Context *context = &planner->contexts.items[i];
+        int r = has_measured_cpus(planner, context)
+                    ? bind_and_judge(planner, context, entry, instance, &bounds[i])
+                    : 0;
+        if (r < 0)
+            return r;
+        if (!bounds[i])
+            continue;
+
+        const Definition *definition = bounds[i]->definition;
+        CpuSet cpus = *bounds[i]->cpus;
+        cpu_set_intersect(&cpus, &context->core_type->cpus);
+        bool has_type = !definition_is_for(definition, planner->contexts.items);
+        typed |= has_type || (definition->origin != ORIGIN_CATALOG && bounds[i]->uses_core);
+        if (cpu_set_count(&cpus) == 0 && !has_type)
+            bounds[i] = NULL; /* its formula names the other type's PMU */
+        else
+            any_works |= bounds[i]->availability.reason == REASON_OK;
+    }
+
+    for (size_t i = 1; i < planner->contexts.n && typed; i++) {
+        /* A user's formula over one type's own events is not expected to work on the other. */
+        if (!bounds[i] || (any_works && bounds[i]->availability.reason != REASON_OK &&
+                           bounds[i]->definition->origin == ORIGIN_USER && !bounds[i]->definition->pmu))
+            continue;
+        int r = add_variant(planner, (Metric){ .name = name }, &planner->contexts.items[i], bounds[i]);
+        if (r < 0)
+            return r;
+        added++;
+    }
+    return added;
+}
+
+static int add_instance(Planner *planner, const LibraryEntry *entry, const char *name, unsigned instance)
+{
+    Context *whole = planner->contexts.items;
+    Bound *bound;
+
+    int r = add_per_core_type(planner, entry, name, instance);
+    if (r != 0)
+        return MIN(r, 0);
+    r = bind_and_judge(planner, whole, entry, instance, &bound);
+    if (r < 0 || bound)
+        return r < 0 ? r : add_variant(planner, (Metric){ .name = name }, whole, bound);
+
+    const char *type = entry->definition->pmu;
+    bool left_out = host_find_pmu(planner->host, type);
+    Availability availability = {
+        left_out ? REASON_LIMIT : REASON_NO_PMU,
+        arena_printf(&planner->scratch,
+                     left_out ? "the CPUs of PMU %s are left out" : "this host has no PMU %s", type),
+    };
+    bound =
+        arena_copy(&planner->scratch, &(Bound){ entry->definition, .formula = entry->definition->formula }, 1,
+                   sizeof(Bound));
+    if (!availability.detail || !bound)
+        return -ENOMEM;
+    return add_metric(planner, (Metric){ .name = name, .availability = availability },
+                      (MetricDraft){ bound, whole, NULL });
+}
+
+/* POWER's hypervisor counts per chip and per core, and says how many of each there are. */
+static unsigned count_repetitions(const Planner *planner, Repetition repetition)
+{
+    const char *file = repetition == REPEAT_PER_CHIP ? "sockets" : "coresperchip";
+    unsigned packages = MAX(planner->system.packages, 1);
+    unsigned seen = repetition == REPEAT_PER_CHIP ? packages : planner->system.cores / packages;
+
+    int64_t n = file_read_number(seen, "%s/sys/bus/event_source/devices/hv_24x7/interface/%s",
+                                 planner->host->root, file);
+    return (unsigned)MAX(MIN(n, CPU_LIMIT), 1);
+}
+
+static int add_named(Planner *planner, const LibraryEntry *entry)
+{
+    const Definition *definition = entry->definition;
+
+    if (definition->repetition == REPEAT_NEVER)
+        return add_instance(planner, entry, definition->name, 0);
+
+    for (unsigned i = 0, n = count_repetitions(planner, definition->repetition); i < n; i++) {
+        const char *name = arena_printf(&planner->scratch, "%s_%s%u", definition->name,
+                                        definition->repetition == REPEAT_PER_CHIP ? "chip" : "core", i);
+        int r = name ? add_instance(planner, entry, name, i) : -ENOMEM;
+        if (r < 0)
+            return r;
+    }
+    return 0;
+}
+
+static bool is_counted(Planner *planner, const Bound *bound)
+{
+    FOR_EACH(leaf, bound->leaves) {
+        Meaning *meaning = (*leaf)->meaning;
+        Indices counters = { 0 };
+
+        FOR_EACH(event, meaning->events) {
+            size_t bank, counter = planner_find_bank(planner, event, &bank) < 0
+                                       ? NO_INDEX
+                                       : planner_find_counter(planner, bank, event);
+            if (counter == NO_INDEX || array_push(&planner->scratch, &counters, counter) < 0)
+                return false;
+        }
+        meaning->counters = counters;
+    }
+    return true;
+}
+
+/* What a threshold compares is evaluated as a metric of its own, hidden unless it was asked for anyway. */
+static int add_threshold(Planner *planner, size_t index)
+{
+    MetricDraft draft = planner->metrics.items[index];
+    Exprs leaves;
+
+    int r = bind_threshold(planner, draft.context, draft.bound, &draft.threshold);
+    if (r < 0 || !draft.threshold)
+        return r;
+    planner->metrics.items[index].threshold = draft.threshold;
+    r = expr_list_leaves(draft.threshold, &planner->scratch, &leaves);
+
+    for (size_t i = 0; r == 0 && i < leaves.n; i++) {
+        Bound *needed = leaves.items[i]->meaning;
+
+        if (planner_find_metric(planner, needed) != NO_INDEX)
+            continue;
+        r = bound_judge(planner, draft.context, needed);
+        if (r == 0 && needed->availability.reason == REASON_OK &&
+            (planner->request->thresholds || is_counted(planner, needed)))
+            r = add_variant(planner, (Metric){ .name = leaves.items[i]->name, .hidden = true }, draft.context,
+                            needed);
+    }
+    return r;
+}
+
+size_t planner_find_metric(const Planner *planner, const Bound *bound)
+{
+    for (size_t i = 0; i < planner->metrics.n; i++)
+        if (planner->metrics.items[i].bound == bound)
+            return i;
+    return NO_INDEX;
+}
+
+static int list_wanted(Planner *planner, Strings *names)
+{
+    const PlanRequest *request = planner->request;
+    Map unknown = { 0 };
+
+    FOR_EACH(name, request->metrics) {
+        Error why = { "" };
+        int r = request->survey ? 0 : library_expand(&planner->library, *name, names, &why);
+
+        if (r == -ENOENT && map_get(&unknown, *name))
+            continue;
+        if (r == -ENOENT && (r = map_put(&planner->scratch, &unknown, *name, name)) == 0)
+            r = add_metric(planner,
+                           (Metric){ .name = *name, .availability = { REASON_UNKNOWN, why.message } },
+                           (MetricDraft){ 0 });
+        if (r < 0)
+            return r;
+    }
+    FOR_EACH(entry, planner->library.entries)
+        if ((request->survey || (*entry)->definition->origin == ORIGIN_USER) &&
+            array_push(&planner->scratch, names, (*entry)->definition->name) < 0)
+            return -ENOMEM;
+    return 0;
+}
+
+int planner_select_metrics(Planner *planner)
+{
+    Strings names = { 0 };
+    Map taken = { 0 };
+
+    int r = list_wanted(planner, &names);
+    for (size_t i = 0; r == 0 && i < names.n; i++) {
+        if (map_get(&taken, names.items[i]))
+            continue;
+        r = map_put(&planner->scratch, &taken, names.items[i], &names);
+        if (r == 0)
+            r = add_named(planner, library_find(&planner->library, names.items[i], ORIGIN_USER));
+    }
+
+    for (size_t i = 0, n = planner->metrics.n; r == 0 && i < n && !planner->request->survey; i++)
+        if (planner->plan->metrics.items[i].availability.reason == REASON_OK &&
+            planner->metrics.items[i].bound->definition->threshold)
+            r = add_threshold(planner, i);
+    return r;
+}
