@@ -1,0 +1,23 @@
+/* JSON as people save it: with comments, trailing commas and byte-order marks, and with lines for errors. */
+#pragma once
+
+#include <cjson/cJSON.h>
+
+#include "core/base/buffer.h"
+#include "core/base/error.h"
+
+typedef struct JsonFile {
+    const char *path;
+    Buffer text; /* with comments and trailing commas blanked out */
+    cJSON *root; /* NULL if the file has nothing but comments */
+} JsonFile;
+
+/* Borrows the path. What cJSON would misread, such as a repeated key or an escaped NUL, is refused. */
+int json_file_read(JsonFile *file, const char *path, Error *error);
+void json_file_done(JsonFile *file);
+
+/* The line on which a value, or its key, begins. */
+unsigned json_file_line(const JsonFile *file, const cJSON *item);
+
+/* "a number", "a list" and so on. */
+const char *json_kind(const cJSON *item);

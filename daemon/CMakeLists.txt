@@ -1,0 +1,14 @@
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+add_library(common STATIC cadence.c log.c setup.c)
+target_compile_definitions(common PUBLIC
+    PERFSTATD_VERSION="${PROJECT_VERSION}"
+    CATALOG_DIR="${CMAKE_INSTALL_FULL_DATADIR}/perfstatd/catalog"
+    PACKAGED_CATALOG_DIR="/usr/share/perfstatd/catalog")
+target_link_libraries(common PUBLIC config exporter PkgConfig::SYSTEMD)
+
+add_executable(perfstatd main.c manager.c manager_metrics.c web.c)
+target_link_libraries(perfstatd PRIVATE common http)
+
+add_executable(perfstatctl ctl/eval.c ctl/main.c ctl/output.c)
+target_link_libraries(perfstatctl PRIVATE common)

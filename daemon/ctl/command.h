@@ -1,0 +1,16 @@
+#pragma once
+
+#include "config/flags.h"
+
+/* One run of perfstatctl. A flag that was not given is NULL. */
+typedef struct Invocation {
+    CommandLine line;
+    Settings *settings; /* for the commands that need no daemon */
+    const char *const *arguments;
+    size_t n_arguments;
+    const char *json, *help, *version, *batch, *count, *summary, *no_scale, *all;
+    Error *error;
+} Invocation;
+
+/* Each returns a negative errno, or an exit status. */
+int command_eval(Invocation *invocation);

@@ -1,0 +1,291 @@
+/* perfstatctl eval: a formula, with values given by hand. */
+#include <math.h>
+#include <stdio.h>
+
+#include "core/base/text.h"
+#include "core/event/resolve.h"
+#include "core/plan/literal.h"
+#include "daemon/ctl/command.h"
+#include "daemon/ctl/output.h"
+#include "daemon/log.h"
+#include "daemon/setup.h"
+
+DEFINE_CLEANUP(cJSON *, cJSON_Delete)
+
+/* What a case does not say is asked of this machine, which is read only if that happens. */
+typedef struct Evaluator {
+    const Settings *settings;
+    Arena arena;
+    Machine machine;
+    Layout layout;
+    Census *census;
+} Evaluator;
+
+typedef struct Outcome {
+    Arena arena;
+    Strings ids;
+    double value;
+} Outcome;
+
+static void evaluator_done(Evaluator *evaluator)
+{
+    machine_done(&evaluator->machine);
+    arena_done(&evaluator->arena);
+}
+
+static void outcome_done(Outcome *outcome)
+{
+    arena_done(&outcome->arena);
+}
+
+static int need_machine(Evaluator *evaluator, Error *error)
+{
+    if (evaluator->census)
+        return 0;
+    int r = machine_read(&evaluator->machine, evaluator->settings, error);
+    if (r == 0)
+        r = layout_build(&evaluator->layout, &evaluator->arena, &evaluator->machine.host->topology,
+                         settings_request(evaluator->settings).cpus);
+    if (r < 0)
+        return r;
+    evaluator->census =
+        layout_take_census(&evaluator->layout, &evaluator->arena, &evaluator->layout.selected);
+    return evaluator->census ? 0 : -ENOMEM;
+}
+
+/* NaN if the case has no such entry. */
+static double look_up(const cJSON *test_case, const char *table, const char *name)
+{
+    const cJSON *entries = cJSON_GetObjectItemCaseSensitive(test_case, table);
+    const cJSON *entry =
+        name[0] == '#' ? cJSON_GetObjectItem(entries, name) : cJSON_GetObjectItemCaseSensitive(entries, name);
+
+    if (cJSON_IsString(entry))
+        return strtod(entry->valuestring, NULL);
+    return cJSON_IsBool(entry) ? cJSON_IsTrue(entry) : cJSON_GetNumberValue(entry);
+}
+
+static bool machine_has_event(Evaluator *evaluator, const char *id)
+{
+    CLEANUP(tracepoints_done) Tracepoints tracepoints = tracepoints_make("", NULL);
+    Resolver resolver = { &evaluator->arena, evaluator->machine.host, &evaluator->machine.catalog,
+                          &tracepoints, .suggests = false };
+    Events events = { 0 };
+    EventSyntax syntax;
+    Error ignored;
+
+    return event_syntax_parse_id(&syntax, &evaluator->arena, id, &ignored) == 0 &&
+           event_resolve(&resolver, &syntax, NULL, &events, &ignored) == 0;
+}
+
+/* The value of a literal, has_event() or strcmp_cpuid_str(). */
+static int find_constant(Evaluator *evaluator, const cJSON *test_case, const Formula *formula,
+                         const Expr *leaf, double *value, Error *error)
+{
+    const char *cpu_id = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(test_case, "cpuid"));
+
+    if (leaf->op == EXPR_CPUID)
+        *value = cpu_id ? (double)cpu_id_matches(cpu_id, leaf->name) : NAN;
+    else
+        *value = look_up(test_case, leaf->op == EXPR_LITERAL ? "literals" : "has_event", leaf->name);
+    if (isnan(*value) && leaf->op == EXPR_HAS_EVENT && !isnan(look_up(test_case, "values", leaf->name)))
+        *value = true;
+    if (!isnan(*value))
+        return 0;
+
+    int r = need_machine(evaluator, error);
+    if (r < 0)
+        return r;
+    if (leaf->op == EXPR_CPUID)
+        *value = cpu_id_matches(evaluator->machine.host->identity.id, leaf->name);
+    else if (leaf->op == EXPR_HAS_EVENT)
+        *value = machine_has_event(evaluator, leaf->name);
+    else
+        *value = literal_value(leaf->literal, evaluator->machine.host, &evaluator->layout,
+                               &evaluator->census[SYSTEM_PLACE]);
+    return isnan(*value) ? error_at(error, formula->text, leaf->offset,
+                                    "this host has no %s; give it a value", leaf->name)
+                         : 0;
+}
+
+static bool is_measured(const Expr *leaf)
+{
+    return leaf->op == EXPR_ID || leaf->op == EXPR_SOURCE_COUNT;
+}
+
+static double measured_value(const cJSON *test_case, const Expr *leaf)
+{
+    double value = look_up(test_case, "values", leaf->name),
+           sources = look_up(test_case, "source_counts", leaf->name);
+
+    if (leaf->op == EXPR_ID || isnan(value))
+        return value;
+    return isnan(sources) ? 1 : sources;
+}
+
+static int compare_texts(const void *a, const void *b)
+{
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+static int run_folded(const cJSON *test_case, Expr *folded, Outcome *outcome)
+{
+    Program program;
+    Exprs leaves;
+
+    if (expr_list_leaves(folded, &outcome->arena, &leaves) < 0 ||
+        program_compile(&program, &outcome->arena, folded) < 0)
+        return -ENOMEM;
+    for (size_t i = 0; i < leaves.n; i++) {
+        const char *name = leaves.items[i]->name;
+
+        program.registers[i] = measured_value(test_case, leaves.items[i]);
+        if (!strings_have(&outcome->ids, name) && array_push(&outcome->arena, &outcome->ids, name) < 0)
+            return -ENOMEM;
+    }
+    if (outcome->ids.n > 0)
+        qsort(outcome->ids.items, outcome->ids.n, sizeof(*outcome->ids.items), compare_texts);
+    outcome->value = program_run(&program);
+    return 0;
+}
+
+/* If the result is missing because of a remainder by zero, says where. */
+static int blame_divisor(const cJSON *test_case, const Formula *formula, Expr **values, Arena *arena,
+                         Error *error)
+{
+    Expr *folded;
+
+    for (size_t i = 0; i < formula->leaves.n; i++)
+        if (!values[i] &&
+            !(values[i] = expr_new_number(arena, measured_value(test_case, formula->leaves.items[i]))))
+            return -ENOMEM;
+    int r = formula_fold(formula, arena, values, &folded, error);
+    return r < 0 ? r : formula_check_divisors(formula, folded, error);
+}
+
+static int evaluate(Evaluator *evaluator, const cJSON *test_case, Outcome *outcome, Error *error)
+{
+    const char *text = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(test_case, "expr"));
+    double runtime = cJSON_GetNumberValue(cJSON_GetObjectItemCaseSensitive(test_case, "runtime"));
+    Formula formula;
+    Expr *folded;
+
+    if (!text)
+        return error_set(error, -EINVAL, "expected a JSON object with the formula under \"expr\"");
+    int r = formula_parse(&formula, &outcome->arena, text,
+                          runtime > 0 && runtime < UINT_MAX ? (unsigned)runtime : 0, error);
+    if (r < 0)
+        return r;
+    Expr **values = arena_new(&outcome->arena, Expr *, formula.leaves.n);
+    if (!values)
+        return -ENOMEM;
+
+    for (size_t i = 0; i < formula.leaves.n; i++) {
+        double value;
+        if (is_measured(formula.leaves.items[i]))
+            continue;
+        r = find_constant(evaluator, test_case, &formula, formula.leaves.items[i], &value, error);
+        if (r < 0 || !(values[i] = expr_new_number(&outcome->arena, value)))
+            return r < 0 ? r : -ENOMEM;
+    }
+    r = formula_fold(&formula, &outcome->arena, values, &folded, error);
+    if (r == 0)
+        r = run_folded(test_case, folded, outcome);
+    return r == 0 && isnan(outcome->value)
+               ? blame_divisor(test_case, &formula, values, &outcome->arena, error)
+               : r;
+}
+
+static const char *name_of_nonfinite(double value)
+{
+    return isnan(value) ? "nan" : value > 0 ? "inf" : "-inf";
+}
+
+static int print_json(const Outcome *outcome, const Error *failure)
+{
+    JsonLine line = { 0 };
+
+    json_line_strings(&line, "ids", &outcome->ids);
+    if (failure || !isfinite(outcome->value))
+        json_line_text(&line, "value", failure ? "error" : name_of_nonfinite(outcome->value));
+    else
+        json_line_number(&line, "value", outcome->value);
+    if (failure)
+        json_line_text(&line, "error", failure->message);
+    return json_line_print(&line);
+}
+
+static int evaluate_batch(Evaluator *evaluator)
+{
+    CLEANUP(freep) char *text = NULL;
+    size_t room = 0;
+    int r = 0;
+
+    while (r == 0 && getline(&text, &room, stdin) >= 0) {
+        if (!*text_trim(text))
+            continue;
+        CLEANUP(cJSON_Deletep) cJSON *test_case = cJSON_ParseWithOpts(text, NULL, true);
+        CLEANUP(outcome_done) Outcome outcome = { 0 };
+        Error error = { "" };
+
+        r = evaluate(evaluator, test_case, &outcome, &error);
+        if (r == 0 || r == -EINVAL)
+            r = print_json(&outcome, r < 0 ? &error : NULL);
+        fflush(stdout);
+    }
+    return r == 0 && ferror(stdin) ? negative_errno() : r;
+}
+
+/* An id may have = in it, so the value is what follows the last one. */
+static int add_assignment(cJSON *test_case, const char *assignment, Error *error)
+{
+    CLEANUP(freep) char *name = strdup(assignment);
+    if (!name)
+        return -ENOMEM;
+
+    char *equals = strrchr(name, '='), *end = NULL, *to = name;
+    double value = equals ? strtod(equals + 1, &end) : 0;
+    if (!equals || equals == name || end == equals + 1 || *end)
+        return error_set(error, -EINVAL, "expected ID=NUMBER, not '%s'", assignment);
+    for (const char *from = name; from < equals; from++)
+        if (*from != '\\')
+            *to++ = *from;
+    *to = '\0';
+
+    cJSON *table = cJSON_GetObjectItemCaseSensitive(test_case, name[0] == '#' ? "literals" : "values");
+    cJSON_DeleteItemFromObjectCaseSensitive(table, name);
+    return cJSON_AddNumberToObject(table, name, value) ? 0 : -ENOMEM;
+}
+
+static int evaluate_arguments(Evaluator *evaluator, const Invocation *invocation)
+{
+    CLEANUP(cJSON_Deletep) cJSON *test_case = cJSON_Parse("{\"values\": {}, \"literals\": {}}");
+    CLEANUP(outcome_done) Outcome outcome = { 0 };
+    CLEANUP(buffer_done) Buffer digits = { 0 };
+
+    int r = cJSON_AddStringToObject(test_case, "expr", invocation->arguments[0]) ? 0 : -ENOMEM;
+    for (size_t i = 1; r == 0 && i < invocation->n_arguments; i++)
+        r = add_assignment(test_case, invocation->arguments[i], invocation->error);
+    if (r == 0)
+        r = evaluate(evaluator, test_case, &outcome, invocation->error);
+    if (r < 0 || invocation->json)
+        return r < 0 ? r : print_json(&outcome, NULL);
+
+    FOR_EACH(id, outcome.ids)
+        if (isnan(look_up(test_case, "values", *id)))
+            log_warning("%s has no value; give one as %s=NUMBER", *id, *id);
+    if (isfinite(outcome.value))
+        buffer_add_number(&digits, outcome.value);
+    else
+        buffer_add(&digits, name_of_nonfinite(outcome.value));
+    return !buffer_text(&digits) ? -ENOMEM : puts(digits.data) < 0 ? negative_errno() : 0;
+}
+
+int command_eval(Invocation *invocation)
+{
+    CLEANUP(evaluator_done) Evaluator evaluator = { .settings = invocation->settings };
+
+    if (invocation->batch ? invocation->n_arguments > 0 : invocation->n_arguments == 0)
+        return error_set(invocation->error, -EINVAL, "eval takes either a formula or --batch");
+    return invocation->batch ? evaluate_batch(&evaluator) : evaluate_arguments(&evaluator, invocation);
+}

@@ -1,0 +1,107 @@
+#include <stdio.h>
+
+#include "core/base/suggest.h"
+#include "core/base/text.h"
+#include "daemon/ctl/command.h"
+#include "daemon/log.h"
+
+enum { ANY_NUMBER = INT_MAX };
+
+typedef struct Command {
+    const char *name, *usage, *summary;
+    int (*run)(Invocation *invocation);
+    size_t least, most; /* arguments */
+    const char *flags;  /* its own, separated by blanks */
+    bool needs_daemon;
+} Command;
+
+static const Command commands[] = {
+    { "eval", "EXPR [ID=VALUE]... | --batch", "Try a formula", command_eval, 0, ANY_NUMBER, "batch", false },
+};
+
+static int print_help(void)
+{
+    puts("Usage: perfstatctl COMMAND [--json] [FLAG]...\n");
+    for (size_t i = 0; i < ELEMENTS(commands); i++)
+        printf("  %s %s\n      %s\n", commands[i].name, commands[i].usage, commands[i].summary);
+    printf("\nThe commands that need no daemon take its settings:\n%s", settings_flags_help);
+    return 0;
+}
+
+static int find_command(const char *name, const Command **command, Error *error)
+{
+    Suggestion suggestion = { .wanted = name };
+
+    for (*command = commands; *command < commands + ELEMENTS(commands); ++*command) {
+        if (text_equal((*command)->name, name))
+            return 0;
+        suggestion_offer(&suggestion, (*command)->name);
+    }
+    error_format(error, "unknown command '%s'", name);
+    suggestion_append(&suggestion, error);
+    return -EINVAL;
+}
+
+static int check_usage(Invocation *invocation, const Command *command, const Flag *flags)
+{
+    CommandLine *line = &invocation->line;
+
+    for (; flags->name; flags++)
+        if (*flags->value && !text_equal(flags->name, "json") &&
+            !text_list_has(command->flags, ' ', flags->name))
+            return error_set(invocation->error, -EINVAL, "%s takes no --%s", command->name, flags->name);
+
+    /* For a command that runs no other, "--" only ends the flags. */
+    for (; line->command && *line->command && !strstr(command->usage, "-- COMMAND"); line->command++)
+        if (array_push(&line->arena, &line->words, *line->command) < 0)
+            return -ENOMEM;
+    invocation->arguments = line->words.items + 1;
+    invocation->n_arguments = line->words.n - 1;
+    if (invocation->n_arguments < command->least || invocation->n_arguments > command->most)
+        return error_set(invocation->error, -EINVAL, "usage: perfstatctl %s %s", command->name,
+                         command->usage);
+    return 0;
+}
+
+static int run(Invocation *invocation, char **argv)
+{
+    const Flag flags[] = {
+        { "json", 0, false, &invocation->json },
+        { "help", 'h', false, &invocation->help },
+        { "version", 0, false, &invocation->version },
+        { "batch", 0, false, &invocation->batch },
+        { 0 },
+    };
+    const Command *command;
+
+    int r = command_line_parse(&invocation->line, argv, flags, invocation->error);
+    if (r < 0)
+        return r;
+    if (invocation->version)
+        return puts("perfstatctl " PERFSTATD_VERSION) < 0 ? negative_errno() : 0;
+    if (invocation->help ||
+        (invocation->line.words.n > 0 && text_equal(invocation->line.words.items[0], "help")))
+        return print_help();
+    if (invocation->line.words.n == 0)
+        return error_set(invocation->error, -EINVAL, "expected a command; see --help");
+
+    r = find_command(invocation->line.words.items[0], &command, invocation->error);
+    if (r == 0)
+        r = check_usage(invocation, command, flags);
+    if (r == 0 && !command->needs_daemon)
+        r = settings_load(&invocation->settings, &invocation->line.settings, invocation->error);
+    if (r == 0)
+        r = command->run(invocation);
+    return r == 0 && fflush(stdout) != 0 ? negative_errno() : r;
+}
+
+int main(int argc, char **argv)
+{
+    Error error = { "" };
+    Invocation invocation = { .error = &error };
+
+    int r = run(&invocation, argv);
+    settings_free(invocation.settings);
+    command_line_done(&invocation.line);
+    return log_exit_status(r, &error);
+}

@@ -1,0 +1,53 @@
+/* What /metrics serves: the measurements, then the daemon's own health. */
+#include "core/base/duration.h"
+#include "daemon/manager.h"
+#include "exporter/exposition.h"
+#include "exporter/process.h"
+
+static void write_labelled(Writer *writer, const char *label, const char *text, double value)
+{
+    writer_begin(writer);
+    writer_label(writer, label, text);
+    writer_end(writer, value);
+}
+
+static void write_health(Writer *writer, const Manager *manager)
+{
+    const EngineStatistics *statistics = engine_statistics(manager->engine);
+    const Plan *plan = engine_plan(manager->engine);
+    size_t measured = cpu_set_count(&plan->layout.selected);
+
+    writer_family(writer, FAMILY_GAUGE, "The daemon's version.", "perfstatd_build_info");
+    write_labelled(writer, "version", PERFSTATD_VERSION, 1);
+    writer_single(writer, FAMILY_COUNTER, "perfstatd_samples_total", "Samples taken.",
+                  (double)statistics->samples);
+    writer_single(writer, FAMILY_COUNTER, "perfstatd_samples_missed_total",
+                  "Samples skipped because the daemon woke too late.", (double)manager->cadence.missed);
+    writer_single(writer, FAMILY_COUNTER, "perfstatd_sampling_seconds_total", "Time spent taking samples.",
+                  (double)manager->sample_time / SECOND);
+    writer_single(writer, FAMILY_GAUGE, "perfstatd_interval_seconds", "Time between samples.",
+                  (double)manager->settings->interval / SECOND);
+    writer_single(writer, FAMILY_GAUGE, "perfstatd_window_seconds", "Time that a gauge covers.",
+                  (double)manager->settings->window / SECOND);
+    writer_single(writer, FAMILY_COUNTER, "perfstatd_group_reopens_total",
+                  "Groups that were found dead and opened anew.", (double)statistics->reopens);
+
+    writer_family(writer, FAMILY_COUNTER, "Operations that failed.", "perfstatd_errors_total");
+    write_labelled(writer, "cause", "open", (double)statistics->open_errors);
+    write_labelled(writer, "cause", "read", (double)statistics->read_errors);
+
+    writer_family(writer, FAMILY_GAUGE, "CPUs, by whether they are measured.", "perfstatd_cpus");
+    write_labelled(writer, "state", "measured", (double)measured);
+    write_labelled(writer, "state", "left_out", (double)(cpu_set_count(&plan->layout.online) - measured));
+    write_labelled(writer, "state", "offline", (double)cpu_set_count(&plan->layout.awaited));
+}
+
+void manager_write_metrics(Manager *manager, Buffer *out)
+{
+    CLEANUP(writer_done) Writer writer = { .out = out };
+    ScopeMask scopes = manager->settings->scopes;
+
+    exposition_write(&writer, engine_snapshot(manager->engine, scopes), &manager->series, scopes);
+    write_health(&writer, manager);
+    process_write(&writer, manager->start_time_seconds);
+}

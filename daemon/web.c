@@ -1,0 +1,236 @@
+/*
+ * Connections are accepted here rather than by libmicrohttpd, which takes only one listener and can stop
+ * accepting for good once it has been full.
+ */
+#include "daemon/web.h"
+
+#include <netdb.h>
+
+#include "config/address.h"
+#include "core/base/duration.h"
+#include "daemon/log.h"
+
+#define ACCEPT_BACKOFF SECOND
+
+typedef struct Listener {
+    struct Listener *next;
+    Address address;
+    sd_event_source *source; /* owns the socket */
+    bool wanted, is_new;
+} Listener;
+
+struct Web {
+    sd_event *loop;
+    HttpServer *server;
+    sd_event_source *server_ready, *server_timer, *backoff_timer;
+    Listener *listeners;
+    bool exhausted;
+};
+
+DEFINE_CLEANUP(Web *, web_free)
+
+static void run_server(Web *web)
+{
+    uint64_t patience = http_server_run(web->server);
+
+    if (patience != UINT64_MAX)
+        sd_event_source_set_time_relative(web->server_timer, patience / MICROSECOND);
+    sd_event_source_set_enabled(web->server_timer, patience == UINT64_MAX ? SD_EVENT_OFF : SD_EVENT_ONESHOT);
+}
+
+static int on_server_ready(sd_event_source *source, int fd, uint32_t events, void *web)
+{
+    run_server(web);
+    return 0;
+}
+
+static int on_server_timer(sd_event_source *source, uint64_t time, void *web)
+{
+    run_server(web);
+    return 0;
+}
+
+static void set_accepting(const Web *web, bool accepting)
+{
+    for (Listener *listener = web->listeners; listener; listener = listener->next)
+        sd_event_source_set_enabled(listener->source, accepting ? SD_EVENT_ON : SD_EVENT_OFF);
+}
+
+static int on_backoff_timer(sd_event_source *source, uint64_t time, void *web)
+{
+    set_accepting(web, true);
+    return 0;
+}
+
+static int on_connection(sd_event_source *source, int listener, uint32_t events, void *context)
+{
+    Web *web = context;
+    struct sockaddr_storage peer;
+    socklen_t length = sizeof(peer);
+
+    int fd = accept4(listener, (struct sockaddr *)&peer, &length, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    if (fd >= 0) {
+        web->exhausted = false;
+        http_server_add(web->server, fd, (struct sockaddr *)&peer, length);
+        run_server(web);
+    } else if (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == ENOBUFS) {
+        /* The connection stays queued, and would wake us without end. */
+        if (!web->exhausted)
+            log_warning("cannot accept connections for now: %m");
+        web->exhausted = true;
+        set_accepting(web, false);
+        sd_event_source_set_time_relative(web->backoff_timer, ACCEPT_BACKOFF / MICROSECOND);
+        sd_event_source_set_enabled(web->backoff_timer, SD_EVENT_ONESHOT);
+    }
+    return 0;
+}
+
+int web_new(Web **out, sd_event *loop, const HttpHandlers *handlers)
+{
+    CLEANUP(web_freep) Web *web = calloc(1, sizeof(*web));
+    if (!web)
+        return -ENOMEM;
+    web->loop = loop;
+
+    int r = http_server_new(&web->server, handlers);
+    if (r >= 0)
+        r = sd_event_add_io(loop, &web->server_ready, http_server_fd(web->server), EPOLLIN, on_server_ready,
+                            web);
+    if (r >= 0)
+        r = sd_event_add_time(loop, &web->server_timer, CLOCK_MONOTONIC, UINT64_MAX, 1, on_server_timer, web);
+    if (r >= 0)
+        r = sd_event_add_time(loop, &web->backoff_timer, CLOCK_MONOTONIC, UINT64_MAX, 0, on_backoff_timer,
+                              web);
+    if (r < 0)
+        return r;
+    *out = STEAL(web);
+    return 0;
+}
+
+static void drop_unwanted(Web *web)
+{
+    for (Listener **link = &web->listeners, *listener; (listener = *link);) {
+        if (listener->wanted) {
+            link = &listener->next;
+            continue;
+        }
+        *link = listener->next;
+        sd_event_source_disable_unref(listener->source);
+        free(listener);
+    }
+}
+
+void web_free(Web *web)
+{
+    if (!web)
+        return;
+    for (Listener *listener = web->listeners; listener; listener = listener->next)
+        listener->wanted = false;
+    drop_unwanted(web);
+    sd_event_source_disable_unref(web->server_ready);
+    sd_event_source_disable_unref(web->server_timer);
+    sd_event_source_disable_unref(web->backoff_timer);
+    http_server_free(web->server);
+    free(web);
+}
+
+static int open_socket(const Address *address)
+{
+    const int on = 1, v6_only = !address->everywhere;
+    bool v6 = address->any.sa_family == AF_INET6;
+
+    CLEANUP(closep) int fd = socket(address->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (fd < 0 && errno == EAFNOSUPPORT && address->everywhere)
+        return open_socket(&(Address){ .v4 = { .sin_family = AF_INET, .sin_port = address->v6.sin6_port } });
+    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) < 0 ||
+        (v6 && setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &v6_only, sizeof(v6_only)) < 0) ||
+        bind(fd, &address->any, v6 ? sizeof(address->v6) : sizeof(address->v4)) < 0 ||
+        listen(fd, SOMAXCONN) < 0)
+        return negative_errno();
+
+    int result = fd;
+    fd = -1;
+    return result;
+}
+
+static void log_listener(int fd)
+{
+    char host[NI_MAXHOST], port[NI_MAXSERV];
+    struct sockaddr_storage bound = { 0 };
+    socklen_t length = sizeof(bound);
+
+    if (getsockname(fd, (struct sockaddr *)&bound, &length) == 0 &&
+        getnameinfo((struct sockaddr *)&bound, length, host, sizeof(host), port, sizeof(port),
+                    NI_NUMERICHOST | NI_NUMERICSERV) == 0)
+        log_info(bound.ss_family == AF_INET6 ? "serving http://[%s]:%s/metrics"
+                                             : "serving http://%s:%s/metrics",
+                 host, port);
+}
+
+/* Takes the descriptor. */
+static int add_listener(Web *web, int fd, const Address *address)
+{
+    Listener *listener = calloc(1, sizeof(*listener));
+
+    int r =
+        listener ? sd_event_add_io(web->loop, &listener->source, fd, EPOLLIN, on_connection, web) : -ENOMEM;
+    if (r < 0) {
+        free(listener);
+        close(fd);
+        return r;
+    }
+    sd_event_source_set_io_fd_own(listener->source, true);
+    listener->address = *address;
+    listener->wanted = listener->is_new = true;
+    listener->next = web->listeners;
+    web->listeners = listener;
+    return 0;
+}
+
+static bool same_address(const Address *a, const Address *b)
+{
+    return a->everywhere == b->everywhere && memcmp(&a->v6, &b->v6, sizeof(a->v6)) == 0;
+}
+
+static int want_address(Web *web, const char *text, Error *error)
+{
+    Address address;
+
+    int r = address_parse(&address, text, error);
+    if (r < 0)
+        return r;
+    for (Listener *listener = web->listeners; listener; listener = listener->next)
+        if (same_address(&listener->address, &address)) {
+            listener->wanted = true;
+            return 0;
+        }
+
+    int fd = open_socket(&address);
+    r = fd < 0 ? fd : add_listener(web, fd, &address);
+    return r < 0 ? error_set(error, r == -EINVAL ? -EADDRNOTAVAIL : r, "cannot listen on %s: %s", text,
+                             strerror(-r))
+                 : 0;
+}
+
+int web_listen(Web *web, const Strings *addresses, Error *error)
+{
+    int r = 0;
+
+    for (Listener *listener = web->listeners; listener; listener = listener->next)
+        listener->wanted = listener->is_new = false;
+    for (size_t i = 0; r == 0 && i < addresses->n; i++)
+        r = want_address(web, addresses->items[i], error);
+
+    for (Listener *listener = web->listeners; listener; listener = listener->next)
+        if (r < 0)
+            listener->wanted = !listener->is_new;
+        else if (listener->is_new)
+            log_listener(sd_event_source_get_io_fd(listener->source));
+    drop_unwanted(web);
+    return r;
+}
+
+void web_invalidate(Web *web)
+{
+    http_server_invalidate(web->server);
+}

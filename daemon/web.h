@@ -1,0 +1,19 @@
+/* The listening sockets, and the HTTP server's place in the event loop. */
+#pragma once
+
+#include <systemd/sd-event.h>
+
+#include "core/base/arena.h"
+#include "core/base/error.h"
+#include "exporter/http.h"
+
+typedef struct Web Web;
+
+int web_new(Web **out, sd_event *loop, const HttpHandlers *handlers);
+void web_free(Web *web);
+
+/* Listens on these addresses from now on, and on no others. On failure nothing changes. */
+int web_listen(Web *web, const Strings *addresses, Error *error);
+
+/* Says that /metrics has changed. */
+void web_invalidate(Web *web);

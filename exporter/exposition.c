@@ -1,0 +1,141 @@
+#include "exporter/exposition.h"
+
+#include "core/base/text.h"
+
+static void label_place(Writer *writer, const Place *place)
+{
+    if (place->scope == SCOPE_DIE || place->scope == SCOPE_CORE)
+        writer_number_label(writer, "socket", place->socket);
+    if (place->scope == SCOPE_CORE)
+        writer_number_label(writer, "die", place->die);
+    if (place->scope != SCOPE_SYSTEM)
+        writer_number_label(writer, scope_name(place->scope), place->id);
+}
+
+static void begin_event(Writer *writer, const PlannedEvent *event)
+{
+    writer_begin(writer);
+    writer_label(writer, "event", event->name);
+    if (*event->pmu)
+        writer_label(writer, "pmu", event->pmu);
+}
+
+static void write_totals(Writer *writer, const Snapshot *snapshot, Scope scope, bool seconds)
+{
+    for (size_t i = 0; i < snapshot->plan->events.n; i++) {
+        const Account *account = snapshot->events[i].account;
+
+        for (size_t place = 0; account && place < snapshot->n_ledger_places; place++) {
+            const Total *total = &account->totals[place];
+            if (snapshot->ledger->places.items[place].scope != scope || !snapshot->place_shown[place] ||
+                !total->kept)
+                continue;
+            begin_event(writer, &snapshot->plan->events.items[i]);
+            label_place(writer, &snapshot->ledger->places.items[place]);
+            writer_end(writer, seconds ? total->observed_seconds : round(total->count));
+        }
+    }
+}
+
+static const char *help_for(Buffer *help, const Metric *metric)
+{
+    buffer_clear(help);
+    buffer_add(help, metric->description ?: metric->name);
+    if (*metric->unit.text && !metric->unit.base)
+        buffer_printf(help, " (unit: %s)", metric->unit.text);
+    return buffer_text(help);
+}
+
+static void write_gauges(Writer *writer, const Snapshot *snapshot, const SeriesNames *names, Scope scope)
+{
+    CLEANUP(buffer_done) Buffer help = { 0 };
+    const Plan *plan = snapshot->plan;
+    const char *family = NULL;
+
+    for (size_t i = 0; i < plan->metrics.n; i++) {
+        const Metric *metric = &plan->metrics.items[i];
+        const MetricValue *values = snapshot->metrics[i].values;
+
+        if (!values || metric->hidden)
+            continue;
+        if (!text_equal(family, names->by_metric[i])) {
+            family = names->by_metric[i];
+            writer_family(writer, FAMILY_GAUGE, help_for(&help, metric), "perfstat_%s_%s", scope_name(scope),
+                          family);
+        }
+        for (size_t place = plan->layout.first[scope]; place < plan->layout.first[scope + 1]; place++) {
+            if (isnan(values[place].value))
+                continue;
+            writer_begin(writer);
+            if (metric->pmu)
+                writer_label(writer, "pmu", metric->pmu);
+            label_place(writer, &plan->layout.places.items[place]);
+            writer_end(writer, values[place].value * metric->unit.base_scale);
+        }
+    }
+}
+
+static void write_metric_states(Writer *writer, const Snapshot *snapshot)
+{
+    writer_family(writer, FAMILY_GAUGE, "Whether the metric can be measured here, and if not, why.",
+                  "perfstat_metric_available");
+    FOR_EACH_METRIC_NAME(metric, snapshot->plan) {
+        Reason reason = snapshot_metric_summary(snapshot, metric).availability.reason;
+        writer_begin(writer);
+        writer_label(writer, "metric", metric->name);
+        writer_label(writer, "reason", reason_name(reason));
+        writer_end(writer, reason == REASON_OK);
+    }
+
+    writer_family(writer, FAMILY_GAUGE,
+                  "Lowest share of the window for which one of the metric's events was counted.",
+                  "perfstat_metric_coverage_ratio");
+    FOR_EACH_METRIC_NAME(metric, snapshot->plan) {
+        double coverage = snapshot_metric_summary(snapshot, metric).coverage;
+        if (isnan(coverage))
+            continue;
+        writer_begin(writer);
+        writer_label(writer, "metric", metric->name);
+        writer_end(writer, coverage);
+    }
+}
+
+static void write_event_states(Writer *writer, const Snapshot *snapshot)
+{
+    const Plan *plan = snapshot->plan;
+
+    writer_family(writer, FAMILY_GAUGE, "Whether the event can be counted here, and if not, why.",
+                  "perfstat_event_available");
+    for (size_t i = 0; i < plan->events.n; i++) {
+        Reason reason = snapshot->events[i].availability.reason;
+        begin_event(writer, &plan->events.items[i]);
+        writer_label(writer, "reason", reason_name(reason));
+        writer_end(writer, reason == REASON_OK);
+    }
+
+    writer_family(writer, FAMILY_GAUGE, "Share of the window for which the event was counted.",
+                  "perfstat_event_coverage_ratio");
+    for (size_t i = 0; i < plan->events.n; i++) {
+        const Estimate *estimates = snapshot->events[i].estimates;
+        if (!estimates || isnan(estimate_coverage(&estimates[SYSTEM_PLACE])))
+            continue;
+        begin_event(writer, &plan->events.items[i]);
+        writer_end(writer, estimate_coverage(&estimates[SYSTEM_PLACE]));
+    }
+}
+
+void exposition_write(Writer *writer, const Snapshot *snapshot, const SeriesNames *names, ScopeMask scopes)
+{
+    FOR_EACH_SCOPE(scope, scopes) {
+        writer_family(writer, FAMILY_COUNTER,
+                      "Events counted, scaled in each interval for the time without a counter.",
+                      "perfstat_%s_events_total", scope_name(scope));
+        write_totals(writer, snapshot, scope, false);
+        writer_family(writer, FAMILY_COUNTER, "Time that the count of events covers, averaged over the CPUs.",
+                      "perfstat_%s_observed_seconds_total", scope_name(scope));
+        write_totals(writer, snapshot, scope, true);
+        write_gauges(writer, snapshot, names, scope);
+    }
+    write_metric_states(writer, snapshot);
+    write_event_states(writer, snapshot);
+}
