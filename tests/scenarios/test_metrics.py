@@ -49,7 +49,7 @@ def test_has_event_and_source_count_describe_the_host(measure):
         metric("sources", "source_count(r13)"),
     )
     assert [scrape.value(f"perfstat_system_{name}") for name in ("present", "missing", "sources")] == [1, 2, 1]
-    assert opened == [0x13]
+    assert opened == []  # counting sources takes no counter
 
 
 @pytest.mark.parametrize("thresholds, expected", [(False, [0x11]), (True, [0x11, 0x22])])

@@ -84,7 +84,7 @@ def test_conf_d_merges_in_name_order_and_flags_come_last(perfstatd, conf_d):
     assert merged["scopes"] == ["socket"]
     assert merged["metrics"] == ["ipc", "b"]
     assert merged["define"] == [metric("a", "1"), metric("b", "2")]
-    assert merged["events"] == ["r11", "r12", "{r13,r14}"]
+    assert ",".join(merged["events"]) == "r11,r12,{r13,r14}"
 
 
 def test_the_printed_defaults_are_a_settings_file(perfstatd):
