@@ -15,6 +15,7 @@ DEFINE_CLEANUP(cJSON *, cJSON_Delete)
 /* What a case does not say is asked of this machine, which is read only if that happens. */
 typedef struct Evaluator {
     const Settings *settings;
+    bool batch;
     Arena arena;
     Machine machine;
     Layout layout;
@@ -90,7 +91,8 @@ static int find_constant(Evaluator *evaluator, const cJSON *test_case, const For
         *value = look_up(test_case, leaf->op == EXPR_LITERAL ? "literals" : "has_event", leaf->name);
     if (isnan(*value) && leaf->op == EXPR_HAS_EVENT && !isnan(look_up(test_case, "values", leaf->name)))
         *value = true;
-    if (!isnan(*value))
+    /* A recorded case without a CPU was answered by perf without one. */
+    if (!isnan(*value) || (leaf->op == EXPR_CPUID && evaluator->batch))
         return 0;
 
     int r = need_machine(evaluator, error);
@@ -283,7 +285,7 @@ static int evaluate_arguments(Evaluator *evaluator, const Invocation *invocation
 
 int command_eval(Invocation *invocation)
 {
-    CLEANUP(evaluator_done) Evaluator evaluator = { .settings = invocation->settings };
+    CLEANUP(evaluator_done) Evaluator evaluator = { .settings = invocation->settings, .batch = invocation->batch };
 
     if (invocation->batch ? invocation->n_arguments > 0 : invocation->n_arguments == 0)
         return error_set(invocation->error, -EINVAL, "eval takes either a formula or --batch");

@@ -1,0 +1,9 @@
+add_executable(unit-tests cadence.c engine.c event.c exporter.c expr.c fixture.c host.c model.c settings.c)
+target_link_libraries(unit-tests PRIVATE common PkgConfig::CRITERION)
+
+# Criterion exits with 0 after a leak or a UBSan report, and when it has run nothing.
+add_test(NAME unit COMMAND unit-tests)
+set_tests_properties(unit PROPERTIES
+    LABELS unit
+    ENVIRONMENT "ASAN_OPTIONS=abort_on_error=1;UBSAN_OPTIONS=halt_on_error=1"
+    FAIL_REGULAR_EXPRESSION "Tested: 0 ;LeakSanitizer;runtime error:")

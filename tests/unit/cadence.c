@@ -1,0 +1,20 @@
+#include "daemon/cadence.h"
+
+#include "tests/unit/fixture.h"
+
+TestSuite(cadence, .init = fixture_begin, .fini = fixture_end, .timeout = 60);
+
+Test(cadence, lateness_does_not_add_up_and_a_stall_brings_no_burst)
+{
+    Cadence cadence = { 0 };
+
+    rig_apply("{\"events\": \"cs\"}");
+    cadence_start(&cadence, 0, SECOND / 2, SECOND);
+    for (int i = 0; i < 100; i++)
+        cadence_act(&cadence, rig.engine, cadence_deadline(&cadence, rig.engine) + 30 * MILLISECOND);
+    cr_expect_eq(cadence_deadline(&cadence, rig.engine), 100 * SECOND + SECOND / 2);
+
+    cadence_act(&cadence, rig.engine, 160 * SECOND);
+    cr_expect_eq(cadence_deadline(&cadence, rig.engine), 160 * SECOND + SECOND / 2);
+    cr_expect_eq(cadence.missed, 59);
+}

@@ -1,0 +1,74 @@
+#include "exporter/exposition.h"
+#include "tests/unit/fixture.h"
+
+TestSuite(exporter, .init = fixture_begin, .fini = fixture_end, .timeout = 60);
+
+static Buffer page;
+
+static const char *render(ScopeMask scopes)
+{
+    CLEANUP(series_names_done) SeriesNames names = { 0 };
+    CLEANUP(writer_done) Writer writer = { .out = &page };
+
+    buffer_clear(&page);
+    cr_assert_eq(series_names_build(&names, engine_plan(rig.engine), &rig.error), 0);
+    exposition_write(&writer, engine_snapshot(rig.engine, scopes), &names, scopes);
+    return buffer_text(&page);
+}
+
+static void expect_series(const char *name, const char *unit, const char *line)
+{
+    char json[256];
+
+    snprintf(json, sizeof(json),
+             "{\"define\": {\"MetricName\": \"%s\", \"MetricExpr\": \"2\", \"ScaleUnit\": \"%s\"}}", name,
+             unit);
+    rig_apply(json);
+    expect_mention(render(SCOPE_BIT(SCOPE_SYSTEM)), line);
+}
+
+Test(exporter, names_carry_base_units)
+{
+    expect_series("L2..Miss", "100%slots", "\nperfstat_system_l2_miss_ratio 2\n");
+    expect_series("a_ratio", "1percent of slots", "\nperfstat_system_a_ratio 0.02\n");
+    expect_series("bw", "1MB/s", "\nperfstat_system_bw_bytes_per_second 2000000\n");
+    expect_series("size", "0.5KB", "\nperfstat_system_size_bytes 1024\n");
+    expect_series("wait", "1e9ns", "\nperfstat_system_wait_seconds 2\n");
+    expect_series("events_total", "", "\nperfstat_system_events_total_value 2\n");
+    expect_series("mpki", "1e3per_1k_instr",
+                  "(unit: per_1k_instr)\n# TYPE perfstat_system_mpki gauge\nperfstat_system_mpki 2000\n");
+}
+
+Test(exporter, two_metrics_never_become_one_series)
+{
+    CLEANUP(series_names_done) SeriesNames names = { 0 };
+
+    rig_apply("{\"define\": [{\"MetricName\": \"a.b\", \"MetricExpr\": \"1\"}, {\"MetricName\": \"a_b\", "
+              "\"MetricExpr\": \"2\"}]}");
+    cr_expect_eq(series_names_build(&names, engine_plan(rig.engine), &rig.error), -EINVAL);
+    expect_mention(rig.error.message, "'a.b' and 'a_b'");
+}
+
+Test(exporter, the_expected_number_of_series_is_the_real_one)
+{
+    size_t lines = 0;
+
+    rig_apply("{\"metrics\": \"ipc,nonsense\", \"events\": \"reads,cs,nothing\"}");
+    rig_run(1);
+    for (const char *line = render(ALL_SCOPES); *line; line = strchr(line, '\n') + 1)
+        lines += *line != '#';
+    cr_expect_eq(series_count(engine_plan(rig.engine), ALL_SCOPES), lines);
+    expect_mention(page.data, "perfstat_core_ipc{socket=\"1\",die=\"0\",core=\"1\"} 2\n");
+}
+
+Test(exporter, any_bytes_are_escaped)
+{
+    CLEANUP(writer_done) Writer writer = { .out = &page };
+
+    writer_family(&writer, FAMILY_GAUGE, "a\"b\\\n", "x");
+    writer_begin(&writer);
+    writer_label(&writer, "l", "\"\n\xff\xc3\xa9");
+    writer_end(&writer, -0.0);
+    cr_expect_str_eq(buffer_text(&page),
+                     "# HELP x a\"b\\\\\\n\n# TYPE x gauge\nx{l=\"\\\"\\n\\\\xff\xc3\xa9\"} 0\n");
+}

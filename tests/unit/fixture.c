@@ -1,0 +1,173 @@
+#include "tests/unit/fixture.h"
+
+#include <ftw.h>
+#include <sys/stat.h>
+
+#include "core/base/text.h"
+
+#define PMUS "sys/bus/event_source/devices/"
+#define CPUS "sys/devices/system/cpu/"
+
+char fixture_root[64];
+Rig rig;
+
+void fixture_begin(void)
+{
+    snprintf(fixture_root, sizeof(fixture_root), "/tmp/perfstatd-test-XXXXXX");
+    cr_assert(mkdtemp(fixture_root));
+    fixture_write_machine();
+    rig.prober = prober_new(&model.kernel);
+    rig.engine = engine_new(&model.kernel);
+}
+
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *position)
+{
+    return remove(path);
+}
+
+void fixture_end(void)
+{
+    engine_free(rig.engine);
+    prober_free(rig.prober);
+    nftw(fixture_root, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+    cr_expect_eq(model_count_open(), 0, "descriptors were left open");
+}
+
+void fixture_write(const char *text, const char *path_format, ...)
+{
+    CLEANUP(buffer_done) Buffer path = { 0 };
+    va_list arguments;
+
+    buffer_printf(&path, "%s/", fixture_root);
+    va_start(arguments, path_format);
+    buffer_vprintf(&path, path_format, arguments);
+    va_end(arguments);
+    for (char *slash = strchr(buffer_text(&path) + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        mkdir(path.data, 0700);
+        *slash = '/';
+    }
+
+    FILE *file = fopen(path.data, "we");
+    cr_assert(file && fputs(text, file) >= 0 && fclose(file) == 0);
+}
+
+void fixture_write_machine(void)
+{
+    static const char *const digits[] = { "0", "1", "2", "3" };
+
+    fixture_write("0-7", CPUS "online");
+    fixture_write("0-7", CPUS "present");
+    for (int cpu = 0; cpu < MODEL_CPUS; cpu++) {
+        fixture_write(digits[cpu / 2 % 2], CPUS "cpu%d/topology/physical_package_id", cpu);
+        fixture_write(digits[cpu % 2], CPUS "cpu%d/topology/core_id", cpu);
+        fixture_write(digits[cpu % 4], CPUS "cpu%d/topology/thread_siblings_list", cpu);
+    }
+    fixture_write("1", PMUS "software/type");
+    fixture_write("4", PMUS "cpu/type");
+    fixture_write("config:0-7,32-35", PMUS "cpu/format/event");
+    fixture_write("config:8-15", PMUS "cpu/format/umask");
+    fixture_write("config:18", PMUS "cpu/format/edge");
+    fixture_write("config1:0-15", PMUS "cpu/format/ldlat");
+    fixture_write("event=0x3c", PMUS "cpu/events/cpu-cycles");
+    fixture_write("event=0xcd,umask=0x7,ldlat=3", PMUS "cpu/events/mem-loads");
+    for (int box = 0; box < 2; box++) {
+        fixture_write(box ? "21" : "20", PMUS "uncore_imc_%d/type", box);
+        fixture_write("0,2", PMUS "uncore_imc_%d/cpumask", box);
+        fixture_write("config:0-7", PMUS "uncore_imc_%d/format/event", box);
+        fixture_write("event=0x04", PMUS "uncore_imc_%d/events/reads", box);
+    }
+}
+
+int rig_load(const char *json, Settings **settings)
+{
+    char path[128];
+
+    fixture_write(json, "perfstatd.json");
+    snprintf(path, sizeof(path), "%s/perfstatd.json", fixture_root);
+    return settings_load(settings, &(SettingsSource){ .file = path }, &rig.error);
+}
+
+static int make_plan(const Settings *settings, Plan **plan)
+{
+    CLEANUP(host_freep) Host *host = NULL;
+    CLEANUP(catalog_done) Catalog catalog = { 0 };
+    PlanRequest request = settings_request(settings);
+    char directory[128];
+
+    cr_assert_eq(host_read(&host, fixture_root, "GenuineIntel-6-1-0", &rig.error), 0);
+    snprintf(directory, sizeof(directory), "%s/catalog", fixture_root);
+    catalog_load(&catalog, directory, host);
+    if (!settings_given(settings, "metrics"))
+        request.metrics.n = 0;
+    return plan_build(plan, &request, host, &catalog, rig.prober, &rig.error);
+}
+
+int rig_plan(const char *json, Plan **plan)
+{
+    CLEANUP(settings_freep) Settings *settings = NULL;
+
+    int r = rig_load(json, &settings);
+    return r < 0 ? r : make_plan(settings, plan);
+}
+
+void rig_apply(const char *json)
+{
+    CLEANUP(settings_freep) Settings *settings = NULL;
+    Plan *plan = NULL;
+
+    cr_assert(rig_load(json, &settings) == 0 && make_plan(settings, &plan) == 0, "%s", rig.error.message);
+    EngineOptions options = { .interval = SECOND,
+                              .window = settings_given(settings, "window") ? settings->window : SECOND };
+    cr_assert_eq(engine_apply(rig.engine, plan, &options), 0);
+}
+
+void rig_run(unsigned seconds)
+{
+    for (unsigned turns = engine_turns(rig.engine), i = 1; i <= seconds * turns; i++) {
+        model_advance(SECOND / turns);
+        if (i % turns == 0)
+            engine_sample(rig.engine);
+        engine_next_turn(rig.engine);
+    }
+}
+
+const Metric *plan_metric(const Plan *plan, const char *name)
+{
+    FOR_EACH_METRIC_NAME(metric, plan)
+        if (text_equal(metric->name, name))
+            return metric;
+    cr_assert_fail("the plan has no metric %s", name);
+    abort();
+}
+
+MetricState rig_state(const char *metric)
+{
+    const Snapshot *snapshot = engine_snapshot(rig.engine, ALL_SCOPES);
+    return *snapshot_metric(snapshot, plan_metric(snapshot->plan, metric));
+}
+
+double rig_gauge(const char *metric, Scope scope, int id)
+{
+    const Layout *layout = &engine_plan(rig.engine)->layout;
+    MetricState state = rig_state(metric);
+
+    for (size_t place = layout->first[scope]; state.values && place < layout->first[scope + 1]; place++)
+        if (layout->places.items[place].id == id)
+            return state.values[place].value;
+    return NAN;
+}
+
+Total rig_total(const char *event, Scope scope, int id)
+{
+    const Snapshot *snapshot = engine_snapshot(rig.engine, ALL_SCOPES);
+
+    for (size_t i = 0; i < snapshot->plan->events.n; i++)
+        for (size_t place = 0; place < snapshot->n_ledger_places; place++) {
+            const Place *where = &snapshot->ledger->places.items[place];
+            if (text_equal(snapshot->plan->events.items[i].name, event) && snapshot->events[i].account &&
+                snapshot->place_shown[place] && where->scope == scope && where->id == id)
+                return snapshot->events[i].account->totals[place];
+        }
+    return (Total){ NAN, NAN, false };
+}

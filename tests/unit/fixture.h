@@ -1,0 +1,81 @@
+/* A machine made of files, and a model of the kernel on a virtual clock, for tests that need no PMU. */
+#pragma once
+
+#include <criterion/criterion.h>
+#include <stdio.h>
+
+#include "config/settings.h"
+#include "core/base/duration.h"
+#include "core/count/engine.h"
+
+#define expect_near(actual, wanted)                                                                   \
+    do {                                                                                              \
+        double actual_ = (actual), wanted_ = (wanted);                                                \
+        cr_expect(fabs(actual_ - wanted_) <= 1e-6 * fabs(wanted_), "%s is %.17g, not %.17g", #actual, \
+                  actual_, wanted_);                                                                  \
+    } while (0)
+
+#define expect_mention(text, part) cr_expect(strstr(text, part), "'%s' is not in: %s", part, text)
+
+/* Each test has a process, and so a directory, of its own. */
+extern char fixture_root[64];
+void fixture_begin(void);
+void fixture_end(void);
+
+/* Writes a file below the root, and the directories that it needs. */
+void fixture_write(const char *text, const char *path_format, ...) PRINTF(2, 3);
+
+/* Two sockets of two cores of two threads, a core PMU, a memory controller and software events. */
+void fixture_write_machine(void);
+
+enum { MODEL_CPUS = 8, MODEL_EVENTS = 1024, MODEL_CORE_TYPE = 4 };
+
+typedef struct ModelEvent {
+    bool open, enabled, dead;
+    int cpu, leader;
+    EventCode code;
+    uint64_t id, value, time_enabled, time_running;
+} ModelEvent;
+
+typedef struct Model {
+    Kernel kernel;
+    ModelEvent events[MODEL_EVENTS]; /* by descriptor */
+    uint64_t now, opens;
+    uint64_t first_value;    /* of every counter */
+    unsigned counters, held; /* of the core PMU */
+    double load, share[MODEL_CPUS];
+    int read_error, open_error;
+} Model;
+
+extern Model model;
+
+/* Events a second at load 1. */
+double model_rate(uint64_t config, int cpu);
+void model_advance(uint64_t duration);
+size_t model_count_open(void);
+
+/* Kills the CPU's groups, as taking it offline does. */
+void model_unplug(int cpu);
+
+/* The whole pipeline, from the text of a settings file. */
+typedef struct Rig {
+    Prober *prober;
+    Engine *engine;
+    Error error;
+} Rig;
+
+extern Rig rig;
+
+int rig_load(const char *json, Settings **settings);
+int rig_plan(const char *json, Plan **plan);
+void rig_apply(const char *json);
+
+/* Lets a second pass, and samples; that many times. */
+void rig_run(unsigned seconds);
+
+const Metric *plan_metric(const Plan *plan, const char *name);
+
+/* NaN if it is absent. */
+double rig_gauge(const char *metric, Scope scope, int id);
+MetricState rig_state(const char *metric);
+Total rig_total(const char *event, Scope scope, int id);

@@ -1,0 +1,129 @@
+#include <linux/perf_event.h>
+
+#include "tests/unit/fixture.h"
+
+double model_rate(uint64_t config, int cpu)
+{
+    return 1e6 * (double)(config % 256 + 1) * (cpu + 1);
+}
+
+static bool is_core(const EventCode *code)
+{
+    return code->type == MODEL_CORE_TYPE || code->type == PERF_TYPE_HARDWARE;
+}
+
+static unsigned count_core_members(int leader)
+{
+    unsigned n = 0;
+
+    for (int fd = 0; fd < MODEL_EVENTS; fd++)
+        n += model.events[fd].open && model.events[fd].leader == leader && is_core(&model.events[fd].code);
+    return n;
+}
+
+size_t model_count_open(void)
+{
+    size_t n = 0;
+
+    for (int fd = 0; fd < MODEL_EVENTS; fd++)
+        n += model.events[fd].open;
+    return n;
+}
+
+void model_advance(uint64_t duration)
+{
+    model.now += duration;
+    for (ModelEvent *event = model.events; event < model.events + MODEL_EVENTS; event++) {
+        if (!event->open || event->dead || !model.events[event->leader].enabled)
+            continue;
+
+        unsigned needed = count_core_members(event->leader);
+        double share = needed == 0 ? 1 : needed + model.held > model.counters ? 0 : model.share[event->cpu];
+        event->time_enabled += duration;
+        event->time_running += (uint64_t)((double)duration * share);
+        event->value += (uint64_t)(model_rate(event->code.config[0], event->cpu) * model.load * share *
+                                   ((double)duration / SECOND));
+    }
+}
+
+void model_unplug(int cpu)
+{
+    for (int fd = 0; fd < MODEL_EVENTS; fd++)
+        if (model.events[fd].open && model.events[fd].cpu == cpu) {
+            model.events[fd].dead = true;
+            model.events[fd].leader = fd;
+        }
+}
+
+static int model_open(Kernel *kernel, const EventCode *code, int cpu, int leader, bool enabled)
+{
+    int fd = 0;
+
+    if (model.open_error)
+        return model.open_error;
+    if (leader >= 0 && is_core(code) && count_core_members(leader) >= model.counters)
+        return -EINVAL;
+    while (fd < MODEL_EVENTS && model.events[fd].open)
+        fd++;
+    if (fd == MODEL_EVENTS)
+        return -EMFILE;
+    model.events[fd] =
+        (ModelEvent){ true,          enabled,           false, cpu, leader < 0 ? fd : leader, *code,
+                      ++model.opens, model.first_value, 0,     0 };
+    return fd;
+}
+
+static ssize_t model_read(Kernel *kernel, int fd, void *buffer, size_t size)
+{
+    const ModelEvent *leader = &model.events[fd];
+    GroupReading reading = { 0, leader->time_enabled, leader->time_running, { 0 } };
+
+    if (model.read_error)
+        return model.read_error;
+
+    /* Members come in the order of opening, which is that of their descriptors. */
+    for (int member = 0; member < MODEL_EVENTS; member++)
+        if (model.events[member].open && model.events[member].leader == fd)
+            reading.values[reading.n++] = model.events[member].value;
+    if (size < group_reading_size(reading.n))
+        return -ENOSPC;
+    memcpy(buffer, &reading, group_reading_size(reading.n));
+    return (ssize_t)group_reading_size(reading.n);
+}
+
+static int model_set_enabled(Kernel *kernel, int fd, bool enabled)
+{
+    model.events[fd].enabled = enabled;
+    return 0;
+}
+
+static int model_identify(Kernel *kernel, int fd, uint64_t *id)
+{
+    *id = model.events[fd].id;
+    return 0;
+}
+
+static void model_close(Kernel *kernel, int fd)
+{
+    cr_expect(model.events[fd].open, "descriptor %d was closed twice", fd);
+    model.events[fd].open = false;
+}
+
+static uint64_t model_now(Kernel *kernel)
+{
+    return model.now;
+}
+
+static void model_sleep(Kernel *kernel, uint64_t duration)
+{
+    model_advance(duration);
+}
+
+Model model = {
+    .kernel = { model_open, model_read, model_set_enabled, model_identify, model_close, model_now,
+                model_sleep },
+    .now = HOUR,
+    .counters = 4,
+    .load = 1,
+    .share = { 1, 1, 1, 1, 1, 1, 1, 1 },
+};
