@@ -1,6 +1,6 @@
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
-add_library(common STATIC cadence.c log.c setup.c)
+add_library(common STATIC cadence.c describe.c log.c setup.c)
 target_compile_definitions(common PUBLIC
     PERFSTATD_VERSION="${PROJECT_VERSION}"
     CATALOG_DIR="${CMAKE_INSTALL_FULL_DATADIR}/perfstatd/catalog"
@@ -10,5 +10,6 @@ target_link_libraries(common PUBLIC config exporter PkgConfig::SYSTEMD)
 add_executable(perfstatd main.c manager.c manager_metrics.c web.c)
 target_link_libraries(perfstatd PRIVATE common http)
 
-add_executable(perfstatctl ctl/eval.c ctl/main.c ctl/output.c)
-target_link_libraries(perfstatctl PRIVATE common)
+add_executable(perfstatctl ctl/eval.c ctl/import.c ctl/list.c ctl/local.c ctl/main.c ctl/output.c ctl/plan.c
+               ctl/report.c ctl/stat.c)
+target_link_libraries(perfstatctl PRIVATE common PkgConfig::ARCHIVE)

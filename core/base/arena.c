@@ -127,6 +127,17 @@ bool strings_have(const Strings *strings, const char *text)
     return false;
 }
 
+static int compare_texts(const void *a, const void *b)
+{
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+void strings_sort(Strings *strings)
+{
+    if (strings->n > 0)
+        qsort(strings->items, strings->n, sizeof(*strings->items), compare_texts);
+}
+
 size_t indices_find(const Indices *indices, size_t index)
 {
     for (size_t i = 0; i < indices->n; i++)

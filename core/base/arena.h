@@ -54,6 +54,7 @@ typedef ARRAY(size_t) Indices;
 /* Appends a copy of the text. */
 int strings_add(Arena *arena, Strings *strings, const char *text);
 bool strings_have(const Strings *strings, const char *text);
+void strings_sort(Strings *strings);
 
 /* Appends the index unless it is there already. */
 int indices_add(Arena *arena, Indices *indices, size_t index);

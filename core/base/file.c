@@ -87,11 +87,6 @@ bool file_exists(const char *path_format, ...)
     return access(path, F_OK) == 0;
 }
 
-static int compare_names(const void *a, const void *b)
-{
-    return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
 int file_list(Arena *arena, Strings *names, const char *path_format, ...)
 {
     char path[PATH_MAX];
@@ -101,11 +96,9 @@ int file_list(Arena *arena, Strings *names, const char *path_format, ...)
     if (!directory)
         return negative_errno();
 
-    size_t first = names->n;
     for (const struct dirent *entry; (entry = readdir(directory));)
         if (entry->d_name[0] != '.' && strings_add(arena, names, entry->d_name) < 0)
             return -ENOMEM;
-    if (names->n > first)
-        qsort(names->items + first, names->n - first, sizeof(*names->items), compare_names);
+    strings_sort(names);
     return 0;
 }

@@ -14,5 +14,5 @@ int64_t file_read_number(int64_t fallback, const char *path_format, ...) PRINTF(
 
 bool file_exists(const char *path_format, ...) PRINTF(1, 2);
 
-/* Appends the names in a directory in byte order, less the hidden ones. */
+/* Lists the names in a directory in byte order, less the hidden ones. */
 int file_list(Arena *arena, Strings *names, const char *path_format, ...) PRINTF(3, 4);

@@ -37,7 +37,7 @@ int definition_read(Definition *definition, Arena *arena, const Entry *entry, Or
     *definition = (Definition){
         .name = entry_text(entry, "MetricName"),
         .formula = entry_text(entry, "MetricExpr"),
-        .description = entry_text(entry, "BriefDescription") ?: entry_text(entry, "PublicDescription"),
+        .description = entry_description(entry),
         .groups = entry_text(entry, "MetricGroup"),
         .scale_unit = entry_text(entry, "ScaleUnit"),
         .threshold = entry_text(entry, "MetricThreshold"),

@@ -17,6 +17,11 @@ const char *entry_text(const Entry *entry, const char *key)
     return text && *text ? text : NULL;
 }
 
+const char *entry_description(const Entry *entry)
+{
+    return entry_text(entry, "BriefDescription") ?: entry_text(entry, "PublicDescription");
+}
+
 double entry_number(const Entry *entry, const char *key)
 {
     const char *text = entry_text(entry, key);

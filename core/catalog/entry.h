@@ -14,6 +14,8 @@ typedef struct Entry {
 /* A text field, from the standard object if the entry leaves it out. NULL if it is missing or empty. */
 const char *entry_text(const Entry *entry, const char *key);
 
+const char *entry_description(const Entry *entry);
+
 /* The name pattern of the PMUs that its Unit stands for; NULL for the core PMU. */
 int entry_pmu(const Entry *entry, Arena *arena, const char **pattern);
 

@@ -128,7 +128,7 @@ double plan_expected_coverage(const Plan *plan, const Metric *metric)
             double coverage = 0;
 
             for (size_t slot = 0; slot < counter->slots.n; slot++)
-                if (term->slot == NO_INDEX || term->slot == slot)
+                if (input_term_uses(term, slot))
                     coverage += plan->groups.items[counter->slots.items[slot].group].expected_coverage;
             lowest = MIN(lowest, coverage);
         }

@@ -146,6 +146,17 @@ int plan_build(Plan **out, const PlanRequest *request, const Host *host, const C
 void plan_free(Plan *plan);
 DEFINE_CLEANUP(Plan *, plan_free)
 
+/* How many descriptors a group of that many counters takes on the bank. */
+static inline size_t bank_descriptors(const Bank *bank, size_t n_counters)
+{
+    return bank->probe_site.pmu_type == EVENT_TYPE_CPU_TIME ? 0 : n_counters * bank->sites.n;
+}
+
+static inline bool input_term_uses(const InputTerm *term, size_t slot)
+{
+    return term->slot == NO_INDEX || term->slot == slot;
+}
+
 /* The codes of a group's members at one of its sites. */
 void plan_group_codes(const Plan *plan, const Group *group, const Site *site, EventCode codes[GROUP_LIMIT]);
 

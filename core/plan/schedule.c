@@ -328,8 +328,7 @@ static int keep_within_descriptors(Planner *planner)
 
     FOR_EACH(group, plan->groups) {
         const Bank *bank = &plan->banks.items[group->bank];
-        size_t needed =
-            bank->probe_site.pmu_type == EVENT_TYPE_CPU_TIME ? 0 : group->counters.n * bank->sites.n;
+        size_t needed = bank_descriptors(bank, group->counters.n);
 
         plan->n_descriptors_wanted += needed;
         if (plan->n_descriptors + needed > planner->request->descriptor_limit)

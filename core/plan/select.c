@@ -100,11 +100,10 @@ static int add_variant(Planner *planner, Metric metric, Context *context, Bound 
     }
     metric.availability = bound->availability;
 
-    /* A built-in metric is never misspelt: the host just has nothing to map it to. */
-    if (bound->definition && bound->definition->origin == ORIGIN_BUILT_IN &&
-        metric.availability.reason == REASON_UNKNOWN)
-        metric.availability =
-            (Availability){ REASON_UNSUPPORTED, "this CPU has no events for it that are known here" };
+    /* Only the user's formulas are ever misspelt. In the others, the host just lacks the event. */
+    Origin origin = bound->definition ? bound->definition->origin : ORIGIN_USER;
+    if (origin != ORIGIN_USER && metric.availability.reason == REASON_UNKNOWN)
+        metric.availability.reason = REASON_UNSUPPORTED;
     if (metric.availability.reason == REASON_OK && cpu_set_count(&cpus) == 0)
         metric.availability = (Availability){ REASON_UNSUPPORTED, "no measured CPU has all of its events" };
 

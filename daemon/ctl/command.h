@@ -13,4 +13,9 @@ typedef struct Invocation {
 } Invocation;
 
 /* Each returns a negative errno, or an exit status. */
+int command_catalog(Invocation *invocation);
 int command_eval(Invocation *invocation);
+int command_explain(Invocation *invocation);
+int command_list(Invocation *invocation);
+int command_plan(Invocation *invocation);
+int command_stat(Invocation *invocation);

@@ -125,11 +125,6 @@ static double measured_value(const cJSON *test_case, const Expr *leaf)
     return isnan(sources) ? 1 : sources;
 }
 
-static int compare_texts(const void *a, const void *b)
-{
-    return strcmp(*(const char *const *)a, *(const char *const *)b);
-}
-
 static int run_folded(const cJSON *test_case, Expr *folded, Outcome *outcome)
 {
     Program program;
@@ -145,8 +140,7 @@ static int run_folded(const cJSON *test_case, Expr *folded, Outcome *outcome)
         if (!strings_have(&outcome->ids, name) && array_push(&outcome->arena, &outcome->ids, name) < 0)
             return -ENOMEM;
     }
-    if (outcome->ids.n > 0)
-        qsort(outcome->ids.items, outcome->ids.n, sizeof(*outcome->ids.items), compare_texts);
+    strings_sort(&outcome->ids);
     outcome->value = program_run(&program);
     return 0;
 }
@@ -285,7 +279,8 @@ static int evaluate_arguments(Evaluator *evaluator, const Invocation *invocation
 
 int command_eval(Invocation *invocation)
 {
-    CLEANUP(evaluator_done) Evaluator evaluator = { .settings = invocation->settings, .batch = invocation->batch };
+    CLEANUP(evaluator_done)
+    Evaluator evaluator = { .settings = invocation->settings, .batch = invocation->batch };
 
     if (invocation->batch ? invocation->n_arguments > 0 : invocation->n_arguments == 0)
         return error_set(invocation->error, -EINVAL, "eval takes either a formula or --batch");

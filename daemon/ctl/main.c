@@ -16,6 +16,15 @@ typedef struct Command {
 } Command;
 
 static const Command commands[] = {
+    { "stat", "[--count N] [--summary] [--no-scale]", "Measure now, and print each interval", command_stat, 0,
+      0, "count summary no-scale", false },
+    { "list", "[metrics|groups|events] [PATTERN] [--all]", "Show what this host offers", command_list, 0, 2,
+      "all", false },
+    { "explain", "METRIC", "Show a metric's formula and events, and whether it is available", command_explain,
+      1, 1, "", false },
+    { "plan", "", "Show the groups that would be opened", command_plan, 0, 0, "", false },
+    { "catalog", "import SOURCE DIR", "Take perf's catalog from a kernel tree, tarball or source package",
+      command_catalog, 3, 3, "", false },
     { "eval", "EXPR [ID=VALUE]... | --batch", "Try a formula", command_eval, 0, ANY_NUMBER, "batch", false },
 };
 
@@ -70,6 +79,10 @@ static int run(Invocation *invocation, char **argv)
         { "help", 'h', false, &invocation->help },
         { "version", 0, false, &invocation->version },
         { "batch", 0, false, &invocation->batch },
+        { "count", 0, true, &invocation->count },
+        { "summary", 0, false, &invocation->summary },
+        { "no-scale", 0, false, &invocation->no_scale },
+        { "all", 0, false, &invocation->all },
         { 0 },
     };
     const Command *command;

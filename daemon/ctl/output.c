@@ -52,6 +52,23 @@ void json_line_strings(JsonLine *line, const char *key, const Strings *strings)
         strings->n > 0 ? cJSON_CreateStringArray(strings->items, (int)strings->n) : cJSON_CreateArray());
 }
 
+void json_line_indices(JsonLine *line, const char *key, const Indices *indices)
+{
+    cJSON *list = cJSON_CreateArray();
+
+    FOR_EACH(index, *indices)
+        line->failed |= !list || !cJSON_AddItemToArray(list, cJSON_CreateNumber((double)*index));
+    add(line, key, list);
+}
+
+void json_line_availability(JsonLine *line, Availability availability)
+{
+    json_line_bool(line, "available", availability.reason == REASON_OK);
+    json_line_text(line, "reason", reason_name(availability.reason));
+    if (availability.detail)
+        json_line_text(line, "detail", availability.detail);
+}
+
 int json_line_print(JsonLine *line)
 {
     CLEANUP(freep) char *text = line->failed ? NULL : cJSON_PrintUnformatted(line->object);
@@ -142,9 +159,23 @@ void table_done(Table *table)
     buffer_done(&table->cells);
 }
 
-NumberText number_text(double number)
+ShortText place_text(const Place *place)
 {
-    NumberText result = { "" };
+    ShortText result = { "system" };
+
+    if (place->scope == SCOPE_CORE)
+        snprintf(result.text, sizeof(result.text), "socket %d die %d core %d", place->socket, place->die,
+                 place->id);
+    else if (place->scope == SCOPE_DIE)
+        snprintf(result.text, sizeof(result.text), "socket %d die %d", place->socket, place->id);
+    else if (place->scope != SCOPE_SYSTEM)
+        snprintf(result.text, sizeof(result.text), "%s %d", scope_name(place->scope), place->id);
+    return result;
+}
+
+ShortText number_text(double number)
+{
+    ShortText result = { "" };
     char digits[24];
 
     if (!(fabs(number) >= 1000 && fabs(number) < 1e18)) {

@@ -3,8 +3,8 @@
 
 #include <cjson/cJSON.h>
 
-#include "core/base/arena.h"
-#include "core/base/buffer.h"
+#include "core/plan/layout.h"
+#include "core/plan/reason.h"
 
 /* A failure to allocate is remembered, and reported by json_line_print(). */
 typedef struct JsonLine {
@@ -17,6 +17,10 @@ void json_line_text(JsonLine *line, const char *key, const char *text);
 void json_line_number(JsonLine *line, const char *key, double number);
 void json_line_bool(JsonLine *line, const char *key, bool value);
 void json_line_strings(JsonLine *line, const char *key, const Strings *strings);
+void json_line_indices(JsonLine *line, const char *key, const Indices *indices);
+
+/* Adds "available", "reason" and, where there is one, "detail". */
+void json_line_availability(JsonLine *line, Availability availability);
 
 /* Prints the line and empties it. */
 int json_line_print(JsonLine *line);
@@ -34,9 +38,12 @@ void table_add_row(Table *table, const char *format, ...) PRINTF(2, 3);
 int table_print(Table *table);
 void table_done(Table *table);
 
-typedef struct NumberText {
-    char text[32];
-} NumberText;
+typedef struct ShortText {
+    char text[64];
+} ShortText;
 
 /* About four significant digits, and thousands set apart. */
-NumberText number_text(double number);
+ShortText number_text(double number);
+
+/* "system", "cpu 3" or "socket 1 die 0 core 2". */
+ShortText place_text(const Place *place);

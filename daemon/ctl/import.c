@@ -1,0 +1,299 @@
+/*
+ * perfstatctl catalog import: copies perf's pmu-events data out of a kernel tree, a tarball or a source
+ * package. Files are gathered in a hidden directory first, so that a failure leaves an earlier catalog as it
+ * was.
+ */
+#include <archive.h>
+#include <archive_entry.h>
+#include <fnmatch.h>
+#include <ftw.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "core/base/file.h"
+#include "core/base/text.h"
+#include "daemon/ctl/command.h"
+#include "daemon/ctl/output.h"
+#include "daemon/log.h"
+
+#define CATALOG_IN_TREE "pmu-events/arch/"
+
+enum { FILE_LIMIT = 64 << 20, DEEPEST_NESTING = 2, DEEPEST_DIRECTORY = 6, BLOCK_SIZE = 64 * 1024 };
+
+typedef struct Link {
+    const char *name, *target;
+} Link;
+
+typedef struct Import {
+    Arena arena;
+    const char *source, *destination;
+    char *staging;
+    Buffer content;
+    ARRAY(Link) links;
+    size_t n_files;
+    Error *error;
+} Import;
+
+DEFINE_CLEANUP(struct archive *, archive_read_free)
+
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *position)
+{
+    return remove(path);
+}
+
+static void import_done(Import *import)
+{
+    if (import->staging)
+        nftw(import->staging, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+    buffer_done(&import->content);
+    arena_done(&import->arena);
+}
+
+/* Makes the directories before the last slash. A failure shows when the path is used. */
+static void make_parents(char *path)
+{
+    for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        mkdir(path, 0755);
+        *slash = '/';
+    }
+}
+
+static bool is_catalog_file(const char *name)
+{
+    if (strstr(name, "/.") || !(text_ends_with(name, ".json") || text_ends_with(name, "/mapfile.csv")))
+        return false;
+    for (const char *const *architecture = catalog_architectures; *architecture; architecture++)
+        if (text_after(text_after(name, *architecture) ?: "", "/"))
+            return true;
+    return false;
+}
+
+static int store(Import *import, const char *name)
+{
+    char *path = arena_printf(&import->arena, "%s/%s", import->staging, name);
+    if (!path || import->content.failed)
+        return -ENOMEM;
+    make_parents(path);
+
+    FILE *file = fopen(path, "we");
+    bool written = file && fwrite(buffer_text(&import->content) ?: "", 1, import->content.length, file) ==
+                               import->content.length;
+    if (!file || fclose(file) != 0 || !written)
+        return error_set(import->error, -EIO, "cannot write to %s: %m", import->destination);
+    import->n_files++;
+    return 0;
+}
+
+static int copy_file(Import *import, const char *from, const char *name)
+{
+    int r = from ? file_read(from, FILE_LIMIT, &import->content) : -ENOMEM;
+    return r < 0 ? error_set(import->error, r, "cannot read %s: %s", from ?: name, strerror(-r))
+                 : store(import, name);
+}
+
+static int copy_directory(Import *import, const char *base, const char *directory, int depth)
+{
+    Strings names = { 0 };
+
+    int r = depth < DEEPEST_DIRECTORY ? file_list(&import->arena, &names, "%s/%s", base, directory) : 0;
+    if (r < 0 && r != -ENOENT && r != -ENOTDIR)
+        return error_set(import->error, r, "cannot read %s/%s: %s", base, directory, strerror(-r));
+
+    FOR_EACH(entry, names) {
+        const char *name = arena_printf(&import->arena, "%s/%s", directory, *entry);
+        r = !name ? -ENOMEM
+            : is_catalog_file(name)
+                ? copy_file(import, arena_printf(&import->arena, "%s/%s", base, name), name)
+                : copy_directory(import, base, name, depth + 1);
+        if (r < 0)
+            return r;
+    }
+    return 0;
+}
+
+static int import_tree(Import *import)
+{
+    static const char *const places[] = { "tools/perf/" CATALOG_IN_TREE, CATALOG_IN_TREE, "arch/", "" };
+    int r = 0;
+
+    for (size_t i = 0; r == 0 && i < ELEMENTS(places) && import->n_files == 0; i++) {
+        const char *base = arena_printf(&import->arena, "%s/%s", import->source, places[i]);
+        if (!base)
+            return -ENOMEM;
+        for (const char *const *architecture = catalog_architectures; r == 0 && *architecture; architecture++)
+            if (file_exists("%s%s/mapfile.csv", base, *architecture))
+                r = copy_directory(import, base, *architecture, 0);
+    }
+    return r;
+}
+
+/* An archive has the catalog where the kernel does, or at its top, or in one folder there. */
+static const char *name_in_catalog(const char *path)
+{
+    const char *inside = strstr(path, CATALOG_IN_TREE);
+
+    path = inside ? inside + strlen(CATALOG_IN_TREE) : text_after(path, "./") ?: path;
+    if (!inside && !is_catalog_file(path) && strchr(path, '/'))
+        path = strchr(path, '/') + 1;
+    return is_catalog_file(path) ? path : NULL;
+}
+
+static int archive_failure(Import *import, struct archive *archive)
+{
+    return error_set(import->error, -EIO, "cannot read %s: %s", import->source,
+                     archive_error_string(archive) ?: "it is damaged");
+}
+
+static int extract(Import *import, struct archive *archive, const char *name)
+{
+    buffer_clear(&import->content);
+    for (char *end; (end = buffer_reserve(&import->content, BLOCK_SIZE));) {
+        la_ssize_t n = archive_read_data(archive, end, BLOCK_SIZE);
+        if (n <= 0)
+            return n < 0 ? archive_failure(import, archive) : store(import, name);
+        import->content.length += (size_t)n;
+        if (import->content.length > FILE_LIMIT)
+            return error_set(import->error, -EFBIG, "%s in %s is too large to be part of a catalog", name,
+                             import->source);
+    }
+    return -ENOMEM;
+}
+
+static la_ssize_t read_outer(struct archive *inner, void *outer, const void **block)
+{
+    size_t size = 0;
+    la_int64_t offset;
+
+    int r = archive_read_data_block(outer, block, &size, &offset);
+    return r == ARCHIVE_EOF ? 0 : r < ARCHIVE_WARN ? -1 : (la_ssize_t)size;
+}
+
+/* A Debian package holds a tarball, which holds the kernel's tarball. */
+static bool holds_kernel_source(const char *path)
+{
+    return fnmatch("data.tar*", path, 0) == 0 || fnmatch("*usr/src/linux-source-*.tar*", path, 0) == 0;
+}
+
+static int import_archive(Import *import, struct archive *outer, int nesting)
+{
+    CLEANUP(archive_read_freep) struct archive *archive = archive_read_new();
+    struct archive_entry *entry;
+    int status, r = 0;
+
+    if (!archive)
+        return -ENOMEM;
+    archive_read_support_filter_all(archive);
+    archive_read_support_format_tar(archive);
+    archive_read_support_format_ar(archive);
+    status = outer ? archive_read_open(archive, outer, NULL, read_outer, NULL)
+                   : archive_read_open_filename(archive, import->source, BLOCK_SIZE);
+
+    while (r == 0 && status >= ARCHIVE_WARN &&
+           (status = archive_read_next_header(archive, &entry)) != ARCHIVE_EOF && status >= ARCHIVE_WARN) {
+        const char *path = archive_entry_pathname(entry) ?: "";
+        Link link = { name_in_catalog(path), archive_entry_symlink(entry) };
+        bool regular = archive_entry_filetype(entry) == AE_IFREG && !archive_entry_hardlink(entry);
+
+        if (link.name && regular)
+            r = extract(import, archive, link.name);
+        else if (link.name && link.target && *link.target)
+            r = arena_adopt(&import->arena, &link.name) ?: arena_adopt(&import->arena, &link.target) ?: array_push(&import->arena, &import->links, link);
+        else if (regular && nesting < DEEPEST_NESTING && holds_kernel_source(path))
+            r = import_archive(import, archive, nesting + 1);
+    }
+    return r == 0 && status < ARCHIVE_WARN ? archive_failure(import, archive) : r;
+}
+
+/* Models share files through symbolic links. They become copies, and only of what was itself imported. */
+static int copy_links(Import *import)
+{
+    CLEANUP(freep) char *root = realpath(import->staging, NULL);
+    int r = root ? 0 : negative_errno();
+
+    for (size_t i = 0; r == 0 && i < import->links.n; i++) {
+        const Link *link = &import->links.items[i];
+        char *path = arena_printf(&import->arena, "%s/%.*s%s", root,
+                                  (int)(strrchr(link->name, '/') + 1 - link->name), link->name, link->target);
+        char *own = arena_printf(&import->arena, "%s/%s", root, link->name);
+        if (!path || !own)
+            return -ENOMEM;
+
+        make_parents(own);
+        CLEANUP(freep) char *target = realpath(path, NULL);
+        if (target && text_after(target, root))
+            r = copy_file(import, target, link->name);
+        else
+            log_warning("skipping %s, a link that leads out of the catalog", link->name);
+    }
+    return r;
+}
+
+/* Swaps in one architecture's directory. Returns whether the source had it. */
+static int install(Import *import, const char *architecture)
+{
+    const char *fresh = arena_printf(&import->arena, "%s/%s", import->staging, architecture);
+    const char *current = arena_printf(&import->arena, "%s/%s", import->destination, architecture);
+    const char *old = arena_printf(&import->arena, "%s/%s.old", import->staging, architecture);
+
+    if (!fresh || !current || !old)
+        return -ENOMEM;
+    if (!file_exists("%s/mapfile.csv", fresh))
+        return 0;
+
+    /* Only a catalog is replaced: rename() refuses any other directory that has something in it. */
+    if ((file_exists("%s/mapfile.csv", current) && rename(current, old) < 0) || rename(fresh, current) < 0)
+        return error_set(import->error, -EIO, "cannot replace %s: %m", current);
+    return 1;
+}
+
+static int make_staging(Import *import)
+{
+    char *template = arena_printf(&import->arena, "%s/.import-XXXXXX", import->destination);
+    if (!template)
+        return -ENOMEM;
+
+    make_parents(template);
+    import->staging = mkdtemp(template);
+    return import->staging ? 0
+                           : error_set(import->error, -EIO, "cannot write to %s: %m", import->destination);
+}
+
+int command_catalog(Invocation *invocation)
+{
+    CLEANUP(import_done)
+    Import import = { .source = invocation->arguments[1],
+                      .destination = invocation->arguments[2],
+                      .error = invocation->error };
+    Strings installed = { 0 };
+    JsonLine line = { 0 };
+    struct stat status;
+
+    if (!text_equal(invocation->arguments[0], "import") || !*import.destination)
+        return error_set(import.error, -EINVAL, "usage: perfstatctl catalog import SOURCE DIR");
+    if (stat(import.source, &status) < 0)
+        return error_set(import.error, -ENOENT, "cannot read %s: %m", import.source);
+
+    umask(022); /* the daemon reads it as another user */
+    int r = make_staging(&import);
+    if (r == 0)
+        r = S_ISDIR(status.st_mode) ? import_tree(&import) : import_archive(&import, NULL, 0);
+    if (r == 0)
+        r = copy_links(&import);
+    for (const char *const *architecture = catalog_architectures; r >= 0 && *architecture; architecture++)
+        if ((r = install(&import, *architecture)) > 0)
+            r = array_push(&import.arena, &installed, *architecture);
+    if (r < 0)
+        return r;
+    if (installed.n == 0)
+        return error_set(import.error, -ENOENT,
+                         "%s has no catalog: expected tools/perf/" CATALOG_IN_TREE " in it", import.source);
+
+    if (!invocation->json)
+        return printf("Imported %zu files into %s.\n", import.n_files, import.destination) < 0
+                   ? negative_errno()
+                   : 0;
+    json_line_number(&line, "files", (double)import.n_files);
+    json_line_strings(&line, "architectures", &installed);
+    return json_line_print(&line);
+}

@@ -1,0 +1,27 @@
+#include "daemon/ctl/local.h"
+
+int local_setup(Setup *setup, const Invocation *invocation, bool survey)
+{
+    CLEANUP(prober_freep) Prober *prober = prober_new(&linux_kernel);
+    return prober ? setup_build(setup, invocation->settings, prober, survey, invocation->error) : -ENOMEM;
+}
+
+static int refuse(const Plan *plan, const char *name, Availability availability, Error *error)
+{
+    error_format(error, "%s: %s", name, availability.detail);
+    if (!plan->catalog_model)
+        FOR_EACH(note, plan->notes)
+            error_append(error, "\n  %s", *note);
+    return -EINVAL;
+}
+
+int local_refuse_unknown(const Plan *plan, Error *error)
+{
+    FOR_EACH(metric, plan->metrics)
+        if (metric->availability.reason == REASON_UNKNOWN)
+            return refuse(plan, metric->name, metric->availability, error);
+    FOR_EACH(event, plan->events)
+        if (event->availability.reason == REASON_UNKNOWN)
+            return refuse(plan, event->name, event->availability, error);
+    return 0;
+}

@@ -1,0 +1,10 @@
+/* For the commands that plan on their own, without a daemon. */
+#pragma once
+
+#include "daemon/ctl/command.h"
+#include "daemon/setup.h"
+
+int local_setup(Setup *setup, const Invocation *invocation, bool survey);
+
+/* A name that this host does not know is a usage error here, unlike in a fleet's settings. */
+int local_refuse_unknown(const Plan *plan, Error *error);

@@ -1,0 +1,107 @@
+/* perfstatctl stat: the daemon's engine, run in the foreground. */
+#include <signal.h>
+
+#include "core/base/duration.h"
+#include "core/base/text.h"
+#include "daemon/cadence.h"
+#include "daemon/ctl/local.h"
+#include "daemon/ctl/report.h"
+
+/* False if a signal came first. */
+static bool wait_until(uint64_t deadline, const sigset_t *signals)
+{
+    for (;;) {
+        uint64_t now = monotonic_now(), left = deadline - MIN(deadline, now);
+
+        if (sigtimedwait(signals, NULL,
+                         &(struct timespec){ (time_t)(left / SECOND), (long)(left % SECOND) }) > 0)
+            return false;
+        if (errno != EINTR)
+            return true;
+    }
+}
+
+static ScopeMask choose_scopes(const Invocation *invocation, const Layout *layout)
+{
+    bool one_socket = layout->first[SCOPE_SOCKET + 1] - layout->first[SCOPE_SOCKET] == 1;
+
+    /* People need not see the same numbers twice. */
+    if (one_socket && !invocation->json && !settings_given(invocation->settings, "scopes"))
+        return SCOPE_BIT(SCOPE_SYSTEM);
+    return invocation->settings->scopes;
+}
+
+static int measure(const Invocation *invocation, Engine *engine, uint64_t count, const sigset_t *signals)
+{
+    int (*print)(const Report *) = invocation->json ? report_print_json : report_print_tables;
+    Report report = { .scopes = choose_scopes(invocation, &engine_plan(engine)->layout) };
+    uint64_t interval = invocation->settings->interval, start = monotonic_now(), taken = 0;
+    Cadence cadence = { 0 };
+
+    cadence_start(&cadence, start, interval, interval);
+    while (taken < count && wait_until(cadence_deadline(&cadence, engine), signals)) {
+        if (!cadence_act(&cadence, engine, monotonic_now()))
+            continue;
+        taken++;
+        report.snapshot = engine_snapshot(engine, report.scopes);
+        report.time = (double)(report.snapshot->sampled_at - start) / SECOND;
+        int r = print(&report);
+        if (r < 0)
+            return r;
+
+        /* On the grid, a late sample would make the next interval a short one. */
+        if (report.snapshot->sampled_at - cadence.start > interval / 20)
+            cadence_start(&cadence, report.snapshot->sampled_at, interval, interval);
+    }
+    if (!invocation->summary)
+        return 0;
+
+    if (taken < count)
+        engine_sample(engine);
+    report.snapshot = engine_summary(engine, report.scopes);
+    report.time = (double)report.snapshot->duration / SECOND;
+    report.is_summary = true;
+    return print(&report);
+}
+
+static bool measures_anything(const Plan *plan)
+{
+    FOR_EACH(metric, plan->metrics)
+        if (metric->availability.reason == REASON_OK)
+            return true;
+    return plan->groups.n > 0;
+}
+
+int command_stat(Invocation *invocation)
+{
+    CLEANUP(setup_done) Setup setup = { 0 };
+    CLEANUP(engine_freep) Engine *engine = engine_new(&linux_kernel);
+    Settings *settings = invocation->settings;
+    uint64_t count = UINT64_MAX;
+    sigset_t signals;
+
+    if (invocation->count && (text_to_u64(invocation->count, &count) < 0 || count == 0))
+        return error_set(invocation->error, -EINVAL, "--count: expected a whole number above 0, not '%s'",
+                         invocation->count);
+    if (settings->events.n > 0 && !settings_given(settings, "metrics"))
+        settings->metrics.n = 0;
+
+    int r = engine ? local_setup(&setup, invocation, false) : -ENOMEM;
+    if (r == 0)
+        r = local_refuse_unknown(setup.plan, invocation->error);
+    if (r < 0)
+        return r;
+    setup_report(setup.plan);
+    if (!measures_anything(setup.plan))
+        return error_set(invocation->error, -ENODEV, "nothing that was asked for can be measured here");
+
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGINT);
+    sigaddset(&signals, SIGTERM);
+    sigprocmask(SIG_BLOCK, &signals, NULL);
+
+    EngineOptions options = { settings->interval, settings->interval, invocation->no_scale,
+                              invocation->summary };
+    r = engine_apply(engine, STEAL(setup.plan), &options);
+    return r < 0 ? r : measure(invocation, engine, count, &signals);
+}
