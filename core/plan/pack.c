@@ -1,11 +1,13 @@
 /*
  * This is bin packing with shared items, which has no quick exact answer. One attempt fills a group at a
- * time, preferring sets that bring few new events. Attempts are repeated with the preferences jittered, for
- * as long as a bound on the work allows, and the best is kept.
+ * time, preferring sets that bring few new events. Further attempts keep some groups of the best
+ * result and pack the rest anew with the preferences jittered, for as long as a bound on the work allows.
  */
 #include "core/plan/pack.h"
 
-enum { MOST_ATTEMPTS = 400, MOST_PROBES = 1500, MOST_STEPS = 2000000 };
+enum { MOST_ATTEMPTS = 1500, MOST_PROBES = 1500, MOST_STEPS = 1000000 };
+
+#define KEPT_SHARE 0.5
 
 typedef struct Packer {
     Arena *arena;
@@ -129,20 +131,48 @@ static bool grow_group(Packer *packer, EventSet *group, double jitter)
     }
 }
 
-/* `groups` has room for one group for each wanted set. Returns how many it took. */
-static size_t attempt(Packer *packer, double jitter, EventSet *groups)
+/* Marks the sets that the group holds, and returns how many of them had no group yet. */
+static size_t place_sets(Packer *packer, const EventSet *group)
 {
-    size_t n = 0, left = packer->wanted.n;
+    size_t n = 0;
+
+    for (size_t i = 0; i < packer->wanted.n; i++)
+        if (!packer->placed[i] && event_set_contains(group, &packer->wanted.items[i])) {
+            packer->placed[i] = true;
+            n++;
+        }
+    return n;
+}
+
+/* A group that is kept loses the events that earlier groups have made needless. */
+static EventSet trim_group(const Packer *packer, const EventSet *group)
+{
+    EventSet needed = { 0 };
+
+    for (size_t i = 0; i < packer->wanted.n; i++)
+        if (!packer->placed[i] && event_set_contains(group, &packer->wanted.items[i]))
+            unite(&needed, &packer->wanted.items[i]);
+    return needed;
+}
+
+/* `groups` has room for one group for each wanted set. Returns how many it took. */
+static size_t attempt(Packer *packer, const EventSets *best, double jitter, EventSet *groups)
+{
+    size_t n = 0, left = packer->wanted.n, first = (size_t)(next_random(packer) * (double)best->n);
 
     memset(packer->placed, 0, packer->wanted.n * sizeof(*packer->placed));
-    for (; left > 0; n++) {
-        groups[n].n = 0;
-        while (left > 0 && grow_group(packer, &groups[n], jitter))
-            for (size_t i = 0; i < packer->wanted.n; i++)
-                if (!packer->placed[i] && event_set_contains(&groups[n], &packer->wanted.items[i])) {
-                    packer->placed[i] = true;
-                    left--;
-                }
+    for (size_t i = 0; i < best->n && left > 0; i++) {
+        if (next_random(packer) > KEPT_SHARE)
+            continue;
+        groups[n] = trim_group(packer, &best->items[(first + i) % best->n]);
+        left -= place_sets(packer, &groups[n]);
+        n += groups[n].n > 0;
+    }
+    for (size_t i = 0; left > 0; i++) {
+        if (i == n)
+            groups[n++].n = 0;
+        while (left > 0 && grow_group(packer, &groups[i], jitter))
+            left -= place_sets(packer, &groups[i]);
     }
     return n;
 }
@@ -215,9 +245,9 @@ int pack(Arena *arena, const EventSets *wanted, const PackRules *rules, EventSet
         fits(&packer, &all);
 
     for (size_t i = 0; i == 0 || (!is_perfect(&packer, groups) && may_go_on(&packer, i)); i++) {
-        size_t n = attempt(&packer, (double)(i % 8), trial);
+        size_t n = attempt(&packer, groups, (double)(i % 8), trial);
         if (i == 0 || n < groups->n ||
-            (n == groups->n && count_events(trial, n) < count_events(groups->items, n))) {
+            (n == groups->n && count_events(trial, n) <= count_events(groups->items, n))) {
             memcpy(groups->items, trial, n * sizeof(*trial));
             groups->n = n;
         }

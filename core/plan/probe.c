@@ -14,6 +14,7 @@ typedef struct Measured {
     uint32_t pmu_type;
     Capacity capacity;
     EventCode filler, cycles;
+    unsigned largest_group; /* for an uncore PMU that accepts groups which it cannot run; otherwise 0 */
 } Measured;
 
 typedef struct Starved {
@@ -175,6 +176,23 @@ static Measured measure(Prober *prober, const ProbeSite *site)
     return measured;
 }
 
+/* AMD's uncore drivers do not check a group's size at all. */
+static Measured measure_uncore(Prober *prober, const ProbeSite *site, const EventCode *code)
+{
+    Measured measured = { .pmu_type = site->pmu_type, .filler = *code };
+    unsigned runs = 1, starves = MOST_COUNTERS;
+
+    if (copies_that_open(prober, code, site->cpu) < starves || copies_run(prober, code, starves, site->cpu) ||
+        !copies_run(prober, code, runs, site->cpu))
+        return measured;
+    while (runs + 1 < starves) {
+        unsigned middle = (runs + starves) / 2;
+        *(copies_run(prober, code, middle, site->cpu) ? &runs : &starves) = middle;
+    }
+    measured.largest_group = runs;
+    return measured;
+}
+
 static Measured *find_measured(Prober *prober, const ProbeSite *site)
 {
     FOR_EACH(measured, prober->measured)
@@ -183,13 +201,16 @@ static Measured *find_measured(Prober *prober, const ProbeSite *site)
     return NULL;
 }
 
-static Measured get_measured(Prober *prober, const ProbeSite *site)
+/* An uncore PMU has no event that every model knows, so it is measured with the sample, if there is one. */
+static Measured get_measured(Prober *prober, const ProbeSite *site, const EventCode *sample)
 {
-    if (site->kind != PMU_CORE)
+    if (site->kind != PMU_CORE && !sample)
         return (Measured){ 0 };
 
     const Measured *known = find_measured(prober, site);
-    Measured measured = known ? *known : measure(prober, site);
+    Measured measured = known                    ? *known
+                        : site->kind == PMU_CORE ? measure(prober, site)
+                                                 : measure_uncore(prober, site, sample);
     if (!known)
         (void)array_push(&prober->arena, &prober->measured, measured); /* or it is measured again */
     return measured;
@@ -197,7 +218,7 @@ static Measured get_measured(Prober *prober, const ProbeSite *site)
 
 Capacity prober_capacity(Prober *prober, const ProbeSite *site)
 {
-    return get_measured(prober, site).capacity;
+    return get_measured(prober, site, NULL).capacity;
 }
 
 int prober_open(Prober *prober, const ProbeSite *site, const EventCode *codes, size_t n)
@@ -230,10 +251,11 @@ bool prober_fits(Prober *prober, const ProbeSite *site, const EventCode *codes, 
     if (resembles_starved(prober, site, codes, n))
         return false;
 
-    Measured measured = get_measured(prober, site);
+    Measured measured = get_measured(prober, site, n > 2 ? codes : NULL);
     Capacity capacity = measured.capacity;
     unsigned spared = budget > 0 && budget < capacity.general ? capacity.general - budget : 0;
-    if (site->kind == PMU_CORE && capacity.general == 0 && budget > 0 && n > budget)
+    unsigned largest = measured.largest_group ?: capacity.general == 0 ? budget : 0;
+    if (largest > 0 && n > largest)
         return false;
 
     Trial trial = trial_of(codes, n);
@@ -245,7 +267,7 @@ bool prober_fits(Prober *prober, const ProbeSite *site, const EventCode *codes, 
 bool prober_has_own_counter(Prober *prober, const ProbeSite *site, const EventCode *leader,
                             const EventCode *code)
 {
-    Measured measured = get_measured(prober, site);
+    Measured measured = get_measured(prober, site, NULL);
     Trial trial = trial_of(leader, leader != NULL);
 
     trial_add(&trial, code, 1);
@@ -264,7 +286,7 @@ bool prober_learn(Prober *prober, const ProbeSite *site, const EventCode *codes,
     if (n < 2 || !trial_runs(prober, &smallest, site->cpu) || trial_runs(prober, &whole, site->cpu))
         return false;
 
-    if (known) {
+    if (known && site->kind == PMU_CORE) {
         Capacity now = measure(prober, site).capacity;
         known->capacity.held = MAX(known->capacity.held, now.held);
         known->capacity.cycles_held |= now.cycles_held;

@@ -41,8 +41,9 @@ typedef struct Model {
     Kernel kernel;
     ModelEvent events[MODEL_EVENTS]; /* by descriptor */
     uint64_t now, opens;
-    uint64_t first_value;    /* of every counter */
-    unsigned counters, held; /* of the core PMU */
+    uint64_t first_value;     /* of every counter */
+    unsigned counters, held;  /* of the core PMU */
+    unsigned uncore_counters; /* a larger group opens, and never runs */
     double load, share[MODEL_CPUS];
     int read_error, open_error;
 } Model;

@@ -12,12 +12,17 @@ static bool is_core(const EventCode *code)
     return code->type == MODEL_CORE_TYPE || code->type == PERF_TYPE_HARDWARE;
 }
 
-static unsigned count_core_members(int leader)
+static bool is_uncore(const EventCode *code)
+{
+    return code->type >= 20;
+}
+
+static unsigned count_members(int leader, bool (*is_counted)(const EventCode *))
 {
     unsigned n = 0;
 
     for (int fd = 0; fd < MODEL_EVENTS; fd++)
-        n += model.events[fd].open && model.events[fd].leader == leader && is_core(&model.events[fd].code);
+        n += model.events[fd].open && model.events[fd].leader == leader && is_counted(&model.events[fd].code);
     return n;
 }
 
@@ -37,8 +42,10 @@ void model_advance(uint64_t duration)
         if (!event->open || event->dead || !model.events[event->leader].enabled)
             continue;
 
-        unsigned needed = count_core_members(event->leader);
+        unsigned needed = count_members(event->leader, is_core);
         double share = needed == 0 ? 1 : needed + model.held > model.counters ? 0 : model.share[event->cpu];
+        if (count_members(event->leader, is_uncore) > model.uncore_counters)
+            share = 0;
         event->time_enabled += duration;
         event->time_running += (uint64_t)((double)duration * share);
         event->value += (uint64_t)(model_rate(event->code.config[0], event->cpu) * model.load * share *
@@ -61,7 +68,7 @@ static int model_open(Kernel *kernel, const EventCode *code, int cpu, int leader
 
     if (model.open_error)
         return model.open_error;
-    if (leader >= 0 && is_core(code) && count_core_members(leader) >= model.counters)
+    if (leader >= 0 && is_core(code) && count_members(leader, is_core) >= model.counters)
         return -EINVAL;
     while (fd < MODEL_EVENTS && model.events[fd].open)
         fd++;
@@ -124,6 +131,7 @@ Model model = {
                 model_sleep },
     .now = HOUR,
     .counters = 4,
+    .uncore_counters = 3,
     .load = 1,
     .share = { 1, 1, 1, 1, 1, 1, 1, 1 },
 };
