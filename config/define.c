@@ -41,8 +41,10 @@ static int check_key(KeyInput *input, const cJSON *field)
     return -EINVAL;
 }
 
-static bool has_letter_or_digit(const char *text)
+static bool is_usable_name(const char *text)
 {
+    if (isspace((unsigned char)text[0]) || isspace((unsigned char)text[strlen(text) - 1]))
+        return false;
     while (*text && !isalnum((unsigned char)*text))
         text++;
     return *text;
@@ -59,8 +61,9 @@ static int check_field(const cJSON *field, Error *error)
         return 0;
     if (text_equal(key, "MetricExpr") || text_equal(key, "MetricThreshold"))
         return formula_parse(&formula, &scratch, text, 0, error);
-    if (text_equal(key, "MetricName") && !has_letter_or_digit(text))
-        return error_set(error, -EINVAL, "expected a name with a letter or a digit in it");
+    if (text_equal(key, "MetricName") && !is_usable_name(text))
+        return error_set(error, -EINVAL,
+                         "a series name needs an ASCII letter or digit in it, and no blank around it");
     if (text_equal(key, "ScaleUnit") && unit_parse(&unit, text) < 0)
         return error_set(error, -EINVAL,
                          "expected a factor and a unit, such as \"100%%\" or \"1.5MB/s\", not '%s'", text);

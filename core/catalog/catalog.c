@@ -121,6 +121,9 @@ static int load_file(Loader *loader, const char *path, Visitor *visit)
         return -ENOMEM;
     }
 
+    if (!cJSON_IsArray(root) && !cJSON_IsObject(root))
+        return note_damage(loader, path, "neither a list nor an object");
+
     const cJSON *item;
     cJSON_ArrayForEach(item, root) {
         if (cJSON_IsObject(root) && cJSON_IsString(item))
