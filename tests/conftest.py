@@ -1,5 +1,6 @@
 """Options and fixtures of the black-box tests: pytest tests/scenarios --build=build"""
 import contextlib
+import functools
 import tempfile
 from pathlib import Path
 
@@ -9,6 +10,7 @@ pytest.register_assert_rewrite("harness")
 
 from harness import TOP  # noqa: E402
 from harness.build import Build  # noqa: E402
+from harness.ctl import Ctl  # noqa: E402
 from harness.daemon import Daemon  # noqa: E402
 
 
@@ -20,6 +22,12 @@ def pytest_addoption(parser):
 @pytest.fixture(scope="session")
 def build(pytestconfig):
     return Build(pytestconfig.getoption("build").resolve())
+
+
+@pytest.fixture(scope="session")
+def ctl(build, tmp_path_factory):
+    """ctl(host=None, cpuid=None, **settings) gives a Ctl."""
+    return functools.partial(Ctl, build, tmp_path_factory.mktemp("ctl"))
 
 
 @pytest.fixture

@@ -9,10 +9,23 @@ from harness.needs import need
 
 
 @pytest.fixture(scope="session")
-def reference(pytestconfig):
-    """reference(name) gives the rows of a JSON Lines file in the reference folder."""
+def folder(pytestconfig):
     folder = pytestconfig.getoption("reference")
     need(folder, "--reference=FOLDER, with perf's answers")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def catalog(build, folder, tmp_path_factory):
+    """The catalog that the answers belong to."""
+    catalog = tmp_path_factory.mktemp("kernel") / "catalog"
+    build.run("perfstatctl", "catalog", "import", folder / "catalog-6.12.tar.xz", catalog)
+    return catalog
+
+
+@pytest.fixture(scope="session")
+def reference(folder):
+    """reference(name) gives the rows of a JSON Lines file in the reference folder."""
 
     def rows(name):
         with (folder / name).open(encoding="utf-8") as lines:

@@ -68,7 +68,7 @@ class Daemon(Server):
         settings.setdefault("listen", [free_address()])
         # With a file of its own, the daemon ignores whatever this machine has in /etc.
         config = folder / "perfstatd.json"
-        config.write_text(json.dumps(settings))
+        config.write_text(json.dumps(settings, default=str))
         wrappers = [*under, *(host.command(folder) if host else ())]
         command = [*wrappers, build.folder / "perfstatd", "--config", config, "--bus", "none", *flags]
         super().__init__(command, settings["listen"][0], folder / "perfstatd.log")

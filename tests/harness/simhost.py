@@ -8,6 +8,8 @@ from . import RIGS
 from .needs import need
 
 SIMHOST = [sys.executable, RIGS / "simhost/simhost"]
+TSC_HERTZ = {"sapphirerapids": 2.0e9, "skylakex": 2.1e9, "amdzen4": 2.4e9, "alderlake": 3.1872e9}
+MODELS = list(TSC_HERTZ)
 
 
 @functools.cache
@@ -47,6 +49,14 @@ class Simhost:
 
     def open_configs(self, cpu=0):
         return sorted(event["config"] for event in self.open_events(cpu))
+
+    def open_groups(self, cpu=0, pmu="cpu"):
+        """The configs of each open group, the leader's first."""
+        groups = {}
+        for event in self.open_events(cpu):
+            if event["pmu"] == pmu:
+                groups.setdefault(event["fd"] if event["group"] < 0 else event["group"], []).append(event["config"])
+        return list(groups.values())
 
     def reads(self):
         return (self.state / "reads.log").read_text().count("\n")
