@@ -33,6 +33,15 @@ def test_an_offline_cpu_leaves_a_gap(guest):
     assert set(guest.scrape("multiplexed-after").by("cpu", "perfstat_cpu_events_total", event="c1")) == {"0", "2"}
 
 
+def test_a_group_that_loses_its_counters_is_split_and_counts_again(guest):
+    before, during, after = (guest.scrape(f"crowded-{when}") for when in ("before", "during", "after"))
+    assert before.value("perfstat_metric_coverage_ratio", metric="wide") == pytest.approx(1)
+    assert 0 < after.value("perfstat_metric_coverage_ratio", metric="wide") < 1
+    assert after.reason("wide") == "ok" and after.value("perfstat_system_wide") > 0
+    assert before.count("cycles") < during.count("cycles") < after.count("cycles")
+    assert after.rate("cycles", since=during) == pytest.approx(before.rate("cycles"), rel=0.05)
+
+
 def test_where_cap_perfmon_is_not_enough_the_log_names_what_is(guest):
     assert guest.scrape("perfmon").reason("page_faults_per_second") == "permission"
     assert re.search(r"perf_event_paranoid\D+3\b", guest.log("perfmon"))
