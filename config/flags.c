@@ -1,6 +1,7 @@
 #include "config/flags.h"
 
 #include <ctype.h>
+#include <stdio.h>
 
 #include "core/base/suggest.h"
 #include "core/base/text.h"
@@ -63,9 +64,10 @@ static bool matches(const Flag *flag, const char *word, Match *match, Suggestion
 
 static int find_flag(const char *word, const Flag *flags, Match *match, Error *error)
 {
-    char name[64] = "";
-    Suggestion suggestion = { .wanted = strncat(name, word + strspn(word, "-"), sizeof(name) - 1) };
+    char name[64];
+    Suggestion suggestion = { .wanted = name };
 
+    snprintf(name, sizeof(name), "%s", word + strspn(word, "-"));
     name[strcspn(name, "=")] = '\0';
     for (; flags->name; flags++)
         if (matches(flags, word, match, &suggestion))

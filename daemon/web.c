@@ -148,9 +148,7 @@ static int open_socket(const Address *address)
         listen(fd, SOMAXCONN) < 0)
         return negative_errno();
 
-    int result = fd;
-    fd = -1;
-    return result;
+    return steal_fd(&fd);
 }
 
 static void log_listener(int fd)

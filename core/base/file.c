@@ -19,6 +19,12 @@ DEFINE_CLEANUP(DIR *, closedir)
         va_end(arguments_);                                                         \
     } while (0)
 
+/* Asking for more than is left would move a large file's text just to find its end. */
+static size_t buffer_spare(const Buffer *buffer)
+{
+    return MAX(buffer->room - buffer->length - 1, 1024);
+}
+
 int file_read(const char *path, size_t limit, Buffer *content)
 {
     CLEANUP(closep) int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
@@ -27,8 +33,8 @@ int file_read(const char *path, size_t limit, Buffer *content)
         return negative_errno();
 
     buffer_clear(content);
-    for (size_t chunk = MAX(MIN((size_t)status.st_size, limit), 4096); content->length <= limit;
-         chunk = 4096) {
+    for (size_t chunk = MIN((size_t)status.st_size, limit) + 4096; content->length <= limit;
+         chunk = buffer_spare(content)) {
         char *end = buffer_reserve(content, chunk);
         if (!end)
             return -ENOMEM;

@@ -47,6 +47,14 @@ static inline void closep(int *fd)
     *fd = -1;
 }
 
+/* Moves a descriptor out of a CLEANUP variable. */
+static inline int steal_fd(int *fd)
+{
+    int stolen = *fd;
+    *fd = -1;
+    return stolen;
+}
+
 /* The failure that the last libc call reported, as a result that is sure to be negative. */
 static inline int negative_errno(void)
 {

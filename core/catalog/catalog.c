@@ -7,20 +7,28 @@
 
 enum { FILE_LIMIT = 64 << 20, DEEPEST_SYSTEM_DIRECTORY = 3 };
 
+#define BLANKS " \t\r\n"
+
 const char *const catalog_architectures[] = { "x86", "arm64", "powerpc", "s390", "riscv", NULL };
 
 typedef struct Loader {
     Catalog *catalog;
     const Host *host;
-    Buffer text;
+    Buffer mapfile;
     Map standard; /* the architecture's own events and metrics, which ArchStdEvent refers to */
 } Loader;
 
-typedef int Visitor(Loader *loader, const cJSON *object);
+/* One item of a file's list. A visitor returns 1 if it goes on using the tree. */
+typedef struct Item {
+    cJSON *tree;
+    const char *text;
+    size_t length;
+} Item;
 
-static bool compat_matches(const Entry *entry, const Pmu *pmu)
+typedef int Visitor(Loader *loader, const Item *item);
+
+static bool compat_matches(const char *compat, const Pmu *pmu)
 {
-    const char *compat = entry_text(entry, "Compat");
     return !compat || (pmu->identifier && text_matches_regex(pmu->identifier, compat));
 }
 
@@ -28,7 +36,18 @@ bool catalog_event_is_for(const CatalogEvent *event, const Pmu *pmu)
 {
     if (!event->pmu)
         return pmu->kind == PMU_CORE && !pmu->other_model;
-    return pmu_matches(pmu, event->pmu) && compat_matches(&event->entry, pmu);
+    return pmu_matches(pmu, event->pmu) && compat_matches(event->compat, pmu);
+}
+
+Entry catalog_event_open(const CatalogEvent *event)
+{
+    return event ? (Entry){ cJSON_ParseWithLength(event->text, event->length), event->standard }
+                 : (Entry){ 0 };
+}
+
+void catalog_event_close(Entry *entry)
+{
+    cJSON_Delete((cJSON *)entry->json);
 }
 
 static int note_damage(Loader *loader, const char *path, const char *why)
@@ -39,12 +58,12 @@ static int note_damage(Loader *loader, const char *path, const char *why)
     return note ? array_push(&catalog->arena, &catalog->damage, note) : -ENOMEM;
 }
 
-static int add_standard(Loader *loader, const cJSON *object)
+static int add_standard(Loader *loader, const Item *item)
 {
-    Entry entry = { .json = object };
+    Entry entry = { .json = item->tree };
     const char *name = entry_text(&entry, "EventName") ?: entry_text(&entry, "MetricName");
 
-    return name ? map_put(&loader->catalog->arena, &loader->standard, name, (void *)object) : 0;
+    return name ? map_put(&loader->catalog->arena, &loader->standard, name, item->tree) ?: 1 : 0;
 }
 
 static Entry complete_entry(const Loader *loader, const cJSON *object)
@@ -56,84 +75,122 @@ static Entry complete_entry(const Loader *loader, const cJSON *object)
     return entry;
 }
 
-static int add_event(Catalog *catalog, const Entry *entry, const char *name)
+static int add_event(Catalog *catalog, const Item *item, const Entry *entry, const char *name)
 {
     CatalogEvent *event = arena_new(&catalog->arena, CatalogEvent, 1);
-    if (!event || entry_pmu(entry, &catalog->arena, &event->pmu) < 0 ||
+    if (!event)
+        return -ENOMEM;
+
+    *event =
+        (CatalogEvent){ name, NULL, entry_text(entry, "Compat"), item->text, item->length, entry->standard,
+                        NULL };
+    if (arena_adopt(&catalog->arena, &event->name) < 0 || arena_adopt(&catalog->arena, &event->compat) < 0 ||
+        entry_pmu(entry, &catalog->arena, &event->pmu) < 0 ||
         array_push(&catalog->arena, &catalog->events, event) < 0)
         return -ENOMEM;
-    event->name = name;
-    event->entry = *entry;
 
     CatalogEvent *last = map_get(&catalog->events_by_name, name);
     if (!last)
-        return map_put(&catalog->arena, &catalog->events_by_name, name, event);
+        return map_put(&catalog->arena, &catalog->events_by_name, event->name, event);
     while (last->namesake)
         last = last->namesake;
     last->namesake = event;
     return 0;
 }
 
-static int add_entry(Loader *loader, const cJSON *object)
+static int add_entry(Loader *loader, const Item *item)
 {
     Catalog *catalog = loader->catalog;
-    Entry entry = complete_entry(loader, object);
+    Entry entry = complete_entry(loader, item->tree);
     const char *event_name = entry_text(&entry, "EventName");
     Definition metric;
 
-    if (event_name && add_event(catalog, &entry, event_name) < 0)
+    if (event_name && add_event(catalog, item, &entry, event_name) < 0)
         return -ENOMEM;
     if (!entry_text(&entry, "MetricName") || !entry_text(&entry, "MetricExpr"))
         return 0;
     int r = definition_read(&metric, &catalog->arena, &entry, ORIGIN_CATALOG);
-    return r < 0 ? r : array_push(&catalog->arena, &catalog->metrics, metric);
+    return r ?: array_push(&catalog->arena, &catalog->metrics, metric) ?: 1;
 }
 
 /* Entries for devices around the CPU are not in the mapfile: they apply where their device is found. */
-static int add_system_entry(Loader *loader, const cJSON *object)
+static int add_system_entry(Loader *loader, const Item *item)
 {
-    Entry entry = complete_entry(loader, object);
+    Entry entry = complete_entry(loader, item->tree);
     const char *pattern;
 
     int r = entry_pmu(&entry, &loader->catalog->arena, &pattern);
     if (r < 0 || !pattern)
         return r;
     FOR_EACH(pmu, loader->host->pmus)
-        if (pmu_matches(*pmu, pattern) && compat_matches(&entry, *pmu))
-            return add_entry(loader, object);
+        if (pmu_matches(*pmu, pattern) && compat_matches(entry_text(&entry, "Compat"), *pmu))
+            return add_entry(loader, item);
     return 0;
+}
+
+static int add_group_descriptions(Loader *loader, const Item *item)
+{
+    Catalog *catalog = loader->catalog;
+    const cJSON *group;
+
+    cJSON_ArrayForEach(group, item->tree)
+        if (cJSON_IsString(group) &&
+            map_put(&catalog->arena, &catalog->group_descriptions, group->string, group->valuestring) < 0)
+            return -ENOMEM;
+    return 1;
+}
+
+/* Parses the value at *at, and moves past it. -EINVAL if there is none. */
+static int load_item(Loader *loader, const char **at, const char *end, Visitor *visit)
+{
+    Catalog *catalog = loader->catalog;
+    Item item = { .text = *at };
+
+    errno = 0;
+    item.tree = cJSON_ParseWithLengthOpts(item.text, (size_t)(end - item.text), at, false);
+    if (!item.tree)
+        return errno == ENOMEM ? -ENOMEM : -EINVAL;
+    item.length = (size_t)(*at - item.text);
+    *at += strspn(*at, BLANKS);
+
+    int r = cJSON_IsObject(item.tree) ? visit(loader, &item) : 0;
+    if (r > 0 && (r = array_push(&catalog->arena, &catalog->trees, item.tree)) == 0)
+        return 0;
+    cJSON_Delete(item.tree);
+    return r;
+}
+
+/* A list is parsed an item at a time, which keeps megabytes of trees from piling up. */
+static int load_text(Loader *loader, const char *at, const char *end, Visitor *visit)
+{
+    at = text_after(at, "\xef\xbb\xbf") ?: at;
+    at += strspn(at, BLANKS);
+    if (*at != '[')
+        return *at == '{' ? load_item(loader, &at, end, add_group_descriptions) : -EINVAL;
+
+    while (*at == '[' || *at == ',') {
+        at += 1 + strspn(at + 1, BLANKS);
+        int r = *at == ']' ? 0 : load_item(loader, &at, end, visit);
+        if (r < 0)
+            return r;
+    }
+    return *at == ']' ? 0 : -EINVAL;
 }
 
 static int load_file(Loader *loader, const char *path, Visitor *visit)
 {
+    CLEANUP(buffer_done) Buffer content = { 0 };
     Catalog *catalog = loader->catalog;
 
-    int r = file_read(path, FILE_LIMIT, &loader->text);
+    int r = file_read(path, FILE_LIMIT, &content);
+    if (r == 0)
+        r = array_push(&catalog->arena, &catalog->texts, content.data);
     if (r < 0)
         return r == -ENOMEM ? r : note_damage(loader, path, strerror(-r));
 
-    errno = 0;
-    cJSON *root = cJSON_ParseWithLength(loader->text.data, loader->text.length);
-    if (!root)
-        return errno == ENOMEM ? -ENOMEM : note_damage(loader, path, "not valid JSON");
-    if (array_push(&catalog->arena, &catalog->files, root) < 0) {
-        cJSON_Delete(root);
-        return -ENOMEM;
-    }
-
-    if (!cJSON_IsArray(root) && !cJSON_IsObject(root))
-        return note_damage(loader, path, "neither a list nor an object");
-
-    const cJSON *item;
-    cJSON_ArrayForEach(item, root) {
-        if (cJSON_IsObject(root) && cJSON_IsString(item))
-            r = map_put(&catalog->arena, &catalog->group_descriptions, item->string, item->valuestring);
-        else if (cJSON_IsObject(item))
-            r = visit(loader, item);
-        if (r < 0)
-            return r;
-    }
-    return 0;
+    const char *text = STEAL(content.data);
+    r = load_text(loader, text, text + content.length, visit);
+    return r == -EINVAL ? note_damage(loader, path, "not a valid JSON list") : r;
 }
 
 static int load_directory(Loader *loader, const char *directory, Visitor *visit)
@@ -197,14 +254,14 @@ static int load_architecture(Loader *loader, const char *directory, const char *
     const char *base = arena_printf(&catalog->arena, "%s/%s", directory, architecture);
     const char *mapfile = base ? arena_printf(&catalog->arena, "%s/mapfile.csv", base) : NULL;
 
-    int r = mapfile ? file_read(mapfile, FILE_LIMIT, &loader->text) : -ENOMEM;
+    int r = mapfile ? file_read(mapfile, FILE_LIMIT, &loader->mapfile) : -ENOMEM;
     if (r < 0)
         return r;
 
     bool identified = false;
     FOR_EACH(pmu, loader->host->pmus)
         identified |= (*pmu)->identifier != NULL;
-    const char *model = catalog->model ? NULL : mapfile_find(loader->text.data, loader->host->identity.id);
+    const char *model = catalog->model ? NULL : mapfile_find(loader->mapfile.data, loader->host->identity.id);
     if (!model && !identified)
         return 0;
 
@@ -238,14 +295,16 @@ int catalog_load(Catalog *catalog, const char *directory, const Host *host)
         if (r == -ENOMEM)
             break;
     }
-    buffer_done(&loader.text);
+    buffer_done(&loader.mapfile);
     return result;
 }
 
 void catalog_done(Catalog *catalog)
 {
-    FOR_EACH(file, catalog->files)
-        cJSON_Delete(*file);
+    FOR_EACH(tree, catalog->trees)
+        cJSON_Delete(*tree);
+    FOR_EACH(text, catalog->texts)
+        free(*text);
     arena_done(&catalog->arena);
     *catalog = (Catalog){ 0 };
 }

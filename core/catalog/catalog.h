@@ -4,10 +4,14 @@
 #include "core/catalog/definition.h"
 #include "core/host/host.h"
 
+/* Of thousands of events a plan uses a few, so each is kept as text until it is needed. */
 typedef struct CatalogEvent {
     const char *name;
     const char *pmu; /* a name pattern; NULL for the core PMU */
-    Entry entry;
+    const char *compat;
+    const char *text;
+    size_t length;
+    const cJSON *standard;
     struct CatalogEvent *namesake; /* the next one of this name, for another PMU */
 } CatalogEvent;
 
@@ -15,7 +19,8 @@ typedef struct CatalogEvent {
 typedef struct Catalog {
     Arena arena;
     const char *model; /* such as "x86/sapphirerapids"; NULL if the CPU is not listed */
-    ARRAY(cJSON *) files;
+    ARRAY(char *) texts;
+    ARRAY(cJSON *) trees;
     ARRAY(CatalogEvent *) events;
     Map events_by_name;
     Definitions metrics;
@@ -28,6 +33,10 @@ int catalog_load(Catalog *catalog, const char *directory, const Host *host);
 void catalog_done(Catalog *catalog);
 
 bool catalog_event_is_for(const CatalogEvent *event, const Pmu *pmu);
+
+/* The event's fields; none if the event is NULL or memory runs out. */
+Entry catalog_event_open(const CatalogEvent *event);
+void catalog_event_close(Entry *entry);
 
 /* The directories that a catalog may have, ending in NULL. */
 extern const char *const catalog_architectures[];

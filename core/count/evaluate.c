@@ -214,7 +214,7 @@ void run_evaluate(Run *run, size_t row, bool paused)
             evaluate_metric(run, metric, state->values, paused);
     }
     for (size_t i = 0; i < plan->metrics.n; i++)
-        if (plan->metrics.items[i].threshold_formula)
+        if (plan->metrics.items[i].threshold_formula && snapshot->metrics[i].values)
             give_verdicts(run, &plan->metrics.items[i], snapshot->metrics[i].values);
 }
 

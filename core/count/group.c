@@ -103,7 +103,7 @@ GroupHealth counter_group_read(CounterGroup *group, const Pass *pass)
     GroupHealth health = GROUP_UNREADABLE;
     GroupReading reading;
 
-    reading.n = 0;
+    memset(&reading, 0, group_reading_size(group->n));
     if (group->open)
         health = counter_group_is_cpu_time(group) ? read_cpu_times(group, pass, &reading)
                                                   : read_counters(group, pass, &reading);
@@ -111,7 +111,7 @@ GroupHealth counter_group_read(CounterGroup *group, const Pass *pass)
 
     /* After a read that failed, the next one only gives a baseline: its time has been written off already. */
     bool continues = group->has_baseline;
-    group->has_baseline = reading.n == group->n;
+    group->has_baseline = group->open && reading.n == group->n;
     delta->enabled = elapsed;
     delta->running = 0;
     if (!group->has_baseline)

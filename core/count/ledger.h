@@ -31,6 +31,6 @@ void ledger_done(Ledger *ledger);
 int ledger_enter_place(Ledger *ledger, const Place *place, size_t *index);
 
 /* Finds the account or adds it, with room for all the places entered so far. */
-int ledger_open_account(Ledger *ledger, const char *event, const char *pmu, Account **account);
+int ledger_open_account(Ledger *ledger, const char *event, const char *pmu, Account **out);
 
 void ledger_zero(Ledger *ledger);

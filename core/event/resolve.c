@@ -90,8 +90,11 @@ static int encode_catalog(Request *request, Pmu *pmu, Encoding *encoding)
         event = event->namesake;
     if (!event)
         return 0;
+    CLEANUP(catalog_event_close) Entry entry = catalog_event_open(event);
+    if (!entry.json)
+        return -ENOMEM;
     encoding->catalog_event = event;
-    entry_print_terms(&event->entry, &terms);
+    entry_print_terms(&entry, &terms);
     return encode_terms(request, pmu, buffer_text(&terms), &encoding->code);
 }
 

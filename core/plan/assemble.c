@@ -13,7 +13,7 @@ static int find_input(Planner *planner, const Input *wanted, size_t *index)
     for (*index = 0; *index < plan->inputs.n; ++*index) {
         const Input *input = &plan->inputs.items[*index];
         if (input->view == wanted->view && input->terms.n == wanted->terms.n &&
-            memcmp(input->terms.items, wanted->terms.items, size) == 0)
+            (size == 0 || memcmp(input->terms.items, wanted->terms.items, size) == 0))
             return 0;
     }
 

@@ -52,8 +52,8 @@ static Expr *new_trouble(Planner *planner, const char *id, Reason reason, const 
 
 static Expr *retirement_latency(Planner *planner, const char *id, const Event *event)
 {
-    double mean =
-        event->catalog_event ? entry_number(&event->catalog_event->entry, "RetirementLatencyMean") : NAN;
+    CLEANUP(catalog_event_close) Entry entry = catalog_event_open(event->catalog_event);
+    double mean = entry_number(&entry, "RetirementLatencyMean");
 
     if (isfinite(mean))
         return expr_new_number(&planner->scratch, mean);
@@ -79,7 +79,7 @@ static Expr *resolve_event(Planner *planner, const Context *context, const char 
     if (r < 0) {
         meaning.kind = MEANS_TROUBLE;
         meaning.availability = (Availability){ reason_of_unresolved(r), why.message };
-    } else if (strchr(syntax.modifiers, 'R')) {
+    } else if (strchr(syntax.modifiers, 'R') && meaning.events.n > 0) {
         return retirement_latency(planner, id, &meaning.events.items[0]);
     }
     return new_leaf(planner, meaning);
@@ -106,8 +106,8 @@ static int probe_meaning(Planner *planner, Meaning *meaning)
 
     for (size_t i = 0; i < meaning->events.n; i++) {
         const Event *event = &meaning->events.items[i];
-        Availability availability;
-        size_t bank;
+        Availability availability = { 0 };
+        size_t bank = 0;
 
         int r = planner_find_bank(planner, event, &bank);
         if (r == 0)
@@ -231,7 +231,7 @@ static int describe(Planner *planner, Bound *bound, const Formula *formula, Expr
 {
     CLEANUP(buffer_done) Buffer text = { 0 };
     Expr **constants = arena_new(&planner->scratch, Expr *, formula->leaves.n), *folded;
-    Exprs live;
+    Exprs live = { 0 };
 
     if (!constants)
         return -ENOMEM;

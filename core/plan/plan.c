@@ -46,7 +46,7 @@ static int lay_out(Planner *planner)
     Plan *plan = planner->plan;
     const Topology *topology = &planner->host->topology;
     const CpuSet *wanted = planner->request->cpus;
-    size_t view;
+    size_t view = 0;
 
     int r = layout_build(&plan->layout, &plan->arena, topology, wanted);
     if (r == 0)

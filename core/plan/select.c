@@ -103,7 +103,10 @@ static int add_variant(Planner *planner, Metric metric, Context *context, Bound 
     /* Only the user's formulas are ever misspelt. In the others, the host just lacks the event. */
     Origin origin = bound->definition ? bound->definition->origin : ORIGIN_USER;
     if (origin != ORIGIN_USER && metric.availability.reason == REASON_UNKNOWN)
-        metric.availability.reason = REASON_UNSUPPORTED;
+        metric.availability =
+            (Availability){ REASON_UNSUPPORTED, origin == ORIGIN_CATALOG
+                                                    ? metric.availability.detail
+                                                    : "no events for it are known on this CPU" };
     if (metric.availability.reason == REASON_OK && cpu_set_count(&cpus) == 0)
         metric.availability = (Availability){ REASON_UNSUPPORTED, "no measured CPU has all of its events" };
 

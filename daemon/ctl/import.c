@@ -114,7 +114,7 @@ static int copy_directory(Import *import, const char *base, const char *director
 
 static int import_tree(Import *import)
 {
-    static const char *const places[] = { "tools/perf/" CATALOG_IN_TREE, CATALOG_IN_TREE, "arch/", "" };
+    static const char *const places[] = { ("tools/perf/" CATALOG_IN_TREE), CATALOG_IN_TREE, "arch/", "" };
     int r = 0;
 
     for (size_t i = 0; r == 0 && i < ELEMENTS(places) && import->n_files == 0; i++) {

@@ -124,7 +124,8 @@ static int show_event(Lister *lister, const char *name, const char *pmu, const E
 {
     static const char *const words[PMU_CONFIGS] = { "config", "config1", "config2" };
     CLEANUP(buffer_done) Buffer terms = { 0 };
-    const char *description = (listed ? entry_description(&listed->entry) : NULL) ?: "";
+    CLEANUP(catalog_event_close) Entry entry = catalog_event_open(listed);
+    const char *description = entry_description(&entry) ?: "";
     char *key = arena_printf(&lister->arena, "%s/%s", pmu, name);
     char *lower = text_lower(arena_strdup(&lister->arena, name));
     JsonLine line = { 0 };
@@ -148,7 +149,7 @@ static int show_event(Lister *lister, const char *name, const char *pmu, const E
     if (code)
         json_line_number(&line, "type", code->type);
     if (listed) {
-        entry_print_terms(&listed->entry, &terms);
+        entry_print_terms(&entry, &terms);
         json_line_text(&line, "terms", buffer_text(&terms));
     }
     json_line_text(&line, "description", description);
