@@ -100,6 +100,8 @@ def is_true(line, host, own):
         return int(match[1], 0).bit_length() > int(match[2])
     if re.match(r"unsupported: \S+[:@]R: .*retirement latency", claim):
         return not any("RetirementLatencyMean" in entry for entry in own)
+    if claim.startswith("unsupported: no events for it") and line["name"].startswith("topdown_"):
+        return not any(re.search("(Topdown|Pipeline)L1", entry.get("MetricGroup", ""), re.I) for entry in own)
     return False
 
 
