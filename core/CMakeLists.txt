@@ -27,6 +27,7 @@ add_library(core STATIC
     count/kernel.c
     count/ledger.c
     count/run.c
+    count/state.c
     count/window.c
     event/generic.c
     event/resolve.c

@@ -6,11 +6,16 @@
 
 enum { EXIT_USAGE = 2 };
 
-void log_message(int priority, const char *format, ...) PRINTF(2, 3);
+/* From now on, limit the rate of each message, and write to the journal if that is where stderr goes. */
+void log_as_daemon(void);
 
-#define log_error(...) log_message(LOG_ERR, __VA_ARGS__)
-#define log_warning(...) log_message(LOG_WARNING, __VA_ARGS__)
-#define log_info(...) log_message(LOG_INFO, __VA_ARGS__)
+/* `event`, unless NULL, becomes the journal field PERFSTATD_EVENT, for filtering. */
+void log_write(int priority, const char *event, const char *function, const char *format, ...) PRINTF(4, 5);
+
+#define log_event(priority, event, ...) log_write(priority, event, __func__, __VA_ARGS__)
+#define log_error(...) log_event(LOG_ERR, NULL, __VA_ARGS__)
+#define log_warning(...) log_event(LOG_WARNING, NULL, __VA_ARGS__)
+#define log_info(...) log_event(LOG_INFO, NULL, __VA_ARGS__)
 
 /* The exit status for a result, which is logged if it is a failure. */
 int log_exit_status(int result, const Error *error);

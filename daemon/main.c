@@ -3,6 +3,7 @@
 #include "config/flags.h"
 #include "daemon/log.h"
 #include "daemon/manager.h"
+#include "daemon/privileges.h"
 
 static int print_help(void)
 {
@@ -11,6 +12,7 @@ static int print_help(void)
            "      --print-config       print the merged settings, and exit\n"
            "      --check              check the settings, and exit\n"
            "      --strict             with --check, also fail on whatever is unavailable here\n"
+           "      --save-tracepoints   as root, save their ids for the unprivileged daemon, and exit\n"
            "      --version, --help\n",
            settings_flags_help);
     return 0;
@@ -31,13 +33,9 @@ static int print_config(const SettingsSource *source, Error *error)
 
 static int check(const SettingsSource *source, bool strict, Error *error)
 {
-    CLEANUP(settings_freep) Settings *settings = NULL;
-    CLEANUP(prober_freep) Prober *prober = prober_new(&linux_kernel);
     CLEANUP(setup_done) Setup setup = { 0 };
 
-    int r = prober ? settings_load(&settings, source, error) : -ENOMEM;
-    if (r == 0)
-        r = setup_build(&setup, settings, prober, false, error);
+    int r = setup_check(&setup, source, error);
     if (r < 0)
         return r;
 
@@ -53,17 +51,23 @@ static int serve(const SettingsSource *source, Error *error)
 {
     CLEANUP(manager_freep) Manager *manager = NULL;
 
+    log_as_daemon();
     int r = manager_new(&manager, source, error);
     return r < 0 ? r : manager_run(manager);
 }
 
 static int run(char **argv, Error *error)
 {
-    const char *help = NULL, *version = NULL, *printing = NULL, *checking = NULL, *strict = NULL;
+    const char *help = NULL, *version = NULL, *printing = NULL, *checking = NULL, *strict = NULL,
+               *saving = NULL;
     const Flag flags[] = {
-        { "help", 'h', false, &help },           { "version", 0, false, &version },
-        { "print-config", 0, false, &printing }, { "check", 0, false, &checking },
-        { "strict", 0, false, &strict },         { 0 },
+        { "help", 'h', false, &help },
+        { "version", 0, false, &version },
+        { "print-config", 0, false, &printing },
+        { "check", 0, false, &checking },
+        { "strict", 0, false, &strict },
+        { "save-tracepoints", 0, false, &saving },
+        { 0 },
     };
     CLEANUP(command_line_done) CommandLine line = { 0 };
 
@@ -80,6 +84,8 @@ static int run(char **argv, Error *error)
         return print_help();
     if (version)
         return puts("perfstatd " PERFSTATD_VERSION) < 0 ? negative_errno() : 0;
+    if (saving)
+        return privileges_save_tracepoints(error);
     if (printing)
         return print_config(&line.settings, error);
     return checking ? check(&line.settings, strict, error) : serve(&line.settings, error);

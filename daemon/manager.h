@@ -1,26 +1,40 @@
 /* The daemon: one event loop that samples on time and answers in between. */
 #pragma once
 
+#include "daemon/bus.h"
 #include "daemon/cadence.h"
+#include "daemon/hotplug.h"
+#include "daemon/pause.h"
 #include "daemon/setup.h"
-#include "daemon/web.h"
+#include "daemon/store.h"
 
 typedef struct Manager {
     sd_event *loop;
     const SettingsSource *source;
     Settings *settings;
+    char settings_hash[17];
     Prober *prober;
     Engine *engine;
     SeriesNames series;
     Web *web;
+    Store *store;
+    Bus *bus;
+    Leases leases;
+    Hotplug hotplug;
+    bool follows_hotplug; /* the last sample gave way to a new plan */
 
-    sd_event_source *timer;
+    sd_event_source *timer, *watchdog;
     Cadence cadence;
     uint64_t progressed_at;  /* when counters were last read */
-    uint64_t sample_time;    /* spent sampling, in all */
     uint64_t diagnose_after; /* when a starved group may next be looked into */
     uint64_t diagnose_backoff;
+
+    /* What is told about it. */
+    bool ready, reload_failed, plan_is_lacking;
+    const char *announced_state;
+    Error last_error;
     int logged_open_error;
+    uint64_t sample_time, reload_errors;
     double start_time_seconds;
 } Manager;
 
@@ -32,7 +46,17 @@ DEFINE_CLEANUP(Manager *, manager_free)
 /* Runs until SIGTERM or SIGINT. */
 int manager_run(Manager *manager);
 
-bool manager_is_on_time(const Manager *manager);
+/* On failure the old settings stay in force. */
+int manager_reload(Manager *manager, Error *error);
+void manager_reset(Manager *manager);
+
+/* manager_status.c: what systemd, the bus and /healthz are told. */
+const char *manager_state(const Manager *manager);
+bool manager_is_healthy(const Manager *manager);
+int manager_start_watchdog(Manager *manager);
+void manager_announce(Manager *manager);
+void manager_note_sample(Manager *manager);
+void manager_note_error(Manager *manager, const char *event, const char *what, const char *why);
 
 /* manager_metrics.c */
 void manager_write_metrics(Manager *manager, Buffer *out);

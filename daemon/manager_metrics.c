@@ -32,9 +32,17 @@ static void write_health(Writer *writer, const Manager *manager)
     writer_single(writer, FAMILY_COUNTER, "perfstatd_group_reopens_total",
                   "Groups that were found dead and opened anew.", (double)statistics->reopens);
 
+    writer_single(writer, FAMILY_GAUGE, "perfstatd_paused", "Whether counting is paused.",
+                  engine_is_paused(manager->engine));
+    writer_single(writer, FAMILY_GAUGE, "perfstatd_config_last_reload_successful",
+                  "Whether the settings on disk were taken when last read.", !manager->reload_failed);
+    writer_family(writer, FAMILY_GAUGE, "A hash of the settings in use.", "perfstatd_config_info");
+    write_labelled(writer, "hash", manager->settings_hash, 1);
+
     writer_family(writer, FAMILY_COUNTER, "Operations that failed.", "perfstatd_errors_total");
     write_labelled(writer, "cause", "open", (double)statistics->open_errors);
     write_labelled(writer, "cause", "read", (double)statistics->read_errors);
+    write_labelled(writer, "cause", "reload", (double)manager->reload_errors);
 
     writer_family(writer, FAMILY_GAUGE, "CPUs, by whether they are measured.", "perfstatd_cpus");
     write_labelled(writer, "state", "measured", (double)measured);
@@ -47,6 +55,8 @@ void manager_write_metrics(Manager *manager, Buffer *out)
     CLEANUP(writer_done) Writer writer = { .out = out };
     ScopeMask scopes = manager->settings->scopes;
 
+    /* A total is saved before anyone sees it, so that none can fall after a crash. */
+    store_save(manager->store, manager->engine);
     exposition_write(&writer, engine_snapshot(manager->engine, scopes), &manager->series, scopes);
     write_health(&writer, manager);
     process_write(&writer, manager->start_time_seconds);

@@ -44,8 +44,8 @@ void machine_done(Machine *machine)
     host_free(STEAL(machine->host));
 }
 
-/* Returns the limit that holds from now on. Nothing here uses select(), so any number is safe. */
-static size_t raise_descriptor_limit(void)
+/* Nothing here uses select(), so any number is safe. */
+size_t setup_raise_descriptor_limit(void)
 {
     struct rlimit limit;
 
@@ -82,10 +82,11 @@ static int make_plan(Plan **plan, const Settings *settings, Prober *prober, bool
 {
     CLEANUP(machine_done) Machine machine = { 0 };
     PlanRequest request = settings_request(settings);
-    size_t limit = raise_descriptor_limit();
+    size_t limit = setup_raise_descriptor_limit();
 
     request.descriptor_limit = limit - MIN(limit, OTHER_DESCRIPTORS);
     request.survey = survey;
+    request.tracepoint_table = TRACEPOINT_TABLE;
 
     int r = machine_read(&machine, settings, error);
     if (r == 0)
@@ -100,6 +101,15 @@ int setup_build(Setup *setup, const Settings *settings, Prober *prober, bool sur
     /* The catalog took megabytes in small pieces, which free() alone does not give back. */
     malloc_trim(0);
     return r < 0 ? r : series_names_build(&setup->series, setup->plan, error);
+}
+
+int setup_check(Setup *setup, const SettingsSource *source, Error *error)
+{
+    CLEANUP(settings_freep) Settings *settings = NULL;
+    CLEANUP(prober_freep) Prober *prober = prober_new(&linux_kernel);
+
+    int r = prober ? settings_load(&settings, source, error) : -ENOMEM;
+    return r < 0 ? r : setup_build(setup, settings, prober, false, error);
 }
 
 void setup_done(Setup *setup)
@@ -144,8 +154,9 @@ static void report_cause(const Plan *plan, size_t first)
     }
     if (n > MOST_NAMES)
         error_append(&names, " and %zu more", n - MOST_NAMES);
-    log_message(reason_is_fixable(cause.reason) ? LOG_WARNING : LOG_INFO, "%s %s unavailable (%s): %s",
-                names.message, n == 1 ? "is" : "are", reason_name(cause.reason), cause.detail);
+    log_event(reason_is_fixable(cause.reason) ? LOG_WARNING : LOG_INFO, "unavailable",
+              "%s %s unavailable (%s): %s", names.message, n == 1 ? "is" : "are", reason_name(cause.reason),
+              cause.detail);
 }
 
 size_t setup_report(const Plan *plan)

@@ -4,6 +4,9 @@
 #include "config/settings.h"
 #include "exporter/series.h"
 
+/* Where a privileged helper leaves the tracepoints' ids for the daemon. */
+#define TRACEPOINT_TABLE "/run/perfstatd/tracepoints"
+
 /* The running machine, and the part of the catalog that describes it. */
 typedef struct Machine {
     Host *host;
@@ -19,10 +22,16 @@ typedef struct Setup {
     SeriesNames series;
 } Setup;
 
-/* Raises the limit on open files too. With `survey`, the plan judges every known metric and counts nothing.
+/* Returns the limit on open files that holds from now on. */
+size_t setup_raise_descriptor_limit(void);
+
+/* Raises that limit too. With `survey`, the plan judges every known metric and counts nothing.
  */
 int setup_build(Setup *setup, const Settings *settings, Prober *prober, bool survey, Error *error);
 void setup_done(Setup *setup);
+
+/* Loads settings and plans with them, for no other purpose than to see whether that works. */
+int setup_check(Setup *setup, const SettingsSource *source, Error *error);
 
 /* Logs the plan's notes, and why each missing metric and event is missing. Returns how many are. */
 size_t setup_report(const Plan *plan);

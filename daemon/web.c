@@ -4,6 +4,7 @@
  */
 #include "daemon/web.h"
 
+#include <fcntl.h>
 #include <netdb.h>
 
 #include "config/address.h"
@@ -16,7 +17,7 @@ typedef struct Listener {
     struct Listener *next;
     Address address;
     sd_event_source *source; /* owns the socket */
-    bool wanted, is_new;
+    bool wanted;
 } Listener;
 
 struct Web {
@@ -24,7 +25,7 @@ struct Web {
     HttpServer *server;
     sd_event_source *server_ready, *server_timer, *backoff_timer;
     Listener *listeners;
-    bool exhausted;
+    bool exhausted, activated;
 };
 
 DEFINE_CLEANUP(Web *, web_free)
@@ -179,53 +180,69 @@ static int add_listener(Web *web, int fd, const Address *address)
     }
     sd_event_source_set_io_fd_own(listener->source, true);
     listener->address = *address;
-    listener->wanted = listener->is_new = true;
+    listener->wanted = true;
     listener->next = web->listeners;
     web->listeners = listener;
+    log_listener(fd);
     return 0;
 }
 
-static bool same_address(const Address *a, const Address *b)
+int web_adopt(Web *web, int fd)
 {
-    return a->everywhere == b->everywhere && memcmp(&a->v6, &b->v6, sizeof(a->v6)) == 0;
+    web->activated = true;
+    fcntl(fd, F_SETFL, O_NONBLOCK);
+    return add_listener(web, fd, &(Address){ .everywhere = false });
 }
 
-static int want_address(Web *web, const char *text, Error *error)
+static Listener *find_listener(const Web *web, const Address *address)
+{
+    Listener *listener = web->listeners;
+
+    while (listener && (listener->address.everywhere != address->everywhere ||
+                        memcmp(&listener->address.v6, &address->v6, sizeof(address->v6)) != 0))
+        listener = listener->next;
+    return listener;
+}
+
+static int listen_on(Web *web, const char *text, Error *error)
 {
     Address address;
 
     int r = address_parse(&address, text, error);
-    if (r < 0)
+    if (r < 0 || find_listener(web, &address))
         return r;
-    for (Listener *listener = web->listeners; listener; listener = listener->next)
-        if (same_address(&listener->address, &address)) {
-            listener->wanted = true;
-            return 0;
-        }
 
+    /* In going from one address to all of them, our own old socket is in the way. */
     int fd = open_socket(&address);
+    if (fd == -EADDRINUSE) {
+        drop_unwanted(web);
+        fd = open_socket(&address);
+    }
     r = fd < 0 ? fd : add_listener(web, fd, &address);
-    return r < 0 ? error_set(error, r == -EINVAL ? -EADDRNOTAVAIL : r, "cannot listen on %s: %s", text,
-                             strerror(-r))
-                 : 0;
+    return r < 0 ? error_set(error, -EIO, "cannot listen on %s: %s", text, strerror(-r)) : 0;
 }
 
 int web_listen(Web *web, const Strings *addresses, Error *error)
 {
-    int r = 0;
+    Address address;
 
+    if (web->activated)
+        return 0;
     for (Listener *listener = web->listeners; listener; listener = listener->next)
-        listener->wanted = listener->is_new = false;
-    for (size_t i = 0; r == 0 && i < addresses->n; i++)
-        r = want_address(web, addresses->items[i], error);
+        listener->wanted = false;
+    FOR_EACH(text, *addresses) {
+        Listener *kept = address_parse(&address, *text, error) == 0 ? find_listener(web, &address) : NULL;
+        if (kept)
+            kept->wanted = true;
+    }
 
-    for (Listener *listener = web->listeners; listener; listener = listener->next)
+    FOR_EACH(text, *addresses) {
+        int r = listen_on(web, *text, error);
         if (r < 0)
-            listener->wanted = !listener->is_new;
-        else if (listener->is_new)
-            log_listener(sd_event_source_get_io_fd(listener->source));
+            return r;
+    }
     drop_unwanted(web);
-    return r;
+    return 0;
 }
 
 void web_invalidate(Web *web)

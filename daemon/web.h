@@ -12,7 +12,10 @@ typedef struct Web Web;
 int web_new(Web **out, sd_event *loop, const HttpHandlers *handlers);
 void web_free(Web *web);
 
-/* Listens on these addresses from now on, and on no others. On failure nothing changes. */
+/* Takes a socket that systemd has opened. From then on web_listen() has no say. */
+int web_adopt(Web *web, int fd);
+
+/* Listens on these addresses from now on, and on no others. After a failure, call it with the old ones. */
 int web_listen(Web *web, const Strings *addresses, Error *error);
 
 /* Says that /metrics has changed. */

@@ -12,25 +12,25 @@ static void label_place(Writer *writer, const Place *place)
         writer_number_label(writer, scope_name(place->scope), place->id);
 }
 
-static void begin_event(Writer *writer, const PlannedEvent *event)
+static void begin_event(Writer *writer, const char *event, const char *pmu)
 {
     writer_begin(writer);
-    writer_label(writer, "event", event->name);
-    if (*event->pmu)
-        writer_label(writer, "pmu", event->pmu);
+    writer_label(writer, "event", event);
+    if (*pmu)
+        writer_label(writer, "pmu", pmu);
 }
 
 static void write_totals(Writer *writer, const Snapshot *snapshot, Scope scope, bool seconds)
 {
-    for (size_t i = 0; i < snapshot->plan->events.n; i++) {
-        const Account *account = snapshot->events[i].account;
+    FOR_EACH(item, snapshot->accounts) {
+        const Account *account = *item;
 
-        for (size_t place = 0; account && place < snapshot->n_ledger_places; place++) {
+        for (size_t place = 0; place < snapshot->n_ledger_places; place++) {
             const Total *total = &account->totals[place];
             if (snapshot->ledger->places.items[place].scope != scope || !snapshot->place_shown[place] ||
                 !total->kept)
                 continue;
-            begin_event(writer, &snapshot->plan->events.items[i]);
+            begin_event(writer, account->event, account->pmu);
             label_place(writer, &snapshot->ledger->places.items[place]);
             writer_end(writer, seconds ? total->observed_seconds : round(total->count));
         }
@@ -108,7 +108,7 @@ static void write_event_states(Writer *writer, const Snapshot *snapshot)
                   "perfstat_event_available");
     for (size_t i = 0; i < plan->events.n; i++) {
         Reason reason = snapshot->events[i].availability.reason;
-        begin_event(writer, &plan->events.items[i]);
+        begin_event(writer, plan->events.items[i].name, plan->events.items[i].pmu);
         writer_label(writer, "reason", reason_name(reason));
         writer_end(writer, reason == REASON_OK);
     }
@@ -119,7 +119,7 @@ static void write_event_states(Writer *writer, const Snapshot *snapshot)
         const Estimate *estimates = snapshot->events[i].estimates;
         if (!estimates || isnan(estimate_coverage(&estimates[SYSTEM_PLACE])))
             continue;
-        begin_event(writer, &plan->events.items[i]);
+        begin_event(writer, plan->events.items[i].name, plan->events.items[i].pmu);
         writer_end(writer, estimate_coverage(&estimates[SYSTEM_PLACE]));
     }
 }

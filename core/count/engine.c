@@ -8,11 +8,21 @@ Engine *engine_new(Kernel *kernel)
     return engine;
 }
 
-static void close_groups(Engine *engine, const CounterGroups *groups)
+/* Someone else may hold the descriptors too, so closing alone would not free the counters. */
+static void stop_groups(Engine *engine, const CounterGroups *groups)
+{
+    FOR_EACH(group, *groups) {
+        engine->statistics.descriptor_changes += group->open;
+        counter_group_enable(group, engine->kernel, false);
+        counter_group_close(group, engine->kernel);
+    }
+}
+
+/* Groups go on counting for whoever else holds their descriptors. */
+static void release_groups(Engine *engine, const CounterGroups *groups)
 {
     FOR_EACH(group, *groups)
         counter_group_close(group, engine->kernel);
-    engine->statistics.descriptor_changes++;
 }
 
 void engine_free(Engine *engine)
@@ -20,8 +30,8 @@ void engine_free(Engine *engine)
     if (!engine)
         return;
     if (engine->run)
-        close_groups(engine, &engine->run->groups);
-    close_groups(engine, &engine->inherited);
+        release_groups(engine, &engine->run->groups);
+    release_groups(engine, &engine->inherited);
     arena_done(&engine->inherited_memory);
     run_free(engine->run);
     ledger_done(&engine->ledger);
@@ -36,9 +46,7 @@ static Pass begin_pass(Engine *engine)
     if (engine->run->uses_cpu_times)
         cpu_times_refresh(&engine->cpu_times, "/proc/stat");
     pass.now = engine->kernel->now(engine->kernel);
-
-    /* The kernel's clock for counters is not quite ours. */
-    pass.at_least = (pass.now - engine->pass_ended_at) / 128 * 127;
+    pass.slack = engine->pass_ended_at - engine->sampled_at;
     return pass;
 }
 
@@ -89,6 +97,7 @@ static bool read_groups(Engine *engine)
     Pass pass = begin_pass(engine);
     bool new_bucket = window_advance(&run->window, pass.now - engine->sampled_at), healthy = true;
 
+    engine->statistics.failing_groups = 0;
     FOR_EACH(group, run->groups) {
         GroupHealth health = counter_group_read(group, &pass);
         Row *row = counter_group_row(group, run->window.newest);
@@ -100,6 +109,7 @@ static bool read_groups(Engine *engine)
             counter_group_record(group, counter_group_row(group, SUMMARY_ROW(run)), run->options.unscaled);
 
         engine->statistics.read_errors += health == GROUP_UNREADABLE && group->open;
+        engine->statistics.failing_groups += !group->open || group->starved_for >= run->window.length;
         group->dead = health == GROUP_DEAD;
         healthy &= !group->dead && group->open && (group->enabled || group->takes_turns);
     }
@@ -142,6 +152,7 @@ static void clear_windows(Engine *engine)
 {
     Run *run = engine->run;
 
+    engine->statistics.failing_groups = 0;
     run->window = window_make(run->options.window, run->options.interval);
     FOR_EACH(group, run->groups)
         memset(group->rows, 0, (SUMMARY_ROW(run) + 1) * counter_group_row_size(group));
@@ -185,7 +196,7 @@ int engine_apply(Engine *engine, Plan *plan, const EngineOptions *options)
 {
     Run *old = engine->run, *run;
 
-    int r = run_new(&run, plan, options, &engine->ledger);
+    int r = run_new(&run, plan, options, &engine->ledger, options->keeps_series ? old : NULL);
     if (r < 0) {
         plan_free(plan);
         return r;
@@ -200,7 +211,7 @@ int engine_apply(Engine *engine, Plan *plan, const EngineOptions *options)
         run->window = old->window;
     if (!engine->paused)
         take_over_groups(run, earlier, same_window);
-    close_groups(engine, earlier);
+    stop_groups(engine, earlier);
 
     run_free(old);
     arena_done(&engine->inherited_memory);
@@ -242,7 +253,7 @@ void engine_set_paused(Engine *engine, bool paused)
         return;
     if (paused && engine->run) {
         settle(engine);
-        close_groups(engine, &engine->run->groups);
+        stop_groups(engine, &engine->run->groups);
         clear_windows(engine);
     }
     engine->paused = paused;

@@ -15,12 +15,14 @@ typedef struct EngineOptions {
     uint64_t interval, window;
     bool unscaled;      /* take counts as they are, for comparison with scaled ones */
     bool keeps_summary; /* for engine_summary() */
+    bool keeps_series;  /* go on showing the totals of events that the old plan had and this one has not */
 } EngineOptions;
 
 typedef struct EngineStatistics {
     uint64_t samples, read_errors, open_errors, reopens;
     uint64_t descriptor_changes; /* grows whenever a descriptor is opened or closed */
     int last_open_error, last_open_error_cpu;
+    size_t failing_groups; /* not open, or not run for a whole window, at the last sample */
 } EngineStatistics;
 
 Engine *engine_new(Kernel *kernel);

@@ -10,11 +10,13 @@ int counter_group_init(CounterGroup *group, Arena *arena, const EventCode *codes
         .n = n,
         .codes = arena_copy(arena, codes, n, sizeof(*codes)),
         .fds = arena_new(arena, int, n),
+        .ids = arena_new(arena, uint64_t, n),
         .last.values = arena_new(arena, uint64_t, n),
         .delta.values = arena_new(arena, uint64_t, n),
     };
     group->rows = arena_alloc(arena, n_rows, counter_group_row_size(group));
-    if (!group->codes || !group->fds || !group->last.values || !group->delta.values || !group->rows)
+    if (!group->codes || !group->fds || !group->ids || !group->last.values || !group->delta.values ||
+        !group->rows)
         return -ENOMEM;
     for (size_t i = 0; i < n; i++)
         group->fds[i] = -1;
@@ -26,6 +28,7 @@ void counter_group_open(CounterGroup *group, Kernel *kernel)
     if (!counter_group_is_cpu_time(group))
         group->error = kernel_open_group(kernel, group->codes, group->n, group->cpu, false, group->fds);
     group->open = group->error == 0;
+    memset(group->ids, 0, group->n * sizeof(*group->ids));
 }
 
 void counter_group_close(CounterGroup *group, Kernel *kernel)
@@ -71,7 +74,7 @@ static void read_remains(const CounterGroup *group, Kernel *kernel, GroupReading
 }
 
 /* The reading is usable if its `n` is the group's. */
-static GroupHealth read_counters(const CounterGroup *group, const Pass *pass, GroupReading *reading)
+static GroupHealth read_counters(CounterGroup *group, const Pass *pass, GroupReading *reading)
 {
     Kernel *kernel = pass->kernel;
     size_t size = group_reading_size(group->n);
@@ -83,12 +86,16 @@ static GroupHealth read_counters(const CounterGroup *group, const Pass *pass, Gr
         if (dissolved)
             read_remains(group, kernel, reading);
 
-        /* No bytes at all is how a pinned group says that it has lost its place for good. */
-        return dissolved || got == 0 ? GROUP_DEAD : GROUP_UNREADABLE;
+        /* No bytes at all is how a pinned group says that it lost its place, and must be enabled again. */
+        if (got == 0)
+            group->enabled = false;
+        return dissolved ? GROUP_DEAD : GROUP_UNREADABLE;
     }
 
     /* A lone event shows its death only by a clock that stands still, which a second read confirms. */
-    bool behind = group->has_baseline && reading->enabled - group->last.enabled < pass->at_least;
+    uint64_t elapsed = pass->now - group->read_at, clock_error = elapsed / 128;
+    bool behind =
+        group->has_baseline && reading->enabled - group->last.enabled + pass->slack + clock_error < elapsed;
     GroupReading again;
     if (behind && group->enabled && kernel->read(kernel, group->fds[0], &again, size) == got &&
         again.enabled == reading->enabled)
@@ -155,6 +162,7 @@ bool counter_group_same(const CounterGroup *a, const CounterGroup *b)
 void counter_group_take_over(CounterGroup *group, CounterGroup *from)
 {
     memcpy(group->fds, from->fds, group->n * sizeof(*group->fds));
+    memcpy(group->ids, from->ids, group->n * sizeof(*group->ids));
     memcpy(group->last.values, from->last.values, group->n * sizeof(*group->last.values));
     group->last.enabled = from->last.enabled;
     group->last.running = from->last.running;

@@ -16,7 +16,7 @@ typedef struct Pass {
     Kernel *kernel;
     const CpuTimes *cpu_times;
     uint64_t now;
-    uint64_t at_least; /* how long every live group has been enabled since the last pass */
+    uint64_t slack; /* how long after its `now` the last pass may have come to a group */
 } Pass;
 
 typedef struct CounterGroup {
@@ -24,6 +24,7 @@ typedef struct CounterGroup {
     size_t n;
     EventCode *codes;
     int *fds;
+    uint64_t *ids;    /* the kernel's names for them; 0 until someone has asked */
     int error;        /* why it is not open, or 0 */
     bool takes_turns; /* we enable and disable it, so the kernel's enabled time leaves some out */
     bool open, enabled, has_baseline, dead;

@@ -123,15 +123,30 @@ static int make_snapshot(Run *run, const Plan *plan, Ledger *ledger)
 
         if (event->availability.reason != REASON_OK)
             continue;
-        if (ledger_open_account(ledger, event->name, event->pmu, &run->accounts[i]) < 0)
+        if (ledger_open_account(ledger, event->name, event->pmu, &run->accounts[i]) < 0 ||
+            array_push(&run->arena, &snapshot->accounts, run->accounts[i]) < 0)
             return -ENOMEM;
-        snapshot->events[i].account = run->accounts[i];
         snapshot->events[i].estimates = run->estimates[event->input];
     }
     return 0;
 }
 
-int run_new(Run **out, Plan *plan, const EngineOptions *options, Ledger *ledger)
+static int keep_showing(Run *run, const Snapshot *earlier, Ledger *ledger)
+{
+    FOR_EACH(old, earlier->accounts) {
+        Account *account;
+        bool shown = false;
+
+        FOR_EACH(current, run->snapshot.accounts)
+            shown |= *current == *old;
+        if (!shown && (ledger_open_account(ledger, (*old)->event, (*old)->pmu, &account) < 0 ||
+                       array_push(&run->arena, &run->snapshot.accounts, account) < 0))
+            return -ENOMEM;
+    }
+    return 0;
+}
+
+int run_new(Run **out, Plan *plan, const EngineOptions *options, Ledger *ledger, const Run *earlier)
 {
     CLEANUP(run_freep) Run *run = calloc(1, sizeof(*run));
     if (!run)
@@ -141,7 +156,8 @@ int run_new(Run **out, Plan *plan, const EngineOptions *options, Ledger *ledger)
     run->n_turns = 1;
 
     if (make_groups(run, plan) < 0 || make_tallies(run, plan) < 0 ||
-        enter_places(run, &plan->layout, ledger) < 0 || make_snapshot(run, plan, ledger) < 0)
+        enter_places(run, &plan->layout, ledger) < 0 || make_snapshot(run, plan, ledger) < 0 ||
+        (earlier && keep_showing(run, &earlier->snapshot, ledger) < 0))
         return -ENOMEM;
     run->plan = plan;
     *out = STEAL(run);

@@ -47,8 +47,8 @@ struct Engine {
     CounterGroups inherited;
 };
 
-/* run.c. On failure the plan stays the caller's. */
-int run_new(Run **out, Plan *plan, const EngineOptions *options, Ledger *ledger);
+/* run.c. On failure the plan stays the caller's. The accounts of `earlier`, if not NULL, stay in view. */
+int run_new(Run **out, Plan *plan, const EngineOptions *options, Ledger *ledger, const Run *earlier);
 void run_free(Run *run);
 void run_tally(Run *run);
 void run_post_tallies(Run *run);

@@ -30,14 +30,14 @@ typedef struct Estimate {
 
 typedef struct EventState {
     Availability availability;
-    const Account *account;    /* NULL unless the plan counts it */
-    const Estimate *estimates; /* by the plan's place, likewise */
+    const Estimate *estimates; /* by the plan's place; NULL unless the plan counts it */
 } EventState;
 
 typedef struct Snapshot {
     const Plan *plan;
     const Ledger *ledger;
-    const bool *place_shown; /* by the ledger's place: it is measured, or was until it went offline */
+    ARRAY(const Account *) accounts; /* those to show */
+    const bool *place_shown;         /* by the ledger's place: it is measured, or was until it went offline */
     size_t n_ledger_places;
     ScopeMask scopes;    /* those at which values and estimates are filled in */
     uint64_t generation; /* differs between any two snapshots that differ */

@@ -11,23 +11,25 @@ enum { LIST_LIMIT = 16 << 20 };
 
 Tracepoints tracepoints_make(const char *root, const char *saved_table)
 {
-    return (Tracepoints){ .root = root, .saved_table = saved_table, .private_mount = -1 };
+    return (Tracepoints){ .root = root, .saved_table = saved_table };
 }
 
 void tracepoints_done(Tracepoints *tracepoints)
 {
-    closep(&tracepoints->private_mount);
     arena_done(&tracepoints->arena);
 }
 
 /* A mount that is attached nowhere, and so changes nothing for anyone else. */
-static int mount_privately(void)
+static int private_mount = -1;
+
+void tracepoints_keep_access(void)
 {
+    if (private_mount >= 0 || geteuid() != 0)
+        return;
     CLEANUP(closep) int context = (int)syscall(SYS_fsopen, "tracefs", FSOPEN_CLOEXEC);
 
-    if (context < 0 || syscall(SYS_fsconfig, context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
-        return -1;
-    return (int)syscall(SYS_fsmount, context, FSMOUNT_CLOEXEC, MOUNT_ATTR_RDONLY);
+    if (context >= 0 && syscall(SYS_fsconfig, context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) == 0)
+        private_mount = (int)syscall(SYS_fsmount, context, FSMOUNT_CLOEXEC, MOUNT_ATTR_RDONLY);
 }
 
 /* Each line is a name, which in a saved table is followed by a blank and its id. */
@@ -74,10 +76,10 @@ static int load(Tracepoints *tracepoints)
     if (r == 0 || r == -ENOMEM)
         return r;
 
-    if (geteuid() == 0 && !*tracepoints->root)
-        tracepoints->private_mount = mount_privately();
-    if (tracepoints->private_mount >= 0)
-        return read_tracefs(tracepoints, arena_printf(arena, "/proc/self/fd/%d", tracepoints->private_mount));
+    if (!*tracepoints->root)
+        tracepoints_keep_access();
+    if (!*tracepoints->root && private_mount >= 0)
+        return read_tracefs(tracepoints, arena_printf(arena, "/proc/self/fd/%d", private_mount));
     return tracepoints->saved_table ? read_list(tracepoints, tracepoints->saved_table) : r;
 }
 

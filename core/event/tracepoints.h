@@ -13,11 +13,13 @@ typedef struct Tracepoints {
     const char *root, *saved_table;
     bool loaded;
     int load_result;
-    int private_mount;
     const char *directory;
     Strings names;
     Map saved_ids;
 } Tracepoints;
+
+/* For root, before it gives up the right to mount: keeps tracefs in reach of this process for good. */
+void tracepoints_keep_access(void);
 
 /* Borrows both paths. `saved_table` may be NULL. Nothing is read until it is needed. */
 Tracepoints tracepoints_make(const char *root, const char *saved_table);

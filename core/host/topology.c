@@ -61,6 +61,18 @@ static void read_nodes(Topology *topology, const char *root)
     }
 }
 
+/* A CPU that is coming or going is online for a moment without the files that say where it sits. */
+static void drop_unplaced(Topology *topology, const char *cpu_directory)
+{
+    CpuSet placed = { 0 };
+
+    FOR_EACH_CPU(cpu, &topology->online)
+        if (file_exists("%s/cpu%d/topology", cpu_directory, cpu))
+            cpu_set_add(&placed, cpu);
+    if (cpu_set_count(&placed) > 0)
+        topology->online = placed;
+}
+
 int topology_read(Topology *topology, Arena *arena, const char *root)
 {
     char directory[PATH_MAX];
@@ -76,6 +88,7 @@ int topology_read(Topology *topology, Arena *arena, const char *root)
     cpu_set_read(&topology->isolated, directory, "isolated");
     cpu_set_read(&tickless, directory, "nohz_full");
     cpu_set_unite(&topology->isolated, &tickless);
+    drop_unplaced(topology, directory);
 
     FOR_EACH_CPU(number, &topology->online) {
         Cpu cpu = {

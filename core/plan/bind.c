@@ -351,7 +351,9 @@ int bind_metric(Planner *planner, Context *context, const LibraryEntry *entry, u
     for (; entry && (!*out || entry->definition->origin == ORIGIN_BUILT_IN); entry = entry->namesake) {
         Bound *bound;
 
-        if (!definition_is_for(entry->definition, context))
+        const char *follows = entry->definition->follows;
+        if (!definition_is_for(entry->definition, context) ||
+            (follows && !library_find(&planner->library, follows, ORIGIN_CATALOG)))
             continue;
         int r = bind_entry(planner, context, entry, instance, &bound);
         if (r < 0 || entry->definition->origin != ORIGIN_BUILT_IN) {

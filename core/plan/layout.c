@@ -6,6 +6,15 @@ const char *scope_name(Scope scope)
     return names[scope];
 }
 
+Scope scope_find(const char *name)
+{
+    Scope scope = 0;
+
+    while (scope < N_SCOPES && strcasecmp(name, scope_name(scope)) != 0)
+        scope++;
+    return scope;
+}
+
 bool place_equal(const Place *a, const Place *b)
 {
     return a->scope == b->scope && a->id == b->id && a->socket == b->socket && a->die == b->die;

@@ -28,6 +28,9 @@ static inline Scope scope_next(ScopeMask mask, unsigned from)
 
 const char *scope_name(Scope scope);
 
+/* N_SCOPES if no scope has that name. */
+Scope scope_find(const char *name);
+
 /* One member of a scope: the system, or some socket, node, die, core or CPU. */
 typedef struct Place {
     Scope scope;

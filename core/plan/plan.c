@@ -136,6 +136,17 @@ double plan_expected_coverage(const Plan *plan, const Metric *metric)
     return lowest;
 }
 
+bool plan_is_lacking(const Plan *plan)
+{
+    bool lacking = false;
+
+    FOR_EACH(metric, plan->metrics)
+        lacking |= !metric->hidden && reason_is_fixable(metric->availability.reason);
+    FOR_EACH(event, plan->events)
+        lacking |= reason_is_fixable(event->availability.reason);
+    return lacking;
+}
+
 size_t plan_count_variants(const Plan *plan, const Metric *first)
 {
     size_t n = 1, left = plan->metrics.n - (size_t)(first - plan->metrics.items);

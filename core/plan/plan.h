@@ -163,6 +163,9 @@ void plan_group_codes(const Plan *plan, const Group *group, const Site *site, Ev
 /* The lowest share of the time for which the metric's events are expected to be counted. */
 double plan_expected_coverage(const Plan *plan, const Metric *metric);
 
+/* Whether a metric or event is unavailable for a reason that an operator could fix. */
+bool plan_is_lacking(const Plan *plan);
+
 /* How many Metrics from this one on share its name. */
 size_t plan_count_variants(const Plan *plan, const Metric *first);
 

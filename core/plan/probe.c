@@ -47,6 +47,13 @@ Prober *prober_new(Kernel *kernel)
 
 void prober_forget(Prober *prober)
 {
+    bool constrained = prober->starved.n > 0;
+
+    /* Measuring is least reliable while our own groups compete, so it is not repeated for nothing. */
+    FOR_EACH(measured, prober->measured)
+        constrained |= measured->capacity.held > 0 || measured->capacity.cycles_held;
+    if (!constrained)
+        return;
     arena_done(&prober->arena);
     *prober = (Prober){ .kernel = prober->kernel, .n_rivals = prober->n_rivals };
 }
@@ -111,11 +118,10 @@ static bool trial_runs(Prober *prober, const Trial *trial, int cpu)
     bool readable = kernel->read(kernel, fds[0], &first, sizeof(first)) > 0;
     kernel->set_enabled(kernel, fds[0], true);
 
-    uint64_t deadline = kernel->now(kernel) + (prober->n_rivals + OTHER_PROGRAMS_GROUPS) * ROTATION;
-    for (bool last = false; readable && !ran && !last;) {
-        last = kernel->now(kernel) >= deadline;
+    for (size_t left = (prober->n_rivals + OTHER_PROGRAMS_GROUPS) * ROTATION / MILLISECOND;
+         readable && !ran && left > 0; left--) {
         ran = kernel->read(kernel, fds[0], &latest, sizeof(latest)) > 0 && latest.running > first.running;
-        if (!ran && !last)
+        if (!ran)
             kernel->sleep(kernel, MILLISECOND);
     }
     kernel_close_group(kernel, fds, trial->n);

@@ -45,7 +45,7 @@ bool prober_has_own_counter(Prober *prober, const ProbeSite *site, const EventCo
 /* Looks into a group that opened but does not run. True if planning again would now split it. */
 bool prober_learn(Prober *prober, const ProbeSite *site, const EventCode *codes, size_t n);
 
-/* Forgets all that was measured and learnt. */
+/* Forgets which counters were held, so that the next plan uses any that have become free. */
 void prober_forget(Prober *prober);
 
 /* Tells how many groups of ours are taking turns on a PMU, and so how long a probe may wait for its own. */

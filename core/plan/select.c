@@ -104,7 +104,7 @@ static int add_variant(Planner *planner, Metric metric, Context *context, Bound 
     Origin origin = bound->definition ? bound->definition->origin : ORIGIN_USER;
     if (origin != ORIGIN_USER && metric.availability.reason == REASON_UNKNOWN)
         metric.availability =
-            (Availability){ REASON_UNSUPPORTED, origin == ORIGIN_CATALOG
+            (Availability){ REASON_UNSUPPORTED, origin == ORIGIN_CATALOG || bound->definition->follows
                                                     ? metric.availability.detail
                                                     : "no events for it are known on this CPU" };
     if (metric.availability.reason == REASON_OK && cpu_set_count(&cpus) == 0)

@@ -10,8 +10,6 @@
 #include "daemon/log.h"
 #include "daemon/setup.h"
 
-DEFINE_CLEANUP(cJSON *, cJSON_Delete)
-
 /* What a case does not say is asked of this machine, which is read only if that happens. */
 typedef struct Evaluator {
     const Settings *settings;

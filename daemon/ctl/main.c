@@ -16,6 +16,16 @@ typedef struct Command {
 } Command;
 
 static const Command commands[] = {
+    { "status", "", "Show the daemon's state, and what is missing", command_status, 0, 0, "", true },
+    { "top", "[--count N]", "Show the daemon's values live, with top-down bars", command_top, 0, 0, "count",
+      true },
+    { "get", "METRIC [--cpu N] [--thread TID]", "Show one metric's current value", command_get, 1, 1,
+      "cpu thread", true },
+    { "reload", "", "Make the daemon read its settings again", command_reload, 0, 0, "", true },
+    { "reset", "", "Set the daemon's totals to zero", command_reset, 0, 0, "", true },
+    { "pause", "[--for TIME] [-- COMMAND]", "Free the counters while COMMAND runs, or for a time (10m)",
+      command_pause, 0, 0, "for", true },
+    { "resume", "", "End all pauses", command_resume, 0, 0, "", true },
     { "stat", "[--count N] [--summary] [--no-scale]", "Measure now, and print each interval", command_stat, 0,
       0, "count summary no-scale", false },
     { "list", "[metrics|groups|events] [PATTERN] [--all]", "Show what this host offers", command_list, 0, 2,
@@ -28,12 +38,21 @@ static const Command commands[] = {
     { "eval", "EXPR [ID=VALUE]... | --batch", "Try a formula", command_eval, 0, ANY_NUMBER, "batch", false },
 };
 
+int invocation_count(const Invocation *invocation, uint64_t *count)
+{
+    if (invocation->count && (text_to_u64(invocation->count, count) < 0 || *count == 0))
+        return error_set(invocation->error, -EINVAL, "--count: expected a whole number above 0, not '%s'",
+                         invocation->count);
+    return 0;
+}
+
 static int print_help(void)
 {
     puts("Usage: perfstatctl COMMAND [--json] [FLAG]...\n");
     for (size_t i = 0; i < ELEMENTS(commands); i++)
         printf("  %s %s\n      %s\n", commands[i].name, commands[i].usage, commands[i].summary);
-    printf("\nThe commands that need no daemon take its settings:\n%s", settings_flags_help);
+    printf("\nThe commands from stat on need no daemon, and take its settings. The others take --bus.\n%s",
+           settings_flags_help);
     return 0;
 }
 
@@ -83,6 +102,9 @@ static int run(Invocation *invocation, char **argv)
         { "summary", 0, false, &invocation->summary },
         { "no-scale", 0, false, &invocation->no_scale },
         { "all", 0, false, &invocation->all },
+        { "cpu", 0, true, &invocation->cpu },
+        { "thread", 0, true, &invocation->thread },
+        { "for", 0, true, &invocation->length },
         { 0 },
     };
     const Command *command;

@@ -117,16 +117,18 @@ static const char *print_row(const Table *table, const char *cell, const size_t 
         size_t length = cell_length(table, cell, column), width = width_of(cell, length), shown = length;
         size_t from = start + (table->alignment[column] == 'r' ? widths[column] - width : 0);
 
-        bool cut = !table->alignment[column + 1] && from + width > screen && screen > from + 10;
+        bool cut =
+            !table->uncut && !table->alignment[column + 1] && from + width > screen && screen > from + 10;
         while (cut && (from + width_of(cell, shown) + 3 > screen || (cell[shown] & 0xc0) == 0x80))
             shown--;
         if (length > 0) {
-            printf("%*s%.*s%s", (int)(from - printed), "", (int)shown, cell, cut ? "..." : "");
+            fprintf(table->out ?: stdout, "%*s%.*s%s", (int)(from - printed), "", (int)shown, cell,
+                    cut ? "..." : "");
             printed = from + width;
         }
         cell += length;
         if (*cell++ == '\n') {
-            putchar('\n');
+            fputc('\n', table->out ?: stdout);
             return cell;
         }
     }
@@ -151,7 +153,7 @@ int table_print(Table *table)
     while (*text)
         text = print_row(table, text, widths, screen);
     buffer_clear(&table->cells);
-    return ferror(stdout) ? negative_errno() : 0;
+    return ferror(table->out ?: stdout) ? negative_errno() : 0;
 }
 
 void table_done(Table *table)

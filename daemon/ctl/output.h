@@ -2,9 +2,12 @@
 #pragma once
 
 #include <cjson/cJSON.h>
+#include <stdio.h>
 
 #include "core/plan/layout.h"
 #include "core/plan/reason.h"
+
+DEFINE_CLEANUP(cJSON *, cJSON_Delete)
 
 /* A failure to allocate is remembered, and reported by json_line_print(). */
 typedef struct JsonLine {
@@ -25,9 +28,11 @@ void json_line_availability(JsonLine *line, Availability availability);
 /* Prints the line and empties it. */
 int json_line_print(JsonLine *line);
 
-/* Columns as wide as their widest cell. The last one is cut to fit a terminal. */
+/* Columns as wide as their widest cell. The last one is cut to fit a terminal, unless `uncut`. */
 typedef struct Table {
     const char *alignment; /* 'l' or 'r' for each column */
+    bool uncut;
+    FILE *out; /* NULL for stdout */
     Buffer cells;
 } Table;
 

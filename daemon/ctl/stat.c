@@ -2,24 +2,10 @@
 #include <signal.h>
 
 #include "core/base/duration.h"
-#include "core/base/text.h"
 #include "daemon/cadence.h"
 #include "daemon/ctl/local.h"
 #include "daemon/ctl/report.h"
-
-/* False if a signal came first. */
-static bool wait_until(uint64_t deadline, const sigset_t *signals)
-{
-    for (;;) {
-        uint64_t now = monotonic_now(), left = deadline - MIN(deadline, now);
-
-        if (sigtimedwait(signals, NULL,
-                         &(struct timespec){ (time_t)(left / SECOND), (long)(left % SECOND) }) > 0)
-            return false;
-        if (errno != EINTR)
-            return true;
-    }
-}
+#include "daemon/ctl/wait.h"
 
 static ScopeMask choose_scopes(const Invocation *invocation, const Layout *layout)
 {
@@ -39,7 +25,7 @@ static int measure(const Invocation *invocation, Engine *engine, uint64_t count,
     Cadence cadence = { 0 };
 
     cadence_start(&cadence, start, interval, interval);
-    while (taken < count && wait_until(cadence_deadline(&cadence, engine), signals)) {
+    while (taken < count && !signal_wait(signals, cadence_deadline(&cadence, engine), NULL)) {
         if (!cadence_act(&cadence, engine, monotonic_now()))
             continue;
         taken++;
@@ -80,13 +66,12 @@ int command_stat(Invocation *invocation)
     uint64_t count = UINT64_MAX;
     sigset_t signals;
 
-    if (invocation->count && (text_to_u64(invocation->count, &count) < 0 || count == 0))
-        return error_set(invocation->error, -EINVAL, "--count: expected a whole number above 0, not '%s'",
-                         invocation->count);
     if (settings->events.n > 0 && !settings_given(settings, "metrics"))
         settings->metrics.n = 0;
 
-    int r = engine ? local_setup(&setup, invocation, false) : -ENOMEM;
+    int r = engine ? invocation_count(invocation, &count) : -ENOMEM;
+    if (r == 0)
+        r = local_setup(&setup, invocation, false);
     if (r == 0)
         r = local_refuse_unknown(setup.plan, invocation->error);
     if (r < 0)
@@ -100,8 +85,12 @@ int command_stat(Invocation *invocation)
     sigaddset(&signals, SIGTERM);
     sigprocmask(SIG_BLOCK, &signals, NULL);
 
-    EngineOptions options = { settings->interval, settings->interval, invocation->no_scale,
-                              invocation->summary };
+    EngineOptions options = {
+        .interval = settings->interval,
+        .window = settings->interval,
+        .unscaled = invocation->no_scale,
+        .keeps_summary = invocation->summary,
+    };
     r = engine_apply(engine, STEAL(setup.plan), &options);
     return r < 0 ? r : measure(invocation, engine, count, &signals);
 }

@@ -118,7 +118,8 @@ void rig_apply(const char *json)
 
     cr_assert(rig_load(json, &settings) == 0 && make_plan(settings, &plan) == 0, "%s", rig.error.message);
     EngineOptions options = { .interval = SECOND,
-                              .window = settings_given(settings, "window") ? settings->window : SECOND };
+                              .window = settings_given(settings, "window") ? settings->window : SECOND,
+                              .keeps_series = rig.keeps_series };
     cr_assert_eq(engine_apply(rig.engine, plan, &options), 0);
 }
 
@@ -162,12 +163,12 @@ Total rig_total(const char *event, Scope scope, int id)
 {
     const Snapshot *snapshot = engine_snapshot(rig.engine, ALL_SCOPES);
 
-    for (size_t i = 0; i < snapshot->plan->events.n; i++)
+    FOR_EACH(account, snapshot->accounts)
         for (size_t place = 0; place < snapshot->n_ledger_places; place++) {
             const Place *where = &snapshot->ledger->places.items[place];
-            if (text_equal(snapshot->plan->events.items[i].name, event) && snapshot->events[i].account &&
-                snapshot->place_shown[place] && where->scope == scope && where->id == id)
-                return snapshot->events[i].account->totals[place];
+            if (text_equal((*account)->event, event) && snapshot->place_shown[place] &&
+                where->scope == scope && where->id == id)
+                return (*account)->totals[place];
         }
     return (Total){ NAN, NAN, false };
 }

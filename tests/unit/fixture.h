@@ -62,6 +62,7 @@ void model_unplug(int cpu);
 typedef struct Rig {
     Prober *prober;
     Engine *engine;
+    bool keeps_series;
     Error error;
 } Rig;
 

@@ -1,0 +1,163 @@
+#include "daemon/ctl/client.h"
+
+#include <math.h>
+#include <stdio.h>
+
+#include "daemon/bus_names.h"
+
+/* The settings say which bus the daemon is on. They may be broken just now, and then only the flags count. */
+static BusKind find_bus(const Invocation *invocation, int *result)
+{
+    CLEANUP(settings_freep) Settings *settings = NULL;
+    SettingsSource flags_only = invocation->line.settings;
+
+    flags_only.file = "/dev/null";
+    *result = settings_load(&settings, &invocation->line.settings, invocation->error);
+    if (*result < 0)
+        *result = settings_load(&settings, &flags_only, invocation->error);
+    return *result < 0 ? BUS_NONE : settings->bus;
+}
+
+int client_connect(sd_bus **bus, const Invocation *invocation)
+{
+    int r;
+
+    bool session = find_bus(invocation, &r) == BUS_SESSION;
+    if (r < 0)
+        return r;
+    r = session ? sd_bus_open_user(bus) : sd_bus_open_system(bus);
+    if (r < 0)
+        return error_set(invocation->error, -ENOTCONN, "cannot reach the %s bus: %s",
+                         session ? "session" : "system", strerror(-r));
+    return 0;
+}
+
+static cJSON *read_basic(sd_bus_message *message, char type)
+{
+    union {
+        const char *s;
+        int b;
+        int32_t i;
+        uint32_t u;
+        uint64_t t;
+        double d;
+    } value = { .t = 0 };
+
+    if (!strchr("sbiutd", type) || sd_bus_message_read_basic(message, type, &value) < 0)
+        return NULL;
+    if (type == 's' || type == 'b')
+        return type == 's' ? cJSON_CreateString(value.s) : cJSON_CreateBool(value.b);
+    return cJSON_CreateNumber(type == 'i'   ? value.i
+                              : type == 'u' ? value.u
+                              : type == 't' ? (double)value.t
+                                            : value.d);
+}
+
+/* A dictionary becomes an object, and any other array or structure a list. NULL on failure. */
+static cJSON *read_value(sd_bus_message *message)
+{
+    CLEANUP(cJSON_Deletep) cJSON *whole = NULL;
+    const char *contents, *key = NULL;
+    char type;
+
+    if (sd_bus_message_peek_type(message, &type, &contents) <= 0)
+        return NULL;
+    if (!contents)
+        return read_basic(message, type);
+
+    bool is_dictionary = type == 'a' && contents[0] == '{';
+    if (sd_bus_message_enter_container(message, type, contents) < 0)
+        return NULL;
+    whole = type == 'v' ? read_value(message) : is_dictionary ? cJSON_CreateObject() : cJSON_CreateArray();
+
+    while (whole && sd_bus_message_at_end(message, false) == 0) {
+        if (is_dictionary && (sd_bus_message_enter_container(message, 'e', "sv") < 0 ||
+                              sd_bus_message_read(message, "s", &key) < 0))
+            return NULL;
+        cJSON *item = read_value(message);
+        if (!(is_dictionary ? cJSON_AddItemToObject(whole, key, item) : cJSON_AddItemToArray(whole, item))) {
+            cJSON_Delete(item);
+            return NULL;
+        }
+        if (is_dictionary && sd_bus_message_exit_container(message) < 0)
+            return NULL;
+    }
+    return whole && sd_bus_message_exit_container(message) >= 0 ? STEAL(whole) : NULL;
+}
+
+static int finish_call(int result, const sd_bus_error *failure, sd_bus_message *reply, cJSON **answer,
+                       Error *error)
+{
+    if (result >= 0 && answer && !(*answer = read_value(reply)))
+        return error_set(error, -EBADMSG, "cannot read the daemon's answer");
+    if (result >= 0)
+        return 0;
+
+    if (sd_bus_error_has_names(failure, SD_BUS_ERROR_SERVICE_UNKNOWN, SD_BUS_ERROR_NAME_HAS_NO_OWNER))
+        return error_set(error, -ENOTCONN,
+                         "perfstatd is not running, or is not on this bus; see 'systemctl status perfstatd'");
+    return error_set(error, sd_bus_error_has_name(failure, BUS_ERROR("BadSettings")) ? -EINVAL : -EIO, "%s",
+                     failure->message ?: strerror(-result));
+}
+
+int client_call(sd_bus *bus, const char *method, cJSON **answer, Error *error, const char *types, ...)
+{
+    CLEANUP(sd_bus_error_free) sd_bus_error failure = SD_BUS_ERROR_NULL;
+    CLEANUP(sd_bus_message_unrefp) sd_bus_message *reply = NULL;
+    va_list arguments;
+
+    va_start(arguments, types);
+    int r = sd_bus_call_methodv(bus, BUS_NAME, BUS_PATH, BUS_INTERFACE, method, &failure, &reply, types,
+                                arguments);
+    va_end(arguments);
+    return finish_call(r, &failure, reply, answer, error);
+}
+
+int client_get_properties(sd_bus *bus, cJSON **properties, Error *error)
+{
+    CLEANUP(sd_bus_error_free) sd_bus_error failure = SD_BUS_ERROR_NULL;
+    CLEANUP(sd_bus_message_unrefp) sd_bus_message *reply = NULL;
+
+    int r = sd_bus_call_method(bus, BUS_NAME, BUS_PATH, "org.freedesktop.DBus.Properties", "GetAll", &failure,
+                               &reply, "s", BUS_INTERFACE);
+    return finish_call(r, &failure, reply, properties, error);
+}
+
+const char *member_text(const cJSON *object, const char *key)
+{
+    return cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(object, key)) ?: "";
+}
+
+double member_number(const cJSON *object, const char *key)
+{
+    return cJSON_GetNumberValue(cJSON_GetObjectItemCaseSensitive(object, key));
+}
+
+int print_json_tree(const cJSON *tree)
+{
+    CLEANUP(freep) char *text = cJSON_PrintUnformatted(tree);
+    return !text ? -ENOMEM : puts(text) < 0 ? negative_errno() : 0;
+}
+
+ShortText value_place_text(const cJSON *value)
+{
+    const char *pmu = member_text(value, "pmu");
+    Place place = { .scope = scope_find(member_text(value, "scope")) % N_SCOPES,
+                    .id = (int)fmax(member_number(value, "id"), 0) };
+    ShortText result;
+
+    snprintf(result.text, sizeof(result.text), "%.30s%s%.30s", place_text(&place).text, *pmu ? " " : "", pmu);
+    return result;
+}
+
+void table_add_value(Table *table, const cJSON *value, bool with_place)
+{
+    ShortText place = value_place_text(value);
+    const char *where = with_place ? place.text : member_text(value, "pmu");
+    bool crossed = cJSON_IsTrue(cJSON_GetObjectItemCaseSensitive(value, "threshold"));
+
+    table_add_row(table, "%s%s%s\t%s\t%s\t%3.0f%% coverage%s", member_text(value, "metric"),
+                  *where ? " on " : "", where, number_text(member_number(value, "value")).text,
+                  member_text(value, "unit"), 100 * member_number(value, "coverage"),
+                  crossed ? "  <- over threshold" : "");
+}

@@ -1,0 +1,24 @@
+/* Calls to the daemon. Answers are turned into JSON trees, which are easier to walk than messages. */
+#pragma once
+
+#include <systemd/sd-bus.h>
+
+#include "daemon/ctl/command.h"
+#include "daemon/ctl/output.h"
+
+/* -ENOTCONN, here and from a call, means that no daemon can be reached. */
+int client_connect(sd_bus **bus, const Invocation *invocation);
+
+/* `answer` may be NULL. Refused settings are -EINVAL. */
+int client_call(sd_bus *bus, const char *method, cJSON **answer, Error *error, const char *types, ...);
+int client_get_properties(sd_bus *bus, cJSON **properties, Error *error);
+
+/* A missing member is "", or NaN. */
+const char *member_text(const cJSON *object, const char *key);
+double member_number(const cJSON *object, const char *key);
+
+int print_json_tree(const cJSON *tree);
+
+/* For a row of GetMetrics: "cpu 3 cpu_core", and a table's row of name, value, unit and remarks. */
+ShortText value_place_text(const cJSON *value);
+void table_add_value(Table *table, const cJSON *value, bool with_place);

@@ -1,0 +1,163 @@
+/* perfstatctl status and get. */
+#include <math.h>
+#include <stdio.h>
+
+#include "core/base/duration.h"
+#include "core/base/text.h"
+#include "daemon/ctl/client.h"
+#include "daemon/ctl/output.h"
+
+static void add_list(Table *table, const char *title, const cJSON *properties, const char *key)
+{
+    const cJSON *list = cJSON_GetObjectItemCaseSensitive(properties, key), *item;
+
+    cJSON_ArrayForEach(item, list)
+        table_add_row(table, "%s\t%s", item == list->child ? title : "", cJSON_GetStringValue(item) ?: "");
+}
+
+static void add_pauses(Table *table, const cJSON *properties)
+{
+    const cJSON *pauses = cJSON_GetObjectItemCaseSensitive(properties, "Pauses"), *pause;
+
+    cJSON_ArrayForEach(pause, pauses) {
+        const char *reason = cJSON_GetStringValue(cJSON_GetArrayItem(pause, 0)) ?: "";
+        double ends = cJSON_GetNumberValue(cJSON_GetArrayItem(pause, 2)) * MICROSECOND;
+
+        if (ends > 0)
+            table_add_row(table, "Paused\t%s (%.0f s left)", reason,
+                          fmax(ends - (double)monotonic_now(), 0) / SECOND);
+        else
+            table_add_row(table, "Paused\t%s (until its client is done)", reason);
+    }
+}
+
+/* Metrics that are missing for one cause share a line. */
+static void add_missing(Table *table, const cJSON *metrics)
+{
+    const cJSON *metric, *other;
+
+    cJSON_ArrayForEach(metric, metrics) {
+        const char *detail = member_text(metric, "detail");
+        Error names = { "" };
+        bool is_first = true;
+
+        cJSON_ArrayForEach(other, metrics) {
+            if (!text_equal(member_text(other, "detail"), detail))
+                continue;
+            is_first &= names.message[0] || other == metric;
+            error_append(&names, "%s%s", names.message[0] ? ", " : "", member_text(other, "metric"));
+        }
+        if (!*detail || !is_first || text_equal(member_text(metric, "reason"), "paused"))
+            continue;
+        table_add_row(table, "Missing\t%s", names.message);
+        table_add_row(table, "\t  %s: %s", member_text(metric, "reason"), detail);
+    }
+}
+
+static int print_status(const cJSON *properties, const cJSON *metrics)
+{
+    CLEANUP(table_done) Table table = { .alignment = "ll", .uncut = true };
+    const char *catalog = member_text(properties, "Catalog"),
+               *last_error = member_text(properties, "LastError");
+    double coverage = NAN;
+    size_t available = 0;
+    const cJSON *metric;
+
+    cJSON_ArrayForEach(metric, metrics) {
+        available += text_equal(member_text(metric, "reason"), "ok");
+        coverage = fmin(coverage, member_number(metric, "coverage"));
+    }
+
+    table_add_row(&table, "State\t%s", member_text(properties, "State"));
+    add_pauses(&table, properties);
+    if (*last_error)
+        table_add_row(&table, "Last error\t%.*s", (int)strcspn(last_error, "\n"), last_error);
+    table_add_row(&table, "Version\t%s", member_text(properties, "Version"));
+    table_add_row(&table, "Processor\t%s (%s)", member_text(properties, "CpuModel"),
+                  member_text(properties, "CpuId"));
+    table_add_row(&table, "Catalog\t%s", *catalog ? catalog : "none");
+    table_add_row(&table, "CPUs\t%s", member_text(properties, "Cpus"));
+    table_add_row(&table, "Samples\t%.0f, one every %g s; gauges cover %g s",
+                  member_number(properties, "SamplesTaken"), member_number(properties, "IntervalUSec") / 1e6,
+                  member_number(properties, "WindowUSec") / 1e6);
+    table_add_row(&table, "Counters\t%.0f descriptors in %.0f groups",
+                  member_number(properties, "Descriptors"), member_number(properties, "Groups"));
+    table_add_row(&table, "Metrics\t%zu of %d available", available, cJSON_GetArraySize(metrics));
+    if (!isnan(coverage))
+        table_add_row(&table, "Coverage\t%.0f%% at the lowest", 100 * coverage);
+    add_list(&table, "Listening", properties, "Listen");
+    table_add_row(&table, "Settings\thash %s", member_text(properties, "ConfigHash"));
+    add_list(&table, "", properties, "ConfigFiles");
+    add_missing(&table, metrics);
+    add_list(&table, "Notes", properties, "Notes");
+    return table_print(&table);
+}
+
+int command_status(Invocation *invocation)
+{
+    CLEANUP(sd_bus_flush_close_unrefp) sd_bus *bus = NULL;
+    CLEANUP(cJSON_Deletep) cJSON *properties = NULL, *metrics = NULL;
+
+    int r = client_connect(&bus, invocation);
+    if (r == 0)
+        r = client_get_properties(bus, &properties, invocation->error);
+    if (r < 0 || invocation->json)
+        return r < 0 ? r : print_json_tree(properties);
+    r = client_call(bus, "ListMetrics", &metrics, invocation->error, "");
+    return r < 0 ? r : print_status(properties, metrics);
+}
+
+/* A flag that was not given is -1, which stands for all. */
+static int parse_id(const char *flag, const char *text, int32_t *id, Error *error)
+{
+    uint64_t number = 0;
+
+    *id = -1;
+    if (!text || text_equal(text, "-1"))
+        return 0;
+    if (text_to_u64(text, &number) < 0 || number > INT32_MAX)
+        return error_set(error, -EINVAL, "--%s: expected a number, not '%s'", flag, text);
+    *id = (int32_t)number;
+    return 0;
+}
+
+static int print_values(const Invocation *invocation, const cJSON *values)
+{
+    CLEANUP(table_done) Table table = { .alignment = "lrll" };
+    const cJSON *value;
+
+    cJSON_ArrayForEach(value, values) {
+        int r = invocation->json ? print_json_tree(value) : 0;
+        if (r < 0)
+            return r;
+        table_add_value(&table, value, true);
+    }
+    return invocation->json ? 0 : table_print(&table);
+}
+
+int command_get(Invocation *invocation)
+{
+    CLEANUP(sd_bus_flush_close_unrefp) sd_bus *bus = NULL;
+    CLEANUP(cJSON_Deletep) cJSON *values = NULL;
+    const char *name = invocation->arguments[0];
+    Error *error = invocation->error;
+    int32_t cpu, thread;
+
+    int r = parse_id("cpu", invocation->cpu, &cpu, error) ?: parse_id("thread", invocation->thread, &thread, error) ?: client_connect(&bus, invocation);
+    if (r < 0)
+        return r;
+
+    /* A value may turn up between the two calls, so the first gets a second try. */
+    for (int tries = 0; r == 0 && tries < 2; tries++) {
+        cJSON_Delete(STEAL(values));
+        if (thread == -1)
+            r = client_call(bus, "GetMetrics", &values, error, "a{sv}", 3, "metric", "s", name, "scope", "s",
+                            cpu == -1 ? "system" : "cpu", "id", "i", MAX(cpu, 0));
+        if (values && values->child)
+            return print_values(invocation, values);
+
+        /* This one knows why there is none. */
+        r = r ?: client_call(bus, "ComputeMetric", NULL, error, "sii", name, cpu, thread);
+    }
+    return r ?: error_set(error, -ENODATA, "metric '%s' has no value just now", name);
+}

@@ -1,0 +1,220 @@
+/* perfstatctl top: the daemon's current values, redrawn as they change. */
+#include <math.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <termios.h>
+
+#include "core/base/text.h"
+#include "daemon/ctl/client.h"
+#include "daemon/ctl/output.h"
+
+#define ENTER_SCREEN "\033[?1049h\033[?25l\033[?7l"
+#define LEAVE_SCREEN "\033[?7h\033[?25h\033[?1049l"
+
+enum { BAR_WIDTH = 40, SHORTEST_DELAY_MS = 250, LONGEST_DELAY_MS = 2000 };
+
+/* The built-in name has "topdown_" in front, Intel's has "tma_", and AMD's and Arm's have nothing. */
+static const struct {
+    const char *name, *colour;
+    char letter;
+} shares[] = {
+    { "retiring", "\033[32m", 'R' },
+    { "bad_speculation", "\033[31m", 'S' },
+    { "frontend_bound", "\033[35m", 'F' },
+    { "backend_bound", "\033[34m", 'B' },
+};
+
+typedef struct Bar {
+    const cJSON *first; /* some value of its place and core type */
+    double percent[ELEMENTS(shares)], ipc;
+} Bar;
+
+typedef ARRAY(Bar) Bars;
+
+static volatile sig_atomic_t stopping;
+
+static bool same_place(const cJSON *a, const cJSON *b)
+{
+    return member_number(a, "id") == member_number(b, "id") &&
+           text_equal(member_text(a, "scope"), member_text(b, "scope")) &&
+           text_equal(member_text(a, "pmu"), member_text(b, "pmu"));
+}
+
+/* ELEMENTS(shares) stands for IPC, and NO_INDEX for a metric that is no part of a bar. */
+static size_t part_of_bar(const char *metric)
+{
+    const char *name = text_after(metric, "topdown_") ?: text_after(metric, "tma_") ?: metric;
+
+    for (size_t i = 0; i < ELEMENTS(shares); i++)
+        if (text_equal(name, shares[i].name))
+            return i;
+    return text_equal(metric, "ipc") ? ELEMENTS(shares) : NO_INDEX;
+}
+
+static int gather_bars(Arena *arena, const cJSON *values, const char *scope, Bars *bars)
+{
+    const cJSON *value;
+
+    cJSON_ArrayForEach(value, values) {
+        size_t part = part_of_bar(member_text(value, "metric")), i = 0;
+
+        if (part == NO_INDEX || !text_equal(member_text(value, "scope"), scope))
+            continue;
+        while (i < bars->n && !same_place(bars->items[i].first, value))
+            i++;
+        if (i == bars->n && array_push(arena, bars, (Bar){ value, { NAN, NAN, NAN, NAN }, NAN }) < 0)
+            return -ENOMEM;
+        if (part == ELEMENTS(shares))
+            bars->items[i].ipc = member_number(value, "value");
+        else
+            bars->items[i].percent[part] =
+                member_number(value, "value") * (*member_text(value, "unit") ? 1 : 100);
+    }
+    return 0;
+}
+
+static void print_bar(FILE *out, const Bar *bar, bool coloured)
+{
+    double sum = 0;
+    int drawn = 0;
+
+    fprintf(out, "%-18s[", value_place_text(bar->first).text);
+    for (size_t i = 0; i < ELEMENTS(shares); i++) {
+        sum += fmax(bar->percent[i], 0);
+        fputs(coloured ? shares[i].colour : "", out);
+        for (; drawn < lround(fmin(sum, 100) * BAR_WIDTH / 100); drawn++)
+            fputc(shares[i].letter, out);
+    }
+    fprintf(out, "%s%*s]", coloured ? "\033[0m" : "", BAR_WIDTH - drawn, "");
+    for (size_t i = 0; i < ELEMENTS(shares); i++)
+        fprintf(out, isnan(bar->percent[i]) ? "   -" : " %3.0f", bar->percent[i]);
+    fprintf(out, isnan(bar->ipc) ? "\n" : " %4.2f\n", bar->ipc);
+}
+
+static int print_bars(FILE *out, const cJSON *values, const char *scope, bool coloured)
+{
+    CLEANUP(arena_done) Arena arena = { 0 };
+    Bars bars = { 0 };
+
+    int r = gather_bars(&arena, values, scope, &bars);
+    if (bars.n > 0 && text_equal(scope, "system"))
+        fprintf(out, "\n%-60s%4c%4c%4c%4c%5s\n",
+                "Retiring, bad Speculation, Frontend and Backend bound, in %", 'R', 'S', 'F', 'B', "IPC");
+    else if (bars.n > 0)
+        fputc('\n', out);
+    FOR_EACH(bar, bars)
+        print_bar(out, bar, coloured);
+    return r;
+}
+
+static int print_frame(FILE *out, const cJSON *properties, const cJSON *values, bool coloured)
+{
+    CLEANUP(table_done) Table table = { .alignment = "lrll", .out = out };
+    const cJSON *value;
+
+    fprintf(out, "perfstatd is %s on CPUs %s; sample %.0f, over the last %g s%s\n",
+            member_text(properties, "State"), member_text(properties, "Cpus"),
+            member_number(properties, "SamplesTaken"), member_number(properties, "WindowUSec") / 1e6,
+            coloured ? "; q quits" : "");
+    int r = print_bars(out, values, "system", coloured);
+
+    table_add_row(&table, "%s", "");
+    cJSON_ArrayForEach(value, values)
+        if (text_equal(member_text(value, "scope"), "system"))
+            table_add_value(&table, value, false);
+    return r ?: table_print(&table) ?: print_bars(out, values, "cpu", coloured);
+}
+
+/* The frame is written at once and over the old one, which does not flicker; what is below the screen is cut.
+ */
+static int draw_frame(const cJSON *properties, const cJSON *values)
+{
+    CLEANUP(freep) char *frame = NULL;
+    struct winsize terminal = { 0 };
+    size_t size;
+
+    FILE *out = open_memstream(&frame, &size);
+    if (!out)
+        return -ENOMEM;
+    int r = print_frame(out, properties, values, true);
+    if (fclose(out) != 0 || r < 0)
+        return r ?: -ENOMEM;
+
+    ioctl(STDOUT_FILENO, TIOCGWINSZ, &terminal);
+    fputs("\033[H", stdout);
+    char *rest = frame, *line;
+    for (unsigned row = 0; (terminal.ws_row == 0 || row < terminal.ws_row) && (line = strsep(&rest, "\n"));
+         row++)
+        printf("%s%s\033[K", row > 0 ? "\n" : "", line);
+    fputs("\033[J", stdout);
+    return 0;
+}
+
+/* Returns how many milliseconds to wait before the next one. */
+static int show_once(const Invocation *invocation, sd_bus *bus, bool live)
+{
+    CLEANUP(cJSON_Deletep) cJSON *properties = NULL, *values = NULL;
+    const cJSON *value;
+
+    int r = client_get_properties(bus, &properties, invocation->error)
+                ?: client_call(bus, "GetMetrics", &values, invocation->error, "a{sv}", 1, "scope", "as", 2,
+                               "system", "cpu");
+    if (r == 0 && !invocation->json)
+        r = live ? draw_frame(properties, values) : print_frame(stdout, properties, values, false);
+    cJSON_ArrayForEach(value, values)
+        if (r == 0 && invocation->json)
+            r = print_json_tree(value);
+    fflush(stdout);
+    return r
+               ?: (int)fmin(fmax(member_number(properties, "IntervalUSec") / 1000, SHORTEST_DELAY_MS),
+                            LONGEST_DELAY_MS);
+}
+
+static void on_stop(int number)
+{
+    stopping = true;
+}
+
+static void wait_for_key(int milliseconds, bool listens)
+{
+    struct pollfd keyboard = { listens ? STDIN_FILENO : -1, POLLIN, 0 };
+    char key = 0;
+
+    if (poll(&keyboard, 1, milliseconds) > 0 &&
+        (read(STDIN_FILENO, &key, 1) <= 0 || key == 'q' || key == 'Q'))
+        stopping = true;
+}
+
+int command_top(Invocation *invocation)
+{
+    CLEANUP(sd_bus_flush_close_unrefp) sd_bus *bus = NULL;
+    bool live = isatty(STDOUT_FILENO) && !invocation->json;
+    uint64_t count = live ? UINT64_MAX : 1;
+    struct termios original, raw;
+
+    int r = invocation_count(invocation, &count) ?: client_connect(&bus, invocation);
+    if (r < 0)
+        return r;
+
+    bool listens = live && tcgetattr(STDIN_FILENO, &original) == 0;
+    for (const int *number = (const int[]){ SIGINT, SIGQUIT, SIGTERM, SIGHUP, 0 }; *number; number++)
+        sigaction(*number, &(struct sigaction){ .sa_handler = on_stop }, NULL);
+    if (listens) {
+        raw = original;
+        raw.c_lflag &= ~(tcflag_t)(ICANON | ECHO);
+        raw.c_cc[VSUSP] = _POSIX_VDISABLE; /* being stopped would leave the terminal as we have set it */
+        tcsetattr(STDIN_FILENO, TCSANOW, &raw);
+    }
+    fputs(live ? ENTER_SCREEN : "", stdout);
+
+    while (!stopping && (r = show_once(invocation, bus, live)) >= 0 && --count > 0)
+        wait_for_key(r, listens);
+
+    fputs(live ? LEAVE_SCREEN : "", stdout);
+    fflush(stdout);
+    if (listens)
+        tcsetattr(STDIN_FILENO, TCSANOW, &original);
+    return stopping ? 0 : MIN(r, 0);
+}

@@ -1,0 +1,225 @@
+/*
+ * The state lives in two memory files that are written in turn, so that a crash in the middle of one write
+ * leaves the one before. Nothing that a half-written state has was ever served.
+ */
+#include "daemon/store.h"
+
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <systemd/sd-daemon.h>
+
+#include "core/base/text.h"
+#include "core/count/state.h"
+#include "daemon/log.h"
+
+/* The default is the unit's FileDescriptorStoreMax=. A message can carry 253 descriptors. */
+enum { N_FILES = 2, DEFAULT_CAPACITY = 2048, MOST_IN_MESSAGE = 250, STATE_LIMIT = 1 << 30 };
+
+struct Store {
+    bool active;
+    size_t capacity;
+    int files[N_FILES];
+    uint64_t sequence; /* of the latest state, which is in files[sequence % N_FILES] */
+    uint64_t stored_changes;
+    Buffer state;
+    bool failing, overflowing;
+};
+
+DEFINE_CLEANUP(Store *, store_free)
+
+void store_free(Store *store)
+{
+    if (!store)
+        return;
+    for (size_t i = 0; i < N_FILES; i++)
+        closep(&store->files[i]);
+    buffer_done(&store->state);
+    free(store);
+}
+
+static int read_state(int fd, Buffer *state, uint64_t *sequence, Error *error)
+{
+    struct stat status;
+
+    if (fstat(fd, &status) < 0 || status.st_size > STATE_LIMIT)
+        return error_set(error, -EBADMSG, "it is not a file of a likely size");
+    if (status.st_size == 0)
+        return -ENODATA;
+    if (!buffer_reserve(state, (size_t)status.st_size))
+        return -ENOMEM;
+
+    ssize_t size = pread(fd, state->data, (size_t)status.st_size, 0);
+    state->length = (size_t)MAX(size, 0);
+    return state_check(state->data, state->length, sequence, error);
+}
+
+/* Takes the descriptor. The latest state that can be read ends up in store->state. */
+static void take_state_file(Store *store, int fd, size_t index)
+{
+    CLEANUP(buffer_done) Buffer state = { 0 };
+    Error error = { "" };
+    uint64_t sequence = 0;
+
+    int r = read_state(fd, &state, &sequence, &error);
+    if (r < 0 && r != -ENODATA)
+        log_event(LOG_WARNING, "state", "discarding a saved state that cannot be used: %s",
+                  error_message(&error, r));
+    if (r == 0 && sequence > store->sequence) {
+        Buffer older = store->state;
+        store->state = state;
+        state = older;
+        store->sequence = sequence;
+    }
+
+    /* The file of the latest state must not be the next one to be written. */
+    if (index >= N_FILES || (r < 0 && ftruncate(fd, 0) < 0)) {
+        close(fd);
+        return;
+    }
+    size_t slot = r == 0 ? sequence % N_FILES : store->files[0] >= 0;
+    if (store->files[slot] >= 0)
+        store->files[!slot] = store->files[slot];
+    store->files[slot] = fd;
+}
+
+static void restore(Store *store, Engine *engine, int *counters, size_t n)
+{
+    Error error = { "" };
+
+    int r = store->sequence > 0
+                ? engine_restore(engine, store->state.data, store->state.length, counters, n, &error)
+                : 0;
+    if (r < 0)
+        log_event(LOG_WARNING, "state", "discarding a saved state that cannot be used: %s",
+                  error_message(&error, r));
+    else if (store->sequence > 0)
+        log_event(LOG_INFO, "state", "going on from the saved totals, with %d counters that were kept open",
+                  r);
+
+    /* Whatever is left over would go on taking counters for as long as systemd holds it. */
+    if ((size_t)MAX(r, 0) < n)
+        store->stored_changes = UINT64_MAX;
+    for (size_t i = 0; i < n; i++) {
+        if (counters[i] >= 0)
+            linux_kernel.set_enabled(&linux_kernel, counters[i], false);
+        closep(&counters[i]);
+    }
+}
+
+static int inherit(Store *store, Engine *engine, Web *web)
+{
+    CLEANUP(freep) char **names = NULL;
+    size_t n_counters = 0, n_files = 0;
+
+    int n = MAX(sd_listen_fds_with_names(true, &names), 0);
+    CLEANUP(freep) int *counters = calloc((size_t)n + 1, sizeof(*counters));
+    int r = counters ? 0 : -ENOMEM;
+
+    for (int i = 0, fd = SD_LISTEN_FDS_START; i < n; free(names[i++]), fd++)
+        if (r == 0 && text_equal(names[i], "state"))
+            take_state_file(store, fd, n_files++);
+        else if (r == 0 && text_equal(names[i], "counters"))
+            counters[n_counters++] = fd;
+        else if (r == 0 && sd_is_socket(fd, AF_UNSPEC, SOCK_STREAM, true) > 0)
+            r = web_adopt(web, fd);
+        else
+            close(fd);
+    if (r == 0)
+        restore(store, engine, counters, n_counters);
+    return r;
+}
+
+static int hand_over(const char *name, const int *fds, size_t n)
+{
+    Error message;
+    int r = 0;
+
+    /* A counter is always "hung up" to poll(), which would make systemd drop it at once. */
+    error_format(&message, "FDSTORE=1\nFDNAME=%s\nFDPOLL=0", name);
+    for (size_t i = 0; r >= 0 && i < n; i += MOST_IN_MESSAGE)
+        r = sd_pid_notify_with_fds(0, false, message.message, fds + i, (unsigned)MIN(n - i, MOST_IN_MESSAGE));
+    return MIN(r, 0);
+}
+
+static int make_files(Store *store)
+{
+    if (store->files[0] >= 0 && store->files[1] >= 0)
+        return 0;
+    for (size_t i = 0; i < N_FILES; i++)
+        if (store->files[i] < 0 && (store->files[i] = memfd_create("perfstatd-state", MFD_CLOEXEC)) < 0)
+            return negative_errno();
+    sd_notify(false, "FDSTOREREMOVE=1\nFDNAME=state");
+    return hand_over("state", store->files, N_FILES);
+}
+
+int store_new(Store **out, Engine *engine, Web *web)
+{
+    CLEANUP(store_freep) Store *store = calloc(1, sizeof(*store));
+    uint64_t capacity = DEFAULT_CAPACITY;
+
+    if (!store)
+        return -ENOMEM;
+    text_to_u64(getenv("FDSTORE") ?: "", &capacity);
+    *store = (Store){ .capacity = (size_t)capacity, .files = { -1, -1 } };
+
+    int r = inherit(store, engine, web);
+    if (r < 0)
+        return r;
+    if (getenv("NOTIFY_SOCKET") && capacity >= N_FILES) {
+        r = make_files(store);
+        store->active = r == 0;
+        if (r < 0)
+            log_event(LOG_WARNING, "state", "totals will not survive a restart: %s", strerror(-r));
+    }
+    *out = STEAL(store);
+    return 0;
+}
+
+static void note_result(Store *store, int result)
+{
+    if (result < 0 && !store->failing)
+        log_event(LOG_WARNING, "state", "cannot keep the state with systemd: %s", strerror(-result));
+    store->failing = result < 0;
+}
+
+void store_save(Store *store, Engine *engine)
+{
+    if (!store->active)
+        return;
+
+    int r = engine_save(engine, store->sequence + 1, &store->state);
+    if (r == 0 && pwrite(store->files[(store->sequence + 1) % N_FILES], store->state.data,
+                         store->state.length, 0) != (ssize_t)store->state.length)
+        r = negative_errno();
+    store->sequence += r == 0;
+    note_result(store, r);
+}
+
+void store_sync(Store *store, Engine *engine)
+{
+    CLEANUP(buffer_done) Buffer fds = { 0 };
+    uint64_t changes = engine_statistics(engine)->descriptor_changes;
+
+    if (!store->active || changes == store->stored_changes)
+        return;
+    store->stored_changes = changes;
+    store_save(store, engine);
+    sd_notify(false, "FDSTOREREMOVE=1\nFDNAME=counters");
+
+    engine_list_descriptors(engine, &fds);
+    size_t n = fds.failed ? 0 : fds.length / sizeof(int);
+    bool overflowing = n + N_FILES > store->capacity;
+    if (overflowing && !store->overflowing)
+        log_event(LOG_INFO, "state",
+                  "%zu counters are too many for systemd's store of %zu; a restart will keep the totals and "
+                  "reopen them",
+                  n, store->capacity);
+    store->overflowing = overflowing;
+    if (!overflowing)
+        note_result(store, hand_over("counters", (const int *)(void *)fds.data, n));
+}
+
+bool store_is_active(const Store *store)
+{
+    return store->active;
+}
