@@ -36,6 +36,9 @@ add_subdirectory(core)
 add_subdirectory(config)
 add_subdirectory(exporter)
 add_subdirectory(daemon)
+add_subdirectory(units)
+
+install(TARGETS perfstatd perfstatctl)
 
 if(BUILD_TESTING)
     enable_testing()
