@@ -138,7 +138,7 @@ int method_compute_metric(sd_bus_message *call, void *context, sd_bus_error *err
         why = "that thread is not being watched";
     else if (cpu != -1 && !cpu_set_has(&plan->layout.selected, cpu))
         why = cpu_set_has(&plan->layout.online, cpu) ? "that CPU is left out" : "no such CPU is online";
-    else if (cpu == -1 && n_variants > 1)
+    else if (cpu == -1 && n_variants > 1 && !engine_is_paused(manager->engine))
         return bus_fail(error, BUS_ERROR("Ambiguous"),
                         "metric '%s'%s has a value for each core type; name a CPU, or call GetMetrics",
                         first->name, where.message);

@@ -93,12 +93,21 @@ static void print_bar(FILE *out, const Bar *bar, bool coloured)
     fprintf(out, isnan(bar->ipc) ? "\n" : " %4.2f\n", bar->ipc);
 }
 
+static int compare_bars(const void *a, const void *b)
+{
+    const cJSON *first = ((const Bar *)a)->first, *second = ((const Bar *)b)->first;
+    return (int)(member_number(first, "id") - member_number(second, "id"))
+               ?: strcmp(member_text(first, "pmu"), member_text(second, "pmu"));
+}
+
 static int print_bars(FILE *out, const cJSON *values, const char *scope, bool coloured)
 {
     CLEANUP(arena_done) Arena arena = { 0 };
     Bars bars = { 0 };
 
     int r = gather_bars(&arena, values, scope, &bars);
+    if (bars.n > 0)
+        qsort(bars.items, bars.n, sizeof(*bars.items), compare_bars);
     if (bars.n > 0 && text_equal(scope, "system"))
         fprintf(out, "\n%-60s%4c%4c%4c%4c%5s\n",
                 "Retiring, bad Speculation, Frontend and Backend bound, in %", 'R', 'S', 'F', 'B', "IPC");
