@@ -124,6 +124,8 @@ static int inherit(Store *store, Engine *engine, Web *web)
             r = web_adopt(web, fd);
         else
             close(fd);
+    if (r == 0 && n_files > 0 && store->sequence == 0)
+        log_event(LOG_WARNING, "state", "no saved state is usable, so totals start from zero");
     if (r == 0)
         restore(store, engine, counters, n_counters);
     return r;

@@ -241,7 +241,7 @@ static int take_group(Reader *reader, Arena *arena, CounterGroup *group)
 static size_t claim_descriptors(CounterGroup *group, Kernel *kernel, int *fds, const uint64_t *ids,
                                 size_t n_fds)
 {
-    size_t found[GROUP_LIMIT];
+    size_t found[GROUP_LIMIT] = { 0 };
 
     for (size_t i = 0; i < group->n; i++) {
         for (found[i] = 0; found[i] < n_fds && (fds[found[i]] < 0 || ids[found[i]] != group->ids[i]);)

@@ -70,9 +70,9 @@ int command_stat(Invocation *invocation)
         settings->metrics.n = 0;
 
     int r = engine ? invocation_count(invocation, &count) : -ENOMEM;
-    if (r == 0)
+    if (r >= 0)
         r = local_setup(&setup, invocation, false);
-    if (r == 0)
+    if (r >= 0)
         r = local_refuse_unknown(setup.plan, invocation->error);
     if (r < 0)
         return r;

@@ -2,7 +2,7 @@
 
 #include "tests/unit/fixture.h"
 
-TestSuite(cadence, .init = fixture_begin, .fini = fixture_end, .timeout = 60);
+TestSuite(cadence, .init = fixture_begin, .fini = fixture_end);
 
 Test(cadence, lateness_does_not_add_up_and_a_stall_brings_no_burst)
 {

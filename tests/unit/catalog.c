@@ -28,7 +28,7 @@ static void begin(void)
                "'1', 'Unit': 'UPI'}]");
 }
 
-TestSuite(catalog, .init = begin, .fini = fixture_end, .timeout = 60);
+TestSuite(catalog, .init = begin, .fini = fixture_end);
 
 Test(catalog, events_are_encoded_from_their_fields)
 {

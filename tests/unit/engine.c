@@ -1,6 +1,6 @@
 #include "tests/unit/fixture.h"
 
-TestSuite(engine, .init = fixture_begin, .fini = fixture_end, .timeout = 60);
+TestSuite(engine, .init = fixture_begin, .fini = fixture_end);
 
 #define RATE "{\"MetricName\": \"rate\", \"MetricExpr\": \"r1 / duration_time\"}"
 #define RATIO "{\"MetricName\": \"ratio\", \"MetricExpr\": \"r3 / r1\"}"

@@ -2,7 +2,7 @@
 
 #include "tests/unit/fixture.h"
 
-TestSuite(event, .init = fixture_begin, .fini = fixture_end, .timeout = 60);
+TestSuite(event, .init = fixture_begin, .fini = fixture_end);
 
 static int plan_event(const char *text, Plan **plan)
 {

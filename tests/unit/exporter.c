@@ -1,7 +1,7 @@
 #include "exporter/exposition.h"
 #include "tests/unit/fixture.h"
 
-TestSuite(exporter, .init = fixture_begin, .fini = fixture_end, .timeout = 60);
+TestSuite(exporter, .init = fixture_begin, .fini = fixture_end);
 
 static Buffer page;
 

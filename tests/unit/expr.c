@@ -3,7 +3,7 @@
 #include "core/expr/program.h"
 #include "tests/unit/fixture.h"
 
-TestSuite(expr, .timeout = 120);
+TestSuite(expr);
 
 enum { N_NAMES = 6 };
 

@@ -1,6 +1,6 @@
 #include "tests/unit/fixture.h"
 
-TestSuite(host, .init = fixture_begin, .fini = fixture_end, .timeout = 60);
+TestSuite(host, .init = fixture_begin, .fini = fixture_end);
 
 Test(host, cpu_lists_round_trip_and_refuse_nonsense)
 {

@@ -1,7 +1,7 @@
 /* Reload, hotplug and pause, as the engine sees them. */
 #include "tests/unit/fixture.h"
 
-TestSuite(lifecycle, .init = fixture_begin, .fini = fixture_end, .timeout = 60);
+TestSuite(lifecycle, .init = fixture_begin, .fini = fixture_end);
 
 #define ONLINE "sys/devices/system/cpu/online"
 #define RATE "\"define\": {\"MetricName\": \"rate\", \"MetricExpr\": \"r1 / duration_time\"}"

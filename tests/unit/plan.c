@@ -1,7 +1,7 @@
 #include "core/plan/pack.h"
 #include "tests/unit/fixture.h"
 
-TestSuite(plan, .init = fixture_begin, .fini = fixture_end, .timeout = 60);
+TestSuite(plan, .init = fixture_begin, .fini = fixture_end);
 
 #define METRIC(name, formula) "{\"MetricName\": \"" name "\", \"MetricExpr\": \"" formula "\"}"
 

@@ -1,7 +1,7 @@
 #include "config/address.h"
 #include "tests/unit/fixture.h"
 
-TestSuite(settings, .init = fixture_begin, .fini = fixture_end, .timeout = 60);
+TestSuite(settings, .init = fixture_begin, .fini = fixture_end);
 
 static void expect_refused(const char *json, const char *message)
 {

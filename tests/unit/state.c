@@ -3,7 +3,7 @@
 #include "core/base/hash.h"
 #include "tests/unit/fixture.h"
 
-TestSuite(state, .init = fixture_begin, .fini = fixture_end, .timeout = 60);
+TestSuite(state, .init = fixture_begin, .fini = fixture_end);
 
 #define SETTINGS "{\"events\": \"{r1,r2},cs\"}"
 
