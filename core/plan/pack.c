@@ -22,7 +22,7 @@ typedef struct Packer {
 
 bool event_set_has(const EventSet *set, size_t event)
 {
-    for (size_t i = 0; i < set->n; i++)
+    for (size_t i = 0; set->signature >> event % 64 & 1 && i < set->n; i++)
         if (set->items[i] == event)
             return true;
     return false;
@@ -39,11 +39,14 @@ bool event_set_add(EventSet *set, size_t event)
     for (; i > 0 && set->items[i - 1] > event; i--)
         set->items[i] = set->items[i - 1];
     set->items[i] = (uint16_t)event;
+    set->signature |= UINT64_C(1) << event % 64;
     return true;
 }
 
 bool event_set_contains(const EventSet *set, const EventSet *part)
 {
+    if (part->signature & ~set->signature)
+        return false;
     for (size_t i = 0, j = 0; j < part->n; i++, j++) {
         while (i < set->n && set->items[i] < part->items[j])
             i++;
@@ -170,7 +173,7 @@ static size_t attempt(Packer *packer, const EventSets *best, double jitter, Even
     }
     for (size_t i = 0; left > 0; i++) {
         if (i == n)
-            groups[n++].n = 0;
+            groups[n++] = (EventSet){ 0 };
         while (left > 0 && grow_group(packer, &groups[i], jitter))
             left -= place_sets(packer, &groups[i]);
     }

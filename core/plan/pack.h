@@ -7,9 +7,10 @@
 #include "core/base/arena.h"
 #include "core/event/code.h"
 
-/* Events, by number, in ascending order. */
+/* Events, by number, in ascending order. A zeroed set is empty. */
 typedef struct EventSet {
     uint16_t n, items[GROUP_LIMIT];
+    uint64_t signature; /* a bit for each event, modulo 64, which settles most comparisons at once */
 } EventSet;
 
 typedef ARRAY(EventSet) EventSets;

@@ -352,8 +352,10 @@ static int gather_rest(Planner *planner, size_t index)
     size_t rest[GROUP_LIMIT], n = 0;
 
     for (size_t i = 0; i < planner->counters.n; i++) {
-        if (counter_at(planner, i)->bank != index ||
-            is_opened(planner->plan, &(EventSet){ 1, { (uint16_t)i } }))
+        EventSet alone = { 0 };
+
+        event_set_add(&alone, i);
+        if (counter_at(planner, i)->bank != index || is_opened(planner->plan, &alone))
             continue;
         rest[n++] = i;
         if (n == GROUP_LIMIT && add_group(&scheduler, rest, n) < 0)

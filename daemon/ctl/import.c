@@ -209,8 +209,10 @@ static int import_archive(Import *import, struct archive *outer, int nesting)
 static int copy_links(Import *import)
 {
     CLEANUP(freep) char *root = realpath(import->staging, NULL);
-    int r = root ? 0 : negative_errno();
+    int r = 0;
 
+    if (!root)
+        return negative_errno();
     for (size_t i = 0; r == 0 && i < import->links.n; i++) {
         const Link *link = &import->links.items[i];
         char *path = arena_printf(&import->arena, "%s/%.*s%s", root,
