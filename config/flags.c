@@ -21,6 +21,8 @@ const char settings_flags_help[] =
     "      --reader READER      auto or syscall\n"
     "      --bus BUS            system, session or none\n";
 
+#define FLAG_LETTERS "CIMeh"
+
 /* A flag without a key names the file. */
 static const struct {
     Flag flag;
@@ -84,11 +86,14 @@ static int find_flag(const char *word, const Flag *flags, Match *match, Error *e
     return -EINVAL;
 }
 
-/* A formula may begin with a minus too, and then has a blank or a digit where a flag has none. */
+/* A formula may begin with a minus too. It has a blank where a flag has none, or no flag's letter. */
 static bool looks_like_flag(const char *word)
 {
     const char *name = word + strspn(word, "-");
-    return name > word && isalpha((unsigned char)*name) && name[strcspn(name, "= ")] != ' ';
+
+    if (name == word || !isalpha((unsigned char)*name) || name[strcspn(name, "= ")] == ' ')
+        return false;
+    return name > word + 1 || strchr(FLAG_LETTERS, *name);
 }
 
 int command_line_parse(CommandLine *line, char **argv, const Flag *flags, Error *error)

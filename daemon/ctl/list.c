@@ -172,7 +172,7 @@ static int offer_event(Lister *lister, const char *name, const char *pmu, bool p
     Events events = { 0 };
     Error ignored;
 
-    if (!is_wanted(lister, name))
+    if (!is_wanted(lister, name) && !(pmu && is_wanted(lister, pmu)))
         return 0;
     syntax.is_tracepoint = !pmu && strchr(name, ':');
     syntax.terms = (Terms){ &(Term){ .name = name }, pmu != NULL, 1 };

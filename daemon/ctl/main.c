@@ -50,7 +50,8 @@ static int print_help(void)
 {
     puts("Usage: perfstatctl COMMAND [--json] [FLAG]...\n");
     for (size_t i = 0; i < ELEMENTS(commands); i++)
-        printf("  %s %s\n      %s\n", commands[i].name, commands[i].usage, commands[i].summary);
+        printf("  %s%s%s\n      %s\n", commands[i].name, *commands[i].usage ? " " : "", commands[i].usage,
+               commands[i].summary);
     printf("\nThe commands from stat on need no daemon, and take its settings. The others take --bus.\n%s",
            settings_flags_help);
     return 0;
