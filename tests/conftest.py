@@ -10,8 +10,11 @@ pytest.register_assert_rewrite("harness")
 
 from harness import TOP  # noqa: E402
 from harness.build import Build  # noqa: E402
+from harness.bus import Bus  # noqa: E402
 from harness.ctl import Ctl  # noqa: E402
 from harness.daemon import Daemon  # noqa: E402
+from harness.needs import need_root, need_tools  # noqa: E402
+from harness.supervisor import Supervisor  # noqa: E402
 
 
 def pytest_addoption(parser):
@@ -45,3 +48,36 @@ def start(build, tmp_path):
             return daemon
 
         yield start
+
+
+@pytest.fixture
+def bus(build, request):
+    """A private session bus that is running. An indirect parameter of "system" makes it pass for the system's."""
+    need_root()
+    need_tools("dbus-daemon", "busctl")
+    # The folder of tmp_path may be too long for a socket, and is closed to other users.
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder).chmod(0o755)
+        bus = Bus(build, Path(folder), getattr(request, "param", "session"))
+        with contextlib.closing(bus.running):
+            bus.start()
+            yield bus
+
+
+@pytest.fixture
+def serve(bus, start):
+    """Like start(), for a daemon that answers on `bus`."""
+
+    def serve(under=(), **options):
+        daemon = start("--bus", bus.kind, under=[*bus.env, *under], **options)
+        bus.wait_for_daemon()
+        return daemon
+
+    return serve
+
+
+@pytest.fixture
+def supervisor():
+    need_root()
+    with tempfile.TemporaryDirectory() as folder, contextlib.closing(Supervisor(Path(folder))) as supervisor:
+        yield supervisor

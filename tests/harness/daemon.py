@@ -2,6 +2,7 @@
 import contextlib
 import http.client
 import json
+import signal
 import subprocess
 
 from . import PATIENCE, free_address, wait_for
@@ -25,10 +26,12 @@ def get(address, path):
 class Server:
     """A context manager: leaving it sends SIGTERM, and any exit status but 0 fails the test."""
 
-    def __init__(self, command, address, log_file):
-        self.address, self.log_file = address, log_file
+    def __init__(self, command, address, log_file, pass_fds=()):
+        self.address, self.log_file, self.expected_status = address, log_file, 0
         with log_file.open("w") as log:
-            self.process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stderr=log, env=ENVIRONMENT)
+            self.process = subprocess.Popen(
+                command, stdin=subprocess.DEVNULL, stderr=log, env=ENVIRONMENT, pass_fds=pass_fds
+            )
 
     def __enter__(self):
         return self
@@ -41,7 +44,16 @@ class Server:
             self.process.kill()
             self.process.wait()
         print(self.log)  # pytest shows it when the test fails
-        assert self.process.returncode == 0, self.log
+        assert self.process.returncode == self.expected_status, self.log
+
+    def stop(self):
+        self.process.terminate()
+        assert self.process.wait(PATIENCE) == 0, self.log
+
+    def kill(self):
+        self.expected_status = -signal.SIGKILL
+        self.process.kill()
+        self.process.wait()
 
     @property
     def log(self):
@@ -61,17 +73,33 @@ class Server:
 class Daemon(Server):
     """perfstatd on the real kernel, or on the Simhost `host`. `under` is a command that execs it."""
 
-    def __init__(self, build, folder, *flags, host=None, under=(), **settings):
+    def __init__(self, build, folder, *flags, host=None, under=(), pass_fds=(), **settings):
         settings.setdefault("interval", "100ms")
         settings.setdefault("window", settings["interval"])
         settings.setdefault("scopes", ["system", "socket", "cpu"])
         settings.setdefault("listen", [free_address()])
         # With a file of its own, the daemon ignores whatever this machine has in /etc.
-        config = folder / "perfstatd.json"
-        config.write_text(json.dumps(settings, default=str))
+        self.config, self.settings = folder / "perfstatd.json", settings
+        self.configure()
         wrappers = [*under, *(host.command(folder) if host else ())]
-        command = [*wrappers, build.folder / "perfstatd", "--config", config, "--bus", "none", *flags]
-        super().__init__(command, settings["listen"][0], folder / "perfstatd.log")
+        command = [*wrappers, build.folder / "perfstatd", "--config", self.config, "--bus", "none", *flags]
+        super().__init__(command, settings["listen"][0], folder / "perfstatd.log", pass_fds)
+
+    def configure(self, **changes):
+        """Writes the settings that the daemon started with, but for these changes."""
+        self.config.write_text(json.dumps({**self.settings, **changes}, default=str))
+
+    def reload(self, **changes):
+        """Reloads by signal with settings that differ from those in force. Returns the first scrape under them."""
+        old = self.scrape().settings_hash
+        self.configure(**changes)
+        self.process.send_signal(signal.SIGHUP)
+        return wait_for("new settings", lambda: (scrape := self.scrape()).settings_hash != old and scrape)
+
+    def open_counters(self):
+        """How many descriptors of the real kernel's counters the daemon has."""
+        links = subprocess.run(["ls", "-l", f"/proc/{self.process.pid}/fd"], capture_output=True, text=True)
+        return links.stdout.count("[perf_event]")
 
     def wait_until_serving(self):
         wait_for("/metrics", lambda: self.answers("/metrics"))

@@ -43,6 +43,17 @@ class Scrape:
     def samples(self):
         return self.value("perfstatd_samples_total")
 
+    @property
+    def settings_hash(self):
+        (hash,) = self.by("hash", "perfstatd_config_info")
+        return hash
+
+    @property
+    def totals(self):
+        """The counters that have to survive everything, by family and labels."""
+        return {(name, *sorted(labels)): value for name, family in self.families.items()
+                if name.startswith("perfstat_") and name.endswith("_total") for labels, value in family.items()}
+
     def count(self, event, scope="system", **labels):
         return self.value(f"perfstat_{scope}_events_total", event=event, **labels)
 
@@ -62,3 +73,12 @@ class Scrape:
         ((reason, available),) = self.by("reason", "perfstat_metric_available", metric=metric).items()
         assert available == (reason == "ok")
         return reason
+
+
+def assert_no_total_falls(*scrapes):
+    """Takes scrapes in the order of time. A total that vanishes has fallen too."""
+    totals = [scrape.totals for scrape in scrapes]
+    assert totals[0]
+    for n, (before, after) in enumerate(zip(totals, totals[1:]), 1):
+        fallen = {key: (value, after.get(key)) for key, value in before.items() if after.get(key, -1) < value}
+        assert not fallen, f"in scrape {n}"

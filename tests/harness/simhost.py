@@ -37,12 +37,12 @@ class Simhost:
     def open_events(self, cpu=None):
         """The fields of each event that is open now, which leaves out the planner's short-lived probes."""
         events = {}
-        for line in (self.state / "opens.log").read_text().splitlines():
+        for number, line in enumerate((self.state / "opens.log").read_text().splitlines()):
             action, *words = line.split()
             fields = dict(word.split("=") for word in words)
             fields = {key: value if key == "pmu" else int(value, 0) for key, value in fields.items()}
             if action == "open":
-                events[fields["fd"]] = fields
+                events[fields["fd"]] = {**fields, "line": number}  # which tells it from a later one just like it
             elif action == "close":
                 del events[fields["fd"]]
         return [event for event in events.values() if cpu in (None, event["cpu"])]
