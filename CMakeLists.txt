@@ -37,8 +37,13 @@ add_subdirectory(config)
 add_subdirectory(exporter)
 add_subdirectory(daemon)
 add_subdirectory(units)
+add_subdirectory(docs)
 
 install(TARGETS perfstatd perfstatctl)
+foreach(program perfstatd perfstatctl)
+    install(FILES packaging/completion.sh DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions
+            RENAME ${program})
+endforeach()
 
 if(BUILD_TESTING)
     enable_testing()

@@ -1,0 +1,16 @@
+find_program(SCDOC scdoc)
+if(NOT SCDOC)
+    message(STATUS "scdoc is not installed, so the man pages are left out")
+    return()
+endif()
+
+foreach(page perfstatctl.1 perfstatd.json.5 perfstatd.8)
+    set(source ${CMAKE_CURRENT_SOURCE_DIR}/man/${page}.scd)
+    set(output ${CMAKE_CURRENT_BINARY_DIR}/${page})
+    add_custom_command(OUTPUT ${output} DEPENDS ${source} COMMAND ${SCDOC} < ${source} > ${output})
+    list(APPEND pages ${output})
+
+    string(REGEX MATCH "[0-9]$" section ${page})
+    install(FILES ${output} DESTINATION ${CMAKE_INSTALL_MANDIR}/man${section})
+endforeach()
+add_custom_target(man-pages ALL DEPENDS ${pages})

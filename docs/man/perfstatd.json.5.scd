@@ -1,0 +1,164 @@
+perfstatd.json(5)
+
+# NAME
+
+perfstatd.json - settings of perfstatd and perfstatctl
+
+# SYNOPSIS
+
+_/etc/perfstatd/perfstatd.json_++
+_/etc/perfstatd/conf.d/\*.json_
+
+# DESCRIPTION
+
+Each file holds one JSON object. Comments (*//* and */\* \*/*) and trailing commas
+are allowed. With no file, the defaults apply.
+
+Bad syntax, an unknown key and a bad value are errors, reported with file and
+line. A metric or event that the host does not know or cannot measure is only
+unavailable, so one file can serve a mixed fleet.
+
+*perfstatd --check* checks the settings, *perfstatd --print-config* shows the
+merged result, and *systemctl reload perfstatd* applies them.
+
+# MERGING
+
+_perfstatd.json_ is read first, then the files in _conf.d_ whose names end in
+_.json_, in the order of their names, and then the flags.
+
+- *metrics*, *events* and *define* add up across files. The first file that sets
+  *metrics* replaces the default, so name *Essentials* too in order to keep it.
+- For any other key, the last file that sets it wins.
+- A flag replaces its key, whatever the files say. A flag for a list adds to
+  itself when it is repeated.
+- A file that is a bare list of perf's metric objects counts as *define*.
+- *null* stands for the default of *cpus*, *counter_budget* and *catalog*, and so
+  undoes an earlier file.
+
+*--config* _FILE_
+	Read _FILE_, which must exist, and the _conf.d_ beside it, instead of those
+	in _/etc/perfstatd_.
+
+# VALUES
+
+A _TIME_ is one or more numbers with the units *h*, *m* or *min*, *s* or *sec*,
+*ms*, *us* or *ns*, such as "500ms" or "1m30s". A bare number is seconds.
+
+A list may be written as one string, with commas between the items. Flags take
+that form, and their value follows a blank or *=*.
+
+# KEYS
+
+*listen*, *--listen*, *--web.listen-address* _ADDRESSES_
+	Where HTTP is served. Default: ["127.0.0.1:10370"]. An address is numeric or
+	*localhost*, with IPv6 in brackets, as in "[::1]:10370". ":10370" is every
+	address, and an empty list is none. Sockets passed by systemd replace this.
+
+*interval*, *-I*, *--interval* _TIME_
+	The time between samples, from 10ms to 24h. Default: "5s". The first sample
+	comes within a second of the start.
+
+*window*, *--window* _TIME_
+	The time that a gauge covers, from one interval to 24h. Default: "15s", or
+	one interval if that is longer. Set it to the scrape interval, so that
+	scrapes miss nothing.
+
+*metrics*, *-M*, *--metrics* _NAMES_
+	Metrics and metric groups, in any letter case, as *perfstatctl list* shows
+	them. Default: ["Essentials"], which is built in and needs no catalog.
+
+*events*, *-e*, *--events* _EVENTS_
+	Further events in perf's syntax, such as "cycles:u", "sched:sched_switch",
+	"cpu/event=0xa8,umask=1/" or the group "{cycles,instructions}". Default: [].
+
+*define*
+	Metrics of your own, which are always measured; see *DEFINING METRICS*.
+	Default: []. It has no flag.
+
+*scopes*, *--scopes* _SCOPES_
+	What */metrics* serves: at least one of *system*, *socket*, *node*, *die*,
+	*core* and *cpu*. Default: ["system", "socket"]. D-Bus always has them all.
+
+*cpus*, *-C*, *--cpus* _LIST_
+	The CPUs to measure, such as "0-3,8", or "all". Default: null, which is those
+	online, less *isolcpus* and *nohz_full*. The others are never disturbed.
+
+*counter_budget*, *--counter-budget* _N_
+	The most general-purpose counters to use at once, from 1 to 64, so that other
+	tools have the rest. Default: null, which is no limit.
+
+*catalog*, *--catalog* _DIR_
+	A directory laid out like the kernel's _tools/perf/pmu-events/arch_. Default:
+	null, which is _PREFIX/share/perfstatd/catalog_ or else
+	_/usr/share/perfstatd/catalog_. The service cannot see home directories or
+	_/tmp_.
+
+*thresholds*, *--thresholds*[=*false*]
+	Whether to count also the events that only a *MetricThreshold* needs, at a
+	cost in coverage. Default: false; verdicts then come from what is measured
+	anyway.
+
+*reader*, *--reader* _READER_
+	How counters are read: "auto" or "syscall". Default: "auto".
+
+*bus*, *--bus* _BUS_
+	The bus that the daemon joins and *perfstatctl*(1) asks: "system", "session"
+	or "none". Default: "system". The daemon also runs while that bus is missing.
+
+# DEFINING METRICS
+
+*define* is a list of objects like those in perf's own files, whose values are
+strings. Such a metric replaces a built-in or catalog one of the same name, except
+inside their formulas. Defining a name twice is an error, unless *Unit* differs.
+
+*MetricName*
+	Required. In lower case, it is the end of the series' name.
+
+*MetricExpr*
+	Required. A formula in perf's language, over events and other metrics. A *-*
+	in a name needs a backslash before it, which JSON doubles.
+
+*ScaleUnit*
+	A factor and a unit, such as "100%" or "1e-6MB/s", applied on output.
+
+*MetricThreshold*
+	A formula over unscaled metrics. Values for which it is not 0 are marked.
+
+*MetricGroup*
+	The names of its groups, separated by *;*.
+
+*MetricConstraint*
+	When its events must not be one group: NO_GROUP_EVENTS, NO_GROUP_EVENTS_NMI,
+	NO_GROUP_EVENTS_SMT or NO_THRESHOLD_AND_NMI.
+
+*Unit*
+	cpu_core or cpu_atom, for one core type of a hybrid CPU.
+
+*AggregationMode*
+	PerChip or PerCore: one metric for each value of *?* in the formula.
+
+*BriefDescription*, *PublicDescription*
+	What it means.
+
+Other keys that occur in perf's metrics, such as *MetricgroupNoGroup* and
+*DefaultMetricgroupName*, are accepted.
+
+# EXAMPLE
+
+```
+{
+    "listen": ":10370",
+    "metrics": ["Essentials", "TopdownL2"],
+    "events": ["sched:sched_switch"],
+    "scopes": ["system", "socket", "cpu"],
+    "define": [{
+        "MetricName": "major_fault_share",
+        "MetricExpr": "major\\\\-faults / page\\\\-faults",
+        "ScaleUnit": "100%",
+    }],
+}
+```
+
+# SEE ALSO
+
+*perfstatd*(8), *perfstatctl*(1), *perf-list*(1)
