@@ -13,6 +13,18 @@
 #define ELEMENTS(array) (sizeof(array) / sizeof((array)[0]))
 #define PRINTF(text, first) __attribute__((format(printf, text, first)))
 
+/* libc's MIN and MAX evaluate an argument twice. These do not, and may be nested. */
+#undef MIN
+#undef MAX
+#define MIN(a, b) CHOOSE(a, <, b, __COUNTER__)
+#define MAX(a, b) CHOOSE(a, >, b, __COUNTER__)
+#define CHOOSE(a, wins, b, unique) CHOOSE_AS(a, wins, b, unique)
+#define CHOOSE_AS(a, wins, b, unique)                             \
+    ({                                                            \
+        __typeof__((a) + (b)) a_##unique = (a), b_##unique = (b); \
+        a_##unique wins b_##unique ? a_##unique : b_##unique;     \
+    })
+
 /* An index that refers to nothing. */
 #define NO_INDEX SIZE_MAX
 

@@ -182,7 +182,7 @@ static Measured measure(Prober *prober, const ProbeSite *site)
     return measured;
 }
 
-/* AMD's uncore drivers do not check a group's size at all. */
+/* In most kernels, AMD's uncore driver does not check a group's size at all. */
 static Measured measure_uncore(Prober *prober, const ProbeSite *site, const EventCode *code)
 {
     Measured measured = { .pmu_type = site->pmu_type, .filler = *code };
