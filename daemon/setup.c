@@ -9,9 +9,24 @@
 /* For the event loop, the bus, listeners, a few scrapers, and the files that planning reads. */
 enum { OTHER_DESCRIPTORS = 32 };
 
+/* An installed program looks under its own prefix, wherever that has been put. */
+static const char *default_catalog(char path[PATH_MAX])
+{
+    static const char below_prefix[] = "/share/perfstatd/catalog";
+    ssize_t length = readlink("/proc/self/exe", path, PATH_MAX - sizeof(below_prefix));
+
+    path[MAX(length, 0)] = '\0';
+    char *name = strrchr(path, '/');
+    if (!name || name - path < 4 || !text_after(name - 4, "/bin/"))
+        return CATALOG_DIR;
+    memcpy(name - 4, below_prefix, sizeof(below_prefix));
+    return path;
+}
+
 int machine_read(Machine *machine, const Settings *settings, Error *error)
 {
-    const char *directory = settings->catalog ?: CATALOG_DIR;
+    char path[PATH_MAX];
+    const char *directory = settings->catalog ?: default_catalog(path);
 
     int r = host_read(&machine->host, "", getenv("PERF_CPUID"), error);
     if (r < 0)
