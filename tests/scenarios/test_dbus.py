@@ -78,11 +78,12 @@ def test_what_has_no_value_is_a_named_error(serve, bus):
 def test_get_metrics_filters_and_has_every_cpu_whatever_the_scopes(daemon, bus):
     scrape = daemon.scrape()
     daemon.reload(scopes=["system"])
-    daemon.scrape_after(1)
+    daemon.scrape_after(2)  # in the first interval, the planner's probes took their turn on the counters
     rows = bus.call("GetMetrics", "a{sv}", 2, "metric", "s", "branch_miss_ratio", "scope", "s", "cpu")
     percent = {cpu: 100 * ratio for cpu, ratio in scrape.by("cpu", "perfstat_cpu_branch_miss_ratio").items()}
     assert {str(row["id"]): row["value"] for row in rows} == approx(percent, rel=0.01)
-    assert all(row["unit"] == "%" and row["coverage"] == approx(1) and row["age"] >= 0 for row in rows)
+    for row in rows:
+        assert row["unit"] == "%" and row["coverage"] == approx(1) and row["age"] >= 0
 
     rows = bus.call("GetMetrics", "a{sv}", 3, "metric", "as", 2, "ipc", "memory_bandwidth",
                     "scope", "as", 2, "socket", "cpu", "id", "i", 1)
