@@ -10,7 +10,7 @@ output=$top/build-packages
 version=
 arguments=()
 
-# With the last commit's time on every file, building twice gives the same package.
+# The packages are dated by the last commit, not by the build.
 SOURCE_DATE_EPOCH=${SOURCE_DATE_EPOCH:-$(git -C "$top" log -1 --format=%ct 2>/dev/null || date +%s)}
 export SOURCE_DATE_EPOCH
 

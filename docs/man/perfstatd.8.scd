@@ -59,7 +59,8 @@ unchanged group. With bad settings it fails, and the old ones stay.
 
 *systemctl restart perfstatd*, an upgrade and a crash keep the totals and leave
 the counters counting, in systemd's descriptor store. *stop* followed by *start*
-begins from zero. The store has room for 2046 counters; with more, the totals are
+begins from zero, and so does the start after a restart that bad settings made
+fail. The store has room for 2046 counters; with more, the totals are
 kept and the counters reopened. To make room, raise both *FileDescriptorStoreMax=*
 and *Environment=FDSTORE=* in a drop-in.
 
