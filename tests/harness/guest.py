@@ -24,15 +24,23 @@ class Guest:
         need_tools("qemu-system-aarch64", "aarch64-linux-gnu-gcc", "mmdebstrap", "fakeroot", "depmod", "cpio", "mke2fs")
         toolchain = _run(RIGS / "guest", "prepare").splitlines()[-1]
         cross = build.folder / "guest"
-        options = ["-DBUILD_TESTING=OFF", f"-DPERFSTATD_WERROR={IN_CI}"]
+        options = ["-DBUILD_TESTING=OFF", "-DCMAKE_INSTALL_PREFIX=/usr", f"-DPERFSTATD_WERROR={IN_CI}"]
         _run("cmake", "-S", TOP, "-B", cross, "--toolchain", toolchain, *options)
-        _run("cmake", "--build", cross, "--parallel", str(os.cpu_count()), "--target", "perfstatd", "perfstatctl")
+        _run("cmake", "--build", cross, "--parallel", str(os.cpu_count()))
 
-        self.share = share
+        self.cross, self.share = cross, share
         share.chmod(0o755)  # for the guest's unprivileged users
         for program in cross / "perfstatd", cross / "perfstatctl":
             Path(shutil.copy(program, share)).chmod(0o755)
         shutil.copy(Path(__file__).with_suffix(".sh"), share)
+
+    def install(self):
+        """Puts what the Debian package has into `installed` in the share, for a script to copy to the root."""
+        root = self.share / "installed"
+        _run("env", f"DESTDIR={root}", "cmake", "--install", self.cross)
+        drop_ins = root / "etc/systemd/system/perfstatd.service.d"
+        drop_ins.mkdir(parents=True)
+        shutil.copy(TOP / "units/cap-sys-admin.conf", drop_ins)
 
     def run(self, script, *options):
         """Boots with the rig's `options`, and runs a bash script in `share` with guest.sh's functions defined."""

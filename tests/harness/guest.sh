@@ -1,14 +1,26 @@
 # shellcheck shell=bash
 # Functions for a script that guest.py runs. The working folder is shared with the test.
 
-scrape() { curl --silent --fail http://127.0.0.1:10370/metrics; }
+# Emulated, curl takes long to load its libraries.
+scrape() { busybox wget -q -O - http://127.0.0.1:10370/metrics 2>/dev/null; }
 
-samples() { scrape | awk '$1 == "perfstatd_samples_total" { n = $2 } END { print n + 0 }' || true; }
+samples_in() { awk '$1 == "perfstatd_samples_total" { n = $2 } END { print n + 0 }'; }
+
+samples() { scrape | samples_in || true; }
+
+# eventually COMMAND...: repeats the command until it succeeds, for a minute at most.
+eventually() {
+    local deadline=$((SECONDS + 60))
+    until "$@"; do
+        ((SECONDS < deadline)) || return 1
+        sleep 0.2
+    done
+}
 
 # The guest's time limit ends a wait that would never end.
 wait_for_sample() {
     until (($(samples) >= $1)); do
-        [[ -d /proc/$daemon ]] || { cat "$daemon_log" >&2; return 1; }
+        [[ -d /proc/${daemon-} ]] || { cat "$daemon_log" >&2; return 1; }
         sleep 0.5
     done
 }
