@@ -10,6 +10,7 @@ Summary:        CPU performance counter metrics for Prometheus and D-Bus
 License:        MIT
 BuildRequires:  bison cmake flex gcc make scdoc
 BuildRequires:  pkgconfig(libarchive) pkgconfig(libcjson) pkgconfig(libmicrohttpd) pkgconfig(libsystemd)
+BuildRequires:  pkgconfig(gnutls) pkgconfig(zlib)
 Requires(post): systemd
 Requires(preun): systemd
 Requires(postun): systemd
