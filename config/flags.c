@@ -28,20 +28,20 @@ static const struct {
     Flag flag;
     const char *key;
 } settings_flags[] = {
-    { { "config", 0, true, NULL }, NULL },
-    { { "listen", 0, true, NULL }, "listen" },
-    { { "web.listen-address", 0, true, NULL }, "listen" },
-    { { "interval", 'I', true, NULL }, "interval" },
-    { { "window", 0, true, NULL }, "window" },
-    { { "metrics", 'M', true, NULL }, "metrics" },
-    { { "events", 'e', true, NULL }, "events" },
-    { { "scopes", 0, true, NULL }, "scopes" },
-    { { "cpus", 'C', true, NULL }, "cpus" },
-    { { "counter-budget", 0, true, NULL }, "counter_budget" },
-    { { "catalog", 0, true, NULL }, "catalog" },
-    { { "thresholds", 0, false, NULL }, "thresholds" },
-    { { "reader", 0, true, NULL }, "reader" },
-    { { "bus", 0, true, NULL }, "bus" },
+    { { "config", 0, true, NULL, NULL }, NULL },
+    { { "listen", 0, true, NULL, NULL }, "listen" },
+    { { "web.listen-address", 0, true, NULL, NULL }, "listen" },
+    { { "interval", 'I', true, NULL, NULL }, "interval" },
+    { { "window", 0, true, NULL, NULL }, "window" },
+    { { "metrics", 'M', true, NULL, NULL }, "metrics" },
+    { { "events", 'e', true, NULL, NULL }, "events" },
+    { { "scopes", 0, true, NULL, NULL }, "scopes" },
+    { { "cpus", 'C', true, NULL, NULL }, "cpus" },
+    { { "counter-budget", 0, true, NULL, NULL }, "counter_budget" },
+    { { "catalog", 0, true, NULL, NULL }, "catalog" },
+    { { "thresholds", 0, false, NULL, NULL }, "thresholds" },
+    { { "reader", 0, true, NULL, NULL }, "reader" },
+    { { "bus", 0, true, NULL, NULL }, "bus" },
 };
 
 typedef struct Match {
@@ -119,6 +119,8 @@ int command_line_parse(CommandLine *line, char **argv, const Flag *flags, Error 
         if (match.attached && !flag->takes_value && !match.key)
             return error_set(error, -EINVAL, "--%s takes no value", flag->name);
 
+        if (flag->values && array_push(&line->arena, flag->values, value) < 0)
+            return -ENOMEM;
         if (flag->value)
             *flag->value = value;
         else if (!match.key)

@@ -9,6 +9,7 @@ typedef struct Flag {
     char letter;
     bool takes_value;
     const char **value;
+    Strings *values; /* for one that may repeat: all of them. May be NULL */
 } Flag;
 
 typedef struct CommandLine {

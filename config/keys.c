@@ -354,6 +354,8 @@ const Key settings_keys[] = {
     { "thresholds", read_thresholds, write_thresholds, false },
     { "reader", read_reader, write_reader, false },
     { "bus", read_bus, write_bus, false },
+    { "tls", read_tls, write_tls, true },
+    { "auth", read_auth, write_auth, true },
     { NULL, NULL, NULL, false },
 };
 

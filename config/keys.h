@@ -27,3 +27,10 @@ const Key *settings_key_find(const char *name);
 /* The `define` key, which is in define.c. */
 int read_define(KeyInput *input, const cJSON *value);
 int read_built_in_metrics(Settings *settings);
+
+/* The `tls` and `auth` keys, which are in guard.c. */
+int read_tls(KeyInput *input, const cJSON *value);
+int read_auth(KeyInput *input, const cJSON *value);
+cJSON *write_tls(const Settings *settings);
+cJSON *write_auth(const Settings *settings);
+int check_guard(const GuardSettings *guard, Error *error);

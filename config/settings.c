@@ -143,6 +143,8 @@ int settings_load(Settings **out, const SettingsSource *source, Error *error)
         r = read_files(settings, source->file, error);
     if (r == 0)
         r = read_overrides(settings, source, error);
+    if (r == 0)
+        r = check_guard(&settings->guard, error);
     if (r < 0)
         return r == -ENOMEM ? r : -EINVAL;
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/base/guard_settings.h"
 #include "core/plan/plan.h"
 
 typedef enum Reader { READER_AUTO, READER_SYSCALL } Reader;
@@ -21,6 +22,7 @@ typedef struct Settings {
     bool thresholds;
     Reader reader;
     BusKind bus;
+    GuardSettings guard;
 
     uint32_t given; /* a bit for each key that a file or a flag has set */
     cJSON *built_in_json;

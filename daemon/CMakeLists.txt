@@ -8,9 +8,9 @@ target_compile_definitions(common PUBLIC
 target_link_libraries(common PUBLIC config exporter PkgConfig::SYSTEMD)
 
 add_executable(perfstatd bus.c bus_interface.c bus_metrics.c hotplug.c main.c manager.c manager_metrics.c
-               manager_status.c pause.c privileges.c store.c web.c)
+               manager_status.c pause.c privileges.c store.c tunnel.c web.c)
 target_link_libraries(perfstatd PRIVATE common http)
 
 add_executable(perfstatctl ctl/client.c ctl/control.c ctl/eval.c ctl/import.c ctl/list.c ctl/local.c ctl/main.c
-               ctl/output.c ctl/plan.c ctl/report.c ctl/show.c ctl/stat.c ctl/top.c)
+               ctl/output.c ctl/plan.c ctl/report.c ctl/rules.c ctl/show.c ctl/stat.c ctl/top.c)
 target_link_libraries(perfstatctl PRIVATE common PkgConfig::ARCHIVE)

@@ -33,9 +33,15 @@ static int print_config(const SettingsSource *source, Error *error)
 
 static int check(const SettingsSource *source, bool strict, Error *error)
 {
+    CLEANUP(settings_freep) Settings *settings = NULL;
+    CLEANUP(guard_unrefp) Guard *guard = NULL;
     CLEANUP(setup_done) Setup setup = { 0 };
 
-    int r = setup_check(&setup, source, error);
+    int r = settings_load(&settings, source, error);
+    if (r >= 0)
+        r = guard_new(&guard, &settings->guard, error);
+    if (r >= 0)
+        r = setup_check(&setup, source, error);
     if (r < 0)
         return r;
 
@@ -61,12 +67,12 @@ static int run(char **argv, Error *error)
     const char *help = NULL, *version = NULL, *printing = NULL, *checking = NULL, *strict = NULL,
                *saving = NULL;
     const Flag flags[] = {
-        { "help", 'h', false, &help },
-        { "version", 0, false, &version },
-        { "print-config", 0, false, &printing },
-        { "check", 0, false, &checking },
-        { "strict", 0, false, &strict },
-        { "save-tracepoints", 0, false, &saving },
+        { "help", 'h', false, &help, NULL },
+        { "version", 0, false, &version, NULL },
+        { "print-config", 0, false, &printing, NULL },
+        { "check", 0, false, &checking, NULL },
+        { "strict", 0, false, &strict, NULL },
+        { "save-tracepoints", 0, false, &saving, NULL },
         { 0 },
     };
     CLEANUP(command_line_done) CommandLine line = { 0 };

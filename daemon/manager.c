@@ -67,6 +67,7 @@ static bool replan(Manager *manager)
     if (r == 0)
         r = apply_setup(manager, &setup, manager->settings, true);
     if (r < 0) {
+        manager->plan_errors++;
         manager_note_error(manager, "plan-failed", "cannot plan again", error_message(&error, r));
         return false;
     }
@@ -80,8 +81,11 @@ static int take_settings(Manager *manager, Error *error)
 {
     CLEANUP(settings_freep) Settings *settings = NULL;
     CLEANUP(setup_done) Setup setup = { 0 };
+    CLEANUP(guard_unrefp) Guard *guard = NULL;
 
     int r = settings_load(&settings, manager->source, error);
+    if (r >= 0)
+        r = guard_new(&guard, &settings->guard, error);
     if (r < 0)
         return r;
     CLEANUP(freep) char *text = settings_print(settings);
@@ -99,6 +103,7 @@ static int take_settings(Manager *manager, Error *error)
         return r;
     }
 
+    web_set_guard(manager->web, guard);
     settings_free(manager->settings);
     manager->settings = STEAL(settings);
     snprintf(manager->settings_hash, sizeof(manager->settings_hash), "%016" PRIx64,
@@ -227,11 +232,6 @@ static bool on_health_request(void *manager)
     return manager_is_healthy(manager);
 }
 
-static void on_metrics_request(void *manager, Buffer *out)
-{
-    manager_write_metrics(manager, out);
-}
-
 static void on_bus_lost(void *manager)
 {
     leases_release_untimed(&((Manager *)manager)->leases);
@@ -266,8 +266,9 @@ static int make_loop(Manager *manager)
     if (r >= 0)
         r = sd_event_source_set_priority(manager->timer, SD_EVENT_PRIORITY_IMPORTANT);
     if (r >= 0)
-        r = web_new(&manager->web, manager->loop,
-                    &(HttpHandlers){ on_metrics_request, on_health_request, manager });
+        r = web_new(
+            &manager->web, manager->loop,
+            &(HttpHandlers){ manager_write_metrics, manager_write_status_page, on_health_request, manager });
     if (r >= 0)
         r = bus_new(&manager->bus, manager->loop, &(BusHandlers){ bus_interface, on_bus_lost, manager });
     if (r >= 0)

@@ -34,7 +34,7 @@ typedef struct Manager {
     const char *announced_state;
     Error last_error;
     int logged_open_error;
-    uint64_t sample_time, reload_errors;
+    uint64_t sample_time, reload_errors, plan_errors;
     double start_time_seconds;
 } Manager;
 
@@ -58,5 +58,6 @@ void manager_announce(Manager *manager);
 void manager_note_sample(Manager *manager);
 void manager_note_error(Manager *manager, const char *event, const char *what, const char *why);
 
-/* manager_metrics.c */
-void manager_write_metrics(Manager *manager, Buffer *out);
+/* manager_metrics.c; the context is the Manager. */
+Format manager_write_metrics(void *context, Format format, Buffer *out);
+void manager_write_status_page(void *context, Buffer *out);

@@ -1,8 +1,11 @@
-/* What /metrics serves: the measurements, then the daemon's own health. */
+/* What HTTP serves: the measurements with the daemon's own health, and the status page. */
+#include <time.h>
+
 #include "core/base/duration.h"
 #include "daemon/manager.h"
 #include "exporter/exposition.h"
 #include "exporter/process.h"
+#include "exporter/status_page.h"
 
 static void write_labelled(Writer *writer, const char *label, const char *text, double value)
 {
@@ -43,6 +46,11 @@ static void write_health(Writer *writer, const Manager *manager)
     write_labelled(writer, "cause", "open", (double)statistics->open_errors);
     write_labelled(writer, "cause", "read", (double)statistics->read_errors);
     write_labelled(writer, "cause", "reload", (double)manager->reload_errors);
+    write_labelled(writer, "cause", "plan", (double)manager->plan_errors);
+    write_labelled(writer, "cause", "accept", (double)web_errors(manager->web)->accept);
+    write_labelled(writer, "cause", "tls", (double)web_errors(manager->web)->tls);
+    write_labelled(writer, "cause", "auth", (double)web_errors(manager->web)->auth);
+    write_labelled(writer, "cause", "timeout", (double)web_errors(manager->web)->timeout);
 
     writer_family(writer, FAMILY_GAUGE, "CPUs, by whether they are measured.", "perfstatd_cpus");
     write_labelled(writer, "state", "measured", (double)measured);
@@ -50,14 +58,40 @@ static void write_health(Writer *writer, const Manager *manager)
     write_labelled(writer, "state", "offline", (double)cpu_set_count(&plan->layout.awaited));
 }
 
-void manager_write_metrics(Manager *manager, Buffer *out)
+static void write_age(Writer *writer, const Snapshot *snapshot)
 {
-    CLEANUP(writer_done) Writer writer = { .out = out };
+    double age = (double)(monotonic_now() - snapshot->sampled_at) / SECOND;
+    struct timespec now;
+
+    clock_gettime(CLOCK_REALTIME, &now);
+    writer_single(writer, FAMILY_GAUGE, "perfstatd_sample_age_seconds",
+                  "Age of the last sample when this page was written.", age);
+    writer_single(writer, FAMILY_GAUGE, "perfstatd_last_sample_timestamp_seconds",
+                  "When the last sample was taken, in Unix time.",
+                  (double)now.tv_sec + (double)now.tv_nsec / SECOND - age);
+}
+
+void manager_write_status_page(void *context, Buffer *out)
+{
+    Manager *manager = context;
+    PageFacts facts = { PERFSTATD_VERSION, manager_state(manager), manager->last_error.message };
+
+    status_page_write(out, engine_snapshot(manager->engine, SCOPE_BIT(SCOPE_CPU)), &facts);
+}
+
+Format manager_write_metrics(void *context, Format format, Buffer *out)
+{
+    Manager *manager = context;
+    CLEANUP(writer_done)
+    Writer writer = { .out = out, .format = manager->series.fit_openmetrics ? format : FORMAT_TEXT };
     ScopeMask scopes = manager->settings->scopes;
 
     /* A total is saved before anyone sees it, so that none can fall after a crash. */
     store_save(manager->store, manager->engine);
     exposition_write(&writer, engine_snapshot(manager->engine, scopes), &manager->series, scopes);
     write_health(&writer, manager);
+    write_age(&writer, engine_snapshot(manager->engine, scopes));
     process_write(&writer, manager->start_time_seconds);
+    writer_finish(&writer);
+    return writer.format;
 }

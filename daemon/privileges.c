@@ -52,7 +52,9 @@ static bool may_read(const char *path)
 /* Root may have been given files in someone's home, which a reload has to read again. */
 static bool may_read_settings(const Settings *settings)
 {
-    bool all = may_read(settings->catalog);
+    const GuardSettings *guard = &settings->guard;
+    bool all = may_read(settings->catalog) && may_read(guard->certificate) && may_read(guard->key) &&
+               may_read(guard->client_ca) && may_read(guard->token_file) && may_read(guard->password_file);
 
     FOR_EACH(path, settings->files)
         all &= may_read(*path);

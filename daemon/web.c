@@ -10,22 +10,28 @@
 #include "config/address.h"
 #include "core/base/duration.h"
 #include "daemon/log.h"
+#include "daemon/tunnel.h"
 
 #define ACCEPT_BACKOFF SECOND
+#define QUIET_TIME MINUTE /* after which running out of descriptors is news again */
 
 typedef struct Listener {
     struct Listener *next;
     Address address;
     sd_event_source *source; /* owns the socket */
-    bool wanted;
+    bool wanted, announced;
 } Listener;
 
 struct Web {
     sd_event *loop;
     HttpServer *server;
+    HttpErrors errors;
+    Guard *guard;
+    Tunnels tunnels;
     sd_event_source *server_ready, *server_timer, *backoff_timer;
     Listener *listeners;
-    bool exhausted, activated;
+    uint64_t exhausted_at;
+    bool activated;
 };
 
 DEFINE_CLEANUP(Web *, web_free)
@@ -63,6 +69,14 @@ static int on_backoff_timer(sd_event_source *source, uint64_t time, void *web)
     return 0;
 }
 
+static void serve(void *context, int fd, const struct sockaddr *peer, socklen_t length)
+{
+    Web *web = context;
+
+    http_server_add(web->server, fd, peer, length);
+    run_server(web);
+}
+
 static int on_connection(sd_event_source *source, int listener, uint32_t events, void *context)
 {
     Web *web = context;
@@ -71,14 +85,16 @@ static int on_connection(sd_event_source *source, int listener, uint32_t events,
 
     int fd = accept4(listener, (struct sockaddr *)&peer, &length, SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (fd >= 0) {
-        web->exhausted = false;
-        http_server_add(web->server, fd, (struct sockaddr *)&peer, length);
-        run_server(web);
+        if (guard_uses_tls(web->guard))
+            tunnels_add(&web->tunnels, web->guard, fd, &peer, length);
+        else
+            serve(web, fd, (struct sockaddr *)&peer, length);
     } else if (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == ENOBUFS) {
         /* The connection stays queued, and would wake us without end. */
-        if (!web->exhausted)
+        if (web->exhausted_at == 0 || monotonic_now() - web->exhausted_at > QUIET_TIME)
             log_warning("cannot accept connections for now: %m");
-        web->exhausted = true;
+        web->exhausted_at = monotonic_now();
+        web->errors.accept++;
         set_accepting(web, false);
         sd_event_source_set_time_relative(web->backoff_timer, ACCEPT_BACKOFF / MICROSECOND);
         sd_event_source_set_enabled(web->backoff_timer, SD_EVENT_ONESHOT);
@@ -93,7 +109,9 @@ int web_new(Web **out, sd_event *loop, const HttpHandlers *handlers)
         return -ENOMEM;
     web->loop = loop;
 
-    int r = http_server_new(&web->server, handlers);
+    web->tunnels = (Tunnels){ loop, &web->errors, serve, web, NULL };
+
+    int r = http_server_new(&web->server, handlers, &web->errors);
     if (r >= 0)
         r = sd_event_add_io(loop, &web->server_ready, http_server_fd(web->server), EPOLLIN, on_server_ready,
                             web);
@@ -131,7 +149,9 @@ void web_free(Web *web)
     sd_event_source_disable_unref(web->server_ready);
     sd_event_source_disable_unref(web->server_timer);
     sd_event_source_disable_unref(web->backoff_timer);
+    tunnels_close_all(&web->tunnels);
     http_server_free(web->server);
+    guard_unref(web->guard);
     free(web);
 }
 
@@ -152,7 +172,7 @@ static int open_socket(const Address *address)
     return steal_fd(&fd);
 }
 
-static void log_listener(int fd)
+static void log_listener(int fd, bool tls)
 {
     char host[NI_MAXHOST], port[NI_MAXSERV];
     struct sockaddr_storage bound = { 0 };
@@ -161,9 +181,9 @@ static void log_listener(int fd)
     if (getsockname(fd, (struct sockaddr *)&bound, &length) == 0 &&
         getnameinfo((struct sockaddr *)&bound, length, host, sizeof(host), port, sizeof(port),
                     NI_NUMERICHOST | NI_NUMERICSERV) == 0)
-        log_info(bound.ss_family == AF_INET6 ? "serving http://[%s]:%s/metrics"
-                                             : "serving http://%s:%s/metrics",
-                 host, port);
+        log_info(bound.ss_family == AF_INET6 ? "serving http%s://[%s]:%s/metrics"
+                                             : "serving http%s://%s:%s/metrics",
+                 tls ? "s" : "", host, port);
 }
 
 /* Takes the descriptor. */
@@ -183,7 +203,6 @@ static int add_listener(Web *web, int fd, const Address *address)
     listener->wanted = true;
     listener->next = web->listeners;
     web->listeners = listener;
-    log_listener(fd);
     return 0;
 }
 
@@ -243,6 +262,29 @@ int web_listen(Web *web, const Strings *addresses, Error *error)
     }
     drop_unwanted(web);
     return 0;
+}
+
+void web_set_guard(Web *web, Guard *guard)
+{
+    /* A client that was let in under the old settings must not stay in under stricter ones. */
+    if (web->guard &&
+        (guard_uses_tls(guard) != guard_uses_tls(web->guard) || guard_verifies_clients(guard))) {
+        tunnels_close_all(&web->tunnels);
+        http_server_dismiss_all(web->server);
+    }
+    for (Listener *listener = web->listeners; listener; listener = listener->next) {
+        if (!listener->announced)
+            log_listener(sd_event_source_get_io_fd(listener->source), guard_uses_tls(guard));
+        listener->announced = true;
+    }
+    guard_unref(web->guard);
+    web->guard = guard_ref(guard);
+    http_server_set_guard(web->server, guard);
+}
+
+const HttpErrors *web_errors(const Web *web)
+{
+    return &web->errors;
 }
 
 void web_invalidate(Web *web)

@@ -18,5 +18,13 @@ int web_adopt(Web *web, int fd);
 /* Listens on these addresses from now on, and on no others. After a failure, call it with the old ones. */
 int web_listen(Web *web, const Strings *addresses, Error *error);
 
-/* Says that /metrics has changed. */
+/*
+ * Completes a change of settings, and logs the new listeners. Takes a reference. Open connections end if TLS
+ * is turned on or off, or if clients are verified.
+ */
+void web_set_guard(Web *web, Guard *guard);
+
+const HttpErrors *web_errors(const Web *web);
+
+/* Says that the pages have changed. */
 void web_invalidate(Web *web);

@@ -1,6 +1,8 @@
-add_library(exporter STATIC exposition.c process.c series.c writer.c)
+add_library(exporter STATIC exposition.c fleet.c negotiate.c process.c rules.c series.c status_page.c writer.c)
 target_link_libraries(exporter PUBLIC core)
 
-# Apart, so that perfstatctl does not load libmicrohttpd and GnuTLS.
-add_library(http STATIC http.c)
-target_link_libraries(http PUBLIC core PkgConfig::MICROHTTPD)
+# Apart, so that perfstatctl does not load these libraries.
+pkg_check_modules(GNUTLS REQUIRED IMPORTED_TARGET GLOBAL gnutls>=3.6)
+pkg_check_modules(ZLIB REQUIRED IMPORTED_TARGET GLOBAL zlib)
+add_library(http STATIC guard.c http.c pages.c)
+target_link_libraries(http PUBLIC exporter PkgConfig::MICROHTTPD PkgConfig::GNUTLS PkgConfig::ZLIB)

@@ -1,5 +1,7 @@
 #include "exporter/exposition.h"
 
+#include <sys/utsname.h>
+
 #include "core/base/text.h"
 
 static void label_place(Writer *writer, const Place *place)
@@ -75,14 +77,80 @@ static void write_gauges(Writer *writer, const Snapshot *snapshot, const SeriesN
     }
 }
 
+static void begin_metric(Writer *writer, const Metric *metric, const char *pmu)
+{
+    writer_begin(writer);
+    writer_label(writer, "metric", metric->name);
+    if (pmu)
+        writer_label(writer, "pmu", pmu);
+}
+
+static void write_verdicts(Writer *writer, const Snapshot *snapshot, Scope scope)
+{
+    const Layout *layout = &snapshot->plan->layout;
+
+    writer_family(writer, FAMILY_GAUGE, "Whether the metric is over its MetricThreshold.",
+                  "perfstat_threshold_%s_crossed", scope_name(scope));
+    FOR_EACH(metric, snapshot->plan->metrics)
+        for (size_t place = layout->first[scope];
+             metric->threshold_formula && place < layout->first[scope + 1]; place++) {
+            Verdict verdict = snapshot_metric(snapshot, metric)->values[place].verdict;
+            if (verdict == VERDICT_NONE)
+                continue;
+            begin_metric(writer, metric, metric->pmu);
+            label_place(writer, &layout->places.items[place]);
+            writer_end(writer, verdict == VERDICT_CROSSED);
+        }
+}
+
+/* What the recording rules need to know besides the counters. */
+static void write_formulas(Writer *writer, const Plan *plan, const SeriesNames *names, bool literals)
+{
+    for (size_t i = 0; i < plan->metrics.n; i++) {
+        const Metric *metric = &plan->metrics.items[i];
+        const FleetFormula *formula = &names->formulas[i];
+
+        for (size_t slot = 0;
+             formula->hash[0] && !formula->obstacle && slot < (literals ? metric->recipe.program.n_slots : 1);
+             slot++) {
+            const Operand *operand = literals ? &metric->recipe.operands[slot] : NULL;
+            if (operand && operand->kind != OPERAND_CENSUS)
+                continue;
+            begin_metric(writer, metric, formula->core_pmu);
+            writer_label(writer, "formula", formula->hash);
+            if (operand)
+                writer_label(writer, "literal", operand->name);
+            writer_end(writer, operand ? census_value(&plan->views.items[metric->view].census[SYSTEM_PLACE],
+                                                      (Literal)operand->index)
+                                       : 1);
+        }
+    }
+}
+
+static void write_host(Writer *writer, const Plan *plan)
+{
+    struct utsname kernel = { 0 };
+
+    uname(&kernel);
+    writer_family(writer, FAMILY_GAUGE, "What kind of host this is.", "perfstat_host_info");
+    writer_begin(writer);
+    writer_label(writer, "cpu_model",
+                 *plan->identity.model_name ? plan->identity.model_name : plan->identity.id);
+    writer_label(writer, "cpu_id", plan->identity.id);
+    writer_label(writer, "catalog", plan->catalog_model ?: "none");
+    writer_label(writer, "kernel", kernel.release);
+    writer_label(writer, "smt", plan->smt_on ? "true" : "false");
+    writer_label(writer, "hypervisor", plan->identity.virtualized ? "true" : "false");
+    writer_end(writer, 1);
+}
+
 static void write_metric_states(Writer *writer, const Snapshot *snapshot)
 {
     writer_family(writer, FAMILY_GAUGE, "Whether the metric can be measured here, and if not, why.",
                   "perfstat_metric_available");
     FOR_EACH_METRIC_NAME(metric, snapshot->plan) {
         Reason reason = snapshot_metric_summary(snapshot, metric).availability.reason;
-        writer_begin(writer);
-        writer_label(writer, "metric", metric->name);
+        begin_metric(writer, metric, NULL);
         writer_label(writer, "reason", reason_name(reason));
         writer_end(writer, reason == REASON_OK);
     }
@@ -94,8 +162,7 @@ static void write_metric_states(Writer *writer, const Snapshot *snapshot)
         double coverage = snapshot_metric_summary(snapshot, metric).coverage;
         if (isnan(coverage))
             continue;
-        writer_begin(writer);
-        writer_label(writer, "metric", metric->name);
+        begin_metric(writer, metric, NULL);
         writer_end(writer, coverage);
     }
 }
@@ -135,7 +202,15 @@ void exposition_write(Writer *writer, const Snapshot *snapshot, const SeriesName
                       "perfstat_%s_observed_seconds_total", scope_name(scope));
         write_totals(writer, snapshot, scope, true);
         write_gauges(writer, snapshot, names, scope);
+        write_verdicts(writer, snapshot, scope);
     }
     write_metric_states(writer, snapshot);
     write_event_states(writer, snapshot);
+    writer_family(writer, FAMILY_GAUGE, "A hash of the metric's formula on this host, for recording rules.",
+                  "perfstat_metric_info");
+    write_formulas(writer, snapshot->plan, names, false);
+    writer_family(writer, FAMILY_GAUGE, "A number of CPUs, cores, dies or sockets that the formula uses.",
+                  "perfstat_metric_literal");
+    write_formulas(writer, snapshot->plan, names, true);
+    write_host(writer, snapshot->plan);
 }

@@ -1,40 +1,96 @@
 #include "exporter/http.h"
 
-#include <microhttpd.h>
-
 #include "core/base/duration.h"
 #include "core/base/text.h"
+#include "exporter/negotiate.h"
+#include "exporter/pages.h"
 
-/* Longer than the usual scrape intervals, so that a scraper keeps its connection. */
-enum { IDLE_SECONDS = 120 };
+/* libmicrohttpd's own timeout starts anew with every byte, so a client that trickles would never meet it. */
+#define FIRST_REQUEST_TIME (10 * SECOND)
+#define ANSWER_TIME (30 * SECOND)
+#define NEXT_REQUEST_TIME (2 * MINUTE) /* longer than the usual scrape intervals */
 
-#define PLAIN_TEXT "text/plain; charset=utf-8"
-#define PROMETHEUS_TEXT "text/plain; version=0.0.4; charset=utf-8"
+/* The headers of a request have to fit in this. Connections on their way out need the spare places. */
+enum { CONNECTION_MEMORY = 16 * 1024, SPARE_CONNECTIONS = 64 };
+
+typedef struct Client {
+    struct Client *next, **link;
+    int fd;
+    uint64_t deadline;
+    bool is_idle, dismissed;
+} Client;
 
 struct HttpServer {
     struct MHD_Daemon *daemon;
     HttpHandlers handlers;
-    struct MHD_Response *metrics; /* counted by reference, so it outlives this for clients still reading */
-    size_t last_size;
-    bool stale;
+    HttpErrors *errors;
+    Guard *guard;
+    Page pages[N_PAGES];
+    Client *clients;
+    size_t n_clients; /* that have not been dismissed */
 };
 
-static struct MHD_Response *with_header(struct MHD_Response *response, const char *name, const char *value)
+static void dismiss(HttpServer *server, Client *client)
 {
-    if (!response || MHD_add_response_header(response, name, value) == MHD_YES)
-        return response;
-    MHD_destroy_response(response);
-    return NULL;
+    shutdown(client->fd, SHUT_RDWR); /* libmicrohttpd then finds it ended */
+    client->dismissed = true;
+    server->n_clients--;
 }
 
-static enum MHD_Result send_text(struct MHD_Connection *connection, unsigned status, const char *text)
+static void on_connection_change(void *context, struct MHD_Connection *connection, void **slot,
+                                 enum MHD_ConnectionNotificationCode change)
+{
+    HttpServer *server = context;
+    Client *client = *slot;
+
+    if (change == MHD_CONNECTION_NOTIFY_STARTED) {
+        int fd = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+        if (!(client = *slot = calloc(1, sizeof(*client)))) {
+            shutdown(fd, SHUT_RDWR);
+            return;
+        }
+        *client = (Client){
+            server->clients, &server->clients, fd, monotonic_now() + FIRST_REQUEST_TIME, false, false
+        };
+        if (client->next)
+            client->next->link = &client->next;
+        server->clients = client;
+        server->n_clients++;
+    } else if (client) {
+        *client->link = client->next;
+        if (client->next)
+            client->next->link = client->link;
+        server->n_clients -= !client->dismissed;
+        free(client);
+    }
+}
+
+static void set_deadline(struct MHD_Connection *connection, uint64_t allowed, bool idle)
+{
+    Client *client = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
+
+    if (!client)
+        return;
+    client->deadline = monotonic_now() + allowed;
+    client->is_idle = idle;
+}
+
+static void on_request_done(void *context, struct MHD_Connection *connection, void **request,
+                            enum MHD_RequestTerminationCode why)
+{
+    set_deadline(connection, NEXT_REQUEST_TIME, true);
+}
+
+/* `header`, unless NULL, is added with its value. */
+static enum MHD_Result send_text(struct MHD_Connection *connection, unsigned status, const char *text,
+                                 const char *header, const char *value)
 {
     struct MHD_Response *response =
         MHD_create_response_from_buffer(strlen(text), (void *)text, MHD_RESPMEM_PERSISTENT);
 
-    response = with_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, PLAIN_TEXT);
-    if (status == MHD_HTTP_METHOD_NOT_ALLOWED)
-        response = with_header(response, MHD_HTTP_HEADER_ALLOW, "GET, HEAD");
+    response = response_with_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, "text/plain; charset=utf-8");
+    if (header)
+        response = response_with_header(response, header, value);
     if (!response)
         return MHD_NO;
     enum MHD_Result result = MHD_queue_response(connection, status, response);
@@ -42,33 +98,27 @@ static enum MHD_Result send_text(struct MHD_Connection *connection, unsigned sta
     return result;
 }
 
-static void render_metrics(HttpServer *server)
+static const char *header_of(struct MHD_Connection *connection, const char *name)
 {
-    CLEANUP(buffer_done) Buffer page = { 0 };
-
-    if (server->metrics)
-        MHD_destroy_response(STEAL(server->metrics));
-    buffer_reserve(&page, server->last_size + server->last_size / 16);
-    server->handlers.write_metrics(server->handlers.context, &page);
-    if (page.failed)
-        return;
-
-    struct MHD_Response *response =
-        MHD_create_response_from_buffer(page.length, page.data, MHD_RESPMEM_MUST_FREE);
-    if (response)
-        page.data = NULL;
-    server->metrics = with_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, PROMETHEUS_TEXT);
-    server->last_size = page.length;
-    server->stale = false;
+    return MHD_lookup_connection_value(connection, MHD_HEADER_KIND, name);
 }
 
-static enum MHD_Result send_metrics(HttpServer *server, struct MHD_Connection *connection)
+static enum MHD_Result send_page(HttpServer *server, struct MHD_Connection *connection, PageKind kind)
 {
-    if (server->stale || !server->metrics)
-        render_metrics(server);
-    if (!server->metrics)
-        return send_text(connection, MHD_HTTP_INTERNAL_SERVER_ERROR, "The metrics could not be written.\n");
-    return MHD_queue_response(connection, MHD_HTTP_OK, server->metrics);
+    if (!guard_admits(server->guard, header_of(connection, MHD_HTTP_HEADER_AUTHORIZATION))) {
+        server->errors->auth++;
+        return send_text(connection, MHD_HTTP_UNAUTHORIZED, "This needs authentication.\n",
+                         MHD_HTTP_HEADER_WWW_AUTHENTICATE, guard_challenge(server->guard));
+    }
+
+    /* When sampling stalls nothing else renews the page, and the age of its sample has to show that. */
+    server->pages[kind].stale |= !server->handlers.is_healthy(server->handlers.context);
+    bool gzipped = negotiate_gzip(header_of(connection, MHD_HTTP_HEADER_ACCEPT_ENCODING));
+    struct MHD_Response *response = page_get(&server->pages[kind], kind, gzipped, &server->handlers);
+    if (!response)
+        return send_text(connection, MHD_HTTP_INTERNAL_SERVER_ERROR, "The page could not be written.\n", NULL,
+                         NULL);
+    return MHD_queue_response(connection, MHD_HTTP_OK, response);
 }
 
 static enum MHD_Result handle_request(void *context, struct MHD_Connection *connection, const char *path,
@@ -78,7 +128,8 @@ static enum MHD_Result handle_request(void *context, struct MHD_Connection *conn
     HttpServer *server = context;
 
     if (!text_equal(method, MHD_HTTP_METHOD_GET) && !text_equal(method, MHD_HTTP_METHOD_HEAD))
-        return send_text(connection, MHD_HTTP_METHOD_NOT_ALLOWED, "Only GET and HEAD are allowed.\n");
+        return send_text(connection, MHD_HTTP_METHOD_NOT_ALLOWED, "Only GET and HEAD are allowed.\n",
+                         MHD_HTTP_HEADER_ALLOW, "GET, HEAD");
 
     /* An answer before the request is complete would close the connection. */
     if (!*request || *body_size > 0) {
@@ -86,27 +137,34 @@ static enum MHD_Result handle_request(void *context, struct MHD_Connection *conn
         *body_size = 0;
         return MHD_YES;
     }
+    set_deadline(connection, ANSWER_TIME, false);
 
     if (text_equal(path, "/metrics"))
-        return send_metrics(server, connection);
-    if (text_equal(path, "/healthz"))
-        return server->handlers.is_healthy(server->handlers.context)
-                   ? send_text(connection, MHD_HTTP_OK, "ok\n")
-                   : send_text(connection, MHD_HTTP_SERVICE_UNAVAILABLE, "Sampling is late.\n");
-    return send_text(connection, text_equal(path, "/") ? MHD_HTTP_OK : MHD_HTTP_NOT_FOUND,
-                     "perfstatd serves /metrics and /healthz.\n");
+        return send_page(server, connection,
+                         (PageKind)negotiate_format(header_of(connection, MHD_HTTP_HEADER_ACCEPT)));
+    if (text_equal(path, "/"))
+        return send_page(server, connection, PAGE_STATUS);
+    if (!text_equal(path, "/healthz"))
+        return send_text(connection, MHD_HTTP_NOT_FOUND, "perfstatd serves /, /metrics and /healthz.\n", NULL,
+                         NULL);
+    if (!server->handlers.is_healthy(server->handlers.context))
+        return send_text(connection, MHD_HTTP_SERVICE_UNAVAILABLE, "Sampling is late.\n", NULL, NULL);
+    return send_text(connection, MHD_HTTP_OK, "ok\n", NULL, NULL);
 }
 
-int http_server_new(HttpServer **out, const HttpHandlers *handlers)
+int http_server_new(HttpServer **out, const HttpHandlers *handlers, HttpErrors *errors)
 {
     CLEANUP(freep) HttpServer *server = calloc(1, sizeof(*server));
     if (!server)
         return -ENOMEM;
 
     server->handlers = *handlers;
-    server->daemon = MHD_start_daemon(MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET, 0, NULL, NULL, handle_request,
-                                      server, MHD_OPTION_CONNECTION_LIMIT, (unsigned)HTTP_CONNECTION_LIMIT,
-                                      MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)IDLE_SECONDS, MHD_OPTION_END);
+    server->errors = errors;
+    server->daemon = MHD_start_daemon(
+        MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET, 0, NULL, NULL, handle_request, server,
+        MHD_OPTION_CONNECTION_LIMIT, (unsigned)(HTTP_CONNECTION_LIMIT + SPARE_CONNECTIONS),
+        MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CONNECTION_MEMORY, MHD_OPTION_NOTIFY_CONNECTION,
+        on_connection_change, server, MHD_OPTION_NOTIFY_COMPLETED, on_request_done, server, MHD_OPTION_END);
     if (!server->daemon)
         return negative_errno();
     *out = STEAL(server);
@@ -118,14 +176,44 @@ void http_server_free(HttpServer *server)
     if (!server)
         return;
     MHD_stop_daemon(server->daemon);
-    if (server->metrics)
-        MHD_destroy_response(server->metrics);
+    for (PageKind kind = 0; kind < N_PAGES; kind++)
+        page_done(&server->pages[kind]);
+    guard_unref(server->guard);
     free(server);
+}
+
+void http_server_set_guard(HttpServer *server, Guard *guard)
+{
+    guard_ref(guard);
+    guard_unref(server->guard);
+    server->guard = guard;
+}
+
+void http_server_dismiss_all(HttpServer *server)
+{
+    for (Client *client = server->clients; client; client = client->next)
+        if (!client->dismissed)
+            dismiss(server, client);
+}
+
+/* A scraper between two scrapes has a later deadline than any client that has yet to ask for something. */
+static Client *most_overdue(const HttpServer *server)
+{
+    Client *first = NULL;
+
+    for (Client *client = server->clients; client; client = client->next)
+        if (!client->dismissed && (!first || client->deadline <= first->deadline))
+            first = client;
+    return first;
 }
 
 void http_server_add(HttpServer *server, int fd, const struct sockaddr *peer, socklen_t length)
 {
-    MHD_add_connection(server->daemon, fd, peer, length);
+    Client *victim = server->n_clients >= HTTP_CONNECTION_LIMIT ? most_overdue(server) : NULL;
+
+    if (victim)
+        dismiss(server, victim);
+    server->errors->accept += MHD_add_connection(server->daemon, fd, peer, length) != MHD_YES;
 }
 
 int http_server_fd(const HttpServer *server)
@@ -138,11 +226,25 @@ uint64_t http_server_run(HttpServer *server)
     MHD_UNSIGNED_LONG_LONG milliseconds;
 
     MHD_run(server->daemon);
-    return MHD_get_timeout(server->daemon, &milliseconds) == MHD_YES ? milliseconds * MILLISECOND
-                                                                     : UINT64_MAX;
+    uint64_t now = monotonic_now();
+    uint64_t patience =
+        MHD_get_timeout(server->daemon, &milliseconds) == MHD_YES ? milliseconds * MILLISECOND : UINT64_MAX;
+
+    for (Client *client = server->clients; client; client = client->next) {
+        if (client->dismissed)
+            continue;
+        if (client->deadline > now) {
+            patience = MIN(patience, client->deadline - now);
+            continue;
+        }
+        server->errors->timeout += !client->is_idle;
+        dismiss(server, client);
+    }
+    return patience;
 }
 
 void http_server_invalidate(HttpServer *server)
 {
-    server->stale = true;
+    for (PageKind kind = 0; kind < N_PAGES; kind++)
+        server->pages[kind].stale = true;
 }

@@ -66,8 +66,10 @@ int series_names_build(SeriesNames *names, const Plan *plan, Error *error)
     Map owners = { 0 };
 
     names->by_metric = arena_new(&names->arena, const char *, plan->metrics.n);
-    if (!names->by_metric)
+    names->formulas = arena_new(&names->arena, FleetFormula, plan->metrics.n);
+    if (!names->by_metric || !names->formulas)
         return -ENOMEM;
+    names->fit_openmetrics = true;
 
     for (Origin origin = 0; origin < N_ORIGINS; origin++)
         for (size_t i = 0; i < plan->metrics.n; i++) {
@@ -77,6 +79,11 @@ int series_names_build(SeriesNames *names, const Plan *plan, Error *error)
             int r = name_metric(names, &owners, metric, &names->by_metric[i], error);
             if (r < 0)
                 return r;
+            if (metric->availability.reason == REASON_OK)
+                names->formulas[i] = fleet_formula(plan, metric, names->by_metric[i]);
+            if (text_list_has("events events_created observed_seconds observed_seconds_created", ' ',
+                              names->by_metric[i]))
+                names->fit_openmetrics = false;
         }
     return 0;
 }
@@ -102,9 +109,23 @@ static size_t count_event_places(const Plan *plan, const PlannedEvent *event, Sc
     return n;
 }
 
-size_t series_count(const Plan *plan, ScopeMask scopes)
+static size_t count_metric_series(const Plan *plan, const Metric *metric, ScopeMask scopes)
 {
     size_t n = 0;
+
+    for (size_t place = 0; place < plan->layout.places.n; place++)
+        n += metric->applies[place] && (scopes & SCOPE_BIT(plan->layout.places.items[place].scope));
+    n *= metric->threshold_formula ? 2 : 1;
+    if (fleet_formula(plan, metric, "").obstacle)
+        return n;
+    for (size_t i = 0; i < metric->recipe.program.n_slots; i++)
+        n += metric->recipe.operands[i].kind == OPERAND_CENSUS;
+    return n + 1;
+}
+
+size_t series_count(const Plan *plan, ScopeMask scopes)
+{
+    size_t n = 1; /* the host's */
 
     FOR_EACH(event, plan->events)
         n += event->availability.reason == REASON_OK ? 2 + 2 * count_event_places(plan, event, scopes) : 1;
@@ -115,8 +136,7 @@ size_t series_count(const Plan *plan, ScopeMask scopes)
             if (metric->availability.reason != REASON_OK)
                 continue;
             available = true;
-            for (size_t place = 0; place < plan->layout.places.n; place++)
-                n += metric->applies[place] && (scopes & SCOPE_BIT(plan->layout.places.items[place].scope));
+            n += count_metric_series(plan, metric, scopes);
         }
         n += 1 + available;
     }

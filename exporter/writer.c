@@ -25,7 +25,7 @@ void writer_family(Writer *writer, FamilyType type, const char *help, const char
 
 /* A byte that is not UTF-8 would fail the whole scrape. It is spelt out, so that different texts stay
  * different. */
-static void add_escaped(Buffer *out, const char *text, bool quoted)
+void writer_escape(Buffer *out, const char *text, bool quoted)
 {
     while (*text) {
         size_t plain = 0;
@@ -49,15 +49,36 @@ static void add_escaped(Buffer *out, const char *text, bool quoted)
     }
 }
 
+static void announce(Writer *writer)
+{
+    static const char *const units[] = { "_bytes_per_second", "_seconds", "_bytes", "_hertz", "_ratio" };
+    const char *name = buffer_text(&writer->name) ?: "";
+    bool open = writer->format == FORMAT_OPENMETRICS;
+
+    /* In OpenMetrics a counter's family is named without its _total. */
+    int length = (int)(strlen(name) - (open && text_ends_with(name, "_total") ? strlen("_total") : 0));
+    buffer_printf(writer->out, "# HELP %.*s ", length, name);
+    writer_escape(writer->out, writer->help, open);
+    buffer_printf(writer->out, "\n# TYPE %.*s %s\n", length, name,
+                  writer->type == FAMILY_COUNTER ? "counter" : "gauge");
+
+    for (size_t i = 0; open && i < ELEMENTS(units); i++) {
+        int start = length - (int)strlen(units[i]);
+        if (start > 0 && text_after(name + start, units[i]))
+            buffer_printf(writer->out, "# UNIT %.*s %s\n", length, name, units[i] + 1);
+    }
+}
+
+void writer_finish(Writer *writer)
+{
+    if (writer->format == FORMAT_OPENMETRICS)
+        buffer_add(writer->out, "# EOF\n");
+}
+
 void writer_begin(Writer *writer)
 {
-    if (!writer->announced) {
-        const char *name = buffer_text(&writer->name) ?: "";
-        buffer_printf(writer->out, "# HELP %s ", name);
-        add_escaped(writer->out, writer->help, false);
-        buffer_printf(writer->out, "\n# TYPE %s %s\n", name,
-                      writer->type == FAMILY_COUNTER ? "counter" : "gauge");
-    }
+    if (!writer->announced)
+        announce(writer);
     writer->announced = true;
     writer->has_labels = false;
     buffer_append(writer->out, writer->name.data, writer->name.length);
@@ -74,7 +95,7 @@ static void begin_label(Writer *writer, const char *name)
 void writer_label(Writer *writer, const char *name, const char *value)
 {
     begin_label(writer, name);
-    add_escaped(writer->out, value, true);
+    writer_escape(writer->out, value, true);
 }
 
 void writer_number_label(Writer *writer, const char *name, int value)

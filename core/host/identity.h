@@ -7,7 +7,7 @@ typedef struct CpuIdentity {
     char id[128];         /* as a catalog's mapfile spells it; empty if unknown */
     char model_name[128]; /* for people; may be empty */
     double tsc_hertz;     /* 0 off Intel */
-    bool virtualized;
+    bool virtualized;     /* known on x86 only */
 } CpuIdentity;
 
 /* `override` takes the place of the id unless it is NULL or empty. */

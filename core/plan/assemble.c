@@ -57,11 +57,14 @@ static int make_operand(Planner *planner, const Metric *metric, const Meaning *m
     Input input = { .view = metric->view };
 
     if (meaning->kind != MEANS_EVENTS) {
-        *operand = (Operand){ meaning->kind == MEANS_DURATION ? OPERAND_DURATION : OPERAND_CENSUS,
-                              meaning->literal, 1 };
+        *operand =
+            (Operand){ meaning->kind == MEANS_DURATION ? OPERAND_DURATION : OPERAND_CENSUS, meaning->literal,
+                       1, meaning->kind == MEANS_DURATION ? "" : literal_name(meaning->literal) + 1 };
         return 0;
     }
-    *operand = (Operand){ .kind = OPERAND_INPUT, .factor = 1 };
+    *operand = (Operand){ .kind = OPERAND_INPUT, .factor = 1, .name = meaning->events.items[0].name };
+    if (arena_adopt(&planner->plan->arena, &operand->name) < 0)
+        return -ENOMEM;
     FOR_EACH(index, meaning->counters) {
         const Counter *counter = &plan->counters.items[*index];
         if (counter->codes[0].type == EVENT_TYPE_CPU_TIME)
@@ -164,7 +167,7 @@ static int compile_threshold(Planner *planner, Metric *metric, Expr *root)
     for (size_t i = 0; i < leaves.n; i++) {
         size_t index = planner_find_metric(planner, leaves.items[i]->meaning);
         metric->threshold.operands[i] =
-            (Operand){ index == NO_INDEX ? OPERAND_UNKNOWN : OPERAND_METRIC, index, 1 };
+            (Operand){ index == NO_INDEX ? OPERAND_UNKNOWN : OPERAND_METRIC, index, 1, "" };
     }
     return 0;
 }

@@ -76,6 +76,7 @@ int plan_build(Plan **out, const PlanRequest *request, const Host *host, const C
     if (!plan)
         return -ENOMEM;
     plan->identity = host->identity;
+    plan->smt_on = host->topology.smt_on;
     plan->catalog_model = catalog->model;
 
     CLEANUP(planner_done)

@@ -74,6 +74,7 @@ typedef struct Operand {
     enum { OPERAND_INPUT, OPERAND_DURATION, OPERAND_CENSUS, OPERAND_METRIC, OPERAND_UNKNOWN } kind;
     size_t index; /* of the input, the literal or the metric */
     double factor;
+    const char *name; /* the event's label, or the literal's name; otherwise empty */
 } Operand;
 
 /* A program, and what goes into each of its slots. */
@@ -127,6 +128,7 @@ typedef struct Plan {
 
     CpuIdentity identity;
     const char *catalog_model;
+    bool smt_on;
 } Plan;
 
 typedef struct PlanRequest {

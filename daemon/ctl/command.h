@@ -9,6 +9,8 @@ typedef struct Invocation {
     const char *const *arguments;
     size_t n_arguments;
     const char *json, *help, *version, *batch, *count, *summary, *no_scale, *all, *cpu, *thread, *length;
+    const char *by, *range, *output;
+    Strings groupings; /* every --by */
     Error *error;
 } Invocation;
 
@@ -26,6 +28,7 @@ int command_plan(Invocation *invocation);
 int command_reload(Invocation *invocation);
 int command_reset(Invocation *invocation);
 int command_resume(Invocation *invocation);
+int command_rules(Invocation *invocation);
 int command_stat(Invocation *invocation);
 int command_status(Invocation *invocation);
 int command_top(Invocation *invocation);

@@ -6,7 +6,7 @@
 #include <sys/ioctl.h>
 #include <termios.h>
 
-#include "core/base/text.h"
+#include "core/catalog/topdown.h"
 #include "daemon/ctl/client.h"
 #include "daemon/ctl/output.h"
 
@@ -15,15 +15,11 @@
 
 enum { BAR_WIDTH = 40, SHORTEST_DELAY_MS = 250, LONGEST_DELAY_MS = 2000 };
 
-/* The built-in name has "topdown_" in front, Intel's has "tma_", and AMD's and Arm's have nothing. */
 static const struct {
-    const char *name, *colour;
+    const char *colour;
     char letter;
-} shares[] = {
-    { "retiring", "\033[32m", 'R' },
-    { "bad_speculation", "\033[31m", 'S' },
-    { "frontend_bound", "\033[35m", 'F' },
-    { "backend_bound", "\033[34m", 'B' },
+} shares[N_TOPDOWN_SHARES] = {
+    { "\033[32m", 'R' }, { "\033[31m", 'S' }, { "\033[35m", 'F' }, { "\033[34m", 'B' }
 };
 
 typedef struct Bar {
@@ -45,12 +41,7 @@ static bool same_place(const cJSON *a, const cJSON *b)
 /* ELEMENTS(shares) stands for IPC, and NO_INDEX for a metric that is no part of a bar. */
 static size_t part_of_bar(const char *metric)
 {
-    const char *name = text_after(metric, "topdown_") ?: text_after(metric, "tma_") ?: metric;
-
-    for (size_t i = 0; i < ELEMENTS(shares); i++)
-        if (text_equal(name, shares[i].name))
-            return i;
-    return text_equal(metric, "ipc") ? ELEMENTS(shares) : NO_INDEX;
+    return text_equal(metric, "ipc") ? ELEMENTS(shares) : topdown_share_of(metric);
 }
 
 static int gather_bars(Arena *arena, const cJSON *values, const char *scope, Bars *bars)

@@ -1,0 +1,78 @@
+#include "exporter/fleet.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "core/base/hash.h"
+
+static const Bank *bank_of(const Plan *plan, const InputTerm *term)
+{
+    return &plan->banks.items[plan->counters.items[term->counter].bank];
+}
+
+bool fleet_is_core_operand(const Plan *plan, const FleetFormula *formula, const Operand *operand)
+{
+    return formula->core_pmu && operand->kind == OPERAND_INPUT &&
+           bank_of(plan, plan->inputs.items[operand->index].terms.items)->kind == PMU_CORE;
+}
+
+static void inspect_events(const Plan *plan, const Metric *metric, FleetFormula *formula)
+{
+    const Bank *core = NULL;
+    bool several = false;
+
+    for (size_t i = 0; i < metric->recipe.program.n_slots; i++) {
+        if (metric->recipe.operands[i].kind != OPERAND_INPUT)
+            continue;
+        FOR_EACH(term, plan->inputs.items[metric->recipe.operands[i].index].terms) {
+            const Bank *bank = bank_of(plan, term);
+            CpuSet beyond = bank->cpus;
+
+            cpu_set_subtract(&beyond, &plan->views.items[metric->view].cpus);
+            if (bank->kind != PMU_UNCORE && cpu_set_count(&beyond) > 0)
+                formula->obstacle =
+                    "it needs an event on one core type alone, and the system's counter covers all CPUs";
+            several |= bank->kind == PMU_CORE && core && core != bank;
+            core = bank->kind == PMU_CORE ? bank : core;
+        }
+    }
+    formula->core_pmu = core && !several ? core->name : NULL;
+}
+
+/* Numbers are hashed as text, so that hosts of any byte order agree. */
+static void spell_program(Buffer *text, const Program *program)
+{
+    for (size_t i = 0; i < program->n_constants; i++)
+        buffer_printf(text, "%a;", program->registers[program->n_slots + i]);
+    for (const Instruction *step = program->instructions;
+         step < program->instructions + program->n_instructions; step++)
+        buffer_printf(text, "%d %u %u %u;", step->op, step->operands[0], step->operands[1],
+                      step->operands[2]);
+}
+
+FleetFormula fleet_formula(const Plan *plan, const Metric *metric, const char *series)
+{
+    CLEANUP(buffer_done) Buffer text = { 0 };
+    FleetFormula formula = { .core_pmu = NULL };
+
+    inspect_events(plan, metric, &formula);
+    if (!metric->applies[SYSTEM_PLACE])
+        formula.obstacle = "it has no value for the whole system";
+    if (metric->pmu && !formula.core_pmu)
+        formula.core_pmu = metric->pmu;
+
+    buffer_printf(&text, "%s %a %d;", series, metric->unit.base_scale, formula.core_pmu != NULL);
+    spell_program(&text, &metric->recipe.program);
+    for (size_t i = 0; i < metric->recipe.program.n_slots; i++) {
+        const Operand *operand = &metric->recipe.operands[i];
+        bool is_core = fleet_is_core_operand(plan, &formula, operand);
+
+        /* An uncore count belongs to neither core type, so two of them must not both add it to one sum. */
+        buffer_printf(&text, "%d %d %s %s;", operand->kind, is_core, operand->name,
+                      operand->kind == OPERAND_INPUT && !is_core ? metric->pmu ?: "" : "");
+    }
+    if (!buffer_text(&text))
+        formula.obstacle = "memory ran out";
+    snprintf(formula.hash, sizeof(formula.hash), "%012" PRIx64, hash_bytes(text.data, text.length) >> 16);
+    return formula;
+}

@@ -1,0 +1,19 @@
+/*
+ * What lets Prometheus evaluate a metric over many hosts. Counts can be summed only over hosts that use the
+ * same formula, so each host serves a hash of its own, and the rules for a formula pick their hosts by it.
+ */
+#pragma once
+
+#include "core/plan/plan.h"
+
+typedef struct FleetFormula {
+    char hash[13];
+    const char *core_pmu; /* the one core PMU whose events it uses, or NULL */
+    const char *obstacle; /* why the system scope's counters do not determine it, or NULL */
+} FleetFormula;
+
+/* For a metric that is available. */
+FleetFormula fleet_formula(const Plan *plan, const Metric *metric, const char *series);
+
+/* Whether the operand is one event of the formula's core PMU, whichever that is on a host. */
+bool fleet_is_core_operand(const Plan *plan, const FleetFormula *formula, const Operand *operand);
