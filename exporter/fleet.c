@@ -39,7 +39,7 @@ static void inspect_events(const Plan *plan, const Metric *metric, FleetFormula 
     formula->core_pmu = core && !several ? core->name : NULL;
 }
 
-/* Numbers are hashed as text, so that hosts of any byte order agree. */
+/* Numbers are hashed as text, so that all hosts agree. Deployed rules rely on this text never changing. */
 static void spell_program(Buffer *text, const Program *program)
 {
     for (size_t i = 0; i < program->n_constants; i++)

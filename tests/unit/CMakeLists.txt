@@ -1,5 +1,5 @@
 add_executable(unit-tests cadence.c catalog.c engine.c event.c exporter.c expr.c fixture.c host.c model.c
-               lifecycle.c plan.c settings.c state.c)
+               lifecycle.c negotiate.c plan.c rules.c settings.c state.c)
 target_link_libraries(unit-tests PRIVATE common PkgConfig::CRITERION)
 
 # Criterion exits with 0 after a leak or a UBSan report, and when it has run nothing.
