@@ -45,10 +45,15 @@ typedef struct Translator {
     const char *level, *by;
 } Translator;
 
-/* For a letter in a template: whether it stands alone. */
-static bool names_operand(const char *c)
+/* The register that a template's letter stands for, if it stands alone; otherwise NO_INDEX. */
+static size_t register_at(const char *pattern, size_t i, const Instruction *step)
 {
-    return strchr("ABCab", *c) && strchr(" )", c[1]) && strchr(" (-", c[-1]);
+    static const char letters[] = "ABCab";
+    const char *letter = strchr(letters, pattern[i]);
+
+    if (i == 0 || !letter || !strchr(" )", pattern[i + 1]) || !strchr(" (-", pattern[i - 1]))
+        return NO_INDEX;
+    return step->operands[(size_t)(letter - letters) % ELEMENTS(step->operands)];
 }
 
 static size_t first_step(const Program *program)
@@ -141,14 +146,14 @@ static void add_step(Translator *translator, const Instruction *step)
                        !is_number(translator, step->operands[1], &number);
     bool plain_divisor =
         step->op == EXPR_DIVIDE && is_number(translator, step->operands[1], &number) && isnormal(number);
+    const char *pattern = plain_divisor ? "(A / b)" : templates[step->op];
 
-    for (const char *c = plain_divisor ? "(A / b)" : templates[step->op]; *c; c++) {
-        bool is_operand = names_operand(c);
-        if (is_operand)
-            add_register(translator, step->operands[(*c | 0x20) - 'a'],
-                         *c < 'a' || (*c == 'a' && !scalar_left));
+    for (size_t i = 0; pattern[i]; i++) {
+        size_t used = register_at(pattern, i, step);
+        if (used == NO_INDEX)
+            buffer_append(&translator->expression, &pattern[i], 1);
         else
-            buffer_append(&translator->expression, c, 1);
+            add_register(translator, used, pattern[i] < 'a' || (pattern[i] == 'a' && !scalar_left));
     }
 }
 
@@ -248,11 +253,10 @@ static void choose_recorded(const Program *program, bool *recorded, unsigned *us
     for (size_t i = 0; i < program->n_instructions; i++) {
         const Instruction *step = &program->instructions[i];
 
-        for (const char *c = templates[step->op]; *c; c++) {
-            bool is_operand = names_operand(c);
-            size_t used = is_operand ? step->operands[(*c | 0x20) - 'a'] : 0;
+        for (size_t at = 0; templates[step->op][at]; at++) {
+            size_t used = register_at(templates[step->op], at, step);
 
-            if (!is_operand || used < first_step(program))
+            if (used == NO_INDEX || used < first_step(program))
                 continue;
             used -= first_step(program);
             recorded[used] |= ++uses[used] > 1 || depths[used] >= DEEPEST_INLINE;
