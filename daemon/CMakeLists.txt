@@ -13,4 +13,12 @@ target_link_libraries(perfstatd PRIVATE common http)
 
 add_executable(perfstatctl ctl/client.c ctl/control.c ctl/eval.c ctl/import.c ctl/list.c ctl/local.c ctl/main.c
                ctl/output.c ctl/plan.c ctl/report.c ctl/rules.c ctl/show.c ctl/stat.c ctl/top.c)
-target_link_libraries(perfstatctl PRIVATE common PkgConfig::ARCHIVE)
+target_link_libraries(perfstatctl PRIVATE common)
+
+if(ARCHIVE_FOUND)
+    target_sources(perfstatctl PRIVATE ctl/import_archive.c)
+    target_compile_definitions(perfstatctl PRIVATE HAVE_LIBARCHIVE)
+    target_link_libraries(perfstatctl PRIVATE PkgConfig::ARCHIVE)
+else()
+    message(WARNING "libarchive is not installed, so the catalog can be imported from a tree but not from a tarball")
+endif()

@@ -3,9 +3,8 @@
  * package. Files are gathered in a hidden directory first, so that a failure leaves an earlier catalog as it
  * was.
  */
-#include <archive.h>
-#include <archive_entry.h>
-#include <fnmatch.h>
+#include "daemon/ctl/import.h"
+
 #include <ftw.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -16,25 +15,7 @@
 #include "daemon/ctl/output.h"
 #include "daemon/log.h"
 
-#define CATALOG_IN_TREE "pmu-events/arch/"
-
-enum { FILE_LIMIT = 64 << 20, DEEPEST_NESTING = 2, DEEPEST_DIRECTORY = 6, BLOCK_SIZE = 64 * 1024 };
-
-typedef struct Link {
-    const char *name, *target;
-} Link;
-
-typedef struct Import {
-    Arena arena;
-    const char *source, *destination;
-    char *staging;
-    Buffer content;
-    ARRAY(Link) links;
-    size_t n_files;
-    Error *error;
-} Import;
-
-DEFINE_CLEANUP(struct archive *, archive_read_free)
+enum { DEEPEST_DIRECTORY = 6 };
 
 static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *position)
 {
@@ -59,7 +40,7 @@ static void make_parents(char *path)
     }
 }
 
-static bool is_catalog_file(const char *name)
+bool is_catalog_file(const char *name)
 {
     if (strstr(name, "/.") || !(text_ends_with(name, ".json") || text_ends_with(name, "/mapfile.csv")))
         return false;
@@ -69,7 +50,7 @@ static bool is_catalog_file(const char *name)
     return false;
 }
 
-static int store(Import *import, const char *name)
+int import_store(Import *import, const char *name)
 {
     char *path = arena_printf(&import->arena, "%s/%s", import->staging, name);
     if (!path || import->content.failed)
@@ -87,9 +68,9 @@ static int store(Import *import, const char *name)
 
 static int copy_file(Import *import, const char *from, const char *name)
 {
-    int r = from ? file_read(from, FILE_LIMIT, &import->content) : -ENOMEM;
+    int r = from ? file_read(from, IMPORT_FILE_LIMIT, &import->content) : -ENOMEM;
     return r < 0 ? error_set(import->error, r, "cannot read %s: %s", from ?: name, strerror(-r))
-                 : store(import, name);
+                 : import_store(import, name);
 }
 
 static int copy_directory(Import *import, const char *base, const char *directory, int depth)
@@ -126,83 +107,6 @@ static int import_tree(Import *import)
                 r = copy_directory(import, base, *architecture, 0);
     }
     return r;
-}
-
-/* An archive has the catalog where the kernel does, or at its top, or in one folder there. */
-static const char *name_in_catalog(const char *path)
-{
-    const char *inside = strstr(path, CATALOG_IN_TREE);
-
-    path = inside ? inside + strlen(CATALOG_IN_TREE) : text_after(path, "./") ?: path;
-    if (!inside && !is_catalog_file(path) && strchr(path, '/'))
-        path = strchr(path, '/') + 1;
-    return is_catalog_file(path) ? path : NULL;
-}
-
-static int archive_failure(Import *import, struct archive *archive)
-{
-    return error_set(import->error, -EIO, "cannot read %s: %s", import->source,
-                     archive_error_string(archive) ?: "it is damaged");
-}
-
-static int extract(Import *import, struct archive *archive, const char *name)
-{
-    buffer_clear(&import->content);
-    for (char *end; (end = buffer_reserve(&import->content, BLOCK_SIZE));) {
-        la_ssize_t n = archive_read_data(archive, end, BLOCK_SIZE);
-        if (n <= 0)
-            return n < 0 ? archive_failure(import, archive) : store(import, name);
-        import->content.length += (size_t)n;
-        if (import->content.length > FILE_LIMIT)
-            return error_set(import->error, -EFBIG, "%s in %s is too large to be part of a catalog", name,
-                             import->source);
-    }
-    return -ENOMEM;
-}
-
-static la_ssize_t read_outer(struct archive *inner, void *outer, const void **block)
-{
-    size_t size = 0;
-    la_int64_t offset;
-
-    int r = archive_read_data_block(outer, block, &size, &offset);
-    return r == ARCHIVE_EOF ? 0 : r < ARCHIVE_WARN ? -1 : (la_ssize_t)size;
-}
-
-/* A Debian package holds a tarball, which holds the kernel's tarball. */
-static bool holds_kernel_source(const char *path)
-{
-    return fnmatch("data.tar*", path, 0) == 0 || fnmatch("*usr/src/linux-source-*.tar*", path, 0) == 0;
-}
-
-static int import_archive(Import *import, struct archive *outer, int nesting)
-{
-    CLEANUP(archive_read_freep) struct archive *archive = archive_read_new();
-    struct archive_entry *entry;
-    int status, r = 0;
-
-    if (!archive)
-        return -ENOMEM;
-    archive_read_support_filter_all(archive);
-    archive_read_support_format_tar(archive);
-    archive_read_support_format_ar(archive);
-    status = outer ? archive_read_open(archive, outer, NULL, read_outer, NULL)
-                   : archive_read_open_filename(archive, import->source, BLOCK_SIZE);
-
-    while (r == 0 && status >= ARCHIVE_WARN &&
-           (status = archive_read_next_header(archive, &entry)) != ARCHIVE_EOF && status >= ARCHIVE_WARN) {
-        const char *path = archive_entry_pathname(entry) ?: "";
-        Link link = { name_in_catalog(path), archive_entry_symlink(entry) };
-        bool regular = archive_entry_filetype(entry) == AE_IFREG && !archive_entry_hardlink(entry);
-
-        if (link.name && regular)
-            r = extract(import, archive, link.name);
-        else if (link.name && link.target && *link.target)
-            r = arena_adopt(&import->arena, &link.name) ?: arena_adopt(&import->arena, &link.target) ?: array_push(&import->arena, &import->links, link);
-        else if (regular && nesting < DEEPEST_NESTING && holds_kernel_source(path))
-            r = import_archive(import, archive, nesting + 1);
-    }
-    return r == 0 && status < ARCHIVE_WARN ? archive_failure(import, archive) : r;
 }
 
 /* Models share files through symbolic links. They become copies, and only of what was itself imported. */
@@ -249,6 +153,14 @@ static int install(Import *import, const char *architecture)
     return 1;
 }
 
+#ifndef HAVE_LIBARCHIVE
+int import_archive(Import *import)
+{
+    return error_set(import->error, -EOPNOTSUPP,
+                     "this build has no libarchive; unpack %s, and import the tree", import->source);
+}
+#endif
+
 static int make_staging(Import *import)
 {
     char *template = arena_printf(&import->arena, "%s/.import-XXXXXX", import->destination);
@@ -279,7 +191,7 @@ int command_catalog(Invocation *invocation)
     umask(022); /* the daemon reads it as another user */
     int r = make_staging(&import);
     if (r == 0)
-        r = S_ISDIR(status.st_mode) ? import_tree(&import) : import_archive(&import, NULL, 0);
+        r = S_ISDIR(status.st_mode) ? import_tree(&import) : import_archive(&import);
     if (r == 0)
         r = copy_links(&import);
     for (const char *const *architecture = catalog_architectures; r >= 0 && *architecture; architecture++)
