@@ -1,30 +1,44 @@
 """Servers that a test starts on loopback: perfstatd, and the part that it shares with any other."""
 import contextlib
+import gzip
 import http.client
 import json
+import os
 import signal
 import subprocess
+from pathlib import Path
 
 from . import PATIENCE, free_address, wait_for
 from .build import ENVIRONMENT
 from .scrape import Scrape
 
 
-def connect(address):
+def connect(address, context=None):
+    """Speaks TLS if it is given an SSLContext."""
+    if context:
+        return contextlib.closing(http.client.HTTPSConnection(address, timeout=PATIENCE, context=context))
     return contextlib.closing(http.client.HTTPConnection(address, timeout=PATIENCE))
 
 
-def get(address, path):
-    """Returns the response, with its body as `text`."""
-    with connect(address) as connection:
-        connection.request("GET", path)
-        response = connection.getresponse()
-        response.text = response.read().decode()
-        return response
+def ask(connection, path, headers=None, method="GET"):
+    """Returns the response, with its body as it came as `body`, and unpacked as `text`."""
+    connection.request(method, path, headers=headers or {})
+    response = connection.getresponse()
+    response.body = response.read()
+    packed = response.getheader("Content-Encoding") == "gzip"
+    response.text = (gzip.decompress(response.body) if packed else response.body).decode()
+    return response
+
+
+def get(address, path, headers=None, context=None):
+    with connect(address, context) as connection:
+        return ask(connection, path, headers)
 
 
 class Server:
     """A context manager: leaving it sends SIGTERM, and any exit status but 0 fails the test."""
+
+    context, headers = None, None  # the SSLContext and the headers that get() uses by default
 
     def __init__(self, command, address, log_file, pass_fds=()):
         self.address, self.log_file, self.expected_status = address, log_file, 0
@@ -59,8 +73,12 @@ class Server:
     def log(self):
         return self.log_file.read_text(errors="replace")
 
-    def get(self, path):
-        return get(self.address, path)
+    def cpu_seconds(self):
+        user, system = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+        return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+    def get(self, path, headers=None):
+        return get(self.address, path, self.headers if headers is None else headers, self.context)
 
     def answers(self, path):
         assert self.process.poll() is None, self.log
@@ -73,7 +91,8 @@ class Server:
 class Daemon(Server):
     """perfstatd on the real kernel, or on the Simhost `host`. `under` is a command that execs it."""
 
-    def __init__(self, build, folder, *flags, host=None, under=(), pass_fds=(), **settings):
+    def __init__(self, build, folder, *flags, host=None, under=(), pass_fds=(), context=None, headers=None, **settings):
+        self.context, self.headers = context, headers
         settings.setdefault("interval", "100ms")
         settings.setdefault("window", settings["interval"])
         settings.setdefault("scopes", ["system", "socket", "cpu"])
@@ -95,6 +114,16 @@ class Daemon(Server):
         self.configure(**changes)
         self.process.send_signal(signal.SIGHUP)
         return wait_for("new settings", lambda: (scrape := self.scrape()).settings_hash != old and scrape)
+
+    def reload_files(self, outcome="reloaded"):
+        """Reloads by signal when only what the settings point to may differ, and waits for this in the log."""
+        before = self.log.count(outcome)
+        self.process.send_signal(signal.SIGHUP)
+        wait_for(f"'{outcome}' in the log", lambda: self.log.count(outcome) > before)
+
+    def errors(self, cause):
+        """As of now: /metrics is written once a sample, so this waits for the next one."""
+        return self.scrape_after(1).value("perfstatd_errors_total", cause=cause)
 
     def open_counters(self):
         """How many descriptors of the real kernel's counters the daemon has."""
