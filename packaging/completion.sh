@@ -24,7 +24,7 @@ _perfstat_offer_names() {
 _perfstat_offer_value() {
     case $1 in
     --config) _perfstat_offer_paths -f ;;
-    --catalog) _perfstat_offer_paths -d ;;
+    --catalog | --output) _perfstat_offer_paths -d ;;
     -M | --metrics) _perfstat_offer_names metrics groups ;;
     -e | --events) _perfstat_offer_names events ;;
     -C | --cpus) _perfstat_offer all ;;
@@ -36,13 +36,13 @@ _perfstat_offer_value() {
 
 _perfstat_takes_value() {
     [[ " --config --listen --web.listen-address -I --interval --window -M --metrics -e --events --scopes -C --cpus
-        --counter-budget --catalog --reader --bus --count --cpu --thread --for " =~ [[:space:]]"$1"[[:space:]] ]]
+        --counter-budget --catalog --reader --bus --count --cpu --thread --for --by --range --output " =~ [[:space:]]"$1"[[:space:]] ]]
 }
 
 # The arguments are the words so far that are neither flags nor their values.
 _perfstat_offer_argument() {
     case $#:${1-} in
-    0:) _perfstat_offer 'status top get reload reset pause resume stat list explain plan catalog eval help' ;;
+    0:) _perfstat_offer 'status top get reload reset pause resume stat list explain plan rules catalog eval help' ;;
     1:get | 1:explain) _perfstat_offer_names metrics ;;
     1:list) _perfstat_offer 'metrics groups events' ;;
     1:catalog) _perfstat_offer import ;;
@@ -63,6 +63,7 @@ _perfstat_offer_flags() {
     stat) flags+=" $settings --count --summary --no-scale" ;;
     list) flags+=" $settings --all" ;;
     eval) flags+=" $settings --batch" ;;
+    rules) flags+=" $settings --by --range --output" ;;
     explain | plan) flags+=" $settings" ;;
     esac
     _perfstat_offer "$flags --config --bus --help --version"

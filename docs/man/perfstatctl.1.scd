@@ -81,6 +81,16 @@ as it does for the daemon.
 *plan*
 	Show the groups that would be opened, and the coverage to expect.
 
+*rules* [*--by* _LABEL_,...]... [*--range* _TIME_] [*--output* _DIR_]
+	Print Prometheus recording rules, in YAML, that evaluate the configured
+	metrics' formulas over the event counters. Each *--by* adds a grouping by
+	those target labels, such as *cluster,rack*. _TIME_ is the range of the
+	rates, a whole number with *s*, *m* or *h*; 5m by default. *--output* writes
+	one file for each formula into _DIR_ instead, so that the rules of different
+	CPU models can be collected there. A metric that is unavailable or cannot be
+	translated gets no rules, and a warning says why. *scopes* must include
+	*system*.
+
 *eval* _EXPR_ [_ID_=_VALUE_]...
 	Evaluate a formula with the values given. A literal such as *#smt_on* that is
 	given no value has this host's. Put *--* before a formula that looks like a
@@ -120,6 +130,10 @@ Lend the counters to perf:
 Watch two levels of top-down for ten seconds:
 
 	perfstatctl stat -M TopdownL1,TopdownL2 -I 1s --count 10 --summary
+
+Write recording rules for each cluster, and for each rack in it:
+
+	perfstatctl rules --by cluster --by cluster,rack > perfstat.yml
 
 # SEE ALSO
 

@@ -12,9 +12,9 @@ perfstatd - serve CPU performance counter metrics to Prometheus and over D-Bus
 
 perfstatd keeps groups of counters open on every CPU, reads and scales them at
 each interval, and evaluates the metric formulas of *perf stat -M* over a sliding
-window. It serves */metrics* and */healthz* over HTTP, by default on
-127.0.0.1:10370, and is *org.perfstatd.Daemon1* on the system bus. Serving a
-request never reads a counter.
+window. It serves them over HTTP, by default on 127.0.0.1:10370, and is
+*org.perfstatd.Daemon1* on the system bus. Serving a request never reads a
+counter.
 
 A metric or event that the host cannot measure does not stop the daemon: it is
 reported as unavailable, with the reason. *perfstatctl status* lists these.
@@ -29,7 +29,8 @@ then from flags. *perfstatd.json*(5) describes *--config* and the flag of each
 setting. These flags make perfstatd do one thing and exit:
 
 *--check*
-	Check the settings, and say what is unavailable on this host.
+	Check the settings with their certificates and secrets, and say what is
+	unavailable on this host.
 
 *--strict*
 	With *--check*, also fail if anything is unavailable.
@@ -47,6 +48,36 @@ setting. These flags make perfstatd do one thing and exit:
 
 *-h*, *--help*
 	Print a summary of the flags.
+
+# HTTP
+
+*/metrics*
+	Prometheus text 0.0.4, or OpenMetrics 1.0.0 if *Accept* prefers it. It is
+	always text while a metric is named *events* or *observed_seconds*, which
+	OpenMetrics cannot tell from the counters.
+
+*/*
+	A status page without scripts: values, top-down bars, a heat strip of the
+	CPUs, coverage, and each missing metric with its reason.
+
+*/healthz*
+	200, or 503 when sampling is late. It needs no token or password.
+
+The first two are compressed with gzip if *Accept-Encoding* allows it. Methods
+other than GET and HEAD get 405, and other paths 404. *perfstatd.json*(5) describes
+*tls* and *auth*; a request without the right secret gets 401.
+
+The limits are fixed:
+
+- 512 connections, and 512 unfinished TLS handshakes. Beyond that, the one that
+  has waited longest is closed.
+- 16 KiB for the headers of a request.
+- 10 seconds for a handshake, and 10 for the first complete request.
+- 30 seconds to take an answer, and 120 from then to the next complete request.
+
+When it has no descriptors left, the daemon logs that once and tries to accept
+again each second. *perfstatd_errors_total* counts failures by *cause*, of which
+*accept*, *tls*, *auth* and *timeout* are those of HTTP.
 
 # THE SERVICE
 
@@ -120,7 +151,7 @@ commented file to start from.
 # SIGNALS
 
 *SIGHUP*
-	Read the settings and the catalog again.
+	Read the settings, the catalog, the certificates and the secrets again.
 
 *SIGTERM*, *SIGINT*
 	Exit.
@@ -129,6 +160,9 @@ commented file to start from.
 
 *PERF_CPUID*
 	Overrides the CPU's identity, as it does for perf.
+
+*CREDENTIALS_DIRECTORY*
+	Where relative paths in the settings *tls* and *auth* are looked up.
 
 *FDSTORE*
 	How many descriptors systemd will store; 2048 if unset.

@@ -28,6 +28,8 @@ _.json_, in the order of their names, and then the flags.
 
 - *metrics*, *events* and *define* add up across files. The first file that sets
   *metrics* replaces the default, so name *Essentials* too in order to keep it.
+- *tls* and *auth* merge member by member. *null* turns off a member, or the
+  whole of either.
 - For any other key, the last file that sets it wins.
 - A flag replaces its key, whatever the files say. A flag for a list adds to
   itself when it is repeated.
@@ -104,6 +106,31 @@ that form, and their value follows a blank or *=*.
 *bus*, *--bus* _BUS_
 	The bus that the daemon joins and *perfstatctl*(1) asks: "system", "session"
 	or "none". Default: "system". The daemon also runs while that bus is missing.
+
+*tls*
+	An object that turns on TLS, 1.2 and later, on every listener. Default: null.
+	It has no flag. *certificate* and *key* are the paths of a PEM certificate
+	chain and its unencrypted key. With *client_ca*, the path of one or more PEM
+	certificates, the handshake fails unless the client has a certificate that
+	one of them issued.
+
+*auth*
+	An object that makes */* and */metrics* ask for a secret. Default: null. It
+	has no flag. *token_file* is the path of a bearer token. *user* and
+	*password_file*, a name and a path, are for basic authentication. With both
+	kinds, either is enough. Without *tls*, secrets cross the network in the
+	clear.
+
+# CERTIFICATES AND SECRETS
+
+A relative path in *tls* or *auth* is looked up in *$CREDENTIALS_DIRECTORY* if
+that is set, as it is by systemd's *LoadCredential=*. A secret is one line, and a
+newline after it is ignored.
+
+An empty or unreadable secret, and a bad certificate or key, are errors in the
+settings, also for *perfstatd --check*. A reload reads all these files again, and
+keeps the old contents if it fails. systemd copies credentials only when the
+service starts, so a change to one of those needs a restart.
 
 # DEFINING METRICS
 
