@@ -44,6 +44,7 @@ foreach(program perfstatd perfstatctl)
     install(FILES packaging/completion.sh DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions
             RENAME ${program})
 endforeach()
+install(DIRECTORY packaging/grafana packaging/prometheus DESTINATION ${CMAKE_INSTALL_DATADIR}/perfstatd)
 
 if(BUILD_TESTING)
     enable_testing()

@@ -72,5 +72,8 @@ fi
 %{_datadir}/dbus-1/system.d/org.perfstatd.Daemon1.conf
 %{_datadir}/dbus-1/interfaces/org.perfstatd.Daemon1.xml
 %{_datadir}/bash-completion/completions/perfstat*
+%dir %{_datadir}/perfstatd
+%{_datadir}/perfstatd/grafana
+%{_datadir}/perfstatd/prometheus
 %doc %{_datadir}/doc/perfstatd
 %{_mandir}/man[158]/perfstat*

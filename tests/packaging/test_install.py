@@ -25,6 +25,11 @@ FILES = {
     "share/man/man1/perfstatctl.1",
     "share/man/man5/perfstatd.json.5",
     "share/man/man8/perfstatd.8",
+    "share/perfstatd/grafana/fleet.json",
+    "share/perfstatd/grafana/health.json",
+    "share/perfstatd/grafana/host.json",
+    "share/perfstatd/grafana/provisioning.yml",
+    "share/perfstatd/prometheus/alerts.yml",
 }
 SETTINGS = "etc/perfstatd/perfstatd.json"
 

@@ -1,0 +1,47 @@
+# Alerts on perfstatd's own series. They need no recording rules, and work with any job name.
+groups:
+  - name: perfstatd alerts
+    rules:
+      # The age alone would also fire on a host whose clock is behind.
+      - alert: PerfstatdSamplingStalled
+        expr: |-
+          timestamp(perfstatd_last_sample_timestamp_seconds) - perfstatd_last_sample_timestamp_seconds
+            > 2 * perfstatd_interval_seconds + 60
+          and changes(perfstatd_samples_total[3m]) == 0
+          unless perfstatd_paused == 1
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "perfstatd on {{ $labels.instance }} has stopped sampling"
+
+      # A daemon that hangs altogether serves no series for the alert above.
+      - alert: PerfstatdDown
+        expr: up == 0 and on (job, instance) last_over_time(perfstatd_build_info[1d])
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "perfstatd on {{ $labels.instance }} does not answer"
+
+      - alert: PerfstatdLowCoverage
+        expr: min without (metric) (perfstat_metric_coverage_ratio) < 0.1 unless perfstatd_paused == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "A metric on {{ $labels.instance }} is counted {{ $value | humanizePercentage }} of the time"
+
+      # What a host never had, such as IPC in a VM, is no fault.
+      - alert: PerfstatdMetricUnavailable
+        expr: |-
+          perfstat_metric_available{reason!="paused"} == 0
+          and ignoring (reason) last_over_time(perfstat_metric_available{reason="ok"}[1d])
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.metric }} became unavailable on {{ $labels.instance }}: {{ $labels.reason }}"
+
+      - alert: PerfstatdReloadFailed
+        expr: perfstatd_config_last_reload_successful == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "perfstatd on {{ $labels.instance }} refused new settings and keeps the old"
