@@ -1,0 +1,91 @@
+# For promtool test rules. Each instance is named for its story.
+rule_files: [../../packaging/prometheus/alerts.yml]
+evaluation_interval: 1m
+tests:
+  - name: sampling stalled
+    interval: 1m
+    input_series:
+      - {series: 'perfstatd_last_sample_timestamp_seconds{instance="stalled"}', values: 0+60x5 300x14 1200+60x5}
+      - {series: 'perfstatd_samples_total{instance="stalled"}', values: 0+60x5 300x14 301+60x5}
+      - {series: 'perfstatd_interval_seconds{instance="stalled"}', values: 1x30}
+      - {series: 'perfstatd_paused{instance="stalled"}', values: 0x30}
+      - {series: 'perfstatd_last_sample_timestamp_seconds{instance="paused"}', values: 0x30}
+      - {series: 'perfstatd_samples_total{instance="paused"}', values: 1x30}
+      - {series: 'perfstatd_interval_seconds{instance="paused"}', values: 1x30}
+      - {series: 'perfstatd_paused{instance="paused"}', values: 1x30}
+      - {series: 'perfstatd_last_sample_timestamp_seconds{instance="clock behind"}', values: -900+60x30}
+      - {series: 'perfstatd_samples_total{instance="clock behind"}', values: 0+60x30}
+      - {series: 'perfstatd_interval_seconds{instance="clock behind"}', values: 1x30}
+      - {series: 'perfstatd_last_sample_timestamp_seconds{instance="hourly"}', values: 0x30}
+      - {series: 'perfstatd_samples_total{instance="hourly"}', values: 1x30}
+      - {series: 'perfstatd_interval_seconds{instance="hourly"}', values: 3600x30}
+    alert_rule_test:
+      - {eval_time: 7m, alertname: PerfstatdSamplingStalled}
+      - eval_time: 15m
+        alertname: PerfstatdSamplingStalled
+        exp_alerts:
+          - exp_labels: {instance: stalled, severity: warning}
+            exp_annotations: {summary: perfstatd on stalled has stopped sampling}
+      - {eval_time: 24m, alertname: PerfstatdSamplingStalled}
+
+  - name: down
+    interval: 1m
+    input_series:
+      - {series: 'up{job="a",instance="hung"}', values: 1 1 0x20}
+      - {series: 'perfstatd_build_info{job="a",instance="hung",version="1"}', values: 1 1 stale}
+      - {series: 'up{job="b",instance="another exporter"}', values: 0x20}
+    alert_rule_test:
+      - {eval_time: 4m, alertname: PerfstatdDown}
+      - eval_time: 15m
+        alertname: PerfstatdDown
+        exp_alerts:
+          - exp_labels: {job: a, instance: hung, severity: warning}
+            exp_annotations: {summary: perfstatd on hung does not answer}
+
+  - name: low coverage
+    interval: 1m
+    input_series:
+      - {series: 'perfstat_metric_coverage_ratio{instance="crowded",metric="ipc"}', values: 0.05x20}
+      - {series: 'perfstat_metric_coverage_ratio{instance="crowded",metric="other"}', values: 0.08x20}
+      - {series: 'perfstat_metric_coverage_ratio{instance="multiplexed",metric="ipc"}', values: 0.3x20}
+      - {series: 'perfstat_metric_coverage_ratio{instance="paused",metric="ipc"}', values: 0x20}
+      - {series: 'perfstatd_paused{instance="paused"}', values: 1x20}
+    alert_rule_test:
+      - {eval_time: 10m, alertname: PerfstatdLowCoverage}
+      - eval_time: 20m
+        alertname: PerfstatdLowCoverage
+        exp_alerts:
+          - exp_labels: {instance: crowded, severity: warning}
+            exp_annotations: {summary: A metric on crowded is counted 5% of the time}
+
+  - name: a metric became unavailable
+    interval: 1m
+    input_series:
+      - {series: 'perfstat_metric_available{instance="lost",metric="ipc",reason="ok"}', values: 1 1 stale _x19 1x5}
+      - {series: 'perfstat_metric_available{instance="lost",metric="ipc",reason="starved"}', values: _ _ 0x19 stale}
+      - {series: 'perfstat_metric_available{instance="paused",metric="ipc",reason="ok"}', values: 1 1 stale}
+      - {series: 'perfstat_metric_available{instance="paused",metric="ipc",reason="paused"}', values: _ _ 0x25}
+      - {series: 'perfstat_metric_available{instance="vm",metric="ipc",reason="no_pmu"}', values: 0x25}
+      - {series: 'perfstat_metric_available{instance="vm",metric="other",reason="ok"}', values: 1x25}
+    alert_rule_test:
+      - {eval_time: 5m, alertname: PerfstatdMetricUnavailable}
+      - eval_time: 20m
+        alertname: PerfstatdMetricUnavailable
+        exp_alerts:
+          - exp_labels: {instance: lost, metric: ipc, reason: starved, severity: warning}
+            exp_annotations: {summary: "ipc became unavailable on lost: starved"}
+      - {eval_time: 24m, alertname: PerfstatdMetricUnavailable}
+
+  - name: a failed reload
+    interval: 1m
+    input_series:
+      - {series: 'perfstatd_config_last_reload_successful{instance="typo"}', values: 1 0x10 1x5}
+      - {series: 'perfstatd_config_last_reload_successful{instance="mended at once"}', values: 1 0 1x15}
+    alert_rule_test:
+      - {eval_time: 1m, alertname: PerfstatdReloadFailed}
+      - eval_time: 10m
+        alertname: PerfstatdReloadFailed
+        exp_alerts:
+          - exp_labels: {instance: typo, severity: warning}
+            exp_annotations: {summary: perfstatd on typo refused new settings and keeps the old}
+      - {eval_time: 15m, alertname: PerfstatdReloadFailed}

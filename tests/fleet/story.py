@@ -1,0 +1,120 @@
+"""What happens to the fleet, once for all tests: it runs steadily, then one host is starved and another paused."""
+import time
+
+from harness import TOP, wait_for
+from harness.bus import Bus
+from harness.ctl import Ctl
+from harness.daemon import Daemon
+from harness.prometheus import Prometheus
+from harness.simhost import Simhost
+from language import DEFINED
+
+ALERTS = TOP / "packaging/prometheus/alerts.yml"
+RANGE = 15  # seconds
+RACKS = {"sapphirerapids": "a", "alderlake": "a", "amdzen4": "b"}  # each simulated host is named for its model
+REAL = "real"
+
+
+class Fleet:
+    """`steady`, `disturbed` and `whole` are spans of Unix time, and `scrapes` are from the steady one."""
+
+    STARVED, PAUSED = "sapphirerapids", "alderlake"
+
+    def __init__(self, build, folder, reference, running):
+        self.rules, self.has_catalog = folder / "rules", bool(reference)
+        self.daemons, self.hosts, self.printed = {}, {}, {}
+        settings = {"interval": "500ms", "window": "1s", "scopes": ["system", "socket", "cpu"], "define": DEFINED,
+                    "catalog": folder / "catalog", "metrics": ["Essentials"]}
+        if reference:
+            build.run("perfstatctl", "catalog", "import", reference / "catalog-6.12.tar.xz", settings["catalog"])
+            settings["metrics"] += ["TopdownL1", "TopdownL2"]
+
+        self.bus = Bus(build, folder)
+        running.callback(self.bus.stop)
+        self.bus.start()
+        for name in [*RACKS, REAL]:
+            (folder / name).mkdir()
+            self.hosts[name] = _host(name)
+            flags, under = (["--bus", "session"], self.bus.env) if name == self.PAUSED else ([], [])
+            daemon = Daemon(build, folder / name, *flags, host=self.hosts[name], under=under, **settings)
+            running.enter_context(daemon).wait_until_serving()
+            if name == REAL and daemon.scrape().reason("ipc") != "no_pmu":
+                continue  # its counts would be in the fleet's sums, and are not steady
+            self.daemons[name] = daemon
+            ctl, options = Ctl(build, folder, _host(name), **settings), ["--range", f"{RANGE}s", "--by", "cluster,rack"]
+            self.printed[name] = ctl.run("rules", *options)
+            ctl.run("rules", *options, "--output", self.rules)
+        self.bus.wait_for_daemon()
+
+        # With unequal loads, a mean of the hosts' ratios is not the ratio of their sums.
+        self.hosts["amdzen4"].set_load(0.2)
+        self.daemons["amdzen4"].scrape_after(4)
+        targets = {daemon.address: {"instance": name, "cluster": "test", "rack": RACKS.get(name, "c")}
+                   for name, daemon in self.daemons.items()}
+        self.prometheus = running.enter_context(Prometheus(folder, targets, [self.rules / "*.yml", ALERTS]))
+        self.prometheus.wait_until_ready()
+
+    def play(self):
+        self.wait_for_scrapes(5)  # so that every host has a rate, also two seconds earlier
+        start = time.time()
+        before = {name: daemon.scrape() for name, daemon in self.daemons.items()}
+        self.wait_for_scrapes(8)
+        self.wait_for_rules()
+        self.scrapes = {name: daemon.scrape() for name, daemon in self.daemons.items()}
+        self.rates = {(name, event): _rate(before[name], self.scrapes[name], event)
+                      for name in RACKS for event in ("instructions", "cycles")}
+        self.steady = start, time.time()
+
+        self.hosts[self.STARVED].set_load(1, share=0)
+        self.bus.ctl("pause")
+        self.wait_until(f'ALERTS{{instance="{self.STARVED}",metric="ipc"}}')
+        self.wait_for_scrapes(4)
+        self.hosts[self.STARVED].set_load(1)
+        self.bus.ctl("resume")
+        self.resumed = time.time()
+        self.wait_for_scrapes(4)
+        self.wait_for_rules()
+        self.disturbed, self.whole = (self.steady[1], time.time()), (start, time.time())
+
+    def wait_until(self, promql):
+        # Asking a hundred times a second would take the CPU from the rules.
+        wait_for(promql, lambda: time.sleep(0.2) or self.prometheus.query(promql))
+
+    def wait_for_scrapes(self, n):
+        """Until each host has been scraped n more times."""
+        start = time.time()
+
+        def done():
+            time.sleep(0.2)
+            ups = self.prometheus.stored("up", (start, time.time()))
+            return sum(sum(values) >= n for _, values in ups) == len(self.daemons)
+
+        wait_for(f"{n} scrapes", done)
+
+    def wait_for_rules(self):
+        """Until each group of rules has been evaluated twice more: the first may have begun before the call."""
+        for _ in range(2):
+            start = time.time()
+            wait_for("the rules", lambda: time.sleep(0.2) or self._oldest_evaluation() > start)
+
+    def _oldest_evaluation(self):
+        lines = self.prometheus.get("/metrics").text.splitlines()
+        name = "prometheus_rule_group_last_evaluation_timestamp_seconds"
+        return min(float(line.split()[-1]) for line in lines if line.startswith(name))
+
+    def recorded(self, level, series, span):
+        return self.prometheus.stored(f"{level}:perfstat_{series}:rate{RANGE}s", span)
+
+    def ipc(self, names):
+        """Total instructions over total cycles of these hosts, from the daemons' counters and without Prometheus."""
+        instructions, cycles = (sum(self.rates[name, event] for name in names) for event in ("instructions", "cycles"))
+        return instructions / cycles
+
+
+def _host(name):
+    return None if name == REAL else Simhost(name, "--cores", "2")
+
+
+def _rate(before, after, event):
+    pmus = after.by("pmu", "perfstat_system_events_total", event=event)
+    return sum(after.rate(event, since=before, pmu=pmu) for pmu in pmus)
