@@ -79,7 +79,7 @@ int series_names_build(SeriesNames *names, const Plan *plan, Error *error)
             int r = name_metric(names, &owners, metric, &names->by_metric[i], error);
             if (r < 0)
                 return r;
-            if (metric->availability.reason == REASON_OK)
+            if (metric->availability.reason == REASON_OK && metric->applies) /* a survey compiles nothing */
                 names->formulas[i] = fleet_formula(plan, metric, names->by_metric[i]);
             if (text_list_has("events events_created observed_seconds observed_seconds_created", ' ',
                               names->by_metric[i]))

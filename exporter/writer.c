@@ -23,8 +23,12 @@ void writer_family(Writer *writer, FamilyType type, const char *help, const char
     writer->announced = false;
 }
 
-/* A byte that is not UTF-8 would fail the whole scrape. It is spelt out, so that different texts stay
- * different. */
+#define REPLACEMENT "\xef\xbf\xbd" /* U+FFFD */
+
+/*
+ * A byte that is not UTF-8 would fail the whole scrape. It becomes U+FFFD and two hex digits, and so do the
+ * bytes of a real U+FFFD, so that different texts stay different.
+ */
 void writer_escape(Buffer *out, const char *text, bool quoted)
 {
     while (*text) {
@@ -36,13 +40,13 @@ void writer_escape(Buffer *out, const char *text, bool quoted)
         if (!*text)
             break;
 
-        size_t length = text_utf8_length(text);
+        size_t length = text_after(text, REPLACEMENT) ? 0 : text_utf8_length(text);
         if (*text == '\n')
             buffer_add(out, "\\n");
         else if (*text == '\\' || (*text == '"' && quoted))
             buffer_printf(out, "\\%c", *text);
         else if (length == 0 || (unsigned char)*text < ' ')
-            buffer_printf(out, "\\\\x%02x", (unsigned char)*text);
+            buffer_printf(out, REPLACEMENT "%02x", (unsigned char)*text);
         else
             buffer_append(out, text, length);
         text += MAX(length, 1);

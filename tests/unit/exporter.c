@@ -69,6 +69,6 @@ Test(exporter, any_bytes_are_escaped)
     writer_begin(&writer);
     writer_label(&writer, "l", "\"\n\xff\xc3\xa9");
     writer_end(&writer, -0.0);
-    cr_expect_str_eq(buffer_text(&page),
-                     "# HELP x a\"b\\\\\\n\n# TYPE x gauge\nx{l=\"\\\"\\n\\\\xff\xc3\xa9\"} 0\n");
+    cr_expect_str_eq(buffer_text(&page), "# HELP x a\"b\\\\\\n\n# TYPE x gauge\nx{l=\"\\\"\\n\xef\xbf\xbd"
+                                         "ff\xc3\xa9\"} 0\n");
 }
