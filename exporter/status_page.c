@@ -13,17 +13,15 @@ static const char style[] =
     "body{font:15px/1.45 system-ui,sans-serif;max-width:68rem;margin:1.5rem auto;padding:0 1rem}"
     ":root{color-scheme:light dark}h1{font-size:1.5rem;margin:0}h2{font-size:1.1rem;margin:1.5rem 0 .4rem}"
     "p{margin:.3rem 0}.dim{opacity:.7}table{border-collapse:collapse;width:100%}"
-    "th,td{text-align:left;padding:.2rem .6rem .2rem 0;border-bottom:1px solid #8883;overflow-wrap:anywhere}"
+    "th,td{text-align:left;padding:.2rem 1.2rem .2rem 0;border-bottom:1px solid #8883;overflow-wrap:anywhere}"
     ".n{text-align:right;font-variant-numeric:tabular-nums;white-space:nowrap}"
-    ".state{font-size:.9rem;padding:.15rem "
-    ".6rem;border-radius:1rem;color:#fff;background:#b45309;vertical-align:middle}"
+    ".state{font-size:.9rem;padding:.15rem .6rem;border-radius:1rem;color:#fff;background:#b45309}"
     ".running{background:#15803d}.over{color:#dc2626;font-weight:600}"
-    ".bar{display:flex;height:2rem;background:#8883;color:#fff;line-height:2rem;text-align:center;margin:."
-    "3rem 0}"
-    ".bar span{overflow:hidden;white-space:nowrap}.key{display:inline-block;width:.8em;height:.8em;margin:0 "
-    ".3em 0 .9em}"
+    ".bar{display:flex;background:#8883;color:#fff;line-height:2rem;text-align:center;margin:.3rem 0}"
+    ".bar span{overflow:hidden;white-space:nowrap}"
+    ".key{display:inline-block;width:.8em;height:.8em;margin-right:.3em}.key~.key{margin-left:.9em}"
     ".s0{background:#15803d}.s1{background:#b91c1c}.s2{background:#7e22ce}.s3{background:#1d4ed8}"
-    ".strip{display:flex;gap:1px;width:22rem;height:1.1rem}.strip i{flex:1}";
+    ".strip{display:flex;gap:1px;width:16rem;height:1.1rem}.strip i{flex:1}";
 
 static void add_escaped(Buffer *out, const char *text)
 {
@@ -132,8 +130,11 @@ static void write_strip(Buffer *out, const Layout *layout, const Metric *metric,
         low = fmin(low, values[place].value);
         high = fmax(high, values[place].value);
     }
-    if (low > high)
+    if (low > high) {
+        buffer_add(out,
+                   metric->scopes & SCOPE_BIT(SCOPE_CPU) ? "" : "<span class=dim>not counted by CPU</span>");
         return;
+    }
 
     buffer_add(out, layout->places.n - layout->first[SCOPE_CPU] > 64 ? "<div class=strip style=gap:0>"
                                                                      : "<div class=strip>");
@@ -149,7 +150,10 @@ static void write_strip(Buffer *out, const Layout *layout, const Metric *metric,
         add_value(out, value * metric->unit.scale);
         buffer_add(out, "'></i>");
     }
-    buffer_add(out, "</div>");
+    buffer_add(out, "</div><td class='n dim'>");
+    add_value(out, low * metric->unit.scale);
+    buffer_add(out, " to ");
+    add_value(out, high * metric->unit.scale);
 }
 
 static void write_values(Buffer *out, const Snapshot *snapshot)
@@ -167,8 +171,9 @@ static void write_values(Buffer *out, const Snapshot *snapshot)
         const MetricValue *value = &state->values[SYSTEM_PLACE];
         MARKUP(out, "<tr><td title='$'>$ <span class=dim>$</span>", metric->description, metric->name,
                metric->pmu);
-        buffer_add(out, value->verdict == VERDICT_CROSSED ? "<td class='n over' title='Over its threshold'>"
-                                                          : "<td class=n>");
+        buffer_add(out, value->verdict == VERDICT_CROSSED
+                            ? "<td class='n over'><small>over threshold</small> "
+                            : "<td class=n>");
         if (isnan(value->value))
             buffer_add(out, "&ndash;");
         else
@@ -205,8 +210,9 @@ void status_page_write(Buffer *out, const Snapshot *snapshot, const PageFacts *f
         if (!metric->hidden)
             write_gap(out, metric->name, metric->pmu, snapshot_metric(snapshot, metric)->availability,
                       &n_missing);
-    FOR_EACH(event, plan->events)
-        write_gap(out, event->name, "event", event->availability, &n_missing);
+    for (size_t i = 0; i < plan->events.n; i++)
+        if (snapshot->events[i].availability.reason != REASON_PAUSED)
+            write_gap(out, plan->events.items[i].name, "event", snapshot->events[i].availability, &n_missing);
     buffer_add(out, n_missing > 0 ? "</table>\n" : "");
 
     FOR_EACH(note, plan->notes)
