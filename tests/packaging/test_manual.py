@@ -38,7 +38,7 @@ def settings(build, file):
 
 @pytest.fixture
 def commands(build):
-    names = re.findall(r"^  ([a-z]+) ", build.run("perfstatctl", "--help").stdout, re.M)
+    names = re.findall(r"^  ([a-z]+)\b", build.run("perfstatctl", "--help").stdout, re.M)
     assert {"status", "eval"} <= set(names)
     return set(names)
 
