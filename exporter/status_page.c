@@ -131,8 +131,9 @@ static void write_strip(Buffer *out, const Layout *layout, const Metric *metric,
         high = fmax(high, values[place].value);
     }
     if (low > high) {
-        buffer_add(out,
-                   metric->scopes & SCOPE_BIT(SCOPE_CPU) ? "" : "<span class=dim>not counted by CPU</span>");
+        buffer_add(out, metric->scopes & SCOPE_BIT(SCOPE_CPU)
+                            ? "<td>"
+                            : "<span class=dim>not counted by CPU</span><td>");
         return;
     }
 
@@ -162,7 +163,7 @@ static void write_values(Buffer *out, const Snapshot *snapshot)
     size_t cells = 0;
 
     buffer_add(out, "<h2>Metrics</h2><table><tr><th>Metric<th class=n>Value<th>Unit<th "
-                    "class=n>Coverage<th>Each CPU, from lowest (pale) to highest\n");
+                    "class=n>Coverage<th>Each CPU, from lowest (pale) to highest<th>\n");
     FOR_EACH(metric, snapshot->plan->metrics) {
         const MetricState *state = snapshot_metric(snapshot, metric);
         if (metric->hidden || state->availability.reason != REASON_OK)
