@@ -274,6 +274,9 @@ const Snapshot *engine_snapshot(Engine *engine, ScopeMask scopes)
     scopes |= SCOPE_BIT(SCOPE_SYSTEM); /* coverage and availability come from there */
     if (snapshot->generation == engine->generation && (scopes & ~snapshot->scopes) == 0)
         return snapshot;
+    if (snapshot->generation == engine->generation)
+        scopes |=
+            snapshot->scopes; /* or two clients with different scopes would evaluate it again and again */
 
     run_post_tallies(run);
     run_sum_window(run, &snapshot->duration);
