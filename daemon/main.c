@@ -41,7 +41,7 @@ static int check(const SettingsSource *source, bool strict, Error *error)
     if (r >= 0)
         r = guard_new(&guard, &settings->guard, error);
     if (r >= 0)
-        r = setup_check(&setup, source, error);
+        r = setup_build_once(&setup, settings, false, error);
     if (r < 0)
         return r;
 

@@ -118,13 +118,10 @@ int setup_build(Setup *setup, const Settings *settings, Prober *prober, bool sur
     return r < 0 ? r : series_names_build(&setup->series, setup->plan, error);
 }
 
-int setup_check(Setup *setup, const SettingsSource *source, Error *error)
+int setup_build_once(Setup *setup, const Settings *settings, bool survey, Error *error)
 {
-    CLEANUP(settings_freep) Settings *settings = NULL;
     CLEANUP(prober_freep) Prober *prober = prober_new(&linux_kernel);
-
-    int r = prober ? settings_load(&settings, source, error) : -ENOMEM;
-    return r < 0 ? r : setup_build(setup, settings, prober, false, error);
+    return prober ? setup_build(setup, settings, prober, survey, error) : -ENOMEM;
 }
 
 void setup_done(Setup *setup)

@@ -30,8 +30,8 @@ size_t setup_raise_descriptor_limit(void);
 int setup_build(Setup *setup, const Settings *settings, Prober *prober, bool survey, Error *error);
 void setup_done(Setup *setup);
 
-/* Loads settings and plans with them, for no other purpose than to see whether that works. */
-int setup_check(Setup *setup, const SettingsSource *source, Error *error);
+/* The same, for a program that will not plan again and so keeps no prober. */
+int setup_build_once(Setup *setup, const Settings *settings, bool survey, Error *error);
 
 /* Logs the plan's notes, and why each missing metric and event is missing. Returns how many are. */
 size_t setup_report(const Plan *plan);

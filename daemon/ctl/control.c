@@ -35,7 +35,8 @@ int command_reload(Invocation *invocation)
     /* This is the unit's ExecReload= on a host without a bus. A signal has no answer, so we find our own. */
     if (kill((pid_t)pid, SIGHUP) < 0)
         return error_set(invocation->error, -EIO, "cannot signal the daemon: %m");
-    return setup_check(&setup, &invocation->line.settings, invocation->error);
+    r = settings_load(&invocation->settings, &invocation->line.settings, invocation->error);
+    return r < 0 ? r : setup_build_once(&setup, invocation->settings, false, invocation->error);
 }
 
 int command_reset(Invocation *invocation)

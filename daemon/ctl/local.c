@@ -2,8 +2,7 @@
 
 int local_setup(Setup *setup, const Invocation *invocation, bool survey)
 {
-    CLEANUP(prober_freep) Prober *prober = prober_new(&linux_kernel);
-    return prober ? setup_build(setup, invocation->settings, prober, survey, invocation->error) : -ENOMEM;
+    return setup_build_once(setup, invocation->settings, survey, invocation->error);
 }
 
 static int refuse(const Plan *plan, const char *name, Availability availability, Error *error)
