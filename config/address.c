@@ -37,8 +37,8 @@ int address_parse(Address *address, const char *text, Error *error)
         address->v6.sin6_port = htons((uint16_t)port);
         return 0;
     }
-    if (!bracketed &&
-        inet_pton(AF_INET, text_equal(host, "localhost") ? "127.0.0.1" : host, &address->v4.sin_addr) == 1) {
+    if (!bracketed && inet_pton(AF_INET, text_equal_nocase(host, "localhost") ? "127.0.0.1" : host,
+                                &address->v4.sin_addr) == 1) {
         address->v4.sin_family = AF_INET;
         address->v4.sin_port = htons((uint16_t)port);
         return 0;

@@ -1,9 +1,12 @@
 /* Metric definitions: the user's, which are checked strictly, and the built-in ones. */
 #include <ctype.h>
 
-#include "config/keys.h"
+#include "config/values.h"
 #include "core/base/suggest.h"
 #include "core/base/text.h"
+#include "core/base/typo.h"
+
+enum { NAME_LIMIT = 256 };
 
 extern const char built_in_metrics_json[];
 
@@ -12,13 +15,30 @@ static const char *const metric_keys[] = {
     "MetricThreshold",  "MetricConstraint",   "ScaleUnit",
     "BriefDescription", "PublicDescription",  "Unit",
     "AggregationMode",  "MetricgroupNoGroup", "DefaultMetricgroupName",
+    "ArchStdEvent",
 };
 
 /* A metric pasted from the kernel's files may have these too. They change nothing about it. */
-#define TOLERATED_KEYS                                                                                   \
-    "Compat Counter DefaultShowEvents Deprecated EventCode EventName Experimental FCMask Filter PerPkg " \
-    "PortMask "                                                                                          \
-    "PublicDescrition UMask"
+static const char tolerated_keys[] =
+    "AnyThread CollectPEBSRecord Compat ConfigCode Counter CounterHTOff CounterMask Data_LA "
+    "DefaultShowEvents "
+    "Deprecated EdgeDetect Errata EventCode EventName Experimental ExtSel FCMask Filter Invert MSRIndex "
+    "MSRValue PEBS PEBScounters PerPkg PortMask PublicDescrition SampleAfterValue Speculative UMask";
+
+static bool has_key(const cJSON *object, const char *key)
+{
+    return cJSON_IsObject(object) && cJSON_HasObjectItem(object, key);
+}
+
+static bool is_metric(const cJSON *object)
+{
+    return has_key(object, "MetricName") || has_key(object, "MetricExpr") || has_key(object, "ArchStdEvent");
+}
+
+bool is_catalog_entry(const cJSON *value)
+{
+    return is_metric(value) || has_key(value, "EventName");
+}
 
 static int check_key(KeyInput *input, const cJSON *field)
 {
@@ -28,45 +48,72 @@ static int check_key(KeyInput *input, const cJSON *field)
     for (size_t i = 0; i < ELEMENTS(metric_keys); i++) {
         if (!text_equal(field->string, metric_keys[i]))
             suggestion_offer(&suggestion, metric_keys[i]);
-        else if (cJSON_IsString(field))
+        else if (cJSON_IsString(field) || cJSON_IsNull(field))
             return 0;
         else
             return error_set(input->error, -EINVAL, "%s: expected a text, not %s", field->string,
                              json_kind(field));
     }
-    if (text_list_has(TOLERATED_KEYS, ' ', field->string))
+    if (text_list_has(tolerated_keys, ' ', field->string))
         return 0;
     error_format(input->error, "unknown key '%s' in a metric", field->string);
     suggestion_append(&suggestion, input->error);
     return -EINVAL;
 }
 
-static bool is_usable_name(const char *text)
+static int check_name(const char *name, Error *error)
 {
-    if (isspace((unsigned char)text[0]) || isspace((unsigned char)text[strlen(text) - 1]))
-        return false;
-    while (*text && !isalnum((unsigned char)*text))
-        text++;
-    return *text;
+    const char *c = name;
+
+    if (strlen(name) > NAME_LIMIT)
+        return error_set(error, -EINVAL, "the name is longer than %d bytes", NAME_LIMIT);
+    while (*c && !isalnum((unsigned char)*c))
+        c++;
+    return *c ? 0 : error_set(error, -EINVAL, "a series name needs an ASCII letter or digit in it");
 }
 
-static int check_field(const cJSON *field, Error *error)
+/* In "1 000MB", "1.000.000B" and "1/1024KB", the rest of the number would be taken for the unit. */
+static bool continues_number(const char *unit)
+{
+    const char *operand = *unit && strchr("*/^", *unit) ? unit + 1 : text_after(unit, "\u00d7");
+
+    if (operand && isdigit((unsigned char)operand[strspn(operand, " (*+-")]))
+        return true;
+    return strspn(unit + (*unit && strchr(".'_", *unit)), "0123456789") >= 3 || *unit == '.' || *unit == ',';
+}
+
+static int check_scale_unit(KeyInput *input, const cJSON *field)
+{
+    static const char wanted[] = "a factor and a unit, such as \"100%\" or \"1.5MB/s\"";
+    Unit unit;
+
+    if (unit_parse(&unit, field->valuestring) < 0 || typo_explain(unit.text))
+        return number_expected(input, field, wanted);
+    const char *typo = tolower((unsigned char)*unit.text) == 'e' ? typo_explain(unit.text + 1) : NULL;
+    if (typo)
+        return error_set(input->error, -EINVAL, "in the exponent of '%s', %s", field->valuestring, typo);
+    if (continues_number(unit.text))
+        return error_set(input->error, -EINVAL,
+                         "the factor of '%s' must be one number, with no separators or arithmetic",
+                         field->valuestring);
+    return 0;
+}
+
+static int check_field(KeyInput *input, const cJSON *field)
 {
     CLEANUP(arena_done) Arena scratch = { 0 };
     const char *key = field->string, *text = cJSON_GetStringValue(field);
+    Error *error = input->error;
     Formula formula;
-    Unit unit;
 
     if (!text || !*text)
         return 0;
     if (text_equal(key, "MetricExpr") || text_equal(key, "MetricThreshold"))
         return formula_parse(&formula, &scratch, text, 0, error);
-    if (text_equal(key, "MetricName") && !is_usable_name(text))
-        return error_set(error, -EINVAL,
-                         "a series name needs an ASCII letter or digit in it, and no blank around it");
-    if (text_equal(key, "ScaleUnit") && unit_parse(&unit, text) < 0)
-        return error_set(error, -EINVAL,
-                         "expected a factor and a unit, such as \"100%%\" or \"1.5MB/s\", not '%s'", text);
+    if (text_equal(key, "MetricName") || text_equal(key, "ArchStdEvent"))
+        return check_name(text, error);
+    if (text_equal(key, "ScaleUnit"))
+        return check_scale_unit(input, field);
     if (text_equal(key, "MetricConstraint") && constraint_parse(text) < 0)
         return error_set(error, -EINVAL,
                          "expected NO_GROUP_EVENTS, NO_GROUP_EVENTS_NMI, NO_GROUP_EVENTS_SMT or "
@@ -93,57 +140,133 @@ static int check_metric(KeyInput *input, const cJSON *object)
     }
 
     input->culprit = object;
-    const char *name = entry_text(&entry, "MetricName");
+    const char *name = entry_text(&entry, "MetricName") ?: entry_text(&entry, "ArchStdEvent");
     if (!name)
         return error_set(input->error, -EINVAL, "a metric needs a MetricName");
-    if (!entry_text(&entry, "MetricExpr"))
+    if (!entry_text(&entry, "MetricExpr") && !entry_text(&entry, "ArchStdEvent"))
         return error_set(input->error, -EINVAL, "metric '%s' needs a MetricExpr", name);
     cJSON_ArrayForEach(field, object) {
         input->culprit = field;
-        int r = check_field(field, input->error);
+        int r = check_field(input, field);
         if (r < 0)
-            return error_prefix(input->error, r, "metric '%s': %s", name, field->string);
+            return error_prefix(input->error, r, "metric '%.100s': %s", name, field->string);
     }
     input->culprit = object;
     return 0;
 }
 
+/* "A; B" has the groups A and B. */
+static void tidy_groups(char *groups)
+{
+    char *to = groups;
+
+    for (char *rest = groups, *group; (group = strsep(&rest, ";"));) {
+        group = text_trim(group);
+        size_t length = strlen(group);
+        to = (char *)memmove(to, group, length + 1) + length;
+        *to++ = rest ? ';' : '\0';
+    }
+}
+
+/* Stray blanks would change a series' name or unit. Formulas keep theirs, so that errors have true columns.
+ */
+static void tidy_fields(cJSON *object)
+{
+    cJSON *field;
+
+    cJSON_ArrayForEach(field, object) {
+        char *text = cJSON_GetStringValue(field);
+
+        if (!text || !text_list_has("MetricName MetricGroup MetricConstraint ScaleUnit Unit AggregationMode",
+                                    ' ', field->string))
+            continue;
+        const char *tidy = typo_tidy(text);
+        memmove(text, tidy, strlen(tidy) + 1);
+        if (text_equal(field->string, "MetricGroup"))
+            tidy_groups(text);
+    }
+}
+
+static const Definition *find_rival(const Settings *settings, const Definition *definition)
+{
+    if (!map_get(&settings->defined_names, definition->name))
+        return NULL;
+    FOR_EACH(other, settings->defined)
+        if (text_equal_nocase(other->name, definition->name) &&
+            (!other->pmu || !definition->pmu || text_equal(other->pmu, definition->pmu)))
+            return other;
+    return NULL;
+}
+
+/* Some of the kernel's files have a metric twice. */
+static bool is_repetition(const Definition *a, const Definition *b)
+{
+    return text_equal(a->formula, b->formula) && text_equal(a->scale_unit, b->scale_unit) &&
+           text_equal(a->threshold, b->threshold) && text_equal(a->pmu, b->pmu);
+}
+
 static int add_metric(KeyInput *input, const cJSON *object)
 {
     Settings *settings = input->settings;
+    cJSON *copy = cJSON_Duplicate(object, true);
     Definition definition;
 
-    int r = check_metric(input, object);
+    if (!cJSON_AddItemToArray(settings->define, copy))
+        return -ENOMEM;
+    if (cJSON_IsObject(copy))
+        tidy_fields(copy);
+    int r = check_metric(input, copy);
     if (r < 0)
         return r;
-    cJSON *copy = cJSON_Duplicate(object, true);
-    if (!cJSON_AddItemToArray(settings->define, copy) ||
-        definition_read(&definition, &settings->arena, &(Entry){ .json = copy }, ORIGIN_USER) < 0)
+    if (settings->n_define++ >= METRIC_LIMIT)
+        return error_set(input->error, -EINVAL, "more than %d metrics are defined", METRIC_LIMIT);
+    if (definition_read(&definition, &settings->arena, &(Entry){ .json = copy }, ORIGIN_USER) < 0 ||
+        !(definition.where = arena_printf(&settings->arena, "%s:%u", input->file->path, json_line(object))))
         return -ENOMEM;
 
-    FOR_EACH(other, settings->defined)
-        if (text_equal_nocase(other->name, definition.name) &&
-            (!other->pmu || !definition.pmu || text_equal(other->pmu, definition.pmu)))
-            return error_set(input->error, -EINVAL, "metric '%s' is already defined at %s", definition.name,
-                             other->where);
-
-    definition.where =
-        arena_printf(&settings->arena, "%s:%u", input->file->path, json_file_line(input->file, object));
-    return definition.where ? array_push(&settings->arena, &settings->defined, definition) : -ENOMEM;
+    const Definition *rival = find_rival(settings, &definition);
+    if (rival && !is_repetition(rival, &definition))
+        return error_set(input->error, -EINVAL, "metric '%s' is already defined at %s", definition.name,
+                         rival->where);
+    if (rival)
+        return settings_note(settings, arena_printf(&settings->arena,
+                                                    "%s: metric '%s' repeats the one at %s, and is skipped",
+                                                    definition.where, definition.name, rival->where));
+    return map_put(&settings->arena, &settings->defined_names, definition.name, copy)
+               ?: array_push(&settings->arena, &settings->defined, definition);
 }
 
-int read_define(KeyInput *input, const cJSON *value)
+/* A list may be pasted into a list, and the kernel's have events among their metrics. */
+static int add_entries(KeyInput *input, const cJSON *value, size_t *n_events)
 {
-    const cJSON *object;
+    const cJSON *item;
 
+    if (is_catalog_entry(value) && !is_metric(value)) {
+        ++*n_events;
+        return 0;
+    }
     if (!cJSON_IsArray(value))
         return add_metric(input, value);
-    cJSON_ArrayForEach(object, value) {
-        int r = add_metric(input, object);
+    cJSON_ArrayForEach(item, value) {
+        int r = add_entries(input, item, n_events);
         if (r < 0)
             return r;
     }
     return 0;
+}
+
+int read_define(KeyInput *input, const cJSON *value)
+{
+    size_t n_events = 0;
+
+    int r = add_entries(input, value, &n_events);
+    if (r < 0 || n_events == 0)
+        return r;
+    return settings_note(
+        input->settings,
+        arena_printf(&input->settings->arena,
+                     "%s:%u: %zu event%s among the metrics skipped; only the catalog defines events",
+                     input->file->path, json_line(value), n_events, text_plural(n_events)));
 }
 
 /* A built-in metric lists its Ways: definitions that inherit its other fields, the best one first. */

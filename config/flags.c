@@ -18,7 +18,7 @@ const char settings_flags_help[] =
     "      --counter-budget N   use at most N general-purpose counters at once\n"
     "      --catalog DIR        perf's pmu-events/arch data\n"
     "      --thresholds         also count the events that only thresholds need\n"
-    "      --reader READER      auto or syscall\n"
+    "      --reader READER      auto, bpf or syscall\n"
     "      --bus BUS            system, session or none\n";
 
 #define FLAG_LETTERS "CIMeh"
@@ -93,7 +93,10 @@ static bool looks_like_flag(const char *word)
 
     if (name == word || !isalpha((unsigned char)*name) || name[strcspn(name, "= ")] == ' ')
         return false;
-    return name > word + 1 || strchr(FLAG_LETTERS, *name);
+    if (name > word + 1)
+        return true;
+    /* -p takes a number, so -page_faults is a formula. */
+    return *name == 'p' ? !name[1 + strspn(name + 1, "0123456789")] : strchr(FLAG_LETTERS, *name) != NULL;
 }
 
 int command_line_parse(CommandLine *line, char **argv, const Flag *flags, Error *error)

@@ -16,8 +16,8 @@ typedef struct JsonFile {
 int json_file_read(JsonFile *file, const char *path, Error *error);
 void json_file_done(JsonFile *file);
 
-/* The line on which a value, or its key, begins. */
-unsigned json_file_line(const JsonFile *file, const cJSON *item);
+/* The line on which a value of a JsonFile, or its key, begins. */
+unsigned json_line(const cJSON *item);
 
 /* "a number", "a list" and so on. */
 const char *json_kind(const cJSON *item);

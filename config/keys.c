@@ -1,83 +1,12 @@
 #include "config/keys.h"
 
-#include <stdio.h>
-
 #include "config/address.h"
-#include "core/base/duration.h"
+#include "config/values.h"
 #include "core/base/suggest.h"
 #include "core/base/text.h"
-#include "core/event/syntax.h"
 
-#define SHORTEST_INTERVAL (10 * MILLISECOND)
-#define LONGEST_DURATION (24 * HOUR)
-
-static const char *const readers[] = { "auto", "syscall", NULL };
+static const char *const readers[] = { "auto", "syscall", "bpf", NULL };
 static const char *const buses[] = { "system", "session", "none", NULL };
-
-typedef struct Scalar {
-    char digits[32];
-} Scalar;
-
-static int expected(KeyInput *input, const cJSON *value, const char *what)
-{
-    input->culprit = value;
-    if (cJSON_IsString(value))
-        return error_set(input->error, -EINVAL, "expected %s, not '%s'", what, value->valuestring);
-    if (cJSON_IsNumber(value))
-        return error_set(input->error, -EINVAL, "expected %s, not %g", what, value->valuedouble);
-    return error_set(input->error, -EINVAL, "expected %s, not %s", what, json_kind(value));
-}
-
-/* A flag can only give text, so a number and its digits in quotes are the same everywhere. */
-static const char *scalar_text(Scalar *scalar, const cJSON *value)
-{
-    if (!cJSON_IsNumber(value))
-        return cJSON_GetStringValue(value) ?: "";
-    snprintf(scalar->digits, sizeof(scalar->digits), "%.15g", value->valuedouble);
-    return scalar->digits;
-}
-
-typedef int WordReader(KeyInput *input, const char *word);
-
-static int read_text_item(KeyInput *input, const cJSON *item, bool split, WordReader *read)
-{
-    if (!cJSON_IsString(item))
-        return expected(input, item, "a text or a list of texts");
-    input->culprit = item;
-
-    char *rest = arena_strdup(&input->settings->arena, item->valuestring);
-    int r = rest ? 0 : -ENOMEM;
-    for (char *word; r == 0 && (word = strsep(&rest, split ? "," : ""));) {
-        word = text_trim(word);
-        r = *word ? read(input, word) : 0;
-    }
-    return r;
-}
-
-/* One text stands for a list of one. */
-static int read_words(KeyInput *input, const cJSON *value, bool split, WordReader *read)
-{
-    const cJSON *item;
-
-    if (!cJSON_IsArray(value))
-        return read_text_item(input, value, split, read);
-    cJSON_ArrayForEach(item, value) {
-        int r = read_text_item(input, item, split, read);
-        if (r < 0)
-            return r;
-    }
-    return 0;
-}
-
-static int add_once(KeyInput *input, Strings *list, const char *word)
-{
-    return strings_have(list, word) ? 0 : array_push(&input->settings->arena, list, word);
-}
-
-static cJSON *write_strings(const Strings *list)
-{
-    return list->n > 0 ? cJSON_CreateStringArray(list->items, (int)list->n) : cJSON_CreateArray();
-}
 
 static int read_address(KeyInput *input, const char *word)
 {
@@ -90,21 +19,12 @@ static int read_listen(KeyInput *input, const cJSON *value)
 {
     if (!input->adds)
         input->settings->listen.n = 0;
-    return read_words(input, value, true, read_address);
+    return read_words(input, value, WORDS_AT_COMMAS, read_address);
 }
 
 static cJSON *write_listen(const Settings *settings)
 {
     return write_strings(&settings->listen);
-}
-
-static int read_duration(KeyInput *input, const cJSON *value, uint64_t *duration)
-{
-    if (duration_parse(scalar_text(&(Scalar){ 0 }, value), duration) < 0)
-        return expected(input, value, "a duration such as \"5s\" or \"500ms\"");
-    if (*duration < SHORTEST_INTERVAL || *duration > LONGEST_DURATION)
-        return expected(input, value, "a duration from 10ms to 24h");
-    return 0;
 }
 
 static int read_interval(KeyInput *input, const cJSON *value)
@@ -122,6 +42,16 @@ static int read_window(KeyInput *input, const cJSON *value)
     return read_duration(input, value, &input->settings->window);
 }
 
+static int finish_window(Settings *settings, Error *error)
+{
+    if (!settings_given(settings, "window"))
+        settings->window = MAX(settings->window, settings->interval);
+    if (settings->window < settings->interval)
+        return error_set(error, -EINVAL, "expected at least one interval, which is %s, not %s",
+                         duration_text(settings->interval).text, duration_text(settings->window).text);
+    return 0;
+}
+
 static cJSON *write_window(const Settings *settings)
 {
     return cJSON_CreateString(duration_text(settings->window).text);
@@ -136,7 +66,7 @@ static int read_metrics(KeyInput *input, const cJSON *value)
 {
     if (!input->adds)
         input->settings->metrics.n = 0;
-    return read_words(input, value, true, read_metric);
+    return read_words(input, value, WORDS_AT_COMMAS, read_metric);
 }
 
 static cJSON *write_metrics(const Settings *settings)
@@ -146,18 +76,14 @@ static cJSON *write_metrics(const Settings *settings)
 
 static int read_event_list(KeyInput *input, const char *text)
 {
-    CLEANUP(arena_done) Arena scratch = { 0 };
-    EventList list = { 0 };
-
-    int r = event_list_parse(&list, &scratch, text, input->error);
-    return r < 0 ? r : array_push(&input->settings->arena, &input->settings->events, text);
+    return add_event_list(input, &input->settings->events, text);
 }
 
 static int read_events(KeyInput *input, const cJSON *value)
 {
     if (!input->adds)
         input->settings->events.n = 0;
-    return read_words(input, value, false, read_event_list);
+    return read_words(input, value, WORDS_WHOLE, read_event_list);
 }
 
 static cJSON *write_events(const Settings *settings)
@@ -192,7 +118,7 @@ static int choose(KeyInput *input, const char *word, const char *const *choices)
 static int read_choice(KeyInput *input, const cJSON *value, const char *const *choices)
 {
     return cJSON_IsString(value) ? choose(input, value->valuestring, choices)
-                                 : expected(input, value, "a text");
+                                 : value_expected(input, value, "a text");
 }
 
 static int read_scope(KeyInput *input, const char *word)
@@ -211,7 +137,7 @@ static int read_scopes(KeyInput *input, const cJSON *value)
 {
     if (!input->adds)
         input->settings->scopes = 0;
-    int r = read_words(input, value, true, read_scope);
+    int r = read_words(input, value, WORDS_AT_COMMAS, read_scope);
     return r == 0 && input->settings->scopes == 0
                ? error_set(input->error, -EINVAL, "expected at least one scope")
                : r;
@@ -235,7 +161,7 @@ static int read_cpu_list(KeyInput *input, const cJSON *value)
     if (text_equal_nocase(text, "all"))
         memset(&cpus, 0xff, sizeof(cpus));
     else if (cpu_set_parse(&cpus, text) < 0 || cpu_set_count(&cpus) == 0)
-        return expected(input, value, "a CPU list such as \"0-3,8\", or \"all\"");
+        return value_expected(input, value, "a CPU list such as \"0-3,8\", or \"all\"");
     cpu_set_unite(&input->settings->cpus, &cpus);
     return 0;
 }
@@ -275,7 +201,7 @@ static int read_counter_budget(KeyInput *input, const cJSON *value)
 
     if (!cJSON_IsNull(value) &&
         (text_to_u64(scalar_text(&(Scalar){ 0 }, value), &budget) < 0 || budget < 1 || budget > GROUP_LIMIT))
-        return expected(input, value, "a whole number from 1 to 64");
+        return number_expected(input, value, "a whole number from 1 to 64");
     input->settings->counter_budget = (unsigned)budget;
     return 0;
 }
@@ -290,7 +216,7 @@ static int read_catalog(KeyInput *input, const cJSON *value)
     const char *path = cJSON_GetStringValue(value);
 
     if (!cJSON_IsNull(value) && (!path || !*path))
-        return expected(input, value, "the path of a directory");
+        return value_expected(input, value, "the path of a directory");
     input->settings->catalog = path;
     return arena_adopt(&input->settings->arena, &input->settings->catalog);
 }
@@ -307,8 +233,9 @@ static int read_thresholds(KeyInput *input, const cJSON *value)
                                            : cJSON_GetStringValue(value);
 
     input->settings->thresholds = text_equal(word, "true");
-    return input->settings->thresholds || text_equal(word, "false") ? 0
-                                                                    : expected(input, value, "true or false");
+    return input->settings->thresholds || text_equal(word, "false")
+               ? 0
+               : value_expected(input, value, "true or false");
 }
 
 static cJSON *write_thresholds(const Settings *settings)
@@ -341,23 +268,26 @@ static cJSON *write_bus(const Settings *settings)
 }
 
 const Key settings_keys[] = {
-    { "listen", read_listen, write_listen, false },
-    { "interval", read_interval, write_interval, false },
-    { "window", read_window, write_window, false },
-    { "metrics", read_metrics, write_metrics, true },
-    { "events", read_events, write_events, true },
-    { "define", read_define, write_define, true },
-    { "scopes", read_scopes, write_scopes, false },
-    { "cpus", read_cpus, write_cpus, false },
-    { "counter_budget", read_counter_budget, write_counter_budget, false },
-    { "catalog", read_catalog, write_catalog, false },
-    { "thresholds", read_thresholds, write_thresholds, false },
-    { "reader", read_reader, write_reader, false },
-    { "bus", read_bus, write_bus, false },
-    { "tls", read_tls, write_tls, true },
-    { "auth", read_auth, write_auth, true },
-    { NULL, NULL, NULL, false },
+    { "listen", read_listen, write_listen, false, NULL },
+    { "interval", read_interval, write_interval, false, NULL },
+    { "window", read_window, write_window, false, finish_window },
+    { "metrics", read_metrics, write_metrics, true, NULL },
+    { "events", read_events, write_events, true, NULL },
+    { "define", read_define, write_define, true, NULL },
+    { "scopes", read_scopes, write_scopes, false, NULL },
+    { "cpus", read_cpus, write_cpus, false, NULL },
+    { "counter_budget", read_counter_budget, write_counter_budget, false, NULL },
+    { "catalog", read_catalog, write_catalog, false, NULL },
+    { "thresholds", read_thresholds, write_thresholds, false, NULL },
+    { "reader", read_reader, write_reader, false, NULL },
+    { "bus", read_bus, write_bus, false, NULL },
+    { "cgroups", read_cgroups, write_cgroups, true, finish_cgroups },
+    { "ibs", read_ibs, write_ibs, true, NULL },
+    { "tls", read_tls, write_tls, true, finish_tls },
+    { "auth", read_auth, write_auth, true, finish_auth },
+    { NULL, NULL, NULL, false, NULL },
 };
+_Static_assert(ELEMENTS(settings_keys) <= KEY_LIMIT, "each key needs an origin");
 
 const Key *settings_key_find(const char *name)
 {

@@ -1,3 +1,5 @@
+#include <sys/stat.h>
+
 #include "config/keys.h"
 #include "core/base/duration.h"
 #include "core/base/file.h"
@@ -5,6 +7,8 @@
 #include "core/base/text.h"
 
 #define DEFAULT_FILE "/etc/perfstatd/perfstatd.json"
+
+enum { ALL_FILES_LIMIT = 16 << 20 };
 
 void settings_free(Settings *settings)
 {
@@ -16,14 +20,14 @@ void settings_free(Settings *settings)
     free(settings);
 }
 
-static uint32_t key_bit(const Key *key)
-{
-    return UINT32_C(1) << (key - settings_keys);
-}
-
 bool settings_given(const Settings *settings, const char *key)
 {
-    return settings->given & key_bit(settings_key_find(key));
+    return settings->origins[settings_key_find(key) - settings_keys];
+}
+
+int settings_note(Settings *settings, const char *note)
+{
+    return note ? array_push(&settings->arena, &settings->notes, note) : -ENOMEM;
 }
 
 static int set_defaults(Settings *settings)
@@ -31,6 +35,7 @@ static int set_defaults(Settings *settings)
     settings->interval = 5 * SECOND;
     settings->window = 15 * SECOND;
     settings->scopes = SCOPE_BIT(SCOPE_SYSTEM) | SCOPE_BIT(SCOPE_SOCKET);
+    settings->ibs = default_ibs_settings;
     settings->define = cJSON_CreateArray();
     if (!settings->define || array_push(&settings->arena, &settings->listen, "127.0.0.1:10370") < 0 ||
         array_push(&settings->arena, &settings->metrics, "Essentials") < 0)
@@ -44,7 +49,7 @@ static int refuse_key(const JsonFile *file, const cJSON *item, Error *error)
 
     for (const Key *key = settings_keys; key->name; key++)
         suggestion_offer(&suggestion, key->name);
-    error_format(error, "%s:%u: unknown key '%s'", file->path, json_file_line(file, item), item->string);
+    error_format(error, "%s:%u: unknown key '%s'", file->path, json_line(item), item->string);
     suggestion_append(&suggestion, error);
     return -EINVAL;
 }
@@ -52,14 +57,14 @@ static int refuse_key(const JsonFile *file, const cJSON *item, Error *error)
 static int read_key(Settings *settings, const JsonFile *file, const Key *key, const cJSON *value,
                     Error *error)
 {
-    KeyInput input = { settings, file, key->adds_up && (settings->given & key_bit(key)), value, error };
+    const char **origin = &settings->origins[key - settings_keys];
+    KeyInput input = { settings, file, key->adds_up && *origin, value, error, 0 };
 
     int r = key->read(&input, value);
     if (r < 0)
-        return error_prefix(error, r, "%s:%u: %s", file->path, json_file_line(file, input.culprit),
-                            key->name);
-    settings->given |= key_bit(key);
-    return 0;
+        return error_prefix(error, r, "%s:%u: %s", file->path, json_line(input.culprit), key->name);
+    *origin = arena_printf(&settings->arena, "%s:%u: %s", file->path, json_line(value), key->name);
+    return *origin ? 0 : -ENOMEM;
 }
 
 static int read_file(Settings *settings, const char *path, Error *error)
@@ -70,15 +75,20 @@ static int read_file(Settings *settings, const char *path, Error *error)
     int r = path ? json_file_read(&file, path, error) : -ENOMEM;
     if (r == 0)
         r = strings_add(&settings->arena, &settings->files, path);
+    settings->n_bytes += file.text.length;
+    if (r == 0 && settings->n_bytes > ALL_FILES_LIMIT)
+        return error_set(error, -EINVAL, "%s: with this one, the files are larger than %d MiB together", path,
+                         ALL_FILES_LIMIT >> 20);
     if (r < 0 || !file.root)
         return r;
 
     /* A file of metrics in perf's own form is taken as it is. */
-    if (cJSON_IsArray(file.root) && cJSON_IsObject(file.root->child))
+    if (is_catalog_entry(file.root) ||
+        (cJSON_IsArray(file.root) && (!file.root->child || cJSON_IsObject(file.root->child))))
         return read_key(settings, &file, settings_key_find("define"), file.root, error);
     if (!cJSON_IsObject(file.root))
         return error_set(error, -EINVAL, "%s:%u: expected an object of settings, not %s", path,
-                         json_file_line(&file, file.root), json_kind(file.root));
+                         json_line(file.root), json_kind(file.root));
 
     cJSON_ArrayForEach(item, file.root) {
         const Key *key = settings_key_find(item->string);
@@ -87,6 +97,34 @@ static int read_file(Settings *settings, const char *path, Error *error)
             return r;
     }
     return 0;
+}
+
+/* As opposed to a backup, a package manager's leftover, or a file that was renamed to turn it off. */
+static bool looks_like_settings(const char *name)
+{
+    const char *ending = strcasestr(name, ".json") ?: strrchr(name, '.');
+
+    return ending && text_list_has(".json .json.txt .jsonc .json5 .conf .yaml .yml", ' ', ending);
+}
+
+static int read_drop_in(Settings *settings, const char *directory, const char *name, Error *error)
+{
+    const char *path = arena_printf(&settings->arena, "%s/%s", directory, name);
+    struct stat status;
+
+    if (!path)
+        return -ENOMEM;
+    if (!text_ends_with(name, ".json"))
+        return looks_like_settings(name)
+                   ? settings_note(settings,
+                                   arena_printf(&settings->arena,
+                                                "%s is not read, because its name does not end in .json",
+                                                path))
+                   : 0;
+    if (stat(path, &status) == 0 && S_ISFIFO(status.st_mode))
+        return error_set(error, -EINVAL,
+                         "%s: expected a file, not a pipe, on which a reload could wait for ever", path);
+    return read_file(settings, path, error);
 }
 
 static int read_files(Settings *settings, const char *chosen, Error *error)
@@ -106,9 +144,7 @@ static int read_files(Settings *settings, const char *chosen, Error *error)
         return error_set(error, r, "cannot read %s: %s", directory, strerror(-r));
 
     FOR_EACH(name, names) {
-        r = text_ends_with(*name, ".json")
-                ? read_file(settings, arena_printf(&settings->arena, "%s/%s", directory, *name), error)
-                : 0;
+        r = read_drop_in(settings, directory, *name, error);
         if (r < 0)
             return r;
     }
@@ -118,19 +154,32 @@ static int read_files(Settings *settings, const char *chosen, Error *error)
 /* A flag replaces what the files say, and a list flag adds to itself when it is repeated. */
 static int read_overrides(Settings *settings, const SettingsSource *source, Error *error)
 {
-    uint32_t overridden = 0;
+    bool overridden[KEY_LIMIT] = { false };
 
     FOR_EACH(override, source->overrides) {
         const Key *key = settings_key_find(override->key);
+        size_t index = (size_t)(key - settings_keys);
         const cJSON value = { .type = cJSON_String, .valuestring = (char *) override->value };
-        KeyInput input = { settings, NULL, (overridden & key_bit(key)) != 0, NULL, error };
+        KeyInput input = { settings, NULL, overridden[index], NULL, error, 0 };
 
+        settings->origins[index] = arena_printf(&settings->arena, "--%s", override->flag);
+        if (!settings->origins[index])
+            return -ENOMEM;
         int r = key->read(&input, &value);
         if (r < 0)
-            return error_prefix(error, r, "--%s", override->flag);
-        overridden |= key_bit(key);
+            return error_prefix(error, r, "%s", settings->origins[index]);
+        overridden[index] = true;
     }
-    settings->given |= overridden;
+    return 0;
+}
+
+static int finish_keys(Settings *settings, Error *error)
+{
+    for (const Key *key = settings_keys; key->name; key++) {
+        int r = key->finish ? key->finish(settings, error) : 0;
+        if (r < 0)
+            return error_prefix(error, r, "%s", settings->origins[key - settings_keys] ?: key->name);
+    }
     return 0;
 }
 
@@ -144,15 +193,9 @@ int settings_load(Settings **out, const SettingsSource *source, Error *error)
     if (r == 0)
         r = read_overrides(settings, source, error);
     if (r == 0)
-        r = check_guard(&settings->guard, error);
+        r = finish_keys(settings, error);
     if (r < 0)
         return r == -ENOMEM ? r : -EINVAL;
-
-    if (!settings_given(settings, "window"))
-        settings->window = MAX(settings->window, settings->interval);
-    if (settings->window < settings->interval)
-        return error_set(error, -EINVAL, "window: expected at least one interval, which is %s, not %s",
-                         duration_text(settings->interval).text, duration_text(settings->window).text);
     *out = STEAL(settings);
     return 0;
 }
@@ -180,5 +223,6 @@ PlanRequest settings_request(const Settings *settings)
         .counter_budget = settings->counter_budget,
         .thresholds = settings->thresholds,
         .descriptor_limit = SIZE_MAX,
+        .cgroups = { settings->cgroups.match.n > 0, settings->cgroups.metrics, settings->cgroups.events },
     };
 }

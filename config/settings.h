@@ -1,20 +1,28 @@
 #pragma once
 
 #include "core/base/guard_settings.h"
+#include "core/count/reader.h"
+#include "core/ibs/settings.h"
 #include "core/plan/plan.h"
+#include "core/workload/cgroup_settings.h"
 
-typedef enum Reader { READER_AUTO, READER_SYSCALL } Reader;
 typedef enum BusKind { BUS_SYSTEM, BUS_SESSION, BUS_NONE } BusKind;
+
+enum { KEY_LIMIT = 32 };
 
 /* The defaults, the files and the flags, merged and checked. */
 typedef struct Settings {
     Arena arena;
-    Strings files; /* that were read */
+    Strings files;  /* that were read */
+    size_t n_bytes; /* of them all */
+    Strings notes;  /* on what was passed over */
 
     Strings listen, metrics, events;
     uint64_t interval, window;
     cJSON *define; /* the objects as they were written */
+    size_t n_define;
     Definitions defined, built_in;
+    Map defined_names;
     ScopeMask scopes;
     CpuSet cpus;             /* empty for the default */
     unsigned counter_budget; /* 0 for no limit */
@@ -22,9 +30,12 @@ typedef struct Settings {
     bool thresholds;
     Reader reader;
     BusKind bus;
+    CgroupSettings cgroups;
+    IbsSettings ibs;
     GuardSettings guard;
 
-    uint32_t given; /* a bit for each key that a file or a flag has set */
+    const char *origins[KEY_LIMIT]; /* by key: the last file and line, or flag, that set it */
+    bool cgroups_match_given;
     cJSON *built_in_json;
 } Settings;
 

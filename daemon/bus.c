@@ -44,6 +44,17 @@ static int on_disconnected(sd_bus_message *message, void *context, sd_bus_error 
     return 0;
 }
 
+static const char *explain_refusal(const Bus *bus, const sd_bus_error *refusal)
+{
+    if (!refusal)
+        return "another process has it";
+    /* The usual case for a daemon that runs from its build folder. The bus's own words give no fix. */
+    if (bus->kind == BUS_SYSTEM && sd_bus_error_has_name(refusal, SD_BUS_ERROR_ACCESS_DENIED))
+        return "access denied: it takes " BUS_NAME
+               ".conf in /etc/dbus-1/system.d, and the user root or perfstatd";
+    return refusal->message;
+}
+
 static int on_name_answer(sd_bus_message *answer, void *context, sd_bus_error *error)
 {
     const sd_bus_error *refusal = sd_bus_message_get_error(answer);
@@ -52,8 +63,7 @@ static int on_name_answer(sd_bus_message *answer, void *context, sd_bus_error *e
     Bus *bus = context;
 
     if (refusal || sd_bus_message_read(answer, "u", &outcome) < 0 || outcome != PRIMARY_OWNER) {
-        give_up_for_now(bus, "cannot own " BUS_NAME " on",
-                        refusal ? refusal->message : "another process has it");
+        give_up_for_now(bus, "cannot own " BUS_NAME " on", explain_refusal(bus, refusal));
         return 0;
     }
     if (bus->complained)
@@ -64,6 +74,31 @@ static int on_name_answer(sd_bus_message *answer, void *context, sd_bus_error *e
     return 0;
 }
 
+static int ignore_call(sd_bus_message *call, void *context, sd_bus_error *error)
+{
+    return 0;
+}
+
+/*
+ * If sd-bus runs out of memory halfway down a path, it forgets the nodes above and aborts when the connection
+ * is freed. So each of those is made by itself, and held until the object hangs from them.
+ */
+static int add_object(Bus *bus)
+{
+    static const char *const above[] = { "/", "/org", "/org/perfstatd" };
+    sd_bus_slot *slots[ELEMENTS(above)] = { NULL };
+    int r = 0;
+
+    for (size_t i = 0; r >= 0 && i < ELEMENTS(above); i++)
+        r = sd_bus_add_object(bus->connection, &slots[i], above[i], ignore_call, NULL);
+    if (r >= 0)
+        r = sd_bus_add_object_vtable(bus->connection, NULL, BUS_PATH, BUS_INTERFACE, bus->handlers.vtable,
+                                     bus->handlers.context);
+    for (size_t i = 0; i < ELEMENTS(above); i++)
+        sd_bus_slot_unref(slots[i]);
+    return r;
+}
+
 static int open_connection(Bus *bus)
 {
     int r =
@@ -71,8 +106,7 @@ static int open_connection(Bus *bus)
     if (r >= 0)
         r = sd_bus_set_method_call_timeout(bus->connection, DRIVER_TIMEOUT / MICROSECOND);
     if (r >= 0)
-        r = sd_bus_add_object_vtable(bus->connection, NULL, BUS_PATH, BUS_INTERFACE, bus->handlers.vtable,
-                                     bus->handlers.context);
+        r = add_object(bus);
     if (r >= 0)
         r = sd_bus_match_signal_async(bus->connection, NULL, "org.freedesktop.DBus.Local", NULL,
                                       "org.freedesktop.DBus.Local", "Disconnected", on_disconnected, NULL,

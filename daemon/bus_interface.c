@@ -86,6 +86,14 @@ GETTER(get_texts)
     int r = sd_bus_message_open_container(reply, 'a', "s");
     for (size_t i = 0; r >= 0 && i < list->n; i++)
         r = bus_append_text(reply, list->items[i]);
+    if (r >= 0 && text_equal(property, "Notes") && manager_reader_fault(manager)) {
+        Error note;
+        error_format(&note, READER_FAULT "%s", manager_reader_fault(manager));
+        r = bus_append_text(reply, note.message);
+    }
+    FOR_EACH_COMPANION(companion, manager)
+        if (r >= 0 && text_equal(property, "Notes") && companion->note.message[0])
+            r = bus_append_text(reply, companion->note.message);
     return r < 0 ? r : sd_bus_message_close_container(reply);
 }
 
@@ -97,6 +105,11 @@ GETTER(get_pauses)
     for (const Lease *lease = manager->leases.first; r >= 0 && lease; lease = lease->next)
         r = sd_bus_message_append(reply, "(sst)", lease->reason, lease->holder, lease->ends_usec);
     return r < 0 ? r : sd_bus_message_close_container(reply);
+}
+
+GETTER(get_watches)
+{
+    return bus_append_watches(reply, context);
 }
 
 static int method_reload(sd_bus_message *call, void *manager, sd_bus_error *error)
@@ -165,6 +178,7 @@ const sd_bus_vtable bus_interface[] = {
     SD_BUS_PROPERTY("SamplesTaken", "t", get_number, 0, 0),
     SD_BUS_PROPERTY("LastError", "s", get_text, 0, CHANGING),
     SD_BUS_PROPERTY("Pauses", "a(sst)", get_pauses, 0, CHANGING),
+    SD_BUS_PROPERTY("Watches", "a(isu)", get_watches, 0, 0),
     SD_BUS_PROPERTY("ConfigHash", "s", get_text, 0, CHANGING),
     SD_BUS_PROPERTY("ConfigFiles", "as", get_texts, 0, CHANGING),
     SD_BUS_PROPERTY("Listen", "as", get_texts, 0, CHANGING),
@@ -188,10 +202,15 @@ const sd_bus_vtable bus_interface[] = {
                              OPEN),
     SD_BUS_METHOD_WITH_NAMES("ReadCounters", "", "", "aa{sv}", SD_BUS_PARAM(readings), method_read_counters,
                              OPEN),
+    SD_BUS_METHOD_WITH_NAMES("ListCgroups", "", "", "aa{sv}", SD_BUS_PARAM(cgroups), method_list_cgroups,
+                             OPEN),
     SD_BUS_METHOD("Reload", "", "", method_reload, OPEN),
     SD_BUS_METHOD("Reset", "", "", method_reset, OPEN),
     SD_BUS_METHOD_WITH_NAMES("Pause", "st", SD_BUS_PARAM(reason) SD_BUS_PARAM(timeout_usec), "", "",
                              method_pause, OPEN),
     SD_BUS_METHOD("Resume", "", "", method_resume, OPEN),
+    SD_BUS_METHOD_WITH_NAMES("Watch", "ias", SD_BUS_PARAM(pid) SD_BUS_PARAM(metrics), "", "", method_watch,
+                             OPEN),
+    SD_BUS_METHOD_WITH_NAMES("Unwatch", "i", SD_BUS_PARAM(pid), "", "", method_unwatch, OPEN),
     SD_BUS_VTABLE_END,
 };

@@ -3,7 +3,7 @@
 
 #include <systemd/sd-bus.h>
 
-#include "core/base/macro.h"
+#include "core/plan/plan.h"
 
 extern const sd_bus_vtable bus_interface[];
 
@@ -20,3 +20,26 @@ int method_compute_metric(sd_bus_message *call, void *context, sd_bus_error *err
 int method_get_metrics(sd_bus_message *call, void *context, sd_bus_error *error);
 int method_explain(sd_bus_message *call, void *context, sd_bus_error *error);
 int method_read_counters(sd_bus_message *call, void *context, sd_bus_error *error);
+
+/* Finds the first variant, or sets the error, which has `where` after the name. */
+const Metric *bus_find_metric(const Plan *plan, const char *name, const char *where, sd_bus_error *error);
+
+/* An empty list lets everything through. */
+bool bus_lets_through(const Strings *wanted, const char *text);
+
+/* bus_watch.c */
+typedef struct TaskQuery {
+    bool is_thread; /* or a process */
+    int32_t id, cpu;
+} TaskQuery;
+
+int method_watch(sd_bus_message *call, void *manager, sd_bus_error *error);
+int method_unwatch(sd_bus_message *call, void *manager, sd_bus_error *error);
+int bus_append_watches(sd_bus_message *reply, void *manager);
+int bus_compute_for_thread(sd_bus_message *call, void *manager, const char *name, const TaskQuery *query,
+                           sd_bus_error *error);
+int bus_get_task_metrics(sd_bus_message *call, void *manager, const Strings *metrics, const Strings *pmus,
+                         const TaskQuery *query, sd_bus_error *error);
+
+/* bus_cgroups.c */
+int method_list_cgroups(sd_bus_message *call, void *context, sd_bus_error *error);

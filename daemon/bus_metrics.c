@@ -4,58 +4,9 @@
 #include "core/base/text.h"
 #include "daemon/bus_interface.h"
 #include "daemon/bus_names.h"
+#include "daemon/bus_rows.h"
 #include "daemon/describe.h"
 #include "daemon/manager.h"
-
-/* An answer of type aa{sv}. The first failure sticks, and is returned by rows_send(). */
-typedef struct Rows {
-    sd_bus_message *reply;
-    int result;
-} Rows;
-
-#define TRY(rows, call) ((rows)->result = (rows)->result < 0 ? (rows)->result : (call))
-#define row_add(rows, key, type, value) \
-    TRY(rows, sd_bus_message_append((rows)->reply, "{sv}", key, type, value))
-
-static Rows rows_begin(sd_bus_message *call)
-{
-    Rows rows = { 0 };
-
-    TRY(&rows, sd_bus_message_new_method_return(call, &rows.reply));
-    TRY(&rows, sd_bus_message_open_container(rows.reply, 'a', "a{sv}"));
-    return rows;
-}
-
-static void row_add_text(Rows *rows, const char *key, const char *text)
-{
-    CLEANUP(freep) char *valid = strdup(text ?: "");
-
-    if (valid)
-        text_repair_utf8(valid);
-    TRY(rows, valid ? sd_bus_message_append(rows->reply, "{sv}", key, "s", valid) : -ENOMEM);
-}
-
-/* A row begins with what it is about. */
-static void row_begin(Rows *rows, const char *key, const char *name, const char *pmu)
-{
-    TRY(rows, sd_bus_message_open_container(rows->reply, 'a', "{sv}"));
-    row_add_text(rows, key, name);
-    if (pmu)
-        row_add_text(rows, "pmu", pmu);
-}
-
-static void row_end(Rows *rows)
-{
-    TRY(rows, sd_bus_message_close_container(rows->reply));
-}
-
-static int rows_send(Rows *rows)
-{
-    TRY(rows, sd_bus_message_close_container(rows->reply));
-    TRY(rows, sd_bus_send(NULL, rows->reply, NULL));
-    sd_bus_message_unref(rows->reply);
-    return rows->result < 0 ? rows->result : 1;
-}
 
 int method_list_metrics(sd_bus_message *call, void *context, sd_bus_error *error)
 {
@@ -82,8 +33,7 @@ int method_list_metrics(sd_bus_message *call, void *context, sd_bus_error *error
     return rows_send(&rows);
 }
 
-/* Finds the first variant. `where` is what the error says after the name. */
-static const Metric *find_metric(const Plan *plan, const char *name, const char *where, sd_bus_error *error)
+const Metric *bus_find_metric(const Plan *plan, const char *name, const char *where, sd_bus_error *error)
 {
     Suggestion suggestion = { .wanted = name };
     Error message;
@@ -128,15 +78,15 @@ int method_compute_metric(sd_bus_message *call, void *context, sd_bus_error *err
     int r = sd_bus_message_read(call, "sii", &name, &cpu, &thread);
     if (r < 0)
         return r;
+    if (thread != -1)
+        return bus_compute_for_thread(call, manager, name, &(TaskQuery){ true, thread, cpu }, error);
     error_format(&where, " (CPU %d, thread %d)", cpu, thread);
-    const Metric *first = find_metric(plan, name, where.message, error), *metric = first;
+    const Metric *first = bus_find_metric(plan, name, where.message, error), *metric = first;
     if (!first)
         return -ENOENT;
 
     size_t n_variants = plan_count_variants(plan, first);
-    if (thread != -1)
-        why = "that thread is not being watched";
-    else if (cpu != -1 && !cpu_set_has(&plan->layout.selected, cpu))
+    if (cpu != -1 && !cpu_set_has(&plan->layout.selected, cpu))
         why = cpu_set_has(&plan->layout.online, cpu) ? "that CPU is left out" : "no such CPU is online";
     else if (cpu == -1 && n_variants > 1 && !engine_is_paused(manager->engine))
         return bus_fail(error, BUS_ERROR("Ambiguous"),
@@ -165,7 +115,7 @@ typedef struct Filter {
     Arena arena;
     Strings metrics, scopes, pmus;
     bool has_id;
-    int32_t id;
+    int32_t id, cpu;
 } Filter;
 
 static void filter_done(Filter *filter)
@@ -173,7 +123,7 @@ static void filter_done(Filter *filter)
     arena_done(&filter->arena);
 }
 
-static bool lets_through(const Strings *wanted, const char *text)
+bool bus_lets_through(const Strings *wanted, const char *text)
 {
     FOR_EACH(item, *wanted)
         if (text_equal_nocase(*item, text ?: ""))
@@ -217,21 +167,40 @@ static int read_condition(sd_bus_message *call, Filter *filter, sd_bus_error *er
         filter->has_id = true;
         return sd_bus_message_read(call, "v", "i", &filter->id);
     }
+    if (text_equal(key, "cpu") && text_equal(type, "i"))
+        return sd_bus_message_read(call, "v", "i", &filter->cpu);
     return bus_fail(error, BUS_ERROR("InvalidArgument"),
-                    "a filter has metric, scope and pmu (s or as) and id (i), not '%.100s' (%s)", key, type);
+                    "a filter has metric, scope and pmu (s or as), and id and cpu (i), not '%.100s' (%s)",
+                    key, type);
 }
 
-static int read_filter(sd_bus_message *call, const Plan *plan, Filter *filter, sd_bus_error *error)
+static int read_filter(sd_bus_message *call, Filter *filter, sd_bus_error *error)
 {
     int r = sd_bus_message_enter_container(call, 'a', "{sv}");
     while (r >= 0 && (r = sd_bus_message_enter_container(call, 'e', "sv")) > 0 &&
            (r = read_condition(call, filter, error)) >= 0)
         r = sd_bus_message_exit_container(call);
-    if (r < 0)
-        return r;
+    return r;
+}
+
+static bool names_scope(const Filter *filter, const char *scope)
+{
+    return filter->scopes.n > 0 && bus_lets_through(&filter->scopes, scope);
+}
+
+static int check_filter(const Filter *filter, const Plan *plan, sd_bus_error *error)
+{
+    if (filter->cpu != -1 && !names_scope(filter, "thread"))
+        return bus_fail(error, BUS_ERROR("InvalidArgument"),
+                        "'cpu' is for the scope thread; a CPU has an id");
+    if (names_scope(filter, "process") || names_scope(filter, "thread"))
+        return filter->scopes.n == 1 && filter->has_id
+                   ? 0
+                   : bus_fail(error, BUS_ERROR("InvalidArgument"),
+                              "the scopes process and thread need an id, and no other scope beside them");
 
     FOR_EACH(name, filter->metrics)
-        if (!find_metric(plan, *name, "", error))
+        if (!bus_find_metric(plan, *name, "", error))
             return -ENOENT;
     FOR_EACH(name, filter->scopes)
         if (scope_find(*name) == N_SCOPES)
@@ -262,14 +231,21 @@ int method_get_metrics(sd_bus_message *call, void *context, sd_bus_error *error)
 {
     /* A row takes some 250 bytes, and a bus drops a peer whose message is too large. */
     enum { MOST_ROWS = 100000 };
-    CLEANUP(filter_done) Filter filter = { 0 };
+    CLEANUP(filter_done) Filter filter = { .cpu = -1 };
     Manager *manager = context;
     const Plan *plan = engine_plan(manager->engine);
     size_t n_rows = 0;
 
-    int r = read_filter(call, plan, &filter, error);
+    int r = read_filter(call, &filter, error);
+    if (r >= 0)
+        r = check_filter(&filter, plan, error);
     if (r < 0)
         return r;
+    if (names_scope(&filter, "process") || names_scope(&filter, "thread"))
+        return bus_get_task_metrics(call, manager, &filter.metrics, &filter.pmus,
+                                    &(TaskQuery){ names_scope(&filter, "thread"), filter.id, filter.cpu },
+                                    error);
+
     ScopeMask scopes = filter.scopes.n > 0 ? 0 : ALL_SCOPES;
     FOR_EACH(name, filter.scopes)
         scopes |= SCOPE_BIT(scope_find(*name));
@@ -280,8 +256,8 @@ int method_get_metrics(sd_bus_message *call, void *context, sd_bus_error *error)
     FOR_EACH(metric, plan->metrics) {
         const MetricValue *values = snapshot_metric(snapshot, metric)->values;
 
-        if (!values || metric->hidden || !lets_through(&filter.metrics, metric->name) ||
-            !lets_through(&filter.pmus, metric->pmu))
+        if (!values || metric->hidden || !bus_lets_through(&filter.metrics, metric->name) ||
+            !bus_lets_through(&filter.pmus, metric->pmu))
             continue;
         for (size_t i = 0; i < plan->layout.places.n && rows.result >= 0; i++) {
             const Place *place = &plan->layout.places.items[i];
@@ -308,7 +284,7 @@ int method_explain(sd_bus_message *call, void *context, sd_bus_error *error)
     int r = sd_bus_message_read(call, "s", &name);
     if (r < 0)
         return r;
-    const Metric *first = find_metric(plan, name, "", error);
+    const Metric *first = bus_find_metric(plan, name, "", error);
     if (!first)
         return -ENOENT;
 

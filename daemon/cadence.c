@@ -2,12 +2,18 @@
 
 void cadence_start(Cadence *cadence, uint64_t now, uint64_t first, uint64_t interval)
 {
-    *cadence = (Cadence){ .interval = interval, .start = now, .length = first, .missed = cadence->missed };
+    *cadence = (Cadence){
+        .interval = interval, .start = now, .length = first, .turn_began = now, .missed = cadence->missed
+    };
 }
 
 uint64_t cadence_deadline(const Cadence *cadence, const Engine *engine)
 {
-    return cadence->start + cadence->length * (cadence->turn + 1) / engine_turns(engine);
+    unsigned turns = engine_turns(engine);
+    uint64_t on_grid = cadence->start + cadence->length * (cadence->turn + 1) / turns;
+
+    /* Turns that are overdue are not rushed, or a moment's count would be scaled up to the whole stall. */
+    return turns > 1 ? MAX(on_grid, cadence->turn_began + cadence->length / turns / 2) : on_grid;
 }
 
 bool cadence_act(Cadence *cadence, Engine *engine, uint64_t now)
@@ -25,6 +31,7 @@ bool cadence_act(Cadence *cadence, Engine *engine, uint64_t now)
         cadence->length = cadence->interval;
         cadence->turn = 0;
     }
+    cadence->turn_began = now;
     if (turns > 1)
         engine_next_turn(engine);
     return samples;

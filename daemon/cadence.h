@@ -10,6 +10,7 @@ typedef struct Cadence {
     uint64_t interval;
     uint64_t start, length; /* of the period that is under way */
     unsigned turn;
+    uint64_t turn_began;
     uint64_t missed; /* samples that were skipped because we came too late */
 } Cadence;
 

@@ -1,5 +1,7 @@
 #include "daemon/describe.h"
 
+#include "core/base/text.h"
+
 int list_metric_groups(const Plan *plan, const Metric *metric, Arena *arena, Indices *groups)
 {
     for (size_t i = 0; i < metric->recipe.program.n_slots; i++) {
@@ -57,6 +59,21 @@ static void describe_counting(Buffer *out, const Plan *plan, const Metric *metri
     }
 }
 
+static void describe_attribution(Buffer *out, const Plan *plan, const Metric *metric)
+{
+    const Bank *bank = plan_find_unattributable(plan, metric);
+
+    if (bank) {
+        begin_field(out, "Cgroups");
+        buffer_printf(out, "no: it cannot be attributed to a cgroup or a task, since %s counts for %s",
+                      bank->name, bank->kind == PMU_UNCORE ? "several CPUs together (uncore)" : "whole CPUs");
+    } else if (plan->cgroups) {
+        FOR_EACH(twin, plan->cgroups->metrics)
+            if (text_equal(twin->name, metric->name) && text_equal(twin->pmu, metric->pmu))
+                add_field(out, "Cgroups", twin->availability.detail ?: twin->formula);
+    }
+}
+
 void describe_metric(Buffer *out, const Plan *plan, const Metric *metric, const char *series,
                      Availability availability)
 {
@@ -79,8 +96,10 @@ void describe_metric(Buffer *out, const Plan *plan, const Metric *metric, const 
             add_field(out, "Events", *name);
         else
             buffer_printf(out, ", %s", *name);
-    if (metric->availability.reason == REASON_OK)
+    if (metric->availability.reason == REASON_OK) {
         describe_counting(out, plan, metric);
+        describe_attribution(out, plan, metric);
+    }
     if (series) {
         begin_field(out, "Series");
         buffer_printf(out, "perfstat_SCOPE_%s", series);

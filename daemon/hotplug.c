@@ -19,6 +19,8 @@ bool hotplug_differs(Hotplug *hotplug, const CpuSet *planned)
     char list[4096];
     CpuSet online;
 
+    if (hotplug->fd < 0)
+        *hotplug = hotplug_open();
     ssize_t length = pread(hotplug->fd, list, sizeof(list) - 1, 0);
     if (length <= 0)
         return false;

@@ -6,8 +6,14 @@
 
 enum { EXIT_USAGE = 2 };
 
-/* From now on, limit the rate of each message, and write to the journal if that is where stderr goes. */
+/*
+ * From now on, write to the journal if that is where stderr goes, and limit the rate of each message. A
+ * warning or an error that repeats is logged once, and then counted.
+ */
 void log_as_daemon(void);
+
+/* Logs the counts so far, and makes every message news again. */
+void log_flush_repeats(void);
 
 /* `event`, unless NULL, becomes the journal field PERFSTATD_EVENT, for filtering. */
 void log_write(int priority, const char *event, const char *function, const char *format, ...) PRINTF(4, 5);

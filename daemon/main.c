@@ -1,6 +1,7 @@
 #include <stdio.h>
 
 #include "config/flags.h"
+#include "core/count/collector.h"
 #include "daemon/log.h"
 #include "daemon/manager.h"
 #include "daemon/privileges.h"
@@ -49,6 +50,12 @@ static int check(const SettingsSource *source, bool strict, Error *error)
     if (strict && missing > 0)
         return error_set(error, -ENODEV, "%zu of the metrics and events %s unavailable here", missing,
                          missing == 1 ? "is" : "are");
+    Error refusal;
+    if (settings->reader == READER_BPF && collector_try(&refusal) < 0) {
+        if (strict)
+            return error_set(error, -ENODEV, READER_FAULT "%s", refusal.message);
+        log_warning(READER_FAULT "%s", refusal.message);
+    }
     puts("The settings are valid.");
     return 0;
 }

@@ -1,8 +1,10 @@
 /* The daemon: one event loop that samples on time and answers in between. */
 #pragma once
 
+#include "daemon/affinity.h"
 #include "daemon/bus.h"
 #include "daemon/cadence.h"
+#include "daemon/companion.h"
 #include "daemon/hotplug.h"
 #include "daemon/pause.h"
 #include "daemon/setup.h"
@@ -16,10 +18,13 @@ typedef struct Manager {
     Prober *prober;
     Engine *engine;
     SeriesNames series;
+    Companion *companions;
+    bool companions_started;
     Web *web;
     Store *store;
     Bus *bus;
     Leases leases;
+    Affinity affinity;
     Hotplug hotplug;
     bool follows_hotplug; /* the last sample gave way to a new plan */
 
@@ -28,12 +33,14 @@ typedef struct Manager {
     uint64_t progressed_at;  /* when counters were last read */
     uint64_t diagnose_after; /* when a starved group may next be looked into */
     uint64_t diagnose_backoff;
+    uint64_t repair_after; /* when to plan again because something ran short, or 0 */
+    uint64_t repair_backoff;
 
     /* What is told about it. */
-    bool ready, reload_failed, plan_is_lacking;
+    bool ready, announced, reload_failed, plan_is_lacking;
     const char *announced_state;
     Error last_error;
-    int logged_open_error;
+    uint64_t noted_open_errors;
     uint64_t sample_time, reload_errors, plan_errors;
     double start_time_seconds;
 } Manager;
@@ -50,12 +57,21 @@ int manager_run(Manager *manager);
 int manager_reload(Manager *manager, Error *error);
 void manager_reset(Manager *manager);
 
+/* manager_sampling.c */
+int manager_make_timer(Manager *manager);
+/* On failure the old plan carries on. On success, sampling has to be started again. */
+int manager_apply_setup(Manager *manager, Setup *setup, const Settings *settings, bool keeps_series);
+void manager_start_sampling(Manager *manager);
+
 /* manager_status.c: what systemd, the bus and /healthz are told. */
 const char *manager_state(const Manager *manager);
 bool manager_is_healthy(const Manager *manager);
 int manager_start_watchdog(Manager *manager);
 void manager_announce(Manager *manager);
+/* Why BPF is not used although the settings force it, or NULL. */
+const char *manager_reader_fault(const Manager *manager);
 void manager_note_sample(Manager *manager);
+/* If it is a new one, it is announced with the next sample at the latest. */
 void manager_note_error(Manager *manager, const char *event, const char *what, const char *why);
 
 /* manager_metrics.c; the context is the Manager. */

@@ -7,13 +7,6 @@
 #include "exporter/process.h"
 #include "exporter/status_page.h"
 
-static void write_labelled(Writer *writer, const char *label, const char *text, double value)
-{
-    writer_begin(writer);
-    writer_label(writer, label, text);
-    writer_end(writer, value);
-}
-
 static void write_health(Writer *writer, const Manager *manager)
 {
     const EngineStatistics *statistics = engine_statistics(manager->engine);
@@ -21,7 +14,7 @@ static void write_health(Writer *writer, const Manager *manager)
     size_t measured = cpu_set_count(&plan->layout.selected);
 
     writer_family(writer, FAMILY_GAUGE, "The daemon's version.", "perfstatd_build_info");
-    write_labelled(writer, "version", PERFSTATD_VERSION, 1);
+    writer_labelled(writer, "version", PERFSTATD_VERSION, 1);
     writer_single(writer, FAMILY_COUNTER, "perfstatd_samples_total", "Samples taken.",
                   (double)statistics->samples);
     writer_single(writer, FAMILY_COUNTER, "perfstatd_samples_missed_total",
@@ -35,27 +28,29 @@ static void write_health(Writer *writer, const Manager *manager)
     writer_single(writer, FAMILY_COUNTER, "perfstatd_group_reopens_total",
                   "Groups that were found dead and opened anew.", (double)statistics->reopens);
 
+    writer_family(writer, FAMILY_GAUGE, "How the counters are read.", "perfstatd_reader_info");
+    writer_labelled(writer, "reader", engine_reads_with_bpf(manager->engine) ? "bpf" : "syscall", 1);
     writer_single(writer, FAMILY_GAUGE, "perfstatd_paused", "Whether counting is paused.",
                   engine_is_paused(manager->engine));
     writer_single(writer, FAMILY_GAUGE, "perfstatd_config_last_reload_successful",
                   "Whether the settings on disk were taken when last read.", !manager->reload_failed);
     writer_family(writer, FAMILY_GAUGE, "A hash of the settings in use.", "perfstatd_config_info");
-    write_labelled(writer, "hash", manager->settings_hash, 1);
+    writer_labelled(writer, "hash", manager->settings_hash, 1);
 
     writer_family(writer, FAMILY_COUNTER, "Operations that failed.", "perfstatd_errors_total");
-    write_labelled(writer, "cause", "open", (double)statistics->open_errors);
-    write_labelled(writer, "cause", "read", (double)statistics->read_errors);
-    write_labelled(writer, "cause", "reload", (double)manager->reload_errors);
-    write_labelled(writer, "cause", "plan", (double)manager->plan_errors);
-    write_labelled(writer, "cause", "accept", (double)web_errors(manager->web)->accept);
-    write_labelled(writer, "cause", "tls", (double)web_errors(manager->web)->tls);
-    write_labelled(writer, "cause", "auth", (double)web_errors(manager->web)->auth);
-    write_labelled(writer, "cause", "timeout", (double)web_errors(manager->web)->timeout);
+    writer_labelled(writer, "cause", "open", (double)statistics->open_errors);
+    writer_labelled(writer, "cause", "read", (double)statistics->read_errors);
+    writer_labelled(writer, "cause", "reload", (double)manager->reload_errors);
+    writer_labelled(writer, "cause", "plan", (double)manager->plan_errors);
+    writer_labelled(writer, "cause", "accept", (double)web_errors(manager->web)->accept);
+    writer_labelled(writer, "cause", "tls", (double)web_errors(manager->web)->tls);
+    writer_labelled(writer, "cause", "auth", (double)web_errors(manager->web)->auth);
+    writer_labelled(writer, "cause", "timeout", (double)web_errors(manager->web)->timeout);
 
     writer_family(writer, FAMILY_GAUGE, "CPUs, by whether they are measured.", "perfstatd_cpus");
-    write_labelled(writer, "state", "measured", (double)measured);
-    write_labelled(writer, "state", "left_out", (double)(cpu_set_count(&plan->layout.online) - measured));
-    write_labelled(writer, "state", "offline", (double)cpu_set_count(&plan->layout.awaited));
+    writer_labelled(writer, "state", "measured", (double)measured);
+    writer_labelled(writer, "state", "left_out", (double)(cpu_set_count(&plan->layout.online) - measured));
+    writer_labelled(writer, "state", "offline", (double)cpu_set_count(&plan->layout.awaited));
 }
 
 static void write_age(Writer *writer, const Snapshot *snapshot)
@@ -87,11 +82,13 @@ Format manager_write_metrics(void *context, Format format, Buffer *out)
     ScopeMask scopes = manager->settings->scopes;
 
     /* A total is saved before anyone sees it, so that none can fall after a crash. */
-    store_save(manager->store, manager->engine);
+    out->failed |= store_save(manager->store, manager->engine) == -ENOMEM;
     exposition_write(&writer, engine_snapshot(manager->engine, scopes), &manager->series, scopes);
+    FOR_EACH_COMPANION(companion, manager)
+        companion->kind->write_metrics(companion, &writer);
     write_health(&writer, manager);
     write_age(&writer, engine_snapshot(manager->engine, scopes));
-    process_write(&writer, manager->start_time_seconds);
+    process_write(&writer, web_process_files(manager->web), manager->start_time_seconds);
     writer_finish(&writer);
     return writer.format;
 }

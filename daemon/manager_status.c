@@ -9,13 +9,21 @@
 /* How long readiness waits for a bus that neither answers nor fails. */
 #define BUS_PATIENCE_SAMPLES 10
 
+const char *manager_reader_fault(const Manager *manager)
+{
+    return manager->settings->reader == READER_BPF ? engine_bpf_refusal(manager->engine) : NULL;
+}
+
 const char *manager_state(const Manager *manager)
 {
     if (engine_is_paused(manager->engine))
         return "paused";
-    if (manager->reload_failed || manager->plan_is_lacking ||
-        engine_statistics(manager->engine)->failing_groups > 0)
+    if (manager->reload_failed || manager->plan_is_lacking || manager->repair_after != 0 ||
+        manager_reader_fault(manager) || engine_statistics(manager->engine)->failing_groups > 0)
         return "degraded";
+    FOR_EACH_COMPANION(companion, manager)
+        if (companion->lacking)
+            return "degraded";
     return "running";
 }
 
@@ -63,7 +71,7 @@ static void describe_status(const Manager *manager, Error *status)
     error_format(status, "Counting %zu event%s on %zu CPU%s every %s; %zu of %zu metrics available",
                  plan->counters.n, text_plural(plan->counters.n), n_cpus, text_plural(n_cpus),
                  duration_text(manager->settings->interval).text, n_available, n_metrics);
-    if (manager->plan_is_lacking)
+    if (manager->plan_is_lacking || manager_reader_fault(manager))
         error_append(status, "; 'perfstatctl status' says what to fix");
     if (failing > 0)
         error_append(status, "; some groups are not counting");
@@ -78,7 +86,8 @@ void manager_announce(Manager *manager)
     describe_status(manager, &status);
     status.message[strcspn(status.message, "\n")] = '\0';
     text_repair_utf8(status.message);
-    sd_notifyf(false, "%sSTATUS=%s", manager->ready ? "READY=1\n" : "", status.message);
+    manager->announced =
+        sd_notifyf(false, "%sSTATUS=%s", manager->ready ? "READY=1\n" : "", status.message) >= 0;
 
     manager->announced_state = manager_state(manager);
     bus_announce(manager->bus, bus_changing_properties);
@@ -87,9 +96,11 @@ void manager_announce(Manager *manager)
 
 void manager_note_error(Manager *manager, const char *event, const char *what, const char *why)
 {
+    Error before = manager->last_error;
+
     error_format(&manager->last_error, "%s: %s", what, why);
     log_event(LOG_ERR, event, "%s", manager->last_error.message);
-    manager_announce(manager);
+    manager->announced &= text_equal(before.message, manager->last_error.message);
 }
 
 void manager_note_sample(Manager *manager)
@@ -97,19 +108,19 @@ void manager_note_sample(Manager *manager)
     const EngineStatistics *statistics = engine_statistics(manager->engine);
 
     /* ENODEV is a CPU going offline under our hands, which the next sample deals with. */
-    if (statistics->last_open_error != manager->logged_open_error && statistics->last_open_error != -ENODEV) {
+    if (statistics->open_errors != manager->noted_open_errors && statistics->last_open_error != -ENODEV) {
         Error what;
         error_format(&what, "cannot open a group on CPU %d, and will keep trying",
                      statistics->last_open_error_cpu);
-        manager->logged_open_error = statistics->last_open_error;
         manager_note_error(manager, "open-failed", what.message, strerror(-statistics->last_open_error));
     }
+    manager->noted_open_errors = statistics->open_errors;
 
     /* Once "systemctl start" returns, there are values to scrape and perfstatctl gets an answer. */
     bool becomes_ready =
         !manager->ready && (bus_is_settled(manager->bus) || statistics->samples >= BUS_PATIENCE_SAMPLES);
     manager->ready |= becomes_ready;
-    if (becomes_ready || !text_equal(manager_state(manager), manager->announced_state))
+    if (becomes_ready || !manager->announced || !text_equal(manager_state(manager), manager->announced_state))
         manager_announce(manager);
     web_invalidate(manager->web);
 }

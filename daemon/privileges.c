@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include "core/base/shortage.h"
 #include "core/event/tracepoints.h"
 #include "daemon/log.h"
 #include "daemon/setup.h"
@@ -35,12 +36,13 @@ static int set_capabilities(uint64_t permitted, uint64_t effective)
     return syscall(SYS_capset, &header, data) < 0 ? negative_errno() : 0;
 }
 
-static bool may_count(int cpu)
+/* 1 if it may, 0 if not, or a negative errno where a shortage leaves that open. */
+static int may_count(int cpu)
 {
     EventCode nothing = { .type = PERF_TYPE_SOFTWARE, .config = { PERF_COUNT_SW_DUMMY } };
-    CLEANUP(closep) int fd = linux_kernel.open(&linux_kernel, &nothing, cpu, -1, false);
+    CLEANUP(closep) int fd = linux_kernel.open(&linux_kernel, &nothing, ON_CPU(cpu), -1, false);
 
-    return fd >= 0 || reason_of_refusal(fd) != REASON_PERMISSION;
+    return is_shortage(fd) ? fd : fd >= 0 || reason_of_refusal(fd) != REASON_PERMISSION;
 }
 
 static bool may_read(const char *path)
@@ -63,18 +65,27 @@ static bool may_read_settings(const Settings *settings)
 
 int privileges_drop(const Settings *settings, int cpu)
 {
-    /* What counting takes depends on a sysctl and on the distribution's patches, so it is tried out. */
-    static const uint64_t choices[] = { 0, CAPABILITY(CAP_PERFMON), CAPABILITY(CAP_SYS_ADMIN) };
+    /* What counting takes depends on a sysctl and on the distribution's patches, so it is tried out.
+     * Watching another user's process takes CAP_PERFMON even where counting does not. */
+    static const uint64_t choices[] = { CAPABILITY(CAP_PERFMON), 0, CAPABILITY(CAP_SYS_ADMIN) };
     uint64_t held = get_permitted(), kept = held & CAPABILITY(CAP_PERFMON);
 
     if (held == 0)
         return 0;
     tracepoints_keep_access();
-    for (size_t i = 0; i < ELEMENTS(choices); i++)
-        if ((held & choices[i]) == choices[i] && set_capabilities(held, choices[i]) == 0 && may_count(cpu)) {
+    for (size_t i = 0; i < ELEMENTS(choices); i++) {
+        int r = (held & choices[i]) == choices[i] ? set_capabilities(held, choices[i]) ?: may_count(cpu) : 0;
+        if (is_shortage(r))
+            return r;
+        if (r > 0) {
             kept = choices[i];
             break;
         }
+    }
+    /* A reload or a new CPU may call for another program. To BPF, CAP_SYS_ADMIN stands for both. */
+    if (settings->reader != READER_SYSCALL && !(kept & CAPABILITY(CAP_SYS_ADMIN)) &&
+        (held & CAPABILITY(CAP_BPF)))
+        kept |= held & (CAPABILITY(CAP_BPF) | CAPABILITY(CAP_PERFMON));
     if (set_capabilities(held, kept) == 0 && !may_read_settings(settings))
         kept |= held & CAPABILITY(CAP_DAC_READ_SEARCH);
     if (kept & CAPABILITY(CAP_SYS_ADMIN))

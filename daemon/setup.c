@@ -3,6 +3,7 @@
 #include <malloc.h>
 #include <sys/resource.h>
 
+#include "core/base/shortage.h"
 #include "core/base/text.h"
 #include "daemon/log.h"
 
@@ -23,7 +24,7 @@ static const char *default_catalog(char path[PATH_MAX])
     return path;
 }
 
-int machine_read(Machine *machine, const Settings *settings, Error *error)
+static int read_host_and_catalog(Machine *machine, const Settings *settings, Error *error)
 {
     char path[PATH_MAX];
     const char *directory = settings->catalog ?: default_catalog(path);
@@ -53,6 +54,12 @@ int machine_read(Machine *machine, const Settings *settings, Error *error)
     return 0;
 }
 
+int machine_read(Machine *machine, const Settings *settings, Error *error)
+{
+    shortage_take();
+    return setup_check_shortage(read_host_and_catalog(machine, settings, error), error);
+}
+
 void machine_done(Machine *machine)
 {
     catalog_done(&machine->catalog);
@@ -71,10 +78,13 @@ size_t setup_raise_descriptor_limit(void)
     return (size_t)MIN(limit.rlim_cur, SIZE_MAX);
 }
 
-static int add_notes(Plan *plan, const Machine *machine, size_t limit)
+static int add_notes(Plan *plan, const Settings *settings, const Machine *machine, size_t limit)
 {
     Error note;
 
+    FOR_EACH(text, settings->notes)
+        if (strings_add(&plan->arena, &plan->notes, *text) < 0)
+            return -ENOMEM;
     if (machine->catalog_advice.message[0] &&
         strings_add(&plan->arena, &plan->notes, machine->catalog_advice.message) < 0)
         return -ENOMEM;
@@ -101,12 +111,23 @@ static int make_plan(Plan **plan, const Settings *settings, Prober *prober, bool
 
     request.descriptor_limit = limit - MIN(limit, OTHER_DESCRIPTORS);
     request.survey = survey;
+
     request.tracepoint_table = TRACEPOINT_TABLE;
 
     int r = machine_read(&machine, settings, error);
     if (r == 0)
         r = plan_build(plan, &request, machine.host, &machine.catalog, prober, error);
-    return r < 0 ? r : add_notes(*plan, &machine, limit);
+    if (r == 0 && !survey)
+        r = series_check_limit(*plan, settings->scopes, settings->cgroups.limit, error);
+    return r < 0 ? r : add_notes(*plan, settings, &machine, limit);
+}
+
+int setup_check_shortage(int result, Error *error)
+{
+    int shortage = shortage_take();
+    if (shortage == 0)
+        return result;
+    return error_set(error, shortage, "cannot find out what this host can count: %s", strerror(-shortage));
 }
 
 int setup_build(Setup *setup, const Settings *settings, Prober *prober, bool survey, Error *error)
@@ -115,7 +136,9 @@ int setup_build(Setup *setup, const Settings *settings, Prober *prober, bool sur
 
     /* The catalog took megabytes in small pieces, which free() alone does not give back. */
     malloc_trim(0);
-    return r < 0 ? r : series_names_build(&setup->series, setup->plan, error);
+    if (r >= 0)
+        r = series_names_build(&setup->series, setup->plan, error);
+    return setup_check_shortage(r, error);
 }
 
 int setup_build_once(Setup *setup, const Settings *settings, bool survey, Error *error)
@@ -167,8 +190,8 @@ static void report_cause(const Plan *plan, size_t first)
     if (n > MOST_NAMES)
         error_append(&names, " and %zu more", n - MOST_NAMES);
     log_event(reason_is_fixable(cause.reason) ? LOG_WARNING : LOG_INFO, "unavailable",
-              "%s %s unavailable (%s): %s", names.message, n == 1 ? "is" : "are", reason_name(cause.reason),
-              cause.detail);
+              "%s %s unavailable%s (%s): %s", names.message, n == 1 ? "is" : "are",
+              plan->for_tasks ? " for cgroups and tasks" : "", reason_name(cause.reason), cause.detail);
 }
 
 size_t setup_report(const Plan *plan)
@@ -182,5 +205,11 @@ size_t setup_report(const Plan *plan)
             report_cause(plan, i);
             n++;
         }
-    return n;
+    FOR_EACH_METRIC_NAME(metric, plan)
+        if (metric->threshold_fault) {
+            log_event(LOG_WARNING, "unavailable", "the threshold of %s is never judged: %s", metric->name,
+                      metric->threshold_fault);
+            n++;
+        }
+    return n + (plan->cgroups && !plan->cgroups->mirrors_host ? setup_report(plan->cgroups) : 0);
 }

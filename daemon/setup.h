@@ -7,6 +7,9 @@
 /* Where a privileged helper leaves the tracepoints' ids for the daemon. */
 #define TRACEPOINT_TABLE "/run/perfstatd/tracepoints"
 
+/* What is said before the cause, where `reader` forces BPF in vain. */
+#define READER_FAULT "'reader' is bpf, but counters are read with read(), because "
+
 /* The running machine, and the part of the catalog that describes it. */
 typedef struct Machine {
     Host *host;
@@ -35,3 +38,7 @@ int setup_build_once(Setup *setup, const Settings *settings, bool survey, Error 
 
 /* Logs the plan's notes, and why each missing metric and event is missing. Returns how many are. */
 size_t setup_report(const Plan *plan);
+
+/* Passes a result on, unless memory or descriptors ran short on the way to it: then it is not to be trusted.
+ */
+int setup_check_shortage(int result, Error *error);

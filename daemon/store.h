@@ -2,16 +2,17 @@
 #pragma once
 
 #include "core/count/engine.h"
+#include "daemon/companion.h"
 #include "daemon/web.h"
 
 typedef struct Store Store;
 
 /* Takes all that systemd has passed: state and counters go to the engine, and sockets to the server. */
-int store_new(Store **out, Engine *engine, Web *web);
+int store_new(Store **out, Engine *engine, Companion *companions, Web *web);
 void store_free(Store *store);
 
 /* Both do nothing when there is no service manager. Failures are logged, and cost only what a crash would. */
-void store_save(Store *store, Engine *engine);
+int store_save(Store *store, Engine *engine);
 
 /* If the engine's descriptors have changed, saves the state and gives systemd the new ones. */
 void store_sync(Store *store, Engine *engine);

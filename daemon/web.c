@@ -9,11 +9,11 @@
 
 #include "config/address.h"
 #include "core/base/duration.h"
+#include "core/base/shortage.h"
 #include "daemon/log.h"
 #include "daemon/tunnel.h"
 
 #define ACCEPT_BACKOFF SECOND
-#define QUIET_TIME MINUTE /* after which running out of descriptors is news again */
 
 typedef struct Listener {
     struct Listener *next;
@@ -26,11 +26,11 @@ struct Web {
     sd_event *loop;
     HttpServer *server;
     HttpErrors errors;
+    ProcessFiles process_files;
     Guard *guard;
     Tunnels tunnels;
     sd_event_source *server_ready, *server_timer, *backoff_timer;
     Listener *listeners;
-    uint64_t exhausted_at;
     bool activated;
 };
 
@@ -57,15 +57,23 @@ static int on_server_timer(sd_event_source *source, uint64_t time, void *web)
     return 0;
 }
 
-static void set_accepting(const Web *web, bool accepting)
+static void back_off(Web *web)
 {
     for (Listener *listener = web->listeners; listener; listener = listener->next)
-        sd_event_source_set_enabled(listener->source, accepting ? SD_EVENT_ON : SD_EVENT_OFF);
+        sd_event_source_set_enabled(listener->source, SD_EVENT_OFF);
+    sd_event_source_set_time_relative(web->backoff_timer, ACCEPT_BACKOFF / MICROSECOND);
+    sd_event_source_set_enabled(web->backoff_timer, SD_EVENT_ONESHOT);
 }
 
-static int on_backoff_timer(sd_event_source *source, uint64_t time, void *web)
+static int on_backoff_timer(sd_event_source *source, uint64_t time, void *context)
 {
-    set_accepting(web, true);
+    Web *web = context;
+    int r = 0;
+
+    for (Listener *listener = web->listeners; listener && r >= 0; listener = listener->next)
+        r = sd_event_source_set_enabled(listener->source, SD_EVENT_ON);
+    if (r < 0)
+        back_off(web);
     return 0;
 }
 
@@ -89,15 +97,11 @@ static int on_connection(sd_event_source *source, int listener, uint32_t events,
             tunnels_add(&web->tunnels, web->guard, fd, &peer, length);
         else
             serve(web, fd, (struct sockaddr *)&peer, length);
-    } else if (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == ENOBUFS) {
+    } else if (is_shortage(-errno)) {
         /* The connection stays queued, and would wake us without end. */
-        if (web->exhausted_at == 0 || monotonic_now() - web->exhausted_at > QUIET_TIME)
-            log_warning("cannot accept connections for now: %m");
-        web->exhausted_at = monotonic_now();
+        log_warning("cannot accept connections for now: %m");
         web->errors.accept++;
-        set_accepting(web, false);
-        sd_event_source_set_time_relative(web->backoff_timer, ACCEPT_BACKOFF / MICROSECOND);
-        sd_event_source_set_enabled(web->backoff_timer, SD_EVENT_ONESHOT);
+        back_off(web);
     }
     return 0;
 }
@@ -108,10 +112,11 @@ int web_new(Web **out, sd_event *loop, const HttpHandlers *handlers)
     if (!web)
         return -ENOMEM;
     web->loop = loop;
-
     web->tunnels = (Tunnels){ loop, &web->errors, serve, web, NULL };
 
-    int r = http_server_new(&web->server, handlers, &web->errors);
+    shortage_take();
+    web->process_files = process_files_open();
+    int r = shortage_take() ?: http_server_new(&web->server, handlers, &web->errors);
     if (r >= 0)
         r = sd_event_add_io(loop, &web->server_ready, http_server_fd(web->server), EPOLLIN, on_server_ready,
                             web);
@@ -152,21 +157,29 @@ void web_free(Web *web)
     tunnels_close_all(&web->tunnels);
     http_server_free(web->server);
     guard_unref(web->guard);
+    process_files_close(&web->process_files);
     free(web);
 }
 
-static int open_socket(const Address *address)
+static int share_port(int fd, bool shared)
+{
+    return setsockopt(fd, SOL_SOCKET, SO_REUSEPORT, &(int){ shared }, sizeof(int));
+}
+
+static int open_socket(const Address *address, bool shared)
 {
     const int on = 1, v6_only = !address->everywhere;
     bool v6 = address->any.sa_family == AF_INET6;
 
     CLEANUP(closep) int fd = socket(address->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (fd < 0 && errno == EAFNOSUPPORT && address->everywhere)
-        return open_socket(&(Address){ .v4 = { .sin_family = AF_INET, .sin_port = address->v6.sin6_port } });
+        return open_socket(&(Address){ .v4 = { .sin_family = AF_INET, .sin_port = address->v6.sin6_port } },
+                           shared);
     if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) < 0 ||
         (v6 && setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &v6_only, sizeof(v6_only)) < 0) ||
+        (shared && share_port(fd, true) < 0) ||
         bind(fd, &address->any, v6 ? sizeof(address->v6) : sizeof(address->v4)) < 0 ||
-        listen(fd, SOMAXCONN) < 0)
+        listen(fd, SOMAXCONN) < 0 || (shared && share_port(fd, false) < 0))
         return negative_errno();
 
     return steal_fd(&fd);
@@ -223,6 +236,13 @@ static Listener *find_listener(const Web *web, const Address *address)
     return listener;
 }
 
+static void share_unwanted(const Web *web, bool shared)
+{
+    for (Listener *listener = web->listeners; listener; listener = listener->next)
+        if (!listener->wanted)
+            share_port(sd_event_source_get_io_fd(listener->source), shared);
+}
+
 static int listen_on(Web *web, const char *text, Error *error)
 {
     Address address;
@@ -231,11 +251,13 @@ static int listen_on(Web *web, const char *text, Error *error)
     if (r < 0 || find_listener(web, &address))
         return r;
 
-    /* In going from one address to all of them, our own old socket is in the way. */
-    int fd = open_socket(&address);
-    if (fd == -EADDRINUSE) {
-        drop_unwanted(web);
-        fd = open_socket(&address);
+    /* In going from one address to all of them, our own old socket is in the way. It has to stay open until
+     * the change is certain, so the two share the port. */
+    int fd = open_socket(&address, false);
+    if (fd == -EADDRINUSE && web->guard) {
+        share_unwanted(web, true);
+        fd = open_socket(&address, true);
+        share_unwanted(web, false);
     }
     r = fd < 0 ? fd : add_listener(web, fd, &address);
     return r < 0 ? error_set(error, -EIO, "cannot listen on %s: %s", text, strerror(-r)) : 0;
@@ -260,12 +282,20 @@ int web_listen(Web *web, const Strings *addresses, Error *error)
         if (r < 0)
             return r;
     }
-    drop_unwanted(web);
     return 0;
 }
 
-void web_set_guard(Web *web, Guard *guard)
+void web_cancel(Web *web)
 {
+    for (Listener *listener = web->listeners; listener; listener = listener->next)
+        listener->wanted = listener->announced;
+    drop_unwanted(web);
+}
+
+void web_commit(Web *web, Guard *guard)
+{
+    drop_unwanted(web);
+
     /* A client that was let in under the old settings must not stay in under stricter ones. */
     if (web->guard &&
         (guard_uses_tls(guard) != guard_uses_tls(web->guard) || guard_verifies_clients(guard))) {
@@ -285,6 +315,11 @@ void web_set_guard(Web *web, Guard *guard)
 const HttpErrors *web_errors(const Web *web)
 {
     return &web->errors;
+}
+
+const ProcessFiles *web_process_files(const Web *web)
+{
+    return &web->process_files;
 }
 
 void web_invalidate(Web *web)

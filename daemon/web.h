@@ -6,6 +6,7 @@
 #include "core/base/arena.h"
 #include "core/base/error.h"
 #include "exporter/http.h"
+#include "exporter/process.h"
 
 typedef struct Web Web;
 
@@ -15,16 +16,20 @@ void web_free(Web *web);
 /* Takes a socket that systemd has opened. From then on web_listen() has no say. */
 int web_adopt(Web *web, int fd);
 
-/* Listens on these addresses from now on, and on no others. After a failure, call it with the old ones. */
+/* Begins a change of settings by listening on these addresses too. web_commit() or web_cancel() follows. */
 int web_listen(Web *web, const Strings *addresses, Error *error);
 
+/* Closes the new listeners. The old ones have been open all along. */
+void web_cancel(Web *web);
+
 /*
- * Completes a change of settings, and logs the new listeners. Takes a reference. Open connections end if TLS
- * is turned on or off, or if clients are verified.
+ * Closes the listeners that are no longer wanted, and logs the new ones. Takes a reference. Open connections
+ * end if TLS is turned on or off, or if clients are verified.
  */
-void web_set_guard(Web *web, Guard *guard);
+void web_commit(Web *web, Guard *guard);
 
 const HttpErrors *web_errors(const Web *web);
+const ProcessFiles *web_process_files(const Web *web);
 
 /* Says that the pages have changed. */
 void web_invalidate(Web *web);

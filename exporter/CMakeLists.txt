@@ -1,4 +1,17 @@
-add_library(exporter STATIC exposition.c fleet.c negotiate.c process.c rules.c series.c status_page.c writer.c)
+add_library(exporter STATIC
+    cgroups.c
+    exposition.c
+    fleet.c
+    ibs.c
+    negotiate.c
+    process.c
+    rules.c
+    rules_operands.c
+    series.c
+    status_page.c
+    workloads.c
+    writer.c
+)
 target_link_libraries(exporter PUBLIC core)
 
 # Apart, so that perfstatctl does not load these libraries.

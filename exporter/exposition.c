@@ -4,16 +4,6 @@
 
 #include "core/base/text.h"
 
-static void label_place(Writer *writer, const Place *place)
-{
-    if (place->scope == SCOPE_DIE || place->scope == SCOPE_CORE)
-        writer_number_label(writer, "socket", place->socket);
-    if (place->scope == SCOPE_CORE)
-        writer_number_label(writer, "die", place->die);
-    if (place->scope != SCOPE_SYSTEM)
-        writer_number_label(writer, scope_name(place->scope), place->id);
-}
-
 static void begin_event(Writer *writer, const char *event, const char *pmu)
 {
     writer_begin(writer);
@@ -22,29 +12,60 @@ static void begin_event(Writer *writer, const char *event, const char *pmu)
         writer_label(writer, "pmu", pmu);
 }
 
-static void write_totals(Writer *writer, const Snapshot *snapshot, Scope scope, bool seconds)
+/*
+ * The labels of the ledger's places, with NULL for those that are not shown. It has the plan's places in the
+ * plan's order, unless CPUs have come or gone.
+ */
+static const char **label_ledger(Arena *arena, const Snapshot *snapshot, const SeriesNames *names,
+                                 ScopeMask scopes)
+{
+    const char **labels = arena_new(arena, const char *, snapshot->n_ledger_places);
+    const Layout *layout = &snapshot->plan->layout;
+
+    for (size_t i = 0; labels && i < snapshot->n_ledger_places; i++) {
+        const Place *place = &snapshot->ledger->places.items[i];
+        if (!snapshot->place_shown[i] || !(scopes & SCOPE_BIT(place->scope)))
+            continue;
+        bool planned = i < layout->places.n && place_equal(place, &layout->places.items[i]);
+        labels[i] = planned ? names->place_labels[i] : series_place_labels(arena, place);
+        if (!labels[i])
+            return NULL;
+    }
+    return labels;
+}
+
+static void write_at_place(Writer *writer, const char *labels, double value)
+{
+    writer_begin(writer);
+    writer_labels(writer, labels);
+    writer_end(writer, value);
+}
+
+static void write_totals(Writer *writer, const Snapshot *snapshot, const char **labels, Scope scope,
+                         bool seconds)
 {
     FOR_EACH(item, snapshot->accounts) {
         const Account *account = *item;
 
+        writer_share_labels(writer, "event", account->event, *account->pmu ? account->pmu : NULL);
         for (size_t place = 0; place < snapshot->n_ledger_places; place++) {
             const Total *total = &account->totals[place];
-            if (snapshot->ledger->places.items[place].scope != scope || !snapshot->place_shown[place] ||
-                !total->kept)
-                continue;
-            begin_event(writer, account->event, account->pmu);
-            label_place(writer, &snapshot->ledger->places.items[place]);
-            writer_end(writer, seconds ? total->observed_seconds : round(total->count));
+            if (labels[place] && snapshot->ledger->places.items[place].scope == scope && total->kept)
+                write_at_place(writer, labels[place],
+                               seconds ? total->observed_seconds : round(total->count));
         }
     }
 }
 
-static const char *help_for(Buffer *help, const Metric *metric)
+const char *exposition_help(Buffer *help, const Metric *metric)
 {
     buffer_clear(help);
     buffer_add(help, metric->description ?: metric->name);
-    if (*metric->unit.text && !metric->unit.base)
-        buffer_printf(help, " (unit: %s)", metric->unit.text);
+    if (*metric->unit.text && !metric->unit.base) {
+        buffer_add(help, " (unit: ");
+        buffer_add(help, metric->unit.text);
+        buffer_add(help, ")");
+    }
     return buffer_text(help);
 }
 
@@ -62,18 +83,14 @@ static void write_gauges(Writer *writer, const Snapshot *snapshot, const SeriesN
             continue;
         if (!text_equal(family, names->by_metric[i])) {
             family = names->by_metric[i];
-            writer_family(writer, FAMILY_GAUGE, help_for(&help, metric), "perfstat_%s_%s", scope_name(scope),
-                          family);
+            writer_family(writer, FAMILY_GAUGE, exposition_help(&help, metric), "perfstat_%s_%s",
+                          scope_name(scope), family);
         }
-        for (size_t place = plan->layout.first[scope]; place < plan->layout.first[scope + 1]; place++) {
-            if (isnan(values[place].value))
-                continue;
-            writer_begin(writer);
-            if (metric->pmu)
-                writer_label(writer, "pmu", metric->pmu);
-            label_place(writer, &plan->layout.places.items[place]);
-            writer_end(writer, values[place].value * metric->unit.base_scale);
-        }
+        writer_share_labels(writer, NULL, NULL, metric->pmu);
+        for (size_t place = plan->layout.first[scope]; place < plan->layout.first[scope + 1]; place++)
+            if (!isnan(values[place].value))
+                write_at_place(writer, names->place_labels[place],
+                               values[place].value * metric->unit.base_scale);
     }
 }
 
@@ -85,22 +102,22 @@ static void begin_metric(Writer *writer, const Metric *metric, const char *pmu)
         writer_label(writer, "pmu", pmu);
 }
 
-static void write_verdicts(Writer *writer, const Snapshot *snapshot, Scope scope)
+static void write_verdicts(Writer *writer, const Snapshot *snapshot, const SeriesNames *names, Scope scope)
 {
     const Layout *layout = &snapshot->plan->layout;
 
     writer_family(writer, FAMILY_GAUGE, "Whether the metric is over its MetricThreshold.",
                   "perfstat_threshold_%s_crossed", scope_name(scope));
-    FOR_EACH(metric, snapshot->plan->metrics)
-        for (size_t place = layout->first[scope];
-             metric->threshold_formula && place < layout->first[scope + 1]; place++) {
-            Verdict verdict = snapshot_metric(snapshot, metric)->values[place].verdict;
-            if (verdict == VERDICT_NONE)
-                continue;
-            begin_metric(writer, metric, metric->pmu);
-            label_place(writer, &layout->places.items[place]);
-            writer_end(writer, verdict == VERDICT_CROSSED);
-        }
+    FOR_EACH(metric, snapshot->plan->metrics) {
+        const MetricValue *values = snapshot_metric(snapshot, metric)->values;
+
+        if (!metric->threshold_formula)
+            continue;
+        writer_share_labels(writer, "metric", metric->name, metric->pmu);
+        for (size_t place = layout->first[scope]; place < layout->first[scope + 1]; place++)
+            if (values[place].verdict != VERDICT_NONE)
+                write_at_place(writer, names->place_labels[place], values[place].verdict == VERDICT_CROSSED);
+    }
 }
 
 /* What the recording rules need to know besides the counters. */
@@ -127,11 +144,22 @@ static void write_formulas(Writer *writer, const Plan *plan, const SeriesNames *
     }
 }
 
+void exposition_write_formulas(Writer *writer, const char *prefix, const Plan *plan, const SeriesNames *names)
+{
+    writer_family(writer, FAMILY_GAUGE, "A hash of the metric's formula on this host, for recording rules.",
+                  "%s_metric_info", prefix);
+    write_formulas(writer, plan, names, false);
+    writer_family(writer, FAMILY_GAUGE, "A number of CPUs, cores, dies or sockets that the formula uses.",
+                  "%s_metric_literal", prefix);
+    write_formulas(writer, plan, names, true);
+}
+
 static void write_host(Writer *writer, const Plan *plan)
 {
-    struct utsname kernel = { 0 };
+    static struct utsname kernel;
 
-    uname(&kernel);
+    if (!*kernel.release)
+        uname(&kernel);
     writer_family(writer, FAMILY_GAUGE, "What kind of host this is.", "perfstat_host_info");
     writer_begin(writer);
     writer_label(writer, "cpu_model",
@@ -193,24 +221,25 @@ static void write_event_states(Writer *writer, const Snapshot *snapshot)
 
 void exposition_write(Writer *writer, const Snapshot *snapshot, const SeriesNames *names, ScopeMask scopes)
 {
+    CLEANUP(arena_done) Arena arena = { 0 };
+    const char **labels = label_ledger(&arena, snapshot, names, scopes);
+
+    writer->out->failed |= !labels;
+    if (!labels)
+        return;
     FOR_EACH_SCOPE(scope, scopes) {
         writer_family(writer, FAMILY_COUNTER,
                       "Events counted, scaled in each interval for the time without a counter.",
                       "perfstat_%s_events_total", scope_name(scope));
-        write_totals(writer, snapshot, scope, false);
+        write_totals(writer, snapshot, labels, scope, false);
         writer_family(writer, FAMILY_COUNTER, "Time that the count of events covers, averaged over the CPUs.",
                       "perfstat_%s_observed_seconds_total", scope_name(scope));
-        write_totals(writer, snapshot, scope, true);
+        write_totals(writer, snapshot, labels, scope, true);
         write_gauges(writer, snapshot, names, scope);
-        write_verdicts(writer, snapshot, scope);
+        write_verdicts(writer, snapshot, names, scope);
     }
     write_metric_states(writer, snapshot);
     write_event_states(writer, snapshot);
-    writer_family(writer, FAMILY_GAUGE, "A hash of the metric's formula on this host, for recording rules.",
-                  "perfstat_metric_info");
-    write_formulas(writer, snapshot->plan, names, false);
-    writer_family(writer, FAMILY_GAUGE, "A number of CPUs, cores, dies or sockets that the formula uses.",
-                  "perfstat_metric_literal");
-    write_formulas(writer, snapshot->plan, names, true);
+    exposition_write_formulas(writer, "perfstat", snapshot->plan, names);
     write_host(writer, snapshot->plan);
 }

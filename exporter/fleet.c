@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "core/base/hash.h"
+#include "core/base/shortage.h"
 
 static const Bank *bank_of(const Plan *plan, const InputTerm *term)
 {
@@ -71,8 +72,10 @@ FleetFormula fleet_formula(const Plan *plan, const Metric *metric, const char *s
         buffer_printf(&text, "%d %d %s %s;", operand->kind, is_core, operand->name,
                       operand->kind == OPERAND_INPUT && !is_core ? metric->pmu ?: "" : "");
     }
-    if (!buffer_text(&text))
+    if (!buffer_text(&text)) {
         formula.obstacle = "memory ran out";
+        shortage_note(-ENOMEM);
+    }
     snprintf(formula.hash, sizeof(formula.hash), "%012" PRIx64, hash_bytes(text.data, text.length) >> 16);
     return formula;
 }

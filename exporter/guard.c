@@ -82,16 +82,20 @@ static int read_certificates(Guard *guard, const GuardSettings *settings, Error 
 
     gnutls_datum_t parts[] = { datum_of(&certificate), datum_of(&key), datum_of(&authorities) };
     r = gnutls_certificate_set_x509_key_mem(guard->certificates, &parts[0], &parts[1], GNUTLS_X509_FMT_PEM);
+    if (r == GNUTLS_E_MEMORY_ERROR)
+        return -ENOMEM;
     if (r < 0)
         return error_set(error, -EINVAL,
                          "tls: %s and %s are not a PEM certificate and its unencrypted key: %s",
                          settings->certificate, settings->key, gnutls_strerror(r));
 
     guard->verifies_clients = settings->client_ca;
-    if (settings->client_ca &&
-        gnutls_certificate_set_x509_trust_mem(guard->certificates, &parts[2], GNUTLS_X509_FMT_PEM) <= 0)
-        return error_set(error, -EINVAL, "tls: %s has no PEM certificate", settings->client_ca);
-    return 0;
+    if (!settings->client_ca)
+        return 0;
+    r = gnutls_certificate_set_x509_trust_mem(guard->certificates, &parts[2], GNUTLS_X509_FMT_PEM);
+    if (r == GNUTLS_E_MEMORY_ERROR)
+        return -ENOMEM;
+    return r > 0 ? 0 : error_set(error, -EINVAL, "tls: %s has no PEM certificate", settings->client_ca);
 }
 
 int guard_new(Guard **out, const GuardSettings *settings, Error *error)

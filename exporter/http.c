@@ -1,23 +1,30 @@
 #include "exporter/http.h"
 
+#include <sys/queue.h>
+
 #include "core/base/duration.h"
 #include "core/base/text.h"
 #include "exporter/negotiate.h"
 #include "exporter/pages.h"
 
+typedef enum Phase { PHASE_FIRST_REQUEST, PHASE_ANSWER, PHASE_IDLE, N_PHASES } Phase;
+
 /* libmicrohttpd's own timeout starts anew with every byte, so a client that trickles would never meet it. */
-#define FIRST_REQUEST_TIME (10 * SECOND)
-#define ANSWER_TIME (30 * SECOND)
-#define NEXT_REQUEST_TIME (2 * MINUTE) /* longer than the usual scrape intervals */
+static const uint64_t time_allowed[N_PHASES] = {
+    [PHASE_FIRST_REQUEST] = 10 * SECOND,
+    [PHASE_ANSWER] = 30 * SECOND,
+    [PHASE_IDLE] = 2 * MINUTE, /* longer than the usual scrape intervals */
+};
 
 /* The headers of a request have to fit in this. Connections on their way out need the spare places. */
 enum { CONNECTION_MEMORY = 16 * 1024, SPARE_CONNECTIONS = 64 };
 
 typedef struct Client {
-    struct Client *next, **link;
+    TAILQ_ENTRY(Client) queue;
     int fd;
     uint64_t deadline;
-    bool is_idle, dismissed;
+    Phase phase;
+    bool dismissed;
 } Client;
 
 struct HttpServer {
@@ -26,15 +33,43 @@ struct HttpServer {
     HttpErrors *errors;
     Guard *guard;
     Page pages[N_PAGES];
-    Client *clients;
-    size_t n_clients; /* that have not been dismissed */
+    /* Those that have not been dismissed. All in a phase get the same time, so each queue is by deadline. */
+    TAILQ_HEAD(, Client) clients[N_PHASES];
+    size_t n_clients;
 };
+
+static void enqueue(HttpServer *server, Client *client, Phase phase)
+{
+    client->phase = phase;
+    client->deadline = monotonic_now() + time_allowed[phase];
+    TAILQ_INSERT_TAIL(&server->clients[phase], client, queue);
+    server->n_clients++;
+}
+
+static void dequeue(HttpServer *server, Client *client)
+{
+    TAILQ_REMOVE(&server->clients[client->phase], client, queue);
+    server->n_clients--;
+}
+
+/* A scraper between two scrapes has a later deadline than any client that has yet to ask for something. */
+static Client *most_overdue(const HttpServer *server)
+{
+    Client *first = NULL;
+
+    for (Phase phase = 0; phase < N_PHASES; phase++) {
+        Client *client = TAILQ_FIRST(&server->clients[phase]);
+        if (client && (!first || client->deadline < first->deadline))
+            first = client;
+    }
+    return first;
+}
 
 static void dismiss(HttpServer *server, Client *client)
 {
     shutdown(client->fd, SHUT_RDWR); /* libmicrohttpd then finds it ended */
     client->dismissed = true;
-    server->n_clients--;
+    dequeue(server, client);
 }
 
 static void on_connection_change(void *context, struct MHD_Connection *connection, void **slot,
@@ -49,36 +84,29 @@ static void on_connection_change(void *context, struct MHD_Connection *connectio
             shutdown(fd, SHUT_RDWR);
             return;
         }
-        *client = (Client){
-            server->clients, &server->clients, fd, monotonic_now() + FIRST_REQUEST_TIME, false, false
-        };
-        if (client->next)
-            client->next->link = &client->next;
-        server->clients = client;
-        server->n_clients++;
+        client->fd = fd;
+        enqueue(server, client, PHASE_FIRST_REQUEST);
     } else if (client) {
-        *client->link = client->next;
-        if (client->next)
-            client->next->link = client->link;
-        server->n_clients -= !client->dismissed;
+        if (!client->dismissed)
+            dequeue(server, client);
         free(client);
     }
 }
 
-static void set_deadline(struct MHD_Connection *connection, uint64_t allowed, bool idle)
+static void enter_phase(HttpServer *server, struct MHD_Connection *connection, Phase phase)
 {
     Client *client = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
 
-    if (!client)
+    if (!client || client->dismissed)
         return;
-    client->deadline = monotonic_now() + allowed;
-    client->is_idle = idle;
+    dequeue(server, client);
+    enqueue(server, client, phase);
 }
 
 static void on_request_done(void *context, struct MHD_Connection *connection, void **request,
                             enum MHD_RequestTerminationCode why)
 {
-    set_deadline(connection, NEXT_REQUEST_TIME, true);
+    enter_phase(context, connection, PHASE_IDLE);
 }
 
 /* `header`, unless NULL, is added with its value. */
@@ -137,7 +165,7 @@ static enum MHD_Result handle_request(void *context, struct MHD_Connection *conn
         *body_size = 0;
         return MHD_YES;
     }
-    set_deadline(connection, ANSWER_TIME, false);
+    enter_phase(server, connection, PHASE_ANSWER);
 
     if (text_equal(path, "/metrics"))
         return send_page(server, connection,
@@ -160,6 +188,8 @@ int http_server_new(HttpServer **out, const HttpHandlers *handlers, HttpErrors *
 
     server->handlers = *handlers;
     server->errors = errors;
+    for (Phase phase = 0; phase < N_PHASES; phase++)
+        TAILQ_INIT(&server->clients[phase]);
     server->daemon = MHD_start_daemon(
         MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET, 0, NULL, NULL, handle_request, server,
         MHD_OPTION_CONNECTION_LIMIT, (unsigned)(HTTP_CONNECTION_LIMIT + SPARE_CONNECTIONS),
@@ -191,20 +221,8 @@ void http_server_set_guard(HttpServer *server, Guard *guard)
 
 void http_server_dismiss_all(HttpServer *server)
 {
-    for (Client *client = server->clients; client; client = client->next)
-        if (!client->dismissed)
-            dismiss(server, client);
-}
-
-/* A scraper between two scrapes has a later deadline than any client that has yet to ask for something. */
-static Client *most_overdue(const HttpServer *server)
-{
-    Client *first = NULL;
-
-    for (Client *client = server->clients; client; client = client->next)
-        if (!client->dismissed && (!first || client->deadline <= first->deadline))
-            first = client;
-    return first;
+    for (Client *client; (client = most_overdue(server));)
+        dismiss(server, client);
 }
 
 void http_server_add(HttpServer *server, int fd, const struct sockaddr *peer, socklen_t length)
@@ -230,14 +248,10 @@ uint64_t http_server_run(HttpServer *server)
     uint64_t patience =
         MHD_get_timeout(server->daemon, &milliseconds) == MHD_YES ? milliseconds * MILLISECOND : UINT64_MAX;
 
-    for (Client *client = server->clients; client; client = client->next) {
-        if (client->dismissed)
-            continue;
-        if (client->deadline > now) {
-            patience = MIN(patience, client->deadline - now);
-            continue;
-        }
-        server->errors->timeout += !client->is_idle;
+    for (Client *client; (client = most_overdue(server));) {
+        if (client->deadline > now)
+            return MIN(patience, client->deadline - now);
+        server->errors->timeout += client->phase != PHASE_IDLE;
         dismiss(server, client);
     }
     return patience;

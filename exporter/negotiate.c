@@ -1,19 +1,59 @@
 #include "exporter/negotiate.h"
 
-#include <stdio.h>
+#include <ctype.h>
 
-#include "core/base/text.h"
+/* A piece of a header, which is read in place, so that no length is too much. */
+typedef struct Span {
+    const char *at, *end;
+} Span;
+
+static bool span_is(Span span, const char *text)
+{
+    size_t length = (size_t)(span.end - span.at);
+    return text && strlen(text) == length && strncasecmp(span.at, text, length) == 0;
+}
+
+static Span trim(Span span)
+{
+    while (span.at < span.end && isspace((unsigned char)*span.at))
+        span.at++;
+    while (span.at < span.end && isspace((unsigned char)span.end[-1]))
+        span.end--;
+    return span;
+}
+
+static Span unquote(Span span)
+{
+    bool quoted = span.end - span.at >= 2 && *span.at == '"' && span.end[-1] == '"';
+    return (Span){ span.at + quoted, span.end - quoted };
+}
+
+/* Cuts off what comes before the next separator that is not in a quoted string. */
+static Span take(Span *rest, char separator)
+{
+    Span piece = { rest->at, rest->at };
+
+    for (bool quoted = false; piece.end < rest->end && (quoted || *piece.end != separator); piece.end++) {
+        if (*piece.end == '"')
+            quoted = !quoted;
+        else if (quoted && *piece.end == '\\' && piece.end + 1 < rest->end)
+            piece.end++;
+    }
+    rest->at = piece.end + (piece.end < rest->end);
+    return trim(piece);
+}
 
 /* How specific a range is if it covers the type: 3 for its name, 2 for its family, 1 for anything; or 0. */
-static int specificity(const char *range, const char *type)
+static int specificity(Span range, const char *type)
 {
     size_t family = strcspn(type, "/");
 
-    if (text_equal_nocase(range, type))
+    if (span_is(range, type))
         return 3;
-    if (strncasecmp(range, type, family) == 0 && text_equal(range + family, "/*"))
+    if (range.end - range.at > (ptrdiff_t)family && strncasecmp(range.at, type, family) == 0 &&
+        span_is((Span){ range.at + family, range.end }, "/*"))
         return 2;
-    return text_equal(range, "*/*") || text_equal(range, "*");
+    return span_is(range, "*/*") || span_is(range, "*");
 }
 
 /* The weight that the most specific matching item gives to a type in this version. */
@@ -22,22 +62,19 @@ static double quality(const char *header, const char *type, const char *version)
     double best = 0;
     int best_rank = 0;
 
-    while (header && *header) {
-        size_t length = strcspn(header, ",");
-        char item[256], *rest = item;
+    for (Span rest = { header, header ? strchr(header, '\0') : NULL }; rest.at != rest.end;) {
+        Span item = take(&rest, ',');
+        int rank = 2 * specificity(take(&item, ';'), type);
         double q = 1;
 
-        snprintf(item, sizeof(item), "%.*s", (int)length, header);
-        header += length + (header[length] == ',');
-        int rank = 2 * specificity(text_trim(strsep(&rest, ";")), type);
+        while (rank > 0 && item.at < item.end) {
+            Span value = take(&item, ';'), name = take(&value, '=');
 
-        for (char *value; rank > 0 && (value = strsep(&rest, ";"));) {
-            const char *name = text_trim(strsep(&value, "="));
-            value = value ? text_trim(value) : NULL;
-            if (value && text_equal_nocase(name, "q"))
-                q = strtod(value, NULL);
-            else if (value && text_equal_nocase(name, "version"))
-                rank = text_equal(strsep(&(char *){ value + (*value == '"') }, "\""), version) ? rank | 1 : 0;
+            value = unquote(trim(value));
+            if (span_is(name, "q") && value.at < value.end)
+                q = strtod(value.at, NULL);
+            else if (span_is(name, "version"))
+                rank = span_is(value, version) ? rank | 1 : 0;
         }
         if (rank > 0 && q >= 0 && q <= 1 && (rank > best_rank || (rank == best_rank && q > best))) {
             best = q;

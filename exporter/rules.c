@@ -2,14 +2,12 @@
  * The rules first record each operand's count on each host, then the hosts that have all of them, and then
  * the formula over the sums of those hosts. NaN is a missing series, which spreads through PromQL's operators
  * just as NaN does through ours. A step that is needed twice is recorded, so the text grows only with the
- * program.
+ * program. For cgroups, read "cgroup" for "host".
  */
-#include "exporter/rules.h"
-
 #include <math.h>
 
 #include "core/base/duration.h"
-#include "exporter/writer.h"
+#include "exporter/rules_translator.h"
 
 enum { DEEPEST_INLINE = 16 };
 
@@ -31,19 +29,6 @@ static const char *const templates[] = {
     [EXPR_RATIO] = "((a / (B != 0)) or (B == 0))",
     [EXPR_IF] = "((A unless (B == 0)) or (C and (B == 0)))",
 };
-
-typedef struct Translator {
-    Buffer *out;
-    Buffer expression;
-    const Plan *plan;
-    const Recipe *recipe;
-    const RuleOptions *options;
-    FleetFormula formula;
-    bool *recorded; /* by instruction */
-
-    /* The level being written: each instance if `by` is NULL, or else groups with these labels. */
-    const char *level, *by;
-} Translator;
 
 /* The register that a template's letter stands for, if it stands alone; otherwise NO_INDEX. */
 static size_t register_at(const char *pattern, size_t i, const Instruction *step)
@@ -74,17 +59,16 @@ static bool is_number(const Translator *translator, size_t index, double *number
     return index < first_step(program);
 }
 
-static void add_record(Translator *translator, const char *level, const char *name, const char *label,
-                       size_t value)
+void translator_add_step_record(Translator *translator, const char *name, size_t step)
 {
-    buffer_printf(&translator->expression, "%s:perfstat_%s:rate%s{formula=\"%s\"", level, name,
+    buffer_printf(&translator->expression, "step:%s_%s:rate%s{formula=\"%s\"", translator->prefix, name,
                   translator->options->range_text, translator->formula.hash);
-    buffer_printf(&translator->expression, label ? ",%s=\"%zu\"}" : "}", label, value);
+    buffer_printf(&translator->expression, step == NO_INDEX ? "}" : ",step=\"%zu\"}", step);
 }
 
-static void add_hosts(Translator *translator)
+static void add_members(Translator *translator)
 {
-    add_record(translator, "step", "complete", NULL, 0);
+    translator_add_step_record(translator, translator->members, NO_INDEX);
 }
 
 static void begin_aggregation(Translator *translator, const char *operation)
@@ -103,7 +87,7 @@ static void add_number(Translator *translator, double number, bool as_vector)
     buffer_add(text, as_vector || number < 0 ? "(" : "");
     if (as_vector) {
         begin_aggregation(translator, "group");
-        add_hosts(translator);
+        add_members(translator);
         buffer_add(text, isnan(number) ? ") < 0" : ") * ");
     }
     if (isinf(number))
@@ -124,13 +108,13 @@ static void add_register(Translator *translator, size_t index, bool as_vector)
         add_number(translator, number, as_vector || isnan(number));
     } else if (index < program->n_slots) {
         begin_aggregation(translator, "sum");
-        add_record(translator, "step", "operand", "step", index);
+        translator_add_step_record(translator, "operand", index);
         buffer_add(&translator->expression, " and ignoring (step) ");
-        add_hosts(translator);
+        add_members(translator);
         buffer_add(&translator->expression, ")");
     } else if (translator->recorded[index - first_step(program)]) {
         buffer_add(&translator->expression, "sum without (step) (");
-        add_record(translator, "step", translator->level, "step", index);
+        translator_add_step_record(translator, translator->level, index);
         buffer_add(&translator->expression, ")");
     } else {
         add_step(translator, &program->instructions[index - first_step(program)]);
@@ -157,74 +141,16 @@ static void add_step(Translator *translator, const Instruction *step)
     }
 }
 
-/* Writes the expression so far as a rule, and starts the next. */
-static void finish_rule(Translator *translator, const char *level, const char *name, size_t step)
+void translator_finish_rule(Translator *translator, const char *level, const char *name, size_t step)
 {
     Buffer *out = translator->out;
 
-    buffer_printf(out, "      - record: %s:perfstat_%s:rate%s\n        labels: {formula: \"%s\"", level, name,
-                  translator->options->range_text, translator->formula.hash);
+    buffer_printf(out, "      - record: %s:%s_%s:rate%s\n        labels: {formula: \"%s\"", level,
+                  translator->prefix, name, translator->options->range_text, translator->formula.hash);
     buffer_printf(out, step == NO_INDEX ? "}\n" : ", step: \"%zu\"}\n", step);
     buffer_printf(out, "        expr: |-\n          %s\n", buffer_text(&translator->expression) ?: "");
     out->failed |= translator->expression.failed;
     buffer_clear(&translator->expression);
-}
-
-static void add_info(Translator *translator)
-{
-    buffer_printf(&translator->expression, "group without (metric) (perfstat_metric_info{formula=\"%s\"})",
-                  translator->formula.hash);
-}
-
-static void add_event_rate(Translator *translator, const char *family, const char *event)
-{
-    buffer_printf(&translator->expression, "rate(perfstat_system_%s_total{event=\"", family);
-    writer_escape(&translator->expression, event, true);
-    buffer_printf(&translator->expression, "\"}[%s])", translator->options->range_text);
-}
-
-/* An operand's count over the range: its rate while observed, times the length. */
-static void write_operand(Translator *translator, size_t index)
-{
-    const Operand *operand = &translator->recipe->operands[index];
-    bool is_core = fleet_is_core_operand(translator->plan, &translator->formula, operand);
-    Buffer *text = &translator->expression;
-
-    if (operand->kind == OPERAND_CENSUS) {
-        buffer_printf(
-            text, "sum without (metric, literal) (perfstat_metric_literal{formula=\"%s\",literal=\"%s\"})",
-            translator->formula.hash, operand->name);
-    } else {
-        add_info(translator);
-        buffer_add(text, is_core ? " * ignoring (formula, event) ("
-                                 : " * ignoring (formula, pmu) group_left sum without (event, pmu) (");
-        add_event_rate(translator, "events", operand->name);
-        buffer_add(text, " / (");
-        add_event_rate(translator, "observed_seconds", operand->name);
-        buffer_add(text, " > 0)) * ");
-        buffer_add_number(text, operand->factor * (double)translator->options->range / SECOND);
-    }
-    finish_rule(translator, "step", "operand", index);
-}
-
-static void write_operands(Translator *translator)
-{
-    const Recipe *recipe = translator->recipe;
-    size_t n = 0;
-
-    for (size_t i = 0; i < recipe->program.n_slots; i++)
-        if (recipe->operands[i].kind != OPERAND_DURATION) {
-            write_operand(translator, i);
-            n++;
-        }
-    if (n == 0) {
-        add_info(translator);
-    } else {
-        buffer_add(&translator->expression, "group without (step) (count without (step) (");
-        add_record(translator, "step", "operand", NULL, 0);
-        buffer_printf(&translator->expression, ") == %zu)", n);
-    }
-    finish_rule(translator, "step", "complete", NO_INDEX);
 }
 
 static void write_level(Translator *translator, const char *level, const char *by, const char *series,
@@ -237,14 +163,14 @@ static void write_level(Translator *translator, const char *level, const char *b
     for (size_t i = 0; i < program->n_instructions; i++)
         if (translator->recorded[i]) {
             add_step(translator, &program->instructions[i]);
-            finish_rule(translator, "step", level, first_step(program) + i);
+            translator_finish_rule(translator, "step", level, first_step(program) + i);
         }
     add_register(translator, program->result, true);
     if (scale != 1) {
         buffer_add(&translator->expression, " * ");
         add_number(translator, scale, false);
     }
-    finish_rule(translator, level, series, NO_INDEX);
+    translator_finish_rule(translator, level, series, NO_INDEX);
 }
 
 /* Marks the steps that would be spelt out more than once, or too deep inside others. */
@@ -265,6 +191,45 @@ static void choose_recorded(const Program *program, bool *recorded, unsigned *us
     }
 }
 
+const char *rules_level_name(Arena *arena, const char *labels)
+{
+    char *name = arena_strdup(arena, labels);
+
+    for (char *comma = name; comma && (comma = strchr(comma, ','));)
+        *comma = '_';
+    return name;
+}
+
+/* A level for each --by, with the label `also` added to it unless that is NULL. */
+static void write_groupings(Translator *translator, Arena *arena, const char *also, const char *series,
+                            double scale)
+{
+    FOR_EACH(labels, translator->options->groupings) {
+        const char *by = also ? arena_printf(arena, "%s,%s", *labels, also) : *labels;
+        const char *level = by ? rules_level_name(arena, by) : NULL;
+
+        translator->out->failed |= !level;
+        write_level(translator, level ?: "", by, series, scale);
+    }
+}
+
+static void write_host_levels(Translator *translator, Arena *arena, const char *series, double scale)
+{
+    write_level(translator, "instance", NULL, series, scale);
+    write_level(translator, "fleet", "", series, scale);
+    write_groupings(translator, arena, NULL, series, scale);
+}
+
+static void write_cgroup_levels(Translator *translator, Arena *arena, const char *series, double scale)
+{
+    write_level(translator, "cgroup", NULL, series, scale);
+    translator->members = MEMBERS_PODS;
+    write_level(translator, "pod", "pod_uid", series, scale);
+    translator->members = MEMBERS_SERVICES;
+    write_level(translator, "unit", "unit", series, scale);
+    write_groupings(translator, arena, "unit", series, scale);
+}
+
 void rules_write_group(Buffer *out, const Plan *plan, const Metric *metric, const char *series,
                        const RuleOptions *options)
 {
@@ -275,6 +240,8 @@ void rules_write_group(Buffer *out, const Plan *plan, const Metric *metric, cons
                               .plan = plan,
                               .recipe = &metric->recipe,
                               .options = options,
+                              .prefix = plan->for_tasks ? "perfstat_cgroup" : "perfstat",
+                              .members = MEMBERS_ALL,
                               .formula = fleet_formula(plan, metric, series),
                               .recorded = arena_new(&arena, bool, n) };
     unsigned *counts = arena_new(&arena, unsigned, 2 * n);
@@ -284,18 +251,12 @@ void rules_write_group(Buffer *out, const Plan *plan, const Metric *metric, cons
         return;
     choose_recorded(program, translator.recorded, counts, counts + n);
 
-    buffer_printf(out, "  - name: perfstatd %s %s %s\n    rules:\n", series, translator.formula.hash,
-                  options->range_text);
-    write_operands(&translator);
-    write_level(&translator, "instance", NULL, series, metric->unit.base_scale);
-    write_level(&translator, "fleet", "", series, metric->unit.base_scale);
-    FOR_EACH(by, options->groupings) {
-        char *level = arena_strdup(&arena, *by);
-
-        for (char *comma = level; comma && (comma = strchr(comma, ','));)
-            *comma = '_';
-        out->failed |= !level;
-        write_level(&translator, level ?: "", *by, series, metric->unit.base_scale);
-    }
+    buffer_printf(out, "  - name: perfstatd %s%s %s %s\n    rules:\n", plan->for_tasks ? "cgroup " : "",
+                  series, translator.formula.hash, options->range_text);
+    translator_write_operands(&translator);
+    if (plan->for_tasks)
+        write_cgroup_levels(&translator, &arena, series, metric->unit.base_scale);
+    else
+        write_host_levels(&translator, &arena, series, metric->unit.base_scale);
     buffer_done(&translator.expression);
 }

@@ -9,6 +9,10 @@ typedef struct RuleOptions {
     Strings groupings; /* each a comma-separated list of labels */
 } RuleOptions;
 
-/* Appends one item of a rule file's "groups". The formula must have no obstacle. */
+/* What the names of the rules for a grouping begin with. NULL if there is no memory. */
+const char *rules_level_name(Arena *arena, const char *labels);
+
+/* Appends one item of a rule file's "groups". The formula must have no obstacle.
+ * A plan for tasks is taken to be that of the cgroups. */
 void rules_write_group(Buffer *out, const Plan *plan, const Metric *metric, const char *series,
                        const RuleOptions *options);

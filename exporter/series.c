@@ -1,8 +1,12 @@
 #include "exporter/series.h"
 
 #include <ctype.h>
+#include <stdio.h>
 
 #include "core/base/text.h"
+
+/* Top-down levels 1 to 6 at every scope of 1,024 CPUs take about 700,000. */
+enum { SERIES_LIMIT = 20000000 };
 
 static void add_suffix(Buffer *name, const char *suffix)
 {
@@ -18,9 +22,13 @@ static bool has_suffix(Buffer *name, const char *suffix)
 }
 
 /* `number` tells apart names that would be equal; it is 1 for the first of them. */
-static const char *spell(Buffer *name, const Metric *metric, unsigned number)
+static const char *spell(Buffer *name, const Metric *metric, bool for_tasks, unsigned number)
 {
     static const char *const reserved[] = { "total", "count", "sum", "bucket" };
+    static const char families_for_tasks[] =
+        "events events_created observed_seconds observed_seconds_created "
+        "cpu_seconds cpu_seconds_created coverage_ratio partly_measured metric_available event_available "
+        "metric_info metric_literal";
 
     buffer_clear(name);
     for (const char *c = metric->name; *c; c++)
@@ -38,14 +46,17 @@ static const char *spell(Buffer *name, const Metric *metric, unsigned number)
     for (size_t i = 0; i < ELEMENTS(reserved); i++)
         if (has_suffix(name, reserved[i]))
             add_suffix(name, "value");
+    if (for_tasks && text_list_has(families_for_tasks, ' ', buffer_text(name) ?: ""))
+        add_suffix(name, "value");
     return buffer_text(name);
 }
 
-static int name_metric(SeriesNames *names, Map *owners, const Metric *metric, const char **out, Error *error)
+static int name_metric(SeriesNames *names, Map *owners, const Plan *plan, const Metric *metric,
+                       const char **out, Error *error)
 {
     CLEANUP(buffer_done) Buffer name = { 0 };
 
-    for (unsigned number = 1; spell(&name, metric, number); number++) {
+    for (unsigned number = 1; spell(&name, metric, plan->for_tasks, number); number++) {
         const Metric *owner = map_get(owners, name.data);
 
         if (!owner || text_equal_nocase(owner->name, metric->name)) {
@@ -61,13 +72,38 @@ static int name_metric(SeriesNames *names, Map *owners, const Metric *metric, co
     return -ENOMEM;
 }
 
+const char *series_place_labels(Arena *arena, const Place *place)
+{
+    char labels[96] = "";
+
+    if (place->scope == SCOPE_CORE)
+        snprintf(labels, sizeof(labels), "socket=\"%d\",die=\"%d\",core=\"%d\"", place->socket, place->die,
+                 place->id);
+    else if (place->scope == SCOPE_DIE)
+        snprintf(labels, sizeof(labels), "socket=\"%d\",die=\"%d\"", place->socket, place->id);
+    else if (place->scope != SCOPE_SYSTEM)
+        snprintf(labels, sizeof(labels), "%s=\"%d\"", scope_name(place->scope), place->id);
+    return arena_strdup(arena, labels);
+}
+
+static int label_places(SeriesNames *names, const Layout *layout)
+{
+    names->place_labels = arena_new(&names->arena, const char *, layout->places.n);
+    if (!names->place_labels)
+        return -ENOMEM;
+    for (size_t i = 0; i < layout->places.n; i++)
+        if (!(names->place_labels[i] = series_place_labels(&names->arena, &layout->places.items[i])))
+            return -ENOMEM;
+    return 0;
+}
+
 int series_names_build(SeriesNames *names, const Plan *plan, Error *error)
 {
     Map owners = { 0 };
 
     names->by_metric = arena_new(&names->arena, const char *, plan->metrics.n);
     names->formulas = arena_new(&names->arena, FleetFormula, plan->metrics.n);
-    if (!names->by_metric || !names->formulas)
+    if (!names->by_metric || !names->formulas || label_places(names, &plan->layout) < 0)
         return -ENOMEM;
     names->fit_openmetrics = true;
 
@@ -76,7 +112,7 @@ int series_names_build(SeriesNames *names, const Plan *plan, Error *error)
             const Metric *metric = &plan->metrics.items[i];
             if (metric->origin != origin || !metric->formula)
                 continue;
-            int r = name_metric(names, &owners, metric, &names->by_metric[i], error);
+            int r = name_metric(names, &owners, plan, metric, &names->by_metric[i], error);
             if (r < 0)
                 return r;
             if (metric->availability.reason == REASON_OK && metric->applies) /* a survey compiles nothing */
@@ -85,13 +121,18 @@ int series_names_build(SeriesNames *names, const Plan *plan, Error *error)
                               names->by_metric[i]))
                 names->fit_openmetrics = false;
         }
-    return 0;
+    if (!plan->cgroups)
+        return 0;
+    names->cgroups = arena_new(&names->arena, SeriesNames, 1);
+    return names->cgroups ? series_names_build(names->cgroups, plan->cgroups, error) : -ENOMEM;
 }
 
 void series_names_done(SeriesNames *names)
 {
+    if (names->cgroups)
+        series_names_done(names->cgroups);
     arena_done(&names->arena);
-    names->by_metric = NULL;
+    *names = (SeriesNames){ 0 };
 }
 
 static size_t count_event_places(const Plan *plan, const PlannedEvent *event, ScopeMask scopes)
@@ -141,4 +182,29 @@ size_t series_count(const Plan *plan, ScopeMask scopes)
         n += 1 + available;
     }
     return n;
+}
+
+size_t series_count_per_workload(const Plan *plan)
+{
+    size_t n = 2; /* its CPU time and its coverage */
+
+    FOR_EACH(event, plan->events)
+        n += event->availability.reason == REASON_OK ? 2 : 0;
+    FOR_EACH(metric, plan->metrics)
+        n += metric->availability.reason == REASON_OK;
+    return n;
+}
+
+int series_check_limit(const Plan *plan, ScopeMask scopes, size_t n_cgroups, Error *error)
+{
+    size_t host = series_count(plan, scopes),
+           each = plan->cgroups ? series_count_per_workload(plan->cgroups) : 0;
+
+    if (host + n_cgroups * each <= SERIES_LIMIT)
+        return 0;
+    error_format(error, "the settings need more than %d series: %zu for the host", SERIES_LIMIT, host);
+    if (each > 0)
+        error_append(error, ", and %zu for each of up to %zu cgroups", each, n_cgroups);
+    error_append(error, "; choose fewer metrics or scopes%s", each > 0 ? ", or lower cgroups.limit" : "");
+    return -EINVAL;
 }

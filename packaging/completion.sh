@@ -21,6 +21,11 @@ _perfstat_offer_names() {
     done
 }
 
+_perfstat_offer_pids() {
+    local pids=(/proc/[0-9]*)
+    _perfstat_offer "${pids[*]#/proc/}"
+}
+
 _perfstat_offer_value() {
     case $1 in
     --config) _perfstat_offer_paths -f ;;
@@ -28,25 +33,29 @@ _perfstat_offer_value() {
     -M | --metrics) _perfstat_offer_names metrics groups ;;
     -e | --events) _perfstat_offer_names events ;;
     -C | --cpus) _perfstat_offer all ;;
+    -p | --pid) _perfstat_offer_pids ;;
     --scopes) _perfstat_offer 'system socket node die core cpu' ;;
-    --reader) _perfstat_offer 'auto syscall' ;;
+    --reader) _perfstat_offer 'auto bpf syscall' ;;
     --bus) _perfstat_offer 'system session none' ;;
     esac
 }
 
 _perfstat_takes_value() {
     [[ " --config --listen --web.listen-address -I --interval --window -M --metrics -e --events --scopes -C --cpus
-        --counter-budget --catalog --reader --bus --count --cpu --thread --for --by --range --output " =~ [[:space:]]"$1"[[:space:]] ]]
+        --counter-budget --catalog --reader --bus --count --cpu --thread -p --pid --for --by --range
+        --output " =~ [[:space:]]"$1"[[:space:]] ]]
 }
 
 # The arguments are the words so far that are neither flags nor their values.
 _perfstat_offer_argument() {
     case $#:${1-} in
-    0:) _perfstat_offer 'status top get reload reset pause resume stat list explain plan rules catalog eval help' ;;
+    0:) _perfstat_offer 'status top get reload reset pause resume watch unwatch stat list explain plan rules catalog
+        doctor eval decode help' ;;
     1:get | 1:explain) _perfstat_offer_names metrics ;;
+    1:watch | 1:unwatch) _perfstat_offer_pids ;;
     1:list) _perfstat_offer 'metrics groups events' ;;
     1:catalog) _perfstat_offer import ;;
-    2:catalog) _perfstat_offer_paths -f ;;
+    1:decode | 2:catalog) _perfstat_offer_paths -f ;;
     3:catalog) _perfstat_offer_paths -d ;;
     esac
 }
@@ -57,14 +66,16 @@ _perfstat_offer_flags() {
         --cpus --counter-budget --catalog --thresholds --reader'
     case $1 in
     perfstatd) flags="$settings --print-config --check --strict --save-tracepoints" ;;
-    top) flags+=' --count' ;;
-    get) flags+=' --cpu --thread' ;;
+    top) flags+=' --count --cgroups' ;;
+    get) flags+=' --cpu --thread --pid' ;;
+    watch) flags+=' --metrics' ;;
+    decode) flags+=' --summary' ;;
     pause) flags+=' --for' ;;
-    stat) flags+=" $settings --count --summary --no-scale" ;;
+    stat) flags+=" $settings --count --summary --no-scale --pid --per-thread" ;;
     list) flags+=" $settings --all" ;;
     eval) flags+=" $settings --batch" ;;
     rules) flags+=" $settings --by --range --output" ;;
-    explain | plan) flags+=" $settings" ;;
+    explain | plan | doctor) flags+=" $settings" ;;
     esac
     _perfstat_offer "$flags --config --bus --help --version"
 }

@@ -11,9 +11,10 @@ pytest.register_assert_rewrite("harness")
 from harness import TOP  # noqa: E402
 from harness.build import Build  # noqa: E402
 from harness.bus import Bus  # noqa: E402
+from harness.cgroups import READERS, Tree, check_method  # noqa: E402
 from harness.ctl import Ctl  # noqa: E402
 from harness.daemon import Daemon  # noqa: E402
-from harness.needs import need_root, need_tools  # noqa: E402
+from harness.needs import need, need_root, need_tools  # noqa: E402
 from harness.supervisor import Supervisor  # noqa: E402
 
 
@@ -50,6 +51,26 @@ def start(build, tmp_path):
         yield start
 
 
+@pytest.fixture(params=["bpf", "syscall"])
+def reader(request):
+    """Each way of reading the real kernel's counters."""
+    need_root()
+    return request.param
+
+
+@pytest.fixture
+def start_with_reader(start, reader):
+    """Like start(), for a daemon that uses `reader`."""
+
+    def start_with_reader(*flags, **options):
+        daemon = start(*flags, reader=reader, **options)
+        need("'reader' is bpf, but" not in daemon.log, f"a build and a kernel with BPF: {daemon.log}")
+        assert daemon.scrape().reader == reader
+        return daemon
+
+    return start_with_reader
+
+
 @pytest.fixture
 def bus(build, request):
     """A private session bus that is running. An indirect parameter of "system" makes it pass for the system's."""
@@ -81,3 +102,27 @@ def supervisor():
     need_root()
     with tempfile.TemporaryDirectory() as folder, contextlib.closing(Supervisor(Path(folder))) as supervisor:
         yield supervisor
+
+
+@pytest.fixture
+def tree(build):
+    """A cgroup of the test's own, which is removed with all that is below it."""
+    need_root()
+    with Tree(build) as tree:
+        yield tree
+
+
+@pytest.fixture(params=READERS)
+def method(request):
+    """Each way of counting per cgroup."""
+    return request.param
+
+
+@pytest.fixture
+def attribute(tree, start, method):
+    """attribute(*globs, options={}, **keys) starts a daemon for `tree`, with `options` as for start()."""
+
+    def attribute(*globs, options=(), **keys):
+        return check_method(start(**{**tree.settings(method, *globs, **keys), **dict(options)}), method)
+
+    return attribute

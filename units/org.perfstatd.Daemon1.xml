@@ -12,6 +12,9 @@
     </property>
     <property name="LastError" type="s" access="read"/>
     <property name="Pauses" type="a(sst)" access="read"/>
+    <property name="Watches" type="a(isu)" access="read">
+      <annotation name="org.freedesktop.DBus.Property.EmitsChangedSignal" value="false"/>
+    </property>
     <property name="ConfigHash" type="s" access="read"/>
     <property name="ConfigFiles" type="as" access="read"/>
     <property name="Listen" type="as" access="read"/>
@@ -49,6 +52,9 @@
     <method name="ReadCounters">
       <arg name="readings" type="aa{sv}" direction="out"/>
     </method>
+    <method name="ListCgroups">
+      <arg name="cgroups" type="aa{sv}" direction="out"/>
+    </method>
 
     <!-- These need root or the group perfstatd. -->
     <method name="Reload"/>
@@ -58,5 +64,12 @@
       <arg name="timeout_usec" type="t" direction="in"/>
     </method>
     <method name="Resume"/>
+    <method name="Watch">
+      <arg name="pid" type="i" direction="in"/>
+      <arg name="metrics" type="as" direction="in"/>
+    </method>
+    <method name="Unwatch">
+      <arg name="pid" type="i" direction="in"/>
+    </method>
   </interface>
 </node>

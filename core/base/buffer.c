@@ -1,7 +1,8 @@
 #include "core/base/buffer.h"
 
-#include <math.h>
 #include <stdio.h>
+
+#include "core/base/number.h"
 
 void buffer_done(Buffer *buffer)
 {
@@ -15,35 +16,18 @@ void buffer_clear(Buffer *buffer)
     buffer->failed = false;
 }
 
-char *buffer_reserve(Buffer *buffer, size_t length)
+char *buffer_grow(Buffer *buffer, size_t length)
 {
-    if (buffer->failed)
+    size_t room = MAX(buffer->length + length + 256, buffer->room + buffer->room / 2);
+    char *data = buffer->failed ? NULL : realloc(buffer->data, room);
+
+    if (!data) {
+        buffer->failed = true;
         return NULL;
-    if (!buffer->data || buffer->room - buffer->length <= length) {
-        size_t room = MAX(buffer->length + length + 256, buffer->room + buffer->room / 2);
-        char *data = realloc(buffer->data, room);
-        if (!data) {
-            buffer->failed = true;
-            return NULL;
-        }
-        buffer->data = data;
-        buffer->room = room;
     }
-    return buffer->data + buffer->length;
-}
-
-void buffer_append(Buffer *buffer, const void *bytes, size_t length)
-{
-    char *end = buffer_reserve(buffer, length);
-    if (!end || length == 0)
-        return;
-    memcpy(end, bytes, length);
-    buffer->length += length;
-}
-
-void buffer_add(Buffer *buffer, const char *text)
-{
-    buffer_append(buffer, text, strlen(text));
+    buffer->data = data;
+    buffer->room = room;
+    return data + buffer->length;
 }
 
 void buffer_vprintf(Buffer *buffer, const char *format, va_list given)
@@ -74,28 +58,12 @@ void buffer_printf(Buffer *buffer, const char *format, ...)
     va_end(arguments);
 }
 
-static void add_integer(Buffer *buffer, uint64_t number)
-{
-    char digits[20], *first = digits + sizeof(digits);
-
-    do
-        *--first = (char)('0' + number % 10);
-    while (number /= 10);
-    buffer_append(buffer, first, (size_t)(digits + sizeof(digits) - first));
-}
-
 void buffer_add_number(Buffer *buffer, double number)
 {
-    char digits[32];
+    char *end = buffer_reserve(buffer, NUMBER_ROOM);
 
-    if (!signbit(number) && number < 0x1p63 && number == floor(number)) {
-        add_integer(buffer, (uint64_t)number);
-        return;
-    }
-    snprintf(digits, sizeof(digits), "%.15g", number);
-    if (strtod(digits, NULL) != number)
-        snprintf(digits, sizeof(digits), "%.17g", number);
-    buffer_add(buffer, digits);
+    if (end)
+        buffer->length += (size_t)(number_format(end, number) - end);
 }
 
 const char *buffer_text(Buffer *buffer)

@@ -16,11 +16,31 @@ void buffer_done(Buffer *buffer);
 /* Empties the buffer and keeps its memory. */
 void buffer_clear(Buffer *buffer);
 
-/* Room for that many more bytes at the end, which the caller fills and adds to the length; or NULL. */
-char *buffer_reserve(Buffer *buffer, size_t length);
+/* The rare half of buffer_reserve(). The rest is inline, because a page is made of very many short pieces. */
+char *buffer_grow(Buffer *buffer, size_t length);
 
-void buffer_append(Buffer *buffer, const void *bytes, size_t length);
-void buffer_add(Buffer *buffer, const char *text);
+/* Room for that many more bytes at the end, which the caller fills and adds to the length; or NULL. */
+static inline char *buffer_reserve(Buffer *buffer, size_t length)
+{
+    if (buffer->failed || !buffer->data || buffer->room - buffer->length <= length)
+        return buffer_grow(buffer, length);
+    return buffer->data + buffer->length;
+}
+
+static inline void buffer_append(Buffer *buffer, const void *bytes, size_t length)
+{
+    char *end = buffer_reserve(buffer, length);
+    if (!end || length == 0)
+        return;
+    memcpy(end, bytes, length);
+    buffer->length += length;
+}
+
+static inline void buffer_add(Buffer *buffer, const char *text)
+{
+    buffer_append(buffer, text, strlen(text));
+}
+
 void buffer_printf(Buffer *buffer, const char *format, ...) PRINTF(2, 3);
 void buffer_vprintf(Buffer *buffer, const char *format, va_list given) PRINTF(2, 0);
 

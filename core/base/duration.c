@@ -11,8 +11,10 @@ static const struct {
     const char *name;
     uint64_t length;
 } units[] = {
-    { "h", HOUR },     { "m", MINUTE },       { "min", MINUTE },     { "s", SECOND },
-    { "sec", SECOND }, { "ms", MILLISECOND }, { "us", MICROSECOND }, { "ns", 1 },
+    { "h", HOUR },        { "m", MINUTE },       { "min", MINUTE },       { "s", SECOND },
+    { "sec", SECOND },    { "ms", MILLISECOND }, { "us", MICROSECOND },   { "ns", 1 },
+    { "hour", HOUR },     { "hours", HOUR },     { "minute", MINUTE },    { "minutes", MINUTE },
+    { "second", SECOND }, { "seconds", SECOND }, { "msec", MILLISECOND },
 };
 
 static uint64_t unit_length(const char *name, size_t n)

@@ -67,6 +67,15 @@ static inline int steal_fd(int *fd)
     return stolen;
 }
 
+/* Asks for memory that is about to be written. */
+static inline void prefetch(const void *bytes, size_t size)
+{
+    enum { CACHE_LINE = 64 };
+
+    for (size_t at = 0; at < size + CACHE_LINE - 1; at += CACHE_LINE)
+        __builtin_prefetch((const char *)bytes + MIN(at, size), 1);
+}
+
 /* The failure that the last libc call reported, as a result that is sure to be negative. */
 static inline int negative_errno(void)
 {

@@ -1,5 +1,7 @@
 #include "core/base/text.h"
 
+#include "core/base/shortage.h"
+
 #include <ctype.h>
 #include <regex.h>
 
@@ -93,9 +95,17 @@ bool text_matches_regex(const char *text, const char *pattern)
     regex_t regex;
     regmatch_t match;
 
-    if (regcomp(&regex, pattern, REG_EXTENDED) != 0)
+    int r = regcomp(&regex, pattern, REG_EXTENDED);
+    if (r == REG_ESPACE)
+        shortage_note(-ENOMEM);
+    if (r != 0)
         return false;
+
+    /* glibc says "no match" when it runs out of memory. */
+    errno = 0;
     bool matches = regexec(&regex, text, 1, &match, 0) == 0 && match.rm_so == 0 && text[match.rm_eo] == '\0';
+    if (!matches)
+        shortage_note(-errno);
     regfree(&regex);
     return matches;
 }

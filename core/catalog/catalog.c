@@ -4,10 +4,12 @@
 
 #include "core/base/file.h"
 #include "core/base/text.h"
+#include "core/host/pattern.h"
 
 enum { FILE_LIMIT = 64 << 20, DEEPEST_SYSTEM_DIRECTORY = 3 };
 
 #define BLANKS " \t\r\n"
+#define UNUSABLE_PATTERN "a pattern of CPU ids is malformed or too complex"
 
 const char *const catalog_architectures[] = { "x86", "arm64", "powerpc", "s390", "riscv", NULL };
 
@@ -29,7 +31,7 @@ typedef int Visitor(Loader *loader, const Item *item);
 
 static bool compat_matches(const char *compat, const Pmu *pmu)
 {
-    return !compat || (pmu->identifier && text_matches_regex(pmu->identifier, compat));
+    return !compat || (pmu->identifier && pattern_matches(pmu->identifier, compat));
 }
 
 bool catalog_event_is_for(const CatalogEvent *event, const Pmu *pmu)
@@ -234,18 +236,28 @@ static int load_system_directories(Loader *loader, const char *directory, int de
     return 0;
 }
 
-/* A line is pattern,version,directory,type. Returns the first match's directory, cut out of the text. */
-static const char *mapfile_find(char *text, const char *cpu_id)
+/* A line is pattern,version,directory,type. Finds the first match's directory, and cuts it out of the text.
+ */
+static int mapfile_find(Loader *loader, const char *path, const char **model)
 {
+    char *text = loader->mapfile.data;
+    bool noted = false;
+
     for (char *line; (line = strsep(&text, "\n"));) {
         const char *pattern = text_trim(strsep(&line, ","));
         strsep(&line, ",");
         char *directory = strsep(&line, ",");
 
-        if (directory && pattern[0] != '#' && cpu_id_matches(cpu_id, pattern))
-            return text_trim(directory);
+        if (!directory || pattern[0] == '#')
+            continue;
+        if (cpu_id_matches(loader->host->identity.id, pattern)) {
+            *model = text_trim(directory);
+            break;
+        }
+        if (!noted && (noted = !pattern_is_tame(pattern)) && note_damage(loader, path, UNUSABLE_PATTERN) < 0)
+            return -ENOMEM;
     }
-    return NULL;
+    return 0;
 }
 
 static int load_architecture(Loader *loader, const char *directory, const char *architecture)
@@ -261,7 +273,9 @@ static int load_architecture(Loader *loader, const char *directory, const char *
     bool identified = false;
     FOR_EACH(pmu, loader->host->pmus)
         identified |= (*pmu)->identifier != NULL;
-    const char *model = catalog->model ? NULL : mapfile_find(loader->mapfile.data, loader->host->identity.id);
+    const char *model = NULL;
+    if (!catalog->model && mapfile_find(loader, mapfile, &model) < 0)
+        return -ENOMEM;
     if (!model && !identified)
         return 0;
 

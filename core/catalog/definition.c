@@ -45,6 +45,10 @@ int definition_read(Definition *definition, Arena *arena, const Entry *entry, Or
         .repetition = repetition < 0 ? REPEAT_NEVER : (Repetition)repetition,
         .origin = origin,
     };
+    if (origin == ORIGIN_USER) {
+        definition->standard = entry_text(entry, "ArchStdEvent");
+        definition->name = definition->name ?: definition->standard;
+    }
     if (origin == ORIGIN_BUILT_IN) {
         definition->cpu_id = entry_text(entry, "CpuId");
         definition->follows = entry_text(entry, "Follows");

@@ -29,8 +29,9 @@ typedef struct Definition {
     const char *where; /* file and line of a user's metric */
 
     /* A built-in metric has several definitions, of which the first that works on the host is used. */
-    const char *cpu_id;  /* only for CPUs that match */
-    const char *follows; /* in place of a formula: this catalog metric, in its base unit */
+    const char *cpu_id;   /* only for CPUs that match */
+    const char *follows;  /* in place of a formula: this catalog metric, in its base unit */
+    const char *standard; /* the catalog's metric from which a user's takes what it lacks, even its formula */
 } Definition;
 
 typedef ARRAY(Definition) Definitions;

@@ -42,17 +42,17 @@ int entry_pmu(const Entry *entry, Arena *arena, const char **pattern)
     const char *unit = entry_text(entry, "Unit");
 
     *pattern = NULL;
-    if (!unit || text_equal(unit, "cpu") || text_equal(unit, "default_core"))
+    if (!unit || text_equal_nocase(unit, "cpu") || text_equal(unit, "default_core"))
         return 0;
     for (size_t i = 0; i < ELEMENTS(renamed); i++)
-        if (text_equal(unit, renamed[i][0])) {
+        if (text_equal_nocase(unit, renamed[i][0])) {
             *pattern = renamed[i][1];
             return 0;
         }
 
     const char *prefix = "uncore_";
     for (size_t i = 0; i < ELEMENTS(kept_prefixes); i++)
-        if (text_after(unit, kept_prefixes[i]))
+        if (strncasecmp(unit, kept_prefixes[i], strlen(kept_prefixes[i])) == 0)
             prefix = "";
     *pattern = text_lower(arena_printf(arena, "%s%s", prefix, unit));
     return *pattern ? 0 : -ENOMEM;

@@ -37,10 +37,13 @@ static void find_base(Unit *unit)
             return;
         }
     }
+
+    /* Case is ignored, so "mhz" is megahertz. Only the exact spelling "mHz" is not. */
+    bool is_millihertz = text_equal(unit->text, "mHz");
     for (size_t i = 0; i < ELEMENTS(other_units); i++)
         if (text_equal_nocase(unit->text, other_units[i].name)) {
             unit->base = other_units[i].base;
-            unit->base_scale *= other_units[i].size;
+            unit->base_scale *= is_millihertz ? 1e-3 : other_units[i].size;
         }
 }
 

@@ -8,9 +8,31 @@ Engine *engine_new(Kernel *kernel)
     return engine;
 }
 
+static void empty_collector(Engine *engine)
+{
+    if (engine->run)
+        collector_empty(&engine->collector, &engine->run->groups);
+    engine->collector_is_filled = false;
+}
+
+/* One run of the program costs about as much as one read(). With cgroups, it saves their interrupt too. */
+static void fill_collector(Engine *engine)
+{
+    const Run *run = engine->run;
+    Reader reader = run->options.reader;
+
+    if (reader == READER_SYSCALL || !engine->kernel->is_linux)
+        collector_done(&engine->collector);
+    else if (!engine->collector_is_filled && !engine->bpf_refusal.message[0])
+        collector_fill(&engine->collector, &run->groups, reader == READER_BPF || run->plan->cgroups ? 1 : 2,
+                       &engine->bpf_refusal);
+    engine->collector_is_filled = true;
+}
+
 /* Someone else may hold the descriptors too, so closing alone would not free the counters. */
 static void stop_groups(Engine *engine, const CounterGroups *groups)
 {
+    empty_collector(engine);
     FOR_EACH(group, *groups) {
         engine->statistics.descriptor_changes += group->open;
         counter_group_enable(group, engine->kernel, false);
@@ -29,6 +51,7 @@ void engine_free(Engine *engine)
 {
     if (!engine)
         return;
+    collector_done(&engine->collector);
     if (engine->run)
         release_groups(engine, &engine->run->groups);
     release_groups(engine, &engine->inherited);
@@ -76,6 +99,8 @@ static void start_groups(Engine *engine)
             continue;
         counter_group_open(group, engine->kernel);
         engine->statistics.descriptor_changes += group->open;
+        if (group->open && engine->collector_is_filled)
+            empty_collector(engine);
         if (!group->open) {
             engine->statistics.open_errors++;
             engine->statistics.last_open_error = group->error;
@@ -83,6 +108,7 @@ static void start_groups(Engine *engine)
         }
     }
     enable_for_turn(engine);
+    fill_collector(engine);
 
     Pass pass = begin_pass(engine);
     FOR_EACH(group, run->groups)
@@ -97,8 +123,10 @@ static bool read_groups(Engine *engine)
     Pass pass = begin_pass(engine);
     bool new_bucket = window_advance(&run->window, pass.now - engine->sampled_at), healthy = true;
 
+    collector_run(&engine->collector);
     engine->statistics.failing_groups = 0;
-    FOR_EACH(group, run->groups) {
+    for (size_t i = 0; i < run->groups.n; i++) {
+        CounterGroup *group = run->by_cpu[i];
         GroupHealth health = counter_group_read(group, &pass);
         Row *row = counter_group_row(group, run->window.newest);
 
@@ -126,6 +154,9 @@ static void close_dead_groups(Engine *engine)
     FOR_EACH(group, engine->run->groups)
         if (group->dead)
             cpu_set_add(&affected, group->cpu);
+
+    if (cpu_set_count(&affected) > 0)
+        empty_collector(engine);
 
     /* A group that is waiting for its turn cannot tell that it has died with the others. */
     FOR_EACH(group, engine->run->groups)
@@ -192,6 +223,27 @@ static void take_over_groups(Run *run, const CounterGroups *earlier, bool with_r
         }
 }
 
+/*
+ * Counts can be summed over CPUs only if they cover the same time. So where a group goes on at some sites and
+ * is new at others, the new ones begin with the same past, none of which they have observed.
+ */
+static void align_sites(const Run *run, CounterGroup *sites, size_t n, uint64_t now)
+{
+    const CounterGroup *elder = NULL;
+
+    for (const CounterGroup *group = sites; group < sites + n; group++)
+        if (group->open && (!elder || group->read_at < elder->read_at))
+            elder = group;
+    for (CounterGroup *group = sites; elder && group < sites + n; group++) {
+        for (size_t bucket = 0; !group->open && bucket < run->window.n_buckets; bucket++)
+            counter_group_row(group, bucket)->enabled = counter_group_row(elder, bucket)->enabled;
+
+        /* After a restart, the elder's next reading reaches back to the last one that was saved. */
+        uint64_t since = group->open ? group->read_at : now;
+        counter_group_row(group, run->window.newest)->enabled += (double)(since - elder->read_at);
+    }
+}
+
 int engine_apply(Engine *engine, Plan *plan, const EngineOptions *options)
 {
     Run *old = engine->run, *run;
@@ -211,12 +263,16 @@ int engine_apply(Engine *engine, Plan *plan, const EngineOptions *options)
         run->window = old->window;
     if (!engine->paused)
         take_over_groups(run, earlier, same_window);
+    for (size_t i = 0; i < plan->groups.n; i++)
+        align_sites(run, run->sites[i], plan->banks.items[plan->groups.items[i].bank].sites.n,
+                    old ? engine->sampled_at : engine->kernel->now(engine->kernel));
     stop_groups(engine, earlier);
 
     run_free(old);
     arena_done(&engine->inherited_memory);
     engine->inherited = (CounterGroups){ 0 };
     engine->run = run;
+    engine->bpf_refusal.message[0] = '\0';
     begin_counting(engine);
     return 0;
 }
@@ -296,6 +352,21 @@ const Snapshot *engine_summary(Engine *engine, ScopeMask scopes)
     run->snapshot.duration = engine->sampled_at - engine->started_at;
     run_evaluate(run, SUMMARY_ROW(run), false);
     return &run->snapshot;
+}
+
+bool engine_reads_with_bpf(const Engine *engine)
+{
+    return engine->collector.n_groups > 0;
+}
+
+const char *engine_bpf_refusal(const Engine *engine)
+{
+    return engine->bpf_refusal.message[0] ? engine->bpf_refusal.message : NULL;
+}
+
+void engine_set_rider(const Engine *engine, int program)
+{
+    collector_set_rider(&engine->collector, program);
 }
 
 const EngineStatistics *engine_statistics(const Engine *engine)

@@ -7,12 +7,14 @@
 #pragma once
 
 #include "core/count/group.h"
+#include "core/count/reader.h"
 #include "core/count/snapshot.h"
 
 typedef struct Engine Engine;
 
 typedef struct EngineOptions {
     uint64_t interval, window;
+    Reader reader;
     bool unscaled;      /* take counts as they are, for comparison with scaled ones */
     bool keeps_summary; /* for engine_summary() */
     bool keeps_series;  /* go on showing the totals of events that the old plan had and this one has not */
@@ -54,6 +56,14 @@ const Snapshot *engine_snapshot(Engine *engine, ScopeMask scopes);
 
 /* Like a snapshot, but over all the time since the plan was applied rather than the window. */
 const Snapshot *engine_summary(Engine *engine, ScopeMask scopes);
+
+/* Whether any group is read by BPF. Where that was wanted and refused, the refusal says why; else it is NULL.
+ */
+bool engine_reads_with_bpf(const Engine *engine);
+const char *engine_bpf_refusal(const Engine *engine);
+
+/* See collector_set_rider(). It holds until groups are next opened or closed. */
+void engine_set_rider(const Engine *engine, int program);
 
 const EngineStatistics *engine_statistics(const Engine *engine);
 

@@ -3,22 +3,32 @@
 #include "core/count/run.h"
 #include "core/count/scale.h"
 
-void run_sum_window(Run *run, uint64_t *duration)
+/* A row is all doubles. Two columns at a time stay in registers while the buckets go by. */
+static void sum_rows(const double *rows, const size_t *buckets, size_t n_buckets, size_t width, double *sum)
 {
-    size_t n_buckets = window_extent(&run->window, duration);
-
-    FOR_EACH(group, run->groups) {
-        Row *sum = memset(counter_group_row(group, SUM_ROW(run)), 0, counter_group_row_size(group));
+    for (size_t next = 0; next < width; next += 2) {
+        size_t column = MIN(next, width - 2);
+        double left = 0, right = 0;
 
         for (size_t age = 0; age < n_buckets; age++) {
-            const Row *row = counter_group_row(group, window_bucket(&run->window, age));
-
-            sum->enabled += row->enabled;
-            sum->observed += row->observed;
-            sum->running += row->running;
-            for (size_t i = 0; i < group->n; i++)
-                sum->counts[i] += row->counts[i];
+            const double *cells = rows + buckets[age] * width + column;
+            left += cells[0];
+            right += cells[1];
         }
+        sum[column] = left;
+        sum[column + 1] = right;
+    }
+}
+
+void run_sum_window(Run *run, uint64_t *duration)
+{
+    size_t buckets[ELEMENTS(run->window.durations)], n_buckets = window_extent(&run->window, duration);
+
+    for (size_t age = 0; age < n_buckets; age++)
+        buckets[age] = window_bucket(&run->window, age);
+    FOR_EACH(group, run->groups) {
+        size_t width = counter_group_row_size(group) / sizeof(double);
+        sum_rows(group->rows, buckets, n_buckets, width, group->rows + SUM_ROW(run) * width);
     }
 }
 
@@ -46,6 +56,7 @@ static Estimate estimate_site(const Run *run, size_t row_index, const InputTerm 
     if (end - first > 1 && estimate.running > 0)
         estimate.count = scale_count(seen, estimate.enabled, estimate.running);
     estimate.running = MIN(estimate.running, estimate.enabled);
+    estimate.rate = estimate.count / estimate.enabled;
     return estimate;
 }
 
@@ -70,6 +81,7 @@ static void estimate_input(const Run *run, size_t row, const Input *input, Estim
             FOR_EACH_SCOPE(scope, run->snapshot.scopes & bank->scopes) {
                 Estimate *sum = &estimates[layout->place_of[cpu][scope]];
                 sum->count += part.count;
+                sum->rate += part.rate;
                 sum->enabled += part.enabled;
                 sum->running += part.running;
                 sum->n_sites++;
@@ -79,49 +91,115 @@ static void estimate_input(const Run *run, size_t row, const Input *input, Estim
     }
 }
 
+/* Places that are next to each other and are evaluated together, one in each lane. */
+typedef struct Block {
+    size_t first, n;
+} Block;
+
+/* Moves on to the next block of the scopes in the snapshot. Starts from a zeroed one. */
+static bool next_block(const Run *run, Block *block)
+{
+    const size_t *first = run->plan->layout.first;
+    size_t place = block->first + block->n;
+
+    FOR_EACH_SCOPE(scope, run->snapshot.scopes)
+        if (place < first[scope + 1]) {
+            block->first = MAX(place, first[scope]);
+            block->n = MIN(first[scope + 1] - block->first, (size_t)N_LANES);
+            return true;
+        }
+    return false;
+}
+
+/* What a metric's operands have in common, in each lane. */
+typedef struct Basis {
+    double duration[N_LANES]; /* 0 until an input has set it */
+    float coverage[N_LANES];
+    bool complete[N_LANES];
+} Basis;
+
 /*
  * Groups are read one after another, and some may be younger than the window, so no two cover quite the same
- * time. All inputs are brought to the duration of the first.
+ * time. All inputs are brought to the duration of the first, site by site: a plain sum would give more weight
+ * to the CPUs that were read after a stall.
  */
-static MetricValue evaluate_at(const Run *run, const Metric *metric, size_t place)
+static void load_input(const Estimate *estimates, double factor, size_t n, Basis *basis, double *slot)
 {
-    const Recipe *recipe = &metric->recipe;
-    double *slots = recipe->program.registers, duration = 0;
-    MetricValue result = { .value = NAN, .coverage = 1 };
-    bool complete = true;
+    for (size_t lane = 0; lane < n; lane++) {
+        const Estimate *estimate = &estimates[lane];
 
-    for (size_t i = 0; i < recipe->program.n_slots; i++) {
-        const Operand *operand = &recipe->operands[i];
-        if (operand->kind != OPERAND_INPUT)
-            continue;
-
-        const Estimate *estimate = &run->estimates[operand->index][place];
         if (estimate->n_sites == 0 || isnan(estimate->count)) {
-            complete = false;
+            basis->complete[lane] = false;
+            slot[lane] = NAN;
             continue;
         }
-        double own_duration = estimate->enabled / estimate->n_sites;
-        duration = duration > 0 ? duration : own_duration;
-        slots[i] = operand->factor * scale_count(estimate->count, duration, own_duration);
-        result.coverage = MIN(result.coverage, (float)estimate_coverage(estimate));
-    }
-    duration = duration > 0 ? duration : (double)run->snapshot.duration;
+        double own_duration = estimate_duration(estimate);
+        double duration = basis->duration[lane] > 0 ? basis->duration[lane] : own_duration;
+        float coverage = (float)estimate_coverage(estimate);
 
-    for (size_t i = 0; i < recipe->program.n_slots; i++) {
-        const Operand *operand = &recipe->operands[i];
-        if (operand->kind == OPERAND_CENSUS)
-            slots[i] =
-                census_value(&run->plan->views.items[metric->view].census[place], (Literal)operand->index);
-        if (operand->kind == OPERAND_DURATION) {
-            slots[i] = duration / SECOND;
-            complete &= duration > 0;
-        }
+        /* A lone site needs no weighing, which keeps its whole numbers exact. */
+        slot[lane] = factor * (estimate->n_sites > 1 ? estimate->rate * duration
+                                                     : scale_count(estimate->count, duration, own_duration));
+        basis->duration[lane] = duration;
+        basis->coverage[lane] = MIN(basis->coverage[lane], coverage);
     }
+}
 
-    double value = complete ? program_run(&recipe->program) : NAN;
-    if (isfinite(value * metric->unit.base_scale) && isfinite(value * metric->unit.scale))
-        result.value = value;
-    return result;
+static double basis_duration(const Run *run, const Basis *basis, size_t lane)
+{
+    return basis->duration[lane] > 0 ? basis->duration[lane] : (double)run->snapshot.duration;
+}
+
+static void load_duration(const Run *run, size_t n, Basis *basis, double *slot)
+{
+    for (size_t lane = 0; lane < n; lane++) {
+        double duration = basis_duration(run, basis, lane);
+
+        slot[lane] = duration / SECOND;
+        basis->complete[lane] &= duration > 0;
+    }
+}
+
+static void load_operands(const Run *run, const Metric *metric, Block block, Basis *basis)
+{
+    const Census *census = run->plan->views.items[metric->view].census + block.first;
+    const Operand *operands = metric->recipe.operands;
+    size_t n_slots = metric->recipe.program.n_slots;
+
+    for (size_t i = 0; i < n_slots; i++)
+        if (operands[i].kind == OPERAND_INPUT)
+            load_input(run->estimates[operands[i].index] + block.first, operands[i].factor, block.n, basis,
+                       run->registers[i]);
+
+    for (size_t i = 0; i < n_slots; i++) {
+        if (operands[i].kind == OPERAND_DURATION)
+            load_duration(run, block.n, basis, run->registers[i]);
+        for (size_t lane = 0; operands[i].kind == OPERAND_CENSUS && lane < block.n; lane++)
+            run->registers[i][lane] = census_value(&census[lane], (Literal)operands[i].index);
+    }
+}
+
+static void evaluate_block(const Run *run, const Metric *metric, Block block, MetricValue *values)
+{
+    Basis basis = { 0 };
+
+    for (size_t lane = 0; lane < block.n; lane++) {
+        basis.coverage[lane] = 1;
+        basis.complete[lane] = true;
+    }
+    load_operands(run, metric, block, &basis);
+    const double *results = program_run_lanes(&metric->recipe.program, run->registers, block.n);
+
+    for (size_t lane = 0, place = block.first; lane < block.n; lane++, place++) {
+        double value = results[lane];
+        bool is_known = basis.complete[lane] && isfinite(value * metric->unit.base_scale) &&
+                        isfinite(value * metric->unit.scale);
+
+        values[place] = metric->applies[place] ? (MetricValue){ .value = is_known ? value : NAN,
+                                                                .duration = basis_duration(run, &basis, lane),
+                                                                .coverage = basis.coverage[lane] }
+                                               : (MetricValue){ .value = NAN };
+    }
 }
 
 static Availability judge_estimate(const Estimate *system)
@@ -153,37 +231,39 @@ static void judge_metric(const Run *run, const Metric *metric, MetricState *stat
     }
 }
 
-static Verdict check_threshold(const Run *run, const Recipe *threshold, size_t place)
+static void evaluate_metric(const Run *run, const Metric *metric, MetricValue *values, bool paused)
+{
+    for (Block block = { 0 }; next_block(run, &block);) {
+        if (!paused && metric->scopes & SCOPE_BIT(run->plan->layout.places.items[block.first].scope))
+            evaluate_block(run, metric, block, values);
+        else
+            for (size_t lane = 0; lane < block.n; lane++)
+                values[block.first + lane] = (MetricValue){ .value = NAN };
+    }
+}
+
+static const double *check_threshold(const Run *run, const Recipe *threshold, Block block)
 {
     for (size_t i = 0; i < threshold->program.n_slots; i++) {
         const Operand *operand = &threshold->operands[i];
         const MetricValue *values =
             operand->kind == OPERAND_METRIC ? run->snapshot.metrics[operand->index].values : NULL;
-        threshold->program.registers[i] = values ? values[place].value : NAN;
+
+        for (size_t lane = 0; lane < block.n; lane++)
+            run->registers[i][lane] = values ? values[block.first + lane].value : NAN;
     }
-
-    double crossed = program_run(&threshold->program);
-    return isnan(crossed) ? VERDICT_NONE : crossed != 0 ? VERDICT_CROSSED : VERDICT_WITHIN;
-}
-
-static void evaluate_metric(const Run *run, const Metric *metric, MetricValue *values, bool paused)
-{
-    const Layout *layout = &run->plan->layout;
-
-    FOR_EACH_SCOPE(scope, run->snapshot.scopes)
-        for (size_t place = layout->first[scope]; place < layout->first[scope + 1]; place++)
-            values[place] = metric->applies[place] && !paused ? evaluate_at(run, metric, place)
-                                                              : (MetricValue){ .value = NAN };
+    return program_run_lanes(&threshold->program, run->registers, block.n);
 }
 
 static void give_verdicts(const Run *run, const Metric *metric, MetricValue *values)
 {
-    const Layout *layout = &run->plan->layout;
+    for (Block block = { 0 }; next_block(run, &block);) {
+        const double *crossed = check_threshold(run, &metric->threshold, block);
 
-    FOR_EACH_SCOPE(scope, run->snapshot.scopes)
-        for (size_t place = layout->first[scope]; place < layout->first[scope + 1]; place++)
-            if (!isnan(values[place].value))
-                values[place].verdict = check_threshold(run, &metric->threshold, place);
+        for (size_t lane = 0, place = block.first; lane < block.n; lane++, place++)
+            if (!isnan(values[place].value) && !isnan(crossed[lane]))
+                values[place].verdict = crossed[lane] != 0 ? VERDICT_CROSSED : VERDICT_WITHIN;
+    }
 }
 
 void run_evaluate(Run *run, size_t row, bool paused)

@@ -1,7 +1,5 @@
 #include "core/count/group.h"
 
-#include "core/count/scale.h"
-
 int counter_group_init(CounterGroup *group, Arena *arena, const EventCode *codes, size_t n, int cpu,
                        size_t n_rows)
 {
@@ -26,7 +24,8 @@ int counter_group_init(CounterGroup *group, Arena *arena, const EventCode *codes
 void counter_group_open(CounterGroup *group, Kernel *kernel)
 {
     if (!counter_group_is_cpu_time(group))
-        group->error = kernel_open_group(kernel, group->codes, group->n, group->cpu, false, group->fds);
+        group->error =
+            kernel_open_group(kernel, group->codes, group->n, ON_CPU(group->cpu), false, group->fds);
     group->open = group->error == 0;
     memset(group->ids, 0, group->n * sizeof(*group->ids));
 }
@@ -73,12 +72,50 @@ static void read_remains(const CounterGroup *group, Kernel *kernel, GroupReading
     reading->n = group->n;
 }
 
+static bool is_behind(const CounterGroup *group, const Pass *pass, uint64_t enabled)
+{
+    uint64_t elapsed = pass->now - group->read_at, clock_error = elapsed / 128;
+
+    if (pass->vouched_type == group->codes[0].type && cpu_set_has(&pass->vouched, group->cpu))
+        return false;
+    return group->has_baseline && enabled - group->last.enabled + pass->slack + clock_error < elapsed;
+}
+
+static void vouch(const CounterGroup *group, Pass *pass)
+{
+    if (pass->vouched_type != group->codes[0].type)
+        pass->vouched = (CpuSet){ 0 };
+    pass->vouched_type = group->codes[0].type;
+    cpu_set_add(&pass->vouched, group->cpu);
+}
+
+/* BPF reads a dead group as if nothing had happened, so one whose clock lags is left to read(). */
+static bool take_collected(const CounterGroup *group, const Pass *pass, GroupReading *reading)
+{
+    uint64_t *words = group->collected, enabled = words ? words[COLLECTED_ENABLED] : 0;
+
+    if (enabled == 0)
+        return false;
+    words[COLLECTED_ENABLED] = 0;
+    if (enabled < group->last.enabled ||
+        (group->enabled &&
+         (group->takes_turns ? enabled == group->last.enabled : is_behind(group, pass, enabled))))
+        return false;
+    reading->n = group->n;
+    reading->enabled = enabled;
+    reading->running = words[COLLECTED_RUNNING];
+    memcpy(reading->values, words + COLLECTED_VALUES, group->n * sizeof(*words));
+    return true;
+}
+
 /* The reading is usable if its `n` is the group's. */
-static GroupHealth read_counters(CounterGroup *group, const Pass *pass, GroupReading *reading)
+static GroupHealth read_counters(CounterGroup *group, Pass *pass, GroupReading *reading)
 {
     Kernel *kernel = pass->kernel;
     size_t size = group_reading_size(group->n);
 
+    if (take_collected(group, pass, reading))
+        return GROUP_HEALTHY;
     ssize_t got = kernel->read(kernel, group->fds[0], reading, size);
     if (got != (ssize_t)size) {
         bool dissolved = got == (ssize_t)group_reading_size(1) && reading->n == 1;
@@ -92,18 +129,17 @@ static GroupHealth read_counters(CounterGroup *group, const Pass *pass, GroupRea
         return dissolved ? GROUP_DEAD : GROUP_UNREADABLE;
     }
 
-    /* A lone event shows its death only by a clock that stands still, which a second read confirms. */
-    uint64_t elapsed = pass->now - group->read_at, clock_error = elapsed / 128;
-    bool behind =
-        group->has_baseline && reading->enabled - group->last.enabled + pass->slack + clock_error < elapsed;
+    /* A lone event shows its death only by a clock that lags. It is spared if a second read sees it move. */
     GroupReading again;
-    if (behind && group->enabled && kernel->read(kernel, group->fds[0], &again, size) == got &&
-        again.enabled == reading->enabled)
+    if (!is_behind(group, pass, reading->enabled) || !group->enabled)
+        return GROUP_HEALTHY;
+    if (kernel->read(kernel, group->fds[0], &again, size) != got || again.enabled == reading->enabled)
         return GROUP_DEAD;
+    vouch(group, pass);
     return GROUP_HEALTHY;
 }
 
-GroupHealth counter_group_read(CounterGroup *group, const Pass *pass)
+GroupHealth counter_group_read(CounterGroup *group, Pass *pass)
 {
     Reading *last = &group->last, *delta = &group->delta;
     uint64_t elapsed = pass->now - group->read_at;
@@ -120,7 +156,7 @@ GroupHealth counter_group_read(CounterGroup *group, const Pass *pass)
     bool continues = group->has_baseline;
     group->has_baseline = group->open && reading.n == group->n;
     delta->enabled = elapsed;
-    delta->running = 0;
+    delta->running = group->dead_for = 0;
     if (!group->has_baseline)
         return health;
 
@@ -129,6 +165,8 @@ GroupHealth counter_group_read(CounterGroup *group, const Pass *pass)
         if (!group->takes_turns)
             delta->enabled = reading.enabled - last->enabled;
         delta->enabled = MAX(delta->enabled, delta->running);
+        if (health == GROUP_DEAD)
+            group->dead_for = elapsed - MIN(elapsed, delta->enabled);
     }
     for (size_t i = 0; i < group->n; i++) {
         delta->values[i] = reading.values[i] - last->values[i]; /* right across a wrap, too */
@@ -142,15 +180,8 @@ GroupHealth counter_group_read(CounterGroup *group, const Pass *pass)
 
 void counter_group_record(const CounterGroup *group, Row *row, bool unscaled)
 {
-    double enabled = (double)group->delta.enabled, running = (double)group->delta.running;
-
-    row->enabled += enabled;
-    if (running == 0)
-        return;
-    row->observed += enabled;
-    row->running += running;
-    for (size_t i = 0; i < group->n; i++)
-        row->counts[i] += scale_count((double)group->delta.values[i], unscaled ? running : enabled, running);
+    row_record(row, group->delta.enabled, group->delta.running, group->delta.values, group->n, unscaled);
+    row->enabled += (double)group->dead_for;
 }
 
 bool counter_group_same(const CounterGroup *a, const CounterGroup *b)

@@ -1,6 +1,7 @@
 /* A group of counters that is open on one CPU. */
 #pragma once
 
+#include "core/base/arena.h"
 #include "core/count/cpu_times.h"
 #include "core/count/kernel.h"
 #include "core/count/window.h"
@@ -17,7 +18,15 @@ typedef struct Pass {
     const CpuTimes *cpu_times;
     uint64_t now;
     uint64_t slack; /* how long after its `now` the last pass may have come to a group */
+
+    /* A clock also lags while the kernel switches cgroup events. One live group vouches for its PMU on that
+     * CPU. */
+    CpuSet vouched;
+    uint32_t vouched_type;
 } Pass;
+
+/* The words that the BPF reader leaves for a group. An enabled time of 0 means that there is nothing new. */
+enum { COLLECTED_ENABLED, COLLECTED_RUNNING, COLLECTED_VALUES };
 
 typedef struct CounterGroup {
     int cpu;
@@ -27,13 +36,18 @@ typedef struct CounterGroup {
     uint64_t *ids;    /* the kernel's names for them; 0 until someone has asked */
     int error;        /* why it is not open, or 0 */
     bool takes_turns; /* we enable and disable it, so the kernel's enabled time leaves some out */
+    bool is_read_whole;
     bool open, enabled, has_baseline, dead;
+    uint64_t *collected; /* or NULL */
 
     Reading last, delta;
     uint64_t read_at;
+    uint64_t dead_for; /* the part of the last interval that came after its death, and is not in `delta` */
     uint64_t starved_for;
     double *rows;
 } CounterGroup;
+
+typedef ARRAY(CounterGroup) CounterGroups;
 
 typedef enum GroupHealth {
     GROUP_HEALTHY,
@@ -50,7 +64,7 @@ void counter_group_close(CounterGroup *group, Kernel *kernel);
 void counter_group_enable(CounterGroup *group, Kernel *kernel, bool enabled);
 
 /* Sets `delta` to what happened since the last read. Time that could not be read has no running time. */
-GroupHealth counter_group_read(CounterGroup *group, const Pass *pass);
+GroupHealth counter_group_read(CounterGroup *group, Pass *pass);
 
 bool counter_group_same(const CounterGroup *a, const CounterGroup *b);
 

@@ -6,29 +6,45 @@
 #include <time.h>
 
 #include "core/base/duration.h"
+#include "core/base/shortage.h"
 
-static int linux_open(Kernel *kernel, const EventCode *code, int cpu, int leader, bool enabled)
+int kernel_open_event(struct perf_event_attr *attr, const EventCode *code, Target target, int leader)
+{
+    attr->size = sizeof(*attr);
+    attr->type = code->type;
+    attr->config = code->config[0];
+    attr->config1 = code->config[1];
+    attr->config2 = code->config[2];
+    attr->inherit = target.inherits;
+    attr->inherit_thread = target.inherits && target.threads_only;
+    attr->enable_on_exec = target.starts_at_exec && leader < 0;
+    attr->pinned = !!(code->flags & EVENT_PINNED);
+    attr->exclusive = !!(code->flags & EVENT_EXCLUSIVE);
+    attr->exclude_user = !!(code->flags & EVENT_EXCLUDE_USER);
+    attr->exclude_kernel = !!(code->flags & EVENT_EXCLUDE_KERNEL);
+    attr->exclude_hv = !!(code->flags & EVENT_EXCLUDE_HYPERVISOR);
+    attr->exclude_idle = !!(code->flags & EVENT_EXCLUDE_IDLE);
+    attr->exclude_host = !!(code->flags & EVENT_EXCLUDE_HOST);
+    attr->exclude_guest = !!(code->flags & EVENT_EXCLUDE_GUEST);
+
+    int fd = (int)syscall(SYS_perf_event_open, attr, target.kind == TARGET_CPU ? -1 : target.id, target.cpu,
+                          leader,
+                          PERF_FLAG_FD_CLOEXEC | (target.kind == TARGET_CGROUP ? PERF_FLAG_PID_CGROUP : 0));
+    if (fd >= 0)
+        return fd;
+
+    /* Our own limit on descriptors is a fact that plans are made for. */
+    return errno == EMFILE ? -EMFILE : shortage_note(negative_errno());
+}
+
+static int linux_open(Kernel *kernel, const EventCode *code, Target target, int leader, bool enabled)
 {
     struct perf_event_attr attr = {
-        .size = sizeof(attr),
-        .type = code->type,
-        .config = code->config[0],
-        .config1 = code->config[1],
-        .config2 = code->config[2],
         .read_format = PERF_FORMAT_GROUP | PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING,
         .disabled = !enabled,
-        .pinned = !!(code->flags & EVENT_PINNED),
-        .exclusive = !!(code->flags & EVENT_EXCLUSIVE),
-        .exclude_user = !!(code->flags & EVENT_EXCLUDE_USER),
-        .exclude_kernel = !!(code->flags & EVENT_EXCLUDE_KERNEL),
-        .exclude_hv = !!(code->flags & EVENT_EXCLUDE_HYPERVISOR),
-        .exclude_idle = !!(code->flags & EVENT_EXCLUDE_IDLE),
-        .exclude_host = !!(code->flags & EVENT_EXCLUDE_HOST),
-        .exclude_guest = !!(code->flags & EVENT_EXCLUDE_GUEST),
     };
 
-    int fd = (int)syscall(SYS_perf_event_open, &attr, -1, cpu, leader, PERF_FLAG_FD_CLOEXEC);
-    return fd < 0 ? negative_errno() : fd;
+    return kernel_open_event(&attr, code, target, leader);
 }
 
 static ssize_t linux_read(Kernel *kernel, int fd, void *buffer, size_t size)
@@ -70,9 +86,10 @@ Kernel linux_kernel = {
     .close = linux_close,
     .now = linux_now,
     .sleep = linux_sleep,
+    .is_linux = true,
 };
 
-int kernel_open_group(Kernel *kernel, const EventCode *codes, size_t n, int cpu, bool enabled, int *fds)
+int kernel_open_group(Kernel *kernel, const EventCode *codes, size_t n, Target target, bool enabled, int *fds)
 {
     uint32_t group_flags = 0;
 
@@ -84,7 +101,7 @@ int kernel_open_group(Kernel *kernel, const EventCode *codes, size_t n, int cpu,
         code.flags = i == 0 ? code.flags | group_flags : code.flags & ~(uint32_t)EVENT_GROUP_FLAGS;
 
         /* Members are enabled, and so follow their leader. */
-        int fd = kernel->open(kernel, &code, cpu, i == 0 ? -1 : fds[0], enabled || i > 0);
+        int fd = kernel->open(kernel, &code, target, i == 0 ? -1 : fds[0], enabled || i > 0);
         if (fd < 0) {
             kernel_close_group(kernel, fds, i);
             return fd;

@@ -10,9 +10,9 @@ void ledger_done(Ledger *ledger)
     *ledger = (Ledger){ 0 };
 }
 
-int ledger_enter_place(Ledger *ledger, const Place *place, size_t *index)
+int ledger_enter_place(Ledger *ledger, const Place *place, size_t n, size_t *index)
 {
-    for (size_t i = 0, n = ledger->places.n; i < n; i++) {
+    for (size_t i = 0; i < n; i++) {
         Place *known = &ledger->places.items[(*index + i) % n];
         if (place_equal(known, place)) {
             *known = *place;

@@ -27,8 +27,8 @@ typedef struct Ledger {
 
 void ledger_done(Ledger *ledger);
 
-/* Finds the place or adds it. The search starts at *index. */
-int ledger_enter_place(Ledger *ledger, const Place *place, size_t *index);
+/* Finds the place among the first n, or adds it. The search starts at *index. */
+int ledger_enter_place(Ledger *ledger, const Place *place, size_t n, size_t *index);
 
 /* Finds the account or adds it, with room for all the places entered so far. */
 int ledger_open_account(Ledger *ledger, const char *event, const char *pmu, Account **out);

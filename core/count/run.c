@@ -37,9 +37,29 @@ static int make_groups(Run *run, const Plan *plan)
                                    SUMMARY_ROW(run) + 1) < 0)
                 return -ENOMEM;
             open->takes_turns = bank->n_turns > 1;
+            open->is_read_whole = group->is_read_whole;
             run->uses_cpu_times |= counter_group_is_cpu_time(open);
         }
     }
+    return 0;
+}
+
+static int compare_cpus(const void *a, const void *b)
+{
+    const CounterGroup *first = *(CounterGroup *const *)a, *second = *(CounterGroup *const *)b;
+
+    return first->cpu != second->cpu ? first->cpu - second->cpu : (first > second) - (first < second);
+}
+
+/* Waking an idle CPU is the dearest part of a read(), so all of its groups are read while it is awake. */
+static int order_by_cpu(Run *run)
+{
+    run->by_cpu = arena_new(&run->arena, CounterGroup *, run->groups.n);
+    if (!run->by_cpu)
+        return -ENOMEM;
+    for (size_t i = 0; i < run->groups.n; i++)
+        run->by_cpu[i] = &run->groups.items[i];
+    qsort(run->by_cpu, run->groups.n, sizeof(CounterGroup *), compare_cpus);
     return 0;
 }
 
@@ -66,18 +86,22 @@ static int make_tallies(Run *run, const Plan *plan)
     return 0;
 }
 
-static int enter_places(Run *run, const Layout *layout, Ledger *ledger)
+static int enter_places(Run *run, const Layout *layout, Ledger *ledger, const Snapshot *earlier)
 {
-    size_t index = 0;
+    size_t index = 0, n_earlier = ledger->places.n;
 
     run->ledger_places = arena_new(&run->arena, size_t, layout->places.n);
     bool *shown = arena_new(&run->arena, bool, ledger->places.n + layout->places.n);
     if (!run->ledger_places || !shown)
         return -ENOMEM;
 
-    /* The totals of CPUs that went offline stay in view, or a sum over the host would fall. */
+    /*
+     * The totals of CPUs that went offline stay in view, or a sum over the host would fall. Under the same
+     * settings, one that is not measured must not appear when it goes, and vanish again when it returns.
+     */
     for (size_t i = 0; i < ledger->places.n; i++)
-        shown[i] = !cpu_set_has(&layout->online, ledger->places.items[i].first_cpu);
+        shown[i] = earlier ? i < earlier->n_ledger_places && earlier->place_shown[i]
+                           : !cpu_set_has(&layout->online, ledger->places.items[i].first_cpu);
 
     for (size_t i = 0; i < layout->places.n; i++) {
         Place place = layout->places.items[i];
@@ -87,7 +111,7 @@ static int enter_places(Run *run, const Layout *layout, Ledger *ledger)
             place.first_cpu = cpu_set_next(&layout->selected, place.first_cpu + 1);
         if (place.first_cpu < 0)
             continue;
-        if (ledger_enter_place(ledger, &place, &index) < 0)
+        if (ledger_enter_place(ledger, &place, n_earlier, &index) < 0)
             return -ENOMEM;
         run->ledger_places[i] = index;
         shown[index] = true;
@@ -131,6 +155,18 @@ static int make_snapshot(Run *run, const Plan *plan, Ledger *ledger)
     return 0;
 }
 
+static int make_registers(Run *run, const Plan *plan)
+{
+    size_t most = 0;
+
+    FOR_EACH(metric, plan->metrics) {
+        most = MAX(most, program_n_registers(&metric->recipe.program));
+        most = MAX(most, program_n_registers(&metric->threshold.program));
+    }
+    run->registers = arena_new(&run->arena, Lanes, most);
+    return run->registers ? 0 : -ENOMEM;
+}
+
 static int keep_showing(Run *run, const Snapshot *earlier, Ledger *ledger)
 {
     FOR_EACH(old, earlier->accounts) {
@@ -155,8 +191,10 @@ int run_new(Run **out, Plan *plan, const EngineOptions *options, Ledger *ledger,
     run->window = window_make(options->window, options->interval);
     run->n_turns = 1;
 
-    if (make_groups(run, plan) < 0 || make_tallies(run, plan) < 0 ||
-        enter_places(run, &plan->layout, ledger) < 0 || make_snapshot(run, plan, ledger) < 0 ||
+    if (make_groups(run, plan) < 0 || order_by_cpu(run) < 0 || make_tallies(run, plan) < 0 ||
+        make_registers(run, plan) < 0 ||
+        enter_places(run, &plan->layout, ledger, earlier ? &earlier->snapshot : NULL) < 0 ||
+        make_snapshot(run, plan, ledger) < 0 ||
         (earlier && keep_showing(run, &earlier->snapshot, ledger) < 0))
         return -ENOMEM;
     run->plan = plan;
@@ -194,25 +232,38 @@ void run_tally(Run *run)
     }
 }
 
-static void post_event(Run *run, size_t counter, Account *account)
+/* Sites that follow each other mostly share their wider places, so each stretch of them is entered once. */
+static void post_at_scope(const Run *run, size_t counter, Scope scope, Account *account)
 {
     const Plan *plan = run->plan;
     size_t bank_index = plan->counters.items[counter].bank;
     const Bank *bank = &plan->banks.items[bank_index];
+    const Tally *tallies = run->tallies[counter];
 
-    for (size_t site = 0; site < bank->sites.n; site++) {
-        const Tally *tally = &run->tallies[counter][site];
+    for (size_t site = 0; site < bank->sites.n;) {
+        size_t place = plan->layout.place_of[bank->sites.items[site].cpu][scope];
+        Total *total = &account->totals[run->ledger_places[place]];
+        Tally sum = { 0 };
 
-        FOR_EACH_SCOPE(scope, bank->scopes) {
-            size_t place = plan->layout.place_of[bank->sites.items[site].cpu][scope];
-            Total *total = &account->totals[run->ledger_places[place]];
+        do {
+            sum.count += tallies[site].count;
+            sum.observed += tallies[site].observed;
+        } while (++site < bank->sites.n &&
+                 plan->layout.place_of[bank->sites.items[site].cpu][scope] == place);
 
-            total->count += tally->count;
-            total->observed_seconds +=
-                tally->observed / ((double)SECOND * run->site_counts[bank_index][place]);
-            total->kept = true;
-        }
+        total->count += sum.count;
+        total->observed_seconds += sum.observed / ((double)SECOND * run->site_counts[bank_index][place]);
+        total->kept = true;
     }
+}
+
+/* All scopes are kept, so that one which is switched on later has the same history as the others. */
+static void post_event(const Run *run, size_t counter, Account *account)
+{
+    const Plan *plan = run->plan;
+
+    FOR_EACH_SCOPE(scope, plan->banks.items[plan->counters.items[counter].bank].scopes)
+        post_at_scope(run, counter, scope, account);
 }
 
 void run_post_tallies(Run *run)

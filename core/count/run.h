@@ -1,14 +1,13 @@
 /* The engine's insides, which engine.c shares with evaluate.c and state.c. */
 #pragma once
 
+#include "core/count/collector.h"
 #include "core/count/engine.h"
 
 /* Counted, but not yet entered in the ledger. */
 typedef struct Tally {
     double count, observed;
 } Tally;
-
-typedef ARRAY(CounterGroup) CounterGroups;
 
 /* One plan being carried out. All its memory is allocated before it starts. */
 typedef struct Run {
@@ -18,11 +17,13 @@ typedef struct Run {
     Window window;
     CounterGroups groups;   /* each of the plan's groups at each of its sites */
     CounterGroup **sites;   /* by the plan's group: where its own begin */
+    CounterGroup **by_cpu;  /* all the groups, in the order in which they are read */
     Tally **tallies;        /* by counter and site */
     size_t *ledger_places;  /* by the plan's place */
     uint32_t **site_counts; /* by bank and the plan's place */
     Account **accounts;     /* by event */
     Estimate **estimates;   /* by input and place */
+    Lanes *registers;       /* enough for any of the plan's programs */
     bool uses_cpu_times;
     unsigned n_turns, turn;
     Snapshot snapshot;
@@ -36,6 +37,9 @@ struct Engine {
     Kernel *kernel;
     Ledger ledger;
     CpuTimes cpu_times;
+    Collector collector;
+    bool collector_is_filled; /* with the groups that are open now */
+    Error bpf_refusal;        /* it is asked once for each plan */
     Run *run;
     bool paused;
     uint64_t started_at, sampled_at, pass_ended_at;

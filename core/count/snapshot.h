@@ -9,7 +9,8 @@
 typedef enum Verdict { VERDICT_NONE, VERDICT_WITHIN, VERDICT_CROSSED } Verdict;
 
 typedef struct MetricValue {
-    double value; /* the formula's, before its unit is applied; NaN where it is absent */
+    double value;    /* the formula's, before its unit is applied; NaN where it is absent */
+    double duration; /* the time that it covers, which depends on when its groups were read */
     float coverage;
     Verdict verdict;
 } MetricValue;
@@ -23,6 +24,7 @@ typedef struct MetricState {
 /* What is known about an input at one place. The times are sums over its sites. */
 typedef struct Estimate {
     double count; /* NaN if some site never ran */
+    double rate;  /* per nanosecond: each site's count over its own time, summed */
     double enabled, running;
     uint32_t n_sites;
     int error; /* why some site is not open, or 0 */
@@ -50,6 +52,11 @@ typedef struct Snapshot {
 static inline double estimate_coverage(const Estimate *estimate)
 {
     return estimate->enabled > 0 ? estimate->running / estimate->enabled : NAN;
+}
+
+static inline double estimate_duration(const Estimate *estimate)
+{
+    return estimate->enabled / estimate->n_sites;
 }
 
 static inline const MetricState *snapshot_metric(const Snapshot *snapshot, const Metric *metric)

@@ -1,21 +1,22 @@
 /*
- * The format never leaves its machine, and is a series of native 64-bit words. A text is its length and then
- * its bytes, padded with at least one NUL to a whole word. Version 1:
+ * The format never leaves its machine, and is a series of words as in words.h. Version 1:
  *
  *   "perfstat", version, sequence, size in bytes, checksum of the rest
  *   places:    count, then each: scope, id, socket, die, first CPU
  *   accounts:  count, then each: event, PMU, count, then for each place: count, observed seconds, kept
  *   groups:    count, then each: CPU, takes turns, time read, enabled, running, count,
  *                                then for each member: type, flags, three configs, id, value
+ *   annexes:   any number, each: its words, their size in bytes, its name in one word, "annex"
  */
 #include "core/count/state.h"
 
 #include <inttypes.h>
 
 #include "core/base/hash.h"
+#include "core/base/words.h"
 #include "core/count/run.h"
 
-enum { STATE_VERSION = 1, WORD = sizeof(uint64_t) };
+enum { STATE_VERSION = 1 };
 
 typedef struct Header {
     char magic[WORD];
@@ -24,35 +25,23 @@ typedef struct Header {
 
 static const Header blank_header = { { 'p', 'e', 'r', 'f', 's', 't', 'a', 't' }, STATE_VERSION, 0, 0, 0 };
 
-#define PUT(out, ...) \
-    buffer_append(out, (const uint64_t[]){ __VA_ARGS__ }, sizeof((const uint64_t[]){ __VA_ARGS__ }))
-
-static void put_text(Buffer *out, const char *text)
-{
-    size_t length = strlen(text);
-
-    PUT(out, length);
-    buffer_append(out, text, length);
-    buffer_append(out, &(uint64_t){ 0 }, WORD - length % WORD);
-}
-
 static void put_ledger(Buffer *out, const Ledger *ledger)
 {
-    PUT(out, ledger->places.n);
+    WORDS_PUT(out, ledger->places.n);
     FOR_EACH(place, ledger->places)
-        PUT(out, place->scope, place->id, place->socket, place->die, place->first_cpu);
+        WORDS_PUT(out, place->scope, place->id, place->socket, place->die, place->first_cpu);
 
-    PUT(out, ledger->accounts.n);
+    WORDS_PUT(out, ledger->accounts.n);
     FOR_EACH(item, ledger->accounts) {
         const Account *account = *item;
 
-        put_text(out, account->event);
-        put_text(out, account->pmu);
-        PUT(out, account->n_totals);
+        words_put_text(out, account->event);
+        words_put_text(out, account->pmu);
+        WORDS_PUT(out, account->n_totals);
         for (const Total *total = account->totals; total && total < account->totals + account->n_totals;
              total++) {
-            buffer_append(out, (const double[]){ total->count, total->observed_seconds }, 2 * sizeof(double));
-            PUT(out, total->kept);
+            WORDS_PUT_AMOUNTS(out, total->count, total->observed_seconds);
+            WORDS_PUT(out, total->kept);
         }
     }
 }
@@ -68,41 +57,84 @@ static void put_groups(Buffer *out, Kernel *kernel, const CounterGroups *groups)
 
     FOR_EACH(group, *groups)
         n += has_descriptors(group) && group->has_baseline;
-    PUT(out, n);
+    WORDS_PUT(out, n);
 
     FOR_EACH(group, *groups) {
         if (!has_descriptors(group) || !group->has_baseline)
             continue;
-        PUT(out, group->cpu, group->takes_turns, group->read_at, group->last.enabled, group->last.running,
-            group->n);
+        WORDS_PUT(out, group->cpu, group->takes_turns, group->read_at, group->last.enabled,
+                  group->last.running, group->n);
         for (size_t i = 0; i < group->n; i++) {
             const EventCode *code = &group->codes[i];
 
             if (group->ids[i] == 0)
                 kernel->identify(kernel, group->fds[i], &group->ids[i]);
-            PUT(out, code->type, code->flags, code->config[0], code->config[1], code->config[2],
-                group->ids[i], group->last.values[i]);
+            WORDS_PUT(out, code->type, code->flags, code->config[0], code->config[1], code->config[2],
+                      group->ids[i], group->last.values[i]);
         }
     }
+}
+
+static int seal(Buffer *state)
+{
+    Header header;
+
+    if (state->failed)
+        return -ENOMEM;
+    memcpy(&header, state->data, sizeof(header));
+    header.size = state->length;
+    header.checksum = hash_bytes(state->data + sizeof(header), state->length - sizeof(header));
+    memcpy(state->data, &header, sizeof(header));
+    return 0;
 }
 
 int engine_save(Engine *engine, uint64_t sequence, Buffer *out)
 {
     Header header = blank_header;
 
+    header.sequence = sequence;
     run_post_tallies(engine->run);
     buffer_clear(out);
     buffer_append(out, &header, sizeof(header));
     put_ledger(out, &engine->ledger);
     put_groups(out, engine->kernel, &engine->run->groups);
-    if (out->failed)
-        return -ENOMEM;
+    return seal(out);
+}
 
-    header.sequence = sequence;
-    header.size = out->length;
-    header.checksum = hash_bytes(out->data + sizeof(header), out->length - sizeof(header));
-    memcpy(out->data, &header, sizeof(header));
-    return 0;
+static const char annex_mark[WORD] = "annex";
+
+int state_close_annex(Buffer *state, size_t start, const char *name)
+{
+    char padded[WORD] = "";
+
+    if (state->length == start && !state->failed)
+        return 0;
+    memcpy(padded, name, strnlen(name, WORD));
+    WORDS_PUT(state, state->length - start);
+    buffer_append(state, padded, WORD);
+    buffer_append(state, annex_mark, WORD);
+    return seal(state);
+}
+
+WordReader state_open_annex(const void *state, const char *name)
+{
+    struct {
+        uint64_t size;
+        char name[WORD], mark[WORD];
+    } trailer;
+    const char *first = (const char *)state + sizeof(Header);
+    Header header;
+
+    memcpy(&header, state, sizeof(header));
+    for (size_t left = header.size - sizeof(header); left >= sizeof(trailer); left -= trailer.size) {
+        left -= sizeof(trailer);
+        memcpy(&trailer, first + left, sizeof(trailer));
+        if (memcmp(trailer.mark, annex_mark, WORD) != 0 || trailer.size > left)
+            break;
+        if (strncmp(trailer.name, name, WORD) == 0)
+            return (WordReader){ first + left - trailer.size, first + left, false };
+    }
+    return (WordReader){ first, first, false };
 }
 
 size_t engine_count_inherited(const Engine *engine)
@@ -139,85 +171,41 @@ int state_check(const void *data, size_t size, uint64_t *sequence, Error *error)
     return 0;
 }
 
-/* Past the end, or after any value that is out of range, it yields zeros and remembers that. */
-typedef struct Reader {
-    const char *at, *end;
-    bool damaged;
-} Reader;
-
-static uint64_t take(Reader *reader, uint64_t most)
+static int take_ledger(WordReader *reader, Ledger *ledger)
 {
-    uint64_t word = 0;
-
-    reader->damaged |= reader->end - reader->at < WORD;
-    if (!reader->damaged) {
-        memcpy(&word, reader->at, WORD);
-        reader->at += WORD;
-    }
-    reader->damaged |= word > most;
-    return reader->damaged ? 0 : word;
-}
-
-static size_t take_count(Reader *reader)
-{
-    return (size_t)take(reader, (uint64_t)(reader->end - reader->at));
-}
-
-static double take_amount(Reader *reader)
-{
-    uint64_t bits = take(reader, UINT64_MAX);
-    double amount;
-
-    memcpy(&amount, &bits, sizeof(amount));
-    reader->damaged |= !isfinite(amount) || amount < 0;
-    return amount;
-}
-
-static const char *take_text(Reader *reader)
-{
-    size_t length = take_count(reader), padded = length + WORD - length % WORD;
-    const char *text = reader->at;
-
-    reader->damaged |= padded > (size_t)(reader->end - reader->at) || text[length] != '\0';
-    reader->at += reader->damaged ? 0 : padded;
-    return reader->damaged ? "" : text;
-}
-
-static int take_ledger(Reader *reader, Ledger *ledger)
-{
-    for (size_t n = take_count(reader); n > 0 && !reader->damaged; n--) {
-        Place place = { .scope = (Scope)take(reader, N_SCOPES - 1) };
-        place.id = (int)take(reader, INT_MAX);
-        place.socket = (int)take(reader, INT_MAX);
-        place.die = (int)take(reader, INT_MAX);
-        place.first_cpu = (int)take(reader, CPU_LIMIT - 1);
+    for (size_t n = words_take_count(reader); n > 0 && !reader->damaged; n--) {
+        Place place = { .scope = (Scope)words_take(reader, N_SCOPES - 1) };
+        place.id = (int)words_take(reader, INT_MAX);
+        place.socket = (int)words_take(reader, INT_MAX);
+        place.die = (int)words_take(reader, INT_MAX);
+        place.first_cpu = (int)words_take(reader, CPU_LIMIT - 1);
         if (array_push(&ledger->arena, &ledger->places, place) < 0)
             return -ENOMEM;
     }
 
-    for (size_t n = take_count(reader); n > 0 && !reader->damaged; n--) {
-        const char *event = take_text(reader), *pmu = take_text(reader);
+    for (size_t n = words_take_count(reader); n > 0 && !reader->damaged; n--) {
+        const char *event = words_take_text(reader), *pmu = words_take_text(reader);
         Account *account;
 
         if (ledger_open_account(ledger, event, pmu, &account) < 0)
             return -ENOMEM;
-        for (size_t i = 0, n_totals = (size_t)take(reader, ledger->places.n); i < n_totals; i++) {
-            account->totals[i].count = take_amount(reader);
-            account->totals[i].observed_seconds = take_amount(reader);
-            account->totals[i].kept = take(reader, true);
+        for (size_t i = 0, n_totals = (size_t)words_take(reader, ledger->places.n); i < n_totals; i++) {
+            account->totals[i].count = words_take_amount(reader);
+            account->totals[i].observed_seconds = words_take_amount(reader);
+            account->totals[i].kept = words_take(reader, true);
         }
     }
     return 0;
 }
 
-static int take_group(Reader *reader, Arena *arena, CounterGroup *group)
+static int take_group(WordReader *reader, Arena *arena, CounterGroup *group)
 {
     const EventCode no_codes[GROUP_LIMIT] = { { 0 } };
-    int cpu = (int)take(reader, CPU_LIMIT - 1);
-    bool takes_turns = take(reader, true);
-    uint64_t read_at = take(reader, UINT64_MAX), enabled = take(reader, UINT64_MAX),
-             running = take(reader, UINT64_MAX);
-    size_t n = (size_t)take(reader, GROUP_LIMIT);
+    int cpu = (int)words_take(reader, CPU_LIMIT - 1);
+    bool takes_turns = words_take(reader, true);
+    uint64_t read_at = words_take(reader, UINT64_MAX), enabled = words_take(reader, UINT64_MAX),
+             running = words_take(reader, UINT64_MAX);
+    size_t n = (size_t)words_take(reader, GROUP_LIMIT);
 
     reader->damaged |= n == 0;
     if (counter_group_init(group, arena, no_codes, n, cpu, 0) < 0)
@@ -227,12 +215,12 @@ static int take_group(Reader *reader, Arena *arena, CounterGroup *group)
     group->last.enabled = enabled;
     group->last.running = running;
     for (size_t i = 0; i < n; i++) {
-        group->codes[i].type = (uint32_t)take(reader, UINT32_MAX);
-        group->codes[i].flags = (uint32_t)take(reader, UINT32_MAX);
+        group->codes[i].type = (uint32_t)words_take(reader, UINT32_MAX);
+        group->codes[i].flags = (uint32_t)words_take(reader, UINT32_MAX);
         for (size_t word = 0; word < PMU_CONFIGS; word++)
-            group->codes[i].config[word] = take(reader, UINT64_MAX);
-        group->ids[i] = take(reader, UINT64_MAX);
-        group->last.values[i] = take(reader, UINT64_MAX);
+            group->codes[i].config[word] = words_take(reader, UINT64_MAX);
+        group->ids[i] = words_take(reader, UINT64_MAX);
+        group->last.values[i] = words_take(reader, UINT64_MAX);
     }
     return 0;
 }
@@ -248,6 +236,9 @@ static size_t claim_descriptors(CounterGroup *group, Kernel *kernel, int *fds, c
             found[i]++;
         if (found[i] == n_fds || group->ids[i] == 0)
             return 0;
+        for (size_t earlier = 0; earlier < i; earlier++)
+            if (found[earlier] == found[i])
+                return 0;
     }
     for (size_t i = 0; i < group->n; i++)
         group->fds[i] = steal_fd(&fds[found[i]]);
@@ -272,9 +263,9 @@ int engine_restore(Engine *engine, const void *data, size_t size, int *fds, size
         return r;
     memcpy(&header, data, sizeof(header));
 
-    Reader reader = { (const char *)data + sizeof(header), (const char *)data + header.size, false };
+    WordReader reader = { (const char *)data + sizeof(header), (const char *)data + header.size, false };
     r = take_ledger(&reader, &ledger);
-    for (size_t n = take_count(&reader); r == 0 && n > 0 && !reader.damaged; n--) {
+    for (size_t n = words_take_count(&reader); r == 0 && n > 0 && !reader.damaged; n--) {
         CounterGroup group;
         r = take_group(&reader, &arena, &group) ?: array_push(&arena, &groups, group);
     }

@@ -4,11 +4,18 @@
  */
 #pragma once
 
+#include "core/base/words.h"
 #include "core/count/engine.h"
 
 /* Replaces the buffer's content. Of two saved states, the one with the higher sequence number is the later.
  */
 int engine_save(Engine *engine, uint64_t sequence, Buffer *out);
+
+/* What was appended to a saved state, from `start` on, becomes an annex. The engine ignores those. */
+int state_close_annex(Buffer *state, size_t start, const char *name);
+
+/* For a state that has been checked. The reader is empty if there is no such annex. */
+WordReader state_open_annex(const void *state, const char *name);
 
 /* Whether the bytes are a whole state of a version that can be read. */
 int state_check(const void *data, size_t size, uint64_t *sequence, Error *error);

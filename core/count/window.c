@@ -1,5 +1,19 @@
 #include "core/count/window.h"
 
+#include "core/count/scale.h"
+
+void row_record(Row *row, uint64_t enabled, uint64_t running, const uint64_t *values, size_t n, bool unscaled)
+{
+    row->enabled += (double)enabled;
+    if (running == 0)
+        return;
+    row->observed += (double)enabled;
+    row->running += (double)running;
+    for (size_t i = 0; i < n; i++)
+        row->counts[i] +=
+            scale_count((double)values[i], (double)(unscaled ? running : enabled), (double)running);
+}
+
 Window window_make(uint64_t length, uint64_t interval)
 {
     uint64_t samples = howmany(length, interval), per_bucket = howmany(samples, WINDOW_MOST_BUCKETS);
@@ -19,9 +33,14 @@ static bool reaches(const Window *window, uint64_t duration, uint64_t length)
     return duration + window->interval / 2 >= length;
 }
 
+bool window_bucket_is_full(const Window *window)
+{
+    return reaches(window, window->durations[window->newest], window->bucket_length);
+}
+
 bool window_advance(Window *window, uint64_t elapsed)
 {
-    bool full = reaches(window, window->durations[window->newest], window->bucket_length);
+    bool full = window_bucket_is_full(window);
 
     if (full) {
         window->newest = (window->newest + 1) % window->n_buckets;

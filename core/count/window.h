@@ -22,7 +22,14 @@ typedef struct Row {
     double counts[]; /* scaled, over the observed time */
 } Row;
 
+/* Scales one interval's changes and adds them. */
+void row_record(Row *row, uint64_t enabled, uint64_t running, const uint64_t *values, size_t n,
+                bool unscaled);
+
 Window window_make(uint64_t length, uint64_t interval);
+
+/* Whether the next sample will begin a new bucket. */
+bool window_bucket_is_full(const Window *window);
 
 /* Enters a sample. True if it begins a new bucket, whose rows must be cleared first. */
 bool window_advance(Window *window, uint64_t elapsed);

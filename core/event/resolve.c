@@ -100,7 +100,9 @@ static int encode_catalog(Request *request, Pmu *pmu, Encoding *encoding)
 
 static bool parse_raw(const char *name, uint64_t *config)
 {
-    const char *digits = text_after(name, "r0x") ?: text_after(name, "r");
+    const char *digits = strncasecmp(name, "r0x", 3) == 0 ? name + 3
+                         : strncasecmp(name, "r", 1) == 0 ? name + 1
+                                                          : NULL;
     size_t n = digits ? strlen(digits) : 0;
 
     if (n == 0 || n > 16 || strspn(digits, "0123456789abcdefABCDEF") < n)
@@ -219,6 +221,7 @@ static int add_instance(Request *request, Source source, Pmu *pmu, const Encodin
         Event event = {
             .name = make_label(request, source, pmu),
             .pmu_name = pmu_name,
+            .modifiers = request->syntax->modifiers,
             .identity = encoding->identity,
             .catalog_event = encoding->catalog_event,
         };
@@ -282,7 +285,7 @@ static int sort_terms(Request *request)
 
         if (r == 0)
             request->name = term->name;
-        else if (r > 0 && term->value && text_equal(term->name, "name"))
+        else if (r > 0 && term->value && text_equal_nocase(term->name, "name"))
             request->label = term->value;
         else if (r > 0 && !is_ignored_term(term->name))
             r = array_push(request->resolver->arena, &request->terms, *term);
@@ -337,7 +340,8 @@ static int explain_missing(Request *request)
     uint64_t config;
     bool needs_core = (request->is_generic && is_hardware_type(request->generic.code.type)) ||
                       (listed && !listed->pmu) || parse_raw(request->name, &config) ||
-                      text_after(request->name, "topdown-") || text_equal(request->name, "cpu");
+                      strncasecmp(request->name, "topdown-", strlen("topdown-")) == 0 ||
+                      text_equal_nocase(request->name, "cpu");
 
     if (needs_core && resolver->host->core_pmus.n == 0)
         return error_set(request->error, -ENODEV, "this host has no hardware PMU%s",
@@ -389,8 +393,8 @@ static int resolve_tracepoints(Resolver *resolver, const EventSyntax *syntax, Ev
     if (events->n > before)
         return 0;
 
-    FOR_EACH(name, *names)
-        suggestion_offer(&suggestion, *name);
+    for (size_t i = 0; resolver->suggests && i < names->n; i++)
+        suggestion_offer(&suggestion, names->items[i]);
     error_format(error, "this kernel has no such tracepoint");
     suggestion_append(&suggestion, error);
     return -ENOENT;
@@ -450,8 +454,7 @@ bool event_is_slots(const Event *event)
 
 int event_resolve_slots_for(Resolver *resolver, const Event *event, Event *slots, Error *error)
 {
-    const char *modifiers = strrchr(event->name, ':');
-    EventSyntax syntax = { .text = "slots", .head = "slots", .modifiers = modifiers ? modifiers + 1 : "" };
+    EventSyntax syntax = { .text = "slots", .head = "slots", .modifiers = event->modifiers ?: "" };
     Events found = { 0 };
 
     int r = event_resolve(resolver, &syntax, event->pmus.items[0], &found, error);

@@ -9,6 +9,7 @@
 /* An event on one family of PMUs, whose instances are summed. */
 typedef struct Event {
     const char *name, *pmu_name; /* its labels */
+    const char *modifiers;
     Pmus pmus;
     ARRAY(EventCode) codes; /* one for each of them */
     EventCode identity;     /* equal for all names of one hardware event, generic ones included */

@@ -67,7 +67,7 @@ static int take_terms(Scanner *scanner, Terms *terms, bool placeholders)
             const char *start = scanner->at;
             r = take_value(scanner, &term);
 
-            bool is_text = text_equal(term.name, "name") || text_equal(term.name, "metric-id") ||
+            bool is_text = text_list_has("name metric-id", ' ', term.name) ||
                            (placeholders && text_equal(term.value, "?"));
             if (r == 0 && !is_text && text_to_u64(term.value, &term.number) < 0)
                 r = refuse(scanner, start, "expected a decimal or 0x number of up to 64 bits for '%s'",

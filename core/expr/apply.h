@@ -13,7 +13,7 @@ static inline double expr_apply_logic(bool decisive, double a, double b)
     return isunordered(a, b) ? NAN : (double)!decisive;
 }
 
-static inline double expr_apply(ExprOp op, double a, double b, double c)
+__attribute__((always_inline)) static inline double expr_apply(ExprOp op, double a, double b, double c)
 {
     switch (op) {
     case EXPR_NEGATE:

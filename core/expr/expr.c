@@ -49,6 +49,8 @@ Expr *expr_new_leaf(Arena *arena, ExprOp op, const char *name, void *meaning)
     return expr;
 }
 
+static uint64_t walks;
+
 static int visit(Expr *expr, uint64_t walk, bool leaves_only, Arena *arena, Exprs *found)
 {
     if (expr->visited_by == walk)
@@ -65,10 +67,25 @@ static int visit(Expr *expr, uint64_t walk, bool leaves_only, Arena *arena, Expr
 
 static int list(Expr *root, bool leaves_only, Arena *arena, Exprs *found)
 {
-    static uint64_t walks;
-
     *found = (Exprs){ 0 };
     return visit(root, ++walks, leaves_only, arena, found);
+}
+
+static size_t count(Expr *expr, uint64_t walk)
+{
+    size_t n = 1;
+
+    if (expr->visited_by == walk)
+        return 0;
+    expr->visited_by = walk;
+    for (size_t i = 0; i < ELEMENTS(expr->operands) && expr->operands[i]; i++)
+        n += count(expr->operands[i], walk);
+    return n;
+}
+
+size_t expr_count_nodes(Expr *root)
+{
+    return count(root, ++walks);
 }
 
 int expr_list_nodes(Expr *root, Arena *arena, Exprs *nodes)

@@ -102,6 +102,8 @@ static inline bool expr_is_leaf(const Expr *expr)
 int expr_list_nodes(Expr *root, Arena *arena, Exprs *nodes);
 int expr_list_leaves(Expr *root, Arena *arena, Exprs *leaves);
 
+size_t expr_count_nodes(Expr *root);
+
 /* Prints text that parses to the same tree. Shared nodes are printed in full at each use. */
 void expr_print(const Expr *expr, Buffer *out);
 

@@ -1,9 +1,11 @@
 #include "core/expr/parse.h"
 
+#include <ctype.h>
 #include <stdio.h>
 
 #include "core/base/suggest.h"
 #include "core/base/text.h"
+#include "core/base/typo.h"
 
 static Expr *out_of_memory(ExprParser *parser)
 {
@@ -35,16 +37,27 @@ Expr *expr_parser_number(ExprParser *parser, ExprSpan span)
     return placed(parser, expr_new_number(parser->arena, number), span);
 }
 
+static bool is_leaf_for(const Expr *leaf, ExprOp op, const char *name)
+{
+    return leaf->op == op && text_equal(leaf->name, name);
+}
+
 static Expr *intern_leaf(ExprParser *parser, ExprOp op, const char *name, ExprSpan span)
 {
     Exprs *leaves = &parser->formula->leaves;
+    Expr *namesake = map_get(&parser->leaves, name);
 
-    FOR_EACH(leaf, *leaves)
-        if ((*leaf)->op == op && text_equal((*leaf)->name, name))
-            return *leaf;
+    if (namesake && is_leaf_for(namesake, op, name))
+        return namesake;
+    for (size_t i = 0; namesake && i < leaves->n; i++)
+        if (is_leaf_for(leaves->items[i], op, name))
+            return leaves->items[i];
 
     Expr *leaf = placed(parser, expr_new_leaf(parser->arena, op, name, NULL), span);
-    return leaf && array_push(parser->arena, leaves, leaf) == 0 ? leaf : out_of_memory(parser);
+    if (!leaf || array_push(parser->arena, leaves, leaf) < 0 ||
+        map_put(&parser->lexer_memory, &parser->leaves, name, leaf) < 0)
+        return out_of_memory(parser);
+    return leaf;
 }
 
 static Expr *intern_literal(ExprParser *parser, Literal literal, ExprSpan span)
@@ -129,17 +142,46 @@ void expr_parser_bad_character(ExprParser *parser)
     if (length == 0 || (unsigned char)*at < ' ')
         parser->result =
             error_at(parser->error, text, parser->token.offset, "unexpected byte 0x%02x", (unsigned char)*at);
+    else if (typo_explain(at))
+        parser->result = error_at(parser->error, text, parser->token.offset,
+                                  "unexpected character '%.*s'; %s", (int)length, at, typo_explain(at));
     else
         parser->result = error_at(parser->error, text, parser->token.offset, "unexpected character '%.*s'%s",
                                   (int)length, at, advice_on(*at));
+}
+
+/* Whether the comma is between two numbers. In r1,2 the digit before it is part of a name. */
+static bool is_decimal_comma(const char *text, const char *comma)
+{
+    const char *start = comma;
+
+    while (start > text && (isalnum((unsigned char)start[-1]) || strchr("_.:@", start[-1])))
+        start--;
+    return start < comma && start + strspn(start, "0123456789.") == comma && isdigit((unsigned char)comma[1]);
+}
+
+/* Of a comma that is one too many, or the one before it in the same brackets, as in max(0,5, a). */
+static const char *blame_decimal_comma(const char *text, const char *comma)
+{
+    int depth = 0;
+
+    for (const char *at = comma; depth >= 0 && at > text; at--) {
+        depth += (*at == ')') - (*at == '(');
+        if (depth == 0 && *at == ',' && is_decimal_comma(text, at))
+            return at;
+    }
+    return NULL;
 }
 
 void expr_parser_unexpected(ExprParser *parser, const char *expected)
 {
     const char *text = parser->formula->text;
     ExprSpan token = parser->token;
+    const char *comma = text[token.offset] == ',' ? blame_decimal_comma(text, text + token.offset) : NULL;
 
-    if (token.length == 0)
+    if (comma)
+        parser->result = error_at(parser->error, text, (size_t)(comma - text), TYPO_DECIMAL_COMMA);
+    else if (token.length == 0)
         parser->result =
             error_at(parser->error, text, token.offset, "expected %s, but the formula ends", expected);
     else

@@ -3,6 +3,7 @@
 
 #include <setjmp.h>
 
+#include "core/base/map.h"
 #include "core/expr/expr.h"
 
 /* A token: where it is in the text. */
@@ -19,6 +20,7 @@ typedef struct ExprParser {
     int result;
 
     Arena lexer_memory;
+    Map leaves;           /* the last one of each name */
     jmp_buf lexer_failed; /* flex has no other way to report that memory ran out */
 } ExprParser;
 

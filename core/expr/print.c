@@ -36,6 +36,8 @@ static void print_number(double number, Buffer *out)
         buffer_add(out, "NaN");
     else if (isinf(number))
         buffer_add(out, number > 0 ? "(1e308 * 10)" : "(-1e308 * 10)");
+    else if (fpclassify(number) == FP_SUBNORMAL) /* which the parser refuses as out of range */
+        buffer_printf(out, "(%.17g / %.17g)", number * 0x1p64, 0x1p64);
     else
         buffer_add_number(out, number);
 }

@@ -52,3 +52,47 @@ double program_run(const Program *program)
     }
     return registers[program->result];
 }
+
+static void apply_to_lanes(const Instruction *instruction, Lanes *registers, double *restrict out, size_t n)
+{
+    const uint32_t *from = instruction->operands;
+    const double *a = registers[from[0]], *b = registers[from[1]], *c = registers[from[2]];
+
+/* With a constant operator, expr_apply() shrinks to that one case. */
+#define LOOP_OF(op)                                    \
+    case op:                                           \
+        for (size_t i = 0; i < n; i++)                 \
+            out[i] = expr_apply(op, a[i], b[i], c[i]); \
+        break
+
+    switch (instruction->op) {
+        LOOP_OF(EXPR_OR);
+        LOOP_OF(EXPR_AND);
+        LOOP_OF(EXPR_LESS);
+        LOOP_OF(EXPR_GREATER);
+        LOOP_OF(EXPR_ADD);
+        LOOP_OF(EXPR_SUBTRACT);
+        LOOP_OF(EXPR_MULTIPLY);
+        LOOP_OF(EXPR_DIVIDE);
+        LOOP_OF(EXPR_MIN);
+        LOOP_OF(EXPR_MAX);
+        LOOP_OF(EXPR_RATIO);
+        LOOP_OF(EXPR_IF);
+    default:
+        for (size_t i = 0; i < n; i++)
+            out[i] = expr_apply(instruction->op, a[i], b[i], c[i]);
+    }
+#undef LOOP_OF
+}
+
+const double *program_run_lanes(const Program *program, Lanes *registers, size_t n)
+{
+    size_t first_result = (size_t)program->n_slots + program->n_constants;
+
+    for (size_t i = program->n_slots; i < first_result; i++)
+        for (size_t lane = 0; lane < n; lane++)
+            registers[i][lane] = program->registers[i];
+    for (size_t i = 0; i < program->n_instructions; i++)
+        apply_to_lanes(&program->instructions[i], registers, registers[first_result + i], n);
+    return registers[program->result];
+}

@@ -23,3 +23,19 @@ int program_compile(Program *program, Arena *arena, Expr *root);
 
 /* Evaluates with the values that the caller has put in the first n_slots registers. */
 double program_run(const Program *program);
+
+enum { N_LANES = 32 };
+
+/* One register of as many evaluations that run side by side. */
+typedef double Lanes[N_LANES];
+
+static inline size_t program_n_registers(const Program *program)
+{
+    return (size_t)program->n_slots + program->n_constants + program->n_instructions;
+}
+
+/*
+ * Like program_run() in each of the first n lanes, but an instruction is decoded once for them all. The
+ * registers are the caller's, with the slots filled in. Returns the one that has the results.
+ */
+const double *program_run_lanes(const Program *program, Lanes *registers, size_t n);

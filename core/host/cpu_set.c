@@ -14,6 +14,14 @@ int cpu_set_next(const CpuSet *set, int from)
     return -1;
 }
 
+size_t cpu_set_end(const CpuSet *set)
+{
+    for (size_t i = ELEMENTS(set->words); i > 0; i--)
+        if (set->words[i - 1])
+            return 64 * i - (size_t)__builtin_clzll(set->words[i - 1]);
+    return 0;
+}
+
 size_t cpu_set_count(const CpuSet *set)
 {
     size_t n = 0;
@@ -93,7 +101,7 @@ void cpu_set_print(const CpuSet *set, Buffer *out)
 
 int cpu_set_read(CpuSet *set, const char *directory, const char *name)
 {
-    char text[3 * CPU_LIMIT];
+    char text[4 * CPU_LIMIT]; /* the longest list has two of every three: ten bytes for "1000-1001," */
 
     *set = (CpuSet){ 0 };
     int r = file_read_text(text, sizeof(text), "%s/%s", directory, name);

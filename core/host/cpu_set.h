@@ -25,6 +25,8 @@ static inline bool cpu_set_has(const CpuSet *set, int cpu)
 
 /* The lowest member that is `from` or more, or -1. */
 int cpu_set_next(const CpuSet *set, int from);
+/* One more than the highest member: the length of an array by CPU number. */
+size_t cpu_set_end(const CpuSet *set);
 size_t cpu_set_count(const CpuSet *set);
 bool cpu_set_equal(const CpuSet *a, const CpuSet *b);
 void cpu_set_unite(CpuSet *set, const CpuSet *other);

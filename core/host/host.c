@@ -61,8 +61,10 @@ int host_read(Host **out, const char *root, const char *cpu_id, Error *error)
     cpu_identity_read(&host->identity, root, cpu_set_next(&host->topology.online, 0), cpu_id);
     host->nmi_watchdog = file_read_number(0, "%s/proc/sys/kernel/nmi_watchdog", root) > 0;
     host->has_pmem = file_exists("%s/sys/firmware/acpi/tables/NFIT", root);
-    if (host->core_pmus.n > 0)
-        host->slots = (unsigned)file_read_number(0, "%s/caps/slots", host->core_pmus.items[0]->path);
+    if (host->core_pmus.n > 0) {
+        int64_t slots = file_read_number(0, "%s/caps/slots", host->core_pmus.items[0]->path);
+        host->slots = slots > 0 && slots <= INT_MAX ? (unsigned)slots : 0;
+    }
     if (host->core_pmus.n > 1)
         mark_other_models(host);
 

@@ -5,9 +5,11 @@
 
 #include "core/base/file.h"
 #include "core/base/text.h"
+#include "core/host/pattern.h"
 
 #define MIDR_VARIANT UINT64_C(0xf00000)
 #define MIDR_REVISION UINT64_C(0xf)
+#define HIGHEST_TSC_HERTZ 1e12
 
 /* The start of a procfs file of "key : value" lines, which is enough to describe the first CPU. */
 typedef struct Page {
@@ -67,8 +69,10 @@ static void read_x86(CpuIdentity *identity, const Page *cpuinfo, const char *roo
     /* Few kernels publish the frequency, but all derive BogoMIPS from it. */
     identity->tsc_hertz =
         1e3 * (double)file_read_number(0, "%s/sys/devices/system/cpu/cpu0/tsc_freq_khz", root);
-    if (identity->tsc_hertz == 0)
+    if (identity->tsc_hertz <= 0)
         identity->tsc_hertz = strtod(page_find(cpuinfo, "bogomips"), NULL) * 1e6 / 2;
+    if (!(identity->tsc_hertz > 0 && identity->tsc_hertz < HIGHEST_TSC_HERTZ))
+        identity->tsc_hertz = 0;
 }
 
 /* The line ends like "(pvr 004e 1202)". */
@@ -149,5 +153,5 @@ bool cpu_id_matches(const char *id, const char *pattern)
     char *stepping = strrchr(compared, '-');
     if (stepping && count_hyphens(compared) == 3 && count_hyphens(pattern) < 3)
         *stepping = '\0';
-    return text_matches_regex(compared, pattern);
+    return pattern_matches(compared, pattern);
 }

@@ -59,7 +59,7 @@ int pmu_read(Pmu **out, Arena *arena, const char *directory, const char *name, c
         return -ENOMEM;
 
     int64_t type = file_read_number(-1, "%s/type", pmu->path);
-    if (type < 0)
+    if (type < 0 || type > UINT32_MAX)
         return -ENODEV;
     pmu->type = (uint32_t)type;
 
@@ -171,7 +171,8 @@ static void read_format(const Pmu *pmu, const char *term, Format *format)
     size_t colon = strcspn(text, ":");
     format->read = true;
     format->word = config_word(text, colon);
-    if (format->word != NO_INDEX && text[colon] && cpu_set_parse(&bits, text + colon + 1) == 0)
+    if (format->word != NO_INDEX && text[colon] && cpu_set_parse(&bits, text + colon + 1) == 0 &&
+        cpu_set_end(&bits) <= 64)
         format->mask = bits.words[0];
 }
 

@@ -22,7 +22,8 @@ static int read_first_sibling(const char *cpu_directory, int cpu)
 
     if (file_read_text(list, sizeof(list), "%s/cpu%d/topology/thread_siblings_list", cpu_directory, cpu) < 0)
         return cpu;
-    return (int)strtol(list, NULL, 10);
+    long first = strtol(list, NULL, 10);
+    return first >= 0 && first < CPU_LIMIT ? (int)first : cpu;
 }
 
 /* Some Arm boards count cores from 0 in each cluster. There a core goes by its first CPU instead. */
@@ -81,8 +82,8 @@ int topology_read(Topology *topology, Arena *arena, const char *root)
     *topology = (Topology){ 0 };
     snprintf(directory, sizeof(directory), "%s/sys/devices/system/cpu", root);
     int r = cpu_set_read(&topology->online, directory, "online");
-    if (r < 0)
-        return r == -EINVAL ? -EIO : r;
+    if (r < 0 || cpu_set_count(&topology->online) == 0)
+        return r == 0 || r == -EINVAL ? -EIO : r;
     cpu_set_read(&topology->present, directory, "present");
     cpu_set_unite(&topology->present, &topology->online);
     cpu_set_read(&topology->isolated, directory, "isolated");

@@ -165,26 +165,31 @@ static int compile_threshold(Planner *planner, Metric *metric, Expr *root)
         return -ENOMEM;
 
     for (size_t i = 0; i < leaves.n; i++) {
-        size_t index = planner_find_metric(planner, leaves.items[i]->meaning);
-        metric->threshold.operands[i] =
-            (Operand){ index == NO_INDEX ? OPERAND_UNKNOWN : OPERAND_METRIC, index, 1, "" };
+        const Bound *named = leaves.items[i]->meaning;
+        metric->threshold.operands[i] = named->is_planned ? (Operand){ OPERAND_METRIC, named->metric, 1, "" }
+                                                          : (Operand){ OPERAND_UNKNOWN, NO_INDEX, 1, "" };
     }
     return 0;
 }
 
-static int list_references(Plan *plan, Metric *metric, const Bound *bound)
+static int list_references(Planner *planner, Metric *metric, const Bound *bound)
 {
+    Arena *arena = &planner->plan->arena;
+
     FOR_EACH(item, bound->references) {
         Bound *reference = *item;
 
+        if (reference->listed_for == metric)
+            continue;
+        reference->listed_for = metric;
         if (!reference->summary)
             reference->summary =
-                arena_printf(&plan->arena, "%s = %s", reference->definition->name, reference->formula);
-        if (reference->summary && strings_have(&metric->references, reference->summary))
-            continue;
-        if (!reference->summary || array_push(&plan->arena, &metric->references, reference->summary) < 0 ||
-            list_references(plan, metric, reference) < 0)
+                arena_printf(arena, "%s = %s", reference->definition->name, reference->formula);
+        if (!reference->summary || array_push(arena, &metric->references, reference->summary) < 0)
             return -ENOMEM;
+        int r = planner_spend(planner, 1) ?: list_references(planner, metric, reference);
+        if (r < 0)
+            return r;
     }
     return 0;
 }
@@ -221,7 +226,7 @@ static int describe_metric(Plan *plan, Metric *metric, const Bound *bound)
                 metric->caveat = caveat_about(event);
         }
     }
-    return list_references(plan, metric, bound);
+    return 0;
 }
 
 static int connect_event(Planner *planner, PlannedEvent *event)
@@ -249,7 +254,7 @@ int planner_assemble(Planner *planner)
         const MetricDraft *draft = &planner->metrics.items[i];
 
         if (draft->bound && !metric->hidden)
-            r = describe_metric(plan, metric, draft->bound);
+            r = describe_metric(plan, metric, draft->bound) ?: list_references(planner, metric, draft->bound);
         if (r == 0 && draft->bound && metric->availability.reason == REASON_OK && !planner->request->survey)
             r = compile_metric(planner, metric, draft->bound);
         if (r == 0 && draft->threshold && metric->availability.reason == REASON_OK)

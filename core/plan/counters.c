@@ -103,7 +103,11 @@ int planner_probe(Planner *planner, const Event *event, Availability *availabili
 
     const Bank *bank = &planner->plan->banks.items[index];
     *availability = (Availability){ REASON_LIMIT, NULL };
-    if (bank->sites.n == 0) {
+    if (planner->request->for_tasks && !bank_is_attributable(bank)) {
+        availability->reason = REASON_UNSUPPORTED;
+        error_format(&why, "PMU %s counts for %s, so it cannot be attributed to a cgroup or a task",
+                     bank->name, bank->kind == PMU_UNCORE ? "several CPUs together" : "whole CPUs");
+    } else if (bank->sites.n == 0) {
         error_format(&why, "PMU %s is reached only through CPUs that are left out", bank->name);
     } else {
         codes[n++] = event->codes.items[bank->sites.items[0].instance];
@@ -126,9 +130,9 @@ size_t planner_find_counter(const Planner *planner, size_t bank, const Event *ev
     return NO_INDEX;
 }
 
-static PlannedEvent *find_exported(const Planner *planner, const char *name, const char *pmu)
+static PlannedEvent *find_exported(const Plan *plan, const char *name, const char *pmu)
 {
-    FOR_EACH(event, planner->plan->events)
+    FOR_EACH(event, plan->events)
         if (text_equal(event->name, name) && text_equal(event->pmu, pmu))
             return event;
     return NULL;
@@ -140,7 +144,7 @@ static int export_event(Planner *planner, const char *name, const char *pmu, siz
     Plan *plan = planner->plan;
     PlannedEvent event = { name, pmu, availability, counter, NO_INDEX };
 
-    if (find_exported(planner, name, pmu))
+    if (find_exported(plan, name, pmu))
         return 0;
     if (arena_adopt(&plan->arena, &event.name) < 0 || arena_adopt(&plan->arena, &event.pmu) < 0 ||
         arena_adopt(&plan->arena, &event.availability.detail) < 0)
@@ -191,9 +195,13 @@ int planner_count(Planner *planner, const Event *event, size_t *counter)
 /* As in perf, each name that the user lists gets a counter of its own. */
 static int count_listed(Planner *planner, const Event *event, Indices *counters)
 {
-    const PlannedEvent *same = find_exported(planner, event->name, event->pmu_name);
+    const Plan *plan = planner->plan;
+    const PlannedEvent *same = find_exported(plan, event->name, event->pmu_name);
+    /* While the cgroups' side is worked on, the host's events are kept in its place. */
+    const PlannedEvent *shared =
+        same || !plan->cgroups ? same : find_exported(plan->cgroups, event->name, event->pmu_name);
     Availability availability;
-    size_t bank, counter = same ? same->counter : NO_INDEX;
+    size_t bank, counter = shared ? shared->counter : NO_INDEX;
 
     if (counter != NO_INDEX &&
         !event_code_equal(&planner->counters.items[counter].identity, &event->identity))
@@ -203,7 +211,9 @@ static int count_listed(Planner *planner, const Event *event, Indices *counters)
         int r = planner_probe(planner, event, &availability);
         if (r == 0)
             r = planner_find_bank(planner, event, &bank);
-        if (r == 0 && availability.reason == REASON_OK)
+        if (r == 0 && availability.reason != REASON_OK)
+            counter = NO_INDEX;
+        else if (r == 0 && counter == NO_INDEX)
             r = add_counter(planner, bank, event, &counter);
         if (r == 0)
             r = export_event(planner, event->name, event->pmu_name, counter, availability);
@@ -218,7 +228,7 @@ static int add_listed_event(Planner *planner, const EventSyntax *syntax, Indices
     Events events = { 0 };
     Error why = { "" };
 
-    planner->resolver.suggests = true;
+    planner->resolver.suggests = planner->n_suggestions < MOST_SUGGESTIONS;
     int r = strchr(syntax->modifiers, 'R')
                 ? error_set(&why, -EOPNOTSUPP, "a retirement latency is sampled, not counted")
                 : event_resolve(&planner->resolver, syntax, NULL, &events, &why);
@@ -226,6 +236,7 @@ static int add_listed_event(Planner *planner, const EventSyntax *syntax, Indices
     if (r == -ENOMEM)
         return r;
     if (r < 0) {
+        planner->n_suggestions++;
         const char *name = event_label_as_written(&planner->scratch, syntax);
         return name ? export_event(planner, name, "", NO_INDEX,
                                    (Availability){ reason_of_unresolved(r), why.message })
@@ -240,6 +251,15 @@ static int add_listed_event(Planner *planner, const EventSyntax *syntax, Indices
     return 0;
 }
 
+static bool is_written_already(const Planner *planner, const Indices *counters)
+{
+    FOR_EACH(wish, planner->wishes)
+        if (wish->kind == WISH_AS_WRITTEN && wish->counters.n == counters->n &&
+            memcmp(wish->counters.items, counters->items, counters->n * sizeof(*counters->items)) == 0)
+            return true;
+    return false;
+}
+
 static int add_listed_group(Planner *planner, const GroupSyntax *group)
 {
     Wish wish = { .kind = WISH_AS_WRITTEN };
@@ -249,8 +269,10 @@ static int add_listed_group(Planner *planner, const GroupSyntax *group)
         if (r < 0)
             return r;
     }
+    if (wish.counters.n == 0 || (planner->plan->cgroups && is_written_already(planner, &wish.counters)))
+        return 0;
     if (group->braced)
-        return wish.counters.n > 0 ? array_push(&planner->scratch, &planner->wishes, wish) : 0;
+        return array_push(&planner->scratch, &planner->wishes, wish);
 
     FOR_EACH(counter, wish.counters)
         if (array_push(&planner->scratch, &planner->wishes, (Wish){ { counter, 1, 1 }, WISH_TOGETHER }) < 0)
@@ -261,11 +283,17 @@ static int add_listed_group(Planner *planner, const GroupSyntax *group)
 int planner_add_listed_events(Planner *planner)
 {
     EventList list = { 0 };
+    size_t n_groups = 0, n_events = 0;
 
     FOR_EACH(text, planner->request->events) {
         int r = event_list_parse(&list, &planner->scratch, *text, planner->error);
         if (r < 0)
             return error_prefix(planner->error, r, "events");
+        for (; n_groups < list.n; n_groups++)
+            n_events += list.items[n_groups].members.n;
+        if (n_events > COUNTER_LIMIT)
+            return error_set(planner->error, -EINVAL, "events: the settings list more than %d events",
+                             COUNTER_LIMIT);
     }
     FOR_EACH(group, list) {
         int r = add_listed_group(planner, group);

@@ -1,5 +1,7 @@
 #include "core/plan/layout.h"
 
+#include "core/base/map.h"
+
 const char *scope_name(Scope scope)
 {
     static const char *const names[N_SCOPES] = { "system", "socket", "node", "die", "core", "cpu" };
@@ -33,6 +35,28 @@ static Place place_around(const Cpu *cpu, Scope scope)
     };
 }
 
+static int add_places(Layout *layout, Arena *arena, const Topology *topology, Scope scope)
+{
+    CLEANUP(arena_done) Arena scratch = { 0 };
+    Map known = { 0 }; /* from a place to the entry of its first CPU in `place_of` */
+
+    FOR_EACH(cpu, topology->cpus) {
+        Place place = place_around(cpu, scope);
+        uint32_t *entry = &layout->place_of[cpu->number][scope];
+        const char *key = arena_printf(&scratch, "%d %d %d", place.socket, place.die, place.id);
+        if (!key)
+            return -ENOMEM;
+
+        const uint32_t *earlier = map_get(&known, key);
+        *entry = earlier ? *earlier : (uint32_t)layout->places.n;
+        if (!earlier &&
+            (map_put(&scratch, &known, key, entry) < 0 || array_push(arena, &layout->places, place) < 0))
+            return -ENOMEM;
+    }
+    layout->first[scope + 1] = layout->places.n;
+    return 0;
+}
+
 int layout_build(Layout *layout, Arena *arena, const Topology *topology, const CpuSet *wanted)
 {
     *layout = (Layout){ .online = topology->online, .awaited = topology->present };
@@ -49,19 +73,9 @@ int layout_build(Layout *layout, Arena *arena, const Topology *topology, const C
     if (!layout->place_of)
         return -ENOMEM;
 
-    FOR_EACH_SCOPE(scope, ALL_SCOPES) {
-        FOR_EACH(cpu, topology->cpus) {
-            Place place = place_around(cpu, scope);
-            size_t i = scope == SCOPE_CPU ? layout->places.n : layout->first[scope];
-
-            while (i < layout->places.n && !place_equal(&layout->places.items[i], &place))
-                i++;
-            if (i == layout->places.n && array_push(arena, &layout->places, place) < 0)
-                return -ENOMEM;
-            layout->place_of[cpu->number][scope] = (uint32_t)i;
-        }
-        layout->first[scope + 1] = layout->places.n;
-    }
+    FOR_EACH_SCOPE(scope, ALL_SCOPES)
+        if (add_places(layout, arena, topology, scope) < 0)
+            return -ENOMEM;
     return 0;
 }
 
@@ -87,23 +101,39 @@ static bool meets_first(const Layout *layout, size_t *met_by, size_t place, int 
     return first;
 }
 
+/* Chains the CPUs of each of the scope's places: from heads[place] through next[cpu] to -1. */
+static void chain_cpus(const Layout *layout, const CpuSet *cpus, Scope scope, int *heads, int *next)
+{
+    for (size_t place = layout->first[scope]; place < layout->first[scope + 1]; place++)
+        heads[place] = -1;
+    FOR_EACH_CPU(cpu, cpus) {
+        int *head = &heads[layout->place_of[cpu][scope]];
+        next[cpu] = *head;
+        *head = cpu;
+    }
+}
+
 Census *layout_take_census(const Layout *layout, Arena *arena, const CpuSet *cpus)
 {
-    CLEANUP(freep) size_t *met_by = calloc(layout->places.n + 1, sizeof(*met_by));
+    CLEANUP(arena_done) Arena scratch = { 0 };
+    size_t *met_by = arena_new(&scratch, size_t, layout->places.n);
+    int *heads = arena_new(&scratch, int, layout->places.n),
+        *next = arena_new(&scratch, int, cpu_set_end(cpus));
     Census *all = arena_new(arena, Census, layout->places.n + 1);
-    if (!met_by || !all)
+    if (!met_by || !heads || !next || !all)
         return NULL;
 
-    for (size_t place = 0; place < layout->places.n; place++) {
-        Census *census = &all[place];
+    FOR_EACH_SCOPE(scope, ALL_SCOPES) {
+        chain_cpus(layout, cpus, scope, heads, next);
+        for (size_t place = layout->first[scope]; place < layout->first[scope + 1]; place++) {
+            Census *census = &all[place];
 
-        FOR_EACH_CPU(cpu, cpus) {
-            if (layout->place_of[cpu][layout->places.items[place].scope] != place)
-                continue;
-            census->present = ++census->online;
-            census->cores += meets_first(layout, met_by, place, cpu, SCOPE_CORE);
-            census->dies += meets_first(layout, met_by, place, cpu, SCOPE_DIE);
-            census->packages += meets_first(layout, met_by, place, cpu, SCOPE_SOCKET);
+            for (int cpu = heads[place]; cpu >= 0; cpu = next[cpu]) {
+                census->present = ++census->online;
+                census->cores += meets_first(layout, met_by, place, cpu, SCOPE_CORE);
+                census->dies += meets_first(layout, met_by, place, cpu, SCOPE_DIE);
+                census->packages += meets_first(layout, met_by, place, cpu, SCOPE_SOCKET);
+            }
         }
     }
 

@@ -27,6 +27,25 @@ static int add(Library *library, const Definition *definition)
     return 0;
 }
 
+/* What a definition with ArchStdEvent leaves out comes from the catalog. NULL if memory ran out. */
+static const Definition *complete(Arena *arena, const Definition *definition, const Catalog *catalog)
+{
+    if (!definition->standard)
+        return definition;
+    FOR_EACH(standard, catalog->metrics) {
+        if (!text_equal_nocase(standard->name, definition->standard))
+            continue;
+        Definition whole = *definition;
+        whole.formula = whole.formula ?: standard->formula;
+        whole.description = whole.description ?: standard->description;
+        whole.groups = whole.groups ?: standard->groups;
+        whole.scale_unit = whole.scale_unit ?: standard->scale_unit;
+        whole.threshold = whole.threshold ?: standard->threshold;
+        return arena_copy(arena, &whole, 1, sizeof(whole));
+    }
+    return definition;
+}
+
 int library_build(Library *library, Arena *arena, const PlanRequest *request, const Catalog *catalog,
                   const char *cpu_id)
 {
@@ -34,10 +53,17 @@ int library_build(Library *library, Arena *arena, const PlanRequest *request, co
 
     *library = (Library){ .arena = arena };
     for (Origin origin = 0; origin < N_ORIGINS; origin++)
-        FOR_EACH(definition, *sources[origin])
-            if ((!definition->cpu_id || cpu_id_matches(cpu_id, definition->cpu_id)) &&
-                add(library, definition) < 0)
+        FOR_EACH(given, *sources[origin]) {
+            const Definition *definition = complete(arena, given, catalog);
+
+            if (!definition)
                 return -ENOMEM;
+            if ((definition->standard && !definition->formula) ||
+                (definition->cpu_id && !cpu_id_matches(cpu_id, definition->cpu_id)))
+                continue;
+            if (add(library, definition) < 0)
+                return -ENOMEM;
+        }
     return 0;
 }
 
@@ -78,12 +104,15 @@ int library_list_groups(const Library *library, Strings *groups)
     return 0;
 }
 
-static int explain_unknown(const Library *library, const char *name, Error *error)
+int library_suggest(const Library *library, const char *name, Error *error)
 {
     Suggestion suggestion = { .wanted = name };
+    CLEANUP(arena_done) Arena scratch = { 0 };
+    Library view = *library;
     Strings groups = { 0 };
 
-    if (library_list_groups(library, &groups) < 0)
+    view.arena = &scratch;
+    if (library_list_groups(&view, &groups) < 0)
         return -ENOMEM;
     FOR_EACH(group, groups)
         suggestion_offer(&suggestion, *group);
@@ -92,9 +121,8 @@ static int explain_unknown(const Library *library, const char *name, Error *erro
     if (!text_equal_nocase(name, equivalent_groups[0][0]))
         suggestion_offer(&suggestion, equivalent_groups[0][0]);
 
-    error_format(error, "no metric or group of this name is known here");
     suggestion_append(&suggestion, error);
-    return -ENOENT;
+    return 0;
 }
 
 int library_expand(const Library *library, const char *name, Strings *metrics, Error *error)
@@ -113,5 +141,6 @@ int library_expand(const Library *library, const char *name, Strings *metrics, E
             if (add_members(library, names[i], metrics) < 0)
                 return -ENOMEM;
     }
-    return metrics->n > before ? 0 : explain_unknown(library, name, error);
+    return metrics->n > before ? 0
+                               : error_set(error, -ENOENT, "no metric or group of this name is known here");
 }

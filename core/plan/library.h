@@ -22,9 +22,11 @@ int library_build(Library *library, Arena *arena, const PlanRequest *request, co
 /* The first definition of a name from that origin or a later one; NULL if there is none. */
 const LibraryEntry *library_find(const Library *library, const char *name, Origin origin);
 
-/* Appends the metrics that a metric or group name stands for. -ENOENT, with a suggestion, if there are none.
- */
+/* Appends the metrics that a metric or group name stands for. -ENOENT if there are none. */
 int library_expand(const Library *library, const char *name, Strings *metrics, Error *error);
+
+/* Appends the nearest valid name to the message. */
+int library_suggest(const Library *library, const char *name, Error *error);
 
 /* Appends the name of each group once. */
 int library_list_groups(const Library *library, Strings *groups);

@@ -9,6 +9,12 @@ enum { MOST_ATTEMPTS = 1500, MOST_PROBES = 1500, MOST_STEPS = 1000000 };
 
 #define KEPT_SHARE 0.5
 
+/* A wanted set that a group may have room for. */
+typedef struct Candidate {
+    double score;
+    size_t index;
+} Candidate;
+
 typedef struct Packer {
     Arena *arena;
     const PackRules *rules;
@@ -17,7 +23,8 @@ typedef struct Packer {
     size_t steps;
     uint64_t random;
     bool *placed;
-    double *scores;
+    Candidate *candidates;
+    size_t *sizes; /* the room that each wanted set takes by itself */
 } Packer;
 
 bool event_set_has(const EventSet *set, size_t event)
@@ -43,7 +50,7 @@ bool event_set_add(EventSet *set, size_t event)
     return true;
 }
 
-bool event_set_contains(const EventSet *set, const EventSet *part)
+inline bool event_set_contains(const EventSet *set, const EventSet *part)
 {
     if (part->signature & ~set->signature)
         return false;
@@ -99,39 +106,54 @@ static double next_random(Packer *packer)
 }
 
 /* Large sets go first, and of those the ones that the group has most of. Negative if there is no room. */
-static double score(Packer *packer, const EventSet *set, const EventSet *group, double jitter)
+static double score(Packer *packer, size_t index, const EventSet *group, size_t taken, double jitter)
 {
-    size_t size = room_needed(packer, set, NULL), added = room_needed(packer, set, group);
+    const EventSet *set = &packer->wanted.items[index];
+    size_t size = packer->sizes[index];
+    size_t added = set->signature & group->signature ? room_needed(packer, set, group) : size;
 
     packer->steps++;
-    if (room_needed(packer, group, NULL) + added > packer->rules->room)
+    if (taken + added > packer->rules->room)
         return -1;
     return (double)(2 * size - added) + (double)set->n / 8 + jitter * next_random(packer);
 }
 
-/* Adds the best set that fits. False if none does. */
+/* Removes the best of n candidates, the earliest set among equals, and returns its index. */
+static size_t take_best(Candidate *candidates, size_t n)
+{
+    Candidate *best = candidates;
+
+    for (Candidate *other = candidates + 1; other < candidates + n; other++)
+        if (other->score > best->score || (other->score == best->score && other->index < best->index))
+            best = other;
+
+    size_t index = best->index;
+    *best = candidates[n - 1];
+    return index;
+}
+
+/* Adds the best set that fits. False if none does. An empty group takes any set. */
 static bool grow_group(Packer *packer, EventSet *group, double jitter)
 {
-    for (size_t i = 0; i < packer->wanted.n; i++)
-        packer->scores[i] = packer->placed[i] ? -1 : score(packer, &packer->wanted.items[i], group, jitter);
+    size_t taken = room_needed(packer, group, NULL), n = 0;
 
-    for (;;) {
-        size_t best = 0;
-        for (size_t i = 1; i < packer->wanted.n; i++)
-            if (packer->scores[i] > packer->scores[best])
-                best = i;
-        if (packer->scores[best] < 0 && group->n > 0)
-            return false;
-        while (packer->placed[best])
-            best++;
+    for (size_t i = 0; i < packer->wanted.n; i++) {
+        if (packer->placed[i])
+            continue;
+        packer->candidates[n] = (Candidate){ score(packer, i, group, taken, jitter), i };
+        n += packer->candidates[n].score >= 0 || group->n == 0;
+    }
 
+    for (; n > 0; n--) {
+        const EventSet *set = &packer->wanted.items[take_best(packer->candidates, n)];
         EventSet grown = *group;
-        if (unite(&grown, &packer->wanted.items[best]) && (group->n == 0 || fits(packer, &grown))) {
+
+        if (unite(&grown, set) && (group->n == 0 || fits(packer, &grown))) {
             *group = grown;
             return true;
         }
-        packer->scores[best] = -1;
     }
+    return false;
 }
 
 /* Marks the sets that the group holds, and returns how many of them had no group yet. */
@@ -235,9 +257,12 @@ int pack(Arena *arena, const EventSets *wanted, const PackRules *rules, EventSet
     EventSet *trial = arena_new(arena, EventSet, n_wanted), all = { 0 };
     groups->items = arena_new(arena, EventSet, n_wanted);
     packer.placed = arena_new(arena, bool, n_wanted);
-    packer.scores = arena_new(arena, double, n_wanted);
-    if (!trial || !groups->items || !packer.placed || !packer.scores)
+    packer.candidates = arena_new(arena, Candidate, n_wanted);
+    packer.sizes = arena_new(arena, size_t, n_wanted);
+    if (!trial || !groups->items || !packer.placed || !packer.candidates || !packer.sizes)
         return -ENOMEM;
+    for (size_t i = 0; i < n_wanted; i++)
+        packer.sizes[i] = room_needed(&packer, &packer.wanted.items[i], NULL);
     groups->room = n_wanted;
 
     /* Most often everything fits at once, and knowing that answers all later questions. */

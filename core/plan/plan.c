@@ -1,6 +1,8 @@
 #include "core/base/text.h"
 #include "core/plan/planner.h"
 
+enum { OPERATION_LIMIT = 1000000 };
+
 static void planner_done(Planner *planner)
 {
     tracepoints_done(&planner->tracepoints);
@@ -14,6 +16,22 @@ int planner_note(Planner *planner, const char *text)
     if (!text)
         return -ENOMEM;
     return strings_have(&plan->notes, text) ? 0 : strings_add(&plan->arena, &plan->notes, text);
+}
+
+int planner_spend(Planner *planner, size_t n_operations)
+{
+    planner->n_operations += n_operations;
+    if (planner->n_operations <= OPERATION_LIMIT)
+        return 0;
+    return error_set(
+        planner->error, -EINVAL,
+        "together, and each with the metrics it refers to, the formulas have more than %d operations",
+        OPERATION_LIMIT);
+}
+
+int planner_spend_on(Planner *planner, Expr *root)
+{
+    return planner_spend(planner, expr_count_nodes(root));
 }
 
 int planner_find_view(Planner *planner, const CpuSet *cpus, size_t *view)
@@ -65,16 +83,59 @@ static int lay_out(Planner *planner)
     return r;
 }
 
+static bool has_pmu_like(const Host *host, const char *pattern)
+{
+    FOR_EACH(pmu, host->pmus)
+        if (pmu_matches(*pmu, pattern))
+            return true;
+    return false;
+}
+
+/* Says where a key of the user's definitions has less effect than they may think. */
+static int note_definitions(Planner *planner)
+{
+    const char *last_unit = NULL;
+    int r = 0;
+
+    FOR_EACH(definition, planner->request->defined) {
+        const char *unit = text_after(definition->pmu ?: "", "uncore_");
+
+        if (definition->standard && !library_find(&planner->library, definition->standard, ORIGIN_CATALOG))
+            r = planner_note(
+                planner,
+                arena_printf(&planner->scratch, "%s: the catalog has no metric '%s' for this CPU, so %s",
+                             definition->where, definition->standard,
+                             definition->formula ? "nothing is taken from it" : "it is skipped"));
+        if (r == 0 && unit && !text_equal(unit, last_unit) && !has_pmu_like(planner->host, definition->pmu))
+            r = planner_note(planner, arena_printf(&planner->scratch,
+                                                   "%s: Unit names a PMU, and this host has none like '%s'; "
+                                                   "a unit of measure goes in ScaleUnit",
+                                                   definition->where, unit));
+        if (r < 0)
+            return r;
+        last_unit = unit ?: last_unit;
+    }
+    return 0;
+}
+
 int plan_build(Plan **out, const PlanRequest *request, const Host *host, const Catalog *catalog,
                Prober *prober, Error *error)
 {
     static int (*const stages[])(Planner *) = {
-        lay_out,          planner_make_contexts, planner_add_listed_events, planner_select_metrics,
-        planner_schedule, planner_assemble,
+        lay_out,
+        note_definitions,
+        planner_make_contexts,
+        planner_add_listed_events,
+        planner_select_metrics,
+        planner_select_for_cgroups,
+        planner_schedule,
+        planner_assemble,
+        planner_assemble_for_cgroups,
     };
     CLEANUP(plan_freep) Plan *plan = calloc(1, sizeof(*plan));
     if (!plan)
         return -ENOMEM;
+    plan->for_tasks = request->for_tasks;
     plan->identity = host->identity;
     plan->smt_on = host->topology.smt_on;
     plan->catalog_model = catalog->model;
@@ -137,6 +198,20 @@ double plan_expected_coverage(const Plan *plan, const Metric *metric)
     return lowest;
 }
 
+const Bank *plan_find_unattributable(const Plan *plan, const Metric *metric)
+{
+    for (size_t i = 0; i < metric->recipe.program.n_slots; i++) {
+        if (metric->recipe.operands[i].kind != OPERAND_INPUT)
+            continue;
+        FOR_EACH(term, plan->inputs.items[metric->recipe.operands[i].index].terms) {
+            const Bank *bank = &plan->banks.items[plan->counters.items[term->counter].bank];
+            if (!bank_is_attributable(bank))
+                return bank;
+        }
+    }
+    return NULL;
+}
+
 bool plan_is_lacking(const Plan *plan)
 {
     bool lacking = false;
@@ -145,7 +220,7 @@ bool plan_is_lacking(const Plan *plan)
         lacking |= !metric->hidden && reason_is_fixable(metric->availability.reason);
     FOR_EACH(event, plan->events)
         lacking |= reason_is_fixable(event->availability.reason);
-    return lacking;
+    return lacking || (plan->cgroups && plan_is_lacking(plan->cgroups));
 }
 
 size_t plan_count_variants(const Plan *plan, const Metric *first)

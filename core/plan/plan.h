@@ -17,6 +17,8 @@
 #include "core/plan/probe.h"
 #include "core/plan/reason.h"
 
+enum { METRIC_LIMIT = 10000 };
+
 typedef struct Site {
     int cpu;
     uint32_t instance;
@@ -51,7 +53,9 @@ typedef struct Group {
     size_t bank;
     Indices counters; /* the leader first */
     unsigned turn;
+    bool is_read_whole; /* Intel's slots leads it, and its members are fractions of one reading */
     double expected_coverage;
+    size_t shared; /* in a plan for cgroups: the host's group that this is a part of */
 } Group;
 
 typedef struct InputTerm {
@@ -97,6 +101,7 @@ typedef struct Metric {
     Strings references;                      /* "name = formula" of each metric that it builds on */
     Strings event_names;
     const char *caveat;
+    const char *threshold_fault; /* where the user's threshold has a name that is unknown; or NULL */
 
     /* The rest is set only if it is available. */
     Recipe recipe, threshold;
@@ -112,19 +117,26 @@ typedef struct PlannedEvent {
     size_t counter, input;
 } PlannedEvent;
 
+typedef ARRAY(Bank) Banks;
+typedef ARRAY(View) Views;
+
 typedef struct Plan {
     Arena arena;
     Layout layout;
-    ARRAY(Bank) banks;
+    Banks banks;
     ARRAY(Counter) counters;
     ARRAY(Group) groups;
-    ARRAY(View) views;
+    Views views;
     ARRAY(Input) inputs;
     ARRAY(Metric) metrics;
     ARRAY(PlannedEvent) events;
     size_t n_descriptors;        /* that the groups take */
     size_t n_descriptors_wanted; /* more, if some groups had to be left out */
     Strings notes;               /* what an operator should know about how the request was met */
+
+    bool for_tasks;       /* its counts are those of tasks or cgroups, not of whole CPUs */
+    bool mirrors_host;    /* it is for cgroups, and they were not given metrics or events of their own */
+    struct Plan *cgroups; /* their side of this plan, in its arena and on its counters; or NULL */
 
     CpuIdentity identity;
     const char *catalog_model;
@@ -139,7 +151,13 @@ typedef struct PlanRequest {
     bool thresholds;
     size_t descriptor_limit;
     const char *tracepoint_table;
-    bool survey; /* judge every known metric, and plan no counting */
+    bool survey;     /* judge every known metric, and plan no counting */
+    bool for_tasks;  /* as in the Plan */
+    bool only_named; /* leave out the user's metrics, unless `metrics` has them */
+    struct {
+        bool wanted;
+        Strings metrics, events; /* if both are empty, the host's */
+    } cgroups;
 } PlanRequest;
 
 /* What the host cannot measure is only marked as unavailable. -EINVAL means that no host could. */
@@ -154,6 +172,12 @@ static inline size_t bank_descriptors(const Bank *bank, size_t n_counters)
     return bank->probe_site.pmu_type == EVENT_TYPE_CPU_TIME ? 0 : n_counters * bank->sites.n;
 }
 
+/* Whether its counts can be told apart by the task that ran. */
+static inline bool bank_is_attributable(const Bank *bank)
+{
+    return bank->kind != PMU_UNCORE && bank->probe_site.pmu_type != EVENT_TYPE_CPU_TIME;
+}
+
 static inline bool input_term_uses(const InputTerm *term, size_t slot)
 {
     return term->slot == NO_INDEX || term->slot == slot;
@@ -164,6 +188,9 @@ void plan_group_codes(const Plan *plan, const Group *group, const Site *site, Ev
 
 /* The lowest share of the time for which the metric's events are expected to be counted. */
 double plan_expected_coverage(const Plan *plan, const Metric *metric);
+
+/* A bank that keeps an available metric from being measured for a cgroup or a task, or NULL. */
+const Bank *plan_find_unattributable(const Plan *plan, const Metric *metric);
 
 /* Whether a metric or event is unavailable for a reason that an operator could fix. */
 bool plan_is_lacking(const Plan *plan);

@@ -2,16 +2,21 @@
  * What the stages of planning share. In order:
  *
  *   counters.c  takes the listed events, and keeps the banks and counters that all stages add to
- *   bind.c      gives each name in a formula its meaning on this host
+ *   bind.c      expands formulas, with meaning.c for each name in them, and judge.c for the result
  *   select.c    decides which metrics there are, for which core types, and what they need counted
  *   schedule.c  packs the counters into groups
  *   assemble.c  compiles the metrics against those groups
+ *
+ * attribute.c runs the first three and the last a second time, for cgroups.
  */
 #pragma once
 
 #include "core/event/resolve.h"
 #include "core/plan/library.h"
 #include "core/plan/pack.h"
+
+/* The nearest valid name is costly to find, and nobody reads hundreds of them. */
+enum { MOST_SUGGESTIONS = 100 };
 
 /* What a leaf of a bound formula stands for. */
 typedef struct Meaning {
@@ -28,16 +33,22 @@ typedef struct Meaning {
 typedef struct Bound {
     const Definition *definition; /* NULL for an event that a threshold names */
     unsigned instance;
+    bool is_users;       /* their own metric, or an event in its threshold */
     Expr *root;          /* with other metrics expanded, and a Meaning in each leaf */
     const char *formula; /* folded, with other metrics by name */
     const char *summary; /* "name = formula" in the plan's memory, once it is needed there */
     ARRAY(struct Bound *) references;
     struct Bound *caller; /* while it is being bound */
     bool in_progress;
+    unsigned height; /* the longest chain of references from it */
+    bool is_planned;
+    size_t metric;            /* the first that it is planned as */
+    const Metric *listed_for; /* the last one whose references have it */
 
     /* From bound_judge(). */
     bool judged;
     bool uses_core, uses_cpus; /* it has core events; it has per-CPU events of any kind */
+    bool uses_uncore;
     Exprs leaves;
     Availability availability;
     CpuSet *cpus;
@@ -70,6 +81,9 @@ typedef struct Wish {
     enum { WISH_TOGETHER, WISH_AS_WRITTEN, WISH_APART } kind;
 } Wish;
 
+typedef ARRAY(Context) Contexts;
+typedef ARRAY(MetricDraft) MetricDrafts;
+
 typedef struct Planner {
     Plan *plan;
     const PlanRequest *request;
@@ -82,18 +96,30 @@ typedef struct Planner {
     Resolver resolver;
     Library library;
     Census system;
-    ARRAY(Context) contexts; /* the first is for all core types together */
-    Bound *binding;          /* the innermost one in progress */
-    bool blamed;             /* the error already names the metric at fault */
+    Contexts contexts; /* the first is for all core types together */
+    Bound *binding;    /* the innermost one in progress */
+    bool blamed;       /* the error already names the metric at fault */
+    size_t n_operations, n_suggestions;
     ARRAY(Pmus) bank_pmus;
     ARRAY(CounterDraft) counters;
-    ARRAY(MetricDraft) metrics;
+    MetricDrafts metrics;
     ARRAY(Wish) wishes;
+
+    /* The side that is not being worked on: the cgroups', or the host's. */
+    struct {
+        const PlanRequest *request;
+        Contexts contexts;
+        MetricDrafts metrics;
+    } other;
 } Planner;
 
 /* plan.c */
 int planner_note(Planner *planner, const char *text);
 int planner_find_view(Planner *planner, const CpuSet *cpus, size_t *view);
+
+/* Counts operations towards the limit on the size of all formulas together. */
+int planner_spend(Planner *planner, size_t n_operations);
+int planner_spend_on(Planner *planner, Expr *root);
 
 /* counters.c */
 int planner_find_bank(Planner *planner, const Event *event, size_t *bank);
@@ -102,6 +128,16 @@ size_t planner_find_counter(const Planner *planner, size_t bank, const Event *ev
 int planner_count(Planner *planner, const Event *event, size_t *counter);
 int planner_add_listed_events(Planner *planner);
 
+/* meaning.c. Leaves are NULL if memory ran out. */
+Expr *leaf_for_trouble(Planner *planner, const char *id, Reason reason, const char *detail);
+Expr *leaf_for_event(Planner *planner, const Context *context, const char *id);
+Expr *bind_literal(Planner *planner, const Expr *leaf);
+/* Like leaf_for_event(), but gives the same leaf each time. */
+int bind_event(Planner *planner, Context *context, const char *id, Expr **out);
+int bind_query(Planner *planner, Context *context, const Expr *query, Expr **out);
+/* Asks the kernel, once, whether its events open. */
+int meaning_probe(Planner *planner, Meaning *meaning);
+
 /* bind.c */
 int planner_make_contexts(Planner *planner);
 bool definition_is_for(const Definition *definition, const Context *context);
@@ -109,11 +145,16 @@ bool definition_is_for(const Definition *definition, const Context *context);
 int bind_metric(Planner *planner, Context *context, const LibraryEntry *entry, unsigned instance,
                 Bound **out);
 int bind_threshold(Planner *planner, Context *context, const Bound *metric, Expr **out);
+
+/* judge.c */
 int bound_judge(Planner *planner, Context *context, Bound *bound);
 
 /* select.c */
 int planner_select_metrics(Planner *planner);
-size_t planner_find_metric(const Planner *planner, const Bound *bound);
+
+/* attribute.c */
+int planner_select_for_cgroups(Planner *planner);
+int planner_assemble_for_cgroups(Planner *planner);
 
 /* schedule.c, assemble.c */
 int planner_schedule(Planner *planner);

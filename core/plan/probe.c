@@ -3,6 +3,7 @@
 #include <linux/perf_event.h>
 
 #include "core/base/duration.h"
+#include "core/base/shortage.h"
 
 enum { MOST_COUNTERS = 32 };
 
@@ -90,7 +91,7 @@ static Trial trial_of(const EventCode *codes, size_t n)
 /* The leader is enabled, because the kernel leaves disabled events out when it checks a group's size. */
 static int trial_open(Prober *prober, const Trial *trial, int cpu, int *fds)
 {
-    return kernel_open_group(prober->kernel, trial->codes, trial->n, cpu, true, fds);
+    return kernel_open_group(prober->kernel, trial->codes, trial->n, ON_CPU(cpu), true, fds);
 }
 
 static int trial_check(Prober *prober, const Trial *trial, int cpu)
@@ -134,7 +135,7 @@ static unsigned copies_that_open(Prober *prober, const EventCode *code, int cpu)
     unsigned n = 0;
 
     while (n < MOST_COUNTERS &&
-           (fds[n] = prober->kernel->open(prober->kernel, code, cpu, n ? fds[0] : -1, true)) >= 0)
+           (fds[n] = prober->kernel->open(prober->kernel, code, ON_CPU(cpu), n ? fds[0] : -1, true)) >= 0)
         n++;
     kernel_close_group(prober->kernel, fds, n);
     return n;
@@ -217,7 +218,7 @@ static Measured get_measured(Prober *prober, const ProbeSite *site, const EventC
     Measured measured = known                    ? *known
                         : site->kind == PMU_CORE ? measure(prober, site)
                                                  : measure_uncore(prober, site, sample);
-    if (!known)
+    if (!known && !shortage_is_noted())
         (void)array_push(&prober->arena, &prober->measured, measured); /* or it is measured again */
     return measured;
 }

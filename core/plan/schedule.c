@@ -69,6 +69,7 @@ static int add_group(Scheduler *scheduler, const size_t *counters, size_t n)
     if (!group.counters.items)
         return -ENOMEM;
     put_in_order(scheduler->planner, group.counters.items, n);
+    group.is_read_whole = scheduler->planner->counters.items[group.counters.items[0]].is_slots;
     return array_push(&plan->arena, &plan->groups, group);
 }
 
@@ -299,7 +300,8 @@ static int schedule_bank(Planner *planner, size_t index)
     if (bank->kind == PMU_CORE) {
         bank->capacity = prober_capacity(planner->prober, &bank->probe_site);
         unsigned budget = planner->request->counter_budget, general = bank->capacity.general;
-        scheduler.budget = general == 0 || budget < general - bank->capacity.held ? budget : 0;
+        /* Counters that others hold now may be free later, so they do not stand in for the budget. */
+        scheduler.budget = general == 0 || budget < general ? budget : 0;
     }
 
     for (size_t i = 0; r == 0 && i < planner->wishes.n; i++) {

@@ -8,6 +8,12 @@ static int add_metric(Planner *planner, Metric metric, MetricDraft draft)
     const Definition *definition = draft.bound ? draft.bound->definition : NULL;
     const char *scale_unit = NULL;
 
+    if (planner->metrics.n >= METRIC_LIMIT && !planner->request->survey)
+        return error_set(planner->error, -EINVAL, "the settings need more than %d metrics", METRIC_LIMIT);
+    if (draft.bound && !draft.bound->is_planned) {
+        draft.bound->is_planned = true;
+        draft.bound->metric = planner->metrics.n;
+    }
     if (definition && !metric.hidden) {
         metric.description = definition->description;
         metric.groups = definition->groups;
@@ -269,9 +275,15 @@ static int add_threshold(Planner *planner, size_t index)
     for (size_t i = 0; r == 0 && i < leaves.n; i++) {
         Bound *needed = leaves.items[i]->meaning;
 
-        if (planner_find_metric(planner, needed) != NO_INDEX)
+        if (needed->is_planned)
             continue;
         r = bound_judge(planner, draft.context, needed);
+        if (r == 0 && draft.bound->is_users && needed->availability.reason == REASON_UNKNOWN) {
+            const char **fault = &planner->plan->metrics.items[index].threshold_fault;
+
+            *fault = needed->availability.detail;
+            r = arena_adopt(&planner->plan->arena, fault);
+        }
         if (r == 0 && needed->availability.reason == REASON_OK &&
             (planner->request->thresholds || is_counted(planner, needed)))
             r = add_variant(planner, (Metric){ .name = leaves.items[i]->name, .hidden = true }, draft.context,
@@ -280,34 +292,35 @@ static int add_threshold(Planner *planner, size_t index)
     return r;
 }
 
-size_t planner_find_metric(const Planner *planner, const Bound *bound)
+static int add_unknown(Planner *planner, const char *name, Error *why)
 {
-    for (size_t i = 0; i < planner->metrics.n; i++)
-        if (planner->metrics.items[i].bound == bound)
-            return i;
-    return NO_INDEX;
+    int r = planner->n_suggestions++ < MOST_SUGGESTIONS ? library_suggest(&planner->library, name, why) : 0;
+
+    return r < 0 ? r
+                 : add_metric(planner,
+                              (Metric){ .name = name, .availability = { REASON_UNKNOWN, why->message } },
+                              (MetricDraft){ 0 });
 }
 
 static int list_wanted(Planner *planner, Strings *names)
 {
     const PlanRequest *request = planner->request;
-    Map unknown = { 0 };
+    Map seen = { 0 };
 
     FOR_EACH(name, request->metrics) {
         Error why = { "" };
-        int r = request->survey ? 0 : library_expand(&planner->library, *name, names, &why);
 
-        if (r == -ENOENT && map_get(&unknown, *name))
+        if (request->survey || map_get(&seen, *name))
             continue;
-        if (r == -ENOENT && (r = map_put(&planner->scratch, &unknown, *name, name)) == 0)
-            r = add_metric(planner,
-                           (Metric){ .name = *name, .availability = { REASON_UNKNOWN, why.message } },
-                           (MetricDraft){ 0 });
+        int r = map_put(&planner->scratch, &seen, *name, name)
+                    ?: library_expand(&planner->library, *name, names, &why);
+        if (r == -ENOENT)
+            r = add_unknown(planner, *name, &why);
         if (r < 0)
             return r;
     }
     FOR_EACH(entry, planner->library.entries)
-        if ((request->survey || (*entry)->definition->origin == ORIGIN_USER) &&
+        if ((request->survey || ((*entry)->definition->origin == ORIGIN_USER && !request->only_named)) &&
             array_push(&planner->scratch, names, (*entry)->definition->name) < 0)
             return -ENOMEM;
     return 0;
@@ -327,7 +340,8 @@ int planner_select_metrics(Planner *planner)
             r = add_named(planner, library_find(&planner->library, names.items[i], ORIGIN_USER));
     }
 
-    for (size_t i = 0, n = planner->metrics.n; r == 0 && i < n && !planner->request->survey; i++)
+    bool gives_verdicts = !planner->request->survey && !planner->request->for_tasks;
+    for (size_t i = 0, n = planner->metrics.n; r == 0 && i < n && gives_verdicts; i++)
         if (planner->plan->metrics.items[i].availability.reason == REASON_OK &&
             planner->metrics.items[i].bound->definition->threshold)
             r = add_threshold(planner, i);

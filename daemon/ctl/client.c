@@ -113,6 +113,25 @@ int client_call(sd_bus *bus, const char *method, cJSON **answer, Error *error, c
     return finish_call(r, &failure, reply, answer, error);
 }
 
+int client_watch(sd_bus *bus, pid_t pid, const Strings *metrics, Error *error)
+{
+    CLEANUP(sd_bus_error_free) sd_bus_error failure = SD_BUS_ERROR_NULL;
+    CLEANUP(sd_bus_message_unrefp) sd_bus_message *call = NULL;
+
+    int r = sd_bus_message_new_method_call(bus, &call, BUS_NAME, BUS_PATH, BUS_INTERFACE, "Watch");
+    if (r >= 0)
+        r = sd_bus_message_append(call, "i", pid);
+    if (r >= 0)
+        r = sd_bus_message_open_container(call, 'a', "s");
+    for (size_t i = 0; r >= 0 && i < metrics->n; i++)
+        r = sd_bus_message_append(call, "s", metrics->items[i]);
+    if (r >= 0)
+        r = sd_bus_message_close_container(call);
+    if (r >= 0)
+        r = sd_bus_call(bus, call, 0, &failure, NULL);
+    return finish_call(r, &failure, NULL, NULL, error);
+}
+
 int client_get_properties(sd_bus *bus, cJSON **properties, Error *error)
 {
     CLEANUP(sd_bus_error_free) sd_bus_error failure = SD_BUS_ERROR_NULL;
@@ -144,9 +163,16 @@ ShortText value_place_text(const cJSON *value)
     const char *pmu = member_text(value, "pmu");
     Place place = { .scope = scope_find(member_text(value, "scope")) % N_SCOPES,
                     .id = (int)fmax(member_number(value, "id"), 0) };
-    ShortText result;
+    double cpu = member_number(value, "cpu");
+    ShortText where, result;
 
-    snprintf(result.text, sizeof(result.text), "%.30s%s%.30s", place_text(&place).text, *pmu ? " " : "", pmu);
+    if (scope_find(member_text(value, "scope")) < N_SCOPES)
+        where = place_text(&place);
+    else if (isnan(cpu))
+        snprintf(where.text, sizeof(where.text), "%.10s %d", member_text(value, "scope"), place.id);
+    else
+        snprintf(where.text, sizeof(where.text), "thread %d, cpu %d", place.id, (int)cpu);
+    snprintf(result.text, sizeof(result.text), "%.30s%s%.30s", where.text, *pmu ? " " : "", pmu);
     return result;
 }
 

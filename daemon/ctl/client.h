@@ -11,6 +11,7 @@ int client_connect(sd_bus **bus, const Invocation *invocation);
 
 /* `answer` may be NULL. Refused settings are -EINVAL. */
 int client_call(sd_bus *bus, const char *method, cJSON **answer, Error *error, const char *types, ...);
+int client_watch(sd_bus *bus, pid_t pid, const Strings *metrics, Error *error);
 int client_get_properties(sd_bus *bus, cJSON **properties, Error *error);
 
 /* A missing member is "", or NaN. */

@@ -9,16 +9,23 @@ typedef struct Invocation {
     const char *const *arguments;
     size_t n_arguments;
     const char *json, *help, *version, *batch, *count, *summary, *no_scale, *all, *cpu, *thread, *length;
-    const char *by, *range, *output;
-    Strings groupings; /* every --by */
+    const char *by, *range, *output, *cgroups, *pid, *per_thread;
+    Strings groupings, pids; /* every --by */
     Error *error;
 } Invocation;
 
 /* Leaves *count as it is if --count was not given. */
 int invocation_count(const Invocation *invocation, uint64_t *count);
 
+/* What follows "--", or NULL if nothing does. */
+char **invocation_command(const Invocation *invocation);
+
+int pid_parse(const char *text, pid_t *pid, Error *error);
+
 /* Each returns a negative errno, or an exit status. */
 int command_catalog(Invocation *invocation);
+int command_decode(Invocation *invocation);
+int command_doctor(Invocation *invocation);
 int command_eval(Invocation *invocation);
 int command_explain(Invocation *invocation);
 int command_get(Invocation *invocation);
@@ -32,3 +39,8 @@ int command_rules(Invocation *invocation);
 int command_stat(Invocation *invocation);
 int command_status(Invocation *invocation);
 int command_top(Invocation *invocation);
+int command_unwatch(Invocation *invocation);
+int command_watch(Invocation *invocation);
+
+/* The part of stat that is for a process or a command. */
+int stat_task(Invocation *invocation, uint64_t count);

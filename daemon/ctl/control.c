@@ -1,19 +1,14 @@
-/* perfstatctl reload, reset, pause and resume. */
+/* perfstatctl reload, reset, pause, resume, watch and unwatch. */
+#include <libgen.h>
 #include <signal.h>
-#include <spawn.h>
 #include <stdio.h>
-#include <sys/wait.h>
 
 #include "core/base/duration.h"
 #include "core/base/text.h"
+#include "daemon/ctl/child.h"
 #include "daemon/ctl/client.h"
-#include "daemon/ctl/wait.h"
-#include "daemon/log.h"
-#include "daemon/setup.h"
 
 #define DEFAULT_PAUSE (10 * MINUTE)
-
-enum { EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127, EXIT_SIGNAL_BASE = 128 };
 
 static int call_once(const Invocation *invocation, const char *method)
 {
@@ -23,9 +18,34 @@ static int call_once(const Invocation *invocation, const char *method)
     return r < 0 ? r : client_call(bus, method, NULL, invocation->error, "");
 }
 
+/* Becomes "perfstatd --check", which alone has the libraries to judge certificates and keys. */
+static int check_settings(const SettingsSource *source, Error *error)
+{
+    CLEANUP(arena_done) Arena arena = { 0 };
+    char self[PATH_MAX] = "";
+
+    if (readlink("/proc/self/exe", self, sizeof(self) - 1) < 0)
+        return error_set(error, -EIO, "cannot find perfstatd, to check the settings: %m");
+    char **words = arena_new(&arena, char *, source->overrides.n + 4);
+    size_t n = 0;
+    if (!words)
+        return -ENOMEM;
+
+    words[n++] = arena_printf(&arena, "%s/perfstatd", dirname(self));
+    words[n++] = "--check";
+    if (source->file)
+        words[n++] = arena_printf(&arena, "--config=%s", source->file);
+    FOR_EACH(override, source->overrides)
+        words[n++] = arena_printf(&arena, "--%s=%s", override->flag, override->value);
+    for (size_t i = 0; i < n; i++)
+        if (!words[i])
+            return -ENOMEM;
+    execv(words[0], words);
+    return error_set(error, -EIO, "cannot run %s, to check the settings: %m", words[0]);
+}
+
 int command_reload(Invocation *invocation)
 {
-    CLEANUP(setup_done) Setup setup = { 0 };
     uint64_t pid;
 
     int r = call_once(invocation, "Reload");
@@ -35,8 +55,7 @@ int command_reload(Invocation *invocation)
     /* This is the unit's ExecReload= on a host without a bus. A signal has no answer, so we find our own. */
     if (kill((pid_t)pid, SIGHUP) < 0)
         return error_set(invocation->error, -EIO, "cannot signal the daemon: %m");
-    r = settings_load(&invocation->settings, &invocation->line.settings, invocation->error);
-    return r < 0 ? r : setup_build_once(&setup, invocation->settings, false, invocation->error);
+    return check_settings(&invocation->line.settings, invocation->error);
 }
 
 int command_reset(Invocation *invocation)
@@ -49,55 +68,26 @@ int command_resume(Invocation *invocation)
     return call_once(invocation, "Resume");
 }
 
-static int spawn(char **command, const sigset_t *mask, pid_t *child)
-{
-    posix_spawnattr_t attributes;
-
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setsigmask(&attributes, mask);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
-    int r = posix_spawnp(child, command[0], NULL, &attributes, command, environ);
-    posix_spawnattr_destroy(&attributes);
-    return -r;
-}
-
-/*
- * Runs the command and returns its exit status. The lease ends with our connection, so it cannot outlast us.
- * Ctrl-C is for the command, which may need a while to finish; we wait for that.
+/* Runs the command and returns its exit status. The lease ends with our connection, so it cannot outlast us.
  */
-static int run_paused(char **command, sd_bus **bus, uint64_t limit)
+static int run_paused(char **command, sd_bus **bus, uint64_t limit, Error *error)
 {
-    uint64_t deadline = limit > 0 ? monotonic_now() + limit : UINT64_MAX;
-    sigset_t awaited, original;
-    pid_t child;
-    int status = 0;
+    CLEANUP(child_done) Child child = NO_CHILD;
 
-    sigemptyset(&awaited);
-    for (const int *number = (const int[]){ SIGCHLD, SIGINT, SIGQUIT, SIGTERM, SIGHUP, 0 }; *number; number++)
-        sigaddset(&awaited, *number);
-    signal(SIGCHLD, SIG_DFL);
-    sigprocmask(SIG_BLOCK, &awaited, &original);
-
-    int r = spawn(command, &original, &child);
-    if (r < 0) {
-        log_error("cannot run %s: %s", command[0], strerror(-r));
-        return r == -ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN;
+    int r = child_prepare(&child, command, error);
+    if (r < 0)
+        return r;
+    if (child_start(&child) && !child_wait(&child, limit > 0 ? monotonic_now() + limit : UINT64_MAX)) {
+        *bus = sd_bus_flush_close_unref(*bus);
+        child_wait(&child, UINT64_MAX);
     }
-    while (waitpid(child, &status, WNOHANG) == 0) {
-        siginfo_t sent;
-
-        if (!signal_wait(&awaited, *bus ? deadline : UINT64_MAX, &sent))
-            *bus = sd_bus_flush_close_unref(*bus);
-        else if (sent.si_signo != SIGCHLD && sent.si_code != SI_KERNEL)
-            kill(child, sent.si_signo); /* a terminal has told the command already */
-    }
-    return WIFSIGNALED(status) ? EXIT_SIGNAL_BASE + WTERMSIG(status) : WEXITSTATUS(status);
+    return child.status;
 }
 
 int command_pause(Invocation *invocation)
 {
     CLEANUP(sd_bus_flush_close_unrefp) sd_bus *bus = NULL;
-    char **command = invocation->line.command && *invocation->line.command ? invocation->line.command : NULL;
+    char **command = invocation_command(invocation);
     uint64_t length = command ? 0 : DEFAULT_PAUSE;
     char reason[128];
 
@@ -114,8 +104,40 @@ int command_pause(Invocation *invocation)
     if (r < 0)
         return r;
     if (command)
-        return run_paused(command, &bus, length);
+        return run_paused(command, &bus, length, invocation->error);
     if (!invocation->json)
         printf("Paused %s; 'perfstatctl resume' ends that sooner.\n", reason);
     return 0;
+}
+
+int command_watch(Invocation *invocation)
+{
+    CLEANUP(sd_bus_flush_close_unrefp) sd_bus *bus = NULL;
+    CLEANUP(settings_freep) Settings *flags = NULL;
+    SettingsSource flags_only = invocation->line.settings;
+    pid_t pid;
+
+    flags_only.file = "/dev/null";
+    int r = pid_parse(invocation->arguments[0], &pid, invocation->error);
+    if (r >= 0)
+        r = settings_load(&flags, &flags_only, invocation->error);
+    if (r >= 0 && settings_given(flags, "events"))
+        r = error_set(invocation->error, -EINVAL, "watch takes no --events; without -M it has the daemon's");
+    if (r >= 0)
+        r = client_connect(&bus, invocation);
+    if (r < 0)
+        return r;
+    return client_watch(bus, pid, settings_given(flags, "metrics") ? &flags->metrics : &(Strings){ 0 },
+                        invocation->error);
+}
+
+int command_unwatch(Invocation *invocation)
+{
+    CLEANUP(sd_bus_flush_close_unrefp) sd_bus *bus = NULL;
+    pid_t pid;
+
+    int r = pid_parse(invocation->arguments[0], &pid, invocation->error);
+    if (r >= 0)
+        r = client_connect(&bus, invocation);
+    return r < 0 ? r : client_call(bus, "Unwatch", NULL, invocation->error, "i", pid);
 }

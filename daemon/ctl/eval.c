@@ -56,11 +56,14 @@ static int need_machine(Evaluator *evaluator, Error *error)
 static double look_up(const cJSON *test_case, const char *table, const char *name)
 {
     const cJSON *entries = cJSON_GetObjectItemCaseSensitive(test_case, table);
-    const cJSON *entry =
-        name[0] == '#' ? cJSON_GetObjectItem(entries, name) : cJSON_GetObjectItemCaseSensitive(entries, name);
+    const cJSON *entry = cJSON_GetObjectItemCaseSensitive(entries, name);
 
-    if (cJSON_IsString(entry))
-        return strtod(entry->valuestring, NULL);
+    /* A batch answers as perf does, whose table of values minds letter case. Modifiers always do. */
+    if (!entry && (name[0] == '#' || (cJSON_HasObjectItem(test_case, "any_case") && !strpbrk(name, ":@"))))
+        entry = cJSON_GetObjectItem(entries, name);
+    const char *text = cJSON_GetStringValue(entry);
+    if (text)
+        return strtod(text, NULL);
     return cJSON_IsBool(entry) ? cJSON_IsTrue(entry) : cJSON_GetNumberValue(entry);
 }
 
@@ -253,7 +256,8 @@ static int add_assignment(cJSON *test_case, const char *assignment, Error *error
 
 static int evaluate_arguments(Evaluator *evaluator, const Invocation *invocation)
 {
-    CLEANUP(cJSON_Deletep) cJSON *test_case = cJSON_Parse("{\"values\": {}, \"literals\": {}}");
+    CLEANUP(cJSON_Deletep)
+    cJSON *test_case = cJSON_Parse("{\"values\": {}, \"literals\": {}, \"any_case\": true}");
     CLEANUP(outcome_done) Outcome outcome = { 0 };
     CLEANUP(buffer_done) Buffer digits = { 0 };
 

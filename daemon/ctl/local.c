@@ -24,3 +24,22 @@ int local_refuse_unknown(const Plan *plan, Error *error)
             return refuse(plan, event->name, event->availability, error);
     return 0;
 }
+
+static bool measures_anything(const Plan *plan)
+{
+    FOR_EACH(metric, plan->metrics)
+        if (metric->availability.reason == REASON_OK)
+            return true;
+    return plan->groups.n > 0;
+}
+
+int local_check_for_stat(const Plan *plan, Error *error)
+{
+    int r = local_refuse_unknown(plan, error);
+    if (r < 0)
+        return r;
+    setup_report(plan);
+    return measures_anything(plan)
+               ? 0
+               : error_set(error, -ENODEV, "nothing that was asked for can be measured here");
+}

@@ -12,33 +12,41 @@ typedef struct Command {
     int (*run)(Invocation *invocation);
     size_t least, most; /* arguments */
     const char *flags;  /* its own, separated by blanks */
-    bool needs_daemon;
+    bool takes_settings;
 } Command;
 
 static const Command commands[] = {
-    { "status", "", "Show the daemon's state, and what is missing", command_status, 0, 0, "", true },
-    { "top", "[--count N]", "Show the daemon's values live, with top-down bars", command_top, 0, 0, "count",
-      true },
-    { "get", "METRIC [--cpu N] [--thread TID]", "Show one metric's current value", command_get, 1, 1,
-      "cpu thread", true },
-    { "reload", "", "Make the daemon read its settings again", command_reload, 0, 0, "", true },
-    { "reset", "", "Set the daemon's totals to zero", command_reset, 0, 0, "", true },
+    { "status", "", "Show the daemon's state, and what is missing", command_status, 0, 0, "", false },
+    { "top", "[--cgroups] [--count N]", "Show the daemon's values live, with top-down bars or by cgroup",
+      command_top, 0, 0, "cgroups count", false },
+    { "get", "METRIC [--cpu N] [--thread TID] [-p PID]", "Show one metric's current value", command_get, 1, 1,
+      "cpu thread pid", false },
+    { "reload", "", "Make the daemon read its settings again", command_reload, 0, 0, "", false },
+    { "reset", "", "Set the daemon's totals to zero", command_reset, 0, 0, "", false },
     { "pause", "[--for TIME] [-- COMMAND]", "Free the counters while COMMAND runs, or for a time (10m)",
-      command_pause, 0, 0, "for", true },
-    { "resume", "", "End all pauses", command_resume, 0, 0, "", true },
-    { "stat", "[--count N] [--summary] [--no-scale]", "Measure now, and print each interval", command_stat, 0,
-      0, "count summary no-scale", false },
+      command_pause, 0, 0, "for", false },
+    { "resume", "", "End all pauses", command_resume, 0, 0, "", false },
+    { "watch", "PID [-M METRICS]", "Make the daemon count a process and its threads", command_watch, 1, 1, "",
+      false },
+    { "unwatch", "PID", "Stop counting a process", command_unwatch, 1, 1, "", false },
+    { "stat", "[--count N] [--summary] [--no-scale] [-p PID] [--per-thread] [-- COMMAND]",
+      "Measure the host, a process or a command now, and print each interval", command_stat, 0, 0,
+      "count summary no-scale pid per-thread", true },
     { "list", "[metrics|groups|events] [PATTERN] [--all]", "Show what this host offers", command_list, 0, 2,
-      "all", false },
+      "all", true },
     { "explain", "METRIC", "Show a metric's formula and events, and whether it is available", command_explain,
-      1, 1, "", false },
-    { "plan", "", "Show the groups that would be opened", command_plan, 0, 0, "", false },
+      1, 1, "", true },
+    { "plan", "", "Show the groups that would be opened", command_plan, 0, 0, "", true },
+    { "doctor", "", "Check whether this host's counters can be used and trusted", command_doctor, 0, 0, "",
+      true },
     { "rules", "[--by LABELS]... [--range TIME] [--output DIR]",
       "Write Prometheus recording rules for the configured metrics", command_rules, 0, 0, "by range output",
-      false },
+      true },
     { "catalog", "import SOURCE DIR", "Take perf's catalog from a kernel tree, tarball or source package",
-      command_catalog, 3, 3, "", false },
-    { "eval", "EXPR [ID=VALUE]... | --batch", "Try a formula", command_eval, 0, ANY_NUMBER, "batch", false },
+      command_catalog, 3, 3, "", true },
+    { "eval", "EXPR [ID=VALUE]... | --batch", "Try a formula", command_eval, 0, ANY_NUMBER, "batch", true },
+    { "decode", "FILE [--summary]", "Show the AMD IBS samples of a perf.data file, or their load latency",
+      command_decode, 1, 1, "summary", false },
 };
 
 int invocation_count(const Invocation *invocation, uint64_t *count)
@@ -49,13 +57,29 @@ int invocation_count(const Invocation *invocation, uint64_t *count)
     return 0;
 }
 
+char **invocation_command(const Invocation *invocation)
+{
+    return invocation->line.command && *invocation->line.command ? invocation->line.command : NULL;
+}
+
+int pid_parse(const char *text, pid_t *pid, Error *error)
+{
+    uint64_t number;
+
+    if (text_to_u64(text, &number) < 0 || number == 0 || number > INT32_MAX)
+        return error_set(error, -EINVAL, "expected a pid, not '%s'", text);
+    *pid = (pid_t)number;
+    return 0;
+}
+
 static int print_help(void)
 {
     puts("Usage: perfstatctl COMMAND [--json] [FLAG]...\n");
     for (size_t i = 0; i < ELEMENTS(commands); i++)
         printf("  %s%s%s\n      %s\n", commands[i].name, *commands[i].usage ? " " : "", commands[i].usage,
                commands[i].summary);
-    printf("\nThe commands from stat on need no daemon, and take its settings. The others take --bus.\n%s",
+    printf("\nThe commands from stat on need no daemon, and all but decode take its settings.\n"
+           "The others take --bus.\n%s",
            settings_flags_help);
     return 0;
 }
@@ -83,8 +107,15 @@ static int check_usage(Invocation *invocation, const Command *command, const Fla
             !text_list_has(command->flags, ' ', flags->name))
             return error_set(invocation->error, -EINVAL, "%s takes no --%s", command->name, flags->name);
 
+    if (invocation->pids.n > 1)
+        return error_set(invocation->error, -EINVAL, "--pid takes one process, and is given %zu times",
+                         invocation->pids.n);
+
     /* For a command that runs no other, "--" only ends the flags. */
-    for (; line->command && *line->command && !strstr(command->usage, "-- COMMAND"); line->command++)
+    bool runs_another = strstr(command->usage, "-- COMMAND");
+    if (runs_another && line->command && !*line->command)
+        return error_set(invocation->error, -EINVAL, "expected a command after --");
+    for (; line->command && *line->command && !runs_another; line->command++)
         if (array_push(&line->arena, &line->words, *line->command) < 0)
             return -ENOMEM;
     invocation->arguments = line->words.items + 1;
@@ -109,8 +140,11 @@ static int run(Invocation *invocation, char **argv)
         { "range", 0, true, &invocation->range, NULL },
         { "output", 0, true, &invocation->output, NULL },
         { "all", 0, false, &invocation->all, NULL },
+        { "cgroups", 0, false, &invocation->cgroups, NULL },
         { "cpu", 0, true, &invocation->cpu, NULL },
         { "thread", 0, true, &invocation->thread, NULL },
+        { "pid", 'p', true, &invocation->pid, &invocation->pids },
+        { "per-thread", 0, false, &invocation->per_thread, NULL },
         { "for", 0, true, &invocation->length, NULL },
         { 0 },
     };
@@ -130,7 +164,7 @@ static int run(Invocation *invocation, char **argv)
     r = find_command(invocation->line.words.items[0], &command, invocation->error);
     if (r == 0)
         r = check_usage(invocation, command, flags);
-    if (r == 0 && !command->needs_daemon)
+    if (r == 0 && command->takes_settings)
         r = settings_load(&invocation->settings, &invocation->line.settings, invocation->error);
     if (r == 0)
         r = command->run(invocation);

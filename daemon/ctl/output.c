@@ -192,3 +192,15 @@ ShortText number_text(double number)
     }
     return result;
 }
+
+ShortText name_text(const char *name)
+{
+    ShortText result;
+
+    snprintf(result.text, sizeof(result.text), "%s", name);
+    text_repair_utf8(result.text);
+    for (char *byte = result.text; *byte; byte++)
+        if ((unsigned char)*byte < ' ' || *byte == '\x7f')
+            *byte = '?';
+    return result;
+}

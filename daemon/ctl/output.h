@@ -50,5 +50,8 @@ typedef struct ShortText {
 /* About four significant digits, and thousands set apart. */
 ShortText number_text(double number);
 
+/* The name of a task, with '?' for the control characters that it may have given itself. */
+ShortText name_text(const char *name);
+
 /* "system", "cpu 3" or "socket 1 die 0 core 2". */
 ShortText place_text(const Place *place);

@@ -94,6 +94,8 @@ static int print_plan_json(const Plan *plan, Totals totals)
     json_line_number(&line, "descriptors", (double)plan->n_descriptors);
     json_line_number(&line, "descriptors_per_cpu", (double)totals.descriptors_per_cpu);
     json_line_number(&line, "series", (double)totals.series);
+    if (plan->cgroups)
+        json_line_number(&line, "series_per_cgroup", (double)series_count_per_workload(plan->cgroups));
     json_line_number(&line, "coverage", totals.coverage);
     return json_line_print(&line);
 }
@@ -147,6 +149,8 @@ static int print_plan_tables(const Plan *plan, const Settings *settings, Totals 
     printf("%zu group%s, %zu descriptors (%zu for each CPU), %zu series; lowest expected coverage %.0f%%.\n",
            plan->groups.n, text_plural(plan->groups.n), plan->n_descriptors, totals.descriptors_per_cpu,
            totals.series, 100 * totals.coverage);
+    if (plan->cgroups)
+        printf("Each cgroup adds %zu series.\n", series_count_per_workload(plan->cgroups));
     return r;
 }
 
@@ -178,6 +182,8 @@ static int print_explanation_json(const Plan *plan, const Metric *metric, const 
     json_line_text(&line, "threshold", metric->threshold_formula);
     json_line_text(&line, "series", series);
     json_line_text(&line, "note", metric->caveat);
+    if (metric->availability.reason == REASON_OK)
+        json_line_bool(&line, "attributable", !plan_find_unattributable(plan, metric));
     return json_line_print(&line);
 }
 
@@ -190,6 +196,7 @@ int command_explain(Invocation *invocation)
 
     invocation->settings->metrics = (Strings){ &name, 1, 1 };
     invocation->settings->events.n = 0;
+    invocation->settings->cgroups.metrics.n = invocation->settings->cgroups.events.n = 0;
     int r = local_setup(&setup, invocation, false);
     if (r < 0)
         return r;

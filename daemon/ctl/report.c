@@ -20,10 +20,23 @@ static bool is_shown(const Snapshot *snapshot, const Metric *metric, size_t plac
     return !metric->hidden && snapshot_metric(snapshot, metric)->values && metric->applies[place];
 }
 
-static void add_place(JsonLine *line, const Place *place, const char *pmu)
+static const char *task_scope(const ReportedTask *task)
 {
-    json_line_text(line, "scope", scope_name(place->scope));
-    json_line_number(line, "id", place->id);
+    return task->is_thread ? "thread" : "process";
+}
+
+static void add_place(JsonLine *line, const ReportedTask *task, const Place *place, const char *pmu)
+{
+    json_line_text(line, "scope", task ? task_scope(task) : scope_name(place->scope));
+    json_line_number(line, "id", task ? task->id : place->id);
+    if (task && task->is_thread)
+        json_line_number(line, "pid", task->pid);
+    if (task)
+        json_line_text(line, "comm", name_text(task->comm).text);
+    if (task && task->user_only)
+        json_line_bool(line, "user_only", true);
+    if (task && task->partly_measured)
+        json_line_bool(line, "partly_measured", true);
     if (place->scope == SCOPE_DIE || place->scope == SCOPE_CORE) {
         json_line_number(line, "socket", place->socket);
         json_line_number(line, "die", place->scope == SCOPE_DIE ? place->id : place->die);
@@ -32,11 +45,11 @@ static void add_place(JsonLine *line, const Place *place, const char *pmu)
         json_line_text(line, "pmu", pmu);
 }
 
-static int finish_line(JsonLine *line, const Report *report, double coverage)
+static int finish_line(JsonLine *line, const Report *report, double coverage, double duration)
 {
     json_line_number(line, "coverage", round(coverage * 1e6) / 1e6);
     json_line_number(line, "time", report->time);
-    json_line_number(line, "duration", (double)report->snapshot->duration / SECOND);
+    json_line_number(line, "duration", round(duration) / SECOND);
     if (report->is_summary)
         json_line_bool(line, "summary", true);
     return json_line_print(line);
@@ -54,9 +67,11 @@ static int print_place_json(const Report *report, size_t place)
         if (!estimate || isnan(estimate->count))
             continue;
         json_line_text(&line, "event", plan->events.items[i].name);
-        add_place(&line, &plan->layout.places.items[place], plan->events.items[i].pmu);
+        add_place(&line, report->task, &plan->layout.places.items[place], plan->events.items[i].pmu);
         json_line_number(&line, "count", round(estimate->count));
-        r = finish_line(&line, report, estimate_coverage(estimate));
+        /* A task's events are enabled only while it runs. */
+        r = finish_line(&line, report, estimate_coverage(estimate),
+                        report->task ? (double)snapshot->duration : estimate_duration(estimate));
     }
     for (size_t i = 0; r == 0 && i < plan->metrics.n; i++) {
         const Metric *metric = &plan->metrics.items[i];
@@ -65,12 +80,12 @@ static int print_place_json(const Report *report, size_t place)
         if (!value || isnan(value->value))
             continue;
         json_line_text(&line, "metric", metric->name);
-        add_place(&line, &plan->layout.places.items[place], metric->pmu);
+        add_place(&line, report->task, &plan->layout.places.items[place], metric->pmu);
         json_line_number(&line, "value", value->value * metric->unit.scale + 0.0);
         json_line_text(&line, "unit", metric->unit.text);
         if (value->verdict != VERDICT_NONE)
             json_line_bool(&line, "threshold", value->verdict == VERDICT_CROSSED);
-        r = finish_line(&line, report, value->coverage);
+        r = finish_line(&line, report, value->coverage, value->duration);
     }
     return r;
 }
@@ -148,9 +163,13 @@ static int print_place_table(const Report *report, size_t index)
     CLEANUP(table_done) Table table = { .alignment = "lrlrl" };
     const Snapshot *snapshot = report->snapshot;
     const Plan *plan = snapshot->plan;
+    ShortText place = place_text(&plan->layout.places.items[index]);
 
-    table_add_row(&table, "%s, %s %.3f s\tvalue\t\tcoverage",
-                  place_text(&plan->layout.places.items[index]).text,
+    if (report->task)
+        snprintf(place.text, sizeof(place.text), "%s %d (%.16s)", task_scope(report->task), report->task->id,
+                 name_text(report->task->comm).text);
+    table_add_row(&table, "%s%s, %s %.3f s\tvalue\t\tcoverage", place.text,
+                  report->task && report->task->partly_measured ? " on the measured CPUs only" : "",
                   report->is_summary ? "summary of" : "at", report->time);
     size_t empty = table.cells.length;
 
@@ -187,4 +206,31 @@ int report_print_json(const Report *report)
 int report_print_tables(const Report *report)
 {
     return print_places(report, print_place_table);
+}
+
+/* A task's values make a snapshot whose only place is the first. */
+int report_print_task(const Report *report, bool json)
+{
+    static const Estimate idle = { .count = 0, .enabled = 1, .running = 1, .n_sites = 1 };
+    CLEANUP(arena_done) Arena arena = { 0 };
+    const UsageReport *usage = report->task->usage;
+    const Plan *plan = report->task->plan;
+    Snapshot snapshot = { .plan = plan,
+                          .duration = (uint64_t)usage->duration,
+                          .metrics = arena_new(&arena, MetricState, plan->metrics.n),
+                          .events = arena_new(&arena, EventState, plan->events.n) };
+    Report whole = { &snapshot, SCOPE_BIT(SCOPE_SYSTEM), report->task, report->time, report->is_summary };
+
+    if (!snapshot.metrics || !snapshot.events)
+        return -ENOMEM;
+    for (size_t i = 0; i < plan->metrics.n; i++)
+        if (plan->metrics.items[i].availability.reason == REASON_OK)
+            snapshot.metrics[i].values = &usage->metrics[i];
+    for (size_t i = 0; i < plan->events.n; i++) {
+        if (plan->events.items[i].availability.reason != REASON_OK)
+            continue;
+        const Estimate *estimate = &usage->inputs[plan->events.items[i].input];
+        snapshot.events[i].estimates = estimate->enabled > 0 ? estimate : &idle;
+    }
+    return json ? report_print_json(&whole) : report_print_tables(&whole);
 }

@@ -11,6 +11,17 @@
 
 #define HEADER "# Written by perfstatctl rules.\n"
 
+/* One group of rules. Those of all metrics together can be large, so each is written before the next is made.
+ */
+typedef struct RuleGroup {
+    const Plan *plan;
+    const Metric *metric;
+    const char *series;
+    FleetFormula formula;
+} RuleGroup;
+
+typedef ARRAY(RuleGroup) RuleGroups;
+
 static int check_grouping(const char *labels, Error *error)
 {
     if (!text_matches_regex(labels, "[a-zA-Z_][a-zA-Z0-9_]*(,[a-zA-Z_][a-zA-Z0-9_]*)*"))
@@ -21,9 +32,27 @@ static int check_grouping(const char *labels, Error *error)
     return 0;
 }
 
-static int read_options(const Invocation *invocation, RuleOptions *options)
+static int add_grouping(Arena *arena, Strings *groupings, const char *labels, Error *error)
 {
-    *options = (RuleOptions){ .range_text = invocation->range ?: "5m", .groupings = invocation->groupings };
+    if (strings_have(groupings, labels))
+        return 0;
+
+    const char *name = rules_level_name(arena, labels);
+    FOR_EACH(earlier, *groupings) {
+        const char *taken = rules_level_name(arena, *earlier);
+
+        if (!name || !taken)
+            return -ENOMEM;
+        if (text_equal(name, taken))
+            return error_set(error, -EINVAL, "--by: the rules for '%s' and '%s' would have one name",
+                             *earlier, labels);
+    }
+    return check_grouping(labels, error) ?: array_push(arena, groupings, labels);
+}
+
+static int read_options(Invocation *invocation, RuleOptions *options)
+{
+    *options = (RuleOptions){ .range_text = invocation->range ?: "5m" };
     if (!text_matches_regex(options->range_text, "[1-9][0-9]*[smh]") ||
         duration_parse(options->range_text, &options->range) < 0)
         return error_set(invocation->error, -EINVAL,
@@ -34,75 +63,96 @@ static int read_options(const Invocation *invocation, RuleOptions *options)
     if (invocation->json)
         return error_set(invocation->error, -EINVAL, "rules are written in YAML, and not in JSON");
 
-    FOR_EACH(labels, options->groupings) {
-        int r = check_grouping(*labels, invocation->error);
+    FOR_EACH(labels, invocation->groupings) {
+        int r = add_grouping(&invocation->line.arena, &options->groupings, *labels, invocation->error);
         if (r < 0)
             return r;
     }
     return 0;
 }
 
-static int save(const char *directory, const char *series, const char *hash, Buffer *group, Error *error)
-{
-    char path[PATH_MAX];
-
-    mkdir(directory, 0777);
-    snprintf(path, sizeof(path), "%s/%s-%s.yml", directory, series, hash);
-    FILE *file = buffer_text(group) ? fopen(path, "we") : NULL;
-    bool written = file && fprintf(file, HEADER "groups:\n%s", group->data) > 0;
-    if (!file || fclose(file) != 0 || !written)
-        return error_set(error, -EIO, "cannot write %s: %m", path);
-    buffer_clear(group);
-    return 0;
-}
-
-static void report_omission(Buffer *comments, const Metric *metric, const char *why)
+static void report_omission(Buffer *comments, const Plan *plan, const Metric *metric, const char *why)
 {
     Error line;
 
-    error_format(&line, "no rules for %s%s%s: %s", metric->name, metric->pmu ? " on " : "", metric->pmu ?: "",
-                 why);
+    error_format(&line, "no rules for %s%s%s%s: %s", metric->name, plan->for_tasks ? " per cgroup" : "",
+                 metric->pmu ? " on " : "", metric->pmu ?: "", why);
     log_warning("%s", line.message);
     for (char *c = line.message; *c; c++)
         *c = *c >= ' ' && *c <= '~' ? *c : '?';
     buffer_printf(comments, "# %s\n", line.message);
 }
 
+static int choose_groups(Arena *arena, const Plan *plan, const SeriesNames *names, RuleGroups *groups,
+                         Buffer *comments)
+{
+    Strings chosen = { 0 };
+
+    for (size_t i = 0; i < plan->metrics.n && !plan->metrics.items[i].hidden; i++) {
+        const Metric *metric = &plan->metrics.items[i];
+        RuleGroup group = { plan, metric, names->by_metric[i], { .obstacle = metric->availability.detail } };
+
+        if (metric->availability.reason == REASON_OK)
+            group.formula = fleet_formula(plan, metric, group.series);
+        if (group.formula.obstacle)
+            report_omission(comments, plan, metric, group.formula.obstacle);
+        if (group.formula.obstacle || strings_have(&chosen, group.formula.hash))
+            continue;
+        if (strings_add(arena, &chosen, group.formula.hash) < 0 || array_push(arena, groups, group) < 0)
+            return -ENOMEM;
+    }
+    return 0;
+}
+
+static int save(const char *directory, const RuleGroup *group, const char *text, Error *error)
+{
+    char path[PATH_MAX];
+
+    mkdir(directory, 0777);
+    snprintf(path, sizeof(path), "%s/%s%s-%s.yml", directory, group->plan->for_tasks ? "cgroup_" : "",
+             group->series, group->formula.hash);
+    FILE *file = fopen(path, "we");
+    bool written = file && fprintf(file, HEADER "groups:\n%s", text) > 0;
+    if (!file || fclose(file) != 0 || !written)
+        return error_set(error, -EIO, "cannot write %s: %m", path);
+    return 0;
+}
+
+static int write_group(const Invocation *invocation, const RuleGroup *group, const RuleOptions *options)
+{
+    CLEANUP(buffer_done) Buffer text = { 0 };
+
+    rules_write_group(&text, group->plan, group->metric, group->series, options);
+    if (!buffer_text(&text))
+        return -ENOMEM;
+    if (invocation->output)
+        return save(invocation->output, group, text.data, invocation->error);
+    return fputs(text.data, stdout) < 0 ? negative_errno() : 0;
+}
+
 int command_rules(Invocation *invocation)
 {
     CLEANUP(setup_done) Setup setup = { 0 };
-    CLEANUP(buffer_done) Buffer groups = { 0 }, comments = { 0 };
-    Strings written = { 0 };
+    CLEANUP(buffer_done) Buffer comments = { 0 };
+    Arena *arena = &invocation->line.arena;
+    RuleGroups groups = { 0 };
     RuleOptions options;
 
     int r = read_options(invocation, &options);
     if (r >= 0)
         r = local_setup(&setup, invocation, false);
+    if (r >= 0)
+        r = choose_groups(arena, setup.plan, &setup.series, &groups, &comments);
+    if (r >= 0 && setup.plan->cgroups)
+        r = choose_groups(arena, setup.plan->cgroups, setup.series.cgroups, &groups, &comments);
     if (r < 0)
         return r;
-
-    for (size_t i = 0; r == 0 && i < setup.plan->metrics.n && !setup.plan->metrics.items[i].hidden; i++) {
-        const Metric *metric = &setup.plan->metrics.items[i];
-        const char *series = setup.series.by_metric[i];
-        FleetFormula formula = { .obstacle = metric->availability.detail };
-
-        if (metric->availability.reason == REASON_OK)
-            formula = fleet_formula(setup.plan, metric, series);
-        if (formula.obstacle)
-            report_omission(&comments, metric, formula.obstacle);
-        if (formula.obstacle || strings_have(&written, formula.hash))
-            continue;
-
-        rules_write_group(&groups, setup.plan, metric, series, &options);
-        r = strings_add(&invocation->line.arena, &written, formula.hash);
-        if (r == 0 && invocation->output)
-            r = save(invocation->output, series, formula.hash, &groups, invocation->error);
-    }
-    if (r < 0 || invocation->output)
-        return r;
-    if (!buffer_text(&comments) || !buffer_text(&groups))
+    if (!buffer_text(&comments))
         return -ENOMEM;
-    return printf(HEADER "%sgroups:%s\n%s", comments.data, written.n > 0 ? "" : " []", groups.data) < 0
-               ? negative_errno()
-               : 0;
+
+    if (!invocation->output && printf(HEADER "%sgroups:%s\n", comments.data, groups.n > 0 ? "" : " []") < 0)
+        return negative_errno();
+    for (size_t i = 0; r >= 0 && i < groups.n; i++)
+        r = write_group(invocation, &groups.items[i], &options);
+    return r;
 }

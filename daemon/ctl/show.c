@@ -31,6 +31,18 @@ static void add_pauses(Table *table, const cJSON *properties)
     }
 }
 
+static void add_watches(Table *table, const cJSON *properties)
+{
+    const cJSON *watches = cJSON_GetObjectItemCaseSensitive(properties, "Watches"), *watch;
+
+    cJSON_ArrayForEach(watch, watches)
+        table_add_row(table, "%s\tprocess %.0f (%s), threads: %.0f",
+                      watch == watches->child ? "Watching" : "",
+                      cJSON_GetNumberValue(cJSON_GetArrayItem(watch, 0)),
+                      name_text(cJSON_GetStringValue(cJSON_GetArrayItem(watch, 1)) ?: "").text,
+                      cJSON_GetNumberValue(cJSON_GetArrayItem(watch, 2)));
+}
+
 /* Metrics that are missing for one cause share a line. */
 static void add_missing(Table *table, const cJSON *metrics)
 {
@@ -80,11 +92,14 @@ static int print_status(const cJSON *properties, const cJSON *metrics)
     table_add_row(&table, "Samples\t%.0f, one every %g s; gauges cover %g s",
                   member_number(properties, "SamplesTaken"), member_number(properties, "IntervalUSec") / 1e6,
                   member_number(properties, "WindowUSec") / 1e6);
-    table_add_row(&table, "Counters\t%.0f descriptors in %.0f groups",
-                  member_number(properties, "Descriptors"), member_number(properties, "Groups"));
+    double descriptors = member_number(properties, "Descriptors");
+    double groups = member_number(properties, "Groups");
+    table_add_row(&table, "Counters\t%.0f descriptor%s in %.0f group%s", descriptors,
+                  descriptors == 1 ? "" : "s", groups, groups == 1 ? "" : "s");
     table_add_row(&table, "Metrics\t%zu of %d available", available, cJSON_GetArraySize(metrics));
     if (!isnan(coverage))
         table_add_row(&table, "Coverage\t%.0f%% at the lowest", 100 * coverage);
+    add_watches(&table, properties);
     add_list(&table, "Listening", properties, "Listen");
     table_add_row(&table, "Settings\thash %s", member_text(properties, "ConfigHash"));
     add_list(&table, "", properties, "ConfigFiles");
@@ -135,6 +150,17 @@ static int print_values(const Invocation *invocation, const cJSON *values)
     return invocation->json ? 0 : table_print(&table);
 }
 
+/* For a process or a thread, GetMetrics itself tells why it has no value. */
+static int get_for_task(const Invocation *invocation, sd_bus *bus, int32_t cpu, int32_t id)
+{
+    CLEANUP(cJSON_Deletep) cJSON *values = NULL;
+
+    int r = client_call(bus, "GetMetrics", &values, invocation->error, "a{sv}", 4, "metric", "s",
+                        invocation->arguments[0], "scope", "s", invocation->pid ? "process" : "thread", "id",
+                        "i", id, "cpu", "i", cpu);
+    return r < 0 ? r : print_values(invocation, values);
+}
+
 int command_get(Invocation *invocation)
 {
     CLEANUP(sd_bus_flush_close_unrefp) sd_bus *bus = NULL;
@@ -142,17 +168,27 @@ int command_get(Invocation *invocation)
     const char *name = invocation->arguments[0];
     Error *error = invocation->error;
     int32_t cpu, thread;
+    pid_t pid = 0;
 
-    int r = parse_id("cpu", invocation->cpu, &cpu, error) ?: parse_id("thread", invocation->thread, &thread, error) ?: client_connect(&bus, invocation);
+    if (invocation->pid && (invocation->cpu || invocation->thread))
+        return error_set(error, -EINVAL,
+                         "--pid is for a whole process, and takes neither --cpu nor --thread");
+    int r = parse_id("cpu", invocation->cpu, &cpu, error)
+                ?: parse_id("thread", invocation->thread, &thread, error);
+    if (r == 0 && invocation->pid)
+        r = pid_parse(invocation->pid, &pid, error);
+    if (r == 0)
+        r = client_connect(&bus, invocation);
     if (r < 0)
         return r;
+    if (pid != 0 || thread != -1)
+        return get_for_task(invocation, bus, cpu, pid ?: thread);
 
     /* A value may turn up between the two calls, so the first gets a second try. */
     for (int tries = 0; r == 0 && tries < 2; tries++) {
         cJSON_Delete(STEAL(values));
-        if (thread == -1)
-            r = client_call(bus, "GetMetrics", &values, error, "a{sv}", 3, "metric", "s", name, "scope", "s",
-                            cpu == -1 ? "system" : "cpu", "id", "i", MAX(cpu, 0));
+        r = client_call(bus, "GetMetrics", &values, error, "a{sv}", 3, "metric", "s", name, "scope", "s",
+                        cpu == -1 ? "system" : "cpu", "id", "i", MAX(cpu, 0));
         if (values && values->child)
             return print_values(invocation, values);
 

@@ -6,6 +6,7 @@
 #include "daemon/ctl/local.h"
 #include "daemon/ctl/report.h"
 #include "daemon/ctl/wait.h"
+#include "daemon/log.h"
 
 static ScopeMask choose_scopes(const Invocation *invocation, const Layout *layout)
 {
@@ -50,14 +51,6 @@ static int measure(const Invocation *invocation, Engine *engine, uint64_t count,
     return print(&report);
 }
 
-static bool measures_anything(const Plan *plan)
-{
-    FOR_EACH(metric, plan->metrics)
-        if (metric->availability.reason == REASON_OK)
-            return true;
-    return plan->groups.n > 0;
-}
-
 int command_stat(Invocation *invocation)
 {
     CLEANUP(setup_done) Setup setup = { 0 };
@@ -70,15 +63,16 @@ int command_stat(Invocation *invocation)
         settings->metrics.n = 0;
 
     int r = engine ? invocation_count(invocation, &count) : -ENOMEM;
+    if (r >= 0 && (invocation->pid || invocation_command(invocation)))
+        return stat_task(invocation, count);
+    if (r >= 0 && invocation->per_thread)
+        r = error_set(invocation->error, -EINVAL, "--per-thread needs -p PID or -- COMMAND");
     if (r >= 0)
         r = local_setup(&setup, invocation, false);
     if (r >= 0)
-        r = local_refuse_unknown(setup.plan, invocation->error);
+        r = local_check_for_stat(setup.plan, invocation->error);
     if (r < 0)
         return r;
-    setup_report(setup.plan);
-    if (!measures_anything(setup.plan))
-        return error_set(invocation->error, -ENODEV, "nothing that was asked for can be measured here");
 
     sigemptyset(&signals);
     sigaddset(&signals, SIGINT);
@@ -88,9 +82,12 @@ int command_stat(Invocation *invocation)
     EngineOptions options = {
         .interval = settings->interval,
         .window = settings->interval,
+        .reader = settings->reader,
         .unscaled = invocation->no_scale,
         .keeps_summary = invocation->summary,
     };
     r = engine_apply(engine, STEAL(setup.plan), &options);
+    if (r >= 0 && settings->reader == READER_BPF && engine_bpf_refusal(engine))
+        log_warning(READER_FAULT "%s", engine_bpf_refusal(engine));
     return r < 0 ? r : measure(invocation, engine, count, &signals);
 }

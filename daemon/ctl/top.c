@@ -9,6 +9,7 @@
 #include "core/catalog/topdown.h"
 #include "daemon/ctl/client.h"
 #include "daemon/ctl/output.h"
+#include "daemon/ctl/top_cgroups.h"
 
 #define ENTER_SCREEN "\033[?1049h\033[?25l\033[?7l"
 #define LEAVE_SCREEN "\033[?7h\033[?25h\033[?1049l"
@@ -28,6 +29,11 @@ typedef struct Bar {
 } Bar;
 
 typedef ARRAY(Bar) Bars;
+
+typedef struct Frame {
+    const cJSON *properties, *rows;
+    bool of_cgroups; /* the rows are from ListCgroups, and not from GetMetrics */
+} Frame;
 
 static volatile sig_atomic_t stopping;
 
@@ -109,15 +115,11 @@ static int print_bars(FILE *out, const cJSON *values, const char *scope, bool co
     return r;
 }
 
-static int print_frame(FILE *out, const cJSON *properties, const cJSON *values, bool coloured)
+static int print_values(FILE *out, const cJSON *values, bool coloured)
 {
     CLEANUP(table_done) Table table = { .alignment = "lrll", .out = out };
     const cJSON *value;
 
-    fprintf(out, "perfstatd is %s on CPUs %s; sample %.0f, over the last %g s%s\n",
-            member_text(properties, "State"), member_text(properties, "Cpus"),
-            member_number(properties, "SamplesTaken"), member_number(properties, "WindowUSec") / 1e6,
-            coloured ? "; q quits" : "");
     int r = print_bars(out, values, "system", coloured);
 
     table_add_row(&table, "%s", "");
@@ -127,24 +129,40 @@ static int print_frame(FILE *out, const cJSON *properties, const cJSON *values, 
     return r ?: table_print(&table) ?: print_bars(out, values, "cpu", coloured);
 }
 
+static int print_frame(FILE *out, const Frame *frame, bool coloured)
+{
+    struct winsize terminal = { 0 };
+
+    fprintf(out, "perfstatd is %s on CPUs %s; sample %.0f, over the last %g s%s\n",
+            member_text(frame->properties, "State"), member_text(frame->properties, "Cpus"),
+            member_number(frame->properties, "SamplesTaken"),
+            member_number(frame->properties, "WindowUSec") / 1e6, coloured ? "; q quits" : "");
+    if (!frame->of_cgroups)
+        return print_values(out, frame->rows, coloured);
+
+    /* Erasing to the end of a line that fills the screen would take its last character. */
+    ioctl(STDOUT_FILENO, TIOCGWINSZ, &terminal);
+    return top_print_cgroups(out, frame->rows, terminal.ws_col > 0 ? terminal.ws_col - 1u : SIZE_MAX);
+}
+
 /* The frame is written at once and over the old one, which does not flicker; what is below the screen is cut.
  */
-static int draw_frame(const cJSON *properties, const cJSON *values)
+static int draw_frame(const Frame *frame)
 {
-    CLEANUP(freep) char *frame = NULL;
+    CLEANUP(freep) char *text = NULL;
     struct winsize terminal = { 0 };
     size_t size;
 
-    FILE *out = open_memstream(&frame, &size);
+    FILE *out = open_memstream(&text, &size);
     if (!out)
         return -ENOMEM;
-    int r = print_frame(out, properties, values, true);
+    int r = print_frame(out, frame, true);
     if (fclose(out) != 0 || r < 0)
         return r ?: -ENOMEM;
 
     ioctl(STDOUT_FILENO, TIOCGWINSZ, &terminal);
     fputs("\033[H", stdout);
-    char *rest = frame, *line;
+    char *rest = text, *line;
     for (unsigned row = 0; (terminal.ws_row == 0 || row < terminal.ws_row) && (line = strsep(&rest, "\n"));
          row++)
         printf("%s%s\033[K", row > 0 ? "\n" : "", line);
@@ -152,20 +170,40 @@ static int draw_frame(const cJSON *properties, const cJSON *values)
     return 0;
 }
 
+static int print_json(const Frame *frame)
+{
+    const cJSON *row;
+    int r = 0;
+
+    if (frame->of_cgroups)
+        return top_print_cgroups_json(frame->rows);
+    cJSON_ArrayForEach(row, frame->rows)
+        r = r ?: print_json_tree(row);
+    return r;
+}
+
+static int ask_for_rows(const Invocation *invocation, sd_bus *bus, cJSON **rows)
+{
+    if (invocation->cgroups)
+        return client_call(bus, "ListCgroups", rows, invocation->error, "");
+    return client_call(bus, "GetMetrics", rows, invocation->error, "a{sv}", 1, "scope", "as", 2, "system",
+                       "cpu");
+}
+
 /* Returns how many milliseconds to wait before the next one. */
 static int show_once(const Invocation *invocation, sd_bus *bus, bool live)
 {
-    CLEANUP(cJSON_Deletep) cJSON *properties = NULL, *values = NULL;
-    const cJSON *value;
+    CLEANUP(cJSON_Deletep) cJSON *properties = NULL, *rows = NULL;
 
-    int r = client_get_properties(bus, &properties, invocation->error)
-                ?: client_call(bus, "GetMetrics", &values, invocation->error, "a{sv}", 1, "scope", "as", 2,
-                               "system", "cpu");
-    if (r == 0 && !invocation->json)
-        r = live ? draw_frame(properties, values) : print_frame(stdout, properties, values, false);
-    cJSON_ArrayForEach(value, values)
-        if (r == 0 && invocation->json)
-            r = print_json_tree(value);
+    int r =
+        client_get_properties(bus, &properties, invocation->error) ?: ask_for_rows(invocation, bus, &rows);
+    if (r < 0)
+        return r;
+
+    const Frame frame = { properties, rows, invocation->cgroups != NULL };
+    r = invocation->json ? print_json(&frame)
+        : live           ? draw_frame(&frame)
+                         : print_frame(stdout, &frame, false);
     fflush(stdout);
     return r
                ?: (int)fmin(fmax(member_number(properties, "IntervalUSec") / 1000, SHORTEST_DELAY_MS),

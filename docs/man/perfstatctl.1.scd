@@ -30,15 +30,18 @@ others need root or the group *perfstatd*.
 	The state is *running*, *paused*, or *degraded* when there is something to
 	fix.
 
-*top* [*--count* _N_]
+*top* [*--cgroups*] [*--count* _N_]
 	Show the values live, with top-down bars for each CPU, until *q* is pressed
 	or _N_ frames were shown. With *--json*, or when the output is not a
-	terminal, _N_ is 1 by default.
+	terminal, _N_ is 1 by default. *--cgroups* shows a row for each cgroup
+	instead, busiest first, with the CPUs that it kept busy and as many metrics
+	as fit the terminal. "(partly)" marks one that may also run on CPUs that are
+	not measured.
 
-*get* _METRIC_ [*--cpu* _N_] [*--thread* _TID_]
-	Show one metric's value over the last window, for the host or for one CPU.
-	Without a value it fails and says why. The daemon counts no single threads,
-	so that is the answer for any _TID_.
+*get* _METRIC_ [*--cpu* _N_] [*--thread* _TID_] [*-p*|*--pid* _PID_]
+	Show one metric's value over the last window: for the host, for one CPU, for
+	a watched process, or for one of its threads on one CPU or all. Without a
+	value it fails and says why. *--thread* needs root or the group *perfstatd*.
 
 *reload*
 	Make the daemon read its settings again. If they are bad, this fails with the
@@ -56,6 +59,14 @@ others need root or the group *perfstatd*.
 *resume*
 	End all pauses.
 
+*watch* _PID_ [*-M* _METRICS_]
+	Make the daemon count a process and each of its threads, new ones included,
+	and export it as *perfstat_process_\** until it exits. Without *-M* it gets
+	the daemon's metrics and events. Watching it again replaces the metrics.
+
+*unwatch* _PID_
+	Stop counting a process, and drop its series.
+
 # COMMANDS THAT NEED NO DAEMON
 
 These read the daemon's settings and take the same flags, such as *-M*, *-e*,
@@ -67,6 +78,17 @@ as it does for the daemon.
 	*--summary* adds the values of the whole run. *--no-scale* leaves counts as
 	they were read, not scaled for the time without a counter. With events and no
 	*metrics* setting, only the events are measured. An unknown name is an error.
+	With *--json*, each line has _time_, the seconds since the start, and
+	_duration_, those that its value or count covers. Counters are read one
+	after another, so for a rate, divide by the duration on the same line.
+
+*stat* [*-p*|*--pid* _PID_] [*--per-thread*] [*--* _COMMAND_...]
+	Measure a running process, or _COMMAND_ from its exec, with the threads and
+	children that it starts. When it ends, the last part of an interval is
+	printed. With both, _PID_ is measured while _COMMAND_ runs. *--per-thread*
+	adds each thread. The flags above apply too; after _N_ intervals _COMMAND_ is
+	still waited for. Your own processes need no privileges where
+	*kernel.perf_event_paranoid* is 2 or less; at 2, only user mode is counted.
 
 *list* [*metrics*|*groups*|*events*] [_PATTERN_] [*--all*]
 	Show what this host offers; metrics by default. _PATTERN_ is a part of a
@@ -81,6 +103,16 @@ as it does for the daemon.
 *plan*
 	Show the groups that would be opened, and the coverage to expect.
 
+*doctor*
+	Check permissions, PMUs, usable counters, the NMI watchdog, other users of
+	the PMU, the hypervisor, the catalog, the descriptor limit, BPF and IBS. Then
+	test the counters on a loop: that they count, their scaling error, and that
+	*read*(2) and the mapped page agree. Each finding is _ok_, _note_, _warning_,
+	_failure_ or _skipped_, and comes with its fix. The exit status is 1 only
+	after a failure; a VM without a PMU has none. With *--json*, each line has
+	_check_, _verdict_, _pmu_, _detail_ and _fix_. x86 *rdpmc* has not run on
+	hardware.
+
 *rules* [*--by* _LABEL_,...]... [*--range* _TIME_] [*--output* _DIR_]
 	Print Prometheus recording rules, in YAML, that evaluate the configured
 	metrics' formulas over the event counters. Each *--by* adds a grouping by
@@ -89,7 +121,8 @@ as it does for the daemon.
 	one file for each formula into _DIR_ instead, so that the rules of different
 	CPU models can be collected there. A metric that is unavailable or cannot be
 	translated gets no rules, and a warning says why. *scopes* must include
-	*system*.
+	*system*. With *cgroups* in the settings, there are also rules for each
+	cgroup, service and pod.
 
 *eval* _EXPR_ [_ID_=_VALUE_]...
 	Evaluate a formula with the values given. A literal such as *#smt_on* that is
@@ -106,20 +139,33 @@ as it does for the daemon.
 	_tools/perf/pmu-events/arch_, a tarball of either, or a linux-source .deb. A
 	failure leaves an earlier catalog as it was.
 
+# DECODING RECORDINGS
+
+This needs no daemon, settings or privileges, and no AMD CPU.
+
+*decode* _FILE_ [*--summary*]
+	Print the AMD IBS op and fetch samples of a recording by *perf-record*(1), in
+	file or pipe form, compressed or not; *-* is standard input. The CPU's
+	identity and the PMUs' numbers come from the recording. With *--json*, each
+	sample has *pmu*, *cpu*, *time* and *fields*. *--summary* shows the loads and
+	their latency by data source and locality instead. A damaged file yields the
+	samples before the damage, then an error with the offset and exit status 1.
+
 # ENVIRONMENT
 
 *PERF_CPUID*
 	Overrides the CPU's identity, as it does for perf.
 
 *MAINPID*
-	If *reload* finds no daemon on a bus, it sends this process SIGHUP and checks
-	the settings itself. systemd sets it for *systemctl reload*.
+	If *reload* finds no daemon on a bus, it sends this process SIGHUP and runs
+	*perfstatd --check*, so that bad settings or a bad certificate still fail.
+	systemd sets it for *systemctl reload*.
 
 # EXIT STATUS
 
-0 on success, 1 on failure, and 2 for bad usage or bad settings. *pause* with a
-command exits with that command's status: 128 plus the number of a signal that
-ended it, 127 if it was not found, and 126 if it could not be run.
+0 on success, 1 on failure, and 2 for bad usage or bad settings. *pause* and *stat*
+with a command exit with that command's status: 128 plus the number of a signal
+that ended it, 127 if it was not found, and 126 if it could not be run.
 
 # EXAMPLES
 
@@ -131,9 +177,17 @@ Watch two levels of top-down for ten seconds:
 
 	perfstatctl stat -M TopdownL1,TopdownL2 -I 1s --count 10 --summary
 
+Measure a build:
+
+	perfstatctl stat -M ipc --summary -- make -j8
+
 Write recording rules for each cluster, and for each rack in it:
 
-	perfstatctl rules --by cluster --by cluster,rack > perfstat.yml
+	perfstatctl rules --by cluster --by cluster,rack > perfstatd.rules.yml
+
+See where loads are served from, and how long they wait:
+
+	perf record -a -R -e ibs_op// -o - sleep 10 | perfstatctl decode --summary -
 
 # SEE ALSO
 

@@ -107,8 +107,11 @@ systemctl start perfstatd.service
 
 # PRIVILEGES
 
-The service runs as the user *perfstatd* with CAP_PERFMON, in a sandbox in which
-the file system is read-only and home directories and _/tmp_ are hidden.
+The service runs as the user *perfstatd* with CAP_PERFMON and CAP_BPF, in a
+sandbox in which the file system is read-only and home directories and _/tmp_
+are hidden. CAP_BPF is for reading a CPU's counters with one interrupt, and for
+crediting counts to cgroups; the daemon gives it up as it starts if *reader* is
+*syscall*.
 
 CAP_PERFMON is not enough on Debian's and Ubuntu's kernels at their default
 *kernel.perf_event_paranoid*, which is above 2. The drop-in _cap-sys-admin.conf_

@@ -12,9 +12,10 @@ _/etc/perfstatd/conf.d/\*.json_
 # DESCRIPTION
 
 Each file holds one JSON object. Comments (*//* and */\* \*/*) and trailing commas
-are allowed. With no file, the defaults apply.
+are allowed. The encoding is UTF-8, or UTF-16 with a byte-order mark. With no
+file, the defaults apply.
 
-Bad syntax, an unknown key and a bad value are errors, reported with file and
+Bad syntax, an unknown or repeated key and a bad value are errors, reported with file and
 line. A metric or event that the host does not know or cannot measure is only
 unavailable, so one file can serve a mixed fleet.
 
@@ -30,10 +31,14 @@ _.json_, in the order of their names, and then the flags.
   *metrics* replaces the default, so name *Essentials* too in order to keep it.
 - *tls* and *auth* merge member by member. *null* turns off a member, or the
   whole of either.
+- *cgroups* merges member by member too. Its *metrics* and *events* add up, and its
+  other members are replaced. *null* undoes all of it.
+- *ibs* merges member by member. *null* restores the default of a member, or of all.
 - For any other key, the last file that sets it wins.
 - A flag replaces its key, whatever the files say. A flag for a list adds to
   itself when it is repeated.
-- A file that is a bare list of perf's metric objects counts as *define*.
+- A file that is one of perf's metric objects, or a list of them, counts as
+  *define*.
 - *null* stands for the default of *cpus*, *counter_budget* and *catalog*, and so
   undoes an earlier file.
 
@@ -45,6 +50,7 @@ _.json_, in the order of their names, and then the flags.
 
 A _TIME_ is one or more numbers with the units *h*, *m* or *min*, *s* or *sec*,
 *ms*, *us* or *ns*, such as "500ms" or "1m30s". A bare number is seconds.
+Hours, minutes and seconds may be spelt out.
 
 A list may be written as one string, with commas between the items. Flags take
 that form, and their value follows a blank or *=*.
@@ -83,7 +89,9 @@ that form, and their value follows a blank or *=*.
 
 *cpus*, *-C*, *--cpus* _LIST_
 	The CPUs to measure, such as "0-3,8", or "all". Default: null, which is those
-	online, less *isolcpus* and *nohz_full*. The others are never disturbed.
+	online, less *isolcpus* and *nohz_full*. The others are never disturbed:
+	nothing is opened or read on them, and the daemon takes them out of its own
+	affinity, unless that would leave it no CPU.
 
 *counter_budget*, *--counter-budget* _N_
 	The most general-purpose counters to use at once, from 1 to 64, so that other
@@ -100,8 +108,26 @@ that form, and their value follows a blank or *=*.
 	cost in coverage. Default: false; verdicts then come from what is measured
 	anyway.
 
+*cgroups*
+	An object that selects the services and containers to count for; see
+	*CGROUPS*. Default: null, which is none. It has no flag.
+
+*ibs*
+	An object that turns on AMD's Instruction-Based Sampling on the measured CPUs.
+	It has no flag. *op* samples ops, for the source and latency of loads, and
+	*fetch* samples instruction fetches; both are false by default. *period* is the
+	number of ops, or of fetches, between samples on a CPU: from 65536 to
+	4294967296, rounded down to a multiple of 16, and by default 16777216. On a
+	host without IBS the daemon says so and carries on.
+
 *reader*, *--reader* _READER_
-	How counters are read: "auto" or "syscall". Default: "auto".
+	How counters are read: "auto", "bpf" or "syscall". Default: "auto".
+	"syscall" interrupts a CPU once for each of its groups, and "bpf" once for all
+	of them. "auto" takes BPF for each CPU that has two groups or more, or for
+	cgroups, and does without it where it is refused. If "bpf" is refused, counting
+	goes on with *read*(2), and the state is _degraded_. Intel's top-down group is
+	always read with *read*(2). With "syscall", cgroups are counted by the kernel's
+	cgroup events; otherwise BPF is tried first.
 
 *bus*, *--bus* _BUS_
 	The bus that the daemon joins and *perfstatctl*(1) asks: "system", "session"
@@ -121,6 +147,33 @@ that form, and their value follows a blank or *=*.
 	kinds, either is enough. Without *tls*, secrets cross the network in the
 	clear.
 
+# CGROUPS
+
+The members of *cgroups* are below. A cgroup's counts include its descendants'.
+
+*match*
+	Required. Globs over paths below the cgroup2 mount, such as
+	"/system.slice/\*.service". Each begins with */*, and is never split at commas.
+	An empty glob is an error, and so is ",/" in one.
+	A \* stays within a component, \*\* spans any number of them, and a backslash
+	stands for itself. An empty list turns cgroups off.
+
+*exclude*
+	Globs for cgroups that are not exported although they match. Default: [].
+
+*metrics*, *events*
+	What is counted for each cgroup, written like the keys of the same names. If
+	both are empty, as by default, the host's are used.
+
+*limit*
+	The most cgroups to export, from 1 to 65536. Default: 1000. At the limit, those
+	already exported stay, and the others are reported as left out.
+
+*linger*
+	How long a removed cgroup stays exported, so that its final counts are scraped,
+	from 10ms to 24h. Meanwhile it counts towards *limit*. Default: four windows,
+	and at least "30s".
+
 # CERTIFICATES AND SECRETS
 
 A relative path in *tls* or *auth* is looked up in *$CREDENTIALS_DIRECTORY* if
@@ -136,7 +189,8 @@ service starts, so a change to one of those needs a restart.
 
 *define* is a list of objects like those in perf's own files, whose values are
 strings. Such a metric replaces a built-in or catalog one of the same name, except
-inside their formulas. Defining a name twice is an error, unless *Unit* differs.
+inside their formulas. Defining a name twice is an error, unless *Unit* differs
+or the second only repeats the first. Events in the list are skipped.
 
 *MetricName*
 	Required. In lower case, it is the end of the series' name.
@@ -163,6 +217,10 @@ inside their formulas. Defining a name twice is an error, unless *Unit* differs.
 
 *AggregationMode*
 	PerChip or PerCore: one metric for each value of *?* in the formula.
+
+*ArchStdEvent*
+	The catalog's metric that supplies the name, formula, unit, threshold, groups
+	and description where they are left out.
 
 *BriefDescription*, *PublicDescription*
 	What it means.

@@ -45,3 +45,10 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "perfstatd on {{ $labels.instance }} refused new settings and keeps the old"
+
+      - alert: PerfstatdCgroupsLeftOut
+        expr: sum without (state) (perfstatd_cgroups{state="left_out"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "perfstatd on {{ $labels.instance }} leaves out {{ $value }} of the cgroups that match"

@@ -8,9 +8,9 @@ Version:        %{package_version}
 Release:        1%{?dist}
 Summary:        CPU performance counter metrics for Prometheus and D-Bus
 License:        MIT
-BuildRequires:  bison cmake flex gcc make scdoc
+BuildRequires:  bison clang cmake flex gcc make scdoc
 BuildRequires:  pkgconfig(libarchive) pkgconfig(libcjson) pkgconfig(libmicrohttpd) pkgconfig(libsystemd)
-BuildRequires:  pkgconfig(gnutls) pkgconfig(zlib)
+BuildRequires:  pkgconfig(gnutls) pkgconfig(libbpf) pkgconfig(libzstd) pkgconfig(zlib)
 Requires(post): systemd
 Requires(preun): systemd
 Requires(postun): systemd

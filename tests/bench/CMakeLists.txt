@@ -1,5 +1,16 @@
 add_executable(bare-loop bare_loop.c)
 target_link_libraries(bare-loop PRIVATE core)
 
+add_executable(formula-cost formula_cost.c)
+target_link_libraries(formula-cost PRIVATE core)
+
 add_executable(parse-json parse_json.c)
 target_link_libraries(parse-json PRIVATE PkgConfig::CJSON)
+
+add_executable(ping-pong ping_pong.c)
+
+# The scenarios use this one too.
+add_executable(cgroup-load cgroup_load.c)
+# A sanitizer would add page faults of its own to the known ones.
+target_compile_options(cgroup-load PRIVATE -fno-sanitize=all)
+target_link_libraries(cgroup-load PRIVATE -fno-sanitize=all)

@@ -26,11 +26,12 @@ int main(int argc, char **argv)
          n_codes < GROUP_LIMIT && (name = strsep(&argv[3], ",")) && generic_event_find(name, &event);)
         codes[n_codes++] = event.code;
 
-    for (long group = strtol(argv[2], NULL, 10); group > 0; group--)
-        FOR_EACH_CPU(cpu, &cpus) {
+    /* In the daemon's order, which is the cheapest. */
+    FOR_EACH_CPU(cpu, &cpus)
+        for (long group = strtol(argv[2], NULL, 10); group > 0; group--) {
             int fds[GROUP_LIMIT] = { 0 };
             if (n_leaders == ELEMENTS(leaders) ||
-                kernel_open_group(&linux_kernel, codes, n_codes, cpu, false, fds) < 0 ||
+                kernel_open_group(&linux_kernel, codes, n_codes, ON_CPU(cpu), false, fds) < 0 ||
                 linux_kernel.set_enabled(&linux_kernel, fds[0], true) < 0) {
                 perror("bare-loop");
                 return 1;

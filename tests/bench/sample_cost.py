@@ -1,62 +1,59 @@
-#!/usr/bin/python3
-"""CPU time per sample of perfstatd, beside a bare read() loop over the same groups. Run it as root."""
-import argparse
+"""CPU time per sample with each reader, beside a bare read() loop and perf stat. Nothing scrapes."""
 import os
-import statistics
-import subprocess
 import time
+from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
-EVENTS = "cpu-clock,task-clock,page-faults,context-switches,cpu-migrations,minor-faults,major-faults,alignment-faults"
-GROUPS = 8
+from harness.interrupts import GROUP, SOFTWARE_EVENTS
+from meter import in_turn, megabytes, microseconds_per_sample, running
+from peers import perf_stat
 
-
-def usage(pid):
-    """Nanoseconds on a CPU, and how often the process has gone to sleep: once for each sample."""
-    sleeps = Path(f"/proc/{pid}/status").read_text().split("\nvoluntary_ctxt_switches:")[1].split()[0]
-    return int(Path(f"/proc/{pid}/schedstat").read_text().split()[0]), int(sleeps)
-
-
-def microseconds_per_sample(command, seconds):
-    # On one CPU, so that both programs have the same groups to read from afar.
-    with subprocess.Popen(["taskset", "-c", "0", *command], stderr=subprocess.DEVNULL) as process:
-        try:
-            time.sleep(0.7)
-            counters = sum("perf_event" in os.readlink(fd) for fd in Path(f"/proc/{process.pid}/fd").iterdir())
-            if counters != GROUPS * len(EVENTS.split(",")) * os.cpu_count():
-                raise SystemExit(f"{command[0]} has {counters} counters open")
-            before = usage(process.pid)
-            time.sleep(seconds)
-            after = usage(process.pid)
-        finally:
-            process.terminate()
-    return (after[0] - before[0]) / (after[1] - before[1]) / 1e3
+ROUNDS, INTERVAL, SAMPLES = 7, 0.1, 8
+PACKAGES = {"perf": "linux-perf"}
+METRICS = ["page_faults_per_second", "context_switches_per_second"]
+LOOP, PERF = "the loop", "perf stat"
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--build", type=Path, default=Path("build"))
-    parser.add_argument("--interval", default="100ms")
-    parser.add_argument("--seconds", type=float, default=2)
-    parser.add_argument("--rounds", type=int, default=15)
-    options = parser.parse_args()
-
-    commands = {
-        "bare read() loop": [options.build / "tests/bench/bare-loop", options.interval, str(GROUPS), EVENTS],
-        "perfstatd": [options.build / "perfstatd", "--config", "/dev/null", "--bus", "none", "--listen", "127.0.0.1:0",
-                      "-I", options.interval, "-C", "all", "-M", "page_faults_per_second,context_switches_per_second",
-                      "-e", ",".join(["{" + EVENTS + "}"] * GROUPS)],
-    }
-    rounds = [{name: microseconds_per_sample(command, options.seconds) for name, command in commands.items()}
-              for _ in range(options.rounds)]
-
-    print(f"64 counters in {GROUPS} groups on each of {os.cpu_count()} CPUs, every {options.interval}; "
-          f"medians of {options.rounds} rounds")
-    for name in commands:
-        ratios = [costs[name] / costs["bare read() loop"] for costs in rounds]
-        print(f"{name:18} {statistics.median(costs[name] for costs in rounds):6.1f} us per sample   "
-              f"{statistics.median(ratios):.2f} times the loop ({min(ratios):.2f} to {max(ratios):.2f})")
+def cost_of(program, groups):
+    pid = program.process.pid
+    cost = microseconds_per_sample(pid, INTERVAL, SAMPLES), megabytes(program)
+    counters = sum("perf_event" in os.readlink(fd) for fd in Path(f"/proc/{pid}/fd").iterdir())
+    if counters != groups * len(SOFTWARE_EVENTS) * os.cpu_count():
+        raise SystemExit(f"{program.process.args} has {counters} counters open")
+    return cost
 
 
-if __name__ == "__main__":
-    main()
+def bare_loop(bench, groups):
+    program = bench.build.folder / "tests/bench/bare-loop"
+    with running([program, f"{INTERVAL * 1e3:.0f}ms", str(groups), ",".join(SOFTWARE_EVENTS)]) as process:
+        time.sleep(1.5 * INTERVAL)
+        return cost_of(SimpleNamespace(process=process), groups)
+
+
+def perfstatd(bench, groups, reader):
+    with bench.daemon(INTERVAL, reader=reader, metrics=METRICS, events=[GROUP] * groups) as daemon:
+        return cost_of(daemon, groups)
+
+
+def compare(bench, groups):
+    print(f" {groups * len(SOFTWARE_EVENTS)} counters in {groups} groups on each CPU")
+    times, memory = in_turn(bench, {
+        LOOP: partial(bare_loop, bench, groups),
+        "bpf": partial(perfstatd, bench, groups, "bpf"),
+        "syscall": partial(perfstatd, bench, groups, "syscall"),
+        PERF: partial(perf_stat, bench, ["-e", ",".join([GROUP] * groups)], INTERVAL, 2 * INTERVAL, "page-faults"),
+    })
+    times.show("us", against=LOOP)
+    memory.show("MB")
+    return times, memory
+
+
+def measure(bench):
+    times, memory = compare(bench, 8)
+    for reader, bound in ("bpf", 1.15), ("syscall", 1.3):
+        bench.target(f"sample, 64 counters: {reader} / the loop", times.ratio(reader, LOOP), at_most=bound)
+        bench.target(f"sample, 64 counters: perf stat / {reader}", times.ratio(PERF, reader), at_least=12)
+        bench.target(f"anonymous MB, 64 counters: {reader}", memory.median(reader), at_most=1.5)
+    times, _ = compare(bench, 32)
+    bench.target("sample, 256 counters: bpf / the loop", times.ratio("bpf", LOOP), at_most=0.7)

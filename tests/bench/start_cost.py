@@ -1,56 +1,37 @@
-#!/usr/bin/python3
-"""Time from start to first plan with the largest x86 catalog, beside parsing its JSON alone. Run it as root."""
-import argparse
-import os
-import statistics
+"""Time from start to first plan with the largest x86 catalog, beside parsing its JSON alone."""
+import json
 import subprocess
-import sys
-import time
-from pathlib import Path
 
+from meter import Rounds, simhost
+
+ROUNDS = 31
 MODEL, CPUID = "cascadelakex", "GenuineIntel-6-55-7"
-SIMHOST = Path(__file__).resolve().parents[1] / "rigs/simhost/simhost"
+METRICS = ["Essentials", "TopdownL1", "TopdownL1,TopdownL2,TopdownL3"]
 
-
-def milliseconds(command):
-    environment = {**os.environ, "PERF_CPUID": CPUID}
+# The clock is read inside simhost, whose own start is then not timed.
+STOPWATCH = """
+import json, subprocess, sys, time
+for command in json.load(sys.stdin):
     start = time.perf_counter()
-    subprocess.run(command, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True)
-    return (time.perf_counter() - start) * 1e3
+    subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True)
+    print((time.perf_counter() - start) * 1e3)
+"""
 
 
-def measure(options):
-    files = sorted((options.catalog / "x86" / MODEL).glob("*.json"))
+def milliseconds(under, commands):
+    stopwatch = [*under, "env", f"PERF_CPUID={CPUID}", "/usr/bin/python3", "-c", STOPWATCH]
+    lines = subprocess.check_output(stopwatch, input=json.dumps(list(commands.values()), default=str), text=True)
+    return dict(zip(commands, map(float, lines.split())))
+
+
+def measure(bench):
+    files = sorted((bench.catalog / "x86" / MODEL).glob("*.json"))
     if not files:
-        raise SystemExit(f"{options.catalog} has no x86/{MODEL}")
-    plan = [options.build / "perfstatctl", "plan", "--config", "/dev/null", "--catalog", options.catalog, "-M"]
-    commands = {"parsing alone": [options.build / "tests/bench/parse-json", *files]}
-    commands |= {f"plan {metrics}": [*plan, metrics] for metrics in ("Essentials", "TopdownL1")}
-    commands["plan levels 1-3"] = [*plan, "TopdownL1,TopdownL2,TopdownL3"]
-    rounds = [{name: milliseconds(command) for name, command in commands.items()} for _ in range(options.rounds)]
+        raise SystemExit(f"{bench.catalog} has no x86/{MODEL}")
+    plan = [bench.build.folder / "perfstatctl", "plan", "--config", "/dev/null", "--catalog", bench.catalog, "-M"]
+    commands = {"parsing alone": [bench.build.folder / "tests/bench/parse-json", *files]}
+    commands |= {metrics: [*plan, metrics] for metrics in METRICS}
 
-    megabytes = sum(file.stat().st_size for file in files) / 1e6
-    print(f"{options.on}: {MODEL}, {megabytes:.1f} MB in {len(files)} files; medians of {options.rounds} rounds")
-    for name in commands:
-        ratio = statistics.median(times[name] / times["parsing alone"] for times in rounds)
-        print(f"  {name:16} {statistics.median(times[name] for times in rounds):6.1f} ms   {ratio:.2f} times parsing")
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--build", type=Path, default=Path("build"))
-    parser.add_argument("--catalog", type=Path, default=Path("build/catalog"))
-    parser.add_argument("--rounds", type=int, default=31)
-    parser.add_argument("--on", help=argparse.SUPPRESS, default="real kernel")
-    options = parser.parse_args()
-
-    measure(options)
-    # The whole benchmark runs again inside simhost, whose own start is then not timed.
-    if options.on == "real kernel":
-        sys.stdout.flush()
-        again = [sys.executable, *sys.argv, "--on", "simhost skylakex"]
-        subprocess.run([sys.executable, SIMHOST, "skylakex", "--", *again], check=True)
-
-
-if __name__ == "__main__":
-    main()
+    for host, under in {"real kernel": [], "simhost skylakex": simhost("skylakex", 4)}.items():
+        print(f" {host}: {MODEL}, {sum(file.stat().st_size for file in files) / 1e6:.1f} MB")
+        Rounds(milliseconds(under, commands) for _ in range(bench.rounds)).show("ms", against="parsing alone")

@@ -89,3 +89,18 @@ tests:
           - exp_labels: {instance: typo, severity: warning}
             exp_annotations: {summary: perfstatd on typo refused new settings and keeps the old}
       - {eval_time: 15m, alertname: PerfstatdReloadFailed}
+
+  - name: cgroups left out
+    interval: 1m
+    input_series:
+      - {series: 'perfstatd_cgroups{instance="crowded",state="left_out"}', values: 0 7x20 0x5}
+      - {series: 'perfstatd_cgroups{instance="burst",state="left_out"}', values: 0 50x3 0x22}
+      - {series: 'perfstatd_cgroups{instance="burst",state="exported"}', values: 1000x27}
+    alert_rule_test:
+      - {eval_time: 3m, alertname: PerfstatdCgroupsLeftOut}
+      - eval_time: 20m
+        alertname: PerfstatdCgroupsLeftOut
+        exp_alerts:
+          - exp_labels: {instance: crowded, severity: warning}
+            exp_annotations: {summary: perfstatd on crowded leaves out 7 of the cgroups that match}
+      - {eval_time: 25m, alertname: PerfstatdCgroupsLeftOut}

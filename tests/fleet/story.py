@@ -5,6 +5,7 @@ from harness import TOP, wait_for
 from harness.bus import Bus
 from harness.ctl import Ctl
 from harness.daemon import Daemon
+from harness.ibs import BOTH, FETCH, OP, Feeder, Sample
 from harness.prometheus import Prometheus
 from harness.simhost import Simhost
 from language import DEFINED
@@ -13,6 +14,16 @@ ALERTS = TOP / "packaging/prometheus/alerts.yml"
 RANGE = 15  # seconds
 RACKS = {"sapphirerapids": "a", "alderlake": "a", "amdzen4": "b"}  # each simulated host is named for its model
 REAL = "real"
+
+
+def _load(cycles, data2, miss_bits):
+    """Each also walks the page tables for 40 cycles."""
+    return Sample(OP, 2**24, 0xBFF, [3 << 17, 0, 0, data2, 40 << 48 | cycles << 32 | 0x4000D | miss_bits, 0, 0, 0])
+
+
+# What IBS sees, over and over: a load from L1, four from L2, three from local DRAM and one from remote, and a fetch.
+SAMPLES = [_load(0, 0, 0), *4 * [_load(14, 0, 0x80)], *3 * [_load(300, 3, 0x100080)], _load(600, 0x13, 0x100080),
+           Sample(FETCH, 2**24, 0xBFF, [0xF << 48 | 20 << 32, 0, 0, 0])]
 
 
 class Fleet:
@@ -24,7 +35,7 @@ class Fleet:
         self.rules, self.has_catalog = folder / "rules", bool(reference)
         self.daemons, self.hosts, self.printed = {}, {}, {}
         settings = {"interval": "500ms", "window": "1s", "scopes": ["system", "socket", "cpu"], "define": DEFINED,
-                    "catalog": folder / "catalog", "metrics": ["Essentials"]}
+                    "catalog": folder / "catalog", "metrics": ["Essentials"], "ibs": BOTH}
         if reference:
             build.run("perfstatctl", "catalog", "import", reference / "catalog-6.12.tar.xz", settings["catalog"])
             settings["metrics"] += ["TopdownL1", "TopdownL2"]
@@ -49,6 +60,8 @@ class Fleet:
         # With unequal loads, a mean of the hosts' ratios is not the ratio of their sums.
         self.hosts["amdzen4"].set_load(0.2)
         self.daemons["amdzen4"].scrape_after(4)
+        self.feeder = Feeder(self.hosts["amdzen4"], cores=2)
+        self.feed_ibs()
         targets = {daemon.address: {"instance": name, "cluster": "test", "rack": RACKS.get(name, "c")}
                    for name, daemon in self.daemons.items()}
         self.prometheus = running.enter_context(Prometheus(folder, targets, [self.rules / "*.yml", ALERTS]))
@@ -85,11 +98,18 @@ class Fleet:
         start = time.time()
 
         def done():
+            self.feed_ibs()
             time.sleep(0.2)
             ups = self.prometheus.stored("up", (start, time.time()))
             return sum(sum(values) >= n for _, values in ups) == len(self.daemons)
 
         wait_for(f"{n} scrapes", done)
+
+    def feed_ibs(self):
+        """In one write, so that the daemon always sees the samples in the same proportions."""
+        for cpu in 0, 2:
+            for pmu in OP, FETCH:
+                self.feeder.write(pmu, cpu, b"".join(bytes(sample) for sample in SAMPLES if sample.pmu == pmu))
 
     def wait_for_rules(self):
         """Until each group of rules has been evaluated twice more: the first may have begun before the call."""
@@ -112,7 +132,7 @@ class Fleet:
 
 
 def _host(name):
-    return None if name == REAL else Simhost(name, "--cores", "2")
+    return None if name == REAL else Simhost(name, "--cores", "2", *["--ibs"] * (name == "amdzen4"))
 
 
 def _rate(before, after, event):

@@ -15,6 +15,7 @@ def test_they_fire_when_they_should_and_only_then():
 
 def test_the_daemon_serves_every_series_that_they_use(fleet):
     names = set(re.findall(r"\bperfstatd?_\w+", ALERTS.read_text()))
+    names.remove("perfstatd_cgroups")  # this fleet has none; test_cgroups.py has the alert fire
     assert names and names <= set(fleet.scrapes["alderlake"].families)
 
 

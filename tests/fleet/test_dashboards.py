@@ -2,22 +2,28 @@
 import re
 
 import pytest
-from dashboards import DASHBOARDS
+from dashboards import DASHBOARDS, fill_variables
 from pytest import approx
 from story import RACKS, RANGE, REAL
 
 # Wide enough for any simulated host, and narrow enough to catch a percentage, gigahertz or megabytes.
 RANGES = {"percentunit": (0, 1.001), "none": (0.05, 8), "hertz": (1e8, 1e10), "Bps": (1e7, 1e13), "watt": (5, 2000),
-          "cps": (0, 1e7), "short": (0, 1000), "s": (0, 60), "bytes": (1e5, 1e10)}
+          "cps": (0, 1e7), "short": (0, 1000), "s": (0, 60), "bytes": (1e5, 1e10), "ops": (1e6, 1e11),
+          "suffix: cycles": (4, 2000)}
 # The load is steady, so nothing changes. A sample may be taken between a scrape's start and its answer.
 SPECIAL = {"Change since $earlier earlier": (-0.01, 0.01), "Top-down change since $earlier earlier": (-0.01, 0.01),
            "Sample age": (-2, 60)}
-PANELS = {(name, panel["title"]): panel for name, dashboard in DASHBOARDS.items() for panel in dashboard["panels"]}
+# This fleet has no cgroups, so the panels of Workloads are tested with those.
+PANELS = {(name, panel["title"]): panel for name, dashboard in DASHBOARDS.items() for panel in dashboard["panels"]
+          if name != "workloads"}
 
 
 def fill(query, instance=".+"):
-    values = {"job": "perfstatd", "instance": instance, "earlier": "2s", "__rate_interval": f"{RANGE}s"}
-    return re.sub(r"\$([a-z_]+)", lambda match: values[match[1]], query)
+    return fill_variables(query, instance=instance, earlier="2s", __rate_interval=f"{RANGE}s")
+
+
+def legend(target, labels):
+    return re.sub(r"{{(\w+)}}", lambda key: labels.get(key[1], ""), target["legendFormat"]).strip()
 
 
 def graph(fleet, panel, target=0, instance=".+"):
@@ -37,8 +43,7 @@ def test_a_panel_has_data_that_fits_its_unit(fleet, name, title):
             assert lines, (instance, target)
             for labels, values in lines:
                 assert all(low <= value <= high for value in values), (labels, values)
-            legends = [re.sub(r"{{(\w+)}}", lambda key: has.get(key[1], ""), target["legendFormat"]).strip()
-                       for has, _ in lines]
+            legends = [legend(target, labels) for labels, _ in lines]
             assert all(legends) and len(set(legends)) == len(legends), legends
 
 
@@ -70,6 +75,22 @@ def test_the_top_down_mix_is_weighted_by_cycles(fleet):
                  for has, share in fleet.scrapes[name].select(f"perfstat_system_topdown_{labels['share']}_ratio")]
         expected = sum(share * cycles for share, cycles in pairs) / sum(cycles for _, cycles in pairs)
         assert values == approx([expected] * len(values), rel=0.005)
+
+
+@pytest.mark.parametrize("title, expected", {
+    "Mean miss latency": {"l2 local": 14, "dram local": 300, "dram remote": 600},
+    "99th percentile of miss latency": {"l2 local": 15.92, "dram local": 382.72, "dram remote": 765.44},
+    "Where L1 misses are served": {"l2 local": 4 / 8, "dram local": 3 / 8, "dram remote": 1 / 8},
+    "Where the waiting goes": {"l2 local": 56 / 1556, "dram local": 900 / 1556, "dram remote": 600 / 1556},
+    "DRAM latency by socket": {"amdzen4 socket 0": 375, "amdzen4 socket 1": 375},
+    "Remote share of DRAM loads": {"amdzen4 socket 0": 0.25, "amdzen4 socket 1": 0.25},
+    "Mean TLB refill latency": {"data page_walk": 40},
+    "Mean fetch latency": {"l2": 20},
+}.items())
+def test_the_memory_panels_show_what_was_sampled(fleet, title, expected):
+    panel = PANELS["memory", title]
+    shown = {legend(panel["targets"][0], labels): values[-1] for labels, values in graph(fleet, panel)}
+    assert shown == approx(expected, rel=0.01)
 
 
 def test_a_host_without_a_pmu_shows_what_it_has(fleet):

@@ -30,7 +30,7 @@ def declarations(dashboard):
 def findings(build, tmp_path):
     modules = build.folder / "grafana-schema/node_modules"
     need_tools("node")
-    need(modules.is_dir(), f"the packages of tests/fleet/package.json in {modules}; see docs/grafana.md")
+    need(modules.is_dir(), f"the packages of tests/fleet/package.json in {modules}; see docs/testing.md")
     (tmp_path / "node_modules").symlink_to(modules)
 
     def findings(dashboards):
@@ -46,7 +46,7 @@ def findings(build, tmp_path):
 
 
 def test_the_dashboards_fit_the_schema(findings):
-    assert set(DASHBOARDS) == {"fleet", "host", "health"}
+    assert set(DASHBOARDS) == {"fleet", "host", "health", "memory", "workloads"}
     assert findings(DASHBOARDS.values()) == (0, "")
 
 

@@ -3,6 +3,7 @@ import os
 import subprocess
 
 from . import PATIENCE
+from .needs import need_tools
 
 # A sanitizer's report has to end the program, with a status that no test expects.
 ENVIRONMENT = {
@@ -15,6 +16,16 @@ ENVIRONMENT = {
 class Build:
     def __init__(self, folder):
         self.folder = folder
+
+    @property
+    def has_sanitizer(self):
+        return b"__asan_init" in (self.folder / "perfstatd").read_bytes()
+
+    def cap(self, mebibytes=256):
+        """The words that run a command with so much memory, and 20 s of CPU time."""
+        need_tools("prlimit")
+        # AddressSanitizer reserves terabytes of address space, so that build runs with no cap on memory.
+        return ["prlimit", "--cpu=20", *([] if self.has_sanitizer else [f"--as={mebibytes << 20}"])]
 
     def run(self, program, *arguments, status=0, under=(), input=""):
         """Runs a program to its end and checks its exit status. `under` is a command that wraps it."""

@@ -125,10 +125,17 @@ class Daemon(Server):
         """As of now: /metrics is written once a sample, so this waits for the next one."""
         return self.scrape_after(1).value("perfstatd_errors_total", cause=cause)
 
+    def descriptors(self):
+        """What each one refers to, by its number. Some may be closing meanwhile."""
+        links = {}
+        for fd in Path(f"/proc/{self.process.pid}/fd").iterdir():
+            with contextlib.suppress(FileNotFoundError):
+                links[int(fd.name)] = os.readlink(fd)
+        return links
+
     def open_counters(self):
         """How many descriptors of the real kernel's counters the daemon has."""
-        links = subprocess.run(["ls", "-l", f"/proc/{self.process.pid}/fd"], capture_output=True, text=True)
-        return links.stdout.count("[perf_event]")
+        return sum("[perf_event]" in link for link in self.descriptors().values())
 
     def wait_until_serving(self):
         wait_for("/metrics", lambda: self.answers("/metrics"))

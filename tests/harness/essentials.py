@@ -24,7 +24,8 @@ LINES = {
 def cpus_of(model):
     """The labels and the rates of each CPU."""
     rig = runpy.run_path(str(RIGS / "simhost/simhost"))
-    host = rig["HOSTS"][model](SimpleNamespace(cores=4, no_smt=False, offline=[], nmi_watchdog=False))
+    options = SimpleNamespace(cores=4, no_smt=False, offline=[], nmi_watchdog=False, signature=None, ibs=False)
+    host = rig["HOSTS"][model](options)
     dies = sorted({cpu.unit["die"] for cpu in host.cpus})
     for cpu in host.cpus:
         die = dies.index(cpu.unit["die"])

@@ -42,4 +42,5 @@ save_scrape() {
 stop_daemon() {
     kill "$daemon"
     wait "$daemon" || { cat "$daemon_log" >&2; return 1; }
+    unset daemon
 }

@@ -12,7 +12,7 @@ class Scrape:
     def __init__(self, text):
         self.text = text
         self.families = {}
-        for line in text.splitlines():
+        for line in text.split("\n"):
             if line and not line.startswith("#"):
                 match = SAMPLE.fullmatch(line)
                 assert match, f"not a sample: {line}"
@@ -47,6 +47,11 @@ class Scrape:
     def settings_hash(self):
         (hash,) = self.by("hash", "perfstatd_config_info")
         return hash
+
+    @property
+    def reader(self):
+        (reader,) = self.by("reader", "perfstatd_reader_info")
+        return reader
 
     @property
     def totals(self):

@@ -25,14 +25,19 @@ class Simhost:
         need(_trial().returncode == 0, f"a working simhost: {_trial().stderr}")
         self.arguments = [model, *options]
 
-    def command(self, state):
-        """The words that go before a command to run it on this host, with the logs kept in `state`."""
+    def command(self, state=None):
+        """The words that go before a command to run it on this host, with the logs kept in `state`, if any."""
         self.state = state
-        return [*SIMHOST, *self.arguments, "--state", state, "--"]
+        return [*SIMHOST, *self.arguments, *(["--state", state] if state else []), "--"]
 
     def set_load(self, factor, share=1):
         """Multiplies the rates, and the running share of every core group."""
         (self.state / "load").write_text(f"{factor} {share}\n")
+
+    def list_as_online(self, pid, cpus):
+        """Changes only the simulated sysfs of that process: events on the other CPUs go on counting."""
+        with open(f"/proc/{pid}/root/sys/devices/system/cpu/online", "r+b", buffering=0) as online:
+            online.write(",".join(map(str, cpus)).ljust(64).encode())  # in one piece, so that it is never empty
 
     def open_events(self, cpu=None):
         """The fields of each event that is open now, which leaves out the planner's short-lived probes."""

@@ -46,7 +46,7 @@ class Container:
         command = [
             "systemd-nspawn", "--quiet", f"--directory={tree}", "--volatile=overlay", "--register=no", "--keep-unit",
             "--private-network", "--link-journal=no", "--resolv-conf=off", "--console=pipe", "--boot",
-            "--system-call-filter=perf_event_open", "--capability=CAP_PERFMON",
+            "--system-call-filter=perf_event_open bpf", "--capability=CAP_PERFMON,CAP_BPF",
             *(f"--bind-ro={outside}:{inside}" for inside, outside in binds.items()),
         ]
         self.log_file, self.init = log_file, None

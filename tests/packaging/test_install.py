@@ -28,7 +28,9 @@ FILES = {
     "share/perfstatd/grafana/fleet.json",
     "share/perfstatd/grafana/health.json",
     "share/perfstatd/grafana/host.json",
+    "share/perfstatd/grafana/memory.json",
     "share/perfstatd/grafana/provisioning.yml",
+    "share/perfstatd/grafana/workloads.json",
     "share/perfstatd/prometheus/alerts.yml",
 }
 SETTINGS = "etc/perfstatd/perfstatd.json"

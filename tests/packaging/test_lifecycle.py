@@ -71,7 +71,7 @@ def test_deb(boot, deb, newer_deb, catalog_deb):
     assert system.leftovers() == []
     system.sh(f"dpkg --install /mnt/{deb.name}")
     assert system.show("UnitFileState") == "enabled"
-    assert system.show("AmbientCapabilities") == "cap_sys_admin cap_perfmon"
+    assert system.show("AmbientCapabilities") == "cap_sys_admin cap_perfmon cap_bpf"
     check_service(system)
     check_upgrade(system, f"dpkg --install /mnt/{newer_deb.name}")
     check_catalog(system, f"dpkg --install /mnt/{catalog_deb.name}")
@@ -89,7 +89,7 @@ def test_deb_with_the_socket_and_without_the_drop_in(boot, deb, newer_deb):
         ln -s /dev/null /etc/systemd/system/perfstatd.service.d/cap-sys-admin.conf
         systemctl stop perfstatd.service
         systemctl enable --now perfstatd.socket""")
-    assert system.show("AmbientCapabilities") == "cap_perfmon"
+    assert system.show("AmbientCapabilities") == "cap_perfmon cap_bpf"
     wait_for("a sample from the daemon that the scrape started", lambda: system.scrape().samples > 0)
     wait_for("the service", lambda: system.show("ActiveState") == "active")
     check_upgrade(system, f"dpkg --install /mnt/{newer_deb.name}")
@@ -103,7 +103,7 @@ def test_rpm(boot, rpm, catalog_rpm):
     """On Debian, whose rpm runs the scripts as any other does, but knows of no installed package."""
     system = boot()
     system.sh(f"rpm --install --nodeps /mnt/{rpm.name}; systemctl start perfstatd")
-    assert system.show("AmbientCapabilities") == "cap_perfmon"
+    assert system.show("AmbientCapabilities") == "cap_perfmon cap_bpf"
     check_service(system)
     check_upgrade(system, f"rpm --reinstall --nodeps /mnt/{rpm.name}")
     check_catalog(system, f"rpm --install --nodeps /mnt/{catalog_rpm.name}")

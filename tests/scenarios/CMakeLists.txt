@@ -1,4 +1,11 @@
 add_executable(touch-pages touch_pages.c)
+add_executable(threads-at-work threads_at_work.c)
+# A sanitizer would add page faults of its own to the known ones.
+target_compile_options(threads-at-work PRIVATE -fno-sanitize=all)
+target_link_libraries(threads-at-work PRIVATE pthread -fno-sanitize=all)
+add_library(count-allocations MODULE count_allocations.c)
+target_compile_options(count-allocations PRIVATE -fno-sanitize=all)
+target_link_libraries(count-allocations PRIVATE -fno-sanitize=all)
 
 # Debian's python3-pytest belongs to the system's interpreter, whichever one comes first on PATH.
 find_program(PERFSTATD_PYTHON python3 HINTS /usr/bin DOC "The Python that runs pytest")

@@ -36,12 +36,13 @@ scraper() {
     done
 }
 
-# Mostly in user mode: at each change of mode, the emulator's counters drift apart a little.
+# Steady work with naps between: the emulator skips idle time, and takes long over busy time.
 keep_busy() {
     echo >/tmp/busy
     until [[ -e /tmp/rest ]]; do
         for _ in {1..300}; do :; done
-        kill -0 1
+        kill -0 0
+        read -r -t 0.02 <>/tmp/silent || true
     done
 }
 
@@ -97,7 +98,7 @@ for unit in init.scope system.slice; do
     systemctl set-property --runtime "$unit" AllowedCPUs=0,1
 done
 mkdir /tmp/scrapes
-mkfifo /tmp/{counting,busy,release}
+mkfifo -m 666 /tmp/{counting,busy,release,silent}
 
 tar -C installed -c . | tar -C / -x --keep-directory-symlink --no-overwrite-dir --no-same-owner
 mkdir -p /etc/perfstatd/conf.d
@@ -158,3 +159,13 @@ systemctl start perfstatd.socket
 record before-activation systemctl is-active perfstatd
 step activation scrape
 step activated-restart systemctl restart perfstatd
+
+# Another user's process, on one CPU, is watched from inside the sandbox while another CPU comes and goes.
+setpriv --reuid=nobody --regid=nogroup --clear-groups taskset -c 0 bash -c "$(declare -f keep_busy); keep_busy" &
+watched=$!
+cat /tmp/busy
+step watch perfstatctl watch "$watched"
+record watched-thread perfstatctl get effective_frequency --json --thread "$watched" --cpu 0
+step watch-offline set_online 0
+step watch-online set_online 1
+kill "$watched"

@@ -86,6 +86,19 @@ def test_stat_prints_each_interval_and_a_summary_of_the_total_counts(ctl):
     assert (whole["value"], whole["unit"]) == (approx(total["count"] / 500, rel=0.005), "kc")
 
 
+def test_stat_gives_each_line_the_duration_of_its_own_counts(ctl):
+    """The CPUs are read one after another, so their intervals differ. On simhost the rates do not."""
+    tool = ctl(Simhost(), metrics=[], define=[metric("twice", "2 * cycles")], events=["cycles"])
+    rates = {}
+    for line in tool.json("stat", "--count", "3", "-I", "50ms", "--scopes", "system,cpu"):
+        count = line["count"] if "event" in line else line["value"] / 2
+        if "metric" in line or line["scope"] == "cpu":
+            rates.setdefault((line["scope"], line["id"]), []).append(count / line["duration"])
+    assert len(rates) == 17
+    for first, *others in rates.values():
+        assert others == approx([first] * len(others), rel=1e-5)
+
+
 def test_stat_scales_multiplexed_counts_unless_told_not_to(tool):
     def rate(*flags):
         (line,) = [line for line in tool.stat(*flags, kind="event") if line["event"] == "r11"]

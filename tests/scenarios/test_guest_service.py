@@ -12,7 +12,7 @@ pytestmark = pytest.mark.guest
 
 INTERVAL = 1
 TRACEPOINT = "syscalls:sys_enter_kill"
-CAP_SYS_ADMIN, CAP_PERFMON = 21, 38
+CAP_SYS_ADMIN, CAP_PERFMON, CAP_BPF = 1 << 21, 1 << 38, 1 << 39
 STEPS = ["start", "reload", "bad-reload", "good-reload", "restart", "kill", "bus-restart", "pause", "pause-command",
          "offline", "restart-offline", "online", "off-and-on", "nobody-reset", "restart-at-2", "reopen-at-2"]
 
@@ -21,7 +21,8 @@ STEPS = ["start", "reload", "bad-reload", "good-reload", "restart", "kill", "bus
 def guest(build, tmp_path_factory):
     guest = Guest(build, tmp_path_factory.mktemp("service"))
     guest.install()
-    guest.run(Path(__file__).with_name("guest_service.sh"), "--cpus", "3")
+    # Without --icount, a counter can jump when it overflows, be it ours or perf's.
+    guest.run(Path(__file__).with_name("guest_service.sh"), "--icount", "--cpus", "3")
     return guest
 
 
@@ -40,12 +41,12 @@ def test_hardware_counters_and_a_tracepoint_are_served_at_paranoid_3(guest):
     assert scrape.reason("effective_frequency") == "ok"
 
 
-@pytest.mark.parametrize("paranoid, needed", [(3, CAP_SYS_ADMIN), (2, CAP_PERFMON)])
-def test_only_the_needed_capability_is_kept(guest, paranoid, needed):
+@pytest.mark.parametrize("paranoid, needed", [(3, CAP_SYS_ADMIN), (2, CAP_PERFMON | CAP_BPF)])
+def test_only_the_needed_capabilities_are_kept(guest, paranoid, needed):
     process = dict(re.findall(r"^(\w+):\s+(\S+)", guest.log(f"process-at-{paranoid}"), re.M))
     assert process["Uid"] != "0" and process["NoNewPrivs"] == "1"
     held = {key: int(process[f"Cap{key}"], 16) for key in ("Prm", "Eff", "Inh", "Amb")}
-    assert held == {"Prm": 1 << needed, "Eff": 1 << needed, "Inh": 0, "Amb": 0}
+    assert held == {"Prm": needed, "Eff": needed, "Inh": 0, "Amb": 0}
 
 
 def test_no_total_ever_falls_or_vanishes(guest):
@@ -149,3 +150,14 @@ def test_a_scrape_starts_the_service_through_its_socket(guest):
     assert output(guest, "before-activation", status=3) == "inactive\n"
     assert "perfstatd_samples_total" in output(guest, "activation")
     assert_no_total_falls(guest.scrape("activation-later"), guest.scrape("activated-restart-done"))
+
+
+def test_the_process_of_another_user_is_watched_through_hotplug(guest):
+    output(guest, "watch")
+    assert json.loads(output(guest, "watched-thread"))["value"] == approx(1, rel=0.1)  # GHz
+    counts = [0]
+    for step in "watch", "watch-offline", "watch-online":
+        scrape = guest.scrape(f"{step}-later")
+        counts.append(scrape.count("cycles", "process", comm="bash"))
+        assert counts[-1] > counts[-2]
+        assert counts[-1] == approx(1e9 * scrape.value("perfstat_process_cpu_seconds_total"), rel=0.1)

@@ -61,8 +61,8 @@ def test_slow_clients_are_closed_at_the_deadline_and_a_full_listener_hears_again
         assert ask(scraper, "/metrics").status == 200  # between scrapes, a connection has longer
 
 
-def test_beyond_the_limit_the_longest_waiting_make_room(start_either):
-    daemon, excess = start_either(), 8
+def test_beyond_the_limit_the_longest_waiting_make_room(build, start_either):
+    daemon, excess = start_either(under=build.cap()), 8
     with connect(daemon.address, daemon.context) as scraper:
         assert ask(scraper, "/metrics").status == 200
         with Crowd(daemon, ["idle"] * (LIMIT + excess)) as crowd:

@@ -21,6 +21,12 @@ def test_promtool_is_content_with_hardware_events_and_awkward_text(start):
     assert promtool_findings(scrape) == (0, "")
 
 
+def test_no_two_groupings_give_one_rule(ctl):
+    tool = ctl(Simhost("skylakex", "--cores", "1"), metrics=["ipc"])
+    assert tool.text("rules", "--by", "job", "--by", "job") == tool.text("rules", "--by", "job")
+    assert "one name" in tool.run("rules", "--by", "a_b", "--by", "a,b", status=2).stderr
+
+
 def test_prometheus_scrapes_the_daemon_and_answers_a_rate_query(start, tmp_path):
     need_root()
     daemon = start(events=["cpu-clock"])

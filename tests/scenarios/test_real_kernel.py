@@ -1,4 +1,4 @@
-"""Known work, counted by this machine's own kernel."""
+"""Known work, counted by this machine's own kernel, with each reader."""
 import os
 import re
 import subprocess
@@ -6,16 +6,11 @@ from pathlib import Path
 
 import pytest
 from harness import metric
-from harness.needs import need, need_root
+from harness.needs import need
 from pytest import approx
 
 PAGES = 200_000
 CPUS = sorted(os.sched_getaffinity(0))
-
-
-@pytest.fixture(autouse=True)
-def root():
-    need_root()
 
 
 def on_cpu(cpu):
@@ -31,8 +26,8 @@ def faults_on_this_machine():
 
 
 @pytest.mark.parametrize("cpu", [CPUS[0], CPUS[-1]], ids=["the daemon's CPU", "another CPU"])
-def test_page_faults_show_on_their_cpu_whatever_the_daemons_affinity(start, build, cpu):
-    daemon = start(under=on_cpu(CPUS[0]), cpus="all")
+def test_page_faults_show_on_their_cpu_whatever_the_daemons_affinity(start_with_reader, build, cpu):
+    daemon = start_with_reader(under=on_cpu(CPUS[0]), cpus="all")
     at_start = faults_on_this_machine()
     before = daemon.scrape_after(1)
     touch_pages(build, cpu)
@@ -46,10 +41,10 @@ def test_page_faults_show_on_their_cpu_whatever_the_daemons_affinity(start, buil
     assert PAGES <= counted <= everywhere <= PAGES + others
 
 
-def test_a_metric_on_page_faults_has_the_right_value(start, build):
+def test_a_metric_on_page_faults_has_the_right_value(start_with_reader, build):
     cpu = CPUS[-1]
     # The window outlasts the test, so the gauges cover the same time as the counters.
-    daemon = start(window="120s", cpus="all", define=[metric("faulted_bytes", r"page\-faults * 4096")])
+    daemon = start_with_reader(window="120s", cpus="all", define=[metric("faulted_bytes", r"page\-faults * 4096")])
     touch_pages(build, cpu)
     scrape = daemon.scrape_after(1)
 
@@ -61,12 +56,13 @@ def test_a_metric_on_page_faults_has_the_right_value(start, build):
 
 
 @pytest.mark.parametrize("mount", ["mount -t tracefs tracefs /sys/kernel/tracing", ":"], ids=["mounted", "not mounted"])
-def test_a_tracepoint_is_counted_with_or_without_tracefs(start, mount):
+def test_a_tracepoint_is_counted_with_or_without_tracefs(start_with_reader, mount):
     need("tracefs" in Path("/proc/filesystems").read_text(), "a kernel with tracefs")
     need(subprocess.run(["unshare", "--mount", "true"]).returncode == 0, "mount namespaces")
     event, runs = "sched:sched_process_exec", 20
     private_mounts = f'umount --quiet --lazy /sys/kernel/tracing /sys/kernel/debug; {mount}; exec "$@"'
-    daemon = start(under=["unshare", "--mount", "sh", "-c", private_mounts, "sh"], cpus="all", events=[event])
+    unshared = ["unshare", "--mount", "sh", "-c", private_mounts, "sh"]
+    daemon = start_with_reader(under=unshared, cpus="all", events=[event])
 
     before = daemon.scrape()
     for _ in range(runs):

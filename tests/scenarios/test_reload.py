@@ -4,6 +4,7 @@ import socket
 
 import pytest
 from harness import free_address, wait_for
+from harness.certificates import start_with_tls
 from harness.daemon import get
 from harness.scrape import assert_no_total_falls
 from harness.simhost import Simhost
@@ -95,6 +96,40 @@ def test_listen_moves_unless_the_new_address_is_taken(start, host):
     assert_no_total_falls(before, daemon.scrape())
     with pytest.raises(ConnectionRefusedError):
         get(old, "/metrics")
+
+
+def sockets_of(daemon):
+    with open(f"/proc/{daemon.process.pid}/net/tcp") as table:
+        listening = {f"socket:[{words[9]}]" for words in map(str.split, table) if words[3] == "0A"}
+    return listening & set(daemon.descriptors().values())
+
+
+def test_a_failed_change_of_listen_keeps_the_very_same_sockets(start):
+    daemon = start()
+    before = sockets_of(daemon)
+    assert len(before) == 1
+    wider = daemon.address.replace("127.0.0.1", "0.0.0.0")  # the old socket is in its way
+    with socket.create_server(("127.0.0.1", 0)) as rival:
+        daemon.configure(listen=[wider, f"127.0.0.1:{rival.getsockname()[1]}"])
+        daemon.reload_files("reload failed")
+    assert sockets_of(daemon) == before and daemon.answers("/metrics")
+
+    daemon.configure(listen=[wider])
+    daemon.reload_files()
+    assert len(sockets_of(daemon) - before) == 1 and not sockets_of(daemon) & before
+
+
+def test_without_a_bus_perfstatctl_reload_still_fails_on_a_bad_certificate(build, start, tmp_path):
+    daemon = start_with_tls(start, tmp_path)
+    reload = ["perfstatctl", "reload", "--config", daemon.config, "--bus", "none"]
+    as_in_the_unit = ["env", f"MAINPID={daemon.process.pid}", f"DBUS_SYSTEM_BUS_ADDRESS=unix:path={tmp_path}/none"]
+    build.run(*reload, under=as_in_the_unit)
+    wait_for("the reload", lambda: "reloaded" in daemon.log)
+
+    (tmp_path / "server.pem").write_text("not a certificate")
+    assert "server.pem" in build.run(*reload, under=as_in_the_unit, status=2).stderr
+    wait_for("the failure", lambda: "reload failed" in daemon.log)
+    assert daemon.answers("/metrics")
 
 
 def test_the_next_sample_does_not_wait_for_a_long_interval(start, host):

@@ -12,9 +12,9 @@ EVENTS = ["page-faults", "minor-faults", "major-faults", "context-switches", "cp
 
 
 @pytest.fixture
-def launch(start, supervisor):
+def launch(start_with_reader, supervisor):
     def launch(events=EVENTS, **environment):
-        return start(metrics=[], events=events, cpus="all", **supervisor.options(**environment))
+        return start_with_reader(metrics=[], events=events, cpus="all", **supervisor.options(**environment))
 
     return launch
 

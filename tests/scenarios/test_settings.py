@@ -36,6 +36,12 @@ def conf_d(tmp_path):
         ('"cpus": "3-1"', ["cpus", "3-1"]),
         ('"events": ["{cycles"]', ["events", r"\{cycles"]),
         ('"define": [{"MetricName": "m", "MetricExpr": "a >= b"}]', ["column 4", r"\^"]),
+        ('"cgroups": {"matsh": "/a"}', ["matsh", "match"]),
+        ('"ibs": {"fech": true}', ["fech", "fetch"]),
+        ('"ibs": true', ["ibs: expected an object"]),
+        ('"ibs": {"op": 1}', ["ibs: op: expected true or false"]),
+        ('"ibs": {"period": 65535}', ["ibs: period", "65536 to 4294967296"]),
+        ('"ibs": {"period": 4294967297}', ["ibs: period", "65536 to 4294967296"]),
         ('"interval" "1s"', []),
     ],
 )
@@ -85,6 +91,42 @@ def test_conf_d_merges_in_name_order_and_flags_come_last(perfstatd, conf_d):
     assert merged["metrics"] == ["ipc", "b"]
     assert merged["define"] == [metric("a", "1"), metric("b", "2")]
     assert ",".join(merged["events"]) == "r11,r12,{r13,r14}"
+
+
+def test_cgroups_merge_member_by_member(perfstatd, conf_d):
+    main = {"cgroups": {"match": "/a", "exclude": "/a/b", "metrics": "ipc", "events": "cs", "limit": 5}}
+    (conf_d / "10-a.json").write_text('{"cgroups": {"match": ["/c"], "metrics": "cpi", "events": "faults"}}')
+    assert json.loads(perfstatd(main, "--print-config").stdout)["cgroups"] == {
+        "match": ["/c"],
+        "exclude": ["/a/b"],
+        "metrics": ["ipc", "cpi"],
+        "events": ["cs", "faults"],
+        "limit": 5,
+        "linger": "1m",
+    }
+    for off in (None, {"match": []}):
+        (conf_d / "20-off.json").write_text(json.dumps({"cgroups": off}))
+        assert json.loads(perfstatd(main, "--print-config").stdout)["cgroups"] is None
+
+
+def test_ibs_merges_member_by_member(perfstatd, conf_d):
+    def merged():
+        return json.loads(perfstatd({"ibs": {"op": True, "period": 2**32}}, "--print-config").stdout)["ibs"]
+
+    assert merged() == {"op": True, "fetch": False, "period": 2**32}
+    (conf_d / "10-a.json").write_text('{"ibs": {"fetch": true, "period": 100015}}')
+    assert merged() == {"op": True, "fetch": True, "period": 100000}
+    (conf_d / "20-b.json").write_text('{"ibs": {"op": null, "period": null}}')
+    assert merged() == {"op": False, "fetch": True, "period": 2**24}
+    (conf_d / "30-off.json").write_text('{"ibs": null}')
+    assert merged() == {"op": False, "fetch": False, "period": 2**24}
+
+
+@pytest.mark.parametrize("window, linger", [("5s", "30s"), ("1m", "4m"), ("24h", "24h")])
+def test_removed_cgroups_linger_for_some_windows(perfstatd, window, linger):
+    printed = perfstatd({"cgroups": {"match": "/a"}}, "--print-config", "--window", window).stdout
+    assert json.loads(printed)["cgroups"]["linger"] == linger
+    assert perfstatd(printed, "--print-config").stdout == printed
 
 
 def test_the_printed_defaults_are_a_settings_file(perfstatd):

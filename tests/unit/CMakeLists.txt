@@ -1,6 +1,29 @@
-add_executable(unit-tests cadence.c catalog.c engine.c event.c exporter.c expr.c fixture.c host.c model.c
-               lifecycle.c negotiate.c plan.c rules.c settings.c state.c)
-target_link_libraries(unit-tests PRIVATE common PkgConfig::CRITERION)
+add_executable(unit-tests
+    cadence.c
+    catalog.c
+    cgroup_path.c
+    cgroups.c
+    engine.c
+    event.c
+    exporter.c
+    expr.c
+    fixture.c
+    host.c
+    ibs.c
+    lifecycle.c
+    log_limit.c
+    model.c
+    negotiate.c
+    number.c
+    plan.c
+    recording.c
+    ring.c
+    rules.c
+    settings.c
+    state.c
+    user_page.c
+)
+target_link_libraries(unit-tests PRIVATE common http PkgConfig::CRITERION)
 
 # Criterion exits with 0 after a leak or a UBSan report, and when it has run nothing.
 # The time limit is set here because Criterion's own leaks memory in its runner.

@@ -18,3 +18,15 @@ Test(cadence, lateness_does_not_add_up_and_a_stall_brings_no_burst)
     cr_expect_eq(cadence_deadline(&cadence, rig.engine), 160 * SECOND + SECOND / 2);
     cr_expect_eq(cadence.missed, 59);
 }
+
+Test(cadence, turns_that_a_stall_has_made_overdue_are_not_rushed)
+{
+    Cadence cadence = { 0 };
+
+    rig_apply("{\"events\": \"r1,r2\", \"counter_budget\": 1}");
+    cadence_start(&cadence, 0, SECOND, SECOND);
+    cr_expect_not(cadence_act(&cadence, rig.engine, MINUTE));
+    cr_expect_eq(cadence_deadline(&cadence, rig.engine), MINUTE + SECOND / 4);
+    cr_expect(cadence_act(&cadence, rig.engine, MINUTE + SECOND / 4));
+    cr_expect_eq(cadence_deadline(&cadence, rig.engine), MINUTE + SECOND / 2);
+}

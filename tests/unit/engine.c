@@ -25,6 +25,19 @@ Test(engine, counts_are_summed_before_a_metric_is_evaluated)
     expect_near(rig_gauge("inverse", SCOPE_SYSTEM, 0), 1 / SYSTEM_RATE);
 }
 
+Test(engine, a_stall_between_two_reads_gives_no_cpu_more_weight)
+{
+    rig_apply("{\"events\": \"{r5,r6,r7,r8}\"," BASIC "}");
+    for (unsigned reads = 1; reads < 2 * MODEL_CPUS; reads++) {
+        model.reads_until_stall = reads;
+        for (int second = 0; second < 2; second++) { /* too long on some CPUs, and then too short */
+            rig_run(1);
+            expect_near(rig_gauge("rate", SCOPE_SYSTEM, 0), SYSTEM_RATE);
+        }
+        cr_assert_eq(model.reads_until_stall, 0);
+    }
+}
+
 Test(engine, deltas_are_scaled_and_not_totals)
 {
     rig_apply("{" BASIC "}");

@@ -86,6 +86,14 @@ Test(event, what_the_host_lacks_is_only_unavailable)
                        "is 3, and at that level the process needs CAP_SYS_ADMIN");
 }
 
+Test(event, values_of_sysfs_that_are_too_wide_are_not_cut_to_size)
+{
+    fixture_write("config:60-67", "sys/bus/event_source/devices/cpu/format/wide");
+    fixture_write("4294967300", "sys/bus/event_source/devices/odd/type"); /* its low word is the core PMU's */
+    expect_unavailable("cpu/wide=1/", REASON_UNSUPPORTED, "a format that is not supported");
+    expect_unavailable("odd/config=1/", REASON_NO_PMU, "odd");
+}
+
 Test(event, bad_syntax_is_an_error)
 {
     expect_malformed("{cycles,faults", "closing '}'");

@@ -34,6 +34,9 @@ Test(exporter, names_carry_base_units)
     expect_series("bw", "1MB/s", "\nperfstat_system_bw_bytes_per_second 2000000\n");
     expect_series("size", "0.5KB", "\nperfstat_system_size_bytes 1024\n");
     expect_series("wait", "1e9ns", "\nperfstat_system_wait_seconds 2\n");
+    expect_series("slow", "1000mHz", "\nperfstat_system_slow_hertz 2\n");
+    expect_series("fast", "1mhz", "\nperfstat_system_fast_hertz 2000000\n");
+    expect_series("per", "1/s", "\nperfstat_system_per 2\n");
     expect_series("events_total", "", "\nperfstat_system_events_total_value 2\n");
     expect_series("mpki", "1e3per_1k_instr",
                   "(unit: per_1k_instr)\n# TYPE perfstat_system_mpki gauge\nperfstat_system_mpki 2000\n");

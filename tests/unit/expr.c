@@ -36,6 +36,29 @@ static void write_random(Buffer *out, int depth)
             buffer_append(out, c, 1);
 }
 
+static bool same(double a, double b)
+{
+    return a == b || (isnan(a) && isnan(b));
+}
+
+/* Each lane has the values in another order, and has to agree with a run of its own. */
+static void check_lanes(Arena *arena, const Program *program, const double values[N_NAMES])
+{
+    Lanes *registers = arena_new(arena, Lanes, program_n_registers(program));
+
+    for (size_t i = 0; i < program->n_slots; i++)
+        for (size_t lane = 0; lane < N_LANES; lane++)
+            registers[i][lane] = values[(lane + i * (lane / N_NAMES)) % N_NAMES];
+    const double *results = program_run_lanes(program, registers, N_LANES);
+
+    for (size_t lane = 0; lane < N_LANES; lane++) {
+        for (size_t i = 0; i < program->n_slots; i++)
+            program->registers[i] = registers[i][lane];
+        if (!same(results[lane], program_run(program)))
+            cr_assert_fail("lane %zu has %g, not %g", lane, results[lane], program_run(program));
+    }
+}
+
 static double run(Arena *arena, Expr *root, const double values[N_NAMES])
 {
     Program program;
@@ -43,14 +66,10 @@ static double run(Arena *arena, Expr *root, const double values[N_NAMES])
 
     if (expr_list_leaves(root, arena, &leaves) < 0 || program_compile(&program, arena, root) < 0)
         abort();
+    check_lanes(arena, &program, values);
     for (size_t i = 0; i < leaves.n; i++)
         program.registers[i] = values[leaves.items[i]->name[0] - 'a'];
     return program_run(&program);
-}
-
-static bool same(double a, double b)
-{
-    return a == b || (isnan(a) && isnan(b));
 }
 
 /* Some names are known at folding time, as literals are, and the others only afterwards. */

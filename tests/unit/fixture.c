@@ -1,9 +1,7 @@
 #include "tests/unit/fixture.h"
 
-#include <ftw.h>
-#include <sys/stat.h>
-
 #include "core/base/text.h"
+#include "tests/unit/scratch_files.h"
 
 #define PMUS "sys/bus/event_source/devices/"
 #define CPUS "sys/devices/system/cpu/"
@@ -20,16 +18,11 @@ void fixture_begin(void)
     rig.engine = engine_new(&model.kernel);
 }
 
-static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *position)
-{
-    return remove(path);
-}
-
 void fixture_end(void)
 {
     engine_free(rig.engine);
     prober_free(rig.prober);
-    nftw(fixture_root, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+    scratch_tree_remove(fixture_root);
     cr_expect_eq(model_count_open(), 0, "descriptors were left open");
 }
 
@@ -42,14 +35,7 @@ void fixture_write(const char *text, const char *path_format, ...)
     va_start(arguments, path_format);
     buffer_vprintf(&path, path_format, arguments);
     va_end(arguments);
-    for (char *slash = strchr(buffer_text(&path) + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
-        *slash = '\0';
-        mkdir(path.data, 0700);
-        *slash = '/';
-    }
-
-    FILE *file = fopen(path.data, "we");
-    cr_assert(file && fputs(text, file) >= 0 && fclose(file) == 0);
+    cr_assert(buffer_text(&path) && scratch_file_write(path.data, text, strlen(text)));
 }
 
 void fixture_write_machine(void)

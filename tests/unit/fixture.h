@@ -46,6 +46,7 @@ typedef struct Model {
     unsigned uncore_counters; /* a larger group opens, and never runs */
     double load, share[MODEL_CPUS];
     int read_error, open_error;
+    unsigned reads_until_stall; /* the reader loses its CPU for 100 ms after that many */
 } Model;
 
 extern Model model;

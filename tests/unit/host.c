@@ -75,6 +75,29 @@ Test(host, ids_match_patterns_by_the_mapfiles_rules)
     cr_expect(cpu_id_matches("0x004e1202", "0x004e[[:xdigit:]]{4}"));
 }
 
+Test(host, a_pattern_that_could_exhaust_libc_matches_nothing)
+{
+    cr_expect(cpu_id_matches("IBM,3931,704", "^IBM.393[12](,[0-9]{1,3})?.*$"));
+    cr_expect(cpu_id_matches("a]+", "a[]*+{][+]"));
+    cr_expect(!cpu_id_matches("aaaa", "(a{2}){2}"));
+    cr_expect(!cpu_id_matches("aaaa", "a++"));
+    cr_expect(!cpu_id_matches("aaaa", "a{1,65}"));
+    cr_expect(!cpu_id_matches("aa", "(a)\\1"));
+}
+
+Test(host, the_longest_cpu_list_is_read_whole)
+{
+    CLEANUP(buffer_done) Buffer text = { 0 };
+    CpuSet written = { 0 }, read;
+
+    for (int cpu = 0; cpu < CPU_LIMIT; cpu++)
+        if (cpu % 3 != 2)
+            cpu_set_add(&written, cpu);
+    cpu_set_print(&written, &text);
+    fixture_write(buffer_text(&text), "list");
+    cr_expect(cpu_set_read(&read, fixture_root, "list") == 0 && cpu_set_equal(&read, &written));
+}
+
 Test(host, a_pmu_pattern_covers_numbered_instances)
 {
     static const struct {

@@ -110,3 +110,78 @@ Test(lifecycle, a_group_that_could_not_be_reopened_is_tried_again)
     expect_near(rig_gauge("rate", SCOPE_CPU, 0), model_rate(1, 0));
     cr_expect_eq(engine_statistics(rig.engine)->failing_groups, 0);
 }
+
+/* Of all CPUs together; they count at different rates. */
+static double system_rate(void)
+{
+    double sum = 0;
+
+    for (int cpu = 0; cpu < MODEL_CPUS; cpu++)
+        sum += model_rate(1, cpu);
+    return sum;
+}
+
+Test(lifecycle, a_cpu_that_is_younger_than_the_window_has_its_full_weight_in_a_sum)
+{
+    fixture_write("0-6", ONLINE);
+    rig_apply("{\"interval\": 1, \"window\": 4," RATE "}");
+    rig_run(3);
+    fixture_write("0-7", ONLINE);
+    rig_apply("{\"interval\": 1, \"window\": 4," RATE "}");
+    rig_run(1);
+    expect_near(rig_gauge("rate", SCOPE_SYSTEM, 0), system_rate());
+    expect_near(rig_state("rate").coverage, 29.0 / 32);
+}
+
+Test(lifecycle, so_has_one_that_was_away_for_part_of_an_interval)
+{
+    rig_apply("{" RATE "}");
+    model_advance(SECOND / 4);
+    model_unplug(7);
+    model_advance(3 * SECOND / 4);
+    engine_sample(rig.engine);
+    expect_near(rig_gauge("rate", SCOPE_SYSTEM, 0), system_rate());
+    expect_near(rig_total("r1", SCOPE_CPU, 7).observed_seconds, 0.25);
+}
+
+Test(lifecycle, a_cpu_that_is_no_longer_measured_stays_out_of_view_when_it_goes_offline)
+{
+    rig_apply("{" RATE "}");
+    rig_run(1);
+    rig_apply("{\"cpus\": \"0-6\"," RATE "}");
+    fixture_write("0-6", ONLINE);
+    rig.keeps_series = true;
+    rig_apply("{\"cpus\": \"0-6\"," RATE "}");
+    cr_expect(isnan(rig_total("r1", SCOPE_CPU, 7).count));
+}
+
+Test(lifecycle, a_budget_holds_after_another_program_has_let_go_of_its_counters)
+{
+    model.held = 2;
+    rig_apply("{\"events\": \"{r1,r2},{r3,r4}\", \"counter_budget\": 2}");
+    cr_expect_eq(engine_turns(rig.engine), 2);
+}
+
+static ssize_t (*read_for_real)(Kernel *kernel, int fd, void *buffer, size_t size);
+
+static ssize_t read_only_once(Kernel *kernel, int fd, void *buffer, size_t size)
+{
+    static int last_fd = -1;
+    bool repeats = fd == last_fd;
+
+    last_fd = fd;
+    return repeats ? -EIO : read_for_real(kernel, fd, buffer, size);
+}
+
+Test(lifecycle, a_lone_event_whose_clock_lags_is_reopened_if_it_cannot_be_read_again)
+{
+    rig_apply("{" RATE "}");
+    model_advance(SECOND / 4);
+    model_unplug(3);
+    model_advance(3 * SECOND / 4);
+    read_for_real = model.kernel.read;
+    model.kernel.read = read_only_once;
+    engine_sample(rig.engine);
+    cr_expect_eq(engine_statistics(rig.engine)->reopens, 1);
+    expect_near(rig_gauge("rate", SCOPE_SYSTEM, 0), system_rate());
+}

@@ -62,9 +62,9 @@ void model_unplug(int cpu)
         }
 }
 
-static int model_open(Kernel *kernel, const EventCode *code, int cpu, int leader, bool enabled)
+static int model_open(Kernel *kernel, const EventCode *code, Target target, int leader, bool enabled)
 {
-    int fd = 0;
+    int fd = 0, cpu = target.cpu;
 
     if (model.open_error)
         return model.open_error;
@@ -95,6 +95,8 @@ static ssize_t model_read(Kernel *kernel, int fd, void *buffer, size_t size)
     if (size < group_reading_size(reading.n))
         return -ENOSPC;
     memcpy(buffer, &reading, group_reading_size(reading.n));
+    if (model.reads_until_stall > 0 && --model.reads_until_stall == 0)
+        model_advance(100 * MILLISECOND);
     return (ssize_t)group_reading_size(reading.n);
 }
 
@@ -128,7 +130,7 @@ static void model_sleep(Kernel *kernel, uint64_t duration)
 
 Model model = {
     .kernel = { model_open, model_read, model_set_enabled, model_identify, model_close, model_now,
-                model_sleep },
+                model_sleep, false },
     .now = HOUR,
     .counters = 4,
     .uncore_counters = 3,

@@ -21,6 +21,8 @@ Test(negotiate, the_format_with_the_higher_weight_wins)
         { OPEN ";version=2.0.0", FORMAT_TEXT },
         { OPEN ";q=0,*/*", FORMAT_TEXT },
         { "text/plain;q=0,*/*;q=0.1", FORMAT_OPENMETRICS },
+        { OPEN ";note=\"a\\\",b;q=1\";q=0", FORMAT_TEXT },
+        { "image/png;note=\"," OPEN ",\"", FORMAT_TEXT },
         { OPEN ";q=nan,;;=,,", FORMAT_TEXT },
     };
 

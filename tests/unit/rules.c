@@ -35,7 +35,8 @@ Test(rules, references_that_double_do_not_double_the_text)
     rig_apply(buffer_text(&json));
 
     const Plan *plan = engine_plan(rig.engine);
-    rules_write_group(&rules, plan, plan_metric(plan, "m60"), "m60", &(RuleOptions){ MINUTE, "1m", { 0 } });
+    rules_write_group(&rules, plan, plan_metric(plan, "m60"), "m60",
+                      &(RuleOptions){ .range = MINUTE, .range_text = "1m" });
     expect_mention(buffer_text(&rules), "record: fleet:perfstat_m60:rate1m");
     cr_expect_lt(rules.length, 200000);
 }

@@ -35,7 +35,11 @@ Test(settings, errors_name_the_line_and_the_cause)
     expect_refused("{\"catalog\": \"a\\-b\"}", "backslash is written \\\\");
     expect_refused("{\"metrics\": [,]}", "not valid JSON");
     expect_refused("{\"metrics\": [\"a\"]", "closing bracket");
-    expect_refused("{\"interval\": \"10s\", \"window\": \"5s\"}", "at least one interval");
+    expect_refused("{\"interval\": \"10s\",\n\"window\": \"5s\"}",
+                   "json:2: window: expected at least one interval");
+    expect_refused("{\n\"tls\": {\"key\": \"a\"}}", "json:2: tls: expected both");
+    expect_refused("{\n\"auth\": {\"user\": \"a\"}}", "json:2: auth: expected user and password_file");
+    expect_refused("{\n\"cgroups\": {\"limit\": 5}}", "json:2: cgroups: expected \"match\"");
     expect_refused("{\"define\": [{\"MetricName\": \"a\",\n\"MetricExp\": \"1\"}]}",
                    "json:2: define: unknown key 'MetricExp'");
 }
@@ -55,6 +59,25 @@ Test(settings, what_is_printed_reads_back_the_same)
     cr_expect_str_eq(again, text);
     expect_mention(text, "\"1-3\"");
     expect_mention(text, "\"window\":\t\"90s\"");
+}
+
+Test(settings, cgroup_globs_are_paths_below_the_mount)
+{
+    CLEANUP(settings_freep) Settings *settings = NULL;
+
+    cr_assert_eq(rig_load("{\"cgroups\": {\"match\": \"/a,b/*//\", \"exclude\": \"/\"}}", &settings), 0);
+    cr_assert_eq(settings->cgroups.match.n, 1);
+    cr_expect_str_eq(settings->cgroups.match.items[0], "/a,b/*");
+    cr_expect_str_eq(settings->cgroups.exclude.items[0], "/");
+    cr_expect_eq(settings->cgroups.limit, 1000);
+
+    expect_refused("{\"cgroups\": {\"match\": [\"/a\",\n\"*.service\"]}}", "json:2: cgroups: match: ");
+    expect_refused("{\"cgroups\": {\"match\": \"*.service\"}}", "'/**/*.service'");
+    expect_refused("{\"cgroups\": {\"exclude\": \"/sys/fs/cgroup/a\"}}", "write '/a'");
+    expect_refused("{\"cgroups\": {\"limit\": 5}}", "expected \"match\"");
+    expect_refused("{\"cgroups\": {\"limit\": 65537}}", "1 to 65536");
+    expect_refused("{\"cgroups\": {\"events\": \"{cs\"}}", "cgroups: events: ");
+    expect_refused("{\"cgroups\": [\"/a\"]}", "expected an object");
 }
 
 Test(settings, addresses_are_numeric)

@@ -89,7 +89,7 @@ static uint64_t word_of(const void *bytes, size_t size)
 /* Spelt out word by word, because every later release has to read it. */
 Test(state, version_1_is_read)
 {
-    int fd = model.kernel.open(&model.kernel, &(EventCode){ 4, 0, { 1 } }, 0, -1, true);
+    int fd = model.kernel.open(&model.kernel, &(EventCode){ 4, 0, { 1 } }, ON_CPU(0), -1, true);
     /* clang-format off */
     uint64_t words[] = {
         0, 1, 77, 0, 0,

@@ -1,0 +1,10 @@
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Which of AMD's Instruction-Based Sampling PMUs are sampled, and how often. */
+typedef struct IbsSettings {
+    bool op, fetch;
+    uint64_t period; /* ops or fetches between samples, a multiple of 16 */
+} IbsSettings;

@@ -1,0 +1,108 @@
+/*
+ * The plan for cgroups. Its formulas may fold differently from the host's, so they are bound and compiled
+ * apart, but they draw on the same counters and are scheduled with them.
+ */
+#include "core/plan/planner.h"
+
+#define SWAP(a, b)                  \
+    do {                            \
+        __typeof__(a) first_ = (a); \
+        (a) = (b);                  \
+        (b) = first_;               \
+    } while (0)
+
+/* Makes the other stages work on the cgroups' side of the plan, or on the host's again. */
+static void change_sides(Planner *planner)
+{
+    Plan *plan = planner->plan;
+
+    SWAP(planner->request, planner->other.request);
+    SWAP(planner->contexts, planner->other.contexts);
+    SWAP(planner->metrics, planner->other.metrics);
+    SWAP(plan->metrics, plan->cgroups->metrics);
+    SWAP(plan->events, plan->cgroups->events);
+    SWAP(plan->inputs, plan->cgroups->inputs);
+}
+
+int planner_select_for_cgroups(Planner *planner)
+{
+    const PlanRequest *host = planner->request;
+    Plan *plan = planner->plan;
+
+    if (!host->cgroups.wanted || host->survey)
+        return 0;
+    PlanRequest *request = arena_copy(&planner->scratch, host, 1, sizeof(*host));
+    plan->cgroups = arena_new(&plan->arena, Plan, 1);
+    if (!request || !plan->cgroups)
+        return -ENOMEM;
+
+    request->for_tasks = true;
+    plan->cgroups->mirrors_host = host->cgroups.metrics.n + host->cgroups.events.n == 0;
+    if (!plan->cgroups->mirrors_host) {
+        request->metrics = host->cgroups.metrics;
+        request->events = host->cgroups.events;
+        request->only_named = true;
+    }
+    planner->other.request = request;
+    change_sides(planner);
+    int r = planner_make_contexts(planner) ?: planner_add_listed_events(planner) ?: planner_select_metrics(planner);
+    change_sides(planner);
+    return r == -EINVAL ? error_prefix(planner->error, r, "cgroups") : r;
+}
+
+/* Each of the host's groups, less the counters that no cgroup needs. Counters keep their slots' order. */
+static int narrow_groups(Plan *plan, Plan *narrow, const bool *needed)
+{
+    narrow->counters.items =
+        arena_copy(&plan->arena, plan->counters.items, plan->counters.n, sizeof(Counter));
+    if (!narrow->counters.items)
+        return -ENOMEM;
+    narrow->counters.n = narrow->counters.room = plan->counters.n;
+    FOR_EACH(counter, narrow->counters)
+        memset(&counter->slots, 0, sizeof(counter->slots));
+
+    FOR_EACH(whole, plan->groups) {
+        Group group = *whole;
+
+        group.counters = (Indices){ 0 };
+        group.shared = (size_t)(whole - plan->groups.items);
+        FOR_EACH(counter, whole->counters)
+            if (needed[*counter] && (array_push(&plan->arena, &narrow->counters.items[*counter].slots,
+                                                (Slot){ narrow->groups.n, group.counters.n }) < 0 ||
+                                     array_push(&plan->arena, &group.counters, *counter) < 0))
+                return -ENOMEM;
+        if (group.counters.n > 0 && array_push(&plan->arena, &narrow->groups, group) < 0)
+            return -ENOMEM;
+    }
+    return 0;
+}
+
+int planner_assemble_for_cgroups(Planner *planner)
+{
+    Plan *plan = planner->plan, *cgroups = plan->cgroups;
+
+    if (!cgroups)
+        return 0;
+    change_sides(planner);
+    int r = planner_assemble(planner);
+    change_sides(planner);
+
+    bool *needed = arena_new(&planner->scratch, bool, plan->counters.n);
+    if (r < 0 || !needed)
+        return r < 0 ? r : -ENOMEM;
+    FOR_EACH(event, cgroups->events) {
+        if (event->availability.reason != REASON_OK)
+            continue;
+        size_t slots = planner->counters.items[event->counter].slots;
+        needed[event->counter] = needed[slots == NO_INDEX ? event->counter : slots] = true;
+    }
+
+    cgroups->for_tasks = true;
+    cgroups->layout = plan->layout;
+    cgroups->banks = plan->banks;
+    cgroups->views = plan->views;
+    cgroups->identity = plan->identity;
+    cgroups->catalog_model = plan->catalog_model;
+    cgroups->smt_on = plan->smt_on;
+    return narrow_groups(plan, cgroups, needed);
+}

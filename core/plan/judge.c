@@ -1,0 +1,83 @@
+/* Whether a metric can be measured here, on which CPUs, and if it cannot, why. */
+#include "core/plan/planner.h"
+
+/* The nearest valid name is costly to find, so it is looked for only here, where it will be shown. */
+static int blame_leaf(Planner *planner, const Context *context, Bound *bound, const Meaning *meaning)
+{
+    Availability availability = meaning->availability;
+
+    if (availability.reason == REASON_UNKNOWN && bound->is_users &&
+        planner->n_suggestions++ < MOST_SUGGESTIONS) {
+        planner->resolver.suggests = true;
+        const Expr *again = leaf_for_event(planner, context, meaning->id);
+        planner->resolver.suggests = false;
+        if (!again)
+            return -ENOMEM;
+        availability = ((const Meaning *)again->meaning)->availability;
+    }
+
+    /* What holds for the whole host reads better, and can be logged once, without the event's name. */
+    bool general = availability.reason == REASON_PERMISSION || availability.reason == REASON_NO_PMU;
+    if (!general)
+        availability.detail = arena_printf(&planner->scratch, "%s: %s", meaning->id, availability.detail);
+    bound->availability = availability;
+    return availability.detail ? 0 : -ENOMEM;
+}
+
+/* All per-CPU events of a metric are summed over the same CPUs: those that have every one of them. */
+static int find_cpus(Planner *planner, Bound *bound)
+{
+    const Layout *layout = &planner->plan->layout;
+    CpuSet per_cpu = layout->selected, shared = { 0 };
+    bool has_per_cpu = false, has_shared = false;
+
+    FOR_EACH(leaf, bound->leaves) {
+        const Meaning *meaning = (*leaf)->meaning;
+        CpuSet counted = { 0 };
+        bool is_per_cpu = false;
+
+        FOR_EACH(event, meaning->events) {
+            size_t index;
+            if (planner_find_bank(planner, event, &index) < 0)
+                return -ENOMEM;
+            const Bank *bank = &planner->plan->banks.items[index];
+            cpu_set_unite(bank->kind == PMU_UNCORE ? &shared : &counted, &bank->cpus);
+            is_per_cpu |= bank->kind != PMU_UNCORE;
+            has_shared |= bank->kind == PMU_UNCORE;
+            bound->uses_core |= bank->kind == PMU_CORE;
+        }
+        if (is_per_cpu)
+            cpu_set_intersect(&per_cpu, &counted);
+        has_per_cpu |= is_per_cpu;
+    }
+    bound->uses_cpus = has_per_cpu;
+    bound->uses_uncore = has_shared;
+    bound->cpus =
+        arena_copy(&planner->scratch, has_shared && !has_per_cpu ? &shared : &per_cpu, 1, sizeof(CpuSet));
+    return bound->cpus ? 0 : -ENOMEM;
+}
+
+int bound_judge(Planner *planner, Context *context, Bound *bound)
+{
+    const Meaning *worst = NULL;
+
+    if (bound->judged)
+        return 0;
+    bound->judged = true;
+
+    int r = planner_spend_on(planner, bound->root)
+                ?: expr_list_leaves(bound->root, &planner->scratch, &bound->leaves);
+    if (r < 0)
+        return r;
+    FOR_EACH(leaf, bound->leaves) {
+        Meaning *meaning = (*leaf)->meaning;
+        r = meaning_probe(planner, meaning);
+        if (r < 0)
+            return r;
+        if (meaning->availability.reason > (worst ? worst->availability.reason : REASON_OK))
+            worst = meaning;
+    }
+
+    r = find_cpus(planner, bound);
+    return r < 0 || !worst ? r : blame_leaf(planner, context, bound, worst);
+}

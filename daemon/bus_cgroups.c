@@ -1,0 +1,69 @@
+#include "daemon/bus_interface.h"
+#include "daemon/bus_names.h"
+#include "daemon/bus_rows.h"
+#include "daemon/cgroup_companion.h"
+#include "daemon/manager.h"
+
+static void add_values(Rows *rows, const Plan *plan, const MetricValue *values)
+{
+    rows_count(rows, "values", sizeof("a(sssd)") + sizeof(uint64_t));
+    TRY(rows, sd_bus_message_open_container(rows->reply, 'e', "sv"));
+    TRY(rows, sd_bus_message_append(rows->reply, "s", "values"));
+    TRY(rows, sd_bus_message_open_container(rows->reply, 'v', "a(sssd)"));
+    TRY(rows, sd_bus_message_open_container(rows->reply, 'a', "(sssd)"));
+    for (size_t i = 0; i < plan->metrics.n; i++) {
+        const Metric *metric = &plan->metrics.items[i];
+        if (isnan(values[i].value))
+            continue;
+        rows_count(rows, metric->name, 0);
+        rows_count(rows, metric->pmu ?: "", 0);
+        rows_count(rows, metric->unit.text, sizeof(double));
+        TRY(rows, sd_bus_message_open_container(rows->reply, 'r', "sssd"));
+        TRY(rows, bus_append_text(rows->reply, metric->name));
+        TRY(rows, bus_append_text(rows->reply, metric->pmu));
+        TRY(rows, bus_append_text(rows->reply, metric->unit.text));
+        TRY(rows, sd_bus_message_append(rows->reply, "d", values[i].value * metric->unit.scale));
+        TRY(rows, sd_bus_message_close_container(rows->reply));
+    }
+    for (int open = 0; open < 3; open++)
+        TRY(rows, sd_bus_message_close_container(rows->reply));
+}
+
+static void add_cgroup(Rows *rows, Meter *meter, const Cgroup *cgroup)
+{
+    const UsageReport *report = usage_report(cgroup->usage, meter, SYSTEM_PLACE);
+    CgroupNames names;
+
+    cgroup_path_names(cgroup->path, &names);
+    row_begin(rows, "cgroup", cgroup->path, NULL);
+    row_add_text(rows, "unit", names.unit);
+    row_add_text(rows, "pod_uid", names.pod_uid);
+    row_add_text(rows, "container_id", names.container_id);
+    row_add(rows, "nested", "b", cgroup->parent != NULL);
+    row_add(rows, "removed", "b", cgroup->node == NULL);
+    row_add(rows, "partly_measured", "b", cgroup->partly_measured);
+    row_add(rows, "cpus", "d", report->cpu_time > 0 ? report->cpu_time / report->duration : 0.0);
+    if (!isnan(report->coverage))
+        row_add(rows, "coverage", "d", report->coverage);
+    add_values(rows, meter->plan, report->metrics);
+    row_end(rows);
+}
+
+int method_list_cgroups(sd_bus_message *call, void *context, sd_bus_error *error)
+{
+    const Manager *manager = context;
+    Cgroups *cgroups = cgroups_of(manager);
+
+    if (!engine_plan(manager->engine)->cgroups)
+        return bus_fail(error, BUS_ERROR("NotCounted"),
+                        "no cgroups are selected; see 'cgroups' in perfstatd.json(5)");
+    if (!cgroups->method && cgroups->why.message[0])
+        return bus_fail(error, BUS_ERROR("NotCounted"), "cgroups cannot be counted: %s",
+                        cgroups->why.message);
+
+    Rows rows = rows_begin(call);
+    cgroups_link(cgroups);
+    FOR_EACH_CGROUP(cgroup, cgroups)
+        add_cgroup(&rows, &cgroups->meter, cgroup);
+    return rows_send(&rows);
+}

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <systemd/sd-bus.h>
+
+/* An answer of type aa{sv}. The first failure sticks, and is returned by rows_send(). */
+typedef struct Rows {
+    sd_bus_message *call, *reply;
+    size_t size; /* of the reply, or a little more */
+    int result;
+} Rows;
+
+#define TRY(rows, call) ((rows)->result = (rows)->result < 0 ? (rows)->result : (call))
+#define row_add(rows, key, type, value)       \
+    (rows_count(rows, key, sizeof(uint64_t)), \
+     TRY(rows, sd_bus_message_append((rows)->reply, "{sv}", key, type, value)))
+
+Rows rows_begin(sd_bus_message *call);
+int rows_send(Rows *rows);
+
+/* A bus drops a peer whose message is too large, so an answer that would be is refused with the error Limit.
+ */
+void rows_count(Rows *rows, const char *text, size_t more);
+
+/* A row begins with what it is about. `pmu` may be NULL. */
+void row_begin(Rows *rows, const char *key, const char *name, const char *pmu);
+void row_add_text(Rows *rows, const char *key, const char *text);
+void row_end(Rows *rows);

@@ -1,0 +1,31 @@
+/* The COMMAND of perfstatctl pause and stat. */
+#pragma once
+
+#include <signal.h>
+
+#include "core/base/error.h"
+
+typedef struct Child {
+    pid_t pid; /* 0 when there is none to wait for */
+    int gate;  /* to the child, while it is held */
+    const char *name;
+    int status;       /* once it has ended: as a shell would give it */
+    sigset_t awaited; /* blocked from child_prepare() on */
+} Child;
+
+#define NO_CHILD ((Child){ .gate = -1 })
+
+/* Forks. The child is held just before its exec, so that counters can be set on it. */
+int child_prepare(Child *child, char **command, Error *error);
+
+/* Lets it go. False if the command could not be run, which is logged; the status is then 126 or 127. */
+bool child_start(Child *child);
+
+/*
+ * True once it has ended, and false if the deadline came first. Signals are passed on to it meanwhile: Ctrl-C
+ * is for the command, which may need a while to finish.
+ */
+bool child_wait(Child *child, uint64_t deadline);
+
+/* A child that is still held never runs its command. One that runs is waited for. */
+void child_done(Child *child);

@@ -1,0 +1,5 @@
+#pragma once
+
+#include "daemon/companion.h"
+
+extern const CompanionKind ibs_companion;

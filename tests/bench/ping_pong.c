@@ -1,0 +1,66 @@
+/* ping-pong FOLDER FOLDER: two processes, one in each of these cgroups, pass a byte to and fro. Run on one
+ * CPU, each pass is a task switch. Prints the nanoseconds for one, from the quickest of many short batches:
+ * the others were disturbed. */
+#include <stdio.h>
+#include <sys/wait.h>
+#include <time.h>
+
+#include "tests/bench/join_cgroup.h"
+
+enum { BATCHES = 100, ROUND_TRIPS = 200 };
+
+static double now(void)
+{
+    struct timespec time;
+
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec * 1e9 + (double)time.tv_nsec;
+}
+
+static void echo(int in, int out)
+{
+    char byte;
+
+    while (read(in, &byte, 1) == 1 && write(out, &byte, 1) == 1)
+        continue;
+}
+
+static double time_a_switch(int in, int out)
+{
+    double start = now();
+    char byte = 0;
+
+    for (int i = 0; i < ROUND_TRIPS; i++)
+        if (write(out, &byte, 1) != 1 || read(in, &byte, 1) != 1)
+            errx(1, "the other process has ended");
+    return (now() - start) / (2 * ROUND_TRIPS);
+}
+
+int main(int argc, char **argv)
+{
+    int ping[2], pong[2];
+
+    if (argc != 3)
+        errx(2, "usage: ping-pong FOLDER FOLDER");
+    if (pipe(ping) < 0 || pipe(pong) < 0)
+        err(1, "pipe");
+    pid_t child = fork();
+    if (child < 0)
+        err(1, "fork");
+    close(child ? pong[1] : ping[1]);
+    join_cgroup(argv[child ? 1 : 2]);
+    if (child == 0) {
+        echo(ping[0], pong[1]);
+        return 0;
+    }
+
+    double best = time_a_switch(pong[0], ping[1]);
+    for (int i = 1; i < BATCHES; i++) {
+        double time = time_a_switch(pong[0], ping[1]);
+        best = time < best ? time : best;
+    }
+    close(ping[1]);
+    waitpid(child, NULL, 0);
+    printf("%.1f\n", best);
+    return 0;
+}

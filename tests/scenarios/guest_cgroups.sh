@@ -1,0 +1,80 @@
+# shellcheck shell=bash
+# Runs in the guest, for test_guest_cgroups.py: once on each kernel, with two CPUs.
+
+top=/sys/fs/cgroup/test
+mkdir -p $top/{small,large,idle}
+
+# burn CGROUP CPU ROUNDS
+burn() {
+    # shellcheck disable=SC2016 # the inner shell expands these
+    taskset -c "$2" sh -c 'echo 0 >"$0/cgroup.procs"; i=$1; while [ $((i -= 1)) -gt 0 ]; do :; done' "$top/$1" "$3"
+}
+
+# moment NAME: a scrape, and the CPU time that the scheduler has booked for each cgroup.
+moment() {
+    save_scrape "$1" 2
+    grep usage_usec $top/cpu.stat $top/*/cpu.stat >"$1-usage.log"
+}
+
+# measure NAME: two cgroups take turns on CPU 1, and one of them runs on CPU 0 too. The daemon is stopped
+# meanwhile, or a sample might cut off a stretch so short that some group has no turn in it, and so no estimate.
+measure() {
+    local small large pid=${daemon-$(systemctl show --value -p MainPID perfstatd)}
+    moment "$1-before"
+    kill -STOP "$pid"
+    burn small 1 10000 &
+    small=$!
+    burn large 1 10000 &
+    large=$!
+    burn large 0 10000
+    wait "$small" "$large"
+    kill -CONT "$pid"
+    moment "$1-after"
+}
+
+# Nine events that all count cycles, for seven counters.
+cycles() { echo "armv8_pmuv3/event=0x11,name=c$1/"; }
+group() { echo "\"{$(cycles "$1"),$(cycles $(($1 + 1))),$(cycles $(($1 + 2)))}\""; }
+echo "{\"metrics\": [], \"events\": [$(group 1), $(group 4), $(group 7)], \"interval\": \"200ms\", \"window\": \"60s\",
+       \"cgroups\": {\"match\": [\"/test\", \"/test/*\"]}}" >cgroups.json
+
+count_with() {
+    start_daemon "$1" ./perfstatd --config cgroups.json --reader "$2"
+    measure "$1"
+    echo 0 >/sys/devices/system/cpu/cpu1/online
+    save_scrape "$1-offline" 2
+    echo 1 >/sys/devices/system/cpu/cpu1/online
+    measure "$1-hotplug"
+    stop_daemon
+}
+
+if [[ $(uname -r) == 6.12.* ]]; then
+    count_with refused auto
+    start_daemon forced ./perfstatd --config cgroups.json --reader bpf
+    save_scrape forced 1
+    stop_daemon
+    ./perfstatd --config cgroups.json --reader bpf --check --strict 2>forced-check.log || echo $? >forced-check.status
+    return
+fi
+count_with bpf auto
+count_with events syscall
+
+trap 'journalctl --no-pager -u perfstatd >journal.log; cat journal.log >&2' EXIT
+tar -C installed -c . | tar -C / -x --keep-directory-symlink --no-overwrite-dir --no-same-owner
+install -D -m 644 cgroups.json /etc/perfstatd/conf.d/10-cgroups.json
+systemd-sysusers
+systemctl daemon-reload
+systemctl reload dbus
+systemctl start perfstatd
+measure unit
+
+# Here the daemon gives up CAP_SYS_ADMIN.
+echo 2 >/proc/sys/kernel/perf_event_paranoid
+systemctl restart perfstatd
+measure unit-at-2
+
+echo '{"cpus": "0", "cgroups": {"match": ["/system.slice/on-*.service"]}}' >/etc/perfstatd/conf.d/20-services.json
+systemctl reload perfstatd
+systemd-run --quiet --unit on-first -p AllowedCPUs=0 sleep infinity
+systemd-run --quiet --unit on-any sleep infinity
+save_scrape services 10

@@ -1,0 +1,224 @@
+"""perfstatctl stat for a command or a process, on the real kernel's page faults."""
+import json
+import os
+import shutil
+import signal
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+from harness import PATIENCE, metric
+from harness.bus import background
+from harness.needs import need, need_root, need_tools
+from harness.simhost import Simhost
+from harness.threads import Threads
+from pytest import approx
+
+FLAGS = ["--config", "/dev/null", "--json", "-e", "page-faults"]
+STARTUP = 2000  # faults at the most that a few small programs take to start
+
+
+@pytest.fixture(autouse=True)
+def root():
+    need_root()
+
+
+def workload(build):
+    return build.folder / "tests/scenarios/threads-at-work"
+
+
+def lines_of(text):
+    return [json.loads(line) for line in text.splitlines() if line.startswith("{")]
+
+
+def total(lines, scope="process", summary=False, **keys):
+    wanted = {"event": "page-faults", "scope": scope, **keys}.items()
+    return sum(line["count"] for line in lines if wanted <= line.items() and line.get("summary", False) == summary)
+
+
+def stat(build, *arguments, **options):
+    return lines_of(build.run("perfstatctl", "stat", *FLAGS, *arguments, **options).stdout)
+
+
+def stat_in_background(build, *arguments):
+    return background([build.folder / "perfstatctl", "stat", *FLAGS, *arguments], stdout=subprocess.PIPE)
+
+
+def read_until(process, condition):
+    lines = []
+    while not lines or not condition(lines[-1]):
+        lines.append(json.loads(process.stdout.readline()))
+    return lines
+
+
+def test_a_command_is_counted_with_its_children_and_briefest_threads(build):
+    def faults(work):
+        return total(stat(build, "--", workload(build), input=work))
+
+    assert faults("brief 20 5000\nfork 50000\n") - faults("brief 20 1\nfork 1\n") == approx(150000, rel=0.01)
+
+
+def test_counting_starts_at_the_exec(build):
+    lines = stat(build, "-e", "syscalls:sys_enter_execve,syscalls:sys_exit_execve", "--", "true")
+    assert {line["event"]: line["count"] for line in lines if ":" in line["event"]} == {
+        "syscalls:sys_enter_execve": 0, "syscalls:sys_exit_execve": 1}
+    assert {(line["scope"], line["comm"]) for line in lines} == {("process", "true")}
+
+
+def test_intervals_add_up_to_the_summary(build):
+    script = f"(echo brief 1 30000; sleep 0.25; echo brief 1 30000) | {workload(build)}"
+    lines = stat(build, "-I", "100ms", "--summary", "--", "sh", "-c", script)
+    *intervals, summary = lines
+    assert len(intervals) > 1 and summary["summary"]
+    assert total(lines) == summary["count"] == approx(60000 + STARTUP / 2, abs=STARTUP / 2)
+    assert sum(line["duration"] for line in intervals) == approx(summary["duration"])
+
+
+@pytest.mark.parametrize("command, status, is_measured", [
+    (["true"], 0, True), (["sh", "-c", "exit 7"], 7, True), (["sh", "-c", "kill -TERM $$"], 143, True),
+    (["/no/such/program"], 127, False), (["/etc/passwd"], 126, False),
+])
+def test_the_status_of_the_command_is_passed_on(build, command, status, is_measured):
+    assert bool(stat(build, "--", *command, status=status)) == is_measured
+
+
+def test_the_command_is_waited_for_after_the_last_interval(build):
+    assert len(stat(build, "-I", "10ms", "--count", "1", "--", "sh", "-c", "sleep 0.1; exit 3", status=3)) == 1
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGUSR1])
+def test_a_signal_goes_to_the_command(build, number):
+    with stat_in_background(build, "-I", "20ms", "--summary", "--", "sleep", str(PATIENCE)) as process:
+        assert process.stdout.readline()
+        process.send_signal(number)
+        assert lines_of(process.stdout.read())[-1]["summary"]
+        assert process.wait() == 128 + number
+
+
+@pytest.mark.parametrize("own_status, status", [(0, 1), (3, 3)])
+def test_output_that_fails_does_not_hide_a_failure_of_the_command(build, own_status, status):
+    full = ["sh", "-c", 'exec "$@" >/dev/full', "sh"]
+    result = build.run("perfstatctl", "stat", *FLAGS, "--", "sh", "-c", f"exit {own_status}", under=full, status=status)
+    assert "No space left" in result.stderr
+
+
+def test_the_command_is_waited_for_when_nobody_reads_any_more(build):
+    with stat_in_background(build, "-I", "10ms", "--", "sh", "-c", "sleep 0.3; exit 3") as process:
+        assert process.stdout.readline()
+        process.stdout.close()
+        assert process.wait(PATIENCE) == 3
+
+
+def test_the_command_keeps_our_limit_on_open_files(build):
+    under = ["prlimit", "--nofile=100:1000"]
+    assert build.run("perfstatctl", "stat", *FLAGS, "--", "sh", "-c", "ulimit -n", under=under).stdout[:4] == "100\n"
+
+
+def test_the_command_is_not_run_if_it_cannot_be_measured(build, tmp_path):
+    stat(build, "-M", "no_such_metric", "--", "touch", tmp_path / "ran", status=2)
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_process_and_each_of_its_threads_until_it_exits(build):
+    with Threads(build) as threads:
+        old = threads.start("old")
+        with stat_in_background(build, "-I", "50ms", "--summary", "--per-thread", "-p", str(threads.pid)) as process:
+            lines = read_until(process, lambda line: line["id"] == old)
+            new = threads.start("a)b")
+            lines += read_until(process, lambda line: line["id"] == new)
+            threads.touch(old, 20000)
+            threads.touch(new, 60000)
+            threads.end(old)
+            threads.brief(4, 5000)
+            threads.exit()
+            lines += lines_of(process.stdout.read())
+            assert process.wait() == 0
+
+    for summary in False, True:
+        assert total(lines, "thread", summary, id=old, pid=threads.pid, comm="old") == approx(20000, rel=0.01)
+        assert total(lines, "thread", summary, id=new, comm="a)b") == approx(60000, rel=0.01)
+        assert total(lines, "process", summary, id=threads.pid) == approx(100000, rel=0.01)
+
+
+def test_the_breakdown_of_a_command_has_its_children(build):
+    script = f"(sleep 0.2; echo fork 1; echo start worker 0; sleep 0.3) | {workload(build)}"
+    lines = stat(build, "--per-thread", "--", "sh", "-c", script)
+    assert {"sh", "threads-at-work", "worker"} <= {line["comm"] for line in lines if line["scope"] == "thread"}
+
+
+def test_a_process_is_measured_while_a_command_runs(build):
+    with Threads(build) as threads:
+        (line,) = stat(build, "-p", str(threads.pid), "--", "sh", "-c", "exit 5", status=5)
+    assert (line["id"], line["coverage"]) == (threads.pid, 1) and line["count"] < 10
+
+
+def test_attaching_to_a_process_that_keeps_starting_threads(build):
+    with Threads(build) as threads:
+        print("brief 100000000 1", file=threads.process.stdin)
+        for _ in range(10):
+            with stat_in_background(build, f"-p{threads.pid}", "-e", "{minor-faults,cs}", "-I", "10ms",
+                                    "--count", str(100 * PATIENCE)) as process:
+                assert any(line["event"] == "minor-faults" and line["count"] > 0
+                           for line in map(json.loads, process.stdout))
+
+
+def test_work_on_a_cpu_that_is_left_out_is_neither_counted_nor_made_up(build):
+    need(os.sched_getaffinity(0) >= {0, 1}, "CPUs 0 and 1")
+    work = "start a 0\nstart b 1\ntouch 0 {}\ntouch 1 90000\n"
+    counts = [stat(build, "-C", "0", "--", workload(build), input=work.format(pages),
+                   under=["taskset", "-c", "0"])[0] for pages in (1, 30001)]
+    assert counts[1]["count"] - counts[0]["count"] == approx(30000, rel=0.01)
+    assert counts[0]["count"] < STARTUP and counts[1]["coverage"] == 1
+    assert counts[1]["partly_measured"] and "partly_measured" not in stat(build, "-C", "all", "--", "true")[0]
+    table = build.run("perfstatctl", "stat", "--config", "/dev/null", "-e", "faults", "-C", "0", "--", "true").stdout
+    assert "on the measured CPUs only" in table
+
+
+def test_an_ordinary_user_counts_their_own_in_user_mode(build):
+    need_tools("setpriv")
+    need(Path("/proc/sys/kernel/perf_event_paranoid").read_text() == "2\n", "kernel.perf_event_paranoid at 2")
+    nobody = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o755)
+        for program in build.folder / "perfstatctl", workload(build):
+            os.chmod(shutil.copy(program, folder), 0o755)
+        run = type(build)(Path(folder)).run
+        result = run("perfstatctl", "stat", *FLAGS, "-e", "cs", "--", f"{folder}/threads-at-work",
+                     input="brief 1 50000\n", under=nobody)
+        refusal = run("perfstatctl", "stat", *FLAGS, "-p", str(os.getpid()), under=nobody, status=1)
+
+    (line,) = lines_of(result.stdout)
+    assert line["user_only"] and line["count"] == approx(50000 + STARTUP / 2, abs=STARTUP / 2)
+    assert "user mode only" in result.stderr and "context-switches is unavailable" in result.stderr
+    assert "CAP_PERFMON" in refusal.stderr
+
+
+def test_formulas_are_those_for_a_task(ctl):
+    local = ctl(define=[metric("answer", "(1 if #core_wide else 2) * page\\-faults / page\\-faults")], metrics=[])
+    assert "process " in local.text("stat", "--", "true")
+    lines = lines_of(local.text("stat", "--json", "--", "true"))
+    assert [line["value"] for line in lines if "metric" in line] == [2]
+
+
+@pytest.mark.parametrize("model", ["amdzen4", "alderlake", "sapphirerapids"])
+def test_a_built_in_uncore_metric_is_refused_for_being_one(ctl, model):
+    tool = ctl(Simhost(model, "--cores", "1"), metrics=["ipc", "memory_bandwidth"])
+    assert "cannot be attributed" in tool.run("stat", "--", "true").stderr
+
+
+def test_hardware_metrics_on_a_simulated_host(ctl):
+    local = ctl(Simhost("sapphirerapids"))
+    (for_host,) = local.stat("-M", "ipc", "-C", "0")
+    *_, for_task = lines_of(local.text("stat", "--json", "-M", "ipc", "--", "sleep", "0.1"))
+    assert for_task["scope"] == "process" and for_task["value"] == approx(for_host["value"], rel=0.01)
+    assert "cannot be attributed" in local.run("stat", "-e", "power/energy-pkg/", "--", "true", status=1).stderr
+
+
+@pytest.mark.parametrize("arguments, status, message", [
+    (["-p", "x"], 2, "expected a pid"), (["-p", "0"], 2, "expected a pid"), (["--per-thread"], 2, "needs -p"),
+    (["-p", str(2**31 - 1)], 1, "there is no process"), (["--"], 2, "expected a command"),
+    (["-p", "1", "-p", "2"], 2, "takes one process"),
+])
+def test_bad_usage(build, arguments, status, message):
+    assert message in build.run("perfstatctl", "stat", *FLAGS, *arguments, status=status).stderr

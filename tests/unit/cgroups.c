@@ -1,0 +1,250 @@
+/* Plain directories stand for cgroups. To the model, each of them runs on every CPU all the time. */
+#include "core/workload/cgroups.h"
+
+#include <sys/stat.h>
+
+#include "core/count/state.h"
+#include "tests/unit/fixture.h"
+
+static Cgroups *cgroups;
+static Settings *settings;
+static char mountinfo[128];
+
+static const char *directory(const char *path)
+{
+    static char full[256];
+
+    snprintf(full, sizeof(full), "%s/cgroup%s", fixture_root, path);
+    return full;
+}
+
+static void write_mounts(const char *more)
+{
+    char text[512];
+
+    snprintf(text, sizeof(text), "1 1 0:1 / %s rw - cgroup2 none rw\n%s", directory(""), more);
+    fixture_write(text, "mountinfo");
+}
+
+static void begin(void)
+{
+    fixture_begin();
+    cr_assert_eq(mkdir(directory(""), 0700), 0);
+    snprintf(mountinfo, sizeof(mountinfo), "%s/mountinfo", fixture_root);
+    write_mounts("");
+    cr_assert_eq(cgroups_new(&cgroups, &model.kernel), 0);
+}
+
+static void end(void)
+{
+    cgroups_free(cgroups);
+    settings_free(settings);
+    fixture_end();
+}
+
+TestSuite(cgroups, .init = begin, .fini = end);
+
+static void apply_within(const char *json, size_t descriptors)
+{
+    cgroups_stop(cgroups);
+    settings_free(settings);
+    rig_apply(json);
+    cr_assert_eq(rig_load(json, &settings), 0);
+    cgroups_start(cgroups, rig.engine,
+                  &(CgroupOptions){ &settings->cgroups,
+                                    { .interval = SECOND, .window = 2 * SECOND },
+                                    false,
+                                    descriptors,
+                                    settings->counter_budget,
+                                    mountinfo });
+}
+
+static void apply(const char *json)
+{
+    apply_within(json, SIZE_MAX);
+}
+
+static void make(const char *path)
+{
+    cr_assert_eq(mkdir(directory(path), 0700), 0);
+    cgroups_update(cgroups);
+}
+
+static void unmake(const char *path)
+{
+    cr_assert_eq(rmdir(directory(path)), 0);
+    cgroups_update(cgroups);
+}
+
+static void run(unsigned seconds)
+{
+    while (seconds-- > 0) {
+        rig_run(1);
+        cgroups_sample(cgroups);
+    }
+}
+
+static const Cgroup *exported(const char *path)
+{
+    cgroups_link(cgroups);
+    FOR_EACH_CGROUP(cgroup, cgroups)
+        if (strcmp(cgroup->path, path) == 0)
+            return cgroup;
+    return NULL;
+}
+
+static const Usage *usage_of(const char *path)
+{
+    const Cgroup *cgroup = exported(path);
+
+    cr_assert(cgroup, "%s is not exported", path);
+    return cgroup ? cgroup->usage : NULL;
+}
+
+static double gauge(const char *path)
+{
+    return usage_report(usage_of(path), &cgroups->meter, SYSTEM_PLACE)->metrics[0].value;
+}
+
+/* Of r1, over the model's eight CPUs. */
+#define RATE (2e6 * 36)
+#define WITH(rest) \
+    "{\"define\": [{\"MetricName\": \"m\", \"MetricExpr\": \"r1 / duration_time\"}], \"cgroups\": {" rest "}}"
+#define ALL WITH("\"match\": \"/**\", \"exclude\": \"/\", \"linger\": \"3s\"")
+
+Test(cgroups, deltas_are_scaled_and_time_without_a_counter_is_not_observed)
+{
+    make("/a");
+    apply(ALL);
+    for (int cpu = 0; cpu < MODEL_CPUS; cpu++)
+        model.share[cpu] = 0.25;
+    run(2);
+    expect_near(usage_of("/a")->totals[0].count, 2 * RATE);
+    expect_near(gauge("/a"), RATE);
+
+    memset(model.share, 0, sizeof(model.share));
+    run(1);
+    expect_near(gauge("/a"), RATE);
+    run(1);
+    cr_expect(isnan(gauge("/a")));
+    expect_near(usage_of("/a")->totals[0].count, 2 * RATE);
+    expect_near(usage_observed_seconds(usage_of("/a"), &cgroups->meter, 0), 2);
+    expect_near(usage_of("/a")->cpu_seconds, 4 * MODEL_CPUS);
+}
+
+Test(cgroups, one_that_is_removed_lingers_and_can_come_back)
+{
+    apply(ALL);
+    size_t host_only = model_count_open();
+    make("/a");
+    run(2);
+    unmake("/a");
+    cr_expect_eq(model_count_open(), host_only);
+    run(2);
+    cr_expect(isnan(gauge("/a")), "it did not run in this window");
+
+    make("/a");
+    run(1);
+    expect_near(usage_of("/a")->totals[0].count, 3 * RATE);
+    expect_near(gauge("/a"), RATE / 2);
+    unmake("/a");
+    run(3);
+    cr_expect_null(exported("/a"));
+}
+
+Test(cgroups, changes_that_are_seen_late_leave_nothing_behind)
+{
+    apply(ALL);
+    cr_assert(mkdir(directory("/a"), 0700) == 0 && mkdir(directory("/a/b"), 0700) == 0);
+    cgroup_tree_rescan(&cgroups->tree);
+    cr_expect_eq(exported("/a/b")->parent, exported("/a"));
+    cr_assert(rmdir(directory("/a/b")) == 0 && rmdir(directory("/a")) == 0);
+    cgroups_update(cgroups);
+    cr_expect_eq(cgroups->n_removed, 2);
+    cr_expect_eq(cgroups->tree.n_matching, 0);
+}
+
+Test(cgroups, at_the_limit_those_already_exported_stay)
+{
+    const char *json = WITH("\"match\": \"/*\", \"limit\": 1, \"linger\": \"1s\"");
+
+    make("/z");
+    apply(json);
+    make("/a");
+    apply(json);
+    cr_expect(exported("/z") && !exported("/a"));
+    cr_expect_eq(cgroups_left_out(cgroups), 1);
+    unmake("/z");
+    run(1);
+    cr_expect(!exported("/z") && exported("/a"));
+    cr_expect_eq(cgroups_left_out(cgroups), 0);
+}
+
+Test(cgroups, events_of_their_own_keep_within_the_budgets)
+{
+    make("/a");
+    make("/b");
+    apply_within(ALL, 2 * MODEL_CPUS - 1);
+    cr_expect(exported("/a") && !exported("/b"));
+    cr_expect_eq(cgroups->refusal, -EMFILE);
+
+    make("/a/inner");
+    apply("{\"counter_budget\": 2, \"events\": \"r1\", \"cgroups\": {\"match\": \"/*/**\"}}");
+    cr_expect(exported("/a") && exported("/b") && !exported("/a/inner"));
+    cr_expect_eq(cgroups->refusal, -EBUSY);
+}
+
+Test(cgroups, perf_event_on_v1_is_named)
+{
+    write_mounts("2 1 0:2 / /x rw - cgroup none rw,perf_event\n");
+    apply(ALL);
+    cr_expect_null(cgroups->method);
+    expect_mention(cgroups->why.message, "perf_event controller is mounted as cgroup v1");
+}
+
+Test(cgroups, totals_outlive_plans_and_processes)
+{
+    CLEANUP(buffer_done) Buffer state = { 0 };
+    uint64_t sequence;
+
+    make("/a");
+    apply(ALL);
+    run(1);
+    apply(WITH("\"match\": \"/a\", \"events\": \"r2,r1\""));
+    run(1);
+    cr_assert_eq(engine_save(rig.engine, 1, &state), 0);
+    size_t start = state.length;
+    cgroups_save(cgroups, &state);
+    cr_assert_eq(state_close_annex(&state, start, "cgroups"), 0);
+    start = state.length;
+    WORDS_PUT(&state, 1, 2, 3);
+    cr_assert_eq(state_close_annex(&state, start, "other"), 0);
+    cr_assert_eq(state_check(state.data, state.length, &sequence, &rig.error), 0);
+
+    WordReader annex = state_open_annex(state.data, "cgroups");
+    cgroups_free(cgroups);
+    cr_assert(cgroups_new(&cgroups, &model.kernel) == 0 && cgroups_restore(cgroups, &annex) == 0);
+    apply(ALL);
+    run(1);
+    expect_near(usage_of("/a")->totals[0].count, 3 * RATE);
+    expect_near(usage_observed_seconds(usage_of("/a"), &cgroups->meter, 0), 3);
+}
+
+Test(cgroups, their_plan_shares_the_hosts_counters_and_folds_for_tasks)
+{
+    CLEANUP(plan_freep) Plan *plan = NULL;
+
+    cr_assert_eq(
+        rig_plan("{\"events\": \"{r1,r4}\", \"cgroups\": {\"match\": \"/*\", \"metrics\": \"wide,memory\"},"
+                 "\"define\": [{\"MetricName\": \"wide\", \"MetricExpr\": \"r2 if #core_wide else r1\"},"
+                 "{\"MetricName\": \"memory\", \"MetricExpr\": \"imc@reads@\"}]}",
+                 &plan),
+        0, "%s", rig.error.message);
+    cr_expect_str_eq(plan_metric(plan, "wide")->formula, "r2");
+    cr_expect_str_eq(plan_metric(plan->cgroups, "wide")->formula, "r1");
+    cr_expect_eq(plan->counters.n, 4);
+    cr_assert_eq(plan->cgroups->groups.n, 1);
+    cr_expect_eq(plan->cgroups->groups.items[0].counters.n, 1);
+    cr_expect(plan_find_unattributable(plan, plan_metric(plan, "memory")));
+    expect_mention(plan_metric(plan->cgroups, "memory")->availability.detail, "cannot be attributed");
+}
