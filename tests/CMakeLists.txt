@@ -5,5 +5,6 @@ if(NOT CRITERION_FOUND)
 endif()
 
 add_subdirectory(unit)
+add_subdirectory(fuzz)
 add_subdirectory(scenarios)
 add_subdirectory(bench)
