@@ -1,0 +1,5 @@
+add_executable(simulation gauges.c machine.c main.c story.c totals.c world.c)
+target_link_libraries(simulation PRIVATE common m)
+
+add_test(NAME simulation COMMAND simulation --samples 30000)
+set_tests_properties(simulation PROPERTIES LABELS unit TIMEOUT 300)

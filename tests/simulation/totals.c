@@ -1,0 +1,171 @@
+/* The rules for counters. */
+#include "core/base/text.h"
+#include "tests/simulation/audit.h"
+
+enum { MOST_RATE = MOST_LOAD * 11 }; /* events a nanosecond */
+
+static const Account *find_account(const Ledger *ledger, int event)
+{
+    FOR_EACH(account, ledger->accounts)
+        if (text_equal((*account)->event, event_name(event)))
+            return *account;
+    return NULL;
+}
+
+/* Fills in what each place has gained since the last call. */
+static void take_gains(Audit *audit, const Ledger *ledger, int event, Total gains[MOST_PLACES])
+{
+    const Account *account = find_account(ledger, event);
+
+    REQUIRE(ledger->places.n <= MOST_PLACES, "the ledger grows");
+    for (size_t place = 0; place < MOST_PLACES; place++) {
+        Total now = account && place < account->n_totals ? account->totals[place] : (Total){ 0 };
+        Total *seen = &audit->totals[event][place];
+
+        REQUIRE(isfinite(now.count) && now.count >= seen->count && isfinite(now.observed_seconds) &&
+                    now.observed_seconds >= seen->observed_seconds,
+                "%s at place %zu went from %.17g in %.17g s to %.17g in %.17g s", event_name(event), place,
+                seen->count, seen->observed_seconds, now.count, now.observed_seconds);
+        gains[place] =
+            (Total){ now.count - seen->count, now.observed_seconds - seen->observed_seconds, true };
+        audit->noise = MAX(audit->noise, 1e-14 * (now.count + now.observed_seconds * SECOND * MOST_RATE));
+        *seen = now;
+    }
+}
+
+static bool is_undisturbed(int cpu)
+{
+    return world.cpus[cpu].shaken == 0 && !world.cpus[cpu].truth.began_with_dead_groups;
+}
+
+static void check_cpu(Audit *audit, int event, int cpu, Total gain)
+{
+    const Truth *truth = &world.cpus[cpu].truth;
+    double weight = event_weight(event, cpu), observed = gain.observed_seconds * SECOND, noise = audit->noise;
+    const char *name = event_name(event);
+
+    if (!HAS(audit->cpus, cpu) || !HAS(audit->choices.events, event) || !HAS(truth->ran, event)) {
+        REQUIRE(gain.count == 0 && observed == 0, "%s did not run on CPU %d, but gained %.0f in %.0f ns",
+                name, cpu, gain.count, observed);
+        return;
+    }
+
+    /* With a steady load the two bounds are one. */
+    double least = weight * truth->least_load * observed, most = weight * truth->most_load * observed;
+    REQUIRE(is_between(gain.count, least, most, noise),
+            "%s on CPU %d gained %.0f in %.0f ns, not %.0f to %.0f", name, cpu, gain.count, observed, least,
+            most);
+
+    /* A group that is off for part of each interval cannot tell when its CPU went. */
+    bool knows_its_end = !audit->takes_turns || event == SOFTWARE_EVENT;
+    double whole = (double)(world.now - world.span_began), due = knows_its_end ? (double)truth->alive : whole;
+    REQUIRE(is_undisturbed(cpu) ? is_near(observed, due, noise / MOST_RATE)
+                                : is_between(observed, 0, whole, noise),
+            "%s on CPU %d was observed for %.0f ns of %.0f", name, cpu, observed, due);
+    if (!is_undisturbed(cpu))
+        return;
+
+    bool saw_everything = knows_its_end && !HAS(truth->missed, event);
+    REQUIRE(!saw_everything || is_near(gain.count, weight * (double)truth->work, noise),
+            "%s on CPU %d gained %.0f, not %.0f", name, cpu, gain.count, weight * (double)truth->work);
+    audit->exact_counts += saw_everything || least == most;
+}
+
+/* Counts add up over a place's CPUs, and observed time is their average. */
+static void check_place(const Audit *audit, const Span *span, int event, const Place *place, Total gain)
+{
+    Mask cpus = machine_cpus_at(place) & audit->cpus;
+    Total sum = { 0 };
+
+    FOR_EACH_BIT(cpu, cpus) {
+        sum.count += span->cpus[cpu].gains[event].count;
+        sum.observed_seconds += span->cpus[cpu].gains[event].observed_seconds / __builtin_popcount(cpus);
+    }
+    REQUIRE(is_near(gain.count, sum.count, audit->noise) &&
+                is_near(gain.observed_seconds, sum.observed_seconds, audit->noise / SECOND / MOST_RATE),
+            "%s at %s %d gained %.0f in %.9f s, and its CPUs %.0f in %.9f s", event_name(event),
+            scope_name(place->scope), place->id, gain.count, gain.observed_seconds, sum.count,
+            sum.observed_seconds);
+}
+
+static Span *enter_span(Audit *audit)
+{
+    Span *span = &audit->spans[audit->n_spans++ % MOST_SPANS];
+
+    span->length = world.now - audit->window_moved_at;
+    for (int cpu = 0; cpu < N_CPUS; cpu++) {
+        const Truth *truth = &world.cpus[cpu].truth;
+
+        span->cpus[cpu] =
+            (CpuSpan){ .least_load = truth->least_load,
+                       .most_load = truth->most_load,
+                       .ran = truth->ran,
+                       .is_whole = is_undisturbed(cpu) && !truth->unplugged && world_all_groups_ran(cpu) };
+    }
+    audit->n_spans_of_plan++;
+    audit->spanned += span->length;
+    audit->window_moved_at = world.now;
+    return span;
+}
+
+void audit_span(Audit *audit, const Snapshot *snapshot)
+{
+    const Ledger *ledger = snapshot->ledger;
+    Span *span = enter_span(audit);
+    Total gains[MOST_PLACES];
+
+    for (int event = 0; event < N_EVENTS; event++) {
+        take_gains(audit, ledger, event, gains);
+        FOR_EACH(place, ledger->places)
+            if (place->scope == SCOPE_CPU)
+                span->cpus[place->id].gains[event] = gains[place - ledger->places.items];
+        for (int cpu = 0; cpu < N_CPUS; cpu++)
+            check_cpu(audit, event, cpu, span->cpus[cpu].gains[event]);
+        FOR_EACH(place, ledger->places)
+            if (place->scope != SCOPE_CPU)
+                check_place(audit, span, event, place, gains[place - ledger->places.items]);
+    }
+}
+
+void audit_standstill(Audit *audit, const Snapshot *snapshot)
+{
+    Total gains[MOST_PLACES];
+
+    for (int event = 0; event < N_EVENTS; event++) {
+        take_gains(audit, snapshot->ledger, event, gains);
+        for (size_t place = 0; place < MOST_PLACES; place++)
+            REQUIRE(gains[place].count == 0 && gains[place].observed_seconds == 0,
+                    "%s gained %.0f in %.9f s without a sample", event_name(event), gains[place].count,
+                    gains[place].observed_seconds);
+    }
+}
+
+static Mask find_served(const Snapshot *snapshot, int event)
+{
+    Mask places = 0;
+
+    FOR_EACH(item, snapshot->accounts) {
+        const Account *account = *item;
+
+        if (!text_equal(account->event, event_name(event)))
+            continue;
+        REQUIRE(account->n_totals >= snapshot->n_ledger_places, "%s lacks some totals", account->event);
+        for (size_t place = 0; place < snapshot->n_ledger_places; place++)
+            places |= (Mask)(snapshot->place_shown[place] && account->totals[place].kept) << place;
+    }
+    return places;
+}
+
+/* A series that vanishes makes a sum over the host fall. */
+void audit_series(Audit *audit, const Snapshot *snapshot)
+{
+    for (int event = 0; event < N_EVENTS; event++) {
+        Mask served = find_served(snapshot, event);
+
+        FOR_EACH_BIT(index, audit->served[event] & ~served) {
+            const Place *place = &snapshot->ledger->places.items[index];
+            fail("%s is no longer served at %s %d", event_name(event), scope_name(place->scope), place->id);
+        }
+        audit->served[event] = served;
+    }
+}
