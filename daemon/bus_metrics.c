@@ -86,9 +86,9 @@ int method_compute_metric(sd_bus_message *call, void *context, sd_bus_error *err
         return -ENOENT;
 
     size_t n_variants = plan_count_variants(plan, first);
-    if (cpu != -1 && !cpu_set_has(&plan->layout.selected, cpu))
-        why = cpu_set_has(&plan->layout.online, cpu) ? "that CPU is left out" : "no such CPU is online";
-    else if (cpu == -1 && n_variants > 1 && !engine_is_paused(manager->engine))
+    if (cpu != -1)
+        why = layout_why_unmeasured(&plan->layout, cpu);
+    else if (n_variants > 1 && !engine_is_paused(manager->engine))
         return bus_fail(error, BUS_ERROR("Ambiguous"),
                         "metric '%s'%s has a value for each core type; name a CPU, or call GetMetrics",
                         first->name, where.message);

@@ -130,15 +130,11 @@ static const Thread *find_thread(const Watches *watches, pid_t tid, Watch **owne
 
 static const char *why_not_measured(const Answer *answer, const Manager *manager, int cpu)
 {
-    const Layout *layout = &answer->plan->layout;
-
     if (engine_is_paused(manager->engine))
         return "counting is paused";
     if (answer->watch->failure.message[0] || !answer->watch->tracker->meter.plan)
         return error_message(&answer->watch->failure, -ENOMEM);
-    if (cpu != -1 && !cpu_set_has(&layout->selected, cpu))
-        return cpu_set_has(&layout->online, cpu) ? "that CPU is left out" : "no such CPU is online";
-    return NULL;
+    return cpu == -1 ? NULL : layout_why_unmeasured(&answer->plan->layout, cpu);
 }
 
 static const Usage *choose_usage(Answer *answer, const Thread *thread, int cpu)

@@ -1,6 +1,7 @@
 #include "core/host/cpu_set.h"
 
 #include <ctype.h>
+#include <sched.h>
 
 #include "core/base/file.h"
 
@@ -106,4 +107,30 @@ int cpu_set_read(CpuSet *set, const char *directory, const char *name)
     *set = (CpuSet){ 0 };
     int r = file_read_text(text, sizeof(text), "%s/%s", directory, name);
     return r < 0 ? r : cpu_set_parse(set, text);
+}
+
+typedef cpu_set_t AffinityMask[CPU_LIMIT / CPU_SETSIZE];
+
+int cpu_set_get_affinity(CpuSet *set, pid_t thread)
+{
+    AffinityMask mask;
+
+    *set = (CpuSet){ 0 };
+    if (sched_getaffinity(thread, sizeof(mask), mask) < 0)
+        return negative_errno();
+    for (int cpu = 0, left = CPU_COUNT_S(sizeof(mask), mask); left > 0; cpu++)
+        if (CPU_ISSET_S(cpu, sizeof(mask), mask)) {
+            cpu_set_add(set, cpu);
+            left--;
+        }
+    return 0;
+}
+
+int cpu_set_confine_caller(const CpuSet *set)
+{
+    AffinityMask mask = { 0 };
+
+    FOR_EACH_CPU(cpu, set)
+        CPU_SET_S(cpu, sizeof(mask), mask);
+    return sched_setaffinity(0, sizeof(mask), mask) < 0 ? negative_errno() : 0;
 }

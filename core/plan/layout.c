@@ -59,13 +59,15 @@ static int add_places(Layout *layout, Arena *arena, const Topology *topology, Sc
 
 int layout_build(Layout *layout, Arena *arena, const Topology *topology, const CpuSet *wanted)
 {
-    *layout = (Layout){ .online = topology->online, .awaited = topology->present };
+    *layout =
+        (Layout){ .online = topology->online, .left_out = topology->online, .awaited = topology->present };
     if (wanted)
         cpu_set_intersect(&layout->awaited, wanted);
     else
         cpu_set_subtract(&layout->awaited, &topology->isolated);
     layout->selected = layout->awaited;
     cpu_set_intersect(&layout->selected, &layout->online);
+    cpu_set_subtract(&layout->left_out, &layout->selected);
     cpu_set_subtract(&layout->awaited, &layout->online);
 
     int highest = topology->cpus.n > 0 ? topology->cpus.items[topology->cpus.n - 1].number : 0;
@@ -77,6 +79,13 @@ int layout_build(Layout *layout, Arena *arena, const Topology *topology, const C
         if (add_places(layout, arena, topology, scope) < 0)
             return -ENOMEM;
     return 0;
+}
+
+const char *layout_why_unmeasured(const Layout *layout, int cpu)
+{
+    if (cpu_set_has(&layout->selected, cpu))
+        return NULL;
+    return cpu_set_has(&layout->left_out, cpu) ? "that CPU is left out" : "no such CPU is online";
 }
 
 CpuSet layout_widen(const Layout *layout, const CpuSet *cpus, Scope scope)

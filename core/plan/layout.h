@@ -45,7 +45,8 @@ bool place_equal(const Place *a, const Place *b);
 typedef struct Layout {
     CpuSet online;
     CpuSet selected;                /* the online CPUs that are measured */
-    CpuSet awaited;                 /* offline ones that would be */
+    CpuSet left_out;                /* and those that are not */
+    CpuSet awaited;                 /* offline ones that would be measured */
     ARRAY(Place) places;            /* by scope; the system is first */
     size_t first[N_SCOPES + 1];     /* where each scope's places begin */
     uint32_t (*place_of)[N_SCOPES]; /* by CPU number */
@@ -55,6 +56,9 @@ enum { SYSTEM_PLACE = 0 };
 
 /* `wanted` is NULL for all CPUs that are not isolated. */
 int layout_build(Layout *layout, Arena *arena, const Topology *topology, const CpuSet *wanted);
+
+/* NULL if the CPU is measured. */
+const char *layout_why_unmeasured(const Layout *layout, int cpu);
 
 /* The online CPUs that share a place of that scope with one of these. */
 CpuSet layout_widen(const Layout *layout, const CpuSet *cpus, Scope scope);

@@ -73,10 +73,9 @@ static int lay_out(Planner *planner)
         return r;
     planner->system = plan->views.items[view].census[SYSTEM_PLACE];
 
-    CpuSet left_out = plan->layout.online, missing = wanted ? *wanted : topology->present;
-    cpu_set_subtract(&left_out, &plan->layout.selected);
+    CpuSet missing = wanted ? *wanted : topology->present;
     cpu_set_subtract(&missing, &topology->present);
-    r = note_cpus(planner, &left_out,
+    r = note_cpus(planner, &plan->layout.left_out,
                   wanted ? "left out by 'cpus'" : "isolated, and left out unless 'cpus' says otherwise");
     if (r == 0 && wanted && cpu_set_count(wanted) < CPU_LIMIT)
         r = note_cpus(planner, &missing, "named in 'cpus' but not present");

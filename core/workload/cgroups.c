@@ -10,10 +10,8 @@ enum { MOUNTINFO_LIMIT = 64 << 20, INSPECTED_PER_SAMPLE = 16 };
 /* Without a cpuset of its own or of an ancestor, it may run anywhere. */
 static void inspect(const Cgroups *cgroups, Cgroup *cgroup)
 {
-    const Layout *layout = &engine_plan(cgroups->engine)->layout;
-    CpuSet left_out = layout->online, allowed;
+    CpuSet left_out = engine_plan(cgroups->engine)->layout.left_out, allowed;
 
-    cpu_set_subtract(&left_out, &layout->selected);
     for (const CgroupNode *node = cgroup->node; node && cpu_set_next(&left_out, 0) >= 0; node = node->parent)
         if (cpu_set_read(&allowed, node->directory, "cpuset.cpus.effective") == 0) {
             cpu_set_intersect(&left_out, &allowed);

@@ -1,7 +1,5 @@
 #include "core/workload/tracker.h"
 
-#include <sched.h>
-
 #include "core/base/shortage.h"
 #include "core/plan/reason.h"
 
@@ -234,12 +232,11 @@ bool tracker_may_stray(const Tracker *tracker)
     if (!layout || cpu_set_equal(&layout->selected, &layout->online))
         return false;
     FOR_EACH_THREAD(thread, &tracker->threads) {
-        CpuSet allowed = { 0 };
+        CpuSet allowed;
 
-        if (thread->ended_at == 0)
-            sched_getaffinity(thread->id.tid, sizeof(allowed.words), (cpu_set_t *)allowed.words);
-        cpu_set_intersect(&allowed, &layout->online);
-        cpu_set_subtract(&allowed, &layout->selected);
+        if (thread->ended_at > 0 || cpu_set_get_affinity(&allowed, thread->id.tid) < 0)
+            continue;
+        cpu_set_intersect(&allowed, &layout->left_out);
         if (cpu_set_count(&allowed) > 0)
             return true;
     }

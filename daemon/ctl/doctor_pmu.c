@@ -1,7 +1,6 @@
 /* How many counters a core PMU has, and who else is using them. */
 #include <linux/perf_event.h>
 #include <math.h>
-#include <sched.h>
 
 #include "core/base/duration.h"
 #include "core/base/file.h"
@@ -10,10 +9,6 @@
 
 #define SHARE_TRIAL (100 * MILLISECOND)
 #define UNSHARED 0.95
-
-typedef struct Affinity {
-    cpu_set_t sets[CPU_LIMIT / CPU_SETSIZE];
-} Affinity;
 
 static const char *const capacity_checks[] = { "counters", "nmi_watchdog", "other_users", NULL };
 static const char *const self_tests[] = { "counting", "scaling", "user_page", NULL };
@@ -148,12 +143,11 @@ static void check_capacity(Doctor *doctor)
 static bool move_to_pmu(Doctor *doctor)
 {
     FOR_EACH_CPU(cpu, &doctor->pmu->cpus) {
-        Affinity only = { 0 };
+        CpuSet only = { 0 };
 
-        CPU_SET_S((size_t)cpu, sizeof(only), only.sets);
+        cpu_set_add(&only, cpu);
         doctor->cpu = cpu;
-        if (cpu_set_has(&doctor->setup.plan->layout.selected, cpu) &&
-            sched_setaffinity(0, sizeof(only), only.sets) == 0)
+        if (cpu_set_has(&doctor->setup.plan->layout.selected, cpu) && cpu_set_confine_caller(&only) == 0)
             return true;
     }
     return false;
