@@ -84,15 +84,10 @@ void cgroup_switches_follow_moves(Cgroups *cgroups)
     bpf_module_dispatch(cgroups->switches->module);
 }
 
-static int load(Switches **out, const Cgroups *cgroups, Error *error)
+static int load_program(Switches *switches, Error *error)
 {
-    CLEANUP(switches_freep) Switches *switches = calloc(1, sizeof(*switches));
-    if (!switches)
-        return error_set(error, -ENOMEM, "there is no memory for BPF");
-
-    SwitchConstants *constants = &switches->constants;
-    size_t n_cpus = switches->n_cpus = cpu_set_end(measured_cpus(cgroups));
-    describe_plan(cgroups, constants);
+    const SwitchConstants *constants = &switches->constants;
+    size_t n_cpus = switches->n_cpus;
     const BpfMapSize maps[] = {
         { "counters", n_cpus * constants->width, 0 },
         { "slots", constants->n_slots, 0 },
@@ -101,8 +96,35 @@ static int load(Switches **out, const Cgroups *cgroups, Error *error)
         { "moves", MOVES_SIZE, 0 },
         { 0 },
     };
-    int r = bpf_module_load(&switches->module,
-                            &(BpfRequest){ "switches", constants, sizeof(*constants), maps }, error);
+
+    return bpf_module_load(&switches->module,
+                           &(BpfRequest){ "switches", constants, sizeof(*constants), maps }, error);
+}
+
+/* It measures no CPU, and so does nothing while it is loaded. */
+int cgroup_switches_try(Error *error)
+{
+    Switches smallest = {
+        .n_cpus = 1,
+        .constants = { .width = DELTA_VALUES + 1,
+                       .n_slots = FIRST_CGROUP_SLOT + 1,
+                       .words[DELTA_VALUES] = WORD_FIRST_COUNTER },
+    };
+    int r = load_program(&smallest, error);
+
+    bpf_module_free(smallest.module);
+    return r;
+}
+
+static int load(Switches **out, const Cgroups *cgroups, Error *error)
+{
+    CLEANUP(switches_freep) Switches *switches = calloc(1, sizeof(*switches));
+    if (!switches)
+        return error_set(error, -ENOMEM, "there is no memory for BPF");
+
+    switches->n_cpus = cpu_set_end(measured_cpus(cgroups));
+    describe_plan(cgroups, &switches->constants);
+    int r = load_program(switches, error);
     if (r < 0)
         return r;
 

@@ -118,3 +118,5 @@ int cgroups_restore(Cgroups *cgroups, WordReader *reader);
 extern const CgroupMethod cgroup_events_method, cgroup_switches_method;
 void cgroup_switches_follow_moves(Cgroups *cgroups);
 void cgroup_switches_unload(Cgroups *cgroups);
+/* Whether the program can be loaded at all. */
+int cgroup_switches_try(Error *error);

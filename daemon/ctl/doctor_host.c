@@ -3,10 +3,8 @@
 
 #include "core/base/file.h"
 #include "core/base/text.h"
-#include "core/bpf/module.h"
-#include "core/bpf/switches.h"
 #include "core/count/collector.h"
-#include "core/workload/usage.h"
+#include "core/workload/cgroups.h"
 #include "daemon/ctl/doctor.h"
 
 static void check_permissions(Doctor *doctor)
@@ -141,32 +139,13 @@ static void check_descriptors(Doctor *doctor)
         "the settings need %zu for counters and a few dozen more; the hard limit here is %zu", wanted, limit);
 }
 
-/* The program for cgroups, at its smallest. It measures no CPU, and so does nothing while it is loaded. */
-static int try_bpf(const Host *host, Error *error)
-{
-    CLEANUP(bpf_module_freep) BpfModule *module = NULL;
-    SwitchConstants constants = { .width = DELTA_VALUES + 1, .n_slots = 2 };
-    size_t n_cpus = cpu_set_end(&host->topology.online);
-    const BpfMapSize maps[] = {
-        { "counters", n_cpus * constants.width, 0 },
-        { "slots", constants.n_slots, 0 },
-        { "states", n_cpus, 0 },
-        { "rows", n_cpus * 2 * constants.n_slots, (constants.width + 1) * sizeof(uint64_t) },
-        { "moves", (size_t)getpagesize(), 0 },
-        { 0 },
-    };
-
-    constants.words[DELTA_VALUES] = WORD_FIRST_COUNTER;
-    return bpf_module_load(&module, &(BpfRequest){ "switches", &constants, sizeof(constants), maps }, error);
-}
-
 static void check_bpf(Doctor *doctor)
 {
     Reader reader = doctor->settings->reader;
     bool wanted = reader != READER_SYSCALL && doctor->setup.plan->cgroups;
     Error why = { "" };
 
-    int for_reading = collector_try(&why), r = for_reading ?: try_bpf(doctor->machine.host, &why);
+    int for_reading = collector_try(&why), r = for_reading ?: cgroup_switches_try(&why);
     if (r == 0)
         doctor_report(doctor, "bpf", GRADE_OK, NULL,
                       "the programs that read counters and count for cgroups load");
