@@ -91,9 +91,9 @@ static int read_limit(KeyInput *input, const cJSON *value)
 {
     uint64_t limit = 0;
 
-    if (!cJSON_IsNull(value) &&
-        (text_to_u64(scalar_text(&(Scalar){ 0 }, value), &limit) < 0 || limit < 1 || limit > LARGEST_LIMIT))
-        return number_expected(input, value, "a whole number from 1 to 65536");
+    int r = read_whole_number(input, value, 1, LARGEST_LIMIT, &limit);
+    if (r < 0)
+        return r;
     input->settings->cgroups.limit = (size_t)limit;
     return 0;
 }

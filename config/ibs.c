@@ -1,6 +1,5 @@
 /* The key `ibs`: an object, which merges across files. */
 #include "config/values.h"
-#include "core/base/text.h"
 
 #define SHORTEST_PERIOD (UINT64_C(1) << 16)
 #define LONGEST_PERIOD (UINT64_C(1) << 32)
@@ -30,9 +29,9 @@ static int read_period(KeyInput *input, const cJSON *value)
 {
     uint64_t period = default_ibs_settings.period;
 
-    if (!cJSON_IsNull(value) && (text_to_u64(scalar_text(&(Scalar){ 0 }, value), &period) < 0 ||
-                                 period < SHORTEST_PERIOD || period > LONGEST_PERIOD))
-        return number_expected(input, value, "a whole number from 65536 to 4294967296");
+    int r = read_whole_number(input, value, SHORTEST_PERIOD, LONGEST_PERIOD, &period);
+    if (r < 0)
+        return r;
     input->settings->ibs.period = period - period % PERIOD_STEP;
     return 0;
 }

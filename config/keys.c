@@ -199,9 +199,9 @@ static int read_counter_budget(KeyInput *input, const cJSON *value)
 {
     uint64_t budget = 0;
 
-    if (!cJSON_IsNull(value) &&
-        (text_to_u64(scalar_text(&(Scalar){ 0 }, value), &budget) < 0 || budget < 1 || budget > GROUP_LIMIT))
-        return number_expected(input, value, "a whole number from 1 to 64");
+    int r = read_whole_number(input, value, 1, GROUP_LIMIT, &budget);
+    if (r < 0)
+        return r;
     input->settings->counter_budget = (unsigned)budget;
     return 0;
 }

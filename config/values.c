@@ -1,5 +1,6 @@
 #include "config/values.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 
 #include "core/base/suggest.h"
@@ -84,7 +85,7 @@ static int check_word(KeyInput *input, const char *word)
     return typo ? error_at(input->error, word, (size_t)(typo - word), "%s", typo_explain(typo)) : 0;
 }
 
-static int read_text_item(KeyInput *input, const cJSON *item, Words words, WordReader *read)
+static int read_text_item(KeyInput *input, const cJSON *item, Words words, WordHandler *read)
 {
     input->culprit = item;
     if (is_catalog_entry(item))
@@ -104,7 +105,7 @@ static int read_text_item(KeyInput *input, const cJSON *item, Words words, WordR
     return r;
 }
 
-int read_words(KeyInput *input, const cJSON *value, Words words, WordReader *read)
+int read_words(KeyInput *input, const cJSON *value, Words words, WordHandler *read)
 {
     const cJSON *item;
 
@@ -133,6 +134,17 @@ int add_once(KeyInput *input, Strings *list, const char *word)
 cJSON *write_strings(const Strings *list)
 {
     return list->n > 0 ? cJSON_CreateStringArray(list->items, (int)list->n) : cJSON_CreateArray();
+}
+
+int read_whole_number(KeyInput *input, const cJSON *value, uint64_t least, uint64_t most, uint64_t *number)
+{
+    char wanted[80];
+
+    if (cJSON_IsNull(value) ||
+        (text_to_u64(scalar_text(&(Scalar){ 0 }, value), number) == 0 && *number >= least && *number <= most))
+        return 0;
+    snprintf(wanted, sizeof(wanted), "a whole number from %" PRIu64 " to %" PRIu64, least, most);
+    return number_expected(input, value, wanted);
 }
 
 int read_duration(KeyInput *input, const cJSON *value, uint64_t *duration)

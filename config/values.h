@@ -19,6 +19,9 @@ int value_expected(KeyInput *input, const cJSON *value, const char *what);
 /* The same where one number was wanted, so that a comma in it can only be a mistake. */
 int number_expected(KeyInput *input, const cJSON *value, const char *what);
 
+/* Null leaves *number as it is. */
+int read_whole_number(KeyInput *input, const cJSON *value, uint64_t least, uint64_t most, uint64_t *number);
+
 int read_duration(KeyInput *input, const cJSON *value, uint64_t *duration);
 
 /* A key inside an object. A table of them ends in one without a name. */
@@ -35,8 +38,8 @@ int read_members(KeyInput *input, const cJSON *object, const Member *members);
  * WORDS_EVEN_EMPTY hands over an empty one.
  */
 typedef enum Words { WORDS_AT_COMMAS, WORDS_WHOLE, WORDS_EVEN_EMPTY } Words;
-typedef int WordReader(KeyInput *input, const char *word);
-int read_words(KeyInput *input, const cJSON *value, Words words, WordReader *read);
+typedef int WordHandler(KeyInput *input, const char *word);
+int read_words(KeyInput *input, const cJSON *value, Words words, WordHandler *read);
 
 int add_once(KeyInput *input, Strings *list, const char *word);
 int add_event_list(KeyInput *input, Strings *list, const char *text);
