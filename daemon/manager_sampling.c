@@ -60,9 +60,7 @@ int manager_apply_setup(Manager *manager, Setup *setup, const Settings *settings
     }
 
     const Plan *plan = engine_plan(manager->engine);
-    SeriesNames old = manager->series;
-    manager->series = setup->series;
-    setup->series = old;
+    SWAP(manager->series, setup->series);
     manager->plan_is_lacking = plan_is_lacking(plan);
     prober_expect_rivals(manager->prober, plan->groups.n);
     hotplug_forget(&manager->hotplug);

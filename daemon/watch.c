@@ -88,14 +88,6 @@ static void watch_sample(Watch *watch, const Manager *manager, uint64_t now)
     }
 }
 
-static void swap_setups(Setup *a, Setup *b)
-{
-    Setup first = *a;
-
-    *a = *b;
-    *b = first;
-}
-
 static void update_note(Watches *watches)
 {
     Error note = { "" };
@@ -173,11 +165,11 @@ static int watch_set_metrics(Watch *watch, const Manager *manager, const Strings
         return r;
 
     watch_stop(watch);
-    swap_setups(&watch->setup, &setup);
+    SWAP(watch->setup, setup);
     r = watch_start(watch, manager);
     if (r < 0) {
         *error = watch->failure;
-        swap_setups(&watch->setup, &setup);
+        SWAP(watch->setup, setup);
         if (watch->setup.plan)
             watch_start(watch, manager);
         return r;
@@ -267,7 +259,7 @@ static void plan_again(Watches *watches)
                     ?: task_setup_build(&setup, &machine, manager->settings, &watch->metrics, manager->prober,
                                         &error);
         if (r >= 0)
-            swap_setups(&watch->setup, &setup);
+            SWAP(watch->setup, setup);
         else
             log_event(LOG_WARNING, "watch", "cannot plan again for process %d: %s",
                       watch->tracker->process.pid, error_message(&error, r));

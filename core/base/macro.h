@@ -25,6 +25,13 @@
         a_##unique wins b_##unique ? a_##unique : b_##unique;     \
     })
 
+#define SWAP(a, b)                  \
+    do {                            \
+        __typeof__(a) first_ = (a); \
+        (a) = (b);                  \
+        (b) = first_;               \
+    } while (0)
+
 /* An index that refers to nothing. */
 #define NO_INDEX SIZE_MAX
 

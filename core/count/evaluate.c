@@ -192,8 +192,7 @@ static void evaluate_block(const Run *run, const Metric *metric, Block block, Me
 
     for (size_t lane = 0, place = block.first; lane < block.n; lane++, place++) {
         double value = results[lane];
-        bool is_known = basis.complete[lane] && isfinite(value * metric->unit.base_scale) &&
-                        isfinite(value * metric->unit.scale);
+        bool is_known = basis.complete[lane] && unit_can_express(&metric->unit, value);
 
         values[place] = metric->applies[place] ? (MetricValue){ .value = is_known ? value : NAN,
                                                                 .duration = basis_duration(run, &basis, lane),

@@ -13,7 +13,7 @@ enum {
     CAP_BRN_FUSE = 1 << 8,
     CAP_EXTD_CTL = 1 << 9,
     CAP_DATA4 = 1 << 10,
-    CAP_ZEN4 = 1 << 11,
+    CAP_ZEN4 = IBS_CAP_ZEN4,
     CAP_LATENCY_FILTER = 1 << 12,
     CAP_PAGE_SIZE = 1 << 19,
     KNOWN_CAPS = (2 * CAP_LATENCY_FILTER - 1) | CAP_PAGE_SIZE,

@@ -8,6 +8,9 @@ typedef enum IbsKind { IBS_OP, IBS_FETCH, N_IBS_KINDS } IbsKind;
 /* "ibs_op" or "ibs_fetch". */
 const char *ibs_pmu_name(IbsKind kind);
 
+/* The capability bit, in a sample's first word, of the extensions that came with Zen 4. */
+enum { IBS_CAP_ZEN4 = 1 << 11 };
+
 /* What the errata depend on. */
 typedef struct IbsModel {
     bool is_amd;

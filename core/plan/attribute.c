@@ -4,13 +4,6 @@
  */
 #include "core/plan/planner.h"
 
-#define SWAP(a, b)                  \
-    do {                            \
-        __typeof__(a) first_ = (a); \
-        (a) = (b);                  \
-        (b) = first_;               \
-    } while (0)
-
 /* Makes the other stages work on the cgroups' side of the plan, or on the host's again. */
 static void change_sides(Planner *planner)
 {

@@ -4,7 +4,6 @@
 
 enum {
     CAPS_OF_ANY_IBS = 0x7, /* it exists, and samples both fetches and ops */
-    CAP_ZEN4 = 1 << 11,
     SHORTEST_OP = 4 + 7 * 8,
     LONGEST_PAYLOAD = 4 + 16 * 8, /* with room for registers to come */
 };
@@ -39,10 +38,10 @@ static int decode(IbsSample *ibs, IbsKind kind, const IbsModel *model, bool zen4
 {
     uint32_t caps = caps_of(sample), copy[LONGEST_PAYLOAD / sizeof(caps)];
 
-    if (!zen4 || (caps & CAP_ZEN4) || sample->raw_size > sizeof(copy))
+    if (!zen4 || (caps & IBS_CAP_ZEN4) || sample->raw_size > sizeof(copy))
         return ibs_decode(ibs, kind, model, sample->raw, sample->raw_size);
     memcpy(copy, sample->raw, sample->raw_size);
-    copy[0] = caps | CAP_ZEN4;
+    copy[0] = caps | IBS_CAP_ZEN4;
     return ibs_decode(ibs, kind, model, copy, sample->raw_size);
 }
 

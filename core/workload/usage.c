@@ -136,8 +136,7 @@ static int make_classes(Meter *meter, const Plan *plan)
 double usage_observed_seconds(const Usage *usage, const Meter *meter, size_t account)
 {
     const UsageTotal *total = &usage->totals[account];
-    uint64_t elapsed =
-        meter->accounts.items[account].shown ? MAX(meter->sampled_at, usage->since) - usage->since : 0;
+    uint64_t elapsed = meter->accounts.items[account].shown ? usage_age(usage, meter) : 0;
 
     return total->earlier_seconds + (double)(elapsed - MIN(total->missed, elapsed)) / SECOND;
 }

@@ -62,7 +62,7 @@ static MetricValue evaluate(const Meter *meter, const Metric *metric, size_t pla
     }
 
     double value = complete && (ran || !has_inputs) ? program_run(&recipe->program) : NAN;
-    if (isfinite(value * metric->unit.base_scale) && isfinite(value * metric->unit.scale))
+    if (unit_can_express(&metric->unit, value))
         result.value = value;
     return result;
 }
@@ -93,11 +93,6 @@ static const UsageReport *report_row(Meter *meter, double *row, uint64_t duratio
     return report;
 }
 
-static uint64_t age_of(const Usage *usage, const Meter *meter)
-{
-    return MAX(meter->sampled_at, usage->since) - usage->since;
-}
-
 const UsageReport *usage_report(const Usage *usage, Meter *meter, size_t place)
 {
     size_t width = meter_row_width(meter);
@@ -110,10 +105,10 @@ const UsageReport *usage_report(const Usage *usage, Meter *meter, size_t place)
         for (size_t i = 0; i < width; i++)
             meter->sums[i] += row[i];
     }
-    return report_row(meter, meter->sums, MIN(duration, age_of(usage, meter)), place);
+    return report_row(meter, meter->sums, MIN(duration, usage_age(usage, meter)), place);
 }
 
 const UsageReport *usage_summary(const Usage *usage, Meter *meter, size_t place)
 {
-    return report_row(meter, usage_summary_row(usage, meter), age_of(usage, meter), place);
+    return report_row(meter, usage_summary_row(usage, meter), usage_age(usage, meter), place);
 }

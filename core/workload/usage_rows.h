@@ -36,3 +36,9 @@ static inline double *usage_summary_row(const Usage *usage, const Meter *meter)
 {
     return usage->rows + meter_ring_length(meter) * meter_row_width(meter);
 }
+
+/* From when its window began to the last sample. */
+static inline uint64_t usage_age(const Usage *usage, const Meter *meter)
+{
+    return MAX(meter->sampled_at, usage->since) - usage->since;
+}

@@ -10,7 +10,7 @@ typedef struct Invocation {
     size_t n_arguments;
     const char *json, *help, *version, *batch, *count, *summary, *no_scale, *all, *cpu, *thread, *length;
     const char *by, *range, *output, *cgroups, *pid, *per_thread;
-    Strings groupings, pids; /* every --by */
+    Strings groupings, pids; /* every --by, and every --pid */
     Error *error;
 } Invocation;
 

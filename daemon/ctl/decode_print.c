@@ -2,6 +2,7 @@
 
 #include <stdarg.h>
 
+#include "core/base/duration.h"
 #include "core/ibs/classify.h"
 
 enum {
@@ -113,15 +114,14 @@ static char *put_json(char *at, const SamplePrinter *printer, const RecordedIbs 
 
 static char *put_text(char *at, const SamplePrinter *printer, const RecordedIbs *sample)
 {
-    const uint64_t second = 1000000000;
     Load load;
 
     at = stpcpy(at, ibs_pmu_name(sample->ibs.kind));
     if (sample->has_cpu)
         at = put_number(stpcpy(at, " cpu="), sample->cpu);
     if (sample->has_time) {
-        at = put_number(stpcpy(at, " time="), sample->time / second);
-        at = put_digits(stpcpy(at, "."), sample->time % second, 9);
+        at = put_number(stpcpy(at, " time="), sample->time / SECOND);
+        at = put_digits(stpcpy(at, "."), sample->time % SECOND, 9);
     }
     if (sample->kind == RECORDED_INVALID)
         at = stpcpy(at, " invalid");

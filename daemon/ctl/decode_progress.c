@@ -4,13 +4,15 @@
 
 #include "core/base/duration.h"
 
-enum { REFRESH_NS = 250 * 1000 * 1000, BYTES_BETWEEN_CHECKS = 64 * 1024 };
+#define REFRESH (250 * MILLISECOND)
+
+enum { BYTES_BETWEEN_CHECKS = 64 * 1024 };
 
 void progress_init(Progress *progress, bool prints_meanwhile)
 {
     bool wanted = isatty(STDERR_FILENO) && !(prints_meanwhile && isatty(STDOUT_FILENO));
 
-    *progress = (Progress){ .due = wanted ? monotonic_now() + REFRESH_NS : UINT64_MAX };
+    *progress = (Progress){ .due = wanted ? monotonic_now() + REFRESH : UINT64_MAX };
 }
 
 void progress_update(Progress *progress, uint64_t offset, uint64_t size)
@@ -21,7 +23,7 @@ void progress_update(Progress *progress, uint64_t offset, uint64_t size)
     if (monotonic_now() < progress->due)
         return;
 
-    progress->due = monotonic_now() + REFRESH_NS;
+    progress->due = monotonic_now() + REFRESH;
     progress->shown = true;
     if (size > 0)
         fprintf(stderr, "\rDecoding: %.0f%% of %.1f MB\033[K", 100.0 * (double)offset / (double)size,

@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "core/base/text.h"
 #include "daemon/ctl/output.h"
 
 enum { N_LATENCIES = 1 << 16 };
@@ -132,7 +133,7 @@ static int print_text(const Summary *summary, const RecordedHost *host)
     CLEANUP(table_done) Table table = { .alignment = "llrrrrrrrr", .uncut = true };
 
     printf("%s sample%s from %s: %s ibs_op, %s ibs_fetch, %s invalid\n",
-           number_text((double)summary->samples).text, summary->samples == 1 ? "" : "s",
+           number_text((double)summary->samples).text, text_plural(summary->samples),
            *host->cpuid ? host->cpuid : "an unknown CPU", number_text((double)summary->decoded[IBS_OP]).text,
            number_text((double)summary->decoded[IBS_FETCH]).text, number_text((double)summary->invalid).text);
     if (summary->loads == 0)
