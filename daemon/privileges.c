@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <linux/capability.h>
-#include <linux/perf_event.h>
 #include <stdio.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
@@ -39,10 +38,9 @@ static int set_capabilities(uint64_t permitted, uint64_t effective)
 /* 1 if it may, 0 if not, or a negative errno where a shortage leaves that open. */
 static int may_count(int cpu)
 {
-    EventCode nothing = { .type = PERF_TYPE_SOFTWARE, .config = { PERF_COUNT_SW_DUMMY } };
-    CLEANUP(closep) int fd = linux_kernel.open(&linux_kernel, &nothing, ON_CPU(cpu), -1, false);
+    int r = kernel_try_target(ON_CPU(cpu), 0);
 
-    return is_shortage(fd) ? fd : fd >= 0 || reason_of_refusal(fd) != REASON_PERMISSION;
+    return is_shortage(r) ? r : r == 0 || reason_of_refusal(r) != REASON_PERMISSION;
 }
 
 static bool may_read(const char *path)

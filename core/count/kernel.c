@@ -120,3 +120,11 @@ void kernel_close_group(Kernel *kernel, int *fds, size_t n)
         fds[n] = -1;
     }
 }
+
+int kernel_try_target(Target target, uint32_t flags)
+{
+    EventCode nothing = { .type = PERF_TYPE_SOFTWARE, .flags = flags, .config = { PERF_COUNT_SW_DUMMY } };
+    CLEANUP(closep) int fd = linux_kernel.open(&linux_kernel, &nothing, target, -1, false);
+
+    return MIN(fd, 0);
+}

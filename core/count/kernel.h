@@ -52,5 +52,8 @@ int kernel_open_event(struct perf_event_attr *attr, const EventCode *code, Targe
 int kernel_open_group(Kernel *kernel, const EventCode *codes, size_t n, Target target, bool enabled,
                       int *fds);
 
+/* Opens and closes an event that counts nothing, to learn whether the kernel would refuse the target. */
+int kernel_try_target(Target target, uint32_t flags);
+
 /* Closes those that are open, and marks them as -1. */
 void kernel_close_group(Kernel *kernel, int *fds, size_t n);

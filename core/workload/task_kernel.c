@@ -34,10 +34,9 @@ static int open_as_allowed(Kernel *kernel, const EventCode *code, Target target,
 
 static bool is_forbidden(Target target, uint32_t flags)
 {
-    EventCode nothing = { .type = PERF_TYPE_SOFTWARE, .flags = flags, .config = { PERF_COUNT_SW_DUMMY } };
-    CLEANUP(closep) int fd = linux_kernel.open(&linux_kernel, &nothing, target, -1, false);
+    int r = kernel_try_target(target, flags);
 
-    return fd < 0 && reason_of_refusal(fd) == REASON_PERMISSION;
+    return r < 0 && reason_of_refusal(r) == REASON_PERMISSION;
 }
 
 TaskKernel task_kernel_make(void)

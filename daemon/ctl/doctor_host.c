@@ -1,6 +1,4 @@
 /* The checks that are about the host as a whole. */
-#include <linux/perf_event.h>
-
 #include "core/base/file.h"
 #include "core/base/text.h"
 #include "core/count/collector.h"
@@ -10,17 +8,15 @@
 static void check_permissions(Doctor *doctor)
 {
     const Host *host = doctor->machine.host;
-    EventCode nothing = { .type = PERF_TYPE_SOFTWARE, .config = { PERF_COUNT_SW_DUMMY } };
-    int cpu = cpu_set_next(&host->topology.online, 0);
-    CLEANUP(closep) int fd = linux_kernel.open(&linux_kernel, &nothing, ON_CPU(cpu), -1, false);
+    int r = kernel_try_target(ON_CPU(cpu_set_next(&host->topology.online, 0)), 0);
     Error why;
 
-    doctor->may_count = fd >= 0;
-    if (fd >= 0) {
+    doctor->may_count = r == 0;
+    if (r == 0) {
         doctor_report(doctor, "permissions", GRADE_OK, NULL,
                       "this process may count on whole CPUs; kernel.perf_event_paranoid is %d",
                       (int)file_read_number(2, "/proc/sys/kernel/perf_event_paranoid"));
-    } else if (reason_of_refusal(fd) == REASON_PERMISSION) {
+    } else if (reason_of_refusal(r) == REASON_PERMISSION) {
         host_explain_permission(host, &why);
         doctor_report(doctor, "permissions", GRADE_FAILURE,
                       "run the doctor as root, or with the capabilities that the service has", "%s",
@@ -28,7 +24,7 @@ static void check_permissions(Doctor *doctor)
     } else {
         doctor_report(doctor, "permissions", GRADE_FAILURE,
                       "use a kernel with CONFIG_PERF_EVENTS, and let a sandbox pass perf_event_open",
-                      "not even a software event opens: %s", strerror(-fd));
+                      "not even a software event opens: %s", strerror(-r));
     }
 }
 
