@@ -193,14 +193,21 @@ ShortText number_text(double number)
     return result;
 }
 
+void disarm_text(char *text)
+{
+    for (unsigned char *c = (unsigned char *)text; c && *c; c++)
+        if (*c < ' ' || *c == 0x7f)
+            *c = '?';
+        else if (*c == 0xc2 && c[1] >= 0x80 && c[1] < 0xa0)
+            c[0] = c[1] = '?';
+}
+
 ShortText name_text(const char *name)
 {
     ShortText result;
 
     snprintf(result.text, sizeof(result.text), "%s", name);
     text_repair_utf8(result.text);
-    for (char *byte = result.text; *byte; byte++)
-        if ((unsigned char)*byte < ' ' || *byte == '\x7f')
-            *byte = '?';
+    disarm_text(result.text);
     return result;
 }

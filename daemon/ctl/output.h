@@ -50,7 +50,10 @@ typedef struct ShortText {
 /* About four significant digits, and thousands set apart. */
 ShortText number_text(double number);
 
-/* The name of a task, with '?' for the control characters that it may have given itself. */
+/* Puts '?' for control characters: whoever names a task or a cgroup must not get to drive the terminal. */
+void disarm_text(char *text);
+
+/* The name of a task, disarmed and in valid UTF-8. */
 ShortText name_text(const char *name);
 
 /* "system", "cpu 3" or "socket 1 die 0 core 2". */

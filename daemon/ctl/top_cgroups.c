@@ -63,16 +63,6 @@ static ShortText cell_text(const Row *row, const Column *column)
     return cell;
 }
 
-/* Whoever makes a cgroup chooses its name, and must not get to drive the terminal by it. */
-static void disarm(char *text)
-{
-    for (unsigned char *c = (unsigned char *)text; c && *c; c++)
-        if (*c < ' ' || *c == 0x7f)
-            *c = '?';
-        else if (*c == 0xc2 && c[1] >= 0x80 && c[1] < 0xa0)
-            c[0] = c[1] = '?';
-}
-
 static size_t width_of(const char *text)
 {
     size_t width = 0;
@@ -101,7 +91,7 @@ static int gather_rows(Sheet *sheet, const cJSON *cgroups)
                                            : "");
         Row row = { cgroup, fmax(member_number(cgroup, "cpus"), -1), path };
 
-        disarm(path);
+        disarm_text(path);
         if (!path || array_push(&sheet->arena, &sheet->rows, row) < 0)
             return -ENOMEM;
         sheet->path_width = MAX(sheet->path_width, width_of(path));
@@ -117,7 +107,7 @@ static int add_column(Sheet *sheet, const char *metric, const char *pmu, char *h
 
     if (!heading)
         return -ENOMEM;
-    disarm(heading);
+    disarm_text(heading);
     for (const char *word = heading; *word; word += strspn(word, "_ ")) {
         size_t length = strcspn(word, "_ ");
         column.width = MAX(column.width, length);

@@ -147,6 +147,13 @@ def test_the_breakdown_of_a_command_has_its_children(build):
     assert {"sh", "threads-at-work", "worker"} <= {line["comm"] for line in lines if line["scope"] == "thread"}
 
 
+def test_a_task_cannot_drive_the_terminal_by_its_name(build, tmp_path):
+    program = tmp_path / "a\033[2J\u009b2Jé"
+    program.symlink_to(shutil.which("true"))
+    table = build.run("perfstatctl", "stat", "--config", "/dev/null", "-e", "page-faults", "--", program).stdout
+    assert "(a?[2J??2Jé)" in table
+
+
 def test_a_process_is_measured_while_a_command_runs(build):
     with Threads(build) as threads:
         (line,) = stat(build, "-p", str(threads.pid), "--", "sh", "-c", "exit 5", status=5)
