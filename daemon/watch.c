@@ -297,6 +297,9 @@ static void watches_stop(Companion *companion)
 static void watches_sample(Companion *companion)
 {
     Watches *watches = (Watches *)companion;
+    if (LIST_EMPTY(&watches->all))
+        return;
+
     uint64_t now = monotonic_now(),
              lingering = MAX(LINGERING_WINDOWS * companion->manager->settings->window, SHORTEST_LINGERING);
 
