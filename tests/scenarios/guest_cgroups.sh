@@ -16,7 +16,7 @@ moment() {
     grep usage_usec $top/cpu.stat $top/*/cpu.stat >"$1-usage.log"
 }
 
-# measure NAME: two cgroups take turns on CPU 1, and one of them runs on CPU 0 too. The daemon is stopped
+# measure NAME: two cgroups take turns on CPU 1, and then one of them runs on CPU 0. The daemon is stopped
 # meanwhile, or a sample might cut off a stretch so short that some group has no turn in it, and so no estimate.
 measure() {
     local small large pid=${daemon-$(systemctl show --value -p MainPID perfstatd)}
@@ -26,8 +26,8 @@ measure() {
     small=$!
     burn large 1 10000 &
     large=$!
+    wait "$small" "$large" # the emulator loses cycles while two CPUs are busy
     burn large 0 10000
-    wait "$small" "$large"
     kill -CONT "$pid"
     moment "$1-after"
 }
