@@ -62,6 +62,8 @@ static int read_text(char *text, size_t size, const char *path)
     ssize_t n = read(fd, text, size - 1);
     if (n < 0)
         return shortage_note(negative_errno());
+    /* Some kernels end a list or a mask of CPUs with a NUL, after the newline. */
+    n = (ssize_t)strnlen(text, (size_t)n);
     while (n > 0 && isspace((unsigned char)text[n - 1]))
         n--;
     text[n] = '\0';

@@ -109,6 +109,28 @@ int cpu_set_read(CpuSet *set, const char *directory, const char *name)
     return r < 0 ? r : cpu_set_parse(set, text);
 }
 
+int cpu_set_read_mask(CpuSet *set, const char *directory, const char *name)
+{
+    static const char digits[] = "0123456789abcdef";
+    char text[CPU_LIMIT / 2];
+    int lowest_cpu = 0;
+
+    *set = (CpuSet){ 0 };
+    int r = file_read_text(text, sizeof(text), "%s/%s", directory, name);
+    if (r < 0)
+        return r;
+    if (text[strspn(text, "0123456789abcdef,")])
+        return -EINVAL;
+
+    for (size_t i = strlen(text); i-- > 0 && lowest_cpu < CPU_LIMIT;) {
+        if (text[i] == ',')
+            continue;
+        set->words[lowest_cpu / 64] |= (uint64_t)(strchr(digits, text[i]) - digits) << lowest_cpu % 64;
+        lowest_cpu += 4;
+    }
+    return 0;
+}
+
 typedef cpu_set_t AffinityMask[CPU_LIMIT / CPU_SETSIZE];
 
 int cpu_set_get_affinity(CpuSet *set, pid_t thread)

@@ -46,7 +46,11 @@ static Field page_field(const Page *page, const char *key)
     const char *value = page_find(page, key);
     Field field;
 
-    snprintf(field.text, sizeof(field.text), "%.*s", (int)strcspn(value, "\n"), value);
+    /* s390 pads its values with blanks. */
+    size_t length = strcspn(value, "\n");
+    while (length > 0 && value[length - 1] == ' ')
+        length--;
+    snprintf(field.text, sizeof(field.text), "%.*s", (int)length, value);
     return field;
 }
 

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "core/base/file.h"
+#include "core/base/text.h"
 
 bool cpu_same_core(const Cpu *a, const Cpu *b)
 {
@@ -10,56 +11,114 @@ bool cpu_same_core(const Cpu *a, const Cpu *b)
 }
 
 /* Architectures without the level report -1, or have no file. */
-static int read_id(const char *cpu_directory, int cpu, const char *name, int fallback)
+static int read_id(const char *cpu_directory, int cpu, const char *name)
 {
     int64_t id = file_read_number(-1, "%s/cpu%d/topology/%s", cpu_directory, cpu, name);
-    return id >= 0 && id <= INT_MAX ? (int)id : fallback;
+    return id >= 0 && id <= INT_MAX ? (int)id : -1;
 }
 
-static int read_first_sibling(const char *cpu_directory, int cpu)
+/* The first online CPU in one of a CPU's lists of siblings; NULL if it has no such list. */
+static const Cpu *read_first_sibling(const Topology *topology, const char *cpu_directory, const Cpu *cpu,
+                                     const char *list)
 {
-    char list[32];
+    char name[64];
+    CpuSet siblings;
 
-    if (file_read_text(list, sizeof(list), "%s/cpu%d/topology/thread_siblings_list", cpu_directory, cpu) < 0)
-        return cpu;
-    long first = strtol(list, NULL, 10);
-    return first >= 0 && first < CPU_LIMIT ? (int)first : cpu;
+    snprintf(name, sizeof(name), "cpu%d/topology/%s", cpu->number, list);
+    cpu_set_read(&siblings, cpu_directory, name);
+    for (const Cpu *first = topology->cpus.items; first <= cpu; first++)
+        if (cpu_set_has(&siblings, first->number))
+            return first;
+    return NULL;
 }
 
-/* Some Arm boards count cores from 0 in each cluster. There a core goes by its first CPU instead. */
-static void separate_cores(Topology *topology, const char *cpu_directory)
+static bool same_socket(const Cpu *a, const Cpu *b)
 {
-    bool ambiguous = false;
+    return a->socket == b->socket;
+}
+
+/* Whether the ids put together just those CPUs that list each other as siblings. */
+static bool ids_agree_with_list(const Topology *topology, const char *cpu_directory, const char *list,
+                                bool (*same_ids)(const Cpu *, const Cpu *))
+{
+    FOR_EACH(cpu, topology->cpus) {
+        const Cpu *by_list = read_first_sibling(topology, cpu_directory, cpu, list);
+        const Cpu *by_ids = topology->cpus.items;
+
+        while (!same_ids(by_ids, cpu))
+            by_ids++;
+        if (by_list && by_list != by_ids)
+            return false;
+    }
+    return true;
+}
+
+/* POWER, s390 and SPARC may have no socket ids, or repeat them. Sockets are then counted from 0. */
+static void number_sockets(Topology *topology, const char *cpu_directory)
+{
+    static const char list[] = "core_siblings_list";
+    bool has_ids = true;
+    int n_sockets = 0;
+
+    FOR_EACH(cpu, topology->cpus)
+        has_ids &= cpu->socket >= 0;
+    if (has_ids && ids_agree_with_list(topology, cpu_directory, list, same_socket))
+        return;
 
     FOR_EACH(cpu, topology->cpus) {
-        const Cpu *first = topology->cpus.items;
-        while (!cpu_same_core(first, cpu))
-            first++;
-        if (first != cpu) {
-            bool siblings = read_first_sibling(cpu_directory, cpu->number) == first->number;
-            ambiguous |= !siblings;
-            topology->smt_on |= siblings;
-        }
+        const Cpu *first = read_first_sibling(topology, cpu_directory, cpu, list) ?: topology->cpus.items;
+
+        cpu->socket = first == cpu ? n_sockets++ : first->socket;
     }
-    if (ambiguous)
-        FOR_EACH(cpu, topology->cpus)
-            cpu->core = read_first_sibling(cpu_directory, cpu->number);
 }
 
-static void read_nodes(Topology *topology, const char *root)
+/* Core ids may be missing, or start again in each cluster or node. A core then goes by its first CPU. */
+static void number_cores(Topology *topology, const char *cpu_directory)
 {
-    char directory[PATH_MAX], name[32];
-    CpuSet nodes, cpus;
+    static const char list[] = "thread_siblings_list";
+    bool has_ids = true;
+
+    FOR_EACH(cpu, topology->cpus)
+        has_ids &= cpu->core >= 0;
+    bool keeps_ids = has_ids && ids_agree_with_list(topology, cpu_directory, list, cpu_same_core);
+
+    FOR_EACH(cpu, topology->cpus) {
+        const Cpu *first = read_first_sibling(topology, cpu_directory, cpu, list) ?: cpu;
+
+        topology->smt_on |= first != cpu;
+        if (!keeps_ids)
+            cpu->core = first->number;
+    }
+}
+
+/* Faulty firmware may give a CPU to several nodes. It is taken to be in the lowest. */
+static int read_nodes(Topology *topology, const char *root)
+{
+    CLEANUP(arena_done) Arena scratch = { 0 };
+    char directory[PATH_MAX], file[32];
+    Strings names = { 0 };
+    CpuSet nodes = { 0 }, placed = { 0 }, cpus;
 
     snprintf(directory, sizeof(directory), "%s/sys/devices/system/node", root);
-    cpu_set_read(&nodes, directory, "online");
+    if (file_list(&scratch, &names, "%s", directory) == -ENOMEM)
+        return -ENOMEM;
+    FOR_EACH(name, names) {
+        uint64_t node;
+
+        if (text_to_u64(text_after(*name, "node") ?: "", &node) == 0 && node < CPU_LIMIT)
+            cpu_set_add(&nodes, (int)node);
+    }
+
     FOR_EACH_CPU(node, &nodes) {
-        snprintf(name, sizeof(name), "node%d/cpulist", node);
-        cpu_set_read(&cpus, directory, name);
+        snprintf(file, sizeof(file), "node%d/cpumap", node);
+        cpu_set_read_mask(&cpus, directory, file);
+        cpu_set_subtract(&cpus, &placed);
+        cpu_set_unite(&placed, &cpus);
         FOR_EACH(cpu, topology->cpus)
             if (cpu_set_has(&cpus, cpu->number))
                 cpu->node = node;
     }
+    return 0;
 }
 
 /* A CPU that is coming or going is online for a moment without the files that say where it sits. */
@@ -94,18 +153,18 @@ int topology_read(Topology *topology, Arena *arena, const char *root)
     FOR_EACH_CPU(number, &topology->online) {
         Cpu cpu = {
             .number = number,
-            .core = read_id(directory, number, "core_id", number),
-            .die = read_id(directory, number, "die_id", 0),
-            .socket = read_id(directory, number, "physical_package_id", 0),
+            .core = read_id(directory, number, "core_id"),
+            .die = MAX(read_id(directory, number, "die_id"), 0),
+            .socket = read_id(directory, number, "physical_package_id"),
         };
         if (array_push(arena, &topology->cpus, cpu) < 0)
             return -ENOMEM;
     }
-    read_nodes(topology, root);
-    separate_cores(topology, directory);
+    number_sockets(topology, directory);
+    number_cores(topology, directory);
 
     /* "notimplemented" goes with an `active` that is 0 whatever the hardware does. */
     if (file_read_number(0, "%s/smt/active", directory) == 1)
         topology->smt_on = true;
-    return 0;
+    return read_nodes(topology, root);
 }

@@ -38,6 +38,39 @@ Test(host, cores_that_share_an_id_but_no_threads_stay_apart)
     cr_expect(cpu_same_core(&host->topology.cpus.items[1], &host->topology.cpus.items[5]));
 }
 
+static void write_in_each_cpu(const char *file, const char *const texts[4])
+{
+    for (int cpu = 0; cpu < MODEL_CPUS; cpu++)
+        fixture_write(texts[cpu % 4], "sys/devices/system/cpu/cpu%d/topology/%s", cpu, file);
+}
+
+Test(host, without_ids_the_lists_of_siblings_give_sockets_and_cores)
+{
+    CLEANUP(host_freep) Host *host = NULL;
+    const char *const missing[] = { "-1", "-1", "-1", "-1" };
+
+    write_in_each_cpu("physical_package_id", missing);
+    write_in_each_cpu("core_id", missing);
+    write_in_each_cpu("core_siblings_list", (const char *[]){ "0-1,4-5", "0-1,4-5", "2-3,6-7", "2-3,6-7" });
+    cr_assert_eq(host_read(&host, fixture_root, NULL, &rig.error), 0);
+    FOR_EACH(cpu, host->topology.cpus) {
+        cr_expect_eq(cpu->socket, cpu->number / 2 % 2);
+        cr_expect_eq(cpu->core, cpu->number % 4);
+    }
+    cr_expect(host->topology.smt_on);
+}
+
+Test(host, a_cpu_that_several_nodes_claim_is_in_the_lowest)
+{
+    CLEANUP(host_freep) Host *host = NULL;
+
+    fixture_write("00000000,00000033", "sys/devices/system/node/node2/cpumap");
+    fixture_write("ff\n", "sys/devices/system/node/node10/cpumap");
+    cr_assert_eq(host_read(&host, fixture_root, NULL, &rig.error), 0);
+    FOR_EACH(cpu, host->topology.cpus)
+        cr_expect_eq(cpu->node, cpu->socket == 0 ? 2 : 10);
+}
+
 static void expect_identity(const char *cpuinfo, const char *id)
 {
     CpuIdentity identity;
@@ -50,7 +83,8 @@ static void expect_identity(const char *cpuinfo, const char *id)
 Test(host, each_architecture_has_its_identity)
 {
     fixture_write("0x00000000410fd0c1\n", "sys/devices/system/cpu/cpu0/regs/identification/midr_el1");
-    fixture_write("Manufacturer:         IBM\nType:                 3931\nModel:                704  A01\n",
+    fixture_write("Manufacturer:         IBM             \nType:                 3931\n"
+                  "Model:                704              A01             \n",
                   "proc/sysinfo");
     fixture_write("CPU-MF: Counter facility: version=3.7 authorization=002f\n", "proc/service_levels");
 
