@@ -1,4 +1,4 @@
-/* Metric definitions: the user's, which are checked strictly, and the built-in ones. */
+/* The user's metric definitions, which are checked strictly. */
 #include <ctype.h>
 
 #include "config/values.h"
@@ -7,8 +7,6 @@
 #include "core/base/typo.h"
 
 enum { NAME_LIMIT = 256 };
-
-extern const char built_in_metrics_json[];
 
 static const char *const metric_keys[] = {
     "MetricName",       "MetricExpr",         "MetricGroup",
@@ -38,6 +36,16 @@ static bool is_metric(const cJSON *object)
 bool is_catalog_entry(const cJSON *value)
 {
     return is_metric(value) || has_key(value, "EventName");
+}
+
+const char *foreign_format_of(const cJSON *root)
+{
+    if (has_key(root, "Header") && (has_key(root, "Metrics") || has_key(root, "Events")))
+        return "Intel's perfmon";
+    if (cJSON_IsObject(cJSON_GetObjectItemCaseSensitive(root, "events")) &&
+        cJSON_IsObject(cJSON_GetObjectItemCaseSensitive(root, "metrics")))
+        return "Arm's telemetry";
+    return NULL;
 }
 
 static int check_key(KeyInput *input, const cJSON *field)
@@ -267,27 +275,4 @@ int read_define(KeyInput *input, const cJSON *value)
         arena_printf(&input->settings->arena,
                      "%s:%u: %zu event%s among the metrics skipped; only the catalog defines events",
                      input->file->path, json_line(value), n_events, text_plural(n_events)));
-}
-
-/* A built-in metric lists its Ways: definitions that inherit its other fields, the best one first. */
-int read_built_in_metrics(Settings *settings)
-{
-    const cJSON *metric, *way;
-
-    settings->built_in_json = cJSON_Parse(built_in_metrics_json);
-    if (!settings->built_in_json)
-        return -ENOMEM;
-
-    cJSON_ArrayForEach(metric, settings->built_in_json) {
-        const cJSON *ways = cJSON_GetObjectItemCaseSensitive(metric, "Ways");
-
-        cJSON_ArrayForEach(way, ways) {
-            Definition definition;
-            if (definition_read(&definition, &settings->arena, &(Entry){ way, metric }, ORIGIN_BUILT_IN) <
-                    0 ||
-                array_push(&settings->arena, &settings->built_in, definition) < 0)
-                return -ENOMEM;
-        }
-    }
-    return 0;
 }

@@ -10,7 +10,7 @@ const char settings_flags_help[] =
     "      --config FILE        read FILE, and conf.d beside it\n"
     "      --listen ADDRESS     serve HTTP on ADDRESS:PORT or :PORT (127.0.0.1:10370)\n"
     "  -I, --interval TIME      time between samples (5s)\n"
-    "      --window TIME        time that a gauge covers (15s)\n"
+    "      --window TIME        time that a gauge covers (1m)\n"
     "  -M, --metrics NAMES      metrics and metric groups (Essentials)\n"
     "  -e, --events EVENTS      further events, in perf's syntax\n"
     "      --scopes SCOPES      of system, socket, node, die, core, cpu (system,socket)\n"

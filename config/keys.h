@@ -33,7 +33,12 @@ int settings_note(Settings *settings, const char *note);
 /* The `define` key, which is in define.c. */
 int read_define(KeyInput *input, const cJSON *value);
 bool is_catalog_entry(const cJSON *value);
-int read_built_in_metrics(Settings *settings);
+
+/* Whose own format of events or metrics a file has, such as "Intel's perfmon"; or NULL. */
+const char *foreign_format_of(const cJSON *root);
+
+/* built_in.c */
+int read_built_in_data(Settings *settings);
 
 /* The `cgroups` key, which is in cgroups.c. */
 int read_cgroups(KeyInput *input, const cJSON *value);

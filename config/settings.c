@@ -16,6 +16,7 @@ void settings_free(Settings *settings)
         return;
     cJSON_Delete(settings->define);
     cJSON_Delete(settings->built_in_json);
+    cJSON_Delete(settings->corrections_json);
     arena_done(&settings->arena);
     free(settings);
 }
@@ -33,14 +34,14 @@ int settings_note(Settings *settings, const char *note)
 static int set_defaults(Settings *settings)
 {
     settings->interval = 5 * SECOND;
-    settings->window = 15 * SECOND;
+    settings->window = MINUTE; /* Prometheus's default scrape interval */
     settings->scopes = SCOPE_BIT(SCOPE_SYSTEM) | SCOPE_BIT(SCOPE_SOCKET);
     settings->ibs = default_ibs_settings;
     settings->define = cJSON_CreateArray();
     if (!settings->define || array_push(&settings->arena, &settings->listen, "127.0.0.1:10370") < 0 ||
         array_push(&settings->arena, &settings->metrics, "Essentials") < 0)
         return -ENOMEM;
-    return read_built_in_metrics(settings);
+    return read_built_in_data(settings);
 }
 
 static int refuse_key(const JsonFile *file, const cJSON *item, Error *error)
@@ -54,11 +55,12 @@ static int refuse_key(const JsonFile *file, const cJSON *item, Error *error)
     return -EINVAL;
 }
 
-static int read_key(Settings *settings, const JsonFile *file, const Key *key, const cJSON *value,
-                    Error *error)
+/* A drop-in adds to what is there, be that the default. The main file replaces the default. */
+static int read_key(Settings *settings, const JsonFile *file, bool is_drop_in, const Key *key,
+                    const cJSON *value, Error *error)
 {
     const char **origin = &settings->origins[key - settings_keys];
-    KeyInput input = { settings, file, key->adds_up && *origin, value, error, 0 };
+    KeyInput input = { settings, file, key->adds_up && (is_drop_in || *origin), value, error, 0 };
 
     int r = key->read(&input, value);
     if (r < 0)
@@ -67,7 +69,7 @@ static int read_key(Settings *settings, const JsonFile *file, const Key *key, co
     return *origin ? 0 : -ENOMEM;
 }
 
-static int read_file(Settings *settings, const char *path, Error *error)
+static int read_file(Settings *settings, const char *path, bool is_drop_in, Error *error)
 {
     CLEANUP(json_file_done) JsonFile file = { 0 };
     const cJSON *item;
@@ -85,14 +87,19 @@ static int read_file(Settings *settings, const char *path, Error *error)
     /* A file of metrics in perf's own form is taken as it is. */
     if (is_catalog_entry(file.root) ||
         (cJSON_IsArray(file.root) && (!file.root->child || cJSON_IsObject(file.root->child))))
-        return read_key(settings, &file, settings_key_find("define"), file.root, error);
+        return read_key(settings, &file, is_drop_in, settings_key_find("define"), file.root, error);
+    if (foreign_format_of(file.root))
+        return error_set(error, -EINVAL,
+                         "%s:%u: this file is in %s format; metrics have to be in perf's, a list of objects "
+                         "with MetricName and MetricExpr, as in the kernel's tools/perf/pmu-events",
+                         path, json_line(file.root), foreign_format_of(file.root));
     if (!cJSON_IsObject(file.root))
         return error_set(error, -EINVAL, "%s:%u: expected an object of settings, not %s", path,
                          json_line(file.root), json_kind(file.root));
 
     cJSON_ArrayForEach(item, file.root) {
         const Key *key = settings_key_find(item->string);
-        r = key ? read_key(settings, &file, key, item, error) : refuse_key(&file, item, error);
+        r = key ? read_key(settings, &file, is_drop_in, key, item, error) : refuse_key(&file, item, error);
         if (r < 0)
             return r;
     }
@@ -124,7 +131,7 @@ static int read_drop_in(Settings *settings, const char *directory, const char *n
     if (stat(path, &status) == 0 && S_ISFIFO(status.st_mode))
         return error_set(error, -EINVAL,
                          "%s: expected a file, not a pipe, on which a reload could wait for ever", path);
-    return read_file(settings, path, error);
+    return read_file(settings, path, true, error);
 }
 
 static int read_files(Settings *settings, const char *chosen, Error *error)
@@ -132,7 +139,7 @@ static int read_files(Settings *settings, const char *chosen, Error *error)
     const char *path = chosen ?: DEFAULT_FILE, *slash = strrchr(path, '/');
     Strings names = { 0 };
 
-    int r = read_file(settings, path, error);
+    int r = read_file(settings, path, false, error);
     if (r < 0 && (chosen || r != -ENOENT))
         return r;
     error->message[0] = '\0';
@@ -219,10 +226,12 @@ PlanRequest settings_request(const Settings *settings)
         .events = settings->events,
         .defined = settings->defined,
         .built_in = settings->built_in,
+        .corrections = settings->corrections,
         .cpus = cpu_set_count(&settings->cpus) > 0 ? &settings->cpus : NULL,
         .counter_budget = settings->counter_budget,
         .thresholds = settings->thresholds,
         .descriptor_limit = SIZE_MAX,
-        .cgroups = { settings->cgroups.match.n > 0, settings->cgroups.metrics, settings->cgroups.events },
+        .cgroups = { settings->cgroups.match.n > 0, settings->cgroups.metrics, settings->cgroups.events,
+                     settings->reader == READER_SYSCALL ? "'reader' is syscall" : NULL },
     };
 }

@@ -22,6 +22,7 @@ typedef struct Settings {
     cJSON *define; /* the objects as they were written */
     size_t n_define;
     Definitions defined, built_in;
+    Corrections corrections;
     Map defined_names;
     ScopeMask scopes;
     CpuSet cpus;             /* empty for the default */
@@ -36,7 +37,7 @@ typedef struct Settings {
 
     const char *origins[KEY_LIMIT]; /* by key: the last file and line, or flag, that set it */
     bool cgroups_match_given;
-    cJSON *built_in_json;
+    cJSON *built_in_json, *corrections_json;
 } Settings;
 
 typedef struct Override {

@@ -21,6 +21,7 @@ add_library(core STATIC
     base/typo.c
     base/words.c
     catalog/catalog.c
+    catalog/correction.c
     catalog/definition.c
     catalog/entry.c
     catalog/unit.c
@@ -33,9 +34,11 @@ add_library(core STATIC
     count/ledger.c
     count/plausibility.c
     count/run.c
+    count/share.c
     count/state.c
     count/user_page.c
     count/window.c
+    event/cpu_term.c
     event/generic.c
     event/resolve.c
     event/syntax.c
@@ -46,6 +49,7 @@ add_library(core STATIC
     expr/print.c
     expr/program.c
     host/cpu_set.c
+    host/drivers.c
     host/host.c
     host/identity.c
     host/pattern.c
@@ -59,6 +63,7 @@ add_library(core STATIC
     plan/attribute.c
     plan/bind.c
     plan/counters.c
+    plan/hyphens.c
     plan/judge.c
     plan/layout.c
     plan/library.c

@@ -29,9 +29,9 @@ static void add_values(Rows *rows, const Plan *plan, const MetricValue *values)
         TRY(rows, sd_bus_message_close_container(rows->reply));
 }
 
-static void add_cgroup(Rows *rows, Meter *meter, const Cgroup *cgroup)
+static void add_cgroup(Rows *rows, Meter *meter, const Cgroup *cgroup, uint64_t length)
 {
-    const UsageReport *report = usage_report(cgroup->usage, meter, SYSTEM_PLACE);
+    const UsageReport *report = usage_report_over(cgroup->usage, meter, SYSTEM_PLACE, length);
     CgroupNames names;
 
     cgroup_path_names(cgroup->path, &names);
@@ -49,9 +49,8 @@ static void add_cgroup(Rows *rows, Meter *meter, const Cgroup *cgroup)
     row_end(rows);
 }
 
-int method_list_cgroups(sd_bus_message *call, void *context, sd_bus_error *error)
+static int list_cgroups(sd_bus_message *call, const Manager *manager, uint64_t length, sd_bus_error *error)
 {
-    const Manager *manager = context;
     Cgroups *cgroups = cgroups_of(manager);
 
     if (!engine_plan(manager->engine)->cgroups)
@@ -64,6 +63,19 @@ int method_list_cgroups(sd_bus_message *call, void *context, sd_bus_error *error
     Rows rows = rows_begin(call);
     cgroups_link(cgroups);
     FOR_EACH_CGROUP(cgroup, cgroups)
-        add_cgroup(&rows, &cgroups->meter, cgroup);
+        add_cgroup(&rows, &cgroups->meter, cgroup, length);
     return rows_send(&rows);
+}
+
+int method_list_cgroups(sd_bus_message *call, void *context, sd_bus_error *error)
+{
+    return list_cgroups(call, context, WHOLE_WINDOW, error);
+}
+
+int method_list_cgroups_over(sd_bus_message *call, void *context, sd_bus_error *error)
+{
+    uint64_t usec;
+
+    int r = sd_bus_message_read(call, "t", &usec);
+    return r < 0 ? r : list_cgroups(call, context, bus_length_from_usec(usec), error);
 }

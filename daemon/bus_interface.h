@@ -3,6 +3,7 @@
 
 #include <systemd/sd-bus.h>
 
+#include "core/base/duration.h"
 #include "core/plan/plan.h"
 
 extern const sd_bus_vtable bus_interface[];
@@ -13,6 +14,12 @@ extern const char *const bus_changing_properties[];
 /* D-Bus takes only valid UTF-8, so other bytes are replaced. Failures return a negative errno. */
 int bus_append_text(sd_bus_message *message, const char *text);
 int bus_fail(sd_bus_error *error, const char *name, const char *format, ...) PRINTF(3, 4);
+
+/* In nanoseconds, for a length that a client gives in microseconds. */
+static inline uint64_t bus_length_from_usec(uint64_t usec)
+{
+    return MIN(usec, UINT64_MAX / MICROSECOND) * MICROSECOND;
+}
 
 /* bus_metrics.c */
 int method_list_metrics(sd_bus_message *call, void *context, sd_bus_error *error);
@@ -31,6 +38,7 @@ bool bus_lets_through(const Strings *wanted, const char *text);
 typedef struct TaskQuery {
     bool is_thread; /* or a process */
     int32_t id, cpu;
+    uint64_t length; /* of the part of the window that is asked for */
 } TaskQuery;
 
 int method_watch(sd_bus_message *call, void *manager, sd_bus_error *error);
@@ -43,3 +51,4 @@ int bus_get_task_metrics(sd_bus_message *call, void *manager, const Strings *met
 
 /* bus_cgroups.c */
 int method_list_cgroups(sd_bus_message *call, void *context, sd_bus_error *error);
+int method_list_cgroups_over(sd_bus_message *call, void *context, sd_bus_error *error);

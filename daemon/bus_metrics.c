@@ -79,7 +79,8 @@ int method_compute_metric(sd_bus_message *call, void *context, sd_bus_error *err
     if (r < 0)
         return r;
     if (thread != -1)
-        return bus_compute_for_thread(call, manager, name, &(TaskQuery){ true, thread, cpu }, error);
+        return bus_compute_for_thread(call, manager, name, &(TaskQuery){ true, thread, cpu, WHOLE_WINDOW },
+                                      error);
     error_format(&where, " (CPU %d, thread %d)", cpu, thread);
     const Metric *first = bus_find_metric(plan, name, where.message, error), *metric = first;
     if (!first)
@@ -116,6 +117,7 @@ typedef struct Filter {
     Strings metrics, scopes, pmus;
     bool has_id;
     int32_t id, cpu;
+    uint64_t length; /* of the part of the window that is asked for */
 } Filter;
 
 static void filter_done(Filter *filter)
@@ -169,8 +171,14 @@ static int read_condition(sd_bus_message *call, Filter *filter, sd_bus_error *er
     }
     if (text_equal(key, "cpu") && text_equal(type, "i"))
         return sd_bus_message_read(call, "v", "i", &filter->cpu);
+    if (text_equal(key, "window_usec") && text_equal(type, "t")) {
+        r = sd_bus_message_read(call, "v", "t", &filter->length);
+        filter->length = bus_length_from_usec(filter->length);
+        return r;
+    }
     return bus_fail(error, BUS_ERROR("InvalidArgument"),
-                    "a filter has metric, scope and pmu (s or as), and id and cpu (i), not '%.100s' (%s)",
+                    "a filter has metric, scope and pmu (s or as), id and cpu (i), and window_usec (t), not "
+                    "'%.100s' (%s)",
                     key, type);
 }
 
@@ -218,6 +226,8 @@ static void add_value(Rows *rows, const Metric *metric, const Place *place, cons
         row_add(rows, "socket", "i", place->socket);
         row_add(rows, "die", "i", place->scope == SCOPE_DIE ? place->id : place->die);
     }
+    if (metric->level)
+        row_add_text(rows, "level", metric->level);
     row_add(rows, "value", "d", value->value * metric->unit.scale);
     row_add_text(rows, "unit", metric->unit.text);
     row_add(rows, "coverage", "d", round(value->coverage * 1e6) / 1e6);
@@ -231,7 +241,7 @@ int method_get_metrics(sd_bus_message *call, void *context, sd_bus_error *error)
 {
     /* A row takes some 250 bytes, and a bus drops a peer whose message is too large. */
     enum { MOST_ROWS = 100000 };
-    CLEANUP(filter_done) Filter filter = { .cpu = -1 };
+    CLEANUP(filter_done) Filter filter = { .cpu = -1, .length = WHOLE_WINDOW };
     Manager *manager = context;
     const Plan *plan = engine_plan(manager->engine);
     size_t n_rows = 0;
@@ -242,15 +252,15 @@ int method_get_metrics(sd_bus_message *call, void *context, sd_bus_error *error)
     if (r < 0)
         return r;
     if (names_scope(&filter, "process") || names_scope(&filter, "thread"))
-        return bus_get_task_metrics(call, manager, &filter.metrics, &filter.pmus,
-                                    &(TaskQuery){ names_scope(&filter, "thread"), filter.id, filter.cpu },
-                                    error);
+        return bus_get_task_metrics(
+            call, manager, &filter.metrics, &filter.pmus,
+            &(TaskQuery){ names_scope(&filter, "thread"), filter.id, filter.cpu, filter.length }, error);
 
     ScopeMask scopes = filter.scopes.n > 0 ? 0 : ALL_SCOPES;
     FOR_EACH(name, filter.scopes)
         scopes |= SCOPE_BIT(scope_find(*name));
 
-    const Snapshot *snapshot = engine_snapshot(manager->engine, scopes);
+    const Snapshot *snapshot = engine_snapshot_over(manager->engine, scopes, filter.length);
     double age = (double)(monotonic_now() - snapshot->sampled_at) / SECOND;
     Rows rows = rows_begin(call);
     FOR_EACH(metric, plan->metrics) {

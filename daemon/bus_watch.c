@@ -184,7 +184,7 @@ static void find_answer(Answer *answer, const Manager *manager, const TaskQuery 
     if (!usage)
         return;
 
-    answer->report = usage_report(usage, &tracker->meter, answer->place);
+    answer->report = usage_report_over(usage, &tracker->meter, answer->place, query->length);
     answer->why_none = answer->report->duration == 0   ? "no sample has been taken yet"
                        : answer->report->cpu_time == 0 ? "it has not run on a measured CPU during the window"
                        : answer->report->coverage == 0
@@ -242,6 +242,8 @@ static void add_value(Rows *rows, const Answer *answer, const TaskQuery *query, 
     row_add(rows, "id", "i", query->id);
     if (query->cpu != -1)
         row_add(rows, "cpu", "i", query->cpu);
+    if (metric->level)
+        row_add_text(rows, "level", metric->level);
     row_add(rows, "value", "d", value->value * metric->unit.scale);
     row_add_text(rows, "unit", metric->unit.text);
     row_add(rows, "coverage", "d", round(value->coverage * 1e6) / 1e6);

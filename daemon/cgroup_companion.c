@@ -2,6 +2,7 @@
 
 #include <malloc.h>
 
+#include "core/base/file.h"
 #include "daemon/log.h"
 #include "daemon/manager.h"
 #include "exporter/cgroups.h"
@@ -33,7 +34,7 @@ static void describe_method(const Cgroups *cgroups, Error *note)
         error_format(note,
                      "cgroups are counted with the kernel's cgroup events, which compete with the host's for "
                      "counters, because %s",
-                     cgroups->options.tries_bpf ? cgroups->why.message : "'reader' is syscall");
+                     cgroups->meter.plan->without_bpf ?: cgroups->why.message);
     else if (cgroups->why.message[0])
         error_format(note, "cgroups cannot be counted: %s", cgroups->why.message);
 }
@@ -52,6 +53,18 @@ static void describe_left_out(const Cgroups *cgroups, Error *note)
         error_append(note, "more than the 'limit' of %zu match", cgroups->options.settings->limit);
 }
 
+static void describe_no_match(const Cgroups *cgroups, Error *note)
+{
+    error_append(note, "; none matches so far");
+
+    /* Every cgroup but the host's root has this file. */
+    if (file_exists("%s/cgroup.type", cgroups->mount.directory))
+        error_append(note,
+                     ", and %s is only a part of the host's tree, as in a container with a cgroup namespace "
+                     "of its own; mount the host's cgroup2 there too, at any path",
+                     cgroups->mount.directory);
+}
+
 static void update_note(CgroupCompanion *self)
 {
     const Cgroups *cgroups = self->cgroups;
@@ -64,7 +77,7 @@ static void update_note(CgroupCompanion *self)
     if (self->noted_left_out)
         describe_left_out(cgroups, &note);
     if (self->noted_none)
-        error_append(&note, "; none matches so far");
+        describe_no_match(cgroups, &note);
 
     /* With nothing to count, as in a VM, the plan has said what there is to fix. */
     const Plan *plan = engine_plan(self->companion.manager->engine)->cgroups;
@@ -87,12 +100,13 @@ static void start(Companion *companion)
     CgroupCompanion *self = (CgroupCompanion *)companion;
     const Engine *engine = companion->manager->engine;
     const Settings *settings = companion->manager->settings;
+    const Plan *plan = engine_plan(engine)->cgroups;
 
     cgroups_start(self->cgroups, engine,
                   &(CgroupOptions){
                       .settings = &settings->cgroups,
                       .timing = { .interval = settings->interval, .window = settings->window },
-                      .tries_bpf = settings->reader != READER_SYSCALL,
+                      .tries_bpf = plan && !plan->without_bpf,
                       .descriptor_budget = spare_descriptors(engine_plan(engine)),
                       .counter_budget = settings->counter_budget,
                       .mountinfo = "/proc/self/mountinfo",

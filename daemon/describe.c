@@ -84,11 +84,16 @@ void describe_metric(Buffer *out, const Plan *plan, const Metric *metric, const 
     add_field(out, "Formula", metric->formula);
     FOR_EACH(reference, metric->references)
         add_field(out, reference == metric->references.items ? "Where" : "", *reference);
+    for (size_t i = 0; i < metric->originals.n; i++) {
+        add_field(out, "Original", metric->originals.items[i]);
+        add_field(out, "Corrected", metric->corrections.items[i]);
+    }
     if (metric->unit.scale != 1 || *metric->unit.text) {
         begin_field(out, "Unit");
         buffer_printf(out, "times %g%s%s", metric->unit.scale, *metric->unit.text ? ", in " : "",
                       metric->unit.text);
     }
+    add_field(out, "Level", metric->level);
     add_field(out, "Threshold", metric->threshold_formula);
 
     FOR_EACH(name, metric->event_names)
@@ -108,6 +113,5 @@ void describe_metric(Buffer *out, const Plan *plan, const Metric *metric, const 
     add_field(out, "Available", availability.reason == REASON_OK ? "yes" : "no");
     if (availability.reason != REASON_OK)
         buffer_printf(out, " (%s): %s", reason_name(availability.reason), availability.detail);
-    add_field(out, "Note", metric->caveat);
     buffer_add(out, "\n");
 }

@@ -33,6 +33,7 @@ typedef struct Manager {
     uint64_t progressed_at;  /* when counters were last read */
     uint64_t diagnose_after; /* when a starved group may next be looked into */
     uint64_t diagnose_backoff;
+    uint64_t look_for_drivers_after;
     uint64_t repair_after; /* when to plan again because something ran short, or 0 */
     uint64_t repair_backoff;
 

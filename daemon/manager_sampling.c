@@ -1,12 +1,16 @@
-/* When the manager samples, and what makes it plan again between reloads: hotplug, starvation and shortages.
+/*
+ * When the manager samples, and what makes it plan again between reloads: hotplug, drivers that load late,
+ * starvation and shortages.
  */
 #include "core/base/duration.h"
 #include "core/base/shortage.h"
+#include "core/host/drivers.h"
 #include "daemon/log.h"
 #include "daemon/manager.h"
 
 #define FIRST_SAMPLE (500 * MILLISECOND)
 #define SHORTEST_STARVATION (500 * MILLISECOND)
+#define DRIVERS_PERIOD (4 * SECOND) /* just under the default interval */
 #define LONGEST_DIAGNOSE_BACKOFF MINUTE
 #define LONGEST_REPAIR_BACKOFF MINUTE
 
@@ -64,6 +68,7 @@ int manager_apply_setup(Manager *manager, Setup *setup, const Settings *settings
     manager->plan_is_lacking = plan_is_lacking(plan);
     prober_expect_rivals(manager->prober, plan->groups.n);
     hotplug_forget(&manager->hotplug);
+    manager->look_for_drivers_after = monotonic_now() + DRIVERS_PERIOD;
     affinity_follow(&manager->affinity, &plan->layout);
     return 0;
 }
@@ -91,14 +96,24 @@ static bool replan(Manager *manager)
     return true;
 }
 
+/* A group may have to wait for every other, and for some of other programs. */
+static uint64_t longest_wait_for_counters(const Plan *plan)
+{
+    uint64_t wait = SHORTEST_STARVATION;
+
+    FOR_EACH(group, plan->groups)
+        wait += 2 * plan->banks.items[group->bank].probe_site.rotation;
+    return wait;
+}
+
 /* Probing holds up the loop for some milliseconds, so it is done ever more rarely while it does not help. */
 static void split_starved_groups(Manager *manager)
 {
-    uint64_t patience = SHORTEST_STARVATION + 10 * MILLISECOND * engine_plan(manager->engine)->groups.n;
     ProbeSite site;
 
     if (manager->progressed_at < manager->diagnose_after)
         return;
+    uint64_t patience = longest_wait_for_counters(engine_plan(manager->engine));
     const CounterGroup *group = engine_find_starved(manager->engine, patience, &site);
     if (!group) {
         manager->diagnose_backoff = 0;
@@ -123,6 +138,18 @@ static bool follow_hotplug(Manager *manager)
     cpu_set_print(&engine_plan(manager->engine)->layout.online, &cpus);
     log_event(LOG_INFO, "hotplug", "the online CPUs are now %s", buffer_text(&cpus) ?: "different");
     return true;
+}
+
+/* An uncore driver adds its PMUs one by one, so even a plan that lacks nothing may have only some of them. */
+static void follow_drivers(Manager *manager, uint64_t now)
+{
+    if (now < manager->look_for_drivers_after)
+        return;
+    manager->look_for_drivers_after = now + DRIVERS_PERIOD;
+
+    uint64_t drivers = drivers_fingerprint("");
+    if (drivers != 0 && drivers != engine_plan(manager->engine)->drivers && replan(manager))
+        log_event(LOG_INFO, "hotplug", "the kernel's PMUs have changed, and the plan with them");
 }
 
 static bool uses_uncore(const Plan *plan)
@@ -171,6 +198,7 @@ static int on_timer(sd_event_source *source, uint64_t time, void *context)
     if ((statistics->reopens != reopens && uses_uncore(engine_plan(manager->engine))) ||
         (manager->repair_after != 0 && now >= manager->repair_after))
         replan(manager);
+    follow_drivers(manager, now);
     split_starved_groups(manager);
     return 0;
 }

@@ -5,6 +5,9 @@
 #include "daemon/log.h"
 #include "daemon/manager.h"
 
+#define SHORTEST_PERIOD SECOND
+#define LONGEST_PERIOD (15 * SECOND)
+
 typedef struct Sceptic {
     Companion companion;
     Plausibility plausibility;
@@ -42,10 +45,11 @@ static void sceptic_start(Companion *companion)
 {
     Sceptic *sceptic = (Sceptic *)companion;
     const Manager *manager = companion->manager;
+    uint64_t period = MIN(MAX(manager->settings->window, SHORTEST_PERIOD), LONGEST_PERIOD);
 
-    sceptic->watching = !engine_is_paused(manager->engine) &&
-                        plausibility_watch(&sceptic->plausibility, manager->engine,
-                                           MAX(manager->settings->window, SECOND), monotonic_now()) == 0;
+    sceptic->watching =
+        !engine_is_paused(manager->engine) &&
+        plausibility_watch(&sceptic->plausibility, manager->engine, period, monotonic_now()) == 0;
     update_note(sceptic);
 }
 

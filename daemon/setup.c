@@ -5,6 +5,7 @@
 
 #include "core/base/shortage.h"
 #include "core/base/text.h"
+#include "core/workload/cgroups.h"
 #include "daemon/log.h"
 
 /* For the event loop, the bus, listeners, a few scrapers, and the files that planning reads. */
@@ -108,13 +109,16 @@ static int make_plan(Plan **plan, const Settings *settings, Prober *prober, bool
     CLEANUP(machine_done) Machine machine = { 0 };
     PlanRequest request = settings_request(settings);
     size_t limit = setup_raise_descriptor_limit();
+    Error bpf_refusal = { "" };
 
     request.descriptor_limit = limit - MIN(limit, OTHER_DESCRIPTORS);
     request.survey = survey;
-
     request.tracepoint_table = TRACEPOINT_TABLE;
 
     int r = machine_read(&machine, settings, error);
+    if (r == 0 && !survey && request.cgroups.wanted && !request.cgroups.without_bpf &&
+        shortage_note(cgroup_switches_try(&bpf_refusal)) < 0)
+        request.cgroups.without_bpf = bpf_refusal.message;
     if (r == 0)
         r = plan_build(plan, &request, machine.host, &machine.catalog, prober, error);
     if (r == 0 && !survey)

@@ -86,7 +86,7 @@ static void write_gauges(Writer *writer, const Snapshot *snapshot, const SeriesN
             writer_family(writer, FAMILY_GAUGE, exposition_help(&help, metric), "perfstat_%s_%s",
                           scope_name(scope), family);
         }
-        writer_share_labels(writer, NULL, NULL, metric->pmu);
+        writer_share_labels(writer, "level", metric->level, metric->pmu);
         for (size_t place = plan->layout.first[scope]; place < plan->layout.first[scope + 1]; place++)
             if (!isnan(values[place].value))
                 write_at_place(writer, names->place_labels[place],
@@ -137,9 +137,7 @@ static void write_formulas(Writer *writer, const Plan *plan, const SeriesNames *
             writer_label(writer, "formula", formula->hash);
             if (operand)
                 writer_label(writer, "literal", operand->name);
-            writer_end(writer, operand ? census_value(&plan->views.items[metric->view].census[SYSTEM_PLACE],
-                                                      (Literal)operand->index)
-                                       : 1);
+            writer_end(writer, operand ? operand->census[SYSTEM_PLACE] : 1);
         }
     }
 }

@@ -63,6 +63,8 @@ FleetFormula fleet_formula(const Plan *plan, const Metric *metric, const char *s
         formula.core_pmu = metric->pmu;
 
     buffer_printf(&text, "%s %a %d;", series, metric->unit.base_scale, formula.core_pmu != NULL);
+    if (metric->level)
+        buffer_printf(&text, "%s;", metric->level);
     spell_program(&text, &metric->recipe.program);
     for (size_t i = 0; i < metric->recipe.program.n_slots; i++) {
         const Operand *operand = &metric->recipe.operands[i];

@@ -7,6 +7,7 @@
 #include <math.h>
 
 #include "core/base/duration.h"
+#include "core/base/text.h"
 #include "exporter/rules_translator.h"
 
 enum { DEEPEST_INLINE = 16 };
@@ -147,6 +148,8 @@ void translator_finish_rule(Translator *translator, const char *level, const cha
 
     buffer_printf(out, "      - record: %s:%s_%s:rate%s\n        labels: {formula: \"%s\"", level,
                   translator->prefix, name, translator->options->range_text, translator->formula.hash);
+    if (translator->cache_level && !text_equal(level, "step"))
+        buffer_printf(out, ", level: \"%s\"", translator->cache_level);
     buffer_printf(out, step == NO_INDEX ? "}\n" : ", step: \"%zu\"}\n", step);
     buffer_printf(out, "        expr: |-\n          %s\n", buffer_text(&translator->expression) ?: "");
     out->failed |= translator->expression.failed;
@@ -242,6 +245,7 @@ void rules_write_group(Buffer *out, const Plan *plan, const Metric *metric, cons
                               .options = options,
                               .prefix = plan->for_tasks ? "perfstat_cgroup" : "perfstat",
                               .members = MEMBERS_ALL,
+                              .cache_level = metric->level,
                               .formula = fleet_formula(plan, metric, series),
                               .recorded = arena_new(&arena, bool, n) };
     unsigned *counts = arena_new(&arena, unsigned, 2 * n);

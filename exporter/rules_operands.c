@@ -8,6 +8,9 @@
 /* A pod's own cgroup, as the kubelet's cgroupfs and systemd drivers name it. */
 #define POD_PATH ".*[/-]pod[0-9a-f_-]+([.]slice)?"
 
+/* A container that its runtime keeps outside the pod's cgroup, which then stays empty. */
+#define DETACHED_CONTAINER_PATH ".*-pod[0-9a-f_]+[.]slice:[^/]+"
+
 static void add_info(Translator *translator)
 {
     buffer_printf(&translator->expression, "group without (metric) (%s_metric_info{formula=\"%s\"})",
@@ -165,11 +168,16 @@ static void write_services(Translator *translator)
 /* A pod's own cgroup, or failing that its containers'. Those share their CPUs, so #num_* cannot be summed. */
 static void write_pods(Translator *translator)
 {
-    static const char own[] = "pod_uid!=\"\",cgroup=~\"" POD_PATH "\"";
+    static const char otherwise[] = " or ignoring (cgroup, nested, unit, container_id) ";
+    bool sums_containers = first_operand(translator->recipe, OPERAND_CENSUS) == NO_INDEX;
 
-    add_complete_cgroups(translator, own);
-    if (first_operand(translator->recipe, OPERAND_CENSUS) == NO_INDEX) {
-        buffer_add(&translator->expression, " or ignoring (cgroup, nested, unit, container_id) ");
+    if (sums_containers) {
+        add_complete_cgroups(translator, "pod_uid!=\"\",cgroup=~\"" DETACHED_CONTAINER_PATH "\"");
+        buffer_add(&translator->expression, otherwise);
+    }
+    add_complete_cgroups(translator, "pod_uid!=\"\",cgroup=~\"" POD_PATH "\"");
+    if (sums_containers) {
+        buffer_add(&translator->expression, otherwise);
         add_complete_cgroups(translator, "pod_uid!=\"\",cgroup=~\"" POD_PATH "/[^/]+\"");
     }
     translator_finish_rule(translator, "step", MEMBERS_PODS, NO_INDEX);

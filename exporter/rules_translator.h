@@ -14,7 +14,8 @@ typedef struct Translator {
     const Plan *plan;
     const Recipe *recipe;
     const RuleOptions *options;
-    const char *prefix; /* of the names of records, and of the series that describe formulas */
+    const char *prefix;      /* of the names of records, and of the series that describe formulas */
+    const char *cache_level; /* a label of its results, or NULL */
     FleetFormula formula;
     bool *recorded; /* by instruction */
 

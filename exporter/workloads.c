@@ -92,6 +92,8 @@ static void write_family(Writer *writer, size_t first, const Evaluated *from, co
             if (isnan(one->values[i].value))
                 continue;
             begin_workload(writer, one->workload);
+            if (metric->level)
+                writer_label(writer, "level", metric->level);
             if (metric->pmu)
                 writer_label(writer, "pmu", metric->pmu);
             writer_end(writer, one->values[i].value * metric->unit.base_scale);

@@ -55,6 +55,10 @@
     <method name="ListCgroups">
       <arg name="cgroups" type="aa{sv}" direction="out"/>
     </method>
+    <method name="ListCgroupsOver">
+      <arg name="window_usec" type="t" direction="in"/>
+      <arg name="cgroups" type="aa{sv}" direction="out"/>
+    </method>
 
     <!-- These need root or the group perfstatd. -->
     <method name="Reload"/>

@@ -17,7 +17,8 @@ typedef struct Loader {
     Catalog *catalog;
     const Host *host;
     Buffer mapfile;
-    Map standard; /* the architecture's own events and metrics, which ArchStdEvent refers to */
+    const char *path; /* of the file that is being read */
+    Map standard;     /* the architecture's own events and metrics, which ArchStdEvent refers to */
 } Loader;
 
 /* One item of a file's list. A visitor returns 1 if it goes on using the tree. */
@@ -100,6 +101,13 @@ static int add_event(Catalog *catalog, const Item *item, const Entry *entry, con
     return 0;
 }
 
+static int note_unknown_standard(Loader *loader, const char *name)
+{
+    const char *why = arena_printf(&loader->catalog->arena, "the architecture has no standard '%s'", name);
+
+    return why ? note_damage(loader, loader->path, why) : -ENOMEM;
+}
+
 static int add_entry(Loader *loader, const Item *item)
 {
     Catalog *catalog = loader->catalog;
@@ -107,12 +115,21 @@ static int add_entry(Loader *loader, const Item *item)
     const char *event_name = entry_text(&entry, "EventName");
     Definition metric;
 
+    if (!entry.standard && entry_text(&entry, "ArchStdEvent") &&
+        !(event_name && entry_text(&entry, "EventCode")) && !entry_text(&entry, "MetricExpr"))
+        return note_unknown_standard(loader, entry_text(&entry, "ArchStdEvent"));
     if (event_name && add_event(catalog, item, &entry, event_name) < 0)
         return -ENOMEM;
     if (!entry_text(&entry, "MetricName") || !entry_text(&entry, "MetricExpr"))
         return 0;
     int r = definition_read(&metric, &catalog->arena, &entry, ORIGIN_CATALOG);
     return r ?: array_push(&catalog->arena, &catalog->metrics, metric) ?: 1;
+}
+
+/* The events in the common folder are the generic ones, which need no catalog. */
+static int add_common_entry(Loader *loader, const Item *item)
+{
+    return entry_text(&(Entry){ .json = item->tree }, "EventName") ? 0 : add_entry(loader, item);
 }
 
 /* Entries for devices around the CPU are not in the mapfile: they apply where their device is found. */
@@ -136,8 +153,11 @@ static int add_group_descriptions(Loader *loader, const Item *item)
     const cJSON *group;
 
     cJSON_ArrayForEach(group, item->tree)
-        if (cJSON_IsString(group) &&
-            map_put(&catalog->arena, &catalog->group_descriptions, group->string, group->valuestring) < 0)
+        if (!cJSON_IsString(group))
+            return note_damage(loader, loader->path,
+                               "it has an object where perf's files have a list, as a vendor's own files do");
+    cJSON_ArrayForEach(group, item->tree)
+        if (map_put(&catalog->arena, &catalog->group_descriptions, group->string, group->valuestring) < 0)
             return -ENOMEM;
     return 1;
 }
@@ -191,6 +211,7 @@ static int load_file(Loader *loader, const char *path, Visitor *visit)
         return r == -ENOMEM ? r : note_damage(loader, path, strerror(-r));
 
     const char *text = STEAL(content.data);
+    loader->path = path;
     r = load_text(loader, text, text + content.length, visit);
     return r == -EINVAL ? note_damage(loader, path, "not a valid JSON list") : r;
 }
@@ -296,6 +317,18 @@ static int load_architecture(Loader *loader, const char *directory, const char *
     return r;
 }
 
+/* These come last, so that a model's own metric of the same name is found first. */
+static int load_common(Loader *loader, const char *directory)
+{
+    const char *path =
+        arena_printf(&loader->catalog->arena, "%s/" CATALOG_COMMON "/" CATALOG_COMMON, directory);
+    if (!path)
+        return -ENOMEM;
+
+    loader->standard = (Map){ 0 };
+    return file_exists("%s", path) ? load_directory(loader, path, add_common_entry) : 0;
+}
+
 int catalog_load(Catalog *catalog, const char *directory, const Host *host)
 {
     Loader loader = { .catalog = catalog, .host = host };
@@ -310,7 +343,7 @@ int catalog_load(Catalog *catalog, const char *directory, const Host *host)
             break;
     }
     buffer_done(&loader.mapfile);
-    return result;
+    return result < 0 ? result : load_common(&loader, directory);
 }
 
 void catalog_done(Catalog *catalog)

@@ -40,3 +40,6 @@ void catalog_event_close(Entry *entry);
 
 /* The directories that a catalog may have, ending in NULL. */
 extern const char *const catalog_architectures[];
+
+/* One more directory, with no mapfile. Its one model, of the same name, has metrics for every CPU. */
+#define CATALOG_COMMON "common"

@@ -51,6 +51,8 @@ int definition_read(Definition *definition, Arena *arena, const Entry *entry, Or
     }
     if (origin == ORIGIN_BUILT_IN) {
         definition->cpu_id = entry_text(entry, "CpuId");
+        definition->not_for = entry_text(entry, "NotFor");
+        definition->level = entry_text(entry, "Level");
         definition->follows = entry_text(entry, "Follows");
     }
     return entry_pmu(entry, arena, &definition->pmu);

@@ -30,8 +30,13 @@ typedef struct Definition {
 
     /* A built-in metric has several definitions, of which the first that works on the host is used. */
     const char *cpu_id;   /* only for CPUs that match */
+    const char *not_for;  /* but not for those that match this */
+    const char *level;    /* which cache it is about, where that differs between CPUs */
     const char *follows;  /* in place of a formula: this catalog metric, in its base unit */
     const char *standard; /* the catalog's metric from which a user's takes what it lacks, even its formula */
+
+    /* Where `formula` is a correction: what it replaces, and why. */
+    const char *original, *why_corrected;
 } Definition;
 
 typedef ARRAY(Definition) Definitions;

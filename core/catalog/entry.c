@@ -95,18 +95,24 @@ static const char *fixed_counter_terms(const char *name)
     return NULL;
 }
 
-static const char *extra_register_term(uint64_t msr)
+/* The value for a register that is not known gets a term that no PMU has, so that the event is refused. */
+static void print_extra_register(Buffer *out, uint64_t msr, uint64_t value)
 {
     switch (msr) {
-    case 0x1a6:
-    case 0x1a7:
-        return "offcore_rsp";
+    case 0:
+        break;
+    case 0x1a6 ... 0x1a7:
+    case 0x3e0 ... 0x3e3:
+        print_term(out, ",", "offcore_rsp", value);
+        break;
     case 0x3f6:
-        return "ldlat";
+        print_term(out, ",", "ldlat", value);
+        break;
     case 0x3f7:
-        return "frontend";
+        print_term(out, ",", "frontend", value);
+        break;
     default:
-        return NULL;
+        buffer_printf(out, ",msr_%#" PRIx64 "=%#" PRIx64, msr, value);
     }
 }
 
@@ -117,7 +123,7 @@ void entry_print_terms(const Entry *entry, Buffer *out)
         { "EdgeDetect", "edge" },         { "FCMask", "fc_mask" },        { "Invert", "inv" },
         { "SampleAfterValue", "period" }, { "UMask", "umask" },           { "NodeType", "type" },
         { "RdWrMask", "rdwrmask" },       { "EnAllCores", "enallcores" }, { "EnAllSlices", "enallslices" },
-        { "SliceId", "sliceid" },         { "ThreadMask", "threadmask" },
+        { "SliceId", "sliceid" },         { "ThreadMask", "threadmask" }, { "Equal", "eq" },
     };
     const char *fixed = fixed_counter_terms(entry_text(entry, "EventName"));
     const Entry *encoding = entry->standard ? &(Entry){ .json = entry->standard } : entry;
@@ -135,13 +141,14 @@ void entry_print_terms(const Entry *entry, Buffer *out)
 
     for (size_t i = 0; i < ELEMENTS(optional); i++) {
         uint64_t value = code_of(encoding, optional[i][0]);
+
+        if (text_equal(optional[i][0], "UMask"))
+            value |= code_of(encoding, "UMaskExt") << 8;
         if (value != 0)
             print_term(out, ",", optional[i][1], value);
     }
     if (entry_text(encoding, "Filter"))
         buffer_printf(out, ",%s", entry_text(encoding, "Filter"));
 
-    const char *extra = extra_register_term(code_of(encoding, "MSRIndex"));
-    if (extra)
-        print_term(out, ",", extra, code_of(encoding, "MSRValue"));
+    print_extra_register(out, code_of(encoding, "MSRIndex"), code_of(encoding, "MSRValue"));
 }

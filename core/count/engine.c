@@ -20,11 +20,12 @@ static void fill_collector(Engine *engine)
 {
     const Run *run = engine->run;
     Reader reader = run->options.reader;
+    bool has_rider = run->plan->cgroups && !run->plan->cgroups->without_bpf;
 
     if (reader == READER_SYSCALL || !engine->kernel->is_linux)
         collector_done(&engine->collector);
     else if (!engine->collector_is_filled && !engine->bpf_refusal.message[0])
-        collector_fill(&engine->collector, &run->groups, reader == READER_BPF || run->plan->cgroups ? 1 : 2,
+        collector_fill(&engine->collector, &run->groups, reader == READER_BPF || has_rider ? 1 : 2,
                        &engine->bpf_refusal);
     engine->collector_is_filled = true;
 }
@@ -161,6 +162,7 @@ static void close_dead_groups(Engine *engine)
     /* A group that is waiting for its turn cannot tell that it has died with the others. */
     FOR_EACH(group, engine->run->groups)
         if (group->dead || (group->takes_turns && cpu_set_has(&affected, group->cpu))) {
+            counter_group_enable(group, engine->kernel, false); /* systemd may hold it for a while */
             counter_group_close(group, engine->kernel);
             engine->statistics.reopens++;
             engine->statistics.descriptor_changes++;
@@ -324,18 +326,26 @@ bool engine_is_paused(const Engine *engine)
 
 const Snapshot *engine_snapshot(Engine *engine, ScopeMask scopes)
 {
+    return engine_snapshot_over(engine, scopes, WHOLE_WINDOW);
+}
+
+const Snapshot *engine_snapshot_over(Engine *engine, ScopeMask scopes, uint64_t length)
+{
     Run *run = engine->run;
     Snapshot *snapshot = &run->snapshot;
+    bool is_current = snapshot->generation == engine->generation && run->snapshot_length == length;
 
     scopes |= SCOPE_BIT(SCOPE_SYSTEM); /* coverage and availability come from there */
-    if (snapshot->generation == engine->generation && (scopes & ~snapshot->scopes) == 0)
+    if (is_current && (scopes & ~snapshot->scopes) == 0)
         return snapshot;
-    if (snapshot->generation == engine->generation)
-        scopes |=
-            snapshot->scopes; /* or two clients with different scopes would evaluate it again and again */
+
+    /* Two clients with different scopes would otherwise have it evaluated again and again. */
+    if (is_current)
+        scopes |= snapshot->scopes;
 
     run_post_tallies(run);
-    run_sum_window(run, &snapshot->duration);
+    run_sum_window(run, length, &snapshot->duration);
+    run->snapshot_length = length;
     snapshot->scopes = scopes;
     snapshot->generation = engine->generation;
     snapshot->sampled_at = engine->sampled_at;
@@ -390,7 +400,8 @@ const CounterGroup *engine_find_starved(const Engine *engine, uint64_t patience,
             const CounterGroup *group = &engine->run->sites[i][site];
             if (group->n < 2 || group->starved_for < patience)
                 continue;
-            *where = (ProbeSite){ bank->probe_site.pmu_type, bank->kind, group->cpu };
+            *where = bank->probe_site;
+            where->cpu = group->cpu;
             return group;
         }
     }

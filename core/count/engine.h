@@ -54,6 +54,9 @@ bool engine_is_paused(const Engine *engine);
 
 const Snapshot *engine_snapshot(Engine *engine, ScopeMask scopes);
 
+/* Like a snapshot, but over only the last `length` of the window; see window_extent(). */
+const Snapshot *engine_snapshot_over(Engine *engine, ScopeMask scopes, uint64_t length);
+
 /* Like a snapshot, but over all the time since the plan was applied rather than the window. */
 const Snapshot *engine_summary(Engine *engine, ScopeMask scopes);
 

@@ -2,6 +2,7 @@
 #include "core/base/duration.h"
 #include "core/count/run.h"
 #include "core/count/scale.h"
+#include "core/count/share.h"
 
 /* A row is all doubles. Two columns at a time stay in registers while the buckets go by. */
 static void sum_rows(const double *rows, const size_t *buckets, size_t n_buckets, size_t width, double *sum)
@@ -20,9 +21,10 @@ static void sum_rows(const double *rows, const size_t *buckets, size_t n_buckets
     }
 }
 
-void run_sum_window(Run *run, uint64_t *duration)
+void run_sum_window(Run *run, uint64_t length, uint64_t *duration)
 {
-    size_t buckets[ELEMENTS(run->window.durations)], n_buckets = window_extent(&run->window, duration);
+    size_t buckets[ELEMENTS(run->window.durations)],
+        n_buckets = window_extent(&run->window, length, duration);
 
     for (size_t age = 0; age < n_buckets; age++)
         buckets[age] = window_bucket(&run->window, age);
@@ -52,6 +54,7 @@ static Estimate estimate_site(const Run *run, size_t row_index, const InputTerm 
         estimate.count = scale_count(row->counts[slot->position], row->enabled, row->observed);
         seen += row->counts[slot->position] * (row->running / row->observed);
         estimate.running += row->running;
+        estimate.stepped_back |= isnan(row->counts[slot->position]);
     }
     if (end - first > 1 && estimate.running > 0)
         estimate.count = scale_count(seen, estimate.enabled, estimate.running);
@@ -66,8 +69,7 @@ static void estimate_input(const Run *run, size_t row, const Input *input, Estim
     const Layout *layout = &plan->layout;
 
     FOR_EACH_SCOPE(scope, run->snapshot.scopes)
-        memset(estimates + layout->first[scope], 0,
-               (layout->first[scope + 1] - layout->first[scope]) * sizeof(*estimates));
+        memset(estimates + layout->first[scope], 0, layout_count_places(layout, scope) * sizeof(*estimates));
 
     FOR_EACH(term, input->terms) {
         const Bank *bank = &plan->banks.items[plan->counters.items[term->counter].bank];
@@ -85,6 +87,7 @@ static void estimate_input(const Run *run, size_t row, const Input *input, Estim
                 sum->enabled += part.enabled;
                 sum->running += part.running;
                 sum->n_sites++;
+                sum->stepped_back |= part.stepped_back;
                 sum->error = part.error ?: sum->error;
             }
         }
@@ -162,7 +165,6 @@ static void load_duration(const Run *run, size_t n, Basis *basis, double *slot)
 
 static void load_operands(const Run *run, const Metric *metric, Block block, Basis *basis)
 {
-    const Census *census = run->plan->views.items[metric->view].census + block.first;
     const Operand *operands = metric->recipe.operands;
     size_t n_slots = metric->recipe.program.n_slots;
 
@@ -175,7 +177,7 @@ static void load_operands(const Run *run, const Metric *metric, Block block, Bas
         if (operands[i].kind == OPERAND_DURATION)
             load_duration(run, block.n, basis, run->registers[i]);
         for (size_t lane = 0; operands[i].kind == OPERAND_CENSUS && lane < block.n; lane++)
-            run->registers[i][lane] = census_value(&census[lane], (Literal)operands[i].index);
+            run->registers[i][lane] = operands[i].census[block.first + lane];
     }
 }
 
@@ -192,12 +194,20 @@ static void evaluate_block(const Run *run, const Metric *metric, Block block, Me
 
     for (size_t lane = 0, place = block.first; lane < block.n; lane++, place++) {
         double value = results[lane];
-        bool is_known = basis.complete[lane] && unit_can_express(&metric->unit, value);
 
-        values[place] = metric->applies[place] ? (MetricValue){ .value = is_known ? value : NAN,
-                                                                .duration = basis_duration(run, &basis, lane),
-                                                                .coverage = basis.coverage[lane] }
-                                               : (MetricValue){ .value = NAN };
+        values[place] = (MetricValue){ .value = NAN };
+        if (!metric->applies[place])
+            continue;
+        values[place].duration = basis_duration(run, &basis, lane);
+        values[place].coverage = basis.coverage[lane];
+        if (!basis.complete[lane])
+            continue;
+        if (metric->is_share) {
+            value = share_from_registers(metric, (const double *)run->registers + lane, N_LANES);
+            values[place].implausible = isnan(value);
+        }
+        if (unit_can_express(&metric->unit, value))
+            values[place].value = value;
     }
 }
 
@@ -206,6 +216,8 @@ static Availability judge_estimate(const Estimate *system)
     if (system->error < 0)
         return (Availability){ reason_of_refusal(system->error),
                                "an event could not be opened on every CPU" };
+    if (system->stepped_back)
+        return (Availability){ REASON_IMPLAUSIBLE, "a counter has stepped back within the window" };
     if (isnan(system->count) && system->enabled > 0)
         return (Availability){ REASON_STARVED,
                                "an event has had no counter for a whole window, on one CPU or more" };
@@ -268,6 +280,8 @@ static void give_verdicts(const Run *run, const Metric *metric, MetricValue *val
 void run_evaluate(Run *run, size_t row, bool paused)
 {
     const Availability on_hold = { REASON_PAUSED, "counting is paused" };
+    const Availability impossible_share = { REASON_IMPLAUSIBLE,
+                                            "its counters stay at 0, or give a share below 0 or above 100%" };
     const Plan *plan = run->plan;
     Snapshot *snapshot = &run->snapshot;
 
@@ -291,6 +305,9 @@ void run_evaluate(Run *run, size_t row, bool paused)
             judge_metric(run, metric, state);
         if (state->values)
             evaluate_metric(run, metric, state->values, paused);
+        if (state->values && state->values[SYSTEM_PLACE].implausible &&
+            state->availability.reason == REASON_OK)
+            state->availability = impossible_share;
     }
     for (size_t i = 0; i < plan->metrics.n; i++)
         if (plan->metrics.items[i].threshold_formula && snapshot->metrics[i].values)

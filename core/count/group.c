@@ -139,6 +139,18 @@ static GroupHealth read_counters(CounterGroup *group, Pass *pass, GroupReading *
     return GROUP_HEALTHY;
 }
 
+/*
+ * Before Linux 6.16, nothing rewinds AMD's memory-controller counters, and they stick when they are full. A
+ * new event starts from 0. Half of the range lasts even their clock for twelve hours.
+ */
+static bool is_half_full(const CounterGroup *group)
+{
+    for (size_t i = 0; group->saturates && i < group->n; i++)
+        if (group->last.values[i] >= UINT64_C(1) << 47)
+            return true;
+    return false;
+}
+
 GroupHealth counter_group_read(CounterGroup *group, Pass *pass)
 {
     Reading *last = &group->last, *delta = &group->delta;
@@ -175,7 +187,7 @@ GroupHealth counter_group_read(CounterGroup *group, Pass *pass)
     last->enabled = reading.enabled;
     last->running = reading.running;
     group->starved_for = continues && delta->running == 0 ? group->starved_for + elapsed : 0;
-    return health;
+    return is_half_full(group) ? GROUP_DEAD : health;
 }
 
 void counter_group_record(const CounterGroup *group, Row *row, bool unscaled)

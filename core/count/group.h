@@ -37,6 +37,7 @@ typedef struct CounterGroup {
     int error;        /* why it is not open, or 0 */
     bool takes_turns; /* we enable and disable it, so the kernel's enabled time leaves some out */
     bool is_read_whole;
+    bool saturates; /* its counters stop at 2^48, where others wrap */
     bool open, enabled, has_baseline, dead;
     uint64_t *collected; /* or NULL */
 
@@ -52,7 +53,7 @@ typedef ARRAY(CounterGroup) CounterGroups;
 typedef enum GroupHealth {
     GROUP_HEALTHY,
     GROUP_UNREADABLE, /* this once */
-    GROUP_DEAD,       /* its CPU has been offline; it has given its last counts and must be opened anew */
+    GROUP_DEAD, /* it has given its last counts, as when its CPU has been offline, and must be opened anew */
 } GroupHealth;
 
 int counter_group_init(CounterGroup *group, Arena *arena, const EventCode *codes, size_t n, int cpu,

@@ -89,6 +89,19 @@ Kernel linux_kernel = {
     .is_linux = true,
 };
 
+/* KVM's mediated vPMU refuses while a VM runs, and Apple's PMU always does. */
+int kernel_open(Kernel *kernel, const EventCode *code, Target target, int leader, bool enabled)
+{
+    EventCode host_only = *code;
+
+    int fd = kernel->open(kernel, code, target, leader, enabled);
+    if (fd != -EOPNOTSUPP || (code->flags & (EVENT_EXCLUDE_GUEST | EVENT_EXCLUDE_HOST)))
+        return fd;
+
+    host_only.flags |= EVENT_EXCLUDE_GUEST;
+    return kernel->open(kernel, &host_only, target, leader, enabled);
+}
+
 int kernel_open_group(Kernel *kernel, const EventCode *codes, size_t n, Target target, bool enabled, int *fds)
 {
     uint32_t group_flags = 0;
@@ -101,7 +114,7 @@ int kernel_open_group(Kernel *kernel, const EventCode *codes, size_t n, Target t
         code.flags = i == 0 ? code.flags | group_flags : code.flags & ~(uint32_t)EVENT_GROUP_FLAGS;
 
         /* Members are enabled, and so follow their leader. */
-        int fd = kernel->open(kernel, &code, target, i == 0 ? -1 : fds[0], enabled || i > 0);
+        int fd = kernel_open(kernel, &code, target, i == 0 ? -1 : fds[0], enabled || i > 0);
         if (fd < 0) {
             kernel_close_group(kernel, fds, i);
             return fd;

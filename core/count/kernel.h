@@ -48,6 +48,9 @@ extern Kernel linux_kernel;
 struct perf_event_attr;
 int kernel_open_event(struct perf_event_attr *attr, const EventCode *code, Target target, int leader);
 
+/* Like the kernel's own `open`, but counts only the host where the PMU refuses to count guests. */
+int kernel_open(Kernel *kernel, const EventCode *code, Target target, int leader, bool enabled);
+
 /* Opens all the events as one group, or none of them. */
 int kernel_open_group(Kernel *kernel, const EventCode *codes, size_t n, Target target, bool enabled,
                       int *fds);

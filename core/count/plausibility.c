@@ -27,7 +27,8 @@ static int add_witnesses(Plausibility *plausibility, const Engine *engine, const
         Slot slot = counter->slots.items[0];
         Witness witness = { &engine_sites(engine, slot.group)[i], slot.position, .yardstick = yardstick };
 
-        if (cpu_set_has(watched, witness.group->cpu))
+        /* A CPU that runs a guest is busy, and rightly counts little for the host. */
+        if (cpu_set_has(watched, witness.group->cpu) || (counter->codes[0].flags & EVENT_EXCLUDE_GUEST))
             continue;
         cpu_set_add(watched, witness.group->cpu);
         if (array_push(&plausibility->arena, &plausibility->witnesses, witness) < 0)

@@ -1,6 +1,7 @@
 #include "core/count/run.h"
 
 #include "core/base/duration.h"
+#include "core/base/text.h"
 #include "core/count/scale.h"
 
 DEFINE_CLEANUP(Run *, run_free)
@@ -38,6 +39,7 @@ static int make_groups(Run *run, const Plan *plan)
                 return -ENOMEM;
             open->takes_turns = bank->n_turns > 1;
             open->is_read_whole = group->is_read_whole;
+            open->saturates = text_after(bank->name, "amd_umc");
             run->uses_cpu_times |= counter_group_is_cpu_time(open);
         }
     }
@@ -211,11 +213,11 @@ static void tally_site(const Run *run, const Counter *counter, size_t site, Tall
         const Reading *delta = &run->sites[slot->group][site].delta;
         if (delta->running == 0)
             continue;
-        count += (double)delta->values[slot->position];
+        count += count_from_change(delta->values[slot->position]);
         running += (double)delta->running;
         enabled = MAX(enabled, (double)delta->enabled);
     }
-    if (running == 0)
+    if (running == 0 || isnan(count))
         return;
     tally->count += scale_count(count, enabled, running);
     tally->observed += enabled;

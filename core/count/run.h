@@ -27,6 +27,7 @@ typedef struct Run {
     bool uses_cpu_times;
     unsigned n_turns, turn;
     Snapshot snapshot;
+    uint64_t snapshot_length; /* the part of the window that it was asked for */
 } Run;
 
 /* Besides a row for each bucket, a group has these two. */
@@ -58,5 +59,5 @@ void run_tally(Run *run);
 void run_post_tallies(Run *run);
 
 /* evaluate.c. Fills the snapshot from the groups' rows of that index. */
-void run_sum_window(Run *run, uint64_t *duration);
+void run_sum_window(Run *run, uint64_t length, uint64_t *duration);
 void run_evaluate(Run *run, size_t row, bool paused);

@@ -12,7 +12,8 @@ typedef struct MetricValue {
     double value;    /* the formula's, before its unit is applied; NaN where it is absent */
     double duration; /* the time that it covers, which depends on when its groups were read */
     float coverage;
-    Verdict verdict;
+    uint8_t verdict;  /* a Verdict */
+    bool implausible; /* it is absent because its counts cannot be true */
 } MetricValue;
 
 typedef struct MetricState {
@@ -23,11 +24,12 @@ typedef struct MetricState {
 
 /* What is known about an input at one place. The times are sums over its sites. */
 typedef struct Estimate {
-    double count; /* NaN if some site never ran */
+    double count; /* NaN if some site never ran, or stepped back */
     double rate;  /* per nanosecond: each site's count over its own time, summed */
     double enabled, running;
     uint32_t n_sites;
     int error; /* why some site is not open, or 0 */
+    bool stepped_back;
 } Estimate;
 
 typedef struct EventState {

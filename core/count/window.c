@@ -10,8 +10,8 @@ void row_record(Row *row, uint64_t enabled, uint64_t running, const uint64_t *va
     row->observed += (double)enabled;
     row->running += (double)running;
     for (size_t i = 0; i < n; i++)
-        row->counts[i] +=
-            scale_count((double)values[i], (double)(unscaled ? running : enabled), (double)running);
+        row->counts[i] += scale_count(count_from_change(values[i]), (double)(unscaled ? running : enabled),
+                                      (double)running);
 }
 
 Window window_make(uint64_t length, uint64_t interval)
@@ -50,11 +50,12 @@ bool window_advance(Window *window, uint64_t elapsed)
     return full;
 }
 
-size_t window_extent(const Window *window, uint64_t *duration)
+size_t window_extent(const Window *window, uint64_t length, uint64_t *duration)
 {
     size_t n = 0;
 
-    for (*duration = 0; n < window->n_buckets && !reaches(window, *duration, window->length); n++)
+    length = MIN(MAX(length, window->interval), window->length);
+    for (*duration = 0; n < window->n_buckets && !reaches(window, *duration, length); n++)
         *duration += window->durations[window_bucket(window, n)];
     return n;
 }

@@ -19,7 +19,7 @@ typedef struct Row {
     double enabled;  /* all the time that the row covers */
     double observed; /* the intervals in which the group ran at all */
     double running;
-    double counts[]; /* scaled, over the observed time */
+    double counts[]; /* scaled, over the observed time; NaN if the counter stepped back */
 } Row;
 
 /* Scales one interval's changes and adds them. */
@@ -34,8 +34,14 @@ bool window_bucket_is_full(const Window *window);
 /* Enters a sample. True if it begins a new bucket, whose rows must be cleared first. */
 bool window_advance(Window *window, uint64_t elapsed);
 
-/* How many of the newest buckets make up the window, and how long they are together. */
-size_t window_extent(const Window *window, uint64_t *duration);
+/* As a length, this asks for all of a window. */
+#define WHOLE_WINDOW UINT64_MAX
+
+/*
+ * How many of the newest buckets make up the last `length` of the window, and how long they are together. The
+ * least that can be had is one interval.
+ */
+size_t window_extent(const Window *window, uint64_t length, uint64_t *duration);
 
 static inline size_t window_bucket(const Window *window, size_t age)
 {

@@ -16,6 +16,12 @@ enum {
     EVENT_GROUP_FLAGS = EVENT_PINNED | EVENT_EXCLUSIVE,
 };
 
+/* With KVM's mediated vPMU, no VM can start while any event would count guests. */
+static inline uint32_t event_flags_required_by(const Pmu *pmu)
+{
+    return pmu->lent_to_guests ? EVENT_EXCLUDE_GUEST : 0;
+}
+
 /* user_time and system_time are counted by the scheduler, not by perf_event. */
 #define EVENT_TYPE_CPU_TIME UINT32_MAX
 enum { CPU_TIME_USER, CPU_TIME_SYSTEM, N_CPU_TIMES };

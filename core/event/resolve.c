@@ -5,6 +5,7 @@
 
 #include "core/base/suggest.h"
 #include "core/base/text.h"
+#include "core/event/cpu_term.h"
 #include "core/event/generic.h"
 
 /* Where a name is looked for, in this order. The first place that has it for any PMU settles it. */
@@ -20,6 +21,8 @@ typedef struct Request {
     const char *name;  /* NULL if it is made of terms alone */
     const char *label; /* from a name= term */
     Terms terms;       /* those that set bits */
+    bool has_cpus;     /* from cpu= terms */
+    CpuSet cpus;
     bool is_generic;
     GenericEvent generic;
 } Request;
@@ -155,6 +158,9 @@ static int encode(Request *request, Source source, Pmu *pmu, Encoding *encoding)
     int r = 1;
 
     *encoding = (Encoding){ .code.type = pmu->type };
+    if (pmu->type == EVENT_TYPE_CPU_TIME &&
+        (!request->name || source != SOURCE_GENERIC || request->terms.n > 0))
+        return 0; /* it has nothing but its two generic events */
     if (request->name && source == SOURCE_GENERIC)
         r = encode_generic(request, pmu, encoding);
     else if (request->name && source == SOURCE_RAW)
@@ -172,7 +178,12 @@ static int encode(Request *request, Source source, Pmu *pmu, Encoding *encoding)
         return r;
     if (encoding->identity.type == 0)
         encoding->identity = encoding->code;
-    encoding->identity.flags = encoding->code.flags = modifiers_to_flags(request->syntax->modifiers);
+
+    uint32_t flags = modifiers_to_flags(request->syntax->modifiers);
+    if (pmu->lent_to_guests && (flags & EVENT_EXCLUDE_HOST))
+        return error_set(request->error, -EOPNOTSUPP,
+                         "KVM hands PMU %s to its guests, so they cannot be counted", pmu->name);
+    encoding->identity.flags = encoding->code.flags = flags | event_flags_required_by(pmu);
     return 1;
 }
 
@@ -201,7 +212,7 @@ static const char *make_label(const Request *request, Source source, const Pmu *
         return join_label(arena, request->label, "");
 
     /* The pmu label tells core types apart, so cpu_core/x/ is plain x, as it is on other CPUs. */
-    if (request->name && request->terms.n == 0 && (generic || pmu->kind == PMU_CORE))
+    if (request->name && request->terms.n == 0 && !request->has_cpus && (generic || pmu->kind == PMU_CORE))
         return join_label(arena, generic ? request->generic.name : request->name, request->syntax->modifiers);
     return event_label_as_written(arena, request->syntax);
 }
@@ -214,6 +225,12 @@ static int add_instance(Request *request, Source source, Pmu *pmu, const Encodin
                        (catalog_pmu && pmu_is_named(pmu, catalog_pmu));
     const char *pmu_name = singled_out ? pmu->name : pmu->family;
 
+    if (request->has_cpus) {
+        int r = cpu_term_narrow(&pmu, arena, &request->resolver->narrowed_pmus, pmu, &request->cpus);
+        if (r < 0 || !pmu)
+            return r;
+    }
+
     size_t i = 0;
     while (i < found->n && !text_equal(found->items[i].pmu_name, pmu_name))
         i++;
@@ -224,6 +241,7 @@ static int add_instance(Request *request, Source source, Pmu *pmu, const Encodin
             .modifiers = request->syntax->modifiers,
             .identity = encoding->identity,
             .catalog_event = encoding->catalog_event,
+            .sysfs_name = source == SOURCE_SYSFS ? request->name : NULL,
         };
         if (!event.name || array_push(arena, found, event) < 0)
             return -ENOMEM;
@@ -257,6 +275,14 @@ static int choose_candidates(Request *request, const Pmu *core_type)
     const Host *host = request->resolver->host;
     const EventSyntax *syntax = request->syntax;
 
+    /* Newer perf has its own events in a PMU that the kernel knows nothing of. */
+    if (syntax->has_terms && text_equal_nocase(syntax->head, "tool")) {
+        request->pmu_pattern = syntax->head;
+        return make_cpu_time_pmu(request->resolver)
+                   ?: array_push(request->resolver->arena, &request->candidates,
+                                 request->resolver->cpu_time_pmu);
+    }
+
     FOR_EACH(pmu, host->pmus)
         if (syntax->has_terms && pmu_matches(*pmu, syntax->head))
             request->pmu_pattern = syntax->head;
@@ -276,30 +302,58 @@ static int choose_candidates(Request *request, const Pmu *core_type)
     return 0;
 }
 
-/* Tells the event's name and its label from the terms that set bits. */
+/* Newer perf can give a generic event by its number, as in cpu/legacy-hardware-config=0/. */
+static int take_generic_number(Request *request, uint32_t type, const Term *term)
+{
+    GenericEvent generic;
+
+    for (size_t i = 0; generic_event_at(i, &generic); i++)
+        if (generic.code.type == type && generic.code.config[0] == term->number) {
+            request->name = arena_strdup(request->resolver->arena, generic.name);
+            return request->name ? 0 : -ENOMEM;
+        }
+    return error_set(request->error, -ENOENT, "%s=%s is no generic event", term->name, term->value);
+}
+
+static int take_term(Request *request, const Term *term)
+{
+    if (!term->value && !request->name && request->candidates.n > 0) {
+        int r = pmu_has_term(request->candidates.items[0], term->name);
+        if (r == 0)
+            request->name = term->name;
+        if (r <= 0)
+            return r;
+    }
+
+    if (term->value && text_equal_nocase(term->name, "name")) {
+        request->label = term->value;
+        return 0;
+    }
+    if (term->value && text_equal_nocase(term->name, "cpu")) {
+        request->has_cpus = true;
+        return cpu_term_add(&request->cpus, request->resolver->host, term->value, request->error);
+    }
+    if (term->value && text_equal_nocase(term->name, "legacy-hardware-config"))
+        return take_generic_number(request, PERF_TYPE_HARDWARE, term);
+    if (term->value && text_equal_nocase(term->name, "legacy-cache-config"))
+        return take_generic_number(request, PERF_TYPE_HW_CACHE, term);
+    return is_ignored_term(term->name) ? 0 : array_push(request->resolver->arena, &request->terms, *term);
+}
+
+/* Tells the event's name, its label and its CPUs from the terms that set bits. */
 static int sort_terms(Request *request)
 {
     FOR_EACH(term, request->syntax->terms) {
-        bool may_be_name = !term->value && !request->name && request->candidates.n > 0;
-        int r = may_be_name ? pmu_has_term(request->candidates.items[0], term->name) : 1;
-
-        if (r == 0)
-            request->name = term->name;
-        else if (r > 0 && term->value && text_equal_nocase(term->name, "name"))
-            request->label = term->value;
-        else if (r > 0 && !is_ignored_term(term->name))
-            r = array_push(request->resolver->arena, &request->terms, *term);
+        int r = take_term(request, term);
         if (r < 0)
             return r;
     }
 
     request->is_generic = request->name && generic_event_find(request->name, &request->generic);
-    if (!request->is_generic || request->generic.code.type != EVENT_TYPE_CPU_TIME)
+    if (!request->is_generic || request->generic.code.type != EVENT_TYPE_CPU_TIME || request->pmu_pattern)
         return 0;
-    int r = make_cpu_time_pmu(request->resolver);
-    return r < 0
-               ? r
-               : array_push(request->resolver->arena, &request->candidates, request->resolver->cpu_time_pmu);
+    return make_cpu_time_pmu(request->resolver)
+               ?: array_push(request->resolver->arena, &request->candidates, request->resolver->cpu_time_pmu);
 }
 
 static int explain_unknown(Request *request)
@@ -343,10 +397,10 @@ static int explain_missing(Request *request)
                       strncasecmp(request->name, "topdown-", strlen("topdown-")) == 0 ||
                       text_equal_nocase(request->name, "cpu");
 
-    if (needs_core && resolver->host->core_pmus.n == 0)
-        return error_set(request->error, -ENODEV, "this host has no hardware PMU%s",
-                         resolver->host->identity.virtualized ? " (its hypervisor does not pass one on)"
-                                                              : "");
+    if (needs_core && resolver->host->core_pmus.n == 0) {
+        host_explain_missing_pmu(resolver->host, request->error);
+        return -ENODEV;
+    }
     if (text_equal_nocase(request->name, "duration_time"))
         return error_set(request->error, -EOPNOTSUPP, "it is not a count, and only a formula can use it");
     if (request->pmu_pattern && (listed || request->is_generic))
@@ -414,15 +468,19 @@ int event_resolve(Resolver *resolver, const EventSyntax *syntax, const Pmu *core
     if (r < 0)
         return r;
 
-    for (Source source = 0; source < N_SOURCES && found.n == 0; source++)
+    bool is_known = false;
+    for (Source source = 0; source < N_SOURCES && !is_known; source++)
         FOR_EACH(pmu, request.candidates) {
             Encoding encoding;
             r = encode(&request, source, *pmu, &encoding);
+            is_known |= r > 0;
             if (r > 0)
                 r = add_instance(&request, source, *pmu, &encoding, &found);
             if (r < 0)
                 return r;
         }
+    if (is_known && found.n == 0)
+        return error_set(error, -EOPNOTSUPP, "its PMU has none of the CPUs that cpu= names");
     if (found.n == 0)
         return request.name ? explain_missing(&request)
                             : error_set(error, -EOPNOTSUPP, "it is for another core type");
@@ -431,6 +489,19 @@ int event_resolve(Resolver *resolver, const EventSyntax *syntax, const Pmu *core
         if (array_push(resolver->arena, events, *event) < 0)
             return -ENOMEM;
     return 0;
+}
+
+double event_scale(const Event *event)
+{
+    return event->sysfs_name ? pmu_event_scale(event->pmus.items[0], event->sysfs_name) : 1;
+}
+
+bool event_counts_whole_core(const Event *event)
+{
+    Pmu *pmu = event->pmus.items[0];
+
+    return pmu->kind == PMU_CORE && event->identity.type == pmu->type &&
+           pmu_term_is_set(pmu, event->identity.config, "any");
 }
 
 static bool has_slots_counter(const Event *event)
@@ -457,9 +528,16 @@ int event_resolve_slots_for(Resolver *resolver, const Event *event, Event *slots
     EventSyntax syntax = { .text = "slots", .head = "slots", .modifiers = event->modifiers ?: "" };
     Events found = { 0 };
 
-    int r = event_resolve(resolver, &syntax, event->pmus.items[0], &found, error);
+    int r = event_resolve(resolver, &syntax, host_find_pmu(resolver->host, event->pmus.items[0]->name),
+                          &found, error);
     if (r < 0 || found.n == 0)
         return r < 0 ? r : -ENOENT;
     *slots = found.items[0];
+    slots->pmus = event->pmus; /* which a cpu= term may have narrowed */
+    if (event->pmus.items[0]->is_narrowed) {
+        /* The plain name is for the count over all CPUs. */
+        slots->name = arena_printf(resolver->arena, "slots for %s", event->name);
+        return slots->name ? 0 : -ENOMEM;
+    }
     return 0;
 }

@@ -14,6 +14,7 @@ typedef struct Event {
     ARRAY(EventCode) codes; /* one for each of them */
     EventCode identity;     /* equal for all names of one hardware event, generic ones included */
     const CatalogEvent *catalog_event;
+    const char *sysfs_name; /* if that is where it was found */
 } Event;
 
 typedef ARRAY(Event) Events;
@@ -26,6 +27,7 @@ typedef struct Resolver {
     bool suggests;       /* search for the nearest name to an unknown one, which is slow */
     Strings other_names; /* to suggest besides those of events */
     Pmu *cpu_time_pmu;   /* made when first needed */
+    Pmus narrowed_pmus;
 } Resolver;
 
 /*
@@ -40,6 +42,12 @@ int event_resolve(Resolver *resolver, const EventSyntax *syntax, const Pmu *core
 
 /* The label of an event that did not resolve. */
 const char *event_label_as_written(Arena *arena, const EventSyntax *syntax);
+
+/* What its driver says that its counts have to be multiplied by; otherwise 1. */
+double event_scale(const Event *event);
+
+/* Before Ice Lake, an event with the AnyThread bit counts for both threads of its core. */
+bool event_counts_whole_core(const Event *event);
 
 /* Intel's topdown-* events are fractions of the slots event, which has to lead their group. */
 bool event_needs_slots(const Event *event);

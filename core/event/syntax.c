@@ -5,8 +5,8 @@
 #include "core/base/text.h"
 #include "core/event/generic.h"
 
-/* p, P, S, W and b change nothing about a count, and are accepted for the sake of pasted command lines. */
-#define MODIFIERS "ukhIGHDeRpPSWb"
+/* p, P, S, W, b and X change nothing about a count, and are accepted for the sake of pasted command lines. */
+#define MODIFIERS "ukhIGHDeRpPSWbX"
 
 typedef struct Scanner {
     const char *text, *at;
@@ -67,7 +67,7 @@ static int take_terms(Scanner *scanner, Terms *terms, bool placeholders)
             const char *start = scanner->at;
             r = take_value(scanner, &term);
 
-            bool is_text = text_list_has("name metric-id", ' ', term.name) ||
+            bool is_text = text_list_has("name metric-id cpu", ' ', term.name) ||
                            (placeholders && text_equal(term.value, "?"));
             if (r == 0 && !is_text && text_to_u64(term.value, &term.number) < 0)
                 r = refuse(scanner, start, "expected a decimal or 0x number of up to 64 bits for '%s'",

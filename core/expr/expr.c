@@ -14,7 +14,6 @@ const char *literal_name(Literal literal)
         [LITERAL_NUM_CORES] = "#num_cores",
         [LITERAL_NUM_DIES] = "#num_dies",
         [LITERAL_NUM_PACKAGES] = "#num_packages",
-        [LITERAL_AGGR_NR] = "#aggr_nr",
     };
     return names[literal];
 }

@@ -36,6 +36,10 @@ typedef enum ExprOp {
     EXPR_MAX,
     EXPR_RATIO,
     EXPR_IF, /* operands: if true, condition, if false */
+
+    /* Two more leaves. They come last because the hashes of formulas hold the numbers above. */
+    EXPR_AGGR_NR,
+    EXPR_EVENT_SCALE,
 } ExprOp;
 
 typedef enum Literal {
@@ -50,7 +54,6 @@ typedef enum Literal {
     LITERAL_NUM_CORES,
     LITERAL_NUM_DIES,
     LITERAL_NUM_PACKAGES,
-    LITERAL_AGGR_NR, /* written aggr_nr(id) */
     N_LITERALS,
 } Literal;
 
@@ -95,7 +98,7 @@ Expr *expr_new_leaf(Arena *arena, ExprOp op, const char *name, void *meaning);
 
 static inline bool expr_is_leaf(const Expr *expr)
 {
-    return expr->op >= EXPR_ID && expr->op <= EXPR_CPUID;
+    return (expr->op >= EXPR_ID && expr->op <= EXPR_CPUID) || expr->op >= EXPR_AGGR_NR;
 }
 
 /* Lists every distinct node once, operands before their users. */

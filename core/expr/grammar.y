@@ -33,7 +33,7 @@ static void expr_error(void *scanner, ExprParser *parser, const char *message)
     ExprOp op;
 }
 
-%token <span> NUMBER ID LITERAL IF ELSE MIN MAX RATIO SOURCE_COUNT HAS_EVENT CPUID AGGR_NR '('
+%token <span> NUMBER ID LITERAL IF ELSE MIN MAX RATIO SOURCE_COUNT HAS_EVENT CPUID AGGR_NR EVENT_SCALE '('
 %type <expr> choice value
 %type <op> function query
 
@@ -86,7 +86,8 @@ query
     : SOURCE_COUNT                      { $$ = EXPR_SOURCE_COUNT; }
     | HAS_EVENT                         { $$ = EXPR_HAS_EVENT; }
     | CPUID                             { $$ = EXPR_CPUID; }
-    | AGGR_NR                           { $$ = EXPR_LITERAL; }
+    | AGGR_NR                           { $$ = EXPR_AGGR_NR; }
+    | EVENT_SCALE                       { $$ = EXPR_EVENT_SCALE; }
     ;
 
 %%

@@ -19,7 +19,8 @@ static ExprSpan advance(ExprParser *parser, size_t length)
 %}
 
 number  ([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?
-id      ([A-Za-z0-9_.:@?]|\\[-,=])+
+plain   [A-Za-z0-9_.:?]|\\[-,=]
+id      ({plain}|@)+|{plain}+@({plain}|[-=,])+@{plain}*
 literal #[A-Za-z0-9_.-]+
 
 %%
@@ -33,6 +34,7 @@ literal #[A-Za-z0-9_.-]+
 "has_event"         return TOKEN_HAS_EVENT;
 "strcmp_cpuid_str"  return TOKEN_CPUID;
 "aggr_nr"           return TOKEN_AGGR_NR;
+"event_scale"       return TOKEN_EVENT_SCALE;
 "NaN"|{number}      return TOKEN_NUMBER;
 {id}                return TOKEN_ID;
 {literal}           return TOKEN_LITERAL;

@@ -94,10 +94,6 @@ Expr *expr_parser_leaf(ExprParser *parser, ExprOp op, ExprSpan span)
     CLEANUP(buffer_done) Buffer name = { 0 };
     const char *written = parser->formula->text + span.offset;
 
-    /* Every event of a metric is summed over the same CPUs, so aggr_nr() need not know which is meant. */
-    if (op == EXPR_LITERAL)
-        return intern_literal(parser, LITERAL_AGGR_NR, span);
-
     for (size_t i = 0; i < span.length; i++)
         if (written[i] == '?')
             buffer_printf(&name, "%u", parser->instance);
@@ -124,7 +120,7 @@ static const char *advice_on(char c)
     switch (c) {
     case '=':
     case '!':
-        return "; the only comparisons are < and >, and = in an event is written \\=";
+        return "; the only comparisons are < and >, and = in an event belongs between its two @";
     case '\\':
         return "; only \\-, \\, and \\= are escapes";
     case '#':

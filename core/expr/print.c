@@ -12,6 +12,8 @@ static const struct {
     [EXPR_SOURCE_COUNT] = { "source_count", 0 },
     [EXPR_HAS_EVENT] = { "has_event", 0 },
     [EXPR_CPUID] = { "strcmp_cpuid_str", 0 },
+    [EXPR_AGGR_NR] = { "aggr_nr", 0 },
+    [EXPR_EVENT_SCALE] = { "event_scale", 0 },
     [EXPR_OR] = { "|", 1 },
     [EXPR_XOR] = { "^", 2 },
     [EXPR_AND] = { "&", 3 },

@@ -5,6 +5,7 @@
 
 #include "core/base/file.h"
 #include "core/base/text.h"
+#include "core/host/drivers.h"
 
 static int read_pmus(Host *host)
 {
@@ -31,15 +32,50 @@ static int read_pmus(Host *host)
 }
 
 /* Unlike Intel's, Arm's core types each have an id of their own. */
-static void mark_other_models(const Host *host)
+static int describe_core_types(Host *host)
 {
-    CpuIdentity first, other;
+    bool lent_to_guests = drivers_lend_pmu_to_guests(host->root);
+    CpuIdentity first = { 0 }, own = { 0 };
 
-    cpu_identity_read(&first, host->root, cpu_set_next(&host->topology.online, 0), NULL);
-    FOR_EACH(pmu, host->core_pmus) {
-        cpu_identity_read(&other, host->root, cpu_set_next(&(*pmu)->cpus, 0), NULL);
-        (*pmu)->other_model = !text_equal(first.id, other.id);
+    if (host->core_pmus.n > 1)
+        cpu_identity_read(&first, host->root, cpu_set_next(&host->topology.online, 0), NULL);
+    FOR_EACH(item, host->core_pmus) {
+        Pmu *pmu = *item;
+
+        if (host->core_pmus.n > 1)
+            cpu_identity_read(&own, host->root, cpu_set_next(&pmu->cpus, 0), NULL);
+        pmu->lent_to_guests = lent_to_guests;
+        pmu->other_model = !text_equal(first.id, own.id);
+        pmu->cpu_id = arena_strdup(&host->arena, pmu->other_model ? own.id : host->identity.id);
+        if (!pmu->cpu_id)
+            return -ENOMEM;
+        if (!pmu->other_model)
+            host->slots = pmu->slots;
     }
+    return 0;
+}
+
+/*
+ * RAPL has one energy counter for each of AMD's packages, and for each of Intel's dies. Some kernels list
+ * more CPUs than that, which would all read the same counter.
+ */
+static void narrow_power_pmu(const Host *host)
+{
+    Pmu *power = host_find_pmu(host, "power");
+    bool per_die = !cpu_id_is_amd(host->identity.id);
+    CpuSet repeated = { 0 };
+
+    if (!power || power->kind != PMU_UNCORE)
+        return;
+    FOR_EACH(cpu, host->topology.cpus) {
+        if (!cpu_set_has(&power->cpus, cpu->number))
+            continue;
+        for (const Cpu *earlier = host->topology.cpus.items; earlier < cpu; earlier++)
+            if (cpu_set_has(&power->cpus, earlier->number) && earlier->socket == cpu->socket &&
+                (!per_die || earlier->die == cpu->die))
+                cpu_set_add(&repeated, cpu->number);
+    }
+    cpu_set_subtract(&power->cpus, &repeated);
 }
 
 int host_read(Host **out, const char *root, const char *cpu_id, Error *error)
@@ -54,6 +90,7 @@ int host_read(Host **out, const char *root, const char *cpu_id, Error *error)
     int r = topology_read(&host->topology, &host->arena, root);
     if (r < 0)
         return error_set(error, r, "cannot read %s/sys/devices/system/cpu: %s", root, strerror(-r));
+    host->drivers = drivers_fingerprint(root);
     r = read_pmus(host);
     if (r < 0)
         return error_set(error, r, "cannot read %s/sys/bus/event_source: %s", root, strerror(-r));
@@ -61,12 +98,10 @@ int host_read(Host **out, const char *root, const char *cpu_id, Error *error)
     cpu_identity_read(&host->identity, root, cpu_set_next(&host->topology.online, 0), cpu_id);
     host->nmi_watchdog = file_read_number(0, "%s/proc/sys/kernel/nmi_watchdog", root) > 0;
     host->has_pmem = file_exists("%s/sys/firmware/acpi/tables/NFIT", root);
-    if (host->core_pmus.n > 0) {
-        int64_t slots = file_read_number(0, "%s/caps/slots", host->core_pmus.items[0]->path);
-        host->slots = slots > 0 && slots <= INT_MAX ? (unsigned)slots : 0;
-    }
-    if (host->core_pmus.n > 1)
-        mark_other_models(host);
+    narrow_power_pmu(host);
+    r = describe_core_types(host);
+    if (r < 0)
+        return r;
 
     *out = STEAL(host);
     return 0;
@@ -97,6 +132,15 @@ static uint64_t effective_capabilities(const Host *host)
     return line ? strtoull(line + strlen("CapEff:"), NULL, 16) : 0;
 }
 
+/* The first namespace maps every id to itself. A kernel without user namespaces has no map. */
+static bool is_in_user_namespace(const Host *host)
+{
+    char map[128];
+
+    return file_read_text(map, sizeof(map), "%s/proc/self/uid_map", host->root) == 0 &&
+           !text_ends_with(map, " 4294967295");
+}
+
 void host_explain_permission(const Host *host, Error *error)
 {
     int paranoid = (int)file_read_number(2, "%s/proc/sys/kernel/perf_event_paranoid", host->root);
@@ -104,7 +148,11 @@ void host_explain_permission(const Host *host, Error *error)
     bool admin = held >> CAP_SYS_ADMIN & 1, perfmon = held >> CAP_PERFMON & 1;
 
     error_format(error, "permission denied: kernel.perf_event_paranoid is %d", paranoid);
-    if (paranoid > 2 && !admin)
+    if (paranoid > 0 && is_in_user_namespace(host))
+        error_append(error,
+                     ", and the process is in a user namespace, where no capability counts; run it "
+                     "outside (PrivateUsers=no in a unit), or run 'sysctl kernel.perf_event_paranoid=0'");
+    else if (paranoid > 2 && !admin)
         error_append(error,
                      ", and at that level the process needs CAP_SYS_ADMIN, which it lacks; grant it, or "
                      "grant CAP_PERFMON and run 'sysctl kernel.perf_event_paranoid=2'");
@@ -113,6 +161,14 @@ void host_explain_permission(const Host *host, Error *error)
                      ", and the process lacks CAP_PERFMON; grant it (AmbientCapabilities=CAP_PERFMON in "
                      "a unit), run as root, or run 'sysctl kernel.perf_event_paranoid=0'");
     else
-        error_append(error, ", which this process should satisfy; CAP_PERFMON does not count inside a user "
-                            "namespace, and seccomp or a security module may forbid perf_event_open");
+        error_append(
+            error,
+            ", which this process should satisfy; seccomp or a security module may forbid perf_event_open");
+}
+
+void host_explain_missing_pmu(const Host *host, Error *error)
+{
+    error_format(error, "this host has no hardware PMU");
+    if (host->identity.virtualized)
+        error_append(error, " (its hypervisor does not pass one on)");
 }

@@ -15,7 +15,8 @@ typedef struct Host {
     Pmus pmus;      /* those with an online CPU */
     Pmus core_pmus; /* none in most VMs; several on a hybrid CPU */
     bool nmi_watchdog, has_pmem;
-    unsigned slots; /* arm64's issue width, or 0 */
+    unsigned slots;   /* of the core type that the identity describes */
+    uint64_t drivers; /* drivers_fingerprint(), from before the PMUs were read */
 } Host;
 
 /* `root` is "" for the running machine. `cpu_id`, if not NULL, overrides the CPU's identity. */
@@ -27,3 +28,6 @@ Pmu *host_find_pmu(const Host *host, const char *name);
 
 /* Says which setting and capability stand between this process and the counters, and what to do. */
 void host_explain_permission(const Host *host, Error *error);
+
+/* For a host that has no core PMU. */
+void host_explain_missing_pmu(const Host *host, Error *error);

@@ -3,7 +3,9 @@
 #include <ctype.h>
 #include <fnmatch.h>
 #include <inttypes.h>
+#include <math.h>
 
+#include "core/base/duration.h"
 #include "core/base/file.h"
 #include "core/base/suggest.h"
 #include "core/base/text.h"
@@ -47,6 +49,22 @@ static int read_optional(Pmu *pmu, const char *attribute, const char **out)
     return arena_adopt(pmu->arena, out);
 }
 
+/* The kernel rotates groups once a tick, unless it is told otherwise. A tick takes 1 to 10 ms. */
+static uint64_t read_rotation(const Pmu *pmu)
+{
+    enum { USUAL_MS = 4, LONGEST_MS = 100 };
+    int64_t milliseconds = file_read_number(USUAL_MS, "%s/perf_event_mux_interval_ms", pmu->path);
+
+    return (uint64_t)MIN(MAX(milliseconds, USUAL_MS), LONGEST_MS) * MILLISECOND;
+}
+
+static unsigned read_slots(const Pmu *pmu)
+{
+    int64_t slots = file_read_number(0, "%s/caps/slots", pmu->path);
+
+    return slots > 0 && slots <= INT_MAX ? (unsigned)slots : 0;
+}
+
 int pmu_read(Pmu **out, Arena *arena, const char *directory, const char *name, const CpuSet *online)
 {
     Pmu *pmu = arena_new(arena, Pmu, 1);
@@ -75,6 +93,9 @@ int pmu_read(Pmu **out, Arena *arena, const char *directory, const char *name, c
         pmu->cpus = *online;
     }
     cpu_set_intersect(&pmu->cpus, online);
+    pmu->rotation = read_rotation(pmu);
+    if (pmu->kind == PMU_CORE)
+        pmu->slots = read_slots(pmu);
 
     pmu->family = pmu->kind == PMU_UNCORE ? arena_strndup(arena, name, family_length(name)) : pmu->name;
     if (!pmu->family || read_optional(pmu, "alias", &pmu->alias) < 0 ||
@@ -176,10 +197,38 @@ static void read_format(const Pmu *pmu, const char *term, Format *format)
         format->mask = bits.words[0];
 }
 
+/* NULL if the PMU has no such term. The formats must have been listed. */
+static const Format *find_format(const Pmu *pmu, const char *term)
+{
+    /* From Nova Lake on, the kernel has another name for the same field. */
+    if (text_equal_nocase(term, "offcore_rsp") && !map_get(&pmu->formats, term))
+        term = "offmodule_rsp";
+
+    Format *format = map_get(&pmu->formats, term);
+    if (format && !format->read)
+        read_format(pmu, term, format);
+    return format;
+}
+
+/* Only sampling PMUs use these words, and we cannot set them. */
+static bool is_later_word(const char *term)
+{
+    return text_list_has("config3 config4", ' ', term);
+}
+
 int pmu_has_term(Pmu *pmu, const char *term)
 {
     int r = list_formats(pmu);
-    return r < 0 ? r : config_word(term, strlen(term)) != NO_INDEX || map_get(&pmu->formats, term);
+    if (r < 0)
+        return r;
+    return config_word(term, strlen(term)) != NO_INDEX || is_later_word(term) || find_format(pmu, term);
+}
+
+bool pmu_term_is_set(Pmu *pmu, const uint64_t config[PMU_CONFIGS], const char *term)
+{
+    const Format *format = list_formats(pmu) == 0 ? find_format(pmu, term) : NULL;
+
+    return format && format->mask != 0 && (config[format->word] & format->mask) != 0;
 }
 
 int pmu_set_term(Pmu *pmu, uint64_t config[PMU_CONFIGS], const char *term, uint64_t value, Error *error)
@@ -189,11 +238,13 @@ int pmu_set_term(Pmu *pmu, uint64_t config[PMU_CONFIGS], const char *term, uint6
         config[word] = value;
         return 0;
     }
+    if (is_later_word(term))
+        return value == 0 ? 0 : error_set(error, -EOPNOTSUPP, "a %s other than 0 is not supported", term);
 
     int r = list_formats(pmu);
     if (r < 0)
         return r;
-    Format *format = map_get(&pmu->formats, term);
+    const Format *format = find_format(pmu, term);
     if (!format) {
         Suggestion suggestion = { .wanted = term };
         FOR_EACH(name, pmu->format_names)
@@ -202,8 +253,6 @@ int pmu_set_term(Pmu *pmu, uint64_t config[PMU_CONFIGS], const char *term, uint6
         suggestion_append(&suggestion, error);
         return -ENOENT;
     }
-    if (!format->read)
-        read_format(pmu, term, format);
     if (format->mask == 0)
         return error_set(error, -EOPNOTSUPP, "term '%s' of PMU %s has a format that is not supported", term,
                          pmu->name);
@@ -255,4 +304,17 @@ int pmu_find_event(Pmu *pmu, const char *name, char *terms, size_t size)
         return file_read_text(terms, size, "%s/events/%s", pmu->path, *file) < 0 ? -ENOENT : 0;
     }
     return -ENOENT;
+}
+
+double pmu_event_scale(const Pmu *pmu, const char *name)
+{
+    char text[64];
+
+    FOR_EACH(file, pmu->event_names)
+        if (text_equal_nocase(*file, name) &&
+            file_read_text(text, sizeof(text), "%s/events/%s.scale", pmu->path, *file) == 0) {
+            double scale = strtod(text, NULL);
+            return scale > 0 && isfinite(scale) ? scale : 1;
+        }
+    return 1;
 }

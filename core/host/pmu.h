@@ -21,8 +21,15 @@ typedef struct Pmu {
     const char *family;     /* the name without its instance number */
     uint32_t type;
     PmuKind kind;
-    CpuSet cpus;      /* where events are opened */
-    bool other_model; /* a core type that the host's CPU id, and so its catalog, does not describe */
+    CpuSet cpus;       /* where events are opened */
+    bool is_narrowed;  /* a copy for an event with a cpu= term, which has only some of the CPUs */
+    uint64_t rotation; /* how long a group stays on the counters while others wait */
+
+    /* These are for core PMUs. */
+    const char *cpu_id;
+    bool other_model;    /* the host's CPU id, and so its catalog, does not describe this core type */
+    unsigned slots;      /* arm64's issue width, or 0 */
+    bool lent_to_guests; /* KVM hands it to its guests, so only the host can be counted */
 
     bool formats_read, events_read;
     Map formats;
@@ -41,7 +48,13 @@ bool pmu_is_named(const Pmu *pmu, const char *pattern);
 int pmu_set_term(Pmu *pmu, uint64_t config[PMU_CONFIGS], const char *term, uint64_t value, Error *error);
 int pmu_has_term(Pmu *pmu, const char *term);
 
+/* Whether any of the bits that a term stands for is set. */
+bool pmu_term_is_set(Pmu *pmu, const uint64_t config[PMU_CONFIGS], const char *term);
+
 int pmu_list_events(Pmu *pmu, const Strings **names);
 
 /* Finds an event in any letter case. -ENOENT: none; -EOPNOTSUPP: it is a reading, not a count. */
 int pmu_find_event(Pmu *pmu, const char *name, char *terms, size_t size);
+
+/* What the driver says that a count of one of its events has to be multiplied by. */
+double pmu_event_scale(const Pmu *pmu, const char *name);

@@ -66,10 +66,8 @@ bool ibs_refill(const IbsSample *sample, Refill *refill)
         *refill = (Refill){ values[FETCH_L2_TLB_MISS], (unsigned)values[FETCH_ITLB_REFILL_LAT] };
         return values[FETCH_L1_TLB_MISS] && ibs_has(sample, FETCH_ITLB_REFILL_LAT);
     }
-    /* Since Zen 4 the latency is a leftover unless the address was translated. */
     *refill = (Refill){ values[OP_L2_TLB_MISS], (unsigned)values[OP_TLB_REFILL_LAT] };
-    return (values[OP_LD] || values[OP_ST]) && values[OP_L1_TLB_MISS] &&
-           (!sample->has_zen4_sources || values[OP_PHY_ADDR_VALID]);
+    return (values[OP_LD] || values[OP_ST]) && values[OP_L1_TLB_MISS] && ibs_has(sample, OP_TLB_REFILL_LAT);
 }
 
 bool ibs_completed_fetch(const IbsSample *sample, FetchSource *source)
@@ -84,7 +82,7 @@ bool ibs_completed_fetch(const IbsSample *sample, FetchSource *source)
         *source = !ibs_has(sample, FETCH_IC_MISS) ? FETCHED_L1_OR_L2
                   : values[FETCH_IC_MISS]         ? FETCHED_L2
                                                   : FETCHED_L1;
-    return values[FETCH_COMP];
+    return values[FETCH_COMP] && ibs_has(sample, FETCH_LAT);
 }
 
 const char *load_source_name(LoadSource source)

@@ -15,8 +15,9 @@ enum {
     CAP_DATA4 = 1 << 10,
     CAP_ZEN4 = IBS_CAP_ZEN4,
     CAP_LATENCY_FILTER = 1 << 12,
+    CAP_RMT_SOCKET = 1 << 16,
     CAP_PAGE_SIZE = 1 << 19,
-    KNOWN_CAPS = (2 * CAP_LATENCY_FILTER - 1) | CAP_PAGE_SIZE,
+    KNOWN_CAPS = (2 * CAP_LATENCY_FILTER - 1) | CAP_RMT_SOCKET | CAP_PAGE_SIZE,
 };
 
 /* The other conditions, which take the bits that no known capability has. */
@@ -24,7 +25,6 @@ enum {
     OLD_TLB_BITS = 1 << 13,
     TLB_VALID = 1 << 14,
     RIP_VALID = 1 << 15,
-    BRANCH = 1 << 16,
     LIN_VALID = 1 << 17,
     PHYS_VALID = 1 << 18,
     COMPLETED = 1 << 20,
@@ -32,6 +32,9 @@ enum {
     NO_1238 = 1 << 22,
     NO_1293 = 1 << 23,
     NONZERO = 1 << 24,
+    BRANCH = 1 << 25,
+    REFILL_VALID = 1 << 26,
+    STATUS = 1 << 27, /* a fetch's status bits are valid */
 };
 
 enum { PAGE_4K, PAGE_16K, PAGE_2M, PAGE_1G, PAGE_RESERVED };
@@ -45,6 +48,8 @@ const IbsField ibs_fields[N_IBS_FIELDS] = {
     [OP_VAL]            = { "IbsOpCtl.Val",                   OP_CTL,  18,  1, 0,                         IBS_NUMBER },
     [OP_CNT_CTL]        = { "IbsOpCtl.CntCtl",                OP_CTL,  19,  1, 0,                         IBS_NUMBER },
     [OP_CUR_CNT]        = { "IbsOpCtl.CurCnt",                OP_CTL,  32, 27, 0,                         IBS_NUMBER },
+    [OP_LATENCY_THRESHOLD] = { "IbsOpCtl.LdLatThrsh",         OP_CTL,  59,  4, CAP_LATENCY_FILTER,        IBS_NUMBER },
+    [OP_LATENCY_FILTER] = { "IbsOpCtl.LdLatEn",               OP_CTL,  63,  1, CAP_LATENCY_FILTER,        IBS_NUMBER },
     [OP_RIP]            = { "IbsOpRip",                       RIP,      0, 64, RIP_VALID,                 IBS_ADDRESS },
     [OP_COMP_TO_RET]    = { "IbsOpData.CompToRetCtr",         DATA,     0, 16, 0,                         IBS_NUMBER },
     [OP_TAG_TO_RET]     = { "IbsOpData.TagToRetCtr",          DATA,    16, 16, 0,                         IBS_NUMBER },
@@ -58,6 +63,8 @@ const IbsField ibs_fields[N_IBS_FIELDS] = {
     [OP_CACHE_HIT_ST]   = { "IbsOpData2.CacheHitSt",          DATA2,    5,  1, NO_1293 | FROM_CACHE,      IBS_NUMBER },
     [OP_RMT_NODE]       = { "IbsOpData2.RmtNode",             DATA2,    4,  1, NO_1293,                   IBS_NUMBER },
     [OP_DATA_SRC]       = { "IbsOpData2.DataSrc",             DATA2,    0,  3, NO_1293 | NONZERO,         IBS_NUMBER },
+    [OP_STREAMING_STORE] = { "IbsOpData2.StrmSt",             DATA2,    8,  1, CAP_RMT_SOCKET,            IBS_NUMBER },
+    [OP_RMT_SOCKET]     = { "IbsOpData2.RmtSocket",           DATA2,    9,  1, CAP_RMT_SOCKET,            IBS_NUMBER },
     [OP_LD]             = { "IbsOpData3.LdOp",                DATA3,    0,  1, 0,                         IBS_NUMBER },
     [OP_ST]             = { "IbsOpData3.StOp",                DATA3,    1,  1, 0,                         IBS_NUMBER },
     [OP_L1_TLB_MISS]    = { "IbsOpData3.DcL1TlbMiss",         DATA3,    2,  1, TLB_VALID,                 IBS_NUMBER },
@@ -80,31 +87,31 @@ const IbsField ibs_fields[N_IBS_FIELDS] = {
     [OP_MEM_WIDTH]      = { "IbsOpData3.OpMemWidth",          DATA3,   22,  4, NONZERO,                   IBS_NUMBER },
     [OP_OPEN_MEM_REQS]  = { "IbsOpData3.OpDcMissOpenMemReqs", DATA3,   26,  6, NO_1293,                   IBS_NUMBER },
     [OP_DC_MISS_LAT]    = { "IbsOpData3.DcMissLat",           DATA3,   32, 16, 0,                         IBS_NUMBER },
-    [OP_TLB_REFILL_LAT] = { "IbsOpData3.TlbRefillLat",        DATA3,   48, 16, 0,                         IBS_NUMBER },
+    [OP_TLB_REFILL_LAT] = { "IbsOpData3.TlbRefillLat",        DATA3,   48, 16, REFILL_VALID,              IBS_NUMBER },
     [OP_LIN_AD]         = { "IbsDCLinAd",                     DC_LIN,   0, 64, LIN_VALID,                 IBS_ADDRESS },
     [OP_PHYS_AD]        = { "IbsDCPhysAd",                    DC_PHYS,  0, 64, PHYS_VALID,                IBS_ADDRESS },
     [OP_BR_TARGET]      = { "IbsBrTarget",                    TARGET,   0, 64, BRANCH | NONZERO,          IBS_ADDRESS },
     [OP_LD_RESYNC]      = { "IbsOpData4.LdResync",            DATA4,    0,  1, CAP_DATA4,                 IBS_NUMBER },
 
-    [FETCH_MAX_CNT]         = { "IbsFetchCtl.MaxCnt",            FETCH_CTL,   0, 16, 0,            IBS_NUMBER },
-    [FETCH_CNT]             = { "IbsFetchCtl.Cnt",               FETCH_CTL,  16, 16, 0,            IBS_NUMBER },
-    [FETCH_LAT]             = { "IbsFetchCtl.Lat",               FETCH_CTL,  32, 16, 0,            IBS_NUMBER },
-    [FETCH_EN]              = { "IbsFetchCtl.En",                FETCH_CTL,  48,  1, 0,            IBS_NUMBER },
-    [FETCH_VAL]             = { "IbsFetchCtl.Val",               FETCH_CTL,  49,  1, 0,            IBS_NUMBER },
-    [FETCH_COMP]            = { "IbsFetchCtl.Comp",              FETCH_CTL,  50,  1, 0,            IBS_NUMBER },
-    [FETCH_IC_MISS]         = { "IbsFetchCtl.IcMiss",            FETCH_CTL,  51,  1, NO_1238,      IBS_NUMBER },
-    [FETCH_PHY_ADDR_VALID]  = { "IbsFetchCtl.PhyAddrValid",      FETCH_CTL,  52,  1, 0,            IBS_NUMBER },
-    [FETCH_PAGE_SIZE]       = { "IbsFetchCtl.L1TlbPgSz",         FETCH_CTL,  53,  2, PHYS_VALID,   IBS_PAGE_SIZE },
-    [FETCH_L1_TLB_MISS]     = { "IbsFetchCtl.L1TlbMiss",         FETCH_CTL,  55,  1, 0,            IBS_NUMBER },
-    [FETCH_L2_TLB_MISS]     = { "IbsFetchCtl.L2TlbMiss",         FETCH_CTL,  56,  1, 0,            IBS_NUMBER },
-    [FETCH_RAND_EN]         = { "IbsFetchCtl.RandEn",            FETCH_CTL,  57,  1, 0,            IBS_NUMBER },
-    [FETCH_L2_MISS]         = { "IbsFetchCtl.L2Miss",            FETCH_CTL,  58,  1, COMPLETED,    IBS_NUMBER },
-    [FETCH_L3_MISS_ONLY]    = { "IbsFetchCtl.L3MissOnly",        FETCH_CTL,  59,  1, CAP_ZEN4,     IBS_NUMBER },
-    [FETCH_OC_MISS]         = { "IbsFetchCtl.FetchOcMiss",       FETCH_CTL,  60,  1, CAP_ZEN4,     IBS_NUMBER },
-    [FETCH_L3_MISS]         = { "IbsFetchCtl.FetchL3Miss",       FETCH_CTL,  61,  1, CAP_ZEN4,     IBS_NUMBER },
-    [FETCH_LIN_AD]          = { "IbsFetchLinAd",                 FETCH_LIN,   0, 64, 0,            IBS_ADDRESS },
-    [FETCH_PHYS_AD]         = { "IbsFetchPhysAd",                FETCH_PHYS,  0, 64, PHYS_VALID,   IBS_ADDRESS },
-    [FETCH_ITLB_REFILL_LAT] = { "IcIbsExtdCtl.IbsItlbRefillLat", EXTD_CTL,    0, 16, CAP_EXTD_CTL, IBS_NUMBER },
+    [FETCH_MAX_CNT]         = { "IbsFetchCtl.MaxCnt",            FETCH_CTL,   0, 16, 0,                     IBS_NUMBER },
+    [FETCH_CNT]             = { "IbsFetchCtl.Cnt",               FETCH_CTL,  16, 16, 0,                     IBS_NUMBER },
+    [FETCH_LAT]             = { "IbsFetchCtl.Lat",               FETCH_CTL,  32, 16, STATUS,                IBS_NUMBER },
+    [FETCH_EN]              = { "IbsFetchCtl.En",                FETCH_CTL,  48,  1, 0,                     IBS_NUMBER },
+    [FETCH_VAL]             = { "IbsFetchCtl.Val",               FETCH_CTL,  49,  1, 0,                     IBS_NUMBER },
+    [FETCH_COMP]            = { "IbsFetchCtl.Comp",              FETCH_CTL,  50,  1, 0,                     IBS_NUMBER },
+    [FETCH_IC_MISS]         = { "IbsFetchCtl.IcMiss",            FETCH_CTL,  51,  1, STATUS | NO_1238,      IBS_NUMBER },
+    [FETCH_PHY_ADDR_VALID]  = { "IbsFetchCtl.PhyAddrValid",      FETCH_CTL,  52,  1, 0,                     IBS_NUMBER },
+    [FETCH_PAGE_SIZE]       = { "IbsFetchCtl.L1TlbPgSz",         FETCH_CTL,  53,  2, PHYS_VALID,            IBS_PAGE_SIZE },
+    [FETCH_L1_TLB_MISS]     = { "IbsFetchCtl.L1TlbMiss",         FETCH_CTL,  55,  1, STATUS,                IBS_NUMBER },
+    [FETCH_L2_TLB_MISS]     = { "IbsFetchCtl.L2TlbMiss",         FETCH_CTL,  56,  1, STATUS,                IBS_NUMBER },
+    [FETCH_RAND_EN]         = { "IbsFetchCtl.RandEn",            FETCH_CTL,  57,  1, 0,                     IBS_NUMBER },
+    [FETCH_L2_MISS]         = { "IbsFetchCtl.L2Miss",            FETCH_CTL,  58,  1, STATUS | COMPLETED,    IBS_NUMBER },
+    [FETCH_L3_MISS_ONLY]    = { "IbsFetchCtl.L3MissOnly",        FETCH_CTL,  59,  1, CAP_ZEN4,              IBS_NUMBER },
+    [FETCH_OC_MISS]         = { "IbsFetchCtl.FetchOcMiss",       FETCH_CTL,  60,  1, STATUS | CAP_ZEN4,     IBS_NUMBER },
+    [FETCH_L3_MISS]         = { "IbsFetchCtl.FetchL3Miss",       FETCH_CTL,  61,  1, STATUS | CAP_ZEN4,     IBS_NUMBER },
+    [FETCH_LIN_AD]          = { "IbsFetchLinAd",                 FETCH_LIN,   0, 64, 0,                     IBS_ADDRESS },
+    [FETCH_PHYS_AD]         = { "IbsFetchPhysAd",                FETCH_PHYS,  0, 64, PHYS_VALID,            IBS_ADDRESS },
+    [FETCH_ITLB_REFILL_LAT] = { "IcIbsExtdCtl.IbsItlbRefillLat", EXTD_CTL,    0, 16, STATUS | CAP_EXTD_CTL, IBS_NUMBER },
 };
 /* clang-format on */
 
@@ -136,6 +143,16 @@ IbsModel ibs_model_from_id(const char *id)
 static bool is_early_zen3(const IbsModel *model)
 {
     return model->family == 0x19 && model->model < 0x10;
+}
+
+/* No capability bit tells. */
+static bool is_zen6_or_later(const IbsModel *model)
+{
+    unsigned range = model->model >> 4;
+
+    if (model->family != 0x1a)
+        return model->family > 0x1a;
+    return range == 0x5 || (range >= 0x8 && range <= 0xa) || range == 0xc;
 }
 
 static int load_registers(uint64_t registers[N_REGISTERS], uint32_t *caps, IbsKind kind, const char *raw,
@@ -174,7 +191,7 @@ static uint64_t page_size(uint64_t code, bool has_16k)
 static uint32_t complete_op(uint64_t *values, const uint64_t *registers, uint32_t caps, const IbsModel *model)
 {
     uint64_t source = values[OP_DATA_SRC] | (caps & CAP_ZEN4 ? (registers[DATA2] >> 6 & 3) << 3 : 0);
-    bool old_tlb_bits = !(caps & CAP_PAGE_SIZE);
+    bool old_tlb_bits = !(caps & CAP_PAGE_SIZE), before_zen4 = !(caps & CAP_ZEN4);
 
     values[OP_MAX_CNT] =
         values[OP_MAX_CNT] << 4 | (caps & CAP_WIDE_PERIOD ? registers[OP_CTL] & 0x7f00000 : 0);
@@ -185,7 +202,8 @@ static uint32_t complete_op(uint64_t *values, const uint64_t *registers, uint32_
     return when(old_tlb_bits, OLD_TLB_BITS) | when(old_tlb_bits || values[OP_PHY_ADDR_VALID], TLB_VALID) |
            when(!(caps & CAP_RIP_INVALID) || !values[OP_RIP_INVALID], RIP_VALID) |
            when(values[OP_BRN_RET], BRANCH) | when(values[OP_LIN_ADDR_VALID], LIN_VALID) |
-           when(values[OP_PHY_ADDR_VALID], PHYS_VALID) |
+           when(values[OP_PHY_ADDR_VALID] && (before_zen4 || values[OP_LIN_ADDR_VALID]), PHYS_VALID) |
+           when(before_zen4 || values[OP_PHY_ADDR_VALID], REFILL_VALID) |
            when(source == 2 || ((caps & CAP_ZEN4) && (source == 1 || source == 5)), FROM_CACHE) |
            when(!is_early_zen3(model) || !(values[OP_SW_PF] || values[OP_NO_MAB_ALLOC]), NO_1293);
 }
@@ -197,7 +215,8 @@ static uint32_t complete_fetch(uint64_t *values, const IbsModel *model)
     values[FETCH_PAGE_SIZE] = page_size(values[FETCH_PAGE_SIZE], is_early_zen3(model));
 
     return when(values[FETCH_PHY_ADDR_VALID], PHYS_VALID) | when(values[FETCH_COMP], COMPLETED) |
-           when(!is_early_zen3(model), NO_1238);
+           when(!is_early_zen3(model), NO_1238) |
+           when(values[FETCH_PHY_ADDR_VALID] || !is_zen6_or_later(model), STATUS);
 }
 
 int ibs_decode(IbsSample *sample, IbsKind kind, const IbsModel *model, const void *raw, size_t size)

@@ -1,5 +1,4 @@
 #include "core/base/duration.h"
-#include "core/base/text.h"
 #include "core/plan/planner.h"
 
 static const Availability out_of_descriptors = { REASON_LIMIT,
@@ -50,16 +49,49 @@ static size_t choose_slot(const Plan *plan, const Counter *counter, const Indice
     return first;
 }
 
+static int count_counters(Planner *planner, const Meaning *counted, uint32_t *by_place)
+{
+    const Plan *plan = planner->plan;
+
+    FOR_EACH(event, counted->events) {
+        size_t bank;
+
+        if (planner_find_bank(planner, event, &bank) < 0)
+            return -ENOMEM;
+        FOR_EACH(site, plan->banks.items[bank].sites)
+            FOR_EACH_SCOPE(scope, ALL_SCOPES)
+                by_place[plan->layout.place_of[site->cpu][scope]]++;
+    }
+    return 0;
+}
+
+static int make_census_operand(Planner *planner, const Metric *metric, const Meaning *meaning,
+                               Operand *operand)
+{
+    Plan *plan = planner->plan;
+    uint32_t *by_place = arena_new(&plan->arena, uint32_t, plan->layout.places.n);
+
+    *operand =
+        (Operand){ OPERAND_CENSUS, NO_INDEX, 1, arena_strdup(&plan->arena, meaning->id + 1), by_place };
+    if (!by_place || !operand->name)
+        return -ENOMEM;
+    if (meaning->counted)
+        return count_counters(planner, meaning->counted, by_place);
+    for (size_t place = 0; place < plan->layout.places.n; place++)
+        by_place[place] = census_value(&plan->views.items[metric->view].census[place], meaning->literal);
+    return 0;
+}
+
 static int make_operand(Planner *planner, const Metric *metric, const Meaning *meaning,
                         const Indices *counters, Operand *operand)
 {
     const Plan *plan = planner->plan;
     Input input = { .view = metric->view };
 
-    if (meaning->kind != MEANS_EVENTS) {
-        *operand =
-            (Operand){ meaning->kind == MEANS_DURATION ? OPERAND_DURATION : OPERAND_CENSUS, meaning->literal,
-                       1, meaning->kind == MEANS_DURATION ? "" : literal_name(meaning->literal) + 1 };
+    if (meaning->kind == MEANS_CENSUS)
+        return make_census_operand(planner, metric, meaning, operand);
+    if (meaning->kind == MEANS_DURATION) {
+        *operand = (Operand){ .kind = OPERAND_DURATION, .factor = 1, .name = "" };
         return 0;
     }
     *operand = (Operand){ .kind = OPERAND_INPUT, .factor = 1, .name = meaning->events.items[0].name };
@@ -95,6 +127,8 @@ static int find_places(Planner *planner, Metric *metric, const Bound *bound, con
         return -ENOMEM;
     for (size_t place = 0; place < layout->places.n; place++)
         metric->applies[place] = plan->views.items[metric->view].census[place].online > 0;
+    if (bound->needs_whole_cores && plan->smt_on)
+        scopes &= ~SCOPE_BIT(SCOPE_CPU);
 
     FOR_EACH(counter, *counters) {
         const Bank *bank = &plan->banks.items[plan->counters.items[*counter].bank];
@@ -166,10 +200,22 @@ static int compile_threshold(Planner *planner, Metric *metric, Expr *root)
 
     for (size_t i = 0; i < leaves.n; i++) {
         const Bound *named = leaves.items[i]->meaning;
-        metric->threshold.operands[i] = named->is_planned ? (Operand){ OPERAND_METRIC, named->metric, 1, "" }
-                                                          : (Operand){ OPERAND_UNKNOWN, NO_INDEX, 1, "" };
+        metric->threshold.operands[i] = named->is_planned
+                                            ? (Operand){ OPERAND_METRIC, named->metric, 1, "", NULL }
+                                            : (Operand){ OPERAND_UNKNOWN, NO_INDEX, 1, "", NULL };
     }
     return 0;
+}
+
+static int list_correction(Plan *plan, Metric *metric, const Definition *definition)
+{
+    if (!definition->original)
+        return 0;
+
+    const char *original = arena_printf(&plan->arena, "%s = %s", definition->name, definition->original);
+    if (!original || array_push(&plan->arena, &metric->originals, original) < 0)
+        return -ENOMEM;
+    return strings_add(&plan->arena, &metric->corrections, definition->why_corrected);
 }
 
 static int list_references(Planner *planner, Metric *metric, const Bound *bound)
@@ -185,29 +231,14 @@ static int list_references(Planner *planner, Metric *metric, const Bound *bound)
         if (!reference->summary)
             reference->summary =
                 arena_printf(arena, "%s = %s", reference->definition->name, reference->formula);
-        if (!reference->summary || array_push(arena, &metric->references, reference->summary) < 0)
+        if (!reference->summary || array_push(arena, &metric->references, reference->summary) < 0 ||
+            list_correction(planner->plan, metric, reference->definition) < 0)
             return -ENOMEM;
         int r = planner_spend(planner, 1) ?: list_references(planner, metric, reference);
         if (r < 0)
             return r;
     }
     return 0;
-}
-
-/* Some catalog formulas take a count for a clock, which it stops being once it is summed. */
-static const char *caveat_about(const Event *event)
-{
-    const Pmu *pmu = event->pmus.items[0];
-
-    if (text_equal(pmu->name, "msr") && event->identity.config[0] == 0)
-        return "The formula uses TSC, which is summed over the CPUs of a scope like any other count. It is "
-               "evaluated as perf evaluates it, and may be physically meaningful only for a single CPU.";
-    if (pmu->kind == PMU_UNCORE && !text_equal(event->pmu_name, pmu->family))
-        return "The formula uses a count from one uncore unit, which is summed over the sockets of a scope. "
-               "It "
-               "is evaluated as perf evaluates it, and may be physically meaningful only for a single "
-               "socket.";
-    return NULL;
 }
 
 static int describe_metric(Plan *plan, Metric *metric, const Bound *bound)
@@ -218,15 +249,12 @@ static int describe_metric(Plan *plan, Metric *metric, const Bound *bound)
         if (meaning->kind == MEANS_TROUBLE && meaning->id[0] != '#' &&
             strings_add(&plan->arena, &metric->event_names, meaning->id) < 0)
             return -ENOMEM;
-        FOR_EACH(event, meaning->events) {
+        FOR_EACH(event, meaning->events)
             if (!strings_have(&metric->event_names, event->name) &&
                 strings_add(&plan->arena, &metric->event_names, event->name) < 0)
                 return -ENOMEM;
-            if (metric->origin == ORIGIN_CATALOG && !metric->caveat)
-                metric->caveat = caveat_about(event);
-        }
     }
-    return 0;
+    return list_correction(plan, metric, bound->definition);
 }
 
 static int connect_event(Planner *planner, PlannedEvent *event)

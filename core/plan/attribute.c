@@ -1,6 +1,7 @@
 /*
  * The plan for cgroups. Its formulas may fold differently from the host's, so they are bound and compiled
- * apart, but they draw on the same counters and are scheduled with them.
+ * apart. With BPF they draw on the same counters, and are scheduled with them. Without it each cgroup opens
+ * groups of its own, and the host must not give up counters for their events.
  */
 #include "core/plan/planner.h"
 
@@ -17,25 +18,64 @@ static void change_sides(Planner *planner)
     SWAP(plan->inputs, plan->cgroups->inputs);
 }
 
+static bool mirrors_host(const PlanRequest *host)
+{
+    return host->cgroups.metrics.n + host->cgroups.events.n == 0;
+}
+
+static PlanRequest request_for_cgroups(const PlanRequest *host)
+{
+    PlanRequest request = *host;
+
+    request.for_tasks = true;
+    request.cgroups.wanted = false;
+    if (!mirrors_host(host)) {
+        request.metrics = host->cgroups.metrics;
+        request.events = host->cgroups.events;
+        request.only_named = true;
+    }
+    return request;
+}
+
+int planner_plan_cgroups_apart(Planner *planner)
+{
+    const PlanRequest *host = planner->request;
+    const char *why = host->cgroups.without_bpf;
+    PlanRequest request = request_for_cgroups(host);
+    Plan *plan = planner->plan;
+
+    if (!host->cgroups.wanted || host->survey || !why)
+        return 0;
+    int r = arena_adopt(&plan->arena, &why);
+    if (r == 0)
+        r = plan_build(&plan->cgroups, &request, planner->host, planner->resolver.catalog, planner->prober,
+                       planner->error);
+    if (r < 0)
+        return r == -EINVAL ? error_prefix(planner->error, r, "cgroups") : r;
+
+    plan->cgroups->without_bpf = why;
+    plan->cgroups->mirrors_host = mirrors_host(host);
+    FOR_EACH(note, plan->cgroups->notes)
+        if (planner_note(planner, *note) < 0)
+            return -ENOMEM;
+    plan->cgroups->notes.n = 0;
+    return 0;
+}
+
 int planner_select_for_cgroups(Planner *planner)
 {
     const PlanRequest *host = planner->request;
     Plan *plan = planner->plan;
 
-    if (!host->cgroups.wanted || host->survey)
+    if (!host->cgroups.wanted || host->survey || host->cgroups.without_bpf)
         return 0;
-    PlanRequest *request = arena_copy(&planner->scratch, host, 1, sizeof(*host));
+    PlanRequest *request = arena_new(&planner->scratch, PlanRequest, 1);
     plan->cgroups = arena_new(&plan->arena, Plan, 1);
     if (!request || !plan->cgroups)
         return -ENOMEM;
 
-    request->for_tasks = true;
-    plan->cgroups->mirrors_host = host->cgroups.metrics.n + host->cgroups.events.n == 0;
-    if (!plan->cgroups->mirrors_host) {
-        request->metrics = host->cgroups.metrics;
-        request->events = host->cgroups.events;
-        request->only_named = true;
-    }
+    *request = request_for_cgroups(host);
+    plan->cgroups->mirrors_host = mirrors_host(host);
     planner->other.request = request;
     change_sides(planner);
     int r = planner_make_contexts(planner) ?: planner_add_listed_events(planner) ?: planner_select_metrics(planner);

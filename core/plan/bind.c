@@ -29,6 +29,23 @@ bool definition_is_for(const Definition *definition, const Context *context)
     return context->core_type && pmu_matches(context->core_type, definition->pmu);
 }
 
+static const char *cpu_id_of(const Planner *planner, const Context *context)
+{
+    return context->core_type ? context->core_type->cpu_id : planner->host->identity.id;
+}
+
+/* Whether one of a built-in metric's definitions is meant for this kind of CPU. */
+static bool suits_cpu(const Planner *planner, const Context *context, const Definition *definition)
+{
+    const char *id = cpu_id_of(planner, context);
+
+    if (definition->follows && ((context->core_type && context->core_type->other_model) ||
+                                !library_find(&planner->library, definition->follows, ORIGIN_CATALOG)))
+        return false;
+    return (!definition->cpu_id || cpu_id_matches(id, definition->cpu_id)) &&
+           (!definition->not_for || !cpu_id_matches(id, definition->not_for));
+}
+
 /* Catalog formulas refer to each other whatever the user defines, and built-in ones only to what they follow.
  */
 static const LibraryEntry *find_reference(const Planner *planner, const Definition *from, const char *name)
@@ -43,24 +60,24 @@ static int bind_leaf(Planner *planner, Context *context, const Bound *user, cons
                      Bound **metric)
 {
     *metric = NULL;
-    if (leaf->op == EXPR_HAS_EVENT || leaf->op == EXPR_SOURCE_COUNT)
-        return bind_query(planner, context, leaf, out);
-    if (leaf->op != EXPR_ID) {
-        *out =
-            leaf->op == EXPR_LITERAL
-                ? bind_literal(planner, leaf)
-                : expr_new_number(&planner->scratch, cpu_id_matches(planner->host->identity.id, leaf->name));
+    if (leaf->op == EXPR_LITERAL)
+        return bind_literal(planner, context, leaf, out);
+    if (leaf->op == EXPR_CPUID) {
+        *out = expr_new_number(&planner->scratch, cpu_id_matches(cpu_id_of(planner, context), leaf->name));
         return *out ? 0 : -ENOMEM;
     }
+    if (leaf->op != EXPR_ID)
+        return bind_query(planner, context, leaf, out);
 
     const LibraryEntry *entry = find_reference(planner, user->definition, leaf->name);
     int r = bind_metric(planner, context, entry, user->instance, metric);
     if (r < 0)
         return r;
     if (*metric || entry) {
+        Reason reason = planner->host->core_pmus.n > 0 ? REASON_UNSUPPORTED : REASON_NO_PMU;
+
         *out = *metric ? (*metric)->root
-                       : leaf_for_trouble(planner, leaf->name,
-                                          planner->host->core_pmus.n ? REASON_UNSUPPORTED : REASON_NO_PMU,
+                       : leaf_for_trouble(planner, leaf->name, reason,
                                           "it is defined only for another core type");
         return *out ? 0 : -ENOMEM;
     }
@@ -85,6 +102,37 @@ static const char *formula_text(Planner *planner, const Definition *definition)
     return arena_printf(&planner->scratch, "%s * %.15g", definition->follows, unit.base_scale);
 }
 
+/* Parses a formula of the definition, and counts it towards the limit. */
+static int parse(Planner *planner, const Context *context, const Bound *bound, const char *text,
+                 Formula *formula)
+{
+    int r = formula_parse(formula, &planner->scratch, text, bound->instance, planner->error);
+    if (r == 0)
+        r = planner_spend_on(planner, formula->root);
+    if (r < 0 || bound->definition->origin != ORIGIN_USER)
+        return r;
+
+    const char *escaped = planner_escape_hyphens(planner, context, text);
+    if (!escaped)
+        return -ENOMEM;
+    return escaped == text
+               ? 0
+               : formula_parse(formula, &planner->scratch, escaped, bound->instance, planner->error);
+}
+
+/* A user who counts AnyThread events, and says nothing of #core_wide, gets them as they are. */
+static bool assumes_whole_cores(const Bound *bound, const Formula *formula, const Expr *value)
+{
+    const Meaning *meaning = value->op == EXPR_ID ? value->meaning : NULL;
+    bool assumes = bound->definition->origin != ORIGIN_USER;
+
+    if (!meaning || meaning->events.n == 0 || !event_counts_whole_core(&meaning->events.items[0]))
+        return false;
+    FOR_EACH(leaf, formula->leaves)
+        assumes |= (*leaf)->op == EXPR_LITERAL && (*leaf)->literal == LITERAL_CORE_WIDE;
+    return assumes;
+}
+
 /* The formula as people should see it: folded, with other metrics still by name. */
 static int describe(Planner *planner, Bound *bound, const Formula *formula, Expr *const *values,
                     Bound *const *metrics)
@@ -105,10 +153,14 @@ static int describe(Planner *planner, Bound *bound, const Formula *formula, Expr
     if (r < 0)
         return r;
 
-    FOR_EACH(leaf, live)
-        if (metrics[(*leaf)->index] &&
-            array_push(&planner->scratch, &bound->references, metrics[(*leaf)->index]) < 0)
+    FOR_EACH(leaf, live) {
+        Bound *reference = metrics[(*leaf)->index];
+
+        if (reference && array_push(&planner->scratch, &bound->references, reference) < 0)
             return -ENOMEM;
+        bound->needs_whole_cores |= reference ? reference->needs_whole_cores
+                                              : assumes_whole_cores(bound, formula, values[(*leaf)->index]);
+    }
     expr_print(folded, &text);
     bound->formula = buffer_text(&text) ? arena_strdup(&planner->scratch, text.data) : NULL;
     return bound->formula ? 0 : -ENOMEM;
@@ -119,10 +171,7 @@ static int bind_formula(Planner *planner, Context *context, Bound *bound)
     const char *text = formula_text(planner, bound->definition);
     Formula formula;
 
-    int r =
-        text ? formula_parse(&formula, &planner->scratch, text, bound->instance, planner->error) : -ENOMEM;
-    if (r == 0)
-        r = planner_spend_on(planner, formula.root);
+    int r = text ? parse(planner, context, bound, text, &formula) : -ENOMEM;
     if (r < 0)
         return r;
     Expr **values = arena_new(&planner->scratch, Expr *, formula.leaves.n);
@@ -228,9 +277,7 @@ int bind_metric(Planner *planner, Context *context, const LibraryEntry *entry, u
     for (; entry && (!*out || entry->definition->origin == ORIGIN_BUILT_IN); entry = entry->namesake) {
         Bound *bound;
 
-        const char *follows = entry->definition->follows;
-        if (!definition_is_for(entry->definition, context) ||
-            (follows && !library_find(&planner->library, follows, ORIGIN_CATALOG)))
+        if (!definition_is_for(entry->definition, context) || !suits_cpu(planner, context, entry->definition))
             continue;
         int r = bind_entry(planner, context, entry, instance, &bound);
         if (r < 0 || entry->definition->origin != ORIGIN_BUILT_IN) {
@@ -256,10 +303,7 @@ int bind_threshold(Planner *planner, Context *context, const Bound *metric, Expr
     Bound user = { metric->definition, metric->instance, .root = NULL };
     Formula formula;
 
-    int r = formula_parse(&formula, &planner->scratch, metric->definition->threshold, metric->instance,
-                          planner->error);
-    if (r == 0)
-        r = planner_spend_on(planner, formula.root);
+    int r = parse(planner, context, &user, metric->definition->threshold, &formula);
     Expr **values = r == 0 ? arena_new(&planner->scratch, Expr *, formula.leaves.n) : NULL;
     if (r == 0 && !values)
         return -ENOMEM;

@@ -10,7 +10,7 @@ static void find_domain(Bank *bank, const Layout *layout, const CpuSet *homes)
 
     FOR_EACH_SCOPE(scope, ALL_SCOPES) {
         CpuSet reached = layout_widen(layout, homes, scope);
-        size_t n_places = layout->first[scope + 1] - layout->first[scope];
+        size_t n_places = layout_count_places(layout, scope);
 
         if (!cpu_set_equal(&reached, &layout->online))
             continue;
@@ -41,7 +41,7 @@ static int add_bank(Planner *planner, const Event *event)
             if (!cpu_set_has(&plan->layout.selected, cpu))
                 continue;
             if (bank.sites.n == 0)
-                bank.probe_site = (ProbeSite){ pmu->type, pmu->kind, cpu };
+                bank.probe_site = probe_site_of(pmu, cpu);
             if (array_push(&plan->arena, &bank.sites, (Site){ cpu, instance }) < 0)
                 return -ENOMEM;
         }
@@ -107,6 +107,10 @@ int planner_probe(Planner *planner, const Event *event, Availability *availabili
         availability->reason = REASON_UNSUPPORTED;
         error_format(&why, "PMU %s counts for %s, so it cannot be attributed to a cgroup or a task",
                      bank->name, bank->kind == PMU_UNCORE ? "several CPUs together" : "whole CPUs");
+    } else if (planner->request->for_tasks && event->pmus.items[0]->is_narrowed) {
+        availability->reason = REASON_UNSUPPORTED;
+        error_format(&why,
+                     "with cpu= it counts for whole CPUs, so it cannot be attributed to a cgroup or a task");
     } else if (bank->sites.n == 0) {
         error_format(&why, "PMU %s is reached only through CPUs that are left out", bank->name);
     } else {

@@ -1,4 +1,6 @@
 /* Whether a metric can be measured here, on which CPUs, and if it cannot, why. */
+#include <math.h>
+
 #include "core/plan/planner.h"
 
 /* The nearest valid name is costly to find, so it is looked for only here, where it will be shown. */
@@ -57,6 +59,27 @@ static int find_cpus(Planner *planner, Bound *bound)
     return bound->cpus ? 0 : -ENOMEM;
 }
 
+/* What no operator can change comes first, so that nobody is sent after a privilege that would not help. */
+static bool is_worse(Reason reason, Reason than)
+{
+    bool is_final = reason_is_final(reason);
+
+    if (reason == REASON_OK || than == REASON_OK || is_final == reason_is_final(than))
+        return reason > than;
+    return is_final;
+}
+
+/* The obstacle, if any, that no single leaf is to blame for. */
+static const char *judge_as_a_whole(const Planner *planner, const Context *context, const Bound *bound)
+{
+    if (bound->root->op == EXPR_NUMBER && isnan(bound->root->number) && !bound->is_users)
+        return "this host has nothing that it measures";
+    if (bound->needs_whole_cores && planner->host->topology.smt_on &&
+        planner_literal(planner, context, LITERAL_CORE_WIDE) == 0)
+        return "it has an event that counts both threads of a core, and holds only where both are measured";
+    return NULL;
+}
+
 int bound_judge(Planner *planner, Context *context, Bound *bound)
 {
     const Meaning *worst = NULL;
@@ -74,10 +97,17 @@ int bound_judge(Planner *planner, Context *context, Bound *bound)
         r = meaning_probe(planner, meaning);
         if (r < 0)
             return r;
-        if (meaning->availability.reason > (worst ? worst->availability.reason : REASON_OK))
+        if (is_worse(meaning->availability.reason, worst ? worst->availability.reason : REASON_OK))
             worst = meaning;
     }
 
     r = find_cpus(planner, bound);
-    return r < 0 || !worst ? r : blame_leaf(planner, context, bound, worst);
+    if (r < 0)
+        return r;
+    const char *obstacle = judge_as_a_whole(planner, context, bound);
+    if (obstacle && !(worst && reason_is_final(worst->availability.reason))) {
+        bound->availability = (Availability){ REASON_UNSUPPORTED, obstacle };
+        return 0;
+    }
+    return worst ? blame_leaf(planner, context, bound, worst) : 0;
 }

@@ -152,7 +152,7 @@ Census *layout_take_census(const Layout *layout, Arena *arena, const CpuSet *cpu
     return all;
 }
 
-double census_value(const Census *census, Literal literal)
+unsigned census_value(const Census *census, Literal literal)
 {
     switch (literal) {
     case LITERAL_NUM_CPUS:

@@ -57,6 +57,11 @@ enum { SYSTEM_PLACE = 0 };
 /* `wanted` is NULL for all CPUs that are not isolated. */
 int layout_build(Layout *layout, Arena *arena, const Topology *topology, const CpuSet *wanted);
 
+static inline size_t layout_count_places(const Layout *layout, Scope scope)
+{
+    return layout->first[scope + 1] - layout->first[scope];
+}
+
 /* NULL if the CPU is measured. */
 const char *layout_why_unmeasured(const Layout *layout, int cpu);
 
@@ -70,4 +75,4 @@ typedef struct Census {
 
 /* One Census for each place. */
 Census *layout_take_census(const Layout *layout, Arena *arena, const CpuSet *cpus);
-double census_value(const Census *census, Literal literal);
+unsigned census_value(const Census *census, Literal literal);

@@ -46,8 +46,20 @@ static const Definition *complete(Arena *arena, const Definition *definition, co
     return definition;
 }
 
-int library_build(Library *library, Arena *arena, const PlanRequest *request, const Catalog *catalog,
-                  const char *cpu_id)
+/* NULL if memory ran out. */
+static const Definition *correct(Arena *arena, const Definition *definition, const Corrections *corrections)
+{
+    const Correction *correction = correction_find(corrections, definition);
+    if (!correction)
+        return definition;
+
+    Definition *corrected = arena_copy(arena, definition, 1, sizeof(*definition));
+    if (corrected)
+        correction_apply(correction, corrected);
+    return corrected;
+}
+
+int library_build(Library *library, Arena *arena, const PlanRequest *request, const Catalog *catalog)
 {
     const Definitions *sources[N_ORIGINS] = { &request->defined, &request->built_in, &catalog->metrics };
 
@@ -56,12 +68,11 @@ int library_build(Library *library, Arena *arena, const PlanRequest *request, co
         FOR_EACH(given, *sources[origin]) {
             const Definition *definition = complete(arena, given, catalog);
 
-            if (!definition)
-                return -ENOMEM;
-            if ((definition->standard && !definition->formula) ||
-                (definition->cpu_id && !cpu_id_matches(cpu_id, definition->cpu_id)))
+            if (definition && definition->standard && !definition->formula)
                 continue;
-            if (add(library, definition) < 0)
+            if (definition && origin != ORIGIN_BUILT_IN)
+                definition = correct(arena, definition, &request->corrections);
+            if (!definition || add(library, definition) < 0)
                 return -ENOMEM;
         }
     return 0;

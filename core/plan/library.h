@@ -15,9 +15,8 @@ typedef struct Library {
     Map by_name;
 } Library;
 
-/* Built-in definitions for other CPUs than `cpu_id` are left out. */
-int library_build(Library *library, Arena *arena, const PlanRequest *request, const Catalog *catalog,
-                  const char *cpu_id);
+/* Applies the request's corrections, to the catalog's metrics and to copies of them among the user's. */
+int library_build(Library *library, Arena *arena, const PlanRequest *request, const Catalog *catalog);
 
 /* The first definition of a name from that origin or a later one; NULL if there is none. */
 const LibraryEntry *library_find(const Library *library, const char *name, Origin origin);

@@ -41,7 +41,7 @@ Expr *leaf_for_event(Planner *planner, const Context *context, const char *id)
     Error why = { "" };
     EventSyntax syntax;
 
-    if (text_equal_nocase(id, "duration_time"))
+    if (text_list_has("duration_time tool@duration_time@", ' ', id))
         return new_leaf(planner, (Meaning){ .kind = MEANS_DURATION, .id = id });
 
     int r = event_syntax_parse_id(&syntax, &planner->scratch, id, &why);
@@ -99,7 +99,39 @@ int meaning_probe(Planner *planner, Meaning *meaning)
     return 0;
 }
 
-/* has_event() and source_count() are answered without counting anything. */
+/* A formula may name a census twice, in the metrics that it builds on. It is one operand all the same. */
+static int bind_census(Planner *planner, Context *context, Meaning census, Expr **out)
+{
+    census.kind = MEANS_CENSUS;
+    *out = census.id ? map_get(&context->leaves, census.id) : NULL;
+    if (*out)
+        return 0;
+    *out = census.id ? new_leaf(planner, census) : NULL;
+    return *out ? map_put(&planner->scratch, &context->leaves, census.id, *out) : -ENOMEM;
+}
+
+/* aggr_nr(): how many counters are summed into the event at the place being evaluated. */
+static int bind_aggr_nr(Planner *planner, Context *context, const Meaning *meaning, Expr **out)
+{
+    Meaning census = { .id = "#aggr_nr", .literal = LITERAL_NUM_CPUS_ONLINE };
+
+    if (meaning->events.n > 0 && meaning->events.items[0].pmus.items[0]->kind == PMU_UNCORE) {
+        census.id = arena_printf(&planner->scratch, "#aggr_nr(%s)", meaning->events.items[0].name);
+        census.counted = meaning;
+    }
+    return bind_census(planner, context, census, out);
+}
+
+static double count_sources(const Meaning *meaning)
+{
+    size_t n = 0;
+
+    FOR_EACH(event, meaning->events)
+        n += event->pmus.n;
+    return (double)MAX(n, 1);
+}
+
+/* The functions that ask about an event are answered without counting it. */
 int bind_query(Planner *planner, Context *context, const Expr *query, Expr **out)
 {
     int r = bind_event(planner, context, query->name, out);
@@ -111,37 +143,50 @@ int bind_query(Planner *planner, Context *context, const Expr *query, Expr **out
         return r;
 
     /* What is merely forbidden or out of reach does exist, and the metric should say why it fails. */
-    if (query->op == EXPR_HAS_EVENT) {
-        Reason reason = meaning->availability.reason;
-        *out = expr_new_number(&planner->scratch, reason == REASON_OK || reason > REASON_NO_PMU);
-    } else if (meaning->kind != MEANS_TROUBLE) {
-        size_t n = 0;
-        FOR_EACH(event, meaning->events)
-            n += event->pmus.n;
-        *out = expr_new_number(&planner->scratch, (double)MAX(n, 1));
-    }
+    Reason reason = meaning->availability.reason;
+    if (query->op == EXPR_HAS_EVENT)
+        *out = expr_new_number(&planner->scratch, !reason_is_final(reason));
+    else if (meaning->kind == MEANS_TROUBLE)
+        return 0;
+    else if (query->op == EXPR_AGGR_NR)
+        return bind_aggr_nr(planner, context, meaning, out);
+    else if (query->op == EXPR_EVENT_SCALE)
+        *out = expr_new_number(&planner->scratch,
+                               meaning->events.n > 0 ? event_scale(meaning->events.items) : 1);
+    else
+        *out = expr_new_number(&planner->scratch, count_sources(meaning));
     return *out ? 0 : -ENOMEM;
 }
 
-Expr *bind_literal(Planner *planner, const Expr *leaf)
+/* A count of sockets or dies differs between scopes, unless the host has just one. */
+static bool differs_by_place(const Layout *layout, Literal literal)
 {
-    const Layout *layout = &planner->plan->layout;
-    bool counts_cpus = leaf->literal == LITERAL_CORE_WIDE || leaf->literal == LITERAL_TARGET_CPU;
-    double value = counts_cpus && planner->request->for_tasks
-                       ? 0
-                       : literal_value(leaf->literal, planner->host, layout, &planner->system);
+    if (literal == LITERAL_NUM_PACKAGES)
+        return layout_count_places(layout, SCOPE_SOCKET) > 1;
+    if (literal == LITERAL_NUM_DIES)
+        return layout_count_places(layout, SCOPE_DIE) > 1;
+    return literal_is_census(literal);
+}
 
+double planner_literal(const Planner *planner, const Context *context, Literal literal)
+{
+    if ((literal == LITERAL_CORE_WIDE || literal == LITERAL_TARGET_CPU) && planner->request->for_tasks)
+        return 0;
+    if (literal == LITERAL_SLOTS && context->core_type)
+        return context->core_type->slots > 0 ? (double)context->core_type->slots : NAN;
+    return literal_value(literal, planner->host, &planner->plan->layout, &planner->system);
+}
+
+int bind_literal(Planner *planner, Context *context, const Expr *leaf, Expr **out)
+{
+    if (differs_by_place(&planner->plan->layout, leaf->literal))
+        return bind_census(planner, context, (Meaning){ .id = leaf->name, .literal = leaf->literal }, out);
+
+    double value = planner_literal(planner, context, leaf->literal);
     if (isnan(value))
-        return leaf_for_trouble(planner, leaf->name, REASON_UNSUPPORTED,
+        *out = leaf_for_trouble(planner, leaf->name, REASON_UNSUPPORTED,
                                 "this host's PMU does not tell its width");
-
-    /* A count of sockets or dies differs between scopes, unless the host has just one. */
-    Scope unit = leaf->literal == LITERAL_NUM_PACKAGES ? SCOPE_SOCKET
-                 : leaf->literal == LITERAL_NUM_DIES   ? SCOPE_DIE
-                                                       : SCOPE_CPU;
-    if (literal_is_census(leaf->literal) &&
-        (unit == SCOPE_CPU || layout->first[unit + 1] - layout->first[unit] > 1))
-        return new_leaf(planner,
-                        (Meaning){ .kind = MEANS_CENSUS, .id = leaf->name, .literal = leaf->literal });
-    return expr_new_number(&planner->scratch, value);
+    else
+        *out = expr_new_number(&planner->scratch, value);
+    return *out ? 0 : -ENOMEM;
 }

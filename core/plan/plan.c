@@ -117,12 +117,22 @@ static int note_definitions(Planner *planner)
     return 0;
 }
 
+static int note_guests(Planner *planner)
+{
+    const Pmus *core_pmus = &planner->host->core_pmus;
+
+    if (core_pmus->n == 0 || !core_pmus->items[0]->lent_to_guests)
+        return 0;
+    return planner_note(planner, "KVM hands the PMU to its guests, so core events leave out what VMs run");
+}
+
 int plan_build(Plan **out, const PlanRequest *request, const Host *host, const Catalog *catalog,
                Prober *prober, Error *error)
 {
     static int (*const stages[])(Planner *) = {
         lay_out,
         note_definitions,
+        note_guests,
         planner_make_contexts,
         planner_add_listed_events,
         planner_select_metrics,
@@ -130,6 +140,7 @@ int plan_build(Plan **out, const PlanRequest *request, const Host *host, const C
         planner_schedule,
         planner_assemble,
         planner_assemble_for_cgroups,
+        planner_plan_cgroups_apart,
     };
     CLEANUP(plan_freep) Plan *plan = calloc(1, sizeof(*plan));
     if (!plan)
@@ -137,6 +148,7 @@ int plan_build(Plan **out, const PlanRequest *request, const Host *host, const C
     plan->for_tasks = request->for_tasks;
     plan->identity = host->identity;
     plan->smt_on = host->topology.smt_on;
+    plan->drivers = host->drivers;
     plan->catalog_model = catalog->model;
 
     CLEANUP(planner_done)
@@ -154,7 +166,7 @@ int plan_build(Plan **out, const PlanRequest *request, const Host *host, const C
     };
     int r = arena_adopt(&plan->arena, &plan->catalog_model);
     if (r == 0)
-        r = library_build(&planner.library, &planner.scratch, request, catalog, host->identity.id);
+        r = library_build(&planner.library, &planner.scratch, request, catalog);
     for (size_t i = 0; i < ELEMENTS(stages) && r == 0; i++)
         r = stages[i](&planner);
     if (r < 0)
@@ -165,8 +177,11 @@ int plan_build(Plan **out, const PlanRequest *request, const Host *host, const C
 
 void plan_free(Plan *plan)
 {
-    if (plan)
-        arena_done(&plan->arena);
+    if (!plan)
+        return;
+    if (plan->cgroups && plan->cgroups->without_bpf)
+        plan_free(plan->cgroups);
+    arena_done(&plan->arena);
     free(plan);
 }
 

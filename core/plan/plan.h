@@ -11,6 +11,7 @@
 #pragma once
 
 #include "core/catalog/catalog.h"
+#include "core/catalog/correction.h"
 #include "core/catalog/unit.h"
 #include "core/expr/program.h"
 #include "core/plan/layout.h"
@@ -76,9 +77,10 @@ typedef struct View {
 
 typedef struct Operand {
     enum { OPERAND_INPUT, OPERAND_DURATION, OPERAND_CENSUS, OPERAND_METRIC, OPERAND_UNKNOWN } kind;
-    size_t index; /* of the input, the literal or the metric */
+    size_t index; /* of the input or the metric */
     double factor;
-    const char *name; /* the event's label, or the literal's name; otherwise empty */
+    const char *name;       /* the event's label, or the literal's name; otherwise empty */
+    const uint32_t *census; /* by place: how many CPUs, cores, dies, sockets or counters it has */
 } Operand;
 
 /* A program, and what goes into each of its slots. */
@@ -90,17 +92,20 @@ typedef struct Recipe {
 /* On a hybrid CPU one name may have a Metric for each core type; they are next to each other. */
 typedef struct Metric {
     const char *name, *description, *groups;
-    const char *pmu; /* the core type, or NULL */
+    const char *pmu;   /* the core type, or NULL */
+    const char *level; /* which cache it is about, or NULL */
     Origin origin;
     const char *where;
     Unit unit;
     Availability availability;
-    bool hidden; /* only a threshold needs it */
+    bool hidden;   /* only a threshold needs it */
+    bool is_share; /* of top-down level 1, so that it can only lie between 0 and 1 */
 
     const char *formula, *threshold_formula; /* folded; NULL if there is none */
     Strings references;                      /* "name = formula" of each metric that it builds on */
     Strings event_names;
-    const char *caveat;
+    Strings originals;   /* "name = formula" of each of the catalog's that it has, or builds on, corrected */
+    Strings corrections; /* what is wrong with each of those */
     const char *threshold_fault; /* where the user's threshold has a name that is unknown; or NULL */
 
     /* The rest is set only if it is available. */
@@ -134,18 +139,21 @@ typedef struct Plan {
     size_t n_descriptors_wanted; /* more, if some groups had to be left out */
     Strings notes;               /* what an operator should know about how the request was met */
 
-    bool for_tasks;       /* its counts are those of tasks or cgroups, not of whole CPUs */
-    bool mirrors_host;    /* it is for cgroups, and they were not given metrics or events of their own */
-    struct Plan *cgroups; /* their side of this plan, in its arena and on its counters; or NULL */
+    bool for_tasks;          /* its counts are those of tasks or cgroups, not of whole CPUs */
+    bool mirrors_host;       /* it is for cgroups, and they were not given metrics or events of their own */
+    const char *without_bpf; /* it is for cgroups, which open groups of their own for this reason; or NULL */
+    struct Plan *cgroups; /* or NULL. With BPF it is a side of this plan, in its arena and on its counters */
 
     CpuIdentity identity;
     const char *catalog_model;
     bool smt_on;
+    uint64_t drivers; /* as in the Host */
 } Plan;
 
 typedef struct PlanRequest {
     Strings metrics, events;
     Definitions defined, built_in;
+    Corrections corrections;
     const CpuSet *cpus; /* NULL for all that are not isolated */
     unsigned counter_budget;
     bool thresholds;
@@ -157,6 +165,7 @@ typedef struct PlanRequest {
     struct {
         bool wanted;
         Strings metrics, events; /* if both are empty, the host's */
+        const char *without_bpf; /* why they cannot share the host's counters, or NULL */
     } cgroups;
 } PlanRequest;
 

@@ -22,8 +22,9 @@ enum { MOST_SUGGESTIONS = 100 };
 typedef struct Meaning {
     enum { MEANS_EVENTS, MEANS_DURATION, MEANS_CENSUS, MEANS_TROUBLE } kind;
     const char *id;
-    Literal literal;
-    Events events; /* summed */
+    Literal literal;               /* what a census counts, unless it is `counted` */
+    const struct Meaning *counted; /* the uncore event of an aggr_nr() */
+    Events events;                 /* summed */
     bool probed, malformed;
     Availability availability;
     Indices counters; /* one for each event, once they are counted */
@@ -40,7 +41,8 @@ typedef struct Bound {
     ARRAY(struct Bound *) references;
     struct Bound *caller; /* while it is being bound */
     bool in_progress;
-    unsigned height; /* the longest chain of references from it */
+    bool needs_whole_cores; /* it shares out a count of both threads, so only their sum is right */
+    unsigned height;        /* the longest chain of references from it */
     bool is_planned;
     size_t metric;            /* the first that it is planned as */
     const Metric *listed_for; /* the last one whose references have it */
@@ -128,10 +130,15 @@ size_t planner_find_counter(const Planner *planner, size_t bank, const Event *ev
 int planner_count(Planner *planner, const Event *event, size_t *counter);
 int planner_add_listed_events(Planner *planner);
 
+/* hyphens.c. Gives the user's formula with the hyphens in its events' names escaped; NULL if memory ran out.
+ */
+const char *planner_escape_hyphens(Planner *planner, const Context *context, const char *formula);
+
 /* meaning.c. Leaves are NULL if memory ran out. */
 Expr *leaf_for_trouble(Planner *planner, const char *id, Reason reason, const char *detail);
 Expr *leaf_for_event(Planner *planner, const Context *context, const char *id);
-Expr *bind_literal(Planner *planner, const Expr *leaf);
+double planner_literal(const Planner *planner, const Context *context, Literal literal);
+int bind_literal(Planner *planner, Context *context, const Expr *leaf, Expr **out);
 /* Like leaf_for_event(), but gives the same leaf each time. */
 int bind_event(Planner *planner, Context *context, const char *id, Expr **out);
 int bind_query(Planner *planner, Context *context, const Expr *query, Expr **out);
@@ -155,6 +162,7 @@ int planner_select_metrics(Planner *planner);
 /* attribute.c */
 int planner_select_for_cgroups(Planner *planner);
 int planner_assemble_for_cgroups(Planner *planner);
+int planner_plan_cgroups_apart(Planner *planner);
 
 /* schedule.c, assemble.c */
 int planner_schedule(Planner *planner);

@@ -7,9 +7,8 @@
 
 enum { MOST_COUNTERS = 32 };
 
-/* The kernel rotates groups once a tick, and distributions tick at 250 Hz or more. */
-#define ROTATION (4 * MILLISECOND)
-#define OTHER_PROGRAMS_GROUPS 8
+/* How many groups of other programs a probe may have to wait for. */
+enum { OTHER_PROGRAMS_GROUPS = 8 };
 
 typedef struct Measured {
     uint32_t pmu_type;
@@ -104,14 +103,14 @@ static int trial_check(Prober *prober, const Trial *trial, int cpu)
     return r;
 }
 
-static bool trial_runs(Prober *prober, const Trial *trial, int cpu)
+static bool trial_runs(Prober *prober, const Trial *trial, const ProbeSite *site)
 {
     Kernel *kernel = prober->kernel;
     GroupReading first, latest;
     int fds[GROUP_LIMIT];
     bool ran = false;
 
-    if (trial->n == 0 || trial_open(prober, trial, cpu, fds) < 0)
+    if (trial->n == 0 || trial_open(prober, trial, site->cpu, fds) < 0)
         return false;
 
     /* The leader may have run before the others joined it, so only time since then counts. */
@@ -119,7 +118,7 @@ static bool trial_runs(Prober *prober, const Trial *trial, int cpu)
     bool readable = kernel->read(kernel, fds[0], &first, sizeof(first)) > 0;
     kernel->set_enabled(kernel, fds[0], true);
 
-    for (size_t left = (prober->n_rivals + OTHER_PROGRAMS_GROUPS) * ROTATION / MILLISECOND;
+    for (size_t left = (prober->n_rivals + OTHER_PROGRAMS_GROUPS) * site->rotation / MILLISECOND;
          readable && !ran && left > 0; left--) {
         ran = kernel->read(kernel, fds[0], &latest, sizeof(latest)) > 0 && latest.running > first.running;
         if (!ran)
@@ -135,30 +134,29 @@ static unsigned copies_that_open(Prober *prober, const EventCode *code, int cpu)
     unsigned n = 0;
 
     while (n < MOST_COUNTERS &&
-           (fds[n] = prober->kernel->open(prober->kernel, code, ON_CPU(cpu), n ? fds[0] : -1, true)) >= 0)
+           (fds[n] = kernel_open(prober->kernel, code, ON_CPU(cpu), n ? fds[0] : -1, true)) >= 0)
         n++;
     kernel_close_group(prober->kernel, fds, n);
     return n;
 }
 
-static bool copies_run(Prober *prober, const EventCode *code, unsigned n, int cpu)
+static bool copies_run(Prober *prober, const EventCode *code, unsigned n, const ProbeSite *site)
 {
     Trial trial = { .n = 0 };
 
     trial_add(&trial, code, n);
-    return trial_runs(prober, &trial, cpu);
+    return trial_runs(prober, &trial, site);
 }
 
 /* A generic event without a PMU in its code goes to the core PMU of whichever CPU it is opened on. */
 static Measured measure(Prober *prober, const ProbeSite *site)
 {
     const EventCode fillers[] = {
-        { .type = site->pmu_type,
-          .config = { 0xc4 } }, /* a valid code or a harmless one, wherever it opens */
-        { .type = PERF_TYPE_HARDWARE, .config = { PERF_COUNT_HW_BRANCH_MISSES } },
+        { site->pmu_type, site->flags, { 0xc4 } }, /* a valid code or a harmless one, wherever it opens */
+        { PERF_TYPE_HARDWARE, site->flags, { PERF_COUNT_HW_BRANCH_MISSES } },
     };
     Measured measured = { site->pmu_type,
-                          .cycles = { .type = PERF_TYPE_HARDWARE, .config = { PERF_COUNT_HW_CPU_CYCLES } } };
+                          .cycles = { PERF_TYPE_HARDWARE, site->flags, { PERF_COUNT_HW_CPU_CYCLES } } };
     Capacity *capacity = &measured.capacity;
 
     for (size_t i = 0; i < ELEMENTS(fillers) && capacity->general < 2; i++) {
@@ -171,15 +169,15 @@ static Measured measure(Prober *prober, const ProbeSite *site)
     }
 
     /* Where nothing runs at all, there is nothing to learn about sizes. */
-    if (!copies_run(prober, &measured.filler, 1, site->cpu))
+    if (!copies_run(prober, &measured.filler, 1, site))
         return measured;
     while (capacity->held + 1 < capacity->general &&
-           !copies_run(prober, &measured.filler, capacity->general - capacity->held, site->cpu))
+           !copies_run(prober, &measured.filler, capacity->general - capacity->held, site))
         capacity->held++;
 
     if (copies_that_open(prober, &measured.cycles, site->cpu) > capacity->general)
         capacity->cycles_held =
-            !copies_run(prober, &measured.cycles, capacity->general - capacity->held + 1, site->cpu);
+            !copies_run(prober, &measured.cycles, capacity->general - capacity->held + 1, site);
     return measured;
 }
 
@@ -189,12 +187,16 @@ static Measured measure_uncore(Prober *prober, const ProbeSite *site, const Even
     Measured measured = { .pmu_type = site->pmu_type, .filler = *code };
     unsigned runs = 1, starves = MOST_COUNTERS;
 
-    if (copies_that_open(prober, code, site->cpu) < starves || copies_run(prober, code, starves, site->cpu) ||
-        !copies_run(prober, code, runs, site->cpu))
+    if (copies_that_open(prober, code, site->cpu) < starves || copies_run(prober, code, starves, site) ||
+        !copies_run(prober, code, runs, site))
         return measured;
     while (runs + 1 < starves) {
         unsigned middle = (runs + starves) / 2;
-        *(copies_run(prober, code, middle, site->cpu) ? &runs : &starves) = middle;
+
+        if (copies_run(prober, code, middle, site))
+            runs = middle;
+        else
+            starves = middle;
     }
     measured.largest_group = runs;
     return measured;
@@ -290,7 +292,7 @@ bool prober_learn(Prober *prober, const ProbeSite *site, const EventCode *codes,
     /* Splitting cannot help while every counter is taken, and is not needed if the group runs by now. */
     Trial whole = trial_of(codes, n),
           smallest = trial_of(known && known->capacity.general ? &known->filler : codes, 1);
-    if (n < 2 || !trial_runs(prober, &smallest, site->cpu) || trial_runs(prober, &whole, site->cpu))
+    if (n < 2 || !trial_runs(prober, &smallest, site) || trial_runs(prober, &whole, site))
         return false;
 
     if (known && site->kind == PMU_CORE) {

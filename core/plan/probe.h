@@ -16,7 +16,14 @@ typedef struct ProbeSite {
     uint32_t pmu_type;
     PmuKind kind;
     int cpu;
+    uint64_t rotation; /* as in the Pmu */
+    uint32_t flags;    /* that each of its events has to carry */
 } ProbeSite;
+
+static inline ProbeSite probe_site_of(const Pmu *pmu, int cpu)
+{
+    return (ProbeSite){ pmu->type, pmu->kind, cpu, pmu->rotation, event_flags_required_by(pmu) };
+}
 
 /* The counters of a core PMU. */
 typedef struct Capacity {

@@ -5,7 +5,7 @@
 const char *reason_name(Reason reason)
 {
     static const char *const names[N_REASONS] = {
-        "ok", "unknown", "unsupported", "no_pmu", "limit", "permission", "starved", "paused",
+        "ok", "unknown", "unsupported", "no_pmu", "limit", "permission", "implausible", "starved", "paused",
     };
     return names[reason];
 }

@@ -10,6 +10,7 @@ typedef enum Reason {
     REASON_NO_PMU,
     REASON_LIMIT,
     REASON_PERMISSION,
+    REASON_IMPLAUSIBLE,
     REASON_STARVED,
     REASON_PAUSED,
     N_REASONS,
@@ -24,6 +25,12 @@ const char *reason_name(Reason reason);
 
 /* Whether an operator could do something about it, short of getting other hardware. */
 bool reason_is_fixable(Reason reason);
+
+/* Whether it lies in the name or the host, so that no privilege and no limit would change it. */
+static inline bool reason_is_final(Reason reason)
+{
+    return reason != REASON_OK && reason <= REASON_NO_PMU;
+}
 
 /* The reason for a negative errno from perf_event_open(). */
 Reason reason_of_refusal(int code);

@@ -1,6 +1,11 @@
+#include <fnmatch.h>
+
 #include "core/base/file.h"
 #include "core/base/text.h"
+#include "core/catalog/topdown.h"
 #include "core/plan/planner.h"
+
+#define NO_EVENTS_KNOWN "no events for it are known on this CPU"
 
 static int add_metric(Planner *planner, Metric metric, MetricDraft draft)
 {
@@ -19,12 +24,15 @@ static int add_metric(Planner *planner, Metric metric, MetricDraft draft)
         metric.groups = definition->groups;
         metric.origin = definition->origin;
         metric.where = definition->where;
+        metric.level = definition->level;
+        metric.is_share = definition->origin != ORIGIN_USER && topdown_share_of(definition->name) != NO_INDEX;
         metric.formula = draft.bound->formula;
         scale_unit = definition->scale_unit;
     }
     const char **texts[] = {
         &metric.name,  &metric.description, &metric.groups, &metric.pmu,
         &metric.where, &metric.formula,     &scale_unit,    &metric.availability.detail,
+        &metric.level,
     };
     for (size_t i = 0; i < ELEMENTS(texts); i++)
         if (arena_adopt(arena, texts[i]) < 0)
@@ -109,10 +117,10 @@ static int add_variant(Planner *planner, Metric metric, Context *context, Bound 
     /* Only the user's formulas are ever misspelt. In the others, the host just lacks the event. */
     Origin origin = bound->definition ? bound->definition->origin : ORIGIN_USER;
     if (origin != ORIGIN_USER && metric.availability.reason == REASON_UNKNOWN)
-        metric.availability =
-            (Availability){ REASON_UNSUPPORTED, origin == ORIGIN_CATALOG || bound->definition->follows
-                                                    ? metric.availability.detail
-                                                    : "no events for it are known on this CPU" };
+        metric.availability.reason = REASON_UNSUPPORTED;
+    if (origin == ORIGIN_BUILT_IN && bound->availability.reason == REASON_UNKNOWN &&
+        !bound->definition->follows)
+        metric.availability.detail = NO_EVENTS_KNOWN;
     if (metric.availability.reason == REASON_OK && cpu_set_count(&cpus) == 0)
         metric.availability = (Availability){ REASON_UNSUPPORTED, "no measured CPU has all of its events" };
 
@@ -185,6 +193,28 @@ static int add_per_core_type(Planner *planner, const LibraryEntry *entry, const 
     return added;
 }
 
+static Availability lack_of_core_pmu(Planner *planner)
+{
+    Error why;
+
+    host_explain_missing_pmu(planner->host, &why);
+    return (Availability){ REASON_NO_PMU, arena_strdup(&planner->scratch, why.message) };
+}
+
+/* For a metric whose definitions are all for other CPUs or core types. The detail is NULL without memory. */
+static Availability why_no_definition(Planner *planner, const Definition *first)
+{
+    if (first->origin == ORIGIN_BUILT_IN && planner->host->core_pmus.n == 0)
+        return lack_of_core_pmu(planner);
+    if (first->origin == ORIGIN_BUILT_IN)
+        return (Availability){ REASON_UNSUPPORTED, NO_EVENTS_KNOWN };
+    if (host_find_pmu(planner->host, first->pmu))
+        return (Availability){ REASON_LIMIT, arena_printf(&planner->scratch,
+                                                          "the CPUs of PMU %s are left out", first->pmu) };
+    return (Availability){ REASON_NO_PMU,
+                           arena_printf(&planner->scratch, "this host has no PMU %s", first->pmu) };
+}
+
 static int add_instance(Planner *planner, const LibraryEntry *entry, const char *name, unsigned instance)
 {
     Context *whole = planner->contexts.items;
@@ -197,16 +227,11 @@ static int add_instance(Planner *planner, const LibraryEntry *entry, const char 
     if (r < 0 || bound)
         return r < 0 ? r : add_variant(planner, (Metric){ .name = name }, whole, bound);
 
-    const char *type = entry->definition->pmu;
-    bool left_out = host_find_pmu(planner->host, type);
-    Availability availability = {
-        left_out ? REASON_LIMIT : REASON_NO_PMU,
-        arena_printf(&planner->scratch,
-                     left_out ? "the CPUs of PMU %s are left out" : "this host has no PMU %s", type),
-    };
-    bound =
-        arena_copy(&planner->scratch, &(Bound){ entry->definition, .formula = entry->definition->formula }, 1,
-                   sizeof(Bound));
+    const Definition *definition = entry->definition;
+    Availability availability = why_no_definition(planner, definition);
+    bound = arena_copy(&planner->scratch,
+                       &(Bound){ definition, .formula = definition->formula ?: definition->follows }, 1,
+                       sizeof(Bound));
     if (!availability.detail || !bound)
         return -ENOMEM;
     return add_metric(planner, (Metric){ .name = name, .availability = availability },
@@ -292,14 +317,34 @@ static int add_threshold(Planner *planner, size_t index)
     return r;
 }
 
+/* Whether it is a name of perf's top-down tree that other hosts of a fleet may have, and so is no typo. */
+static bool is_topdown_elsewhere(const Planner *planner, const char *name)
+{
+    static const char *const levels[] = { "TopdownL[1-6]", "Topdown_L[12]", "PipelineL[12]", "TmaL[1-6]" };
+    bool has_intels_names = library_find(&planner->library, "tma_retiring", ORIGIN_CATALOG);
+
+    for (size_t i = 0; i < ELEMENTS(levels); i++)
+        if (fnmatch(levels[i], name, FNM_CASEFOLD) == 0)
+            return true;
+    return !has_intels_names && fnmatch("tma_*", name, FNM_CASEFOLD) == 0;
+}
+
 static int add_unknown(Planner *planner, const char *name, Error *why)
 {
-    int r = planner->n_suggestions++ < MOST_SUGGESTIONS ? library_suggest(&planner->library, name, why) : 0;
+    Metric metric = { .name = name, .availability = { REASON_UNKNOWN, why->message } };
 
-    return r < 0 ? r
-                 : add_metric(planner,
-                              (Metric){ .name = name, .availability = { REASON_UNKNOWN, why->message } },
-                              (MetricDraft){ 0 });
+    if (!is_topdown_elsewhere(planner, name)) {
+        if (planner->n_suggestions++ < MOST_SUGGESTIONS && library_suggest(&planner->library, name, why) < 0)
+            return -ENOMEM;
+    } else if (planner->host->core_pmus.n == 0) {
+        metric.availability = lack_of_core_pmu(planner);
+    } else if (planner->plan->catalog_model) {
+        metric.availability =
+            (Availability){ REASON_UNSUPPORTED, "the catalog does not have it for this CPU" };
+    } else {
+        metric.availability.detail = "it comes from perf's catalog, and there is none for this CPU";
+    }
+    return metric.availability.detail ? add_metric(planner, metric, (MetricDraft){ 0 }) : -ENOMEM;
 }
 
 static int list_wanted(Planner *planner, Strings *names)

@@ -62,14 +62,19 @@ static bool is_unit(const char *name)
 
 #define HEX_DIGITS "0123456789abcdef"
 
-/* The systemd driver writes kubepods-burstable-podA_B.slice, the other podA-B. A static pod has no dashes. */
+/*
+ * The systemd driver writes kubepods-burstable-podA_B.slice, the other podA-B. A static pod has no dashes. A
+ * runtime that does not use the kubelet's driver names a container SLICE:RUNTIME:ID, outside the slice.
+ */
 static void find_pod(const char *name, CgroupNames *names)
 {
     const char *marker = strstr(name, "-pod"),
                *uid = marker ? marker + strlen("-pod") : text_after(name, "pod");
     size_t length = uid ? strspn(uid, HEX_DIGITS "-_") : 0;
 
-    if ((length != 32 && length != 36) || (uid[length] && !text_equal(uid + length, ".slice")))
+    if (length != 32 && length != 36)
+        return;
+    if (uid[length] && !text_equal(uid + length, ".slice") && !text_after(uid + length, ".slice:"))
         return;
     *(char *)mempcpy(names->pod_uid, uid, length) = '\0';
     for (char *dash = names->pod_uid; (dash = strchr(dash, '_'));)
@@ -120,9 +125,23 @@ static const char *take_field(char **line, unsigned skipped)
     return strsep(line, " ") ?: "";
 }
 
+/*
+ * How far above the root of our cgroup namespace a mount begins: 0 for "/", and 2 for "/../..". One that
+ * holds only a branch, such as "/system.slice", gives -1.
+ */
+static int height_of(const char *root)
+{
+    int height = 0;
+
+    for (const char *rest; (rest = text_after(root, "/..")); root = rest)
+        height++;
+    return text_equal(root, height > 0 ? "" : "/") ? height : -1;
+}
+
 int cgroup_mount_parse(CgroupMount *mount, char *mountinfo, Error *error)
 {
-    bool has_v1 = false, has_whole = false;
+    bool has_v1 = false;
+    int best_height = INT_MIN;
 
     mount->directory[0] = '\0';
     mount->perf_event_is_v1 = false;
@@ -133,9 +152,9 @@ int cgroup_mount_parse(CgroupMount *mount, char *mountinfo, Error *error)
         const char *root = take_field(&line, 3), *directory = take_field(&line, 0);
         const char *type = take_field(&tail, 1), *options = take_field(&tail, 1);
 
-        if (text_equal(type, "cgroup2") && !has_whole) {
+        if (text_equal(type, "cgroup2") && height_of(root) > best_height) {
             unescape(directory, mount->directory, sizeof(mount->directory));
-            has_whole = text_equal(root, "/");
+            best_height = height_of(root);
         } else if (text_equal(type, "cgroup")) {
             has_v1 = true;
             mount->perf_event_is_v1 |= text_list_has(options, ',', "perf_event");

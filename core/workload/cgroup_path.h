@@ -21,5 +21,5 @@ typedef struct CgroupMount {
     bool perf_event_is_v1;
 } CgroupMount;
 
-/* Finds cgroup2 in the text of a mountinfo file, which it cuts up. */
+/* Finds cgroup2 in the text of a mountinfo file, which it cuts up. Of several mounts it takes the widest. */
 int cgroup_mount_parse(CgroupMount *mount, char *mountinfo, Error *error);

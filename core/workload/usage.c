@@ -265,10 +265,10 @@ static bool tally(const Meter *meter, const Counter *counter, const uint64_t *de
 
         enabled = MAX(enabled, words[DELTA_ENABLED]);
         running += (double)words[DELTA_RUNNING];
-        count += words[DELTA_RUNNING] > 0 ? (double)words[DELTA_VALUES + slot->position] : 0;
+        count += words[DELTA_RUNNING] > 0 ? count_from_change(words[DELTA_VALUES + slot->position]) : 0;
     }
     total->enabled += enabled;
-    if (running == 0)
+    if (running == 0 || isnan(count))
         return enabled > 0;
     total->count += scale_count(count, (double)enabled, running);
     total->observed += enabled;

@@ -106,6 +106,7 @@ double usage_observed_seconds(const Usage *usage, const Meter *meter, size_t acc
 
 /* `place` decides the #num_* literals. The report is the meter's, and is valid until the next one. */
 const UsageReport *usage_report(const Usage *usage, Meter *meter, size_t place);
+const UsageReport *usage_report_over(const Usage *usage, Meter *meter, size_t place, uint64_t length);
 
 /* Likewise; the meter's options must keep a summary. */
 const UsageReport *usage_summary(const Usage *usage, Meter *meter, size_t place);

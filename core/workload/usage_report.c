@@ -1,6 +1,7 @@
 /* From a Usage's rows to its metrics: sum the counts over the CPUs, and only then evaluate. */
 #include "core/base/duration.h"
 #include "core/count/scale.h"
+#include "core/count/share.h"
 #include "core/workload/usage_rows.h"
 
 /* Extrapolates over the time in which it ran without a counter. Where it did not run, it counted nothing. */
@@ -48,8 +49,7 @@ static MetricValue evaluate(const Meter *meter, const Metric *metric, size_t pla
         if (operand->kind == OPERAND_DURATION) {
             *slot = meter->report.duration / SECOND;
         } else if (operand->kind == OPERAND_CENSUS) {
-            *slot =
-                census_value(&meter->plan->views.items[metric->view].census[place], (Literal)operand->index);
+            *slot = operand->census[place];
         } else {
             const Estimate *input = &meter->report.inputs[operand->index];
 
@@ -62,6 +62,8 @@ static MetricValue evaluate(const Meter *meter, const Metric *metric, size_t pla
     }
 
     double value = complete && (ran || !has_inputs) ? program_run(&recipe->program) : NAN;
+    if (metric->is_share && !isnan(value))
+        value = share_from_registers(metric, recipe->program.registers, 1);
     if (unit_can_express(&metric->unit, value))
         result.value = value;
     return result;
@@ -95,8 +97,13 @@ static const UsageReport *report_row(Meter *meter, double *row, uint64_t duratio
 
 const UsageReport *usage_report(const Usage *usage, Meter *meter, size_t place)
 {
+    return usage_report_over(usage, meter, place, WHOLE_WINDOW);
+}
+
+const UsageReport *usage_report_over(const Usage *usage, Meter *meter, size_t place, uint64_t length)
+{
     size_t width = meter_row_width(meter);
-    uint64_t duration, n_buckets = MIN(window_extent(&meter->window, &duration), meter->bucket + 1);
+    uint64_t duration, n_buckets = MIN(window_extent(&meter->window, length, &duration), meter->bucket + 1);
 
     memset(meter->sums, 0, width * sizeof(double));
     for (uint64_t serial = meter->bucket + 1 - n_buckets; serial <= MIN(meter->bucket, usage->bucket);

@@ -23,7 +23,7 @@ static void skip(Doctor *doctor, const char *const *checks, const char *why)
 static double measure_share(const Doctor *doctor)
 {
     EventCode code = doctor_event(doctor, PERF_COUNT_HW_CPU_CYCLES);
-    CLEANUP(closep) int fd = linux_kernel.open(&linux_kernel, &code, ON_CPU(doctor->cpu), -1, true);
+    CLEANUP(closep) int fd = kernel_open(&linux_kernel, &code, ON_CPU(doctor->cpu), -1, true);
     if (fd < 0)
         return NAN;
 
@@ -132,8 +132,8 @@ static void check_capacity(Doctor *doctor)
 {
     double share = measure_share(doctor);
 
-    doctor->capacity =
-        prober_capacity(doctor->prober, &(ProbeSite){ doctor->pmu->type, PMU_CORE, doctor->cpu });
+    ProbeSite site = probe_site_of(doctor->pmu, doctor->cpu);
+    doctor->capacity = prober_capacity(doctor->prober, &site);
     check_counters(doctor, share);
     check_watchdog(doctor);
     check_other_users(doctor, share);

@@ -38,13 +38,14 @@ EventCode doctor_event(const Doctor *doctor, uint64_t generic)
     /* Older kernels know no PMU in a generic event's code, and a host with one PMU needs none. */
     uint64_t pmu = doctor->machine.host->core_pmus.n > 1 ? doctor->pmu->type : 0;
 
-    return (EventCode){ PERF_TYPE_HARDWARE, EVENT_EXCLUDE_KERNEL, { pmu << 32 | generic } };
+    return (EventCode){ PERF_TYPE_HARDWARE,
+                        EVENT_EXCLUDE_KERNEL | event_flags_required_by(doctor->pmu),
+                        { pmu << 32 | generic } };
 }
 
 static int open_here(const Doctor *doctor, const EventCode *code)
 {
-    return linux_kernel.open(&linux_kernel, code, (Target){ .cpu = doctor->cpu, .kind = TARGET_TASK }, -1,
-                             true);
+    return kernel_open(&linux_kernel, code, (Target){ .cpu = doctor->cpu, .kind = TARGET_TASK }, -1, true);
 }
 
 int doctor_open(const Doctor *doctor, EventCode code)

@@ -67,7 +67,22 @@ static double look_up(const cJSON *test_case, const char *table, const char *nam
     return cJSON_IsBool(entry) ? cJSON_IsTrue(entry) : cJSON_GetNumberValue(entry);
 }
 
-static bool machine_has_event(Evaluator *evaluator, const char *id)
+static double count_counters(const Evaluator *evaluator, const Events *events)
+{
+    size_t n = 0;
+
+    FOR_EACH(event, *events)
+        FOR_EACH(pmu, event->pmus) {
+            CpuSet cpus = (*pmu)->cpus;
+
+            cpu_set_intersect(&cpus, &evaluator->layout.selected);
+            n += cpu_set_count(&cpus);
+        }
+    return (double)n;
+}
+
+/* What this machine answers to has_event(), aggr_nr() or event_scale(); NaN if it cannot. */
+static double ask_about_event(Evaluator *evaluator, const Expr *query)
 {
     CLEANUP(tracepoints_done) Tracepoints tracepoints = tracepoints_make("", NULL);
     Resolver resolver = { &evaluator->arena, evaluator->machine.host, &evaluator->machine.catalog,
@@ -76,11 +91,16 @@ static bool machine_has_event(Evaluator *evaluator, const char *id)
     EventSyntax syntax;
     Error ignored;
 
-    return event_syntax_parse_id(&syntax, &evaluator->arena, id, &ignored) == 0 &&
-           event_resolve(&resolver, &syntax, NULL, &events, &ignored) == 0;
+    bool exists = event_syntax_parse_id(&syntax, &evaluator->arena, query->name, &ignored) == 0 &&
+                  event_resolve(&resolver, &syntax, NULL, &events, &ignored) == 0 && events.n > 0;
+    if (query->op == EXPR_HAS_EVENT)
+        return exists;
+    if (!exists)
+        return NAN;
+    return query->op == EXPR_AGGR_NR ? count_counters(evaluator, &events) : event_scale(&events.items[0]);
 }
 
-/* The value of a literal, has_event() or strcmp_cpuid_str(). */
+/* The value of a leaf that is not measured. */
 static int find_constant(Evaluator *evaluator, const cJSON *test_case, const Formula *formula,
                          const Expr *leaf, double *value, Error *error)
 {
@@ -88,6 +108,10 @@ static int find_constant(Evaluator *evaluator, const cJSON *test_case, const For
 
     if (leaf->op == EXPR_CPUID)
         *value = cpu_id ? (double)cpu_id_matches(cpu_id, leaf->name) : NAN;
+    else if (leaf->op == EXPR_AGGR_NR)
+        *value = look_up(test_case, "literals", "#aggr_nr");
+    else if (leaf->op == EXPR_EVENT_SCALE)
+        *value = NAN;
     else
         *value = look_up(test_case, leaf->op == EXPR_LITERAL ? "literals" : "has_event", leaf->name);
     if (isnan(*value) && leaf->op == EXPR_HAS_EVENT && !isnan(look_up(test_case, "values", leaf->name)))
@@ -101,8 +125,8 @@ static int find_constant(Evaluator *evaluator, const cJSON *test_case, const For
         return r;
     if (leaf->op == EXPR_CPUID)
         *value = cpu_id_matches(evaluator->machine.host->identity.id, leaf->name);
-    else if (leaf->op == EXPR_HAS_EVENT)
-        *value = machine_has_event(evaluator, leaf->name);
+    else if (leaf->op != EXPR_LITERAL)
+        *value = ask_about_event(evaluator, leaf);
     else
         *value = literal_value(leaf->literal, evaluator->machine.host, &evaluator->layout,
                                &evaluator->census[SYSTEM_PLACE]);

@@ -47,7 +47,7 @@ bool is_catalog_file(const char *name)
     for (const char *const *architecture = catalog_architectures; *architecture; architecture++)
         if (text_after(text_after(name, *architecture) ?: "", "/"))
             return true;
-    return false;
+    return text_after(name, CATALOG_COMMON "/");
 }
 
 int import_store(Import *import, const char *name)
@@ -105,6 +105,8 @@ static int import_tree(Import *import)
         for (const char *const *architecture = catalog_architectures; r == 0 && *architecture; architecture++)
             if (file_exists("%s%s/mapfile.csv", base, *architecture))
                 r = copy_directory(import, base, *architecture, 0);
+        if (r == 0 && import->n_files > 0)
+            r = copy_directory(import, base, CATALOG_COMMON, 0);
     }
     return r;
 }
@@ -135,8 +137,8 @@ static int copy_links(Import *import)
     return r;
 }
 
-/* Swaps in one architecture's directory. Returns whether the source had it. */
-static int install(Import *import, const char *architecture)
+/* Swaps in one directory, which `mark` in it shows to be a catalog's. Returns whether the source had it. */
+static int install(Import *import, const char *architecture, const char *mark)
 {
     const char *fresh = arena_printf(&import->arena, "%s/%s", import->staging, architecture);
     const char *current = arena_printf(&import->arena, "%s/%s", import->destination, architecture);
@@ -144,11 +146,11 @@ static int install(Import *import, const char *architecture)
 
     if (!fresh || !current || !old)
         return -ENOMEM;
-    if (!file_exists("%s/mapfile.csv", fresh))
+    if (!file_exists("%s/%s", fresh, mark))
         return 0;
 
     /* Only a catalog is replaced: rename() refuses any other directory that has something in it. */
-    if ((file_exists("%s/mapfile.csv", current) && rename(current, old) < 0) || rename(fresh, current) < 0)
+    if ((file_exists("%s/%s", current, mark) && rename(current, old) < 0) || rename(fresh, current) < 0)
         return error_set(import->error, -EIO, "cannot replace %s: %m", current);
     return 1;
 }
@@ -195,8 +197,10 @@ int command_catalog(Invocation *invocation)
     if (r == 0)
         r = copy_links(&import);
     for (const char *const *architecture = catalog_architectures; r >= 0 && *architecture; architecture++)
-        if ((r = install(&import, *architecture)) > 0)
+        if ((r = install(&import, *architecture, "mapfile.csv")) > 0)
             r = array_push(&import.arena, &installed, *architecture);
+    if (r >= 0 && installed.n > 0)
+        r = install(&import, CATALOG_COMMON, CATALOG_COMMON);
     if (r < 0)
         return r;
     if (installed.n == 0)

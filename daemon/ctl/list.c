@@ -107,8 +107,7 @@ static int list_groups(Lister *lister)
     Strings groups = { 0 };
     Library library;
 
-    int r = library_build(&library, &lister->arena, &request, &lister->machine.catalog,
-                          lister->machine.host->identity.id);
+    int r = library_build(&library, &lister->arena, &request, &lister->machine.catalog);
     if (r == 0)
         r = library_list_groups(&library, &groups);
     strings_sort(&groups);
@@ -160,7 +159,7 @@ static int show_event(Lister *lister, const char *name, const char *pmu, const E
 static bool is_refused(Lister *lister, const Event *event)
 {
     const Pmu *pmu = event->pmus.items[0];
-    ProbeSite site = { pmu->type, pmu->kind, cpu_set_next(&pmu->cpus, 0) };
+    ProbeSite site = probe_site_of(pmu, cpu_set_next(&pmu->cpus, 0));
 
     int r = prober_open(lister->prober, &site, event->codes.items, 1);
     return r < 0 && reason_of_refusal(r) == REASON_UNSUPPORTED;

@@ -181,7 +181,9 @@ static int print_explanation_json(const Plan *plan, const Metric *metric, const 
     json_line_text(&line, "unit", metric->unit.text);
     json_line_text(&line, "threshold", metric->threshold_formula);
     json_line_text(&line, "series", series);
-    json_line_text(&line, "note", metric->caveat);
+    json_line_text(&line, "level", metric->level);
+    json_line_strings(&line, "originals", &metric->originals);
+    json_line_strings(&line, "corrections", &metric->corrections);
     if (metric->availability.reason == REASON_OK)
         json_line_bool(&line, "attributable", !plan_find_unattributable(plan, metric));
     return json_line_print(&line);

@@ -81,6 +81,8 @@ static int print_place_json(const Report *report, size_t place)
             continue;
         json_line_text(&line, "metric", metric->name);
         add_place(&line, report->task, &plan->layout.places.items[place], metric->pmu);
+        if (metric->level)
+            json_line_text(&line, "level", metric->level);
         json_line_number(&line, "value", value->value * metric->unit.scale + 0.0);
         json_line_text(&line, "unit", metric->unit.text);
         if (value->verdict != VERDICT_NONE)

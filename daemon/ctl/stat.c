@@ -10,7 +10,7 @@
 
 static ScopeMask choose_scopes(const Invocation *invocation, const Layout *layout)
 {
-    bool one_socket = layout->first[SCOPE_SOCKET + 1] - layout->first[SCOPE_SOCKET] == 1;
+    bool one_socket = layout_count_places(layout, SCOPE_SOCKET) == 1;
 
     /* People need not see the same numbers twice. */
     if (one_socket && !invocation->json && !settings_given(invocation->settings, "scopes"))

@@ -7,6 +7,7 @@
 #include <termios.h>
 
 #include "core/catalog/topdown.h"
+#include "core/count/window.h"
 #include "daemon/ctl/client.h"
 #include "daemon/ctl/output.h"
 #include "daemon/ctl/top_cgroups.h"
@@ -133,10 +134,15 @@ static int print_frame(FILE *out, const Frame *frame, bool coloured)
 {
     struct winsize terminal = { 0 };
 
-    fprintf(out, "perfstatd is %s on CPUs %s; sample %.0f, over the last %g s%s\n",
+    Window window = window_make((uint64_t)member_number(frame->properties, "WindowUSec"),
+                                MAX((uint64_t)member_number(frame->properties, "IntervalUSec"), 1));
+
+    /* The least that the daemon can answer for is one step of its window. */
+    fprintf(out, "perfstatd is %s on CPUs %s; sample %.0f, over %sthe last %g s%s\n",
             member_text(frame->properties, "State"), member_text(frame->properties, "Cpus"),
             member_number(frame->properties, "SamplesTaken"),
-            member_number(frame->properties, "WindowUSec") / 1e6, coloured ? "; q quits" : "");
+            window.bucket_length > window.interval ? "at most " : "", (double)window.bucket_length / 1e6,
+            coloured ? "; q quits" : "");
     if (!frame->of_cgroups)
         return print_values(out, frame->rows, coloured);
 
@@ -182,12 +188,15 @@ static int print_json(const Frame *frame)
     return r;
 }
 
+/* The window is long enough for any scraper, and so too slow to watch. This asks for the last interval. */
 static int ask_for_rows(const Invocation *invocation, sd_bus *bus, cJSON **rows)
 {
+    const uint64_t shortest = 0;
+
     if (invocation->cgroups)
-        return client_call(bus, "ListCgroups", rows, invocation->error, "");
-    return client_call(bus, "GetMetrics", rows, invocation->error, "a{sv}", 1, "scope", "as", 2, "system",
-                       "cpu");
+        return client_call(bus, "ListCgroupsOver", rows, invocation->error, "t", shortest);
+    return client_call(bus, "GetMetrics", rows, invocation->error, "a{sv}", 2, "scope", "as", 2, "system",
+                       "cpu", "window_usec", "t", shortest);
 }
 
 /* Returns how many milliseconds to wait before the next one. */

@@ -2,6 +2,7 @@
 
 perf's answers derive from the kernel's sources, so they are not kept in this repository.
 """
+import functools
 import json
 
 import pytest
@@ -16,11 +17,27 @@ def folder(pytestconfig):
 
 
 @pytest.fixture(scope="session")
-def catalog(build, folder, tmp_path_factory):
-    """The catalog that the answers belong to."""
-    catalog = tmp_path_factory.mktemp("kernel") / "catalog"
-    build.run("perfstatctl", "catalog", "import", folder / "catalog-6.12.tar.xz", catalog)
-    return catalog
+def catalog_of(build, folder, tmp_path_factory):
+    """catalog_of(release) gives the catalog of that Linux release."""
+
+    @functools.cache
+    def catalog_of(release):
+        catalog = tmp_path_factory.mktemp("kernel") / "catalog"
+        build.run("perfstatctl", "catalog", "import", folder / f"catalog-{release}.tar.xz", catalog)
+        return catalog
+
+    return catalog_of
+
+
+@pytest.fixture(scope="session")
+def catalog(catalog_of):
+    """The catalog that perf's answers belong to."""
+    return catalog_of("6.12")
+
+
+@pytest.fixture(scope="session", params=["6.12", "7.3.8"])
+def each_catalog(catalog_of, request):
+    return catalog_of(request.param)
 
 
 @pytest.fixture(scope="session")

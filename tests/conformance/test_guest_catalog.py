@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from harness.guest import Guest
 
-pytestmark = pytest.mark.guest
+pytestmark = [pytest.mark.guest, pytest.mark.xdist_group("guest-catalog")]
 
 
 @pytest.fixture(scope="module")

@@ -10,9 +10,19 @@ RECORDINGS = """
 WITHOUT_IBS = {"intel-not-ibs", "real-zen4-host-no-ibs"}
 
 
+def without_leftovers(fields):
+    """perf 6.12 prints two fields of Zen 4 that later releases know to be invalid."""
+    invalid = set()
+    if "IbsOpCtl.L3MissOnly" in fields and not fields["IbsOpData3.DcPhyAddrValid"]:
+        invalid.add("IbsOpData3.TlbRefillLat")
+    if "IbsOpCtl.L3MissOnly" in fields and not fields["IbsOpData3.DcLinAddrValid"]:
+        invalid.add("IbsDCPhysAd")
+    return {name: value for name, value in fields.items() if name not in invalid}
+
+
 def ibs_only(rows):
-    keys = "pmu", "cpu", "time", "fields"
-    return [{key: row[key] for key in keys} for row in rows if row["pmu"] in ("ibs_op", "ibs_fetch")]
+    return [{**{key: row[key] for key in ("pmu", "cpu", "time")}, "fields": without_leftovers(row["fields"])}
+            for row in rows if row["pmu"] in ("ibs_op", "ibs_fetch")]
 
 
 def test_no_recording_is_left_out(folder):

@@ -18,10 +18,13 @@ from pytest import approx
 from story import ALERTS
 
 RANGE = "5s"
-UID = "0f0e0d0c-1111-2222-3333-444455556666"
+UID, OTHER_UID = "0f0e0d0c-1111-2222-3333-444455556666", "0f0e0d0c-1111-2222-3333-777788889999"
 POD = f"kubepods/pod{UID}"
-FAULTS = {"web.service/main": 1000, "web.service/worker": 2000, f"{POD}/{'a' * 64}": 4000, f"{POD}/{'b' * 64}": 500}
-EXPORTED = {**FAULTS, "web.service": 3000, "": 7500}
+# A runtime with another cgroup driver than the kubelet's keeps a container outside its pod's cgroup.
+DETACHED = f"kubepods/runtime/kubepods-pod{OTHER_UID.replace('-', '_')}.slice:cri-containerd:{'c' * 64}"
+FAULTS = {"web.service/main": 1000, "web.service/worker": 2000, f"{POD}/{'a' * 64}": 4000, f"{POD}/{'b' * 64}": 500,
+          DETACHED: 1500}
+EXPORTED = {**FAULTS, "web.service": 3000, "": 9000}
 # Unlike a rate, these do not depend on where the window falls.
 EXACT = {"per_cpu": r"3 * minor\-faults / page\-faults / #num_cpus_online", "constant": "42"}
 
@@ -76,7 +79,7 @@ def test_services_and_pods_get_the_work_that_was_done_in_them(run):
     record = f"perfstat_cgroup_page_faults_per_second:rate{RANGE}"
     assert run.medians(f"cgroup:{record}") == approx(EXPORTED, rel=0.05)
     assert run.medians(f"unit:{record}", "unit") == approx({"web.service": 3000}, rel=0.05)
-    assert run.medians(f"pod:{record}", "pod_uid") == approx({UID: 4500}, rel=0.05)
+    assert run.medians(f"pod:{record}", "pod_uid") == approx({UID: 4500, OTHER_UID: 1500}, rel=0.05)
 
 
 def test_no_rule_fails(run):

@@ -52,10 +52,14 @@ def check_core_metrics(scrape, model, scope):
         hertz = total["cycles"] / total["ref"] * cpus[0]["tsc"]
         assert served("effective_frequency_hertz") == approx(hertz, rel=0.005)
         assert 0.001 / 0.22 < served("branch_miss_ratio") < 0.005 / 0.15
-        assert 0.1 < served("cache_miss_ratio") < 0.6
+        level = "l2" if model == "amdzen4" else "llc"
+        assert 0.1 < scrape.value(f"perfstat_{scope}_cache_miss_ratio", level=level, **dict(labels)) < 0.6
         # AMD counts the slots that went to the sibling thread too. Intel moves up to 5% of the front end's slots,
         # those with dropped uops, to bad speculation.
         slots = 6 * total["cycles"] if model == "amdzen4" else total["slots"]
+        if (model, scope) == ("skylakex", "cpu"):  # it counts slots for the whole core
+            assert not [name for name in TOPDOWN if scrape.select(f"perfstat_cpu_topdown_{name}_ratio")]
+            continue
         for name, base in TOPDOWN.items():
             dropped = 0.05 * total["frontend"] / slots if base in ("frontend", "bad_spec") else 0
             assert served(f"topdown_{name}_ratio") == approx(total[base] / slots, abs=0.002 + dropped), (name, labels)

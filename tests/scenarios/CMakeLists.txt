@@ -11,9 +11,10 @@ target_link_libraries(count-allocations PRIVATE -fno-sanitize=all)
 find_program(PERFSTATD_PYTHON python3 HINTS /usr/bin DOC "The Python that runs pytest")
 set(pytest "${PERFSTATD_PYTHON}" -B -m pytest "${CMAKE_CURRENT_SOURCE_DIR}" "--build=${PROJECT_BINARY_DIR}")
 
-add_test(NAME scenarios COMMAND ${pytest} -m "not guest")
+# A scenario mostly waits for samples, so there are more workers than CPUs.
+add_test(NAME scenarios COMMAND ${pytest} -m "not guest" --numprocesses=8)
 set_tests_properties(scenarios PROPERTIES LABELS scenario TIMEOUT 900)
 
-# The first run also makes the guest.
-add_test(NAME guest COMMAND ${pytest} -m guest)
+# The first run also makes the guests.
+add_test(NAME guest COMMAND ${pytest} -m guest --numprocesses=2)
 set_tests_properties(guest PROPERTIES LABELS guest TIMEOUT 2400 SKIP_REGULAR_EXPRESSION "= [0-9]+ skipped")

@@ -17,7 +17,6 @@ ENTRIES = [
     metric("load_share", "LOADS.ALL / instructions if #smt_on else LOADS.FAR", MetricGroup="Memory",
            ScaleUnit="100%", BriefDescription="Loads among instructions"),
     metric("absent", "ELSEWHERE"),
-    metric("busy", "cycles / TSC"),
     metric("tma_stalled", "0.5 + 0 * cycles", MetricThreshold="tma_stalled > 0.2", **LEVEL_1),
     metric("tma_working", "0.5 + 0 * cycles", MetricThreshold="tma_working > 0.7", **LEVEL_1),
     metric("tma_a_cause", "0.3 + 0 * cycles", **LEVEL_2),
@@ -55,9 +54,8 @@ def test_list_events(tool):
 
 def test_explain_shows_the_folded_formula_and_what_stands_in_the_way(tool):
     text = tool.text("explain", "Load_Share").lower()
-    assert re.search(r"loads\.all / instructions$", text, re.M) and "note" not in text
+    assert re.search(r"loads\.all / instructions$", text, re.M) and "corrected" not in text
     assert "nosuch" in tool.text("explain", "absent").lower()
-    assert re.search(r"Note.*TSC", tool.text("explain", "busy"), re.S)
 
 
 def test_plan_foretells_the_daemon(start, ctl):

@@ -65,6 +65,13 @@ def test_top_prints_one_plain_frame_into_a_pipe(daemon, bus):
     assert {json.loads(line)["scope"] for line in bus.ctl("top", "--json").stdout.splitlines()} == {"system", "cpu"}
 
 
+def test_top_shows_the_last_interval_and_get_the_window(serve, bus):
+    define = [metric("span", "duration_time")]
+    serve(host=Simhost("skylakex", "--cores", "1"), metrics=[], define=define, window="3s").scrape_at(20)
+    spans = [json.loads(bus.ctl("top", "--json").stdout.splitlines()[0])["value"] for _ in range(3)]
+    assert min(spans) < 1 and json.loads(bus.ctl("get", "span", "--json").stdout)["value"] > 1.9
+
+
 @pytest.mark.parametrize("ending", ["q", "SIGTERM"])
 def test_top_redraws_on_a_terminal_and_leaves_it_as_it_was(daemon, bus, ending):
     keyboard, terminal = pty.openpty()

@@ -7,7 +7,7 @@ import pytest
 from harness.guest import Guest
 from harness.scrape import assert_no_total_falls
 
-pytestmark = pytest.mark.guest
+pytestmark = [pytest.mark.guest, pytest.mark.xdist_group("guest-counting")]
 
 
 @pytest.fixture(scope="module")

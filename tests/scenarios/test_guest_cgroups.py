@@ -9,7 +9,7 @@ from harness.guest import Guest
 from harness.scrape import assert_no_total_falls
 from pytest import approx
 
-pytestmark = pytest.mark.guest
+pytestmark = [pytest.mark.guest, pytest.mark.xdist_group("guest-cgroups")]
 
 HERTZ = 1e9  # the emulator's clock
 EVENTS = [f"c{n}" for n in range(1, 10)]

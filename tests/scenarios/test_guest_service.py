@@ -8,7 +8,7 @@ from harness.guest import Guest
 from harness.scrape import assert_no_total_falls
 from pytest import approx
 
-pytestmark = pytest.mark.guest
+pytestmark = [pytest.mark.guest, pytest.mark.xdist_group("guest-service")]
 
 INTERVAL = 1
 TRACEPOINT = "syscalls:sys_enter_kill"

@@ -93,6 +93,13 @@ def test_conf_d_merges_in_name_order_and_flags_come_last(perfstatd, conf_d):
     assert ",".join(merged["events"]) == "r11,r12,{r13,r14}"
 
 
+@pytest.mark.parametrize("main, merged", [({}, ["Essentials", "TopdownL2"]), ({"metrics": "ipc"}, ["ipc", "TopdownL2"]),
+                                          ({"metrics": []}, ["TopdownL2"])])
+def test_a_drop_in_adds_to_the_metrics_even_if_they_are_the_default(perfstatd, conf_d, main, merged):
+    (conf_d / "10-a.json").write_text('{"metrics": ["TopdownL2"]}')
+    assert json.loads(perfstatd(main, "--print-config").stdout)["metrics"] == merged
+
+
 def test_cgroups_merge_member_by_member(perfstatd, conf_d):
     main = {"cgroups": {"match": "/a", "exclude": "/a/b", "metrics": "ipc", "events": "cs", "limit": 5}}
     (conf_d / "10-a.json").write_text('{"cgroups": {"match": ["/c"], "metrics": "cpi", "events": "faults"}}')
@@ -102,7 +109,7 @@ def test_cgroups_merge_member_by_member(perfstatd, conf_d):
         "metrics": ["ipc", "cpi"],
         "events": ["cs", "faults"],
         "limit": 5,
-        "linger": "1m",
+        "linger": "4m",
     }
     for off in (None, {"match": []}):
         (conf_d / "20-off.json").write_text(json.dumps({"cgroups": off}))
@@ -134,7 +141,7 @@ def test_the_printed_defaults_are_a_settings_file(perfstatd):
     defaults = {
         "listen": ["127.0.0.1:10370"],
         "interval": "5s",
-        "window": "15s",
+        "window": "1m",
         "metrics": ["Essentials"],
         "scopes": ["system", "socket"],
     }

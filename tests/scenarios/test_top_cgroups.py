@@ -67,3 +67,12 @@ def test_an_answer_too_large_for_a_bus_is_refused_and_the_name_is_kept(tree, ser
     serve(**tree.settings("bpf", f"{deep}/*", limit=9000))
     assert bus.error("ListCgroups").startswith("Limit: the answer would be over 31 MiB")
     assert bus.properties()["State"] == "running"
+
+
+def test_it_shows_the_last_interval_and_not_the_window(tree, serve, bus):
+    tree.make("done")
+    daemon = serve(**tree.settings("bpf"), interval="500ms", window="16s")
+    with tree.working(tree.join("done"), "spin"):
+        daemon.scrape_after(2)
+    wait_for("an idle interval", lambda: json.loads(bus.ctl("top", "--cgroups", "--json").stdout)["cpus"] == 0)
+    assert bus.call("ListCgroups")[0]["cpus"] > 0

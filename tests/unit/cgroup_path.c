@@ -58,6 +58,9 @@ Test(cgroup_path, names_come_from_the_path_where_it_shows_them)
     expect_names("/kubepods/burstable/pod" UID "/" ID, "", UID, ID);
     expect_names("/kubepods.slice/kubepods-pod11111111_2222_3333_4444_55555555555a.slice/crio-" ID ".scope",
                  "crio-" ID ".scope", UID, ID);
+    expect_names("/system.slice/containerd.service/kubepods-pod11111111_2222_3333_4444_55555555555a.slice:"
+                 "cri-containerd:" ID,
+                 "containerd.service", UID, ID);
     expect_names("/machine.slice/libpod-conmon-" ID ".scope", "libpod-conmon-" ID ".scope", "", "");
     expect_names("/podcast/f" ID, "", "", "");
 }
@@ -77,4 +80,16 @@ Test(cgroup_path, the_mount_is_found_wherever_it_is)
     cr_expect(mount.perf_event_is_v1);
     cr_assert_eq(cgroup_mount_parse(&mount, legacy, &error), -ENOENT);
     expect_mention(error.message, "only cgroup v1");
+}
+
+Test(cgroup_path, the_hosts_tree_wins_over_that_of_a_cgroup_namespace)
+{
+    char mounts[] = "30 1 0:3 / /sys/fs/cgroup ro - cgroup2 cgroup2 rw\n"
+                    "31 1 0:3 /../.. /host/cgroup ro - cgroup2 cgroup2 rw\n"
+                    "32 1 0:3 /../../user.slice /branch ro - cgroup2 cgroup2 rw\n";
+    CgroupMount mount;
+    Error error;
+
+    cr_assert_eq(cgroup_mount_parse(&mount, mounts, &error), 0);
+    cr_expect_str_eq(mount.directory, "/host/cgroup");
 }

@@ -34,7 +34,7 @@ typedef struct ModelEvent {
     bool open, enabled, dead;
     int cpu, leader;
     EventCode code;
-    uint64_t id, value, time_enabled, time_running;
+    uint64_t id, value, time_enabled, time_running, opened_at;
 } ModelEvent;
 
 typedef struct Model {
@@ -46,6 +46,8 @@ typedef struct Model {
     unsigned uncore_counters; /* a larger group opens, and never runs */
     double load, share[MODEL_CPUS];
     int read_error, open_error;
+    bool refuses_guests;        /* a core event must have exclude_guest */
+    uint64_t first_turn;        /* how long an event waits for its first turn on the counters */
     unsigned reads_until_stall; /* the reader loses its CPU for 100 ms after that many */
 } Model;
 

@@ -43,6 +43,31 @@ Test(ibs, zen5_has_a_page_size_in_the_place_of_the_tlb_hits)
     cr_expect(!ibs_has(&sample, OP_PAGE_SIZE) && !ibs_has(&sample, OP_L1_TLB_MISS));
 }
 
+Test(ibs, zen4_has_leftovers_where_an_address_was_not_translated)
+{
+    const uint64_t linear = BIT(17), physical = BIT(18), refill = UINT64_C(40) << 48;
+
+    cr_assert_eq(decode((Payload){ .caps = ZEN4_CAPS, .data3 = refill | linear }, 8), 0);
+    cr_expect(!ibs_has(&sample, OP_TLB_REFILL_LAT));
+    cr_assert_eq(decode((Payload){ .caps = ZEN4_CAPS, .data3 = refill | physical }, 8), 0);
+    cr_expect(ibs_has(&sample, OP_TLB_REFILL_LAT) && !ibs_has(&sample, OP_PHYS_AD));
+    cr_assert_eq(decode((Payload){ .caps = ZEN2_CAPS, .data3 = refill }, 8), 0);
+    cr_expect(ibs_has(&sample, OP_TLB_REFILL_LAT) && sample.values[OP_TLB_REFILL_LAT] == 40);
+}
+
+Test(ibs, zen6_has_no_fetch_status_without_a_physical_address)
+{
+    const struct __attribute__((packed)) {
+        uint32_t caps;
+        uint64_t ctl, linear, physical, extended;
+    } fetch = { .caps = ZEN5_CAPS, .ctl = UINT64_C(30) << 32 | BIT(48) | BIT(49) | BIT(50) };
+
+    cr_assert_eq(ibs_decode(&sample, IBS_FETCH, &(IbsModel){ true, 0x1a, 0x02 }, &fetch, sizeof(fetch)), 0);
+    cr_expect(ibs_has(&sample, FETCH_LAT) && sample.values[FETCH_LAT] == 30);
+    cr_assert_eq(ibs_decode(&sample, IBS_FETCH, &(IbsModel){ true, 0x1a, 0x50 }, &fetch, sizeof(fetch)), 0);
+    cr_expect(!ibs_has(&sample, FETCH_LAT) && !ibs_has(&sample, FETCH_IC_MISS));
+}
+
 Test(ibs, a_hosts_model_is_in_hex_and_a_recordings_in_decimal)
 {
     cr_expect_eq(ibs_model_from_id("AuthenticAMD-25-11-1").model, 17);

@@ -46,6 +46,8 @@ void model_advance(uint64_t duration)
         double share = needed == 0 ? 1 : needed + model.held > model.counters ? 0 : model.share[event->cpu];
         if (count_members(event->leader, is_uncore) > model.uncore_counters)
             share = 0;
+        if (model.now - event->opened_at < model.first_turn)
+            share = 0;
         event->time_enabled += duration;
         event->time_running += (uint64_t)((double)duration * share);
         event->value += (uint64_t)(model_rate(event->code.config[0], event->cpu) * model.load * share *
@@ -68,15 +70,24 @@ static int model_open(Kernel *kernel, const EventCode *code, Target target, int 
 
     if (model.open_error)
         return model.open_error;
+    if (model.refuses_guests && is_core(code) && !(code->flags & EVENT_EXCLUDE_GUEST))
+        return -EOPNOTSUPP;
     if (leader >= 0 && is_core(code) && count_members(leader, is_core) >= model.counters)
         return -EINVAL;
     while (fd < MODEL_EVENTS && model.events[fd].open)
         fd++;
     if (fd == MODEL_EVENTS)
         return -EMFILE;
-    model.events[fd] =
-        (ModelEvent){ true,          enabled,           false, cpu, leader < 0 ? fd : leader, *code,
-                      ++model.opens, model.first_value, 0,     0 };
+    model.events[fd] = (ModelEvent){
+        .open = true,
+        .enabled = enabled,
+        .cpu = cpu,
+        .leader = leader < 0 ? fd : leader,
+        .code = *code,
+        .id = ++model.opens,
+        .value = model.first_value,
+        .opened_at = model.now,
+    };
     return fd;
 }
 
