@@ -31,8 +31,8 @@ others need root or the group *perfstatd*.
 	fix.
 
 *top* [*--cgroups*] [*--count* _N_]
-	Show the values live, with top-down bars for each CPU, until *q* is pressed
-	or _N_ frames were shown. With *--json*, or when the output is not a
+	Show the values of the last interval (or 32nd of the window), with top-down bars for each CPU, until
+	*q* is pressed or _N_ frames were shown. With *--json*, or when the output is not a
 	terminal, _N_ is 1 by default. *--cgroups* shows a row for each cgroup
 	instead, busiest first, with the CPUs that it kept busy and as many metrics
 	as fit the terminal. "(partly)" marks one that may also run on CPUs that are
@@ -98,7 +98,7 @@ as it does for the daemon.
 
 *explain* _METRIC_
 	Show a metric's folded formula, its events, and why it is or is not
-	available.
+	available. For a corrected metric, also the catalog's formula and the reason.
 
 *plan*
 	Show the groups that would be opened, and the coverage to expect.
@@ -110,8 +110,7 @@ as it does for the daemon.
 	*read*(2) and the mapped page agree. Each finding is _ok_, _note_, _warning_,
 	_failure_ or _skipped_, and comes with its fix. The exit status is 1 only
 	after a failure; a VM without a PMU has none. With *--json*, each line has
-	_check_, _verdict_, _pmu_, _detail_ and _fix_. x86 *rdpmc* has not run on
-	hardware.
+	_check_, _verdict_, _pmu_, _detail_ and _fix_.
 
 *rules* [*--by* _LABEL_,...]... [*--range* _TIME_] [*--output* _DIR_]
 	Print Prometheus recording rules, in YAML, that evaluate the configured

@@ -27,8 +27,8 @@ merged result, and *systemctl reload perfstatd* applies them.
 _perfstatd.json_ is read first, then the files in _conf.d_ whose names end in
 _.json_, in the order of their names, and then the flags.
 
-- *metrics*, *events* and *define* add up across files. The first file that sets
-  *metrics* replaces the default, so name *Essentials* too in order to keep it.
+- *metrics*, *events* and *define* add up across files. The *metrics* of
+  _perfstatd.json_ replace the default, and those in _conf.d_ are added.
 - *tls* and *auth* merge member by member. *null* turns off a member, or the
   whole of either.
 - *cgroups* merges member by member too. Its *metrics* and *events* add up, and its
@@ -67,9 +67,8 @@ that form, and their value follows a blank or *=*.
 	comes within a second of the start.
 
 *window*, *--window* _TIME_
-	The time that a gauge covers, from one interval to 24h. Default: "15s", or
-	one interval if that is longer. Set it to the scrape interval, so that
-	scrapes miss nothing.
+	The time that a gauge covers, from one interval to 24h. Default: "1m", or
+	one interval if that is longer. Scrapes up to this far apart miss nothing.
 
 *metrics*, *-M*, *--metrics* _NAMES_
 	Metrics and metric groups, in any letter case, as *perfstatctl list* shows
@@ -196,8 +195,8 @@ or the second only repeats the first. Events in the list are skipped.
 	Required. In lower case, it is the end of the series' name.
 
 *MetricExpr*
-	Required. A formula in perf's language, over events and other metrics. A *-*
-	in a name needs a backslash before it, which JSON doubles.
+	Required. A formula in perf's language, over events and other metrics. An
+	event's name may have hyphens, so put blanks around a minus.
 
 *ScaleUnit*
 	A factor and a unit, such as "100%" or "1e-6MB/s", applied on output.
