@@ -8,6 +8,6 @@ foreach(name built-in-metrics corrections)
     list(APPEND embedded ${CMAKE_CURRENT_BINARY_DIR}/${name}.c)
 endforeach()
 
-add_library(config STATIC address.c built_in.c cgroups.c define.c flags.c guard.c ibs.c json.c json_syntax.c keys.c
+add_library(config STATIC access.c address.c built_in.c cgroups.c define.c flags.c ibs.c json.c json_syntax.c keys.c
             settings.c values.c ${embedded})
 target_link_libraries(config PUBLIC core)

@@ -50,7 +50,7 @@ extern const IbsSettings default_ibs_settings;
 int read_ibs(KeyInput *input, const cJSON *value);
 cJSON *write_ibs(const Settings *settings);
 
-/* The `tls` and `auth` keys, which are in guard.c. */
+/* The `tls` and `auth` keys, which are in access.c. */
 int read_tls(KeyInput *input, const cJSON *value);
 int read_auth(KeyInput *input, const cJSON *value);
 cJSON *write_tls(const Settings *settings);

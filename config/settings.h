@@ -1,10 +1,10 @@
 #pragma once
 
-#include "core/base/guard_settings.h"
-#include "core/count/reader.h"
-#include "core/ibs/settings.h"
+#include "config/access_settings.h"
 #include "core/plan/plan.h"
-#include "core/workload/cgroup_settings.h"
+#include "core/plan/reader.h"
+#include "core/source/cgroups/settings.h"
+#include "core/source/ibs/settings.h"
 
 typedef enum BusKind { BUS_SYSTEM, BUS_SESSION, BUS_NONE } BusKind;
 
@@ -33,7 +33,7 @@ typedef struct Settings {
     BusKind bus;
     CgroupSettings cgroups;
     IbsSettings ibs;
-    GuardSettings guard;
+    AccessSettings access;
 
     const char *origins[KEY_LIMIT]; /* by key: the last file and line, or flag, that set it */
     bool cgroups_match_given;

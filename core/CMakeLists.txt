@@ -25,19 +25,6 @@ add_library(core STATIC
     catalog/definition.c
     catalog/entry.c
     catalog/unit.c
-    count/collector.c
-    count/cpu_times.c
-    count/engine.c
-    count/evaluate.c
-    count/group.c
-    count/kernel.c
-    count/ledger.c
-    count/plausibility.c
-    count/run.c
-    count/share.c
-    count/state.c
-    count/user_page.c
-    count/window.c
     event/cpu_term.c
     event/generic.c
     event/resolve.c
@@ -57,8 +44,20 @@ add_library(core STATIC
     host/topology.c
     ibs/classify.c
     ibs/decode.c
-    ibs/sampler.c
+    ibs/recorded.c
     ibs/tally.c
+    kernel/cpu_times.c
+    kernel/kernel.c
+    kernel/ring.c
+    kernel/task_kernel.c
+    kernel/user_page.c
+    meter/evaluate.c
+    meter/ledger.c
+    meter/share.c
+    meter/state.c
+    meter/usage.c
+    meter/usage_report.c
+    meter/window.c
     plan/assemble.c
     plan/attribute.c
     plan/bind.c
@@ -79,30 +78,31 @@ add_library(core STATIC
     record/features.c
     record/input.c
     record/preamble.c
-    record/recorded_ibs.c
     record/recording.c
-    record/ring.c
     record/sample.c
-    workload/cgroup_events.c
-    workload/cgroup_path.c
-    workload/cgroup_state.c
-    workload/cgroup_switches.c
-    workload/cgroup_table.c
-    workload/cgroup_tree.c
-    workload/cgroups.c
-    workload/counter_set.c
-    workload/process.c
-    workload/task_counters.c
-    workload/task_kernel.c
-    workload/threads.c
-    workload/tracker.c
-    workload/usage.c
-    workload/usage_report.c
+    source/cgroups/cgroups.c
+    source/cgroups/events.c
+    source/cgroups/path.c
+    source/cgroups/state.c
+    source/cgroups/switches.c
+    source/cgroups/table.c
+    source/cgroups/tree.c
+    source/counter_set.c
+    source/cpus/bpf_reader.c
+    source/cpus/engine.c
+    source/cpus/group.c
+    source/cpus/plausibility.c
+    source/cpus/run.c
+    source/ibs/sampler.c
+    source/tasks/process.c
+    source/tasks/task_counters.c
+    source/tasks/threads.c
+    source/tasks/tracker.c
 )
 target_include_directories(core PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(core PUBLIC PkgConfig::CJSON m)
 
-include(bpf/bpf.cmake)
+include(kernel/bpf/bpf.cmake)
 
 option(PERFSTATD_ZSTD "Read compressed recordings, where libzstd is installed" ON)
 if(PERFSTATD_ZSTD)

@@ -1,56 +1,73 @@
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+pkg_check_modules(GNUTLS REQUIRED IMPORTED_TARGET GLOBAL gnutls>=3.6)
+pkg_check_modules(ZLIB REQUIRED IMPORTED_TARGET GLOBAL zlib)
 
-add_library(common STATIC cadence.c describe.c log.c log_limit.c setup.c task_setup.c)
+add_library(common STATIC
+    common/cadence.c
+    common/describe.c
+    common/log.c
+    common/log_limit.c
+    common/setup.c
+    common/task_setup.c
+)
 target_compile_definitions(common PUBLIC
     PERFSTATD_VERSION="${PROJECT_VERSION}"
     CATALOG_DIR="${CMAKE_INSTALL_FULL_DATADIR}/perfstatd/catalog"
     PACKAGED_CATALOG_DIR="/usr/share/perfstatd/catalog")
 target_link_libraries(common PUBLIC config exporter PkgConfig::SYSTEMD)
 
-# All of the daemon but main(), so that tests can drive it.
-add_library(service STATIC
-    affinity.c
-    bus.c
-    bus_cgroups.c
-    bus_interface.c
-    bus_metrics.c
-    bus_rows.c
-    bus_watch.c
-    cgroup_companion.c
-    companions.c
-    hotplug.c
-    ibs_companion.c
-    manager.c
-    manager_metrics.c
-    manager_sampling.c
-    manager_status.c
-    pause.c
-    plausibility_companion.c
-    privileges.c
-    store.c
-    tunnel.c
-    watch.c
-    watch_metrics.c
-    web.c
+# Each daemon's code but for its main() is a library, so that tests can drive it.
+add_library(web STATIC
+    web/access.c
+    web/http.c
+    web/negotiate.c
+    web/pages.c
+    web/tunnel.c
 )
-target_link_libraries(service PUBLIC common http)
+target_link_libraries(web PUBLIC common PkgConfig::MICROHTTPD PkgConfig::GNUTLS PkgConfig::ZLIB)
 
-add_executable(perfstatd main.c)
-target_link_libraries(perfstatd PRIVATE service)
+add_library(collector STATIC
+    collector/affinity.c
+    collector/bus/bus.c
+    collector/bus/cgroups.c
+    collector/bus/interface.c
+    collector/bus/leases.c
+    collector/bus/metrics.c
+    collector/bus/rows.c
+    collector/bus/watch.c
+    collector/cgroup_companion.c
+    collector/companions.c
+    collector/hotplug.c
+    collector/ibs_companion.c
+    collector/manager.c
+    collector/manager_metrics.c
+    collector/manager_sampling.c
+    collector/manager_status.c
+    collector/plausibility_companion.c
+    collector/privileges.c
+    collector/store.c
+    collector/watch.c
+    collector/watch_metrics.c
+    collector/web.c
+)
+target_link_libraries(collector PUBLIC common web)
+
+add_executable(perfstatd collector/main.c)
+target_link_libraries(perfstatd PRIVATE collector)
 
 add_executable(perfstatctl
     ctl/child.c
     ctl/client.c
     ctl/control.c
-    ctl/decode.c
-    ctl/decode_print.c
-    ctl/decode_progress.c
-    ctl/decode_summary.c
-    ctl/doctor.c
-    ctl/doctor_host.c
-    ctl/doctor_pmu.c
-    ctl/doctor_self.c
-    ctl/doctor_user_page.c
+    ctl/decode/decode.c
+    ctl/decode/print.c
+    ctl/decode/progress.c
+    ctl/decode/summary.c
+    ctl/doctor/doctor.c
+    ctl/doctor/host.c
+    ctl/doctor/pmu.c
+    ctl/doctor/self.c
+    ctl/doctor/user_page.c
     ctl/eval.c
     ctl/import.c
     ctl/list.c
@@ -58,13 +75,13 @@ add_executable(perfstatctl
     ctl/main.c
     ctl/output.c
     ctl/plan.c
-    ctl/report.c
     ctl/rules.c
     ctl/show.c
-    ctl/stat.c
-    ctl/stat_task.c
-    ctl/top.c
-    ctl/top_cgroups.c
+    ctl/stat/report.c
+    ctl/stat/stat.c
+    ctl/stat/task.c
+    ctl/top/cgroups.c
+    ctl/top/top.c
 )
 target_link_libraries(perfstatctl PRIVATE common)
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/workload/cgroups.h"
+#include "core/source/cgroups/cgroups.h"
 #include "exporter/series.h"
 #include "exporter/writer.h"
 

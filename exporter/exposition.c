@@ -127,8 +127,8 @@ static void write_formulas(Writer *writer, const Plan *plan, const SeriesNames *
         const Metric *metric = &plan->metrics.items[i];
         const FleetFormula *formula = &names->formulas[i];
 
-        for (size_t slot = 0;
-             formula->hash[0] && !formula->obstacle && slot < (literals ? metric->recipe.program.n_slots : 1);
+        for (size_t slot = 0; formula->hash[0] && !formula->obstacle &&
+                              slot < (literals ? metric->recipe.program.n_operands : 1);
              slot++) {
             const Operand *operand = literals ? &metric->recipe.operands[slot] : NULL;
             if (operand && operand->kind != OPERAND_CENSUS)

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/count/snapshot.h"
+#include "core/meter/snapshot.h"
 #include "exporter/series.h"
 #include "exporter/writer.h"
 

@@ -22,7 +22,7 @@ static void inspect_events(const Plan *plan, const Metric *metric, FleetFormula 
     const Bank *core = NULL;
     bool several = false;
 
-    for (size_t i = 0; i < metric->recipe.program.n_slots; i++) {
+    for (size_t i = 0; i < metric->recipe.program.n_operands; i++) {
         if (metric->recipe.operands[i].kind != OPERAND_INPUT)
             continue;
         FOR_EACH(term, plan->inputs.items[metric->recipe.operands[i].index].terms) {
@@ -44,7 +44,7 @@ static void inspect_events(const Plan *plan, const Metric *metric, FleetFormula 
 static void spell_program(Buffer *text, const Program *program)
 {
     for (size_t i = 0; i < program->n_constants; i++)
-        buffer_printf(text, "%a;", program->registers[program->n_slots + i]);
+        buffer_printf(text, "%a;", program->registers[program->n_operands + i]);
     for (const Instruction *step = program->instructions;
          step < program->instructions + program->n_instructions; step++)
         buffer_printf(text, "%d %u %u %u;", step->op, step->operands[0], step->operands[1],
@@ -66,7 +66,7 @@ FleetFormula fleet_formula(const Plan *plan, const Metric *metric, const char *s
     if (metric->level)
         buffer_printf(&text, "%s;", metric->level);
     spell_program(&text, &metric->recipe.program);
-    for (size_t i = 0; i < metric->recipe.program.n_slots; i++) {
+    for (size_t i = 0; i < metric->recipe.program.n_operands; i++) {
         const Operand *operand = &metric->recipe.operands[i];
         bool is_core = fleet_is_core_operand(plan, &formula, operand);
 

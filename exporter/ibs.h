@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/ibs/sampler.h"
+#include "core/source/ibs/sampler.h"
 #include "exporter/writer.h"
 
 /* The families perfstat_ibs_*, for the kinds of sample that are wanted. */

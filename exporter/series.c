@@ -159,7 +159,7 @@ static size_t count_metric_series(const Plan *plan, const Metric *metric, ScopeM
     n *= metric->threshold_formula ? 2 : 1;
     if (fleet_formula(plan, metric, "").obstacle)
         return n;
-    for (size_t i = 0; i < metric->recipe.program.n_slots; i++)
+    for (size_t i = 0; i < metric->recipe.program.n_operands; i++)
         n += metric->recipe.operands[i].kind == OPERAND_CENSUS;
     return n + 1;
 }

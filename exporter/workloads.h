@@ -1,7 +1,7 @@
 /* The series of cgroups or of processes. */
 #pragma once
 
-#include "core/workload/usage.h"
+#include "core/meter/usage.h"
 #include "exporter/series.h"
 #include "exporter/writer.h"
 

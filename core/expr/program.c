@@ -11,10 +11,11 @@ int program_compile(Program *program, Arena *arena, Expr *root)
     if (expr_list_nodes(root, &scratch, &nodes) < 0)
         return -ENOMEM;
     FOR_EACH(node, nodes) {
-        built.n_slots += expr_is_leaf(*node);
+        built.n_operands += expr_is_leaf(*node);
         built.n_constants += (*node)->op == EXPR_NUMBER;
     }
-    size_t next_slot = 0, next_constant = built.n_slots, first_result = built.n_slots + built.n_constants;
+    size_t next_operand = 0, next_constant = built.n_operands,
+           first_result = built.n_operands + built.n_constants;
     built.registers = arena_new(arena, double, nodes.n);
     built.instructions = arena_new(arena, Instruction, nodes.n - first_result);
     if (!built.registers || !built.instructions)
@@ -24,7 +25,7 @@ int program_compile(Program *program, Arena *arena, Expr *root)
         Expr *node = *item;
 
         if (expr_is_leaf(node)) {
-            node->index = next_slot++;
+            node->index = next_operand++;
         } else if (node->op == EXPR_NUMBER) {
             node->index = next_constant++;
             built.registers[node->index] = node->number;
@@ -43,7 +44,7 @@ int program_compile(Program *program, Arena *arena, Expr *root)
 
 double program_run(const Program *program)
 {
-    double *registers = program->registers, *results = registers + program->n_slots + program->n_constants;
+    double *registers = program->registers, *results = registers + program->n_operands + program->n_constants;
 
     for (uint32_t i = 0; i < program->n_instructions; i++) {
         const Instruction *instruction = &program->instructions[i];
@@ -87,9 +88,9 @@ static void apply_to_lanes(const Instruction *instruction, Lanes *registers, dou
 
 const double *program_run_lanes(const Program *program, Lanes *registers, size_t n)
 {
-    size_t first_result = (size_t)program->n_slots + program->n_constants;
+    size_t first_result = (size_t)program->n_operands + program->n_constants;
 
-    for (size_t i = program->n_slots; i < first_result; i++)
+    for (size_t i = program->n_operands; i < first_result; i++)
         for (size_t lane = 0; lane < n; lane++)
             registers[i][lane] = program->registers[i];
     for (size_t i = 0; i < program->n_instructions; i++)

@@ -8,20 +8,20 @@ typedef struct Instruction {
 } Instruction;
 
 /*
- * A formula as straight-line code. Its registers are the slots, then the constants, then one result for each
- * instruction. It refers to nothing outside its arena.
+ * A formula as straight-line code. Its registers are the operands, then the constants, then one result for
+ * each instruction. It refers to nothing outside its arena.
  */
 typedef struct Program {
     double *registers;
     Instruction *instructions;
-    uint32_t n_slots, n_constants, n_instructions;
+    uint32_t n_operands, n_constants, n_instructions;
     uint32_t result;
 } Program;
 
-/* Slot i stands for leaf i of expr_list_leaves(). */
+/* Operand i stands for leaf i of expr_list_leaves(). */
 int program_compile(Program *program, Arena *arena, Expr *root);
 
-/* Evaluates with the values that the caller has put in the first n_slots registers. */
+/* Evaluates with the values that the caller has put in the first n_operands registers. */
 double program_run(const Program *program);
 
 enum { N_LANES = 32 };
@@ -31,11 +31,11 @@ typedef double Lanes[N_LANES];
 
 static inline size_t program_n_registers(const Program *program)
 {
-    return (size_t)program->n_slots + program->n_constants + program->n_instructions;
+    return (size_t)program->n_operands + program->n_constants + program->n_instructions;
 }
 
 /*
  * Like program_run() in each of the first n lanes, but an instruction is decoded once for them all. The
- * registers are the caller's, with the slots filled in. Returns the one that has the results.
+ * registers are the caller's, with the operands filled in. Returns the one that has the results.
  */
 const double *program_run_lanes(const Program *program, Lanes *registers, size_t n);

@@ -35,16 +35,17 @@ static bool holds_all(const Plan *plan, const Group *group, const Indices *count
  * Operands that were counted over the same stretches of time give a truer ratio than better estimates from
  * different ones. So a counter is merged over its groups only if that is the same for all the operands.
  */
-static size_t choose_slot(const Plan *plan, const Counter *counter, const Indices *counters)
+static size_t choose_membership(const Plan *plan, const Counter *counter, const Indices *counters)
 {
     size_t first = NO_INDEX, n_on_bank = 0;
 
     FOR_EACH(other, *counters)
         n_on_bank += plan->counters.items[*other].bank == counter->bank;
-    if (n_on_bank == 1 || counter->slots.n == 1)
+    if (n_on_bank == 1 || counter->memberships.n == 1)
         return NO_INDEX;
-    for (size_t i = 0; i < counter->slots.n && first == NO_INDEX; i++)
-        if (holds_all(plan, &plan->groups.items[counter->slots.items[i].group], counters, counter->bank))
+    for (size_t i = 0; i < counter->memberships.n && first == NO_INDEX; i++)
+        if (holds_all(plan, &plan->groups.items[counter->memberships.items[i].group], counters,
+                      counter->bank))
             first = i;
     return first;
 }
@@ -102,7 +103,7 @@ static int make_operand(Planner *planner, const Metric *metric, const Meaning *m
         if (counter->codes[0].type == EVENT_TYPE_CPU_TIME)
             operand->factor = 1.0 / SECOND;
         if (array_push(&planner->scratch, &input.terms,
-                       (InputTerm){ *index, choose_slot(plan, counter, counters) }) < 0)
+                       (InputTerm){ *index, choose_membership(plan, counter, counters) }) < 0)
             return -ENOMEM;
     }
     return find_input(planner, &input, &operand->index);
@@ -157,7 +158,7 @@ static int make_recipe(Plan *plan, Expr *root, Recipe *recipe)
     int r = program_compile(&recipe->program, &plan->arena, root);
     if (r < 0)
         return r;
-    recipe->operands = arena_new(&plan->arena, Operand, recipe->program.n_slots);
+    recipe->operands = arena_new(&plan->arena, Operand, recipe->program.n_operands);
     return recipe->operands ? 0 : -ENOMEM;
 }
 
@@ -167,7 +168,7 @@ static int compile_metric(Planner *planner, Metric *metric, const Bound *bound)
 
     FOR_EACH(leaf, bound->leaves)
         FOR_EACH(counter, ((const Meaning *)(*leaf)->meaning)->counters) {
-            if (planner->plan->counters.items[*counter].slots.n == 0) {
+            if (planner->plan->counters.items[*counter].memberships.n == 0) {
                 metric->availability = out_of_descriptors;
                 return 0;
             }
@@ -261,7 +262,7 @@ static int connect_event(Planner *planner, PlannedEvent *event)
 {
     if (event->availability.reason != REASON_OK)
         return 0;
-    if (planner->plan->counters.items[event->counter].slots.n == 0) {
+    if (planner->plan->counters.items[event->counter].memberships.n == 0) {
         event->availability = out_of_descriptors;
         return 0;
     }

@@ -92,7 +92,7 @@ static int narrow_groups(Plan *plan, Plan *narrow, const bool *needed)
         return -ENOMEM;
     narrow->counters.n = narrow->counters.room = plan->counters.n;
     FOR_EACH(counter, narrow->counters)
-        memset(&counter->slots, 0, sizeof(counter->slots));
+        memset(&counter->memberships, 0, sizeof(counter->memberships));
 
     FOR_EACH(whole, plan->groups) {
         Group group = *whole;
@@ -100,8 +100,8 @@ static int narrow_groups(Plan *plan, Plan *narrow, const bool *needed)
         group.counters = (Indices){ 0 };
         group.shared = (size_t)(whole - plan->groups.items);
         FOR_EACH(counter, whole->counters)
-            if (needed[*counter] && (array_push(&plan->arena, &narrow->counters.items[*counter].slots,
-                                                (Slot){ narrow->groups.n, group.counters.n }) < 0 ||
+            if (needed[*counter] && (array_push(&plan->arena, &narrow->counters.items[*counter].memberships,
+                                                (Membership){ narrow->groups.n, group.counters.n }) < 0 ||
                                      array_push(&plan->arena, &group.counters, *counter) < 0))
                 return -ENOMEM;
         if (group.counters.n > 0 && array_push(&plan->arena, &narrow->groups, group) < 0)

@@ -257,29 +257,30 @@ static int add_listed_event(Planner *planner, const EventSyntax *syntax, Indices
 
 static bool is_written_already(const Planner *planner, const Indices *counters)
 {
-    FOR_EACH(wish, planner->wishes)
-        if (wish->kind == WISH_AS_WRITTEN && wish->counters.n == counters->n &&
-            memcmp(wish->counters.items, counters->items, counters->n * sizeof(*counters->items)) == 0)
+    FOR_EACH(wanted, planner->group_requests)
+        if (wanted->kind == GROUP_AS_WRITTEN && wanted->counters.n == counters->n &&
+            memcmp(wanted->counters.items, counters->items, counters->n * sizeof(*counters->items)) == 0)
             return true;
     return false;
 }
 
 static int add_listed_group(Planner *planner, const GroupSyntax *group)
 {
-    Wish wish = { .kind = WISH_AS_WRITTEN };
+    GroupRequest wanted = { .kind = GROUP_AS_WRITTEN };
 
     FOR_EACH(member, group->members) {
-        int r = add_listed_event(planner, member, &wish.counters);
+        int r = add_listed_event(planner, member, &wanted.counters);
         if (r < 0)
             return r;
     }
-    if (wish.counters.n == 0 || (planner->plan->cgroups && is_written_already(planner, &wish.counters)))
+    if (wanted.counters.n == 0 || (planner->plan->cgroups && is_written_already(planner, &wanted.counters)))
         return 0;
     if (group->braced)
-        return array_push(&planner->scratch, &planner->wishes, wish);
+        return array_push(&planner->scratch, &planner->group_requests, wanted);
 
-    FOR_EACH(counter, wish.counters)
-        if (array_push(&planner->scratch, &planner->wishes, (Wish){ { counter, 1, 1 }, WISH_TOGETHER }) < 0)
+    FOR_EACH(counter, wanted.counters)
+        if (array_push(&planner->scratch, &planner->group_requests,
+                       (GroupRequest){ { counter, 1, 1 }, GROUP_TOGETHER }) < 0)
             return -ENOMEM;
     return 0;
 }

@@ -195,7 +195,7 @@ double plan_expected_coverage(const Plan *plan, const Metric *metric)
 {
     double lowest = 1;
 
-    for (size_t i = 0; i < metric->recipe.program.n_slots; i++) {
+    for (size_t i = 0; i < metric->recipe.program.n_operands; i++) {
         const Operand *operand = &metric->recipe.operands[i];
         if (operand->kind != OPERAND_INPUT)
             continue;
@@ -203,9 +203,10 @@ double plan_expected_coverage(const Plan *plan, const Metric *metric)
             const Counter *counter = &plan->counters.items[term->counter];
             double coverage = 0;
 
-            for (size_t slot = 0; slot < counter->slots.n; slot++)
-                if (input_term_uses(term, slot))
-                    coverage += plan->groups.items[counter->slots.items[slot].group].expected_coverage;
+            for (size_t membership = 0; membership < counter->memberships.n; membership++)
+                if (input_term_uses(term, membership))
+                    coverage +=
+                        plan->groups.items[counter->memberships.items[membership].group].expected_coverage;
             lowest = MIN(lowest, coverage);
         }
     }
@@ -214,7 +215,7 @@ double plan_expected_coverage(const Plan *plan, const Metric *metric)
 
 const Bank *plan_find_unattributable(const Plan *plan, const Metric *metric)
 {
-    for (size_t i = 0; i < metric->recipe.program.n_slots; i++) {
+    for (size_t i = 0; i < metric->recipe.program.n_operands; i++) {
         if (metric->recipe.operands[i].kind != OPERAND_INPUT)
             continue;
         FOR_EACH(term, plan->inputs.items[metric->recipe.operands[i].index].terms) {

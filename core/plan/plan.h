@@ -39,15 +39,15 @@ typedef struct Bank {
     unsigned n_turns; /* more than 1 if its groups take turns to keep within the counter budget */
 } Bank;
 
-typedef struct Slot {
+typedef struct Membership {
     size_t group, position;
-} Slot;
+} Membership;
 
 typedef struct Counter {
     const char *name;
     size_t bank;
-    EventCode *codes;  /* one for each instance */
-    ARRAY(Slot) slots; /* where it is opened; nowhere if descriptors ran out */
+    EventCode *codes;              /* one for each instance */
+    ARRAY(Membership) memberships; /* where it is opened; nowhere if descriptors ran out */
 } Counter;
 
 typedef struct Group {
@@ -61,7 +61,7 @@ typedef struct Group {
 
 typedef struct InputTerm {
     size_t counter;
-    size_t slot; /* which of its slots, or NO_INDEX to merge them all */
+    size_t membership; /* which of its memberships, or NO_INDEX to merge them all */
 } InputTerm;
 
 typedef struct Input {
@@ -83,7 +83,7 @@ typedef struct Operand {
     const uint32_t *census; /* by place: how many CPUs, cores, dies, sockets or counters it has */
 } Operand;
 
-/* A program, and what goes into each of its slots. */
+/* A program, and what goes into each of its operands. */
 typedef struct Recipe {
     Program program;
     Operand *operands;
@@ -187,9 +187,9 @@ static inline bool bank_is_attributable(const Bank *bank)
     return bank->kind != PMU_UNCORE && bank->probe_site.pmu_type != EVENT_TYPE_CPU_TIME;
 }
 
-static inline bool input_term_uses(const InputTerm *term, size_t slot)
+static inline bool input_term_uses(const InputTerm *term, size_t membership)
 {
-    return term->slot == NO_INDEX || term->slot == slot;
+    return term->membership == NO_INDEX || term->membership == membership;
 }
 
 /* The codes of a group's members at one of its sites. */

@@ -78,10 +78,10 @@ typedef struct CounterDraft {
 } CounterDraft;
 
 /* Counters to be opened together: all of one bank, except in a group that the user wrote. */
-typedef struct Wish {
+typedef struct GroupRequest {
     Indices counters;
-    enum { WISH_TOGETHER, WISH_AS_WRITTEN, WISH_APART } kind;
-} Wish;
+    enum { GROUP_TOGETHER, GROUP_AS_WRITTEN, GROUP_APART } kind;
+} GroupRequest;
 
 typedef ARRAY(Context) Contexts;
 typedef ARRAY(MetricDraft) MetricDrafts;
@@ -105,7 +105,7 @@ typedef struct Planner {
     ARRAY(Pmus) bank_pmus;
     ARRAY(CounterDraft) counters;
     MetricDrafts metrics;
-    ARRAY(Wish) wishes;
+    ARRAY(GroupRequest) group_requests;
 
     /* The side that is not being worked on: the cgroups', or the host's. */
     struct {

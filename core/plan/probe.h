@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "core/count/kernel.h"
+#include "core/kernel/kernel.h"
 
 typedef struct Prober Prober;
 

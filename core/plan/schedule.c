@@ -121,21 +121,21 @@ static int take_singly(Scheduler *scheduler, const Indices *counters, bool apart
     return fractions.n > 0 ? array_push(&planner->scratch, &scheduler->together, fractions) : 0;
 }
 
-static int take_wish(Scheduler *scheduler, const Wish *wish)
+static int take_request(Scheduler *scheduler, const GroupRequest *wanted)
 {
     Planner *planner = scheduler->planner;
     EventSet set = { 0 };
-    bool whole = wish->kind == WISH_TOGETHER;
+    bool whole = wanted->kind == GROUP_TOGETHER;
 
-    if (counter_at(planner, wish->counters.items[0])->bank != scheduler->index)
+    if (counter_at(planner, wanted->counters.items[0])->bank != scheduler->index)
         return 0;
-    FOR_EACH(counter, wish->counters)
+    FOR_EACH(counter, wanted->counters)
         whole = whole && add_with_leader(planner, &set, *counter) &&
                 !(planner->counters.items[*counter].identity.flags & EVENT_GROUP_FLAGS);
 
     if (whole && (set.n == 1 || set_fits(scheduler, &set)))
         return array_push(&planner->scratch, &scheduler->together, set);
-    return take_singly(scheduler, &wish->counters, wish->kind == WISH_APART);
+    return take_singly(scheduler, &wanted->counters, wanted->kind == GROUP_APART);
 }
 
 /* The bank on which a written group opens as a whole: software may join the hardware of the same CPUs. */
@@ -172,18 +172,18 @@ static int note_split(Scheduler *scheduler, const Indices *counters)
 }
 
 /* Opens this bank's part of a group that the user wrote, as written if that can run. */
-static int take_written(Scheduler *scheduler, const Wish *wish)
+static int take_written(Scheduler *scheduler, const GroupRequest *wanted)
 {
     Planner *planner = scheduler->planner;
-    size_t common = common_bank(planner, &wish->counters);
+    size_t common = common_bank(planner, &wanted->counters);
     Indices part = { 0 };
 
-    FOR_EACH(counter, wish->counters) {
+    FOR_EACH(counter, wanted->counters) {
         size_t slots = planner->counters.items[*counter].slots;
 
         if ((common == NO_INDEX ? counter_at(planner, *counter)->bank : common) != scheduler->index)
             continue;
-        if ((slots != NO_INDEX && indices_find(&wish->counters, slots) == NO_INDEX &&
+        if ((slots != NO_INDEX && indices_find(&wanted->counters, slots) == NO_INDEX &&
              indices_add(&planner->scratch, &part, slots) < 0) ||
             array_push(&planner->scratch, &part, *counter) < 0)
             return -ENOMEM;
@@ -304,9 +304,10 @@ static int schedule_bank(Planner *planner, size_t index)
         scheduler.budget = general == 0 || budget < general ? budget : 0;
     }
 
-    for (size_t i = 0; r == 0 && i < planner->wishes.n; i++) {
-        const Wish *wish = &planner->wishes.items[i];
-        r = wish->kind == WISH_AS_WRITTEN ? take_written(&scheduler, wish) : take_wish(&scheduler, wish);
+    for (size_t i = 0; r == 0 && i < planner->group_requests.n; i++) {
+        const GroupRequest *wanted = &planner->group_requests.items[i];
+        r = wanted->kind == GROUP_AS_WRITTEN ? take_written(&scheduler, wanted)
+                                             : take_request(&scheduler, wanted);
     }
     if (r < 0 || bank->kind == PMU_FREE)
         return r;
@@ -338,7 +339,7 @@ static int keep_within_descriptors(Planner *planner)
         plan->n_descriptors += needed;
         for (size_t i = 0; i < group->counters.n; i++) {
             Counter *counter = &plan->counters.items[group->counters.items[i]];
-            if (array_push(&plan->arena, &counter->slots, (Slot){ kept, i }) < 0)
+            if (array_push(&plan->arena, &counter->memberships, (Membership){ kept, i }) < 0)
                 return -ENOMEM;
         }
         plan->groups.items[kept++] = *group;

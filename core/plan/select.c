@@ -61,7 +61,7 @@ static bool must_not_group(Planner *planner, const Bound *bound, const Bank *ban
     }
 }
 
-/* Counts the metric's events, and wishes for those of each bank to be in one group. */
+/* Counts the metric's events, and group_requests for those of each bank to be in one group. */
 static int require_events(Planner *planner, const Bound *bound)
 {
     const Plan *plan = planner->plan;
@@ -82,17 +82,17 @@ static int require_events(Planner *planner, const Bound *bound)
     }
 
     for (size_t bank = 0; bank < plan->banks.n; bank++) {
-        Wish wish = { .kind = WISH_TOGETHER };
+        GroupRequest wanted = { .kind = GROUP_TOGETHER };
         FOR_EACH(counter, all)
             if (plan->counters.items[*counter].bank == bank &&
-                array_push(&planner->scratch, &wish.counters, *counter) < 0)
+                array_push(&planner->scratch, &wanted.counters, *counter) < 0)
                 return -ENOMEM;
-        if (wish.counters.n == 0)
+        if (wanted.counters.n == 0)
             continue;
         if (plan->banks.items[bank].kind != PMU_FREE &&
             must_not_group(planner, bound, &plan->banks.items[bank]))
-            wish.kind = WISH_APART;
-        if (array_push(&planner->scratch, &planner->wishes, wish) < 0)
+            wanted.kind = GROUP_APART;
+        if (array_push(&planner->scratch, &planner->group_requests, wanted) < 0)
             return -ENOMEM;
     }
     return 0;

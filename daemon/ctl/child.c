@@ -3,8 +3,8 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include "daemon/common/log.h"
 #include "daemon/ctl/wait.h"
-#include "daemon/log.h"
 
 enum { EXIT_CANNOT_RUN = 126, EXIT_NOT_FOUND = 127, EXIT_SIGNAL_BASE = 128 };
 

@@ -3,7 +3,7 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "daemon/bus_names.h"
+#include "daemon/common/bus_names.h"
 
 /* The settings say which bus the daemon is on. They may be broken just now, and then only the flags count. */
 static BusKind find_bus(const Invocation *invocation, int *result)

@@ -5,10 +5,10 @@
 #include "core/base/text.h"
 #include "core/event/resolve.h"
 #include "core/plan/literal.h"
+#include "daemon/common/log.h"
+#include "daemon/common/setup.h"
 #include "daemon/ctl/command.h"
 #include "daemon/ctl/output.h"
-#include "daemon/log.h"
-#include "daemon/setup.h"
 
 /* What a case does not say is asked of this machine, which is read only if that happens. */
 typedef struct Evaluator {

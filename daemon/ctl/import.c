@@ -11,9 +11,9 @@
 
 #include "core/base/file.h"
 #include "core/base/text.h"
+#include "daemon/common/log.h"
 #include "daemon/ctl/command.h"
 #include "daemon/ctl/output.h"
-#include "daemon/log.h"
 
 enum { DEEPEST_DIRECTORY = 6 };
 

@@ -7,9 +7,9 @@
 #include "core/event/generic.h"
 #include "core/event/resolve.h"
 #include "core/plan/library.h"
+#include "daemon/common/log.h"
 #include "daemon/ctl/local.h"
 #include "daemon/ctl/output.h"
-#include "daemon/log.h"
 
 typedef struct Lister {
     const Invocation *invocation;

@@ -1,8 +1,8 @@
 /* For the commands that plan on their own, without a daemon. */
 #pragma once
 
+#include "daemon/common/setup.h"
 #include "daemon/ctl/command.h"
-#include "daemon/setup.h"
 
 int local_setup(Setup *setup, const Invocation *invocation, bool survey);
 

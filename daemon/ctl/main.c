@@ -2,8 +2,8 @@
 
 #include "core/base/suggest.h"
 #include "core/base/text.h"
+#include "daemon/common/log.h"
 #include "daemon/ctl/command.h"
-#include "daemon/log.h"
 
 enum { ANY_NUMBER = INT_MAX };
 

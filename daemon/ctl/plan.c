@@ -3,9 +3,9 @@
 #include <stdio.h>
 
 #include "core/base/text.h"
+#include "daemon/common/describe.h"
 #include "daemon/ctl/local.h"
 #include "daemon/ctl/output.h"
-#include "daemon/describe.h"
 
 typedef struct Totals {
     size_t descriptors_per_cpu, series;

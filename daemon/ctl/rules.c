@@ -1,13 +1,13 @@
 /* perfstatctl rules: Prometheus recording rules for the configured metrics, as this host's CPU has them. */
-#include "exporter/rules.h"
+#include "exporter/rules/rules.h"
 
 #include <stdio.h>
 #include <sys/stat.h>
 
 #include "core/base/duration.h"
 #include "core/base/text.h"
+#include "daemon/common/log.h"
 #include "daemon/ctl/local.h"
-#include "daemon/log.h"
 
 #define HEADER "# Written by perfstatctl rules.\n"
 

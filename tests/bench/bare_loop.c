@@ -7,8 +7,8 @@
 #include <time.h>
 
 #include "core/base/duration.h"
-#include "core/count/kernel.h"
 #include "core/event/generic.h"
+#include "core/kernel/kernel.h"
 
 int main(int argc, char **argv)
 {

@@ -90,7 +90,7 @@ static double run_together(const Program *program, const double *counts, Lanes *
     for (size_t first = 0; first < N_CPUS; first += N_LANES) {
         size_t n = MIN(N_CPUS - first, (size_t)N_LANES);
 
-        for (size_t i = 0; i < program->n_slots; i++)
+        for (size_t i = 0; i < program->n_operands; i++)
             memcpy(registers[i], counts + i * N_CPUS + first, n * sizeof(double));
         const double *results = program_run_lanes(program, registers, n);
         for (size_t lane = 0; lane < n; lane++)
@@ -104,7 +104,7 @@ static double run_singly(const Program *program, const double *counts, Lanes *re
     double sum = 0;
 
     for (size_t cpu = 0; cpu < N_CPUS; cpu++) {
-        for (size_t i = 0; i < program->n_slots; i++)
+        for (size_t i = 0; i < program->n_operands; i++)
             program->registers[i] = counts[i * N_CPUS + cpu];
         double result = program_run(program);
         sum += isfinite(result) ? result : 0;

@@ -2,7 +2,7 @@ add_executable(fault-driver clients.c driver.c inject.c pages.c world.c)
 # Its malloc() is called before a sanitizer is ready.
 set_source_files_properties(inject.c PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
 set_target_properties(fault-driver PROPERTIES ENABLE_EXPORTS ON)
-target_link_libraries(fault-driver PRIVATE service ${CMAKE_DL_LIBS})
+target_link_libraries(fault-driver PRIVATE collector ${CMAKE_DL_LIBS})
 
 add_test(NAME faults
          COMMAND "${PERFSTATD_PYTHON}" -B -m pytest "${CMAKE_CURRENT_SOURCE_DIR}" "--build=${PROJECT_BINARY_DIR}" -s)

@@ -7,7 +7,7 @@
 #include "config/address.h"
 #include "core/base/duration.h"
 #include "core/base/text.h"
-#include "daemon/bus_names.h"
+#include "daemon/common/bus_names.h"
 #include "tests/faults/world.h"
 
 enum { PROMPT_TURNS = 4, MOST_SECONDS = 45, LARGEST_PAGE = 1 << 20 };
@@ -64,12 +64,12 @@ static void scraper_done(Scraper *scraper)
 }
 
 /* Where the daemon asks for a certificate, its own will do. */
-static void start_tls(Scraper *scraper, const GuardSettings *guard)
+static void start_tls(Scraper *scraper, const AccessSettings *access)
 {
     if (gnutls_init(&scraper->session, GNUTLS_CLIENT | GNUTLS_NONBLOCK | GNUTLS_NO_SIGNAL) < 0 ||
         gnutls_set_default_priority(scraper->session) < 0 ||
         gnutls_certificate_allocate_credentials(&scraper->credentials) < 0 ||
-        gnutls_certificate_set_x509_key_file(scraper->credentials, guard->certificate, guard->key,
+        gnutls_certificate_set_x509_key_file(scraper->credentials, access->certificate, access->key,
                                              GNUTLS_X509_FMT_PEM) < 0 ||
         gnutls_credentials_set(scraper->session, GNUTLS_CRD_CERTIFICATE, scraper->credentials) < 0)
         fail("the scraper cannot speak TLS");
@@ -88,8 +88,8 @@ static void scraper_connect(Scraper *scraper, const Settings *settings)
         setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ true }, sizeof(int)) < 0 ||
         connect(fd, &address.any, sizeof(address.v4)) < 0 || fcntl(fd, F_SETFL, O_NONBLOCK) < 0)
         fail("the daemon does not listen where its settings say: %m");
-    if (settings->guard.certificate)
-        start_tls(scraper, &settings->guard);
+    if (settings->access.certificate)
+        start_tls(scraper, &settings->access);
 }
 
 /* Takes the exchange as far as it goes without waiting. False once the connection has ended. */

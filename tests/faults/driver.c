@@ -18,7 +18,7 @@
 #include "core/base/duration.h"
 #include "core/base/file.h"
 #include "core/base/text.h"
-#include "daemon/log.h"
+#include "daemon/common/log.h"
 #include "tests/faults/world.h"
 
 enum {

@@ -9,7 +9,7 @@
 
 #include "core/base/duration.h"
 #include "core/event/tracepoints.h"
-#include "daemon/log.h"
+#include "daemon/common/log.h"
 #include "tests/scenarios/touch_pages.h"
 
 enum { PAGES = 64 };

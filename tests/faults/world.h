@@ -1,7 +1,7 @@
 /* The daemon in this process, and those around it: systemd, a scraper, a client on the bus and a worker. */
 #pragma once
 
-#include "daemon/manager.h"
+#include "daemon/collector/manager.h"
 #include "tests/faults/inject.h"
 
 enum { N_VERSIONS = 2, MOST_STORED = 128, FIRST_OWN_DESCRIPTOR = 256 };

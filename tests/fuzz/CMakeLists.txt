@@ -14,5 +14,5 @@ foreach(name catalog cgroup event expr headers host ibs recording settings state
         set_tests_properties(corpus-${name} PROPERTIES LABELS unit TIMEOUT 120)
     endif()
 endforeach()
-target_link_libraries(fuzz-headers PRIVATE http)
+target_link_libraries(fuzz-headers PRIVATE web)
 target_link_libraries(fuzz-settings PRIVATE config)

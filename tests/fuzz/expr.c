@@ -76,7 +76,7 @@ static void check_program(Expr *root, Arena *arena, double wanted)
     Program program;
 
     require(program_compile(&program, arena, root) == 0 && expr_list_leaves(root, arena, &leaves) == 0);
-    require(program.n_slots == leaves.n);
+    require(program.n_operands == leaves.n);
 
     Lanes *lanes = arena_new(arena, Lanes, program_n_registers(&program));
     require(lanes);

@@ -2,26 +2,26 @@
 #include <ctype.h>
 
 #include "core/base/text.h"
-#include "exporter/guard.h"
-#include "exporter/negotiate.h"
+#include "daemon/web/access.h"
+#include "daemon/web/negotiate.h"
 #include "tests/fuzz/fuzz.h"
 
 #define TOKEN "sesame"
 #define USER_AND_PASSWORD "bWU6c2VjcmV0" /* me:secret */
 
-static const Guard *the_guard(void)
+static const Access *the_access(void)
 {
-    static Guard *guard;
+    static Access *guard;
     Error error;
 
     if (!guard) {
         scratch_write_text("token", TOKEN);
         scratch_write_text("password", "secret");
         CLEANUP(freep) char *token = strdup(scratch_path("token"));
-        GuardSettings settings = { .token_file = token,
-                                   .user = "me",
-                                   .password_file = scratch_path("password") };
-        require(guard_new(&guard, &settings, &error) == 0);
+        AccessSettings settings = { .token_file = token,
+                                    .user = "me",
+                                    .password_file = scratch_path("password") };
+        require(access_new(&guard, &settings, &error) == 0);
     }
     return guard;
 }
@@ -43,7 +43,7 @@ static void check_negotiation(const char *header)
             strcasestr(header, "application/openmetrics-text"));
     require(!gzip || strchr(header, '*') || strcasestr(header, "gzip"));
 
-    /* Letter case, blanks and the wish for something else change nothing. */
+    /* Letter case, blanks and the wanted for something else change nothing. */
     buffer_printf(&other, "image/png;q=0.9,%300s%s", "", header);
     require(buffer_text(&other));
     for (char *at = other.data; *at; at++)
@@ -57,7 +57,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     const char *header = parts.texts[0];
 
     check_negotiation(header);
-    require(guard_admits(the_guard(), header) ==
+    require(access_admits(the_access(), header) ==
             (offers(header, "Bearer ", TOKEN) || offers(header, "Basic ", USER_AND_PASSWORD)));
     return 0;
 }

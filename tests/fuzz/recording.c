@@ -1,6 +1,6 @@
 /* A perf.data file. It must give the same samples whether or not it can be sought in. */
 #include "core/base/hash.h"
-#include "core/record/recorded_ibs.h"
+#include "core/ibs/recorded.h"
 #include "tests/fuzz/fuzz.h"
 
 /* Compressed records can stand for any number. */

@@ -1,11 +1,11 @@
 /* A saved state without its header. An engine that accepts one must go on counting, and save one that is
  * accepted. */
-#include "core/count/state.h"
+#include "core/meter/state.h"
 
 #include "core/base/duration.h"
 #include "core/base/hash.h"
-#include "core/ibs/sampler.h"
-#include "core/workload/cgroups.h"
+#include "core/source/cgroups/cgroups.h"
+#include "core/source/ibs/sampler.h"
 #include "tests/fuzz/machine.h"
 
 static void check_cgroups(WordReader reader, Kernel *kernel)

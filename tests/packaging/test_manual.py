@@ -53,13 +53,13 @@ def complete(build):
 
 
 def test_the_man_pages_have_every_flag_command_and_key(build, commands):
-    assert flags_in("daemon/main.c") <= terms("perfstatd.8")
+    assert flags_in("daemon/collector/main.c") <= terms("perfstatd.8")
     assert flags_in("daemon/ctl/main.c") | commands <= terms("perfstatctl.1")
     assert flags_in("config/flags.c") | set(settings(build, DEFAULTS)) <= terms("perfstatd.json.5")
 
 
 def test_the_completion_has_exactly_the_flags_and_commands(complete, commands):
-    assert complete("perfstatd", "--") == long_flags("daemon/main.c", "config/flags.c")
+    assert complete("perfstatd", "--") == long_flags("daemon/collector/main.c", "config/flags.c")
     assert complete("perfstatctl", "") == commands | {"help"}
     offered = set().union(*(complete("perfstatctl", command, "--") for command in commands))
     assert offered == long_flags("daemon/ctl/main.c", "config/flags.c")

@@ -76,7 +76,7 @@ static bool is_in_one_group(const Plan *plan, int event)
 {
     FOR_EACH(planned, plan->events)
         if (text_equal(planned->name, event_name(event)))
-            return plan->counters.items[planned->counter].slots.n == 1;
+            return plan->counters.items[planned->counter].memberships.n == 1;
     return false;
 }
 

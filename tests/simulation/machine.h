@@ -1,7 +1,7 @@
 /* The simulated host's files, and the real way from settings to a plan. */
 #pragma once
 
-#include "core/count/engine.h"
+#include "core/source/cpus/engine.h"
 #include "tests/simulation/world.h"
 
 /* Each event has a metric of its rate, which is named after it with this suffix. */

@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 
-#include "core/count/state.h"
-#include "daemon/cadence.h"
+#include "core/meter/state.h"
+#include "daemon/common/cadence.h"
 #include "tests/simulation/audit.h"
 
 /* A failed read, a new baseline, a clock that is seen to stand still, and one sample to spare. */

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "core/base/duration.h"
-#include "core/count/kernel.h"
+#include "core/kernel/kernel.h"
 
 /* The events are r1 to r7, and then one of software, which needs no counter. */
 enum { N_CPUS = 8, N_EVENTS = 8, SOFTWARE_EVENT = N_EVENTS - 1, N_COUNTERS = 4, MOST_LOAD = 9 };

@@ -24,7 +24,7 @@ add_executable(unit-tests
     state.c
     user_page.c
 )
-target_link_libraries(unit-tests PRIVATE common http PkgConfig::CRITERION)
+target_link_libraries(unit-tests PRIVATE web PkgConfig::CRITERION)
 
 # Criterion exits with 0 after a leak or a UBSan report, and when it has run nothing.
 # The time limit is set here because Criterion's own leaks memory in its runner.

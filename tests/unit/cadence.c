@@ -1,4 +1,4 @@
-#include "daemon/cadence.h"
+#include "daemon/common/cadence.h"
 
 #include "tests/unit/fixture.h"
 

@@ -1,4 +1,4 @@
-#include "core/workload/cgroup_path.h"
+#include "core/source/cgroups/path.h"
 
 #include "tests/unit/fixture.h"
 

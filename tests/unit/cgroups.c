@@ -1,9 +1,9 @@
 /* Plain directories stand for cgroups. To the model, each of them runs on every CPU all the time. */
-#include "core/workload/cgroups.h"
+#include "core/source/cgroups/cgroups.h"
 
 #include <sys/stat.h>
 
-#include "core/count/state.h"
+#include "core/meter/state.h"
 #include "tests/unit/fixture.h"
 
 static Cgroups *cgroups;

@@ -46,13 +46,13 @@ static void check_lanes(Arena *arena, const Program *program, const double value
 {
     Lanes *registers = arena_new(arena, Lanes, program_n_registers(program));
 
-    for (size_t i = 0; i < program->n_slots; i++)
+    for (size_t i = 0; i < program->n_operands; i++)
         for (size_t lane = 0; lane < N_LANES; lane++)
             registers[i][lane] = values[(lane + i * (lane / N_NAMES)) % N_NAMES];
     const double *results = program_run_lanes(program, registers, N_LANES);
 
     for (size_t lane = 0; lane < N_LANES; lane++) {
-        for (size_t i = 0; i < program->n_slots; i++)
+        for (size_t i = 0; i < program->n_operands; i++)
             program->registers[i] = registers[i][lane];
         if (!same(results[lane], program_run(program)))
             cr_assert_fail("lane %zu has %g, not %g", lane, results[lane], program_run(program));

@@ -6,7 +6,7 @@
 
 #include "config/settings.h"
 #include "core/base/duration.h"
-#include "core/count/engine.h"
+#include "core/source/cpus/engine.h"
 
 #define expect_near(actual, wanted)                                                                   \
     do {                                                                                              \

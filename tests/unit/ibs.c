@@ -1,5 +1,5 @@
 /* What the reference recordings do not cover: lengths, Zen 5, damaged rings and saved tallies. */
-#include "core/ibs/sampler.h"
+#include "core/source/ibs/sampler.h"
 #include "tests/unit/fixture.h"
 
 #define BIT(n) (UINT64_C(1) << (n))

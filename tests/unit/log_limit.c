@@ -1,4 +1,4 @@
-#include "daemon/log_limit.h"
+#include "daemon/common/log_limit.h"
 
 #include <criterion/criterion.h>
 #include <stdio.h>

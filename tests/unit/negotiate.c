@@ -1,4 +1,4 @@
-#include "exporter/negotiate.h"
+#include "daemon/web/negotiate.h"
 
 #include <criterion/criterion.h>
 

@@ -2,7 +2,7 @@
 #include <criterion/criterion.h>
 
 #include "core/base/buffer.h"
-#include "core/record/recorded_ibs.h"
+#include "core/ibs/recorded.h"
 
 enum { N_SAMPLES = 4, OP_PMU = 11, FETCH_PMU = 10, ATTR_SIZE = PERF_ATTR_SIZE_VER0 };
 typedef enum Form { FILE_FORM, PIPE_FORM, COMPRESSED_FORM } Form;

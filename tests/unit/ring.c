@@ -1,5 +1,5 @@
 /* On the real kernel, with page faults as the sampling event. */
-#include "core/record/ring.h"
+#include "core/kernel/ring.h"
 
 #include <poll.h>
 #include <sys/mman.h>

@@ -1,4 +1,4 @@
-#include "exporter/rules.h"
+#include "exporter/rules/rules.h"
 
 #include "tests/unit/fixture.h"
 

@@ -1,4 +1,4 @@
-#include "core/count/state.h"
+#include "core/meter/state.h"
 
 #include "core/base/hash.h"
 #include "tests/unit/fixture.h"

@@ -1,4 +1,4 @@
-#include "core/count/user_page.h"
+#include "core/kernel/user_page.h"
 
 #include <criterion/criterion.h>
 

@@ -1,0 +1,7 @@
+#pragma once
+
+/* What the settings hand to the HTTP server: paths, and the user's name. Each may be NULL. */
+typedef struct AccessSettings {
+    const char *certificate, *key, *client_ca;
+    const char *token_file, *user, *password_file;
+} AccessSettings;

@@ -1,0 +1,50 @@
+#include "core/kernel/task_kernel.h"
+
+#include <linux/perf_event.h>
+#include <sched.h>
+
+#define OWN_TASK ((Target){ .cpu = -1, .kind = TARGET_TASK })
+#define USER_MODE (EVENT_EXCLUDE_KERNEL | EVENT_EXCLUDE_HYPERVISOR)
+
+/* In user mode these would count a false 0, so they are better refused. */
+static bool needs_kernel_mode(const EventCode *code)
+{
+    enum { CGROUP_SWITCHES = 11 }; /* older headers lack it */
+
+    if (code->type == PERF_TYPE_SOFTWARE &&
+        (code->config[0] == PERF_COUNT_SW_CONTEXT_SWITCHES ||
+         code->config[0] == PERF_COUNT_SW_CPU_MIGRATIONS || code->config[0] == CGROUP_SWITCHES))
+        return true;
+    return code->type == PERF_TYPE_TRACEPOINT || (code->flags & EVENT_EXCLUDE_USER);
+}
+
+static int open_as_allowed(Kernel *kernel, const EventCode *code, Target target, int leader, bool enabled)
+{
+    const TaskKernel *rights = (const TaskKernel *)kernel;
+    EventCode allowed = *code;
+
+    if (rights->user_only && !needs_kernel_mode(code))
+        allowed.flags |= USER_MODE;
+    if (rights->tasks_only && target.kind == TARGET_CPU)
+        target = OWN_TASK;
+    return linux_kernel.open(&linux_kernel, &allowed, target, leader, enabled);
+}
+
+static bool is_forbidden(Target target, uint32_t flags)
+{
+    int r = kernel_try_target(target, flags);
+
+    return r == -EACCES || r == -EPERM;
+}
+
+TaskKernel task_kernel_make(void)
+{
+    TaskKernel made = {
+        .kernel = linux_kernel,
+        .tasks_only = is_forbidden(ON_CPU(MAX(sched_getcpu(), 0)), USER_MODE),
+        .user_only = is_forbidden(OWN_TASK, 0) && !is_forbidden(OWN_TASK, USER_MODE),
+    };
+
+    made.kernel.open = open_as_allowed;
+    return made;
+}

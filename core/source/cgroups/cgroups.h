@@ -1,0 +1,122 @@
+/*
+ * The cgroups that are exported, and what they have counted. One is known by its path: it stays for a while
+ * after it has been removed, and goes on with its totals if the path comes back.
+ */
+#pragma once
+
+#include "core/base/words.h"
+#include "core/source/cgroups/tree.h"
+#include "core/source/counter_set.h"
+
+typedef struct Cgroup {
+    size_t index;
+    CgroupNode *node; /* NULL once it is removed */
+    uint64_t removed_at;
+    struct Cgroup *parent; /* the nearest ancestor that is exported */
+    bool partly_measured;
+    Usage *usage;
+    CounterSet *sets; /* one for each CPU, where it is counted with events of its own */
+    char *labels;     /* the exporter makes them when it first needs them; freed with the cgroup */
+    bool labelled_as_nested;
+    char path[];
+} Cgroup;
+
+typedef struct CgroupOptions {
+    const CgroupSettings *settings;
+    EngineOptions timing;
+    bool tries_bpf;
+    size_t descriptor_budget; /* for events of their own */
+    unsigned counter_budget;  /* for the host and those events together, or 0 */
+    const char *mountinfo;
+} CgroupOptions;
+
+typedef struct Cgroups Cgroups;
+
+/* A way to count for cgroups. Only `start` is called while it is stopped. */
+typedef struct CgroupMethod {
+    const char *name;
+    int (*start)(Cgroups *cgroups, Error *error);
+    void (*stop)(Cgroups *cgroups);
+    int (*attach)(Cgroups *cgroups, Cgroup *cgroup);
+    void (*detach)(Cgroups *cgroups, Cgroup *cgroup);
+    void (*collect)(Cgroups *cgroups); /* brings all usages up to now */
+} CgroupMethod;
+
+enum { FIRST_CGROUP_INDEX = 1 };
+
+struct Cgroups {
+    Kernel *kernel;
+    const Engine *engine;
+    CgroupOptions options;
+    CgroupMount mount;
+    CgroupTree tree;
+    Meter meter;
+    int changes; /* readable when cgroups_update() is due */
+
+    Cgroup **by_index; /* with gaps */
+    size_t n_indices, end_index, first_gap;
+    void *by_path; /* for tsearch() */
+    size_t n, n_removed;
+    bool parents_are_stale, has_new_room;
+    size_t next_to_inspect;
+    uint64_t next_expiry;
+
+    const CgroupMethod *method; /* NULL while nothing is counted */
+    Error why;                  /* there is no method, or it is not BPF */
+    int refusal;                /* why the method last failed to take a cgroup, or 0 */
+    uint64_t read_errors;
+    struct Switches *switches; /* the BPF method's */
+    size_t n_descriptors;      /* the other's */
+};
+
+#define FOR_EACH_CGROUP(cgroup, cgroups)                    \
+    for (Cgroup *cgroup = cgroups_next(cgroups, 0), *next_; \
+         (cgroup) && (next_ = cgroups_next(cgroups, (cgroup)->index + 1), true); (cgroup) = next_)
+
+static inline uint64_t cgroups_now(const Cgroups *cgroups)
+{
+    return cgroups->kernel->now(cgroups->kernel);
+}
+
+int cgroups_new(Cgroups **out, Kernel *kernel);
+void cgroups_free(Cgroups *cgroups);
+
+/*
+ * Finds the cgroups, and counts for them what the engine's plan says, unless it is paused. The plan, the
+ * engine's descriptors and the settings are borrowed until the stop. If nothing can be counted, `why` says
+ * so.
+ */
+void cgroups_start(Cgroups *cgroups, const Engine *engine, const CgroupOptions *options);
+void cgroups_stop(Cgroups *cgroups);
+
+/* Follows cgroups that have come or gone, and tasks that have moved. */
+void cgroups_update(Cgroups *cgroups);
+void cgroups_sample(Cgroups *cgroups);
+
+/* How many match, but are not exported. */
+size_t cgroups_left_out(const Cgroups *cgroups);
+
+/* cgroup_table.c */
+Cgroup *cgroups_next(const Cgroups *cgroups, size_t from);
+Cgroup *cgroups_find(const Cgroups *cgroups, const char *path);
+/* Adds one as if it had just been removed; NULL if memory ran out. */
+Cgroup *cgroups_add(Cgroups *cgroups, const char *path);
+void cgroups_mark_removed(Cgroups *cgroups, Cgroup *cgroup);
+/* The method must have nothing of it, not even counts that are still to be collected. */
+void cgroups_drop(Cgroups *cgroups, Cgroup *cgroup);
+/* Gives back the room for indices that are no longer in use. */
+void cgroups_shrink(Cgroups *cgroups);
+/* Brings each cgroup's `parent` up to date. */
+void cgroups_link(Cgroups *cgroups);
+
+/* cgroup_state.c: the totals, as an annex to the engine's saved state. Restore them before the first start.
+ */
+void cgroups_save(const Cgroups *cgroups, Buffer *state);
+int cgroups_restore(Cgroups *cgroups, WordReader *reader);
+
+/* cgroup_events.c and cgroup_switches.c */
+extern const CgroupMethod cgroup_events_method, cgroup_switches_method;
+void cgroup_switches_follow_moves(Cgroups *cgroups);
+void cgroup_switches_unload(Cgroups *cgroups);
+/* Whether the program can be loaded at all. */
+int cgroup_switches_try(Error *error);

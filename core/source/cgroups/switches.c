@@ -1,0 +1,321 @@
+/*
+ * Counts for cgroups with the host's own counters, through core/kernel/bpf/switches.bpf.c. That credits the
+ * nearest exported cgroup, and keeps a list of the rows that it has used; ancestors get their share here. So
+ * a sample costs by the cgroups that ran, and not by those that exist.
+ */
+#include <sys/epoll.h>
+
+#include "core/kernel/bpf/module.h"
+#include "core/kernel/bpf/switches.h"
+#include "core/source/cgroups/cgroups.h"
+
+/* Rows up to this size are not worth saving, since more of them means loading the program again. */
+enum { SMALL_ROWS_SIZE = 2 << 20, MOVES_SIZE = 64 << 10 };
+
+typedef struct Switches {
+    BpfModule *module;
+    SwitchConstants constants;
+    size_t n_cpus;
+    int counters, indices, settle;
+    volatile SwitchState *states;
+    uint64_t *rows;
+} Switches;
+
+static void switches_free(Switches *switches)
+{
+    if (switches)
+        bpf_module_free(switches->module);
+    free(switches);
+}
+
+DEFINE_CLEANUP(Switches *, switches_free)
+
+void cgroup_switches_unload(Cgroups *cgroups)
+{
+    switches_free(STEAL(cgroups->switches));
+}
+
+static const CpuSet *measured_cpus(const Cgroups *cgroups)
+{
+    return &cgroups->meter.plan->layout.selected;
+}
+
+static size_t row_size(size_t width)
+{
+    return (width + 1) * sizeof(uint64_t);
+}
+
+static size_t indices_wanted(const Cgroups *cgroups)
+{
+    size_t small =
+               SMALL_ROWS_SIZE / (2 * cpu_set_end(measured_cpus(cgroups)) * row_size(cgroups->meter.width)),
+           n = 16;
+
+    while (n < cgroups->end_index + cgroups->end_index / 2)
+        n *= 2;
+    return MIN(MAX(n, small), FIRST_CGROUP_INDEX + cgroups->options.settings->limit);
+}
+
+static void describe_plan(const Cgroups *cgroups, SwitchConstants *constants)
+{
+    const Meter *meter = &cgroups->meter;
+
+    *constants =
+        (SwitchConstants){ .width = (uint32_t)meter->width, .n_indices = (uint32_t)indices_wanted(cgroups) };
+    for (size_t i = 0; i < meter->plan->groups.n; i++) {
+        uint8_t *words = constants->words + meter->offsets[i] + DELTA_VALUES;
+
+        memset(words, WORD_NEXT_COUNTER, meter->plan->groups.items[i].counters.n);
+        words[0] = WORD_FIRST_COUNTER;
+    }
+}
+
+static void on_move(void *context, uint32_t process)
+{
+    const Switches *switches = context;
+
+    for (size_t cpu = 0; cpu < switches->n_cpus; cpu++)
+        if (switches->states[cpu].measured && switches->states[cpu].process == process)
+            bpf_run_on(switches->settle, (int)cpu, SETTLE_ONLY);
+}
+
+void cgroup_switches_follow_moves(Cgroups *cgroups)
+{
+    bpf_module_dispatch(cgroups->switches->module);
+}
+
+static int load_program(Switches *switches, Error *error)
+{
+    const SwitchConstants *constants = &switches->constants;
+    size_t n_cpus = switches->n_cpus;
+    const BpfMapSize maps[] = {
+        { "counters", n_cpus * constants->width, 0 },
+        { "indices", constants->n_indices, 0 },
+        { "states", n_cpus, 0 },
+        { "rows", n_cpus * 2 * constants->n_indices, row_size(constants->width) },
+        { "moves", MOVES_SIZE, 0 },
+        { 0 },
+    };
+
+    return bpf_module_load(&switches->module,
+                           &(BpfRequest){ "switches", constants, sizeof(*constants), maps }, error);
+}
+
+/* It measures no CPU, and so does nothing while it is loaded. */
+int cgroup_switches_try(Error *error)
+{
+    Switches smallest = {
+        .n_cpus = 1,
+        .constants = { .width = DELTA_VALUES + 1,
+                       .n_indices = FIRST_CGROUP_INDEX + 1,
+                       .words[DELTA_VALUES] = WORD_FIRST_COUNTER },
+    };
+    int r = load_program(&smallest, error);
+
+    bpf_module_free(smallest.module);
+    return r;
+}
+
+static int load(Switches **out, const Cgroups *cgroups, Error *error)
+{
+    CLEANUP(switches_freep) Switches *switches = calloc(1, sizeof(*switches));
+    if (!switches)
+        return error_set(error, -ENOMEM, "there is no memory for BPF");
+
+    switches->n_cpus = cpu_set_end(measured_cpus(cgroups));
+    describe_plan(cgroups, &switches->constants);
+    int r = load_program(switches, error);
+    if (r < 0)
+        return r;
+
+    BpfModule *module = switches->module;
+    switches->counters = bpf_module_map(module, "counters");
+    switches->indices = bpf_module_map(module, "indices");
+    switches->settle = bpf_module_program(module, "settle");
+    switches->states = bpf_module_share(module, "states");
+    switches->rows = bpf_module_share(module, "rows");
+    if (!switches->states || !switches->rows || bpf_module_listen(module, "moves", on_move, switches) < 0 ||
+        epoll_ctl(cgroups->changes, EPOLL_CTL_ADD, bpf_module_map(module, "moves"),
+                  &(struct epoll_event){ .events = EPOLLIN }) < 0)
+        return error_set(error, -ENOMEM, "cannot share memory with the BPF program: %m");
+    *out = STEAL(switches);
+    return 0;
+}
+
+/* The map holds on to a counter, so it must give each one back before the engine can close it. */
+static int lend_counters(const Cgroups *cgroups, const Switches *switches, bool lending)
+{
+    const Meter *meter = &cgroups->meter;
+    const Plan *host = engine_plan(cgroups->engine);
+    int r = 0;
+
+    for (size_t i = 0; i < meter->plan->groups.n; i++) {
+        const Group *group = &meter->plan->groups.items[i], *whole = &host->groups.items[group->shared];
+        const CounterGroup *sites = engine_sites(cgroups->engine, group->shared);
+
+        for (const CounterGroup *open = sites; open < sites + host->banks.items[group->bank].sites.n; open++)
+            for (size_t member = 0; member < group->counters.n; member++) {
+                size_t key = (size_t)open->cpu * meter->width + meter->offsets[i] + DELTA_VALUES + member;
+                int fd = open->fds[indices_find(&whole->counters, group->counters.items[member])];
+
+                if (!lending)
+                    bpf_map_remove(switches->counters, (uint32_t)key);
+                else if (open->open && r == 0)
+                    r = bpf_map_put(switches->counters, (uint32_t)key, (uint32_t)fd);
+            }
+    }
+    return r;
+}
+
+/* The kernel's enabled time leaves out the turns of other groups, and a group that is not open has none. */
+static void complete_times(const Meter *meter, uint64_t *delta)
+{
+    for (size_t i = 0; i < meter->plan->groups.n; i++) {
+        uint64_t *words = delta + meter->offsets[i];
+
+        if (words[DELTA_RUNNING] == 0 ||
+            meter->plan->banks.items[meter->plan->groups.items[i].bank].n_turns > 1)
+            words[DELTA_ENABLED] = delta[DELTA_TIME];
+        words[DELTA_ENABLED] = MAX(words[DELTA_ENABLED], words[DELTA_RUNNING]);
+    }
+}
+
+typedef struct Credit {
+    uint64_t *row;
+    Cgroup *cgroup;
+} Credit;
+
+/* Each step down to a usage's totals is a cache miss, so it is taken for a whole batch at once. */
+static void post(Meter *meter, int cpu, const Credit *batch, size_t n)
+{
+    for (const Credit *credit = batch; credit < batch + n; credit++)
+        if (credit->cgroup)
+            prefetch(credit->cgroup->usage, sizeof(Usage));
+    for (const Credit *credit = batch; credit < batch + n; credit++)
+        if (credit->cgroup)
+            usage_prefetch(credit->cgroup->usage, meter);
+
+    for (const Credit *credit = batch; credit < batch + n; credit++) {
+        complete_times(meter, credit->row);
+        for (const Cgroup *cgroup = credit->cgroup; cgroup; cgroup = cgroup->parent)
+            usage_add(cgroup->usage, meter, cpu, credit->row);
+        memset(credit->row, 0, row_size(meter->width));
+    }
+}
+
+/* Empties the side of a CPU's rows that the program has just left. */
+static void drain(Cgroups *cgroups, const Switches *switches, int cpu, bool credits)
+{
+    volatile SwitchState *state = &switches->states[cpu];
+    size_t side = !state->side, width = switches->constants.width;
+    Credit batch[16];
+
+    for (uint64_t link = state->heads[side]; link >= LINK_FIRST_INDEX;) {
+        size_t n = 0;
+
+        for (; link >= LINK_FIRST_INDEX && n < ELEMENTS(batch); link = batch[n++].row[width]) {
+            size_t index = (size_t)link - LINK_FIRST_INDEX;
+
+            batch[n].row =
+                switches->rows + SWITCH_ROW(switches->constants, (size_t)cpu, side, index) * (width + 1);
+            batch[n].cgroup = credits && index < cgroups->end_index ? cgroups->by_index[index] : NULL;
+            prefetch(batch[n].row, row_size(width));
+            __builtin_prefetch(batch[n].cgroup);
+        }
+        post(&cgroups->meter, cpu, batch, n);
+    }
+    state->heads[side] = 0;
+}
+
+/* As a rule the engine's reader has just run the program. An offline CPU keeps its rows until it is back. */
+static void settle_all(Cgroups *cgroups, const Switches *switches, bool credits)
+{
+    FOR_EACH_CPU(cpu, measured_cpus(cgroups)) {
+        volatile const SwitchState *state = &switches->states[cpu];
+        int r = state->heads[!state->side] ? 0 : bpf_run_on(switches->settle, cpu, SETTLE_AND_CHANGE_SIDES);
+
+        if (r == 0)
+            drain(cgroups, switches, cpu, credits);
+        cgroups->read_errors += r < 0 && r != -ENXIO;
+    }
+}
+
+/* The new program is made ready while the old one still counts. */
+static int resize(Cgroups *cgroups)
+{
+    CLEANUP(switches_freep) Switches *switches = NULL;
+
+    int r = load(&switches, cgroups, &(Error){ "" });
+    if (r == 0)
+        r = lend_counters(cgroups, switches, true);
+    FOR_EACH_CGROUP(cgroup, cgroups)
+        if (r == 0 && cgroup->node)
+            r = bpf_map_put(switches->indices, cgroup->node->id, (uint32_t)cgroup->index);
+    if (r < 0)
+        return r;
+
+    cgroups_link(cgroups);
+    settle_all(cgroups, cgroups->switches, true);
+    settle_all(cgroups, switches, false);
+    engine_set_tail_call(cgroups->engine, switches->settle);
+    switches_free(cgroups->switches);
+    cgroups->switches = STEAL(switches);
+    return 0;
+}
+
+static int attach(Cgroups *cgroups, Cgroup *cgroup)
+{
+    if (cgroup->index >= cgroups->switches->constants.n_indices)
+        return resize(cgroups);
+    return bpf_map_put(cgroups->switches->indices, cgroup->node->id, (uint32_t)cgroup->index);
+}
+
+static void detach(Cgroups *cgroups, Cgroup *cgroup)
+{
+    bpf_map_remove(cgroups->switches->indices, cgroup->node->id);
+}
+
+static void collect(Cgroups *cgroups)
+{
+    if (4 * indices_wanted(cgroups) > cgroups->switches->constants.n_indices || resize(cgroups) < 0)
+        settle_all(cgroups, cgroups->switches, true);
+}
+
+/* The program stays loaded, since the next plan is mostly of the same shape. */
+static void stop(Cgroups *cgroups)
+{
+    engine_set_tail_call(cgroups->engine, -1);
+    for (size_t cpu = 0; cpu < cgroups->switches->n_cpus; cpu++)
+        cgroups->switches->states[cpu].measured = false;
+    lend_counters(cgroups, cgroups->switches, false);
+}
+
+static bool fits(const Cgroups *cgroups, const Switches *switches)
+{
+    SwitchConstants wanted;
+
+    describe_plan(cgroups, &wanted);
+    return switches->n_cpus >= cpu_set_end(measured_cpus(cgroups)) &&
+           memcmp(&wanted, &switches->constants, sizeof(wanted)) == 0;
+}
+
+static int start(Cgroups *cgroups, Error *error)
+{
+    if (cgroups->meter.width > SWITCH_WORD_LIMIT)
+        return error_set(error, -E2BIG,
+                         "there are too many events for the BPF program to read at each switch");
+    if (cgroups->switches && !fits(cgroups, cgroups->switches))
+        cgroup_switches_unload(cgroups);
+
+    int r = cgroups->switches ? 0 : load(&cgroups->switches, cgroups, error);
+    if (r < 0)
+        return r;
+    r = lend_counters(cgroups, cgroups->switches, true);
+    if (r < 0)
+        return error_set(error, r, "BPF cannot read these counters: %s", strerror(-r));
+    settle_all(cgroups, cgroups->switches, false);
+    engine_set_tail_call(cgroups->engine, cgroups->switches->settle);
+    return 0;
+}
+
+const CgroupMethod cgroup_switches_method = { "bpf", start, stop, attach, detach, collect };

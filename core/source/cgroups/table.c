@@ -1,0 +1,124 @@
+/* The exported cgroups, by index and by path. */
+#include <search.h>
+
+#include "core/source/cgroups/cgroups.h"
+
+static int compare_paths(const void *a, const void *b)
+{
+    return strcmp(a, b);
+}
+
+Cgroup *cgroups_find(const Cgroups *cgroups, const char *path)
+{
+    char **found = tfind(path, &cgroups->by_path, compare_paths);
+    return found ? (Cgroup *)(*found - offsetof(Cgroup, path)) : NULL;
+}
+
+Cgroup *cgroups_next(const Cgroups *cgroups, size_t from)
+{
+    while (from < cgroups->end_index && !cgroups->by_index[from])
+        from++;
+    return from < cgroups->end_index ? cgroups->by_index[from] : NULL;
+}
+
+static bool resize_table(Cgroups *cgroups, size_t n)
+{
+    Cgroup **slots = reallocarray(cgroups->by_index, n, sizeof(Cgroup *));
+    if (!slots)
+        return false;
+    for (size_t index = cgroups->n_indices; index < n; index++)
+        slots[index] = NULL;
+    cgroups->by_index = slots;
+    cgroups->n_indices = n;
+    return true;
+}
+
+/* The lowest, so that the rows of the BPF method stay few. */
+static size_t find_gap(Cgroups *cgroups)
+{
+    size_t index = MAX(cgroups->first_gap, FIRST_CGROUP_INDEX);
+
+    while (index < cgroups->end_index && cgroups->by_index[index])
+        index++;
+    cgroups->first_gap = index;
+    return index < cgroups->n_indices || resize_table(cgroups, 2 * index) ? index : NO_INDEX;
+}
+
+void cgroups_mark_removed(Cgroups *cgroups, Cgroup *cgroup)
+{
+    cgroup->node = NULL;
+    cgroup->removed_at = cgroups_now(cgroups);
+    cgroups->n_removed++;
+}
+
+Cgroup *cgroups_add(Cgroups *cgroups, const char *path)
+{
+    Cgroup *known = cgroups_find(cgroups, path);
+    if (known)
+        return known;
+
+    size_t index = find_gap(cgroups), size = strlen(path) + 1;
+    CLEANUP(freep) Cgroup *cgroup = calloc(1, sizeof(*cgroup) + size);
+    if (!cgroup || index == NO_INDEX)
+        return NULL;
+    memcpy(cgroup->path, path, size);
+    cgroup->usage = usage_new(&cgroups->meter, cgroups_now(cgroups));
+    if (!cgroup->usage || !tsearch(cgroup->path, &cgroups->by_path, compare_paths)) {
+        usage_free(cgroup->usage);
+        return NULL;
+    }
+
+    cgroup->index = index;
+    cgroups->by_index[index] = cgroup;
+    cgroups->end_index = MAX(cgroups->end_index, index + 1);
+    cgroups->n++;
+    cgroups->parents_are_stale = true;
+    cgroups_mark_removed(cgroups, cgroup);
+    return STEAL(cgroup);
+}
+
+void cgroups_drop(Cgroups *cgroups, Cgroup *cgroup)
+{
+    if (cgroup->node)
+        cgroup->node->claim = NULL;
+    cgroups->n_removed -= !cgroup->node;
+    cgroups->n--;
+    cgroups->by_index[cgroup->index] = NULL;
+    cgroups->first_gap = MIN(cgroups->first_gap, cgroup->index);
+    while (cgroups->end_index > 0 && !cgroups->by_index[cgroups->end_index - 1])
+        cgroups->end_index--;
+    cgroups->parents_are_stale = true;
+    tdelete(cgroup->path, &cgroups->by_path, compare_paths);
+    usage_free(cgroup->usage);
+    free(cgroup->labels);
+    free(cgroup);
+}
+
+void cgroups_shrink(Cgroups *cgroups)
+{
+    size_t enough = 2 * MAX(cgroups->end_index, FIRST_CGROUP_INDEX);
+
+    if (2 * enough <= cgroups->n_indices)
+        resize_table(cgroups, enough);
+}
+
+static Cgroup *find_parent(const Cgroups *cgroups, const Cgroup *cgroup)
+{
+    char path[PATH_MAX];
+    Cgroup *parent = NULL;
+
+    *(char *)mempcpy(path, cgroup->path, strnlen(cgroup->path, sizeof(path) - 1)) = '\0';
+    for (char *slash; !parent && path[0] && path[1] && (slash = strrchr(path, '/'));) {
+        slash[slash == path] = '\0';
+        parent = cgroups_find(cgroups, path);
+    }
+    return parent;
+}
+
+void cgroups_link(Cgroups *cgroups)
+{
+    if (cgroups->parents_are_stale)
+        FOR_EACH_CGROUP(cgroup, cgroups)
+            cgroup->parent = find_parent(cgroups, cgroup);
+    cgroups->parents_are_stale = false;
+}

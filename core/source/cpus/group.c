@@ -1,0 +1,218 @@
+#include "core/source/cpus/group.h"
+
+int counter_group_init(CounterGroup *group, Arena *arena, const EventCode *codes, size_t n, int cpu,
+                       size_t n_rows)
+{
+    *group = (CounterGroup){
+        .cpu = cpu,
+        .n = n,
+        .codes = arena_copy(arena, codes, n, sizeof(*codes)),
+        .fds = arena_new(arena, int, n),
+        .ids = arena_new(arena, uint64_t, n),
+        .last.values = arena_new(arena, uint64_t, n),
+        .delta.values = arena_new(arena, uint64_t, n),
+    };
+    group->rows = arena_alloc(arena, n_rows, counter_group_row_size(group));
+    if (!group->codes || !group->fds || !group->ids || !group->last.values || !group->delta.values ||
+        !group->rows)
+        return -ENOMEM;
+    for (size_t i = 0; i < n; i++)
+        group->fds[i] = -1;
+    return 0;
+}
+
+void counter_group_open(CounterGroup *group, Kernel *kernel)
+{
+    if (!counter_group_is_cpu_time(group))
+        group->error =
+            kernel_open_group(kernel, group->codes, group->n, ON_CPU(group->cpu), false, group->fds);
+    group->open = group->error == 0;
+    memset(group->ids, 0, group->n * sizeof(*group->ids));
+}
+
+void counter_group_close(CounterGroup *group, Kernel *kernel)
+{
+    if (group->open)
+        kernel_close_group(kernel, group->fds, group->n);
+    group->open = group->enabled = group->has_baseline = group->dead = false;
+    group->starved_for = 0;
+}
+
+void counter_group_enable(CounterGroup *group, Kernel *kernel, bool enabled)
+{
+    if (!group->open || group->enabled == enabled)
+        return;
+    if (counter_group_is_cpu_time(group) || kernel->set_enabled(kernel, group->fds[0], enabled) == 0)
+        group->enabled = enabled;
+}
+
+static GroupHealth read_cpu_times(const CounterGroup *group, const Pass *pass, GroupReading *reading)
+{
+    if (pass->cpu_times->result < 0)
+        return GROUP_UNREADABLE;
+
+    reading->n = group->n;
+    reading->enabled = reading->running = pass->now;
+    for (size_t i = 0; i < group->n; i++)
+        reading->values[i] =
+            MAX(pass->cpu_times->by_cpu[group->cpu][group->codes[i].config[0]], group->last.values[i]);
+    return GROUP_HEALTHY;
+}
+
+/* A CPU that goes offline dissolves its groups. Each member then still tells its own final count. */
+static void read_remains(const CounterGroup *group, Kernel *kernel, GroupReading *reading)
+{
+    GroupReading member;
+
+    for (size_t i = 1; i < group->n; i++) {
+        if (kernel->read(kernel, group->fds[i], &member, sizeof(member)) != (ssize_t)group_reading_size(1))
+            return;
+        reading->values[i] = member.values[0];
+    }
+    reading->n = group->n;
+}
+
+static bool is_behind(const CounterGroup *group, const Pass *pass, uint64_t enabled)
+{
+    uint64_t elapsed = pass->now - group->read_at, clock_error = elapsed / 128;
+
+    if (pass->vouched_type == group->codes[0].type && cpu_set_has(&pass->vouched, group->cpu))
+        return false;
+    return group->has_baseline && enabled - group->last.enabled + pass->slack + clock_error < elapsed;
+}
+
+static void vouch(const CounterGroup *group, Pass *pass)
+{
+    if (pass->vouched_type != group->codes[0].type)
+        pass->vouched = (CpuSet){ 0 };
+    pass->vouched_type = group->codes[0].type;
+    cpu_set_add(&pass->vouched, group->cpu);
+}
+
+/* BPF reads a dead group as if nothing had happened, so one whose clock lags is left to read(). */
+static bool take_collected(const CounterGroup *group, const Pass *pass, GroupReading *reading)
+{
+    uint64_t *words = group->collected, enabled = words ? words[COLLECTED_ENABLED] : 0;
+
+    if (enabled == 0)
+        return false;
+    words[COLLECTED_ENABLED] = 0;
+    if (enabled < group->last.enabled ||
+        (group->enabled &&
+         (group->takes_turns ? enabled == group->last.enabled : is_behind(group, pass, enabled))))
+        return false;
+    reading->n = group->n;
+    reading->enabled = enabled;
+    reading->running = words[COLLECTED_RUNNING];
+    memcpy(reading->values, words + COLLECTED_VALUES, group->n * sizeof(*words));
+    return true;
+}
+
+/* The reading is usable if its `n` is the group's. */
+static GroupHealth read_counters(CounterGroup *group, Pass *pass, GroupReading *reading)
+{
+    Kernel *kernel = pass->kernel;
+    size_t size = group_reading_size(group->n);
+
+    if (take_collected(group, pass, reading))
+        return GROUP_HEALTHY;
+    ssize_t got = kernel->read(kernel, group->fds[0], reading, size);
+    if (got != (ssize_t)size) {
+        bool dissolved = got == (ssize_t)group_reading_size(1) && reading->n == 1;
+        reading->n = 0;
+        if (dissolved)
+            read_remains(group, kernel, reading);
+
+        /* No bytes at all is how a pinned group says that it lost its place, and must be enabled again. */
+        if (got == 0)
+            group->enabled = false;
+        return dissolved ? GROUP_DEAD : GROUP_UNREADABLE;
+    }
+
+    /* A lone event shows its death only by a clock that lags. It is spared if a second read sees it move. */
+    GroupReading again;
+    if (!is_behind(group, pass, reading->enabled) || !group->enabled)
+        return GROUP_HEALTHY;
+    if (kernel->read(kernel, group->fds[0], &again, size) != got || again.enabled == reading->enabled)
+        return GROUP_DEAD;
+    vouch(group, pass);
+    return GROUP_HEALTHY;
+}
+
+/*
+ * Before Linux 6.16, nothing rewinds AMD's memory-controller counters, and they stick when they are full. A
+ * new event starts from 0. Half of the range lasts even their clock for twelve hours.
+ */
+static bool is_half_full(const CounterGroup *group)
+{
+    for (size_t i = 0; group->saturates && i < group->n; i++)
+        if (group->last.values[i] >= UINT64_C(1) << 47)
+            return true;
+    return false;
+}
+
+GroupHealth counter_group_read(CounterGroup *group, Pass *pass)
+{
+    Reading *last = &group->last, *delta = &group->delta;
+    uint64_t elapsed = pass->now - group->read_at;
+    GroupHealth health = GROUP_UNREADABLE;
+    GroupReading reading;
+
+    memset(&reading, 0, group_reading_size(group->n));
+    if (group->open)
+        health = counter_group_is_cpu_time(group) ? read_cpu_times(group, pass, &reading)
+                                                  : read_counters(group, pass, &reading);
+    group->read_at = pass->now;
+
+    /* After a read that failed, the next one only gives a baseline: its time has been written off already. */
+    bool continues = group->has_baseline;
+    group->has_baseline = group->open && reading.n == group->n;
+    delta->enabled = elapsed;
+    delta->running = group->dead_for = 0;
+    if (!group->has_baseline)
+        return health;
+
+    if (continues && reading.running > last->running) {
+        delta->running = reading.running - last->running;
+        if (!group->takes_turns)
+            delta->enabled = reading.enabled - last->enabled;
+        delta->enabled = MAX(delta->enabled, delta->running);
+        if (health == GROUP_DEAD)
+            group->dead_for = elapsed - MIN(elapsed, delta->enabled);
+    }
+    for (size_t i = 0; i < group->n; i++) {
+        delta->values[i] = reading.values[i] - last->values[i]; /* right across a wrap, too */
+        last->values[i] = reading.values[i];
+    }
+    last->enabled = reading.enabled;
+    last->running = reading.running;
+    group->starved_for = continues && delta->running == 0 ? group->starved_for + elapsed : 0;
+    return is_half_full(group) ? GROUP_DEAD : health;
+}
+
+void counter_group_record(const CounterGroup *group, Row *row, bool unscaled)
+{
+    row_record(row, group->delta.enabled, group->delta.running, group->delta.values, group->n, unscaled);
+    row->enabled += (double)group->dead_for;
+}
+
+bool counter_group_same(const CounterGroup *a, const CounterGroup *b)
+{
+    return a->cpu == b->cpu && a->n == b->n && a->takes_turns == b->takes_turns &&
+           memcmp(a->codes, b->codes, a->n * sizeof(*a->codes)) == 0;
+}
+
+void counter_group_take_over(CounterGroup *group, CounterGroup *from)
+{
+    memcpy(group->fds, from->fds, group->n * sizeof(*group->fds));
+    memcpy(group->ids, from->ids, group->n * sizeof(*group->ids));
+    memcpy(group->last.values, from->last.values, group->n * sizeof(*group->last.values));
+    group->last.enabled = from->last.enabled;
+    group->last.running = from->last.running;
+    group->read_at = from->read_at;
+    group->starved_for = from->starved_for;
+    group->open = from->open;
+    group->enabled = from->enabled;
+    group->has_baseline = from->has_baseline;
+    from->open = false;
+}

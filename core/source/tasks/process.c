@@ -1,0 +1,145 @@
+/*
+ * procfs is looked up by number, and a number can change hands. So the pidfd is asked afterwards: if the
+ * process has still not exited, then the number was its own all along.
+ */
+#include "core/source/tasks/process.h"
+
+#include <poll.h>
+#include <stdio.h>
+#include <sys/syscall.h>
+
+#include "core/base/file.h"
+#include "core/base/shortage.h"
+#include "core/base/text.h"
+
+/* The pid of the process that a thread belongs to, or 0. */
+static pid_t find_owner(pid_t tid)
+{
+    CLEANUP(buffer_done) Buffer status = { 0 };
+    char path[64];
+
+    snprintf(path, sizeof(path), "/proc/%d/status", tid);
+    const char *line =
+        file_read(path, 1 << 20, &status) < 0 ? NULL : strstr(buffer_text(&status) ?: "", "\nTgid:");
+    return line ? (pid_t)strtol(line + strlen("\nTgid:"), NULL, 10) : 0;
+}
+
+int process_open(Process *process, pid_t pid, Error *error)
+{
+    CLEANUP(process_close) Process opened = { pid, (int)syscall(SYS_pidfd_open, pid, 0) };
+
+    if (opened.pidfd < 0) {
+        int r = negative_errno();
+        pid_t owner = find_owner(pid);
+
+        if (owner > 0 && owner != pid)
+            return error_set(error, -EINVAL, "%d is a thread of process %d; name the process", pid, owner);
+        if (r == -ESRCH || r == -ENOENT || r == -EINVAL)
+            return error_set(error, -ESRCH, "there is no process %d", pid);
+        return error_set(error, r, "cannot open process %d: %s", pid, strerror(-r));
+    }
+
+    int r = file_look_up("/proc/%d/task", pid);
+    if (is_shortage(r))
+        return error_set(error, r, "cannot look at process %d: %s", pid, strerror(-r));
+    if (process_has_exited(&opened))
+        return error_set(error, -ESRCH, "process %d has exited", pid);
+    if (r < 0)
+        return error_set(
+            error, -EACCES,
+            "/proc hides the threads of process %d, as it does with hidepid= or ProtectProc=", pid);
+    *process = (Process){ pid, steal_fd(&opened.pidfd) };
+    return 0;
+}
+
+void process_close(Process *process)
+{
+    closep(&process->pidfd);
+}
+
+bool process_has_exited(const Process *process)
+{
+    return process->pidfd < 0 || poll(&(struct pollfd){ process->pidfd, POLLIN, 0 }, 1, 0) > 0;
+}
+
+static int add_threads(ThreadList *list, pid_t pid)
+{
+    Strings names = { 0 };
+
+    int r = file_list(&list->arena, &names, "/proc/%d/task", pid);
+    for (size_t i = 0; r >= 0 && i < names.n; i++)
+        r = array_push(&list->arena, &list->ids, (ThreadId){ pid, (pid_t)strtol(names.items[i], NULL, 10) });
+    return r;
+}
+
+/* A child may be gone before we come to it, and some kernels do not list children at all. */
+static int add_children(ThreadList *list, ThreadId parent)
+{
+    CLEANUP(buffer_done) Buffer children = { 0 };
+    char path[64], *rest;
+    pid_t child;
+
+    snprintf(path, sizeof(path), "/proc/%d/task/%d/children", parent.pid, parent.tid);
+    if (file_read(path, 1 << 20, &children) < 0 || !buffer_text(&children))
+        return 0;
+    for (rest = children.data; rest && (child = (pid_t)strtol(rest, &rest, 10)) > 0;)
+        if (add_threads(list, child) == -ENOMEM)
+            return -ENOMEM;
+    return 0;
+}
+
+static int compare_tids(const void *a, const void *b)
+{
+    return ((const ThreadId *)a)->tid - ((const ThreadId *)b)->tid;
+}
+
+int process_list_threads(const Process *process, bool descendants, ThreadList *list)
+{
+    thread_list_done(list);
+
+    int r = add_threads(list, process->pid);
+    for (size_t i = 0; descendants && r >= 0 && i < list->ids.n; i++)
+        r = add_children(list, list->ids.items[i]);
+    if (list->ids.n > 0)
+        qsort(list->ids.items, list->ids.n, sizeof(ThreadId), compare_tids);
+    return process_has_exited(process) ? -ESRCH : MIN(r, 0);
+}
+
+size_t thread_list_find(const ThreadList *list, pid_t tid)
+{
+    const ThreadId key = { .tid = tid },
+                   *found = list->ids.n > 0
+                                ? bsearch(&key, list->ids.items, list->ids.n, sizeof(key), compare_tids)
+                                : NULL;
+
+    return found ? (size_t)(found - list->ids.items) : NO_INDEX;
+}
+
+void thread_list_done(ThreadList *list)
+{
+    arena_done(&list->arena);
+    *list = (ThreadList){ 0 };
+}
+
+int thread_read_facts(ThreadId id, ThreadFacts *facts)
+{
+    enum { FIELDS_FROM_STATE_TO_START_TIME = 19 };
+    char stat[2048];
+
+    int r = file_read_text(stat, sizeof(stat), "/proc/%d/task/%d/stat", id.pid, id.tid);
+    if (r < 0)
+        return r == -ENOENT ? -ESRCH : r;
+
+    /* The name may hold any byte, parentheses among them. */
+    const char *name = strchr(stat, '('), *name_end = strrchr(stat, ')');
+    if (!name || !name_end || name_end[1] != ' ')
+        return -EBADMSG;
+
+    const char *field = name_end + 1;
+    for (int i = 0; field && i < FIELDS_FROM_STATE_TO_START_TIME; i++)
+        field = strchr(field + 1, ' ');
+    facts->has_exited = name_end[2] == 'Z' || name_end[2] == 'X';
+    facts->born = field ? strtoull(field, NULL, 10) : 0;
+    snprintf(facts->comm, sizeof(facts->comm), "%.*s", (int)(name_end - name - 1), name + 1);
+    return 0;
+}

@@ -1,0 +1,243 @@
+#include "core/source/tasks/tracker.h"
+
+#include "core/base/shortage.h"
+#include "core/plan/reason.h"
+
+int tracker_new(Tracker **out, pid_t pid, const TrackerOptions *options, Error *error)
+{
+    CLEANUP(tracker_freep) Tracker *tracker = calloc(1, sizeof(*tracker));
+    if (!tracker)
+        return -ENOMEM;
+
+    tracker->options = *options;
+    tracker->process = NO_PROCESS;
+    tracker->threads = (Threads){ .meter = &tracker->meter,
+                                  .kernel = options->kernel,
+                                  .budget = options->for_threads,
+                                  .limit = options->most_threads,
+                                  .by_cpu = options->threads_by_cpu };
+    TAILQ_INIT(&tracker->threads.all);
+
+    int r = process_open(&tracker->process, pid, error);
+    if (r < 0)
+        return r;
+    r = tracker_take_name(tracker);
+    if (is_shortage(r))
+        return r;
+    tracker->usage = usage_new(&tracker->meter, options->kernel->now(options->kernel));
+    if (!tracker->usage)
+        return -ENOMEM;
+    *out = STEAL(tracker);
+    return 0;
+}
+
+void tracker_free(Tracker *tracker)
+{
+    if (!tracker)
+        return;
+    tracker_detach(tracker);
+    usage_free(tracker->usage);
+    meter_done(&tracker->meter);
+    process_close(&tracker->process);
+    free(tracker);
+}
+
+int tracker_set_plan(Tracker *tracker, const Plan *plan, const EngineOptions *options)
+{
+    Kernel *kernel = tracker->options.kernel;
+
+    tracker_detach(tracker);
+    return meter_start(&tracker->meter, plan, options, kernel->now(kernel));
+}
+
+static void close_root(Tracker *tracker, Root *root)
+{
+    tracker->options.for_totals->used -= root->counters.n_descriptors;
+    task_counters_close(&root->counters, tracker->options.kernel);
+}
+
+static void close_roots(Tracker *tracker)
+{
+    while (tracker->n_roots > 0)
+        close_root(tracker, &tracker->roots[--tracker->n_roots]);
+    free(STEAL(tracker->roots));
+}
+
+void tracker_detach(Tracker *tracker)
+{
+    close_roots(tracker);
+    threads_clear(&tracker->threads);
+    tracker->is_attached = false;
+}
+
+void tracker_end(Tracker *tracker)
+{
+    close_roots(tracker);
+    process_close(&tracker->process);
+    tracker->is_attached = false;
+}
+
+int tracker_take_name(Tracker *tracker)
+{
+    ThreadFacts facts;
+
+    int r = thread_read_facts((ThreadId){ tracker->process.pid, tracker->process.pid }, &facts);
+    if (r == 0)
+        memcpy(tracker->comm, facts.comm, sizeof(tracker->comm));
+    return r;
+}
+
+static int open_roots(Tracker *tracker, const ThreadList *list, Error *error)
+{
+    const TrackerOptions *options = &tracker->options;
+    DescriptorBudget *budget = options->for_totals;
+    bool by_cpu = !task_counters_may_roam(tracker->meter.plan);
+    size_t needed = list->ids.n * task_counters_descriptors(tracker->meter.plan, by_cpu);
+    Target target = {
+        .kind = TARGET_TASK,
+        .inherits = true,
+        .threads_only = !options->with_children && task_counters_tell_threads_from_children(options->kernel),
+        .starts_at_exec = options->at_exec,
+    };
+
+    if (budget->used + needed > budget->limit)
+        return error_set(
+            error, -EMFILE,
+            "process %d needs %zu descriptors for its %zu threads, and %zu are left; measure less, "
+            "or raise the limit on open files",
+            tracker->process.pid, needed, list->ids.n, budget->limit - MIN(budget->used, budget->limit));
+    tracker->roots = calloc(list->ids.n + 1, sizeof(Root));
+    if (!tracker->roots)
+        return -ENOMEM;
+
+    FOR_EACH(id, list->ids) {
+        Root *root = &tracker->roots[tracker->n_roots++];
+
+        root->tid = target.id = id->tid;
+        int r = task_counters_open(&root->counters, &tracker->meter, options->kernel, target, by_cpu);
+        if (r < 0 && r != -ESRCH)
+            return r;
+        budget->used += root->counters.n_descriptors;
+    }
+    return 0;
+}
+
+/* False if some group could not be read. */
+static bool read_roots(Tracker *tracker)
+{
+    bool all = true;
+
+    for (size_t i = 0; i < tracker->n_roots; i++) {
+        TaskCounters *counters = &tracker->roots[i].counters;
+
+        for (size_t site = 0; site < counters->n_sites; site++) {
+            usage_add(tracker->usage, &tracker->meter, counters->sites[site].set.cpu,
+                      task_counters_read(counters, site, &tracker->meter, tracker->options.kernel));
+            all &= !counters->sites[site].is_behind;
+        }
+    }
+    return all;
+}
+
+/*
+ * A thread that starts meanwhile may have inherited all counters, some or none, and there is no telling
+ * which. So that is -EAGAIN, unless we settle for missing it. Even then its half of a group must not make the
+ * whole unreadable.
+ */
+static int try_to_attach(Tracker *tracker, bool settles, Error *error)
+{
+    CLEANUP(thread_list_done) ThreadList before = { 0 }, after = { 0 };
+
+    int r = process_list_threads(&tracker->process, false, &before);
+    if (r >= 0)
+        r = open_roots(tracker, &before, error);
+    if (r >= 0)
+        r = process_list_threads(&tracker->process, false, &after);
+    if (r < 0)
+        return r;
+
+    /* The tid of one that has gone may have been another process's by the time we came to it. */
+    for (size_t i = 0; i < tracker->n_roots; i++)
+        if (thread_list_find(&after, tracker->roots[i].tid) == NO_INDEX)
+            close_root(tracker, &tracker->roots[i]);
+    FOR_EACH(id, after.ids)
+        if (thread_list_find(&before, id->tid) == NO_INDEX)
+            return settles && read_roots(tracker) ? 0 : -EAGAIN;
+    return 0;
+}
+
+static void update_threads(Tracker *tracker, bool at_exec)
+{
+    CLEANUP(thread_list_done) ThreadList list = { 0 };
+
+    if (!tracker->options.for_threads || !tracker->is_attached)
+        return;
+    if (process_list_threads(&tracker->process, tracker->options.at_exec, &list) < 0)
+        list.ids.n = 0;
+    threads_update(&tracker->threads, &tracker->process, &list, at_exec);
+}
+
+/* The kernel refuses a group's member if the thread has started another, or exited, since its leader. */
+static bool lost_race(int result)
+{
+    return result == -EAGAIN || result == -EINVAL || result == -ENODEV;
+}
+
+int tracker_attach(Tracker *tracker, Error *error)
+{
+    enum { STRICT_TRIES = 4, MOST_TRIES = 32 };
+    pid_t pid = tracker->process.pid;
+    int r = -EAGAIN;
+
+    for (int tries = 0; lost_race(r) && tries < MOST_TRIES; tries++) {
+        error->message[0] = '\0';
+        r = try_to_attach(tracker, tries >= STRICT_TRIES, error);
+        if (r < 0)
+            close_roots(tracker);
+    }
+    tracker->is_attached = r == 0;
+    update_threads(tracker, tracker->options.at_exec);
+
+    if (r == 0 || error->message[0])
+        return r;
+    if (r == -ESRCH)
+        return error_set(error, r, "process %d has exited", pid);
+    if (reason_of_refusal(r) == REASON_PERMISSION)
+        return error_set(error, -EACCES, "may not count process %d: another user's needs root or CAP_PERFMON",
+                         pid);
+    return error_set(error, r == -EINVAL ? -EIO : r, "cannot count process %d: %s", pid, strerror(-r));
+}
+
+void tracker_find_threads(Tracker *tracker)
+{
+    update_threads(tracker, false);
+}
+
+void tracker_sample(Tracker *tracker)
+{
+    Kernel *kernel = tracker->options.kernel;
+
+    read_roots(tracker);
+    threads_read(&tracker->threads);
+    uint64_t now = kernel->now(kernel);
+    tracker_find_threads(tracker);
+    meter_sample(&tracker->meter, now);
+}
+
+bool tracker_may_stray(const Tracker *tracker)
+{
+    const Layout *layout = tracker->meter.plan ? &tracker->meter.plan->layout : NULL;
+
+    if (!layout || cpu_set_equal(&layout->selected, &layout->online))
+        return false;
+    FOR_EACH_THREAD(thread, &tracker->threads) {
+        CpuSet allowed;
+
+        if (thread->ended_at > 0 || cpu_set_get_affinity(&allowed, thread->id.tid) < 0)
+            continue;
+        cpu_set_intersect(&allowed, &layout->left_out);
+        if (cpu_set_count(&allowed) > 0)
+            return true;
+    }
+    return false;
+}

@@ -1,0 +1,63 @@
+/*
+ * Counts one process.
+ *
+ * Its totals come from counters on the threads that it has at the start, which the kernel hands down to every
+ * thread that they start. Those miss nothing, however brief, but cannot tell whose the counts are. The
+ * breakdown therefore has further counters on each thread that a look in procfs finds.
+ */
+#pragma once
+
+#include "core/source/tasks/threads.h"
+
+typedef struct TrackerOptions {
+    Kernel *kernel;
+    DescriptorBudget *for_totals, *for_threads; /* without the second there is no breakdown */
+    size_t most_threads;                        /* in the breakdown at once */
+    bool threads_by_cpu;
+    bool with_children; /* those that it starts from now on */
+    bool at_exec;       /* it is about to exec, and is counted from then; its children join the breakdown */
+} TrackerOptions;
+
+typedef struct Root {
+    pid_t tid;
+    TaskCounters counters;
+} Root;
+
+typedef struct Tracker {
+    TrackerOptions options;
+    Process process;
+    char comm[16];
+    Meter meter;
+    Usage *usage;
+    bool is_attached;
+    Root *roots;
+    size_t n_roots;
+    Threads threads;
+} Tracker;
+
+int tracker_new(Tracker **out, pid_t pid, const TrackerOptions *options, Error *error);
+void tracker_free(Tracker *tracker);
+DEFINE_CLEANUP(Tracker *, tracker_free)
+
+/* Detaches, and borrows this plan from now on. Totals go on; windows and the breakdown begin anew. */
+int tracker_set_plan(Tracker *tracker, const Plan *plan, const EngineOptions *options);
+
+/* Opens the counters. -EMFILE if the budget is too small, and -ESRCH if the process has exited. */
+int tracker_attach(Tracker *tracker, Error *error);
+
+/* Closes them, without reading them first. */
+void tracker_detach(Tracker *tracker);
+
+/* After the process has exited and been sampled: closes all, but keeps what the threads have counted. */
+void tracker_end(Tracker *tracker);
+
+/* Brings `comm` up to date, as after an exec. */
+int tracker_take_name(Tracker *tracker);
+
+/* Looks for threads that have come or gone. A sample does so too. */
+void tracker_find_threads(Tracker *tracker);
+
+void tracker_sample(Tracker *tracker);
+
+/* Whether a thread in the breakdown is allowed on a CPU that the plan leaves out. */
+bool tracker_may_stray(const Tracker *tracker);

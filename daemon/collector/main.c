@@ -1,0 +1,111 @@
+#include <stdio.h>
+
+#include "config/flags.h"
+#include "core/source/cpus/bpf_reader.h"
+#include "daemon/collector/manager.h"
+#include "daemon/collector/privileges.h"
+#include "daemon/common/log.h"
+
+static int print_help(void)
+{
+    printf("Usage: perfstatd [FLAG]...\n"
+           "Count CPU events, evaluate perf's metrics, and serve them to Prometheus.\n\n%s\n"
+           "      --print-config       print the merged settings, and exit\n"
+           "      --check              check the settings, and exit\n"
+           "      --strict             with --check, also fail on whatever is unavailable here\n"
+           "      --save-tracepoints   as root, save their ids for the unprivileged daemon, and exit\n"
+           "      --version, --help\n",
+           settings_flags_help);
+    return 0;
+}
+
+static int print_config(const SettingsSource *source, Error *error)
+{
+    CLEANUP(settings_freep) Settings *settings = NULL;
+
+    int r = settings_load(&settings, source, error);
+    if (r < 0)
+        return r;
+    CLEANUP(freep) char *text = settings_print(settings);
+    if (!text)
+        return -ENOMEM;
+    return puts(text) < 0 || fflush(stdout) != 0 ? negative_errno() : 0;
+}
+
+static int check(const SettingsSource *source, bool strict, Error *error)
+{
+    CLEANUP(settings_freep) Settings *settings = NULL;
+    CLEANUP(access_unrefp) Access *access = NULL;
+    CLEANUP(setup_done) Setup setup = { 0 };
+
+    int r = settings_load(&settings, source, error);
+    if (r >= 0)
+        r = access_new(&access, &settings->access, error);
+    if (r >= 0)
+        r = setup_build_once(&setup, settings, false, error);
+    if (r < 0)
+        return r;
+
+    size_t missing = setup_report(setup.plan);
+    if (strict && missing > 0)
+        return error_set(error, -ENODEV, "%zu of the metrics and events %s unavailable here", missing,
+                         missing == 1 ? "is" : "are");
+    Error refusal;
+    if (settings->reader == READER_BPF && bpf_reader_try(&refusal) < 0) {
+        if (strict)
+            return error_set(error, -ENODEV, READER_FAULT "%s", refusal.message);
+        log_warning(READER_FAULT "%s", refusal.message);
+    }
+    puts("The settings are valid.");
+    return 0;
+}
+
+static int serve(const SettingsSource *source, Error *error)
+{
+    CLEANUP(manager_freep) Manager *manager = NULL;
+
+    log_as_daemon();
+    int r = manager_new(&manager, source, error);
+    return r < 0 ? r : manager_run(manager);
+}
+
+static int run(char **argv, Error *error)
+{
+    const char *help = NULL, *version = NULL, *printing = NULL, *checking = NULL, *strict = NULL,
+               *saving = NULL;
+    const Flag flags[] = {
+        { "help", 'h', false, &help, NULL },
+        { "version", 0, false, &version, NULL },
+        { "print-config", 0, false, &printing, NULL },
+        { "check", 0, false, &checking, NULL },
+        { "strict", 0, false, &strict, NULL },
+        { "save-tracepoints", 0, false, &saving, NULL },
+        { 0 },
+    };
+    CLEANUP(command_line_done) CommandLine line = { 0 };
+
+    int r = command_line_parse(&line, argv, flags, error);
+    if (r < 0)
+        return r;
+    if (line.words.n > 0 || (line.command && *line.command))
+        return error_set(error, -EINVAL, "unexpected argument '%s'; see --help",
+                         line.words.n ? line.words.items[0] : *line.command);
+    if (strict && !checking)
+        return error_set(error, -EINVAL, "--strict goes with --check");
+
+    if (help)
+        return print_help();
+    if (version)
+        return puts("perfstatd " PERFSTATD_VERSION) < 0 ? negative_errno() : 0;
+    if (saving)
+        return privileges_save_tracepoints(error);
+    if (printing)
+        return print_config(&line.settings, error);
+    return checking ? check(&line.settings, strict, error) : serve(&line.settings, error);
+}
+
+int main(int argc, char **argv)
+{
+    Error error = { "" };
+    return log_exit_status(run(argv, &error), &error);
+}

@@ -1,0 +1,126 @@
+#include <systemd/sd-daemon.h>
+
+#include "core/base/duration.h"
+#include "core/base/text.h"
+#include "daemon/collector/bus/interface.h"
+#include "daemon/collector/manager.h"
+#include "daemon/common/log.h"
+
+/* How long readiness waits for a bus that neither answers nor fails. */
+#define BUS_PATIENCE_SAMPLES 10
+
+const char *manager_reader_fault(const Manager *manager)
+{
+    return manager->settings->reader == READER_BPF ? engine_bpf_refusal(manager->engine) : NULL;
+}
+
+const char *manager_state(const Manager *manager)
+{
+    if (engine_is_paused(manager->engine))
+        return "paused";
+    if (manager->reload_failed || manager->plan_is_lacking || manager->repair_after != 0 ||
+        manager_reader_fault(manager) || engine_statistics(manager->engine)->failing_groups > 0)
+        return "degraded";
+    FOR_EACH_COMPANION(companion, manager)
+        if (companion->lacking)
+            return "degraded";
+    return "running";
+}
+
+bool manager_is_healthy(const Manager *manager)
+{
+    return engine_is_paused(manager->engine) ||
+           monotonic_now() - manager->progressed_at < 2 * manager->settings->interval + SECOND;
+}
+
+static int on_watchdog(sd_event_source *source, uint64_t time, void *context)
+{
+    uint64_t timeout_usec = 0;
+
+    if (manager_is_healthy(context))
+        sd_notify(false, "WATCHDOG=1");
+    sd_watchdog_enabled(false, &timeout_usec);
+    sd_event_source_set_time_relative(source, timeout_usec / 3);
+    return sd_event_source_set_enabled(source, SD_EVENT_ONESHOT);
+}
+
+int manager_start_watchdog(Manager *manager)
+{
+    uint64_t timeout_usec;
+
+    if (sd_watchdog_enabled(false, &timeout_usec) <= 0)
+        return 0;
+    return sd_event_add_time(manager->loop, &manager->watchdog, CLOCK_MONOTONIC, 0, MAX(timeout_usec / 10, 1),
+                             on_watchdog, manager);
+}
+
+static void describe_status(const Manager *manager, Error *status)
+{
+    const Plan *plan = engine_plan(manager->engine);
+    size_t n_metrics = 0, n_available = 0, failing = engine_statistics(manager->engine)->failing_groups;
+    size_t n_cpus = cpu_set_count(&plan->layout.selected);
+
+    if (manager->leases.first) {
+        error_format(status, "Paused: %s", manager->leases.first->reason);
+        return;
+    }
+    FOR_EACH_METRIC_NAME(metric, plan) {
+        n_metrics++;
+        n_available += metric->availability.reason == REASON_OK;
+    }
+    error_format(status, "Counting %zu event%s on %zu CPU%s every %s; %zu of %zu metrics available",
+                 plan->counters.n, text_plural(plan->counters.n), n_cpus, text_plural(n_cpus),
+                 duration_text(manager->settings->interval).text, n_available, n_metrics);
+    if (manager->plan_is_lacking || manager_reader_fault(manager))
+        error_append(status, "; 'perfstatctl status' says what to fix");
+    if (failing > 0)
+        error_append(status, "; some groups are not counting");
+    if (manager->reload_failed)
+        error_append(status, "; %s", manager->last_error.message);
+}
+
+void manager_announce(Manager *manager)
+{
+    Error status;
+
+    describe_status(manager, &status);
+    status.message[strcspn(status.message, "\n")] = '\0';
+    text_repair_utf8(status.message);
+    manager->announced =
+        sd_notifyf(false, "%sSTATUS=%s", manager->ready ? "READY=1\n" : "", status.message) >= 0;
+
+    manager->announced_state = manager_state(manager);
+    bus_announce(manager->bus, bus_changing_properties);
+    web_invalidate(manager->web);
+}
+
+void manager_note_error(Manager *manager, const char *event, const char *what, const char *why)
+{
+    Error before = manager->last_error;
+
+    error_format(&manager->last_error, "%s: %s", what, why);
+    log_event(LOG_ERR, event, "%s", manager->last_error.message);
+    manager->announced &= text_equal(before.message, manager->last_error.message);
+}
+
+void manager_note_sample(Manager *manager)
+{
+    const EngineStatistics *statistics = engine_statistics(manager->engine);
+
+    /* ENODEV is a CPU going offline under our hands, which the next sample deals with. */
+    if (statistics->open_errors != manager->noted_open_errors && statistics->last_open_error != -ENODEV) {
+        Error what;
+        error_format(&what, "cannot open a group on CPU %d, and will keep trying",
+                     statistics->last_open_error_cpu);
+        manager_note_error(manager, "open-failed", what.message, strerror(-statistics->last_open_error));
+    }
+    manager->noted_open_errors = statistics->open_errors;
+
+    /* Once "systemctl start" returns, there are values to scrape and perfstatctl gets an answer. */
+    bool becomes_ready =
+        !manager->ready && (bus_is_settled(manager->bus) || statistics->samples >= BUS_PATIENCE_SAMPLES);
+    manager->ready |= becomes_ready;
+    if (becomes_ready || !manager->announced || !text_equal(manager_state(manager), manager->announced_state))
+        manager_announce(manager);
+    web_invalidate(manager->web);
+}

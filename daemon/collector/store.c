@@ -1,0 +1,294 @@
+/*
+ * The state lives in two memory files that are written in turn, so that a crash in the middle of one write
+ * leaves the one before. Nothing that a half-written state has was ever served.
+ */
+#include "daemon/collector/store.h"
+
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <systemd/sd-daemon.h>
+
+#include "core/base/shortage.h"
+#include "core/base/text.h"
+#include "core/meter/state.h"
+#include "daemon/common/log.h"
+
+/* The default is the unit's FileDescriptorStoreMax=. A message can carry 253 descriptors. */
+enum { N_FILES = 2, DEFAULT_CAPACITY = 2048, MOST_IN_MESSAGE = 250, STATE_LIMIT = 1 << 30 };
+
+struct Store {
+    Companion *companions;
+    bool active;
+    size_t capacity;
+    int files[N_FILES];
+    uint64_t sequence; /* of the latest state, which is in files[sequence % N_FILES] */
+    uint64_t stored_changes;
+    Buffer state;
+    bool files_are_stored, overflowing;
+};
+
+DEFINE_CLEANUP(Store *, store_free)
+
+void store_free(Store *store)
+{
+    if (!store)
+        return;
+    for (size_t i = 0; i < N_FILES; i++)
+        closep(&store->files[i]);
+    buffer_done(&store->state);
+    free(store);
+}
+
+static int read_state(int fd, Buffer *state, uint64_t *sequence, Error *error)
+{
+    struct stat status;
+
+    if (fstat(fd, &status) < 0)
+        return negative_errno();
+    if (status.st_size > STATE_LIMIT)
+        return error_set(error, -EBADMSG, "it is not a file of a likely size");
+    if (status.st_size == 0)
+        return -ENODATA;
+    if (!buffer_reserve(state, (size_t)status.st_size))
+        return -ENOMEM;
+
+    ssize_t size = pread(fd, state->data, (size_t)status.st_size, 0);
+    if (size < 0)
+        return negative_errno();
+    state->length = (size_t)size;
+    return state_check(state->data, state->length, sequence, error);
+}
+
+/* Takes the descriptor. The latest state that can be read ends up in store->state. */
+static int take_state_file(Store *store, int fd, size_t index)
+{
+    CLEANUP(buffer_done) Buffer state = { 0 };
+    Error error = { "" };
+    uint64_t sequence = 0;
+
+    int r = read_state(fd, &state, &sequence, &error);
+    if (is_shortage(r)) {
+        close(fd);
+        return r;
+    }
+    if (r < 0 && r != -ENODATA)
+        log_event(LOG_WARNING, "state", "discarding a saved state that cannot be used: %s",
+                  error_message(&error, r));
+    if (r == 0 && sequence > store->sequence) {
+        Buffer older = store->state;
+        store->state = state;
+        state = older;
+        store->sequence = sequence;
+    }
+
+    /* The file of the latest state must not be the next one to be written. */
+    if (index >= N_FILES || (r < 0 && ftruncate(fd, 0) < 0)) {
+        close(fd);
+        return 0;
+    }
+    size_t slot = r == 0 ? sequence % N_FILES : store->files[0] >= 0;
+    if (store->files[slot] >= 0)
+        store->files[!slot] = store->files[slot];
+    store->files[slot] = fd;
+    return 0;
+}
+
+static int restore_annexes(const Store *store)
+{
+    for (Companion *companion = store->companions; companion; companion = companion->next) {
+        const CompanionKind *kind = companion->kind;
+        WordReader annex = kind->annex ? state_open_annex(store->state.data, kind->annex) : (WordReader){ 0 };
+
+        int r = annex.at != annex.end ? kind->restore(companion, &annex) : 0;
+
+        if (is_shortage(r))
+            return r;
+        if (r < 0)
+            log_event(LOG_WARNING, "state", "some of the saved totals of %s cannot be used", kind->annex);
+    }
+    return 0;
+}
+
+static int restore(Store *store, Engine *engine, int *counters, size_t n)
+{
+    Error error = { "" };
+
+    int r = store->sequence > 0
+                ? engine_restore(engine, store->state.data, store->state.length, counters, n, &error)
+                : 0;
+    int failure = r >= 0 && store->sequence > 0 ? restore_annexes(store) : r;
+    if (is_shortage(failure))
+        return failure;
+
+    if (r < 0)
+        log_event(LOG_WARNING, "state", "discarding a saved state that cannot be used: %s",
+                  error_message(&error, r));
+    else if (store->sequence > 0)
+        log_event(LOG_INFO, "state", "going on from the saved totals, with %d counters that were kept open",
+                  r);
+
+    /* Whatever is left over would go on taking counters for as long as systemd holds it. */
+    if ((size_t)MAX(r, 0) < n)
+        store->stored_changes = UINT64_MAX;
+    for (size_t i = 0; i < n; i++) {
+        if (counters[i] >= 0)
+            linux_kernel.set_enabled(&linux_kernel, counters[i], false);
+        closep(&counters[i]);
+    }
+    return 0;
+}
+
+/* A state that we lack the memory to read is still good, so the start fails and leaves it to the next one. */
+static int inherit(Store *store, Engine *engine, Web *web)
+{
+    CLEANUP(freep) char **names = NULL;
+    size_t n_counters = 0, n_files = 0;
+
+    int n = sd_listen_fds_with_names(true, &names);
+    if (is_shortage(n))
+        return n;
+    n = MAX(n, 0);
+    CLEANUP(freep) int *counters = calloc((size_t)n + 1, sizeof(*counters));
+    int r = counters ? 0 : -ENOMEM;
+
+    for (int i = 0, fd = SD_LISTEN_FDS_START; i < n; free(names[i++]), fd++)
+        if (r == 0 && text_equal(names[i], "state"))
+            r = take_state_file(store, fd, n_files++);
+        else if (r == 0 && text_equal(names[i], "counters"))
+            counters[n_counters++] = fd;
+        else if (r == 0 && sd_is_socket(fd, AF_UNSPEC, SOCK_STREAM, true) > 0)
+            r = web_adopt(web, fd);
+        else
+            close(fd);
+    if (r == 0 && n_files > 0 && store->sequence == 0)
+        log_event(LOG_WARNING, "state", "no saved state is usable, so totals start from zero");
+    return r < 0 ? r : restore(store, engine, counters, n_counters);
+}
+
+static int hand_over(const char *name, const int *fds, size_t n)
+{
+    Error message;
+    int r = 0;
+
+    /* A counter is always "hung up" to poll(), which would make systemd drop it at once. */
+    error_format(&message, "FDSTORE=1\nFDNAME=%s\nFDPOLL=0", name);
+    for (size_t i = 0; r >= 0 && i < n; i += MOST_IN_MESSAGE)
+        r = sd_pid_notify_with_fds(0, false, message.message, fds + i, (unsigned)MIN(n - i, MOST_IN_MESSAGE));
+    return MIN(r, 0);
+}
+
+static int withdraw(const char *name)
+{
+    Error message;
+
+    error_format(&message, "FDSTOREREMOVE=1\nFDNAME=%s", name);
+    return MIN(sd_notify(false, message.message), 0);
+}
+
+static int make_files(Store *store)
+{
+    if (store->files_are_stored)
+        return 0;
+    for (size_t i = 0; i < N_FILES; i++)
+        if (store->files[i] < 0 && (store->files[i] = memfd_create("perfstatd-state", MFD_CLOEXEC)) < 0)
+            return negative_errno();
+
+    int r = withdraw("state") ?: hand_over("state", store->files, N_FILES);
+    store->files_are_stored = r == 0;
+    return r;
+}
+
+int store_new(Store **out, Engine *engine, Companion *companions, Web *web)
+{
+    CLEANUP(store_freep) Store *store = calloc(1, sizeof(*store));
+    uint64_t capacity = DEFAULT_CAPACITY;
+
+    if (!store)
+        return -ENOMEM;
+    text_to_u64(getenv("FDSTORE") ?: "", &capacity);
+    *store = (Store){ .companions = companions, .capacity = (size_t)capacity, .files = { -1, -1 } };
+
+    int r = inherit(store, engine, web);
+    if (r < 0)
+        return r;
+    if (getenv("NOTIFY_SOCKET") && capacity >= N_FILES) {
+        store->files_are_stored = store->files[0] >= 0 && store->files[1] >= 0;
+        r = make_files(store);
+        store->active = r == 0 || is_shortage(r);
+        if (!store->active)
+            log_event(LOG_WARNING, "state", "totals will not survive a restart: %s", strerror(-r));
+    }
+    *out = STEAL(store);
+    return 0;
+}
+
+static int note_result(int result)
+{
+    if (result < 0)
+        log_event(LOG_WARNING, "state", "cannot keep the state with systemd: %s", strerror(-result));
+    return result;
+}
+
+static int write_state(const Store *store)
+{
+    ssize_t n =
+        pwrite(store->files[(store->sequence + 1) % N_FILES], store->state.data, store->state.length, 0);
+
+    return n < 0 ? negative_errno() : (size_t)n < store->state.length ? -ENOSPC : 0;
+}
+
+int store_save(Store *store, Engine *engine)
+{
+    if (!store->active)
+        return 0;
+
+    int r = make_files(store) ?: engine_save(engine, store->sequence + 1, &store->state);
+    for (Companion *companion = store->companions; r == 0 && companion; companion = companion->next) {
+        size_t start = store->state.length;
+
+        if (!companion->kind->annex)
+            continue;
+        companion->kind->save(companion, &store->state);
+        r = state_close_annex(&store->state, start, companion->kind->annex);
+    }
+    if (r == 0)
+        r = write_state(store);
+    store->sequence += r == 0;
+    return note_result(r);
+}
+
+static int replace_counters(Store *store, const Engine *engine)
+{
+    CLEANUP(buffer_done) Buffer fds = { 0 };
+
+    engine_list_descriptors(engine, &fds);
+    int r = fds.failed ? -ENOMEM : withdraw("counters");
+    if (r < 0)
+        return r;
+
+    size_t n = fds.length / sizeof(int);
+    bool overflowing = n + N_FILES > store->capacity;
+    if (overflowing && !store->overflowing)
+        log_event(LOG_INFO, "state",
+                  "%zu counters are too many for systemd's store of %zu; a restart will keep the totals and "
+                  "reopen them",
+                  n, store->capacity);
+    store->overflowing = overflowing;
+    return overflowing ? 0 : hand_over("counters", (const int *)(void *)fds.data, n);
+}
+
+void store_sync(Store *store, Engine *engine)
+{
+    uint64_t changes = engine_statistics(engine)->descriptor_changes;
+
+    if (!store->active || changes == store->stored_changes)
+        return;
+    int saved = store_save(store, engine), replaced = note_result(replace_counters(store, engine));
+    if (!is_shortage(saved) && !is_shortage(replaced))
+        store->stored_changes = changes;
+}
+
+bool store_is_active(const Store *store)
+{
+    return store->active;
+}

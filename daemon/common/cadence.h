@@ -1,0 +1,23 @@
+/*
+ * When to sample, and when to change turns under a counter budget. Deadlines lie on a fixed grid, so that
+ * being late once does not make every later sample late, and a stall is not followed by a burst.
+ */
+#pragma once
+
+#include "core/source/cpus/engine.h"
+
+typedef struct Cadence {
+    uint64_t interval;
+    uint64_t start, length; /* of the period that is under way */
+    unsigned turn;
+    uint64_t turn_began;
+    uint64_t missed; /* samples that were skipped because we came too late */
+} Cadence;
+
+/* Begins anew, with a first period of that length. */
+void cadence_start(Cadence *cadence, uint64_t now, uint64_t first, uint64_t interval);
+
+uint64_t cadence_deadline(const Cadence *cadence, const Engine *engine);
+
+/* Does what was due at the deadline. True if that was a sample. */
+bool cadence_act(Cadence *cadence, Engine *engine, uint64_t now);

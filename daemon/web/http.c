@@ -1,0 +1,264 @@
+#include "daemon/web/http.h"
+
+#include <sys/queue.h>
+
+#include "core/base/duration.h"
+#include "core/base/text.h"
+#include "daemon/web/negotiate.h"
+#include "daemon/web/pages.h"
+
+typedef enum Phase { PHASE_FIRST_REQUEST, PHASE_ANSWER, PHASE_IDLE, N_PHASES } Phase;
+
+/* libmicrohttpd's own timeout starts anew with every byte, so a client that trickles would never meet it. */
+static const uint64_t time_allowed[N_PHASES] = {
+    [PHASE_FIRST_REQUEST] = 10 * SECOND,
+    [PHASE_ANSWER] = 30 * SECOND,
+    [PHASE_IDLE] = 2 * MINUTE, /* longer than the usual scrape intervals */
+};
+
+/* The headers of a request have to fit in this. Connections on their way out need the spare places. */
+enum { CONNECTION_MEMORY = 16 * 1024, SPARE_CONNECTIONS = 64 };
+
+typedef struct Client {
+    TAILQ_ENTRY(Client) queue;
+    int fd;
+    uint64_t deadline;
+    Phase phase;
+    bool dismissed;
+} Client;
+
+struct HttpServer {
+    struct MHD_Daemon *daemon;
+    HttpHandlers handlers;
+    HttpErrors *errors;
+    Access *access;
+    Page pages[N_PAGES];
+    /* Those that have not been dismissed. All in a phase get the same time, so each queue is by deadline. */
+    TAILQ_HEAD(, Client) clients[N_PHASES];
+    size_t n_clients;
+};
+
+static void enqueue(HttpServer *server, Client *client, Phase phase)
+{
+    client->phase = phase;
+    client->deadline = monotonic_now() + time_allowed[phase];
+    TAILQ_INSERT_TAIL(&server->clients[phase], client, queue);
+    server->n_clients++;
+}
+
+static void dequeue(HttpServer *server, Client *client)
+{
+    TAILQ_REMOVE(&server->clients[client->phase], client, queue);
+    server->n_clients--;
+}
+
+/* A scraper between two scrapes has a later deadline than any client that has yet to ask for something. */
+static Client *most_overdue(const HttpServer *server)
+{
+    Client *first = NULL;
+
+    for (Phase phase = 0; phase < N_PHASES; phase++) {
+        Client *client = TAILQ_FIRST(&server->clients[phase]);
+        if (client && (!first || client->deadline < first->deadline))
+            first = client;
+    }
+    return first;
+}
+
+static void dismiss(HttpServer *server, Client *client)
+{
+    shutdown(client->fd, SHUT_RDWR); /* libmicrohttpd then finds it ended */
+    client->dismissed = true;
+    dequeue(server, client);
+}
+
+static void on_connection_change(void *context, struct MHD_Connection *connection, void **slot,
+                                 enum MHD_ConnectionNotificationCode change)
+{
+    HttpServer *server = context;
+    Client *client = *slot;
+
+    if (change == MHD_CONNECTION_NOTIFY_STARTED) {
+        int fd = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+        if (!(client = *slot = calloc(1, sizeof(*client)))) {
+            shutdown(fd, SHUT_RDWR);
+            return;
+        }
+        client->fd = fd;
+        enqueue(server, client, PHASE_FIRST_REQUEST);
+    } else if (client) {
+        if (!client->dismissed)
+            dequeue(server, client);
+        free(client);
+    }
+}
+
+static void enter_phase(HttpServer *server, struct MHD_Connection *connection, Phase phase)
+{
+    Client *client = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
+
+    if (!client || client->dismissed)
+        return;
+    dequeue(server, client);
+    enqueue(server, client, phase);
+}
+
+static void on_request_done(void *context, struct MHD_Connection *connection, void **request,
+                            enum MHD_RequestTerminationCode why)
+{
+    enter_phase(context, connection, PHASE_IDLE);
+}
+
+/* `header`, unless NULL, is added with its value. */
+static enum MHD_Result send_text(struct MHD_Connection *connection, unsigned status, const char *text,
+                                 const char *header, const char *value)
+{
+    struct MHD_Response *response =
+        MHD_create_response_from_buffer(strlen(text), (void *)text, MHD_RESPMEM_PERSISTENT);
+
+    response = response_with_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, "text/plain; charset=utf-8");
+    if (header)
+        response = response_with_header(response, header, value);
+    if (!response)
+        return MHD_NO;
+    enum MHD_Result result = MHD_queue_response(connection, status, response);
+    MHD_destroy_response(response);
+    return result;
+}
+
+static const char *header_of(struct MHD_Connection *connection, const char *name)
+{
+    return MHD_lookup_connection_value(connection, MHD_HEADER_KIND, name);
+}
+
+static enum MHD_Result send_page(HttpServer *server, struct MHD_Connection *connection, PageKind kind)
+{
+    if (!access_admits(server->access, header_of(connection, MHD_HTTP_HEADER_AUTHORIZATION))) {
+        server->errors->auth++;
+        return send_text(connection, MHD_HTTP_UNAUTHORIZED, "This needs authentication.\n",
+                         MHD_HTTP_HEADER_WWW_AUTHENTICATE, access_challenge(server->access));
+    }
+
+    /* When sampling stalls nothing else renews the page, and the age of its sample has to show that. */
+    server->pages[kind].stale |= !server->handlers.is_healthy(server->handlers.context);
+    bool gzipped = negotiate_gzip(header_of(connection, MHD_HTTP_HEADER_ACCEPT_ENCODING));
+    struct MHD_Response *response = page_get(&server->pages[kind], kind, gzipped, &server->handlers);
+    if (!response)
+        return send_text(connection, MHD_HTTP_INTERNAL_SERVER_ERROR, "The page could not be written.\n", NULL,
+                         NULL);
+    return MHD_queue_response(connection, MHD_HTTP_OK, response);
+}
+
+static enum MHD_Result handle_request(void *context, struct MHD_Connection *connection, const char *path,
+                                      const char *method, const char *version, const char *body,
+                                      size_t *body_size, void **request)
+{
+    HttpServer *server = context;
+
+    if (!text_equal(method, MHD_HTTP_METHOD_GET) && !text_equal(method, MHD_HTTP_METHOD_HEAD))
+        return send_text(connection, MHD_HTTP_METHOD_NOT_ALLOWED, "Only GET and HEAD are allowed.\n",
+                         MHD_HTTP_HEADER_ALLOW, "GET, HEAD");
+
+    /* An answer before the request is complete would close the connection. */
+    if (!*request || *body_size > 0) {
+        *request = server;
+        *body_size = 0;
+        return MHD_YES;
+    }
+    enter_phase(server, connection, PHASE_ANSWER);
+
+    if (text_equal(path, "/metrics"))
+        return send_page(server, connection,
+                         (PageKind)negotiate_format(header_of(connection, MHD_HTTP_HEADER_ACCEPT)));
+    if (text_equal(path, "/"))
+        return send_page(server, connection, PAGE_STATUS);
+    if (!text_equal(path, "/healthz"))
+        return send_text(connection, MHD_HTTP_NOT_FOUND, "perfstatd serves /, /metrics and /healthz.\n", NULL,
+                         NULL);
+    if (!server->handlers.is_healthy(server->handlers.context))
+        return send_text(connection, MHD_HTTP_SERVICE_UNAVAILABLE, "Sampling is late.\n", NULL, NULL);
+    return send_text(connection, MHD_HTTP_OK, "ok\n", NULL, NULL);
+}
+
+int http_server_new(HttpServer **out, const HttpHandlers *handlers, HttpErrors *errors)
+{
+    CLEANUP(freep) HttpServer *server = calloc(1, sizeof(*server));
+    if (!server)
+        return -ENOMEM;
+
+    server->handlers = *handlers;
+    server->errors = errors;
+    for (Phase phase = 0; phase < N_PHASES; phase++)
+        TAILQ_INIT(&server->clients[phase]);
+    server->daemon = MHD_start_daemon(
+        MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET, 0, NULL, NULL, handle_request, server,
+        MHD_OPTION_CONNECTION_LIMIT, (unsigned)(HTTP_CONNECTION_LIMIT + SPARE_CONNECTIONS),
+        MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CONNECTION_MEMORY, MHD_OPTION_NOTIFY_CONNECTION,
+        on_connection_change, server, MHD_OPTION_NOTIFY_COMPLETED, on_request_done, server, MHD_OPTION_END);
+    if (!server->daemon)
+        return negative_errno();
+    *out = STEAL(server);
+    return 0;
+}
+
+void http_server_free(HttpServer *server)
+{
+    if (!server)
+        return;
+    MHD_stop_daemon(server->daemon);
+    for (PageKind kind = 0; kind < N_PAGES; kind++)
+        page_done(&server->pages[kind]);
+    access_unref(server->access);
+    free(server);
+}
+
+void http_server_set_access(HttpServer *server, Access *access)
+{
+    access_ref(access);
+    access_unref(server->access);
+    server->access = access;
+}
+
+void http_server_dismiss_all(HttpServer *server)
+{
+    for (Client *client; (client = most_overdue(server));)
+        dismiss(server, client);
+}
+
+void http_server_add(HttpServer *server, int fd, const struct sockaddr *peer, socklen_t length)
+{
+    Client *victim = server->n_clients >= HTTP_CONNECTION_LIMIT ? most_overdue(server) : NULL;
+
+    if (victim)
+        dismiss(server, victim);
+    server->errors->accept += MHD_add_connection(server->daemon, fd, peer, length) != MHD_YES;
+}
+
+int http_server_fd(const HttpServer *server)
+{
+    return MHD_get_daemon_info(server->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd;
+}
+
+uint64_t http_server_run(HttpServer *server)
+{
+    MHD_UNSIGNED_LONG_LONG milliseconds;
+
+    MHD_run(server->daemon);
+    uint64_t now = monotonic_now();
+    uint64_t patience =
+        MHD_get_timeout(server->daemon, &milliseconds) == MHD_YES ? milliseconds * MILLISECOND : UINT64_MAX;
+
+    for (Client *client; (client = most_overdue(server));) {
+        if (client->deadline > now)
+            return MIN(patience, client->deadline - now);
+        server->errors->timeout += client->phase != PHASE_IDLE;
+        dismiss(server, client);
+    }
+    return patience;
+}
+
+void http_server_invalidate(HttpServer *server)
+{
+    for (PageKind kind = 0; kind < N_PAGES; kind++)
+        server->pages[kind].stale = true;
+}
