@@ -1,6 +1,7 @@
 #include "config/flags.h"
 
 #include <ctype.h>
+#include <getopt.h>
 #include <stdio.h>
 
 #include "core/base/suggest.h"
@@ -19,16 +20,15 @@ const char settings_flags_help[] =
     "      --catalog DIR        perf's pmu-events/arch data\n"
     "      --thresholds         also count the events that only thresholds need\n"
     "      --reader READER      auto, bpf or syscall\n"
-    "      --bus BUS            system, session or none\n";
+    "      --bus BUS            system, session or none\n"
+    "      --log-level LEVEL    err, warning, notice, info or debug (info)\n";
 
 #define FLAG_LETTERS "CIMeh"
 
-/* A flag without a key names the file. */
 static const struct {
     Flag flag;
     const char *key;
 } settings_flags[] = {
-    { { "config", 0, true, NULL, NULL }, NULL },
     { { "listen", 0, true, NULL, NULL }, "listen" },
     { { "web.listen-address", 0, true, NULL, NULL }, "listen" },
     { { "interval", 'I', true, NULL, NULL }, "interval" },
@@ -44,45 +44,50 @@ static const struct {
     { { "bus", 0, true, NULL, NULL }, "bus" },
 };
 
-typedef struct Match {
-    const Flag *flag;
-    const char *key;
-    const char *attached; /* the value in --name=value or -Nvalue */
-} Match;
+enum { MOST_FLAGS = 48 };
 
-static bool matches(const Flag *flag, const char *word, Match *match, Suggestion *suggestion)
+/* All the flags of one command, also in the two forms that getopt_long() takes. */
+typedef struct OptionTable {
+    size_t n;
+    Flag flags[MOST_FLAGS];
+    const char *keys[MOST_FLAGS]; /* the setting that each stands for, if any */
+    struct option options[MOST_FLAGS + 1];
+    char letters[2 * MOST_FLAGS + 3];
+} OptionTable;
+
+static void add_option(OptionTable *table, Flag flag, const char *key)
 {
-    const char *rest = word[1] == '-'            ? text_after(word + 2, flag->name)
-                       : word[1] == flag->letter ? word + 2
-                                                 : NULL;
+    /* A setting that is true or false may be given as --thresholds=false. */
+    int without_value = key ? optional_argument : no_argument;
+    size_t length = strlen(table->letters);
 
-    suggestion_offer(suggestion, flag->name);
-    if (!rest || (word[1] == '-' && *rest && *rest != '='))
-        return false;
-    match->flag = flag;
-    match->attached = *rest ? rest + (word[1] == '-') : NULL;
-    return true;
+    assert(table->n < MOST_FLAGS);
+    table->options[table->n] = (struct option){ flag.name, flag.takes_value ? required_argument : without_value, NULL, 0 };
+    table->flags[table->n] = flag;
+    table->keys[table->n++] = key;
+    if (flag.letter)
+        snprintf(table->letters + length, sizeof(table->letters) - length, "%c%s", flag.letter, flag.takes_value ? ":" : "");
 }
 
-static int find_flag(const char *word, const Flag *flags, Match *match, Error *error)
+/* getopt_long() would take --cpu for --cpus, and every new flag would break some abbreviation. */
+static int find_flag(const OptionTable *table, const char *word, Error *error)
 {
     char name[64];
     Suggestion suggestion = { .wanted = name };
 
     snprintf(name, sizeof(name), "%s", word + strspn(word, "-"));
     name[strcspn(name, "=")] = '\0';
-    for (; flags->name; flags++)
-        if (matches(flags, word, match, &suggestion))
-            return 0;
-    for (size_t i = 0; i < ELEMENTS(settings_flags); i++)
-        if (matches(&settings_flags[i].flag, word, match, &suggestion)) {
-            match->key = settings_flags[i].key;
-            return 0;
-        }
+    for (size_t i = 0; i < table->n; i++) {
+        const Flag *flag = &table->flags[i];
+
+        if (word[1] == flag->letter || (strspn(word, "-") == 2 && text_equal(name, flag->name)))
+            return (int)i;
+        suggestion_offer(&suggestion, flag->name);
+    }
 
     error_format(error, "unknown flag '%s'", word);
-    if (strlen(name) > 1 && suggestion.nearest[0])
-        error_append(error, "; the nearest is '--%s'", suggestion.nearest[0]);
+    if (suggestion_is_close(&suggestion))
+        error_append(error, "; did you mean '--%s'?", suggestion.nearest[0]);
     return -EINVAL;
 }
 
@@ -99,40 +104,60 @@ static bool looks_like_flag(const char *word)
     return *name == 'p' ? !name[1 + strspn(name + 1, "0123456789")] : strchr(FLAG_LETTERS, *name) != NULL;
 }
 
-int command_line_parse(CommandLine *line, char **argv, const Flag *flags, Error *error)
+/* Takes the flag that the arguments begin with, and returns how many of them that used up. */
+static int take_flag(CommandLine *line, const OptionTable *table, char **arguments, Error *error)
 {
-    *line = (CommandLine){ 0 };
-    for (argv++; *argv && !text_equal(*argv, "--"); argv++) {
-        const char *word = *argv;
-        Match match = { 0 };
+    char *argv[] = { "", arguments[0], arguments[1], NULL };
 
-        if (!looks_like_flag(word)) {
-            if (array_push(&line->arena, &line->words, word) < 0)
-                return -ENOMEM;
-            continue;
-        }
-        int r = find_flag(word, flags, &match, error);
+    int index = find_flag(table, arguments[0], error);
+    if (index < 0) {
+        line->unknown = arguments[0];
+        return index;
+    }
+
+    const Flag *flag = &table->flags[index];
+    const char *key = table->keys[index];
+    optind = 0;
+    int result = getopt_long(arguments[1] ? 3 : 2, argv, table->letters, table->options, NULL);
+    if (result == ':')
+        return error_set(error, -EINVAL, "--%s needs a value", flag->name);
+    if (result == '?' || optind == 1)
+        return error_set(error, -EINVAL, "--%s takes no value", flag->name);
+
+    const char *value = optarg ?: "";
+    if (key && array_push(&line->arena, &line->settings.overrides, (Override){ key, flag->name, optarg ?: "true" }) < 0)
+        return -ENOMEM;
+    if (flag->values && array_push(&line->arena, flag->values, value) < 0)
+        return -ENOMEM;
+    if (flag->value)
+        *flag->value = value;
+    return optind - 1;
+}
+
+int command_line_parse(CommandLine *line, char **arguments, const Flag *flags, bool one_word, Error *error)
+{
+    OptionTable table = { .letters = "+:" };
+
+    for (; flags->name; flags++)
+        add_option(&table, *flags, NULL);
+    for (size_t i = 0; i < ELEMENTS(settings_flags); i++)
+        add_option(&table, settings_flags[i].flag, settings_flags[i].key);
+    add_option(&table, (Flag){ "config", 0, true, &line->settings.file, NULL }, NULL);
+    add_option(&table, (Flag){ "log-level", 0, true, &line->log_level, NULL }, NULL);
+
+    while (*arguments && !text_equal(*arguments, "--") && !(one_word && line->words.n > 0)) {
+        int r = 1;
+
+        if (looks_like_flag(*arguments))
+            r = take_flag(line, &table, arguments, error);
+        else if (array_push(&line->arena, &line->words, *arguments) < 0)
+            r = -ENOMEM;
         if (r < 0)
             return r;
-
-        const Flag *flag = match.flag;
-        const char *value = match.attached ?: flag->takes_value ? *++argv : match.key ? "true" : "";
-        if (!value)
-            return error_set(error, -EINVAL, "--%s needs a value", flag->name);
-        if (match.attached && !flag->takes_value && !match.key)
-            return error_set(error, -EINVAL, "--%s takes no value", flag->name);
-
-        if (flag->values && array_push(&line->arena, flag->values, value) < 0)
-            return -ENOMEM;
-        if (flag->value)
-            *flag->value = value;
-        else if (!match.key)
-            line->settings.file = value;
-        else if (array_push(&line->arena, &line->settings.overrides,
-                            (Override){ match.key, flag->name, value }) < 0)
-            return -ENOMEM;
+        arguments += r;
     }
-    line->command = *argv ? argv + 1 : NULL;
+    line->rest = arguments;
+    line->command = text_equal(*arguments, "--") ? arguments + 1 : NULL;
     return 0;
 }
 

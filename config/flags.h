@@ -16,11 +16,14 @@ typedef struct CommandLine {
     Arena arena;
     SettingsSource settings;
     Strings words;  /* that are not flags */
+    const char *log_level;
+    char **rest;    /* where parsing stopped */
+    const char *unknown; /* the flag at which it failed, if that is why */
     char **command; /* what follows "--", or NULL */
 } CommandLine;
 
-/* argv[0] is skipped. The result borrows from argv. */
-int command_line_parse(CommandLine *line, char **argv, const Flag *flags, Error *error);
+/* Adds to the line, which borrows from the arguments. It stops after the first word if `one_word` is set. */
+int command_line_parse(CommandLine *line, char **arguments, const Flag *flags, bool one_word, Error *error);
 void command_line_done(CommandLine *line);
 
 extern const char settings_flags_help[];

@@ -202,7 +202,7 @@ int settings_load(Settings **out, const SettingsSource *source, Error *error)
     if (r == 0)
         r = finish_keys(settings, error);
     if (r < 0)
-        return r == -ENOMEM ? r : -EINVAL;
+        return is_shortage(r) ? r : -EINVAL;
     *out = STEAL(settings);
     return 0;
 }
@@ -231,7 +231,7 @@ PlanRequest settings_request(const Settings *settings)
         .counter_budget = settings->counter_budget,
         .thresholds = settings->thresholds,
         .descriptor_limit = SIZE_MAX,
-        .cgroups = { settings->cgroups.match.n > 0, settings->cgroups.metrics, settings->cgroups.events,
-                     settings->reader == READER_SYSCALL ? "'reader' is syscall" : NULL },
+        .reader = reader_choose(settings->reader),
+        .cgroups = { settings->cgroups.match.n > 0, settings->cgroups.metrics, settings->cgroups.events },
     };
 }

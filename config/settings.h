@@ -3,8 +3,7 @@
 #include "config/access_settings.h"
 #include "core/plan/plan.h"
 #include "core/plan/reader.h"
-#include "core/source/cgroups/settings.h"
-#include "core/source/ibs/settings.h"
+#include "core/source/settings.h"
 
 typedef enum BusKind { BUS_SYSTEM, BUS_SESSION, BUS_NONE } BusKind;
 

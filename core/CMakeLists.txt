@@ -15,7 +15,6 @@ add_library(core STATIC
     base/file.c
     base/map.c
     base/number.c
-    base/shortage.c
     base/suggest.c
     base/text.c
     base/typo.c
@@ -41,6 +40,7 @@ add_library(core STATIC
     host/identity.c
     host/pattern.c
     host/pmu.c
+    host/sysfs.c
     host/topology.c
     ibs/classify.c
     ibs/decode.c
@@ -52,11 +52,14 @@ add_library(core STATIC
     kernel/task_kernel.c
     kernel/user_page.c
     meter/evaluate.c
+    meter/frame.c
     meter/ledger.c
     meter/share.c
     meter/state.c
+    meter/state_v1.c
+    meter/table.c
     meter/usage.c
-    meter/usage_report.c
+    meter/usage_window.c
     meter/window.c
     plan/assemble.c
     plan/attribute.c
@@ -74,6 +77,7 @@ add_library(core STATIC
     plan/reason.c
     plan/schedule.c
     plan/select.c
+    plan/tree.c
     record/events.c
     record/features.c
     record/input.c
@@ -83,7 +87,7 @@ add_library(core STATIC
     source/cgroups/cgroups.c
     source/cgroups/events.c
     source/cgroups/path.c
-    source/cgroups/state.c
+    source/cgroups/source.c
     source/cgroups/switches.c
     source/cgroups/table.c
     source/cgroups/tree.c
@@ -91,16 +95,21 @@ add_library(core STATIC
     source/cpus/bpf_reader.c
     source/cpus/engine.c
     source/cpus/group.c
+    source/cpus/handover.c
     source/cpus/plausibility.c
+    source/cpus/report.c
     source/cpus/run.c
     source/ibs/sampler.c
+    source/source.c
     source/tasks/process.c
     source/tasks/task_counters.c
     source/tasks/threads.c
     source/tasks/tracker.c
+    source/tasks/watches.c
+    source/tasks/watches_report.c
 )
 target_include_directories(core PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
-target_link_libraries(core PUBLIC PkgConfig::CJSON m)
+target_link_libraries(core PUBLIC PkgConfig::CJSON PkgConfig::XXHASH m)
 
 include(kernel/bpf/bpf.cmake)
 

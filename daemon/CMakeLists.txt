@@ -4,11 +4,13 @@ pkg_check_modules(ZLIB REQUIRED IMPORTED_TARGET GLOBAL zlib)
 
 add_library(common STATIC
     common/cadence.c
+    common/channel.c
+    common/debug_kernel.c
     common/describe.c
     common/log.c
     common/log_limit.c
-    common/setup.c
-    common/task_setup.c
+    common/machine.c
+    common/plan_log.c
 )
 target_compile_definitions(common PUBLIC
     PERFSTATD_VERSION="${PROJECT_VERSION}"
@@ -22,38 +24,46 @@ add_library(web STATIC
     web/http.c
     web/negotiate.c
     web/pages.c
+    web/sandbox.c
+    web/server.c
     web/tunnel.c
 )
-target_link_libraries(web PUBLIC common PkgConfig::MICROHTTPD PkgConfig::GNUTLS PkgConfig::ZLIB)
+target_link_libraries(web PUBLIC common PkgConfig::CAP PkgConfig::GNUTLS PkgConfig::MICROHTTPD PkgConfig::SECCOMP
+                      PkgConfig::ZLIB)
+
+add_executable(perfstatd-web web/main.c)
+target_link_libraries(perfstatd-web PRIVATE web)
 
 add_library(collector STATIC
     collector/affinity.c
     collector/bus/bus.c
-    collector/bus/cgroups.c
+    collector/bus/control.c
+    collector/bus/describe.c
+    collector/bus/filter.c
     collector/bus/interface.c
     collector/bus/leases.c
-    collector/bus/metrics.c
     collector/bus/rows.c
-    collector/bus/watch.c
-    collector/cgroup_companion.c
-    collector/companions.c
+    collector/bus/values.c
     collector/hotplug.c
-    collector/ibs_companion.c
+    collector/listeners.c
     collector/manager.c
-    collector/manager_metrics.c
+    collector/manager_frames.c
+    collector/manager_plans.c
     collector/manager_sampling.c
     collector/manager_status.c
-    collector/plausibility_companion.c
     collector/privileges.c
+    collector/process_usage.c
+    collector/secrets.c
     collector/store.c
-    collector/watch.c
-    collector/watch_metrics.c
+    collector/wakeups.c
     collector/web.c
+    collector/web_child.c
 )
-target_link_libraries(collector PUBLIC common web)
+target_link_libraries(collector PUBLIC common PkgConfig::CAP)
 
 add_executable(perfstatd collector/main.c)
 target_link_libraries(perfstatd PRIVATE collector)
+add_dependencies(perfstatd perfstatd-web)
 
 add_executable(perfstatctl
     ctl/child.c
@@ -77,13 +87,15 @@ add_executable(perfstatctl
     ctl/plan.c
     ctl/rules.c
     ctl/show.c
+    ctl/stat/measure.c
     ctl/stat/report.c
     ctl/stat/stat.c
     ctl/stat/task.c
+    ctl/text_table.c
     ctl/top/cgroups.c
     ctl/top/top.c
 )
-target_link_libraries(perfstatctl PRIVATE common)
+target_link_libraries(perfstatctl PRIVATE common PkgConfig::SMARTCOLS)
 
 if(ARCHIVE_FOUND)
     target_sources(perfstatctl PRIVATE ctl/import_archive.c)

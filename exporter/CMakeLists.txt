@@ -1,14 +1,13 @@
 add_library(exporter STATIC
-    cgroups.c
+    availability.c
     exposition.c
     fleet.c
+    health.c
     ibs.c
     page/status_page.c
-    process.c
+    prometheus.c
     rules/operands.c
     rules/rules.c
     series.c
-    workloads.c
-    writer.c
 )
 target_link_libraries(exporter PUBLIC core)

@@ -1,243 +1,317 @@
+/*
+ * The totals and values of all subjects: places, cgroups and processes alike.
+ *
+ * A family has to be written in one piece, and there is one for each scope and quantity. The rows of a scope are
+ * a part of the host's table, all of the cgroups' table, or one table for each watched process.
+ */
 #include "exporter/exposition.h"
 
 #include <sys/utsname.h>
 
+#include "core/base/number.h"
 #include "core/base/text.h"
 
-static void begin_event(Writer *writer, const char *event, const char *pmu)
+/* Rows of one table that are in the same scope. */
+typedef struct Slice {
+    const Table *table;
+    const SeriesNames *names;
+    size_t first, end;
+    const Labels **labels; /* by the table's row */
+} Slice;
+
+typedef struct Section {
+    Sink *sink;
+    const char *scope;
+    const Slice *slices, *end;
+} Section;
+
+#define FOR_EACH_SLICE(slice, section) for (const Slice *slice = (section)->slices; (slice) < (section)->end; (slice)++)
+
+FrameRequest exposition_request(ScopeMask scopes)
 {
-    writer_begin(writer);
-    writer_label(writer, "event", event);
-    if (*pmu)
-        writer_label(writer, "pmu", pmu);
+    return (FrameRequest){
+        .length = WHOLE_WINDOW,
+        .scopes = scopes,
+        .cgroups = true,
+        .processes = true,
+        .ibs = true,
+        .totals = true,
+        .process_usage = true,
+    };
 }
 
-/*
- * The labels of the ledger's places, with NULL for those that are not shown. It has the plan's places in the
- * plan's order, unless CPUs have come or gone.
- */
-static const char **label_ledger(Arena *arena, const Snapshot *snapshot, const SeriesNames *names,
-                                 ScopeMask scopes)
+static const Labels *label_place(Sink *sink, const Place *place)
 {
-    const char **labels = arena_new(arena, const char *, snapshot->n_ledger_places);
-    const Layout *layout = &snapshot->plan->layout;
+    NumberText id = number_text(place->id);
 
-    for (size_t i = 0; labels && i < snapshot->n_ledger_places; i++) {
-        const Place *place = &snapshot->ledger->places.items[i];
-        if (!snapshot->place_shown[i] || !(scopes & SCOPE_BIT(place->scope)))
-            continue;
-        bool planned = i < layout->places.n && place_equal(place, &layout->places.items[i]);
-        labels[i] = planned ? names->place_labels[i] : series_place_labels(arena, place);
-        if (!labels[i])
-            return NULL;
-    }
-    return labels;
+    if (place->scope == SCOPE_SYSTEM)
+        return NULL;
+    if (place->scope == SCOPE_DIE)
+        return SINK_LABELS(sink, { "socket", number_text(place->socket).text }, { "die", id.text });
+    if (place->scope == SCOPE_CORE)
+        return SINK_LABELS(sink, { "socket", number_text(place->socket).text }, { "die", number_text(place->die).text }, { "core", id.text });
+    return SINK_LABELS(sink, { scope_name(place->scope), id.text });
 }
 
-static void write_at_place(Writer *writer, const char *labels, double value)
+static const Labels *label_subject(Sink *sink, const Subject *subject)
 {
-    writer_begin(writer);
-    writer_labels(writer, labels);
-    writer_end(writer, value);
+    if (subject->kind == SUBJECT_PLACE)
+        return label_place(sink, &subject->place);
+    if (subject->kind == SUBJECT_CGROUP)
+        return SINK_LABELS(sink, { "cgroup", subject->name }, { "unit", subject->unit }, { "pod_uid", subject->pod_uid },
+                           { "container_id", subject->container_id }, { "nested", subject->nested ? "true" : "false" });
+    return SINK_LABELS(sink, { "pid", number_text(subject->pid).text }, { "comm", subject->name });
 }
 
-static void write_totals(Writer *writer, const Snapshot *snapshot, const char **labels, Scope scope,
-                         bool seconds)
+/* A place's labels come after the others, and a workload's before them. */
+static void write_point(const Section *section, const Slice *slice, size_t row, const Labels *others, double value)
 {
-    FOR_EACH(item, snapshot->accounts) {
-        const Account *account = *item;
+    if (isnan(value))
+        return;
+    if (slice->table->kind == SUBJECT_PLACE)
+        section->sink->point(section->sink, others, slice->labels[row], value);
+    else
+        section->sink->point(section->sink, slice->labels[row], others, value);
+}
 
-        writer_share_labels(writer, "event", account->event, *account->pmu ? account->pmu : NULL);
-        for (size_t place = 0; place < snapshot->n_ledger_places; place++) {
-            const Total *total = &account->totals[place];
-            if (labels[place] && snapshot->ledger->places.items[place].scope == scope && total->kept)
-                write_at_place(writer, labels[place],
-                               seconds ? total->observed_seconds : round(total->count));
+static void write_totals(const Section *section, bool seconds)
+{
+    FOR_EACH_SLICE(slice, section)
+        FOR_EACH(account, slice->table->totals) {
+            const Labels *event = SINK_LABELS(section->sink, { "event", account->event }, { "pmu", account->pmu });
+
+            for (size_t row = slice->first; row < slice->end; row++) {
+                const Total *total = &account->totals[row];
+
+                write_point(section, slice, row, event, seconds ? total->observed_seconds : round(total->count));
+            }
         }
+}
+
+static void write_counters(const Section *section)
+{
+    Sink *sink = section->sink;
+    const char *observed = "Wall time that the count of events covers.";
+
+    if (section->slices->table->kind == SUBJECT_PLACE)
+        observed = "Time that the count of events covers, averaged over the CPUs.";
+    sink->family(sink, FAMILY_COUNTER, "Events counted, scaled in each interval for the time without a counter.", "perfstat_%s_events_total", section->scope);
+    write_totals(section, false);
+    sink->family(sink, FAMILY_COUNTER, observed, "perfstat_%s_observed_seconds_total", section->scope);
+    write_totals(section, true);
+}
+
+/* The slice's points of one family. On a hybrid CPU, those are of several metrics with the same name. */
+static void write_values(const Section *section, const Slice *slice, const char *series)
+{
+    const Plan *plan = slice->table->plan;
+    const Metric *first = series_find(slice->names, series);
+
+    for (size_t i = 0, n = first ? plan_count_variants(plan, first) : 0; i < n; i++) {
+        const Metric *metric = first + i;
+        const MetricValue *values = table_metric(slice->table, metric)->values;
+
+        if (!values || !text_equal(slice->names->by_metric[metric - plan->metrics.items], series))
+            continue;
+        const Labels *variant = SINK_LABELS(section->sink, { "level", metric->level }, { "pmu", metric->pmu });
+        for (size_t row = slice->first; row < slice->end; row++)
+            write_point(section, slice, row, variant, values[row].value * metric->unit.base_scale);
     }
 }
 
-const char *exposition_help(Buffer *help, const Metric *metric)
+/* Whether this is where its family first comes up. */
+static bool begins_family(const Section *section, const Slice *slice, const Metric *metric, const char *series)
 {
+    if (!series || metric->hidden || series_find(slice->names, series) != metric)
+        return false;
+    for (const Slice *earlier = section->slices; earlier < slice; earlier++)
+        if (series_find(earlier->names, series))
+            return false;
+    return true;
+}
+
+/* NULL if memory ran out. */
+static const char *describe(Buffer *help, const Metric *metric)
+{
+    const char *description = metric->description ?: metric->name;
+
+    if (!*metric->unit.text || metric->unit.base)
+        return description;
     buffer_clear(help);
-    buffer_add(help, metric->description ?: metric->name);
-    if (*metric->unit.text && !metric->unit.base) {
-        buffer_add(help, " (unit: ");
-        buffer_add(help, metric->unit.text);
-        buffer_add(help, ")");
-    }
+    buffer_add(help, description);
+    buffer_add(help, " (unit: ");
+    buffer_add(help, metric->unit.text);
+    buffer_add(help, ")");
     return buffer_text(help);
 }
 
-static void write_gauges(Writer *writer, const Snapshot *snapshot, const SeriesNames *names, Scope scope)
+static void write_gauges(const Section *section)
 {
     CLEANUP(buffer_done) Buffer help = { 0 };
-    const Plan *plan = snapshot->plan;
-    const char *family = NULL;
 
-    for (size_t i = 0; i < plan->metrics.n; i++) {
-        const Metric *metric = &plan->metrics.items[i];
-        const MetricValue *values = snapshot->metrics[i].values;
+    FOR_EACH_SLICE(slice, section)
+        for (size_t i = 0; i < slice->table->plan->metrics.n; i++) {
+            const Metric *metric = &slice->table->plan->metrics.items[i];
+            const char *series = slice->names->by_metric[i];
 
-        if (!values || metric->hidden)
-            continue;
-        if (!text_equal(family, names->by_metric[i])) {
-            family = names->by_metric[i];
-            writer_family(writer, FAMILY_GAUGE, exposition_help(&help, metric), "perfstat_%s_%s",
-                          scope_name(scope), family);
-        }
-        writer_share_labels(writer, "level", metric->level, metric->pmu);
-        for (size_t place = plan->layout.first[scope]; place < plan->layout.first[scope + 1]; place++)
-            if (!isnan(values[place].value))
-                write_at_place(writer, names->place_labels[place],
-                               values[place].value * metric->unit.base_scale);
-    }
-}
-
-static void begin_metric(Writer *writer, const Metric *metric, const char *pmu)
-{
-    writer_begin(writer);
-    writer_label(writer, "metric", metric->name);
-    if (pmu)
-        writer_label(writer, "pmu", pmu);
-}
-
-static void write_verdicts(Writer *writer, const Snapshot *snapshot, const SeriesNames *names, Scope scope)
-{
-    const Layout *layout = &snapshot->plan->layout;
-
-    writer_family(writer, FAMILY_GAUGE, "Whether the metric is over its MetricThreshold.",
-                  "perfstat_threshold_%s_crossed", scope_name(scope));
-    FOR_EACH(metric, snapshot->plan->metrics) {
-        const MetricValue *values = snapshot_metric(snapshot, metric)->values;
-
-        if (!metric->threshold_formula)
-            continue;
-        writer_share_labels(writer, "metric", metric->name, metric->pmu);
-        for (size_t place = layout->first[scope]; place < layout->first[scope + 1]; place++)
-            if (values[place].verdict != VERDICT_NONE)
-                write_at_place(writer, names->place_labels[place], values[place].verdict == VERDICT_CROSSED);
-    }
-}
-
-/* What the recording rules need to know besides the counters. */
-static void write_formulas(Writer *writer, const Plan *plan, const SeriesNames *names, bool literals)
-{
-    for (size_t i = 0; i < plan->metrics.n; i++) {
-        const Metric *metric = &plan->metrics.items[i];
-        const FleetFormula *formula = &names->formulas[i];
-
-        for (size_t slot = 0; formula->hash[0] && !formula->obstacle &&
-                              slot < (literals ? metric->recipe.program.n_operands : 1);
-             slot++) {
-            const Operand *operand = literals ? &metric->recipe.operands[slot] : NULL;
-            if (operand && operand->kind != OPERAND_CENSUS)
+            if (!begins_family(section, slice, metric, series))
                 continue;
-            begin_metric(writer, metric, formula->core_pmu);
-            writer_label(writer, "formula", formula->hash);
-            if (operand)
-                writer_label(writer, "literal", operand->name);
-            writer_end(writer, operand ? operand->census[SYSTEM_PLACE] : 1);
+            section->sink->family(section->sink, FAMILY_GAUGE, describe(&help, metric), "perfstat_%s_%s", section->scope, series);
+            for (const Slice *having = slice; having < section->end; having++)
+                write_values(section, having, series);
         }
+}
+
+static void write_verdicts(const Section *section, const Slice *slice)
+{
+    Sink *sink = section->sink;
+
+    sink->family(sink, FAMILY_GAUGE, "Whether the metric is over its MetricThreshold.", "perfstat_threshold_%s_crossed", section->scope);
+    FOR_EACH(metric, slice->table->plan->metrics) {
+        const MetricValue *values = table_metric(slice->table, metric)->values;
+        if (!values || !metric->threshold_formula)
+            continue;
+
+        const Labels *labels = SINK_LABELS(sink, { "metric", metric->name }, { "pmu", metric->pmu });
+        for (size_t row = slice->first; row < slice->end; row++)
+            if (values[row].verdict != VERDICT_NONE)
+                write_point(section, slice, row, labels, values[row].verdict == VERDICT_CROSSED);
     }
 }
 
-void exposition_write_formulas(Writer *writer, const char *prefix, const Plan *plan, const SeriesNames *names)
+/* One point for each row, or none where that gives NaN. */
+static void write_column(const Section *section, const Labels *labels, double (*value_of)(const TableRow *row))
 {
-    writer_family(writer, FAMILY_GAUGE, "A hash of the metric's formula on this host, for recording rules.",
-                  "%s_metric_info", prefix);
-    write_formulas(writer, plan, names, false);
-    writer_family(writer, FAMILY_GAUGE, "A number of CPUs, cores, dies or sockets that the formula uses.",
-                  "%s_metric_literal", prefix);
-    write_formulas(writer, plan, names, true);
+    FOR_EACH_SLICE(slice, section)
+        for (size_t row = slice->first; row < slice->end; row++)
+            write_point(section, slice, row, labels, value_of(&slice->table->rows[row]));
 }
 
-static void write_host(Writer *writer, const Plan *plan)
+static double cpu_seconds_of(const TableRow *row)
+{
+    return row->cpu_seconds;
+}
+
+static double coverage_of(const TableRow *row)
+{
+    return row->coverage;
+}
+
+static double partly_measured_of(const TableRow *row)
+{
+    return row->subject.partly_measured ? 1 : NAN;
+}
+
+static double threads_counted_of(const TableRow *row)
+{
+    return row->threads_counted;
+}
+
+static double threads_left_out_of(const TableRow *row)
+{
+    return row->threads_left_out;
+}
+
+static void write_workload_facts(const Section *section)
+{
+    Sink *sink = section->sink;
+
+    sink->family(sink, FAMILY_COUNTER, "Time spent on the measured CPUs.", "perfstat_%s_cpu_seconds_total", section->scope);
+    write_column(section, NULL, cpu_seconds_of);
+    sink->family(sink, FAMILY_GAUGE, "Lowest share of its time on a CPU for which an event was counted.", "perfstat_%s_coverage_ratio", section->scope);
+    write_column(section, NULL, coverage_of);
+    sink->family(sink, FAMILY_GAUGE, "Present if it may also run on CPUs that are left out.", "perfstat_%s_partly_measured", section->scope);
+    write_column(section, NULL, partly_measured_of);
+
+    if (section->slices->table->kind != SUBJECT_PROCESS)
+        return;
+    sink->family(sink, FAMILY_GAUGE, "Threads of a watched process, by whether they are counted one by one.", "perfstatd_watched_threads");
+    write_column(section, SINK_LABELS(sink, { "state", "counted" }), threads_counted_of);
+    write_column(section, SINK_LABELS(sink, { "state", "left_out" }), threads_left_out_of);
+}
+
+static void write_section(Sink *sink, const Slice *slices, size_t n)
+{
+    const Subject *subject = &slices->table->rows[slices->first].subject;
+    Section section = { sink, subject_scope(subject), slices, slices + n };
+
+    write_counters(&section);
+    write_gauges(&section);
+    if (subject->kind == SUBJECT_PLACE)
+        write_verdicts(&section, slices);
+    else
+        write_workload_facts(&section);
+}
+
+/* The whole table. False if memory ran out. */
+static bool make_slice(Slice *slice, Sink *sink, const Table *table, SeriesCache *cache, Arena *arena)
+{
+    *slice = (Slice){
+        .table = table,
+        .names = series_cache_get(cache, table->plan),
+        .end = table->n_rows,
+        .labels = arena_new(arena, const Labels *, table->n_rows),
+    };
+    if (!slice->names || !slice->labels) {
+        sink->failed = true;
+        return false;
+    }
+    for (size_t row = 0; row < table->n_rows; row++)
+        slice->labels[row] = label_subject(sink, &table->rows[row].subject);
+    return true;
+}
+
+static void write_host_info(Sink *sink, const Plan *plan)
 {
     static struct utsname kernel;
+    const CpuIdentity *cpu = &plan->identity;
 
     if (!*kernel.release)
         uname(&kernel);
-    writer_family(writer, FAMILY_GAUGE, "What kind of host this is.", "perfstat_host_info");
-    writer_begin(writer);
-    writer_label(writer, "cpu_model",
-                 *plan->identity.model_name ? plan->identity.model_name : plan->identity.id);
-    writer_label(writer, "cpu_id", plan->identity.id);
-    writer_label(writer, "catalog", plan->catalog_model ?: "none");
-    writer_label(writer, "kernel", kernel.release);
-    writer_label(writer, "smt", plan->smt_on ? "true" : "false");
-    writer_label(writer, "hypervisor", plan->identity.virtualized ? "true" : "false");
-    writer_end(writer, 1);
+    sink->family(sink, FAMILY_GAUGE, "What kind of host this is.", "perfstat_host_info");
+    SINK_POINT(sink, 1, { "cpu_model", *cpu->model_name ? cpu->model_name : cpu->id }, { "cpu_id", cpu->id },
+               { "catalog", plan->catalog_model ?: "none" }, { "kernel", kernel.release },
+               { "smt", plan->smt_on ? "true" : "false" }, { "hypervisor", cpu->virtualized ? "true" : "false" });
 }
 
-static void write_metric_states(Writer *writer, const Snapshot *snapshot)
+static void write_host(Sink *sink, Slice slice, ScopeMask scopes)
 {
-    writer_family(writer, FAMILY_GAUGE, "Whether the metric can be measured here, and if not, why.",
-                  "perfstat_metric_available");
-    FOR_EACH_METRIC_NAME(metric, snapshot->plan) {
-        Reason reason = snapshot_metric_summary(snapshot, metric).availability.reason;
-        begin_metric(writer, metric, NULL);
-        writer_label(writer, "reason", reason_name(reason));
-        writer_end(writer, reason == REASON_OK);
-    }
+    const Table *table = slice.table;
 
-    writer_family(writer, FAMILY_GAUGE,
-                  "Lowest share of the window for which one of the metric's events was counted.",
-                  "perfstat_metric_coverage_ratio");
-    FOR_EACH_METRIC_NAME(metric, snapshot->plan) {
-        double coverage = snapshot_metric_summary(snapshot, metric).coverage;
-        if (isnan(coverage))
-            continue;
-        begin_metric(writer, metric, NULL);
-        writer_end(writer, coverage);
+    for (slice.first = 0; slice.first < table->n_rows; slice.first = slice.end) {
+        Scope scope = table->rows[slice.first].subject.place.scope;
+
+        slice.end = slice.first;
+        while (slice.end < table->n_rows && table->rows[slice.end].subject.place.scope == scope)
+            slice.end++;
+        if (scopes & SCOPE_BIT(scope))
+            write_section(sink, &slice, 1);
     }
+    write_host_info(sink, table->plan);
 }
 
-static void write_event_states(Writer *writer, const Snapshot *snapshot)
-{
-    const Plan *plan = snapshot->plan;
-
-    writer_family(writer, FAMILY_GAUGE, "Whether the event can be counted here, and if not, why.",
-                  "perfstat_event_available");
-    for (size_t i = 0; i < plan->events.n; i++) {
-        Reason reason = snapshot->events[i].availability.reason;
-        begin_event(writer, plan->events.items[i].name, plan->events.items[i].pmu);
-        writer_label(writer, "reason", reason_name(reason));
-        writer_end(writer, reason == REASON_OK);
-    }
-
-    writer_family(writer, FAMILY_GAUGE, "Share of the window for which the event was counted.",
-                  "perfstat_event_coverage_ratio");
-    for (size_t i = 0; i < plan->events.n; i++) {
-        const Estimate *estimates = snapshot->events[i].estimates;
-        if (!estimates || isnan(estimate_coverage(&estimates[SYSTEM_PLACE])))
-            continue;
-        begin_event(writer, plan->events.items[i].name, plan->events.items[i].pmu);
-        writer_end(writer, estimate_coverage(&estimates[SYSTEM_PLACE]));
-    }
-}
-
-void exposition_write(Writer *writer, const Snapshot *snapshot, const SeriesNames *names, ScopeMask scopes)
+void exposition_write(Sink *sink, const Frame *frame, SeriesCache *cache)
 {
     CLEANUP(arena_done) Arena arena = { 0 };
-    const char **labels = label_ledger(&arena, snapshot, names, scopes);
+    ARRAY(Slice) processes = { 0 };
 
-    writer->out->failed |= !labels;
-    if (!labels)
-        return;
-    FOR_EACH_SCOPE(scope, scopes) {
-        writer_family(writer, FAMILY_COUNTER,
-                      "Events counted, scaled in each interval for the time without a counter.",
-                      "perfstat_%s_events_total", scope_name(scope));
-        write_totals(writer, snapshot, labels, scope, false);
-        writer_family(writer, FAMILY_COUNTER, "Time that the count of events covers, averaged over the CPUs.",
-                      "perfstat_%s_observed_seconds_total", scope_name(scope));
-        write_totals(writer, snapshot, labels, scope, true);
-        write_gauges(writer, snapshot, names, scope);
-        write_verdicts(writer, snapshot, names, scope);
+    FOR_EACH(item, frame->tables) {
+        const Table *table = *item;
+        Slice slice;
+
+        if (!make_slice(&slice, sink, table, cache, &arena))
+            return;
+        if (table->kind == SUBJECT_PLACE)
+            write_host(sink, slice, frame->request.scopes);
+        else if (table->kind == SUBJECT_CGROUP && table->n_rows > 0)
+            write_section(sink, &slice, 1);
+        else if (table->kind == SUBJECT_PROCESS && table->n_rows > 0)
+            sink->failed |= array_push(&arena, &processes, slice) < 0;
+
+        if (table->kind != SUBJECT_PROCESS)
+            exposition_write_availability(sink, table, slice.names);
     }
-    write_metric_states(writer, snapshot);
-    write_event_states(writer, snapshot);
-    exposition_write_formulas(writer, "perfstat", snapshot->plan, names);
-    write_host(writer, snapshot->plan);
+    if (processes.n > 0)
+        write_section(sink, processes.items, processes.n);
+    exposition_write_ibs(sink, &frame->ibs);
 }

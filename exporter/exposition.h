@@ -1,15 +1,21 @@
+/* Which series a frame gives, and what they are called. */
 #pragma once
 
-#include "core/meter/snapshot.h"
+#include "core/meter/frame.h"
 #include "exporter/series.h"
-#include "exporter/writer.h"
+#include "exporter/sink.h"
 
-/* Writes the perfstat_* families of these scopes, which the snapshot must have. */
-void exposition_write(Writer *writer, const Snapshot *snapshot, const SeriesNames *names, ScopeMask scopes);
+/* All that exposition_write() uses, for a page with these scopes of the host. */
+FrameRequest exposition_request(ScopeMask scopes);
 
-/* The families PREFIX_metric_info and PREFIX_metric_literal. */
-void exposition_write_formulas(Writer *writer, const char *prefix, const Plan *plan,
-                               const SeriesNames *names);
+/* Writes the perfstat_* families of the frame's tables. */
+void exposition_write(Sink *sink, const Frame *frame, SeriesCache *cache);
 
-/* The metric's help text, in the buffer; NULL if memory ran out. */
-const char *exposition_help(Buffer *help, const Metric *metric);
+/* ibs.c: the families perfstat_ibs_*. */
+void exposition_write_ibs(Sink *sink, const IbsReport *ibs);
+
+/* health.c: the daemon's own families, perfstatd_* and process_*. */
+void exposition_write_health(Sink *sink, const Frame *frame);
+
+/* availability.c: the families PREFIX_metric_* and PREFIX_event_*, which say what a table's plan measures. */
+void exposition_write_availability(Sink *sink, const Table *table, const SeriesNames *names);

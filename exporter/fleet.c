@@ -4,7 +4,6 @@
 #include <stdio.h>
 
 #include "core/base/hash.h"
-#include "core/base/shortage.h"
 
 static const Bank *bank_of(const Plan *plan, const InputTerm *term)
 {
@@ -38,6 +37,16 @@ static void inspect_events(const Plan *plan, const Metric *metric, FleetFormula 
         }
     }
     formula->core_pmu = core && !several ? core->name : NULL;
+    if (!metric->applies[SYSTEM_PLACE])
+        formula->obstacle = "it has no value for the whole system";
+}
+
+bool fleet_has_formula(const Plan *plan, const Metric *metric)
+{
+    FleetFormula formula = { .obstacle = NULL };
+
+    inspect_events(plan, metric, &formula);
+    return !formula.obstacle;
 }
 
 /* Numbers are hashed as text, so that all hosts agree. Deployed rules rely on this text never changing. */
@@ -51,14 +60,12 @@ static void spell_program(Buffer *text, const Program *program)
                       step->operands[2]);
 }
 
-FleetFormula fleet_formula(const Plan *plan, const Metric *metric, const char *series)
+int fleet_formula(FleetFormula *out, const Plan *plan, const Metric *metric, const char *series)
 {
     CLEANUP(buffer_done) Buffer text = { 0 };
     FleetFormula formula = { .core_pmu = NULL };
 
     inspect_events(plan, metric, &formula);
-    if (!metric->applies[SYSTEM_PLACE])
-        formula.obstacle = "it has no value for the whole system";
     if (metric->pmu && !formula.core_pmu)
         formula.core_pmu = metric->pmu;
 
@@ -74,10 +81,9 @@ FleetFormula fleet_formula(const Plan *plan, const Metric *metric, const char *s
         buffer_printf(&text, "%d %d %s %s;", operand->kind, is_core, operand->name,
                       operand->kind == OPERAND_INPUT && !is_core ? metric->pmu ?: "" : "");
     }
-    if (!buffer_text(&text)) {
-        formula.obstacle = "memory ran out";
-        shortage_note(-ENOMEM);
-    }
+    if (!buffer_text(&text))
+        return -ENOMEM;
     snprintf(formula.hash, sizeof(formula.hash), "%012" PRIx64, hash_bytes(text.data, text.length) >> 16);
-    return formula;
+    *out = formula;
+    return 0;
 }

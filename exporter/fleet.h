@@ -13,7 +13,10 @@ typedef struct FleetFormula {
 } FleetFormula;
 
 /* For a metric that is available. */
-FleetFormula fleet_formula(const Plan *plan, const Metric *metric, const char *series);
+int fleet_formula(FleetFormula *out, const Plan *plan, const Metric *metric, const char *series);
+
+/* Whether that would have no obstacle. */
+bool fleet_has_formula(const Plan *plan, const Metric *metric);
 
 /* Whether the operand is one event of the formula's core PMU, whichever that is on a host. */
 bool fleet_is_core_operand(const Plan *plan, const FleetFormula *formula, const Operand *operand);

@@ -1,111 +1,64 @@
-#include "exporter/ibs.h"
+/* The series of AMD's Instruction-Based Sampling. */
+#include "core/base/number.h"
+#include "exporter/exposition.h"
 
-#include <stdio.h>
-
-/* A socket, and two further labels of which the second may be left out. */
-typedef struct Labels {
-    int socket;
-    const char *names[2], *values[2];
-} Labels;
-
-static void begin(Writer *writer, const char *suffix, const Labels *labels)
-{
-    writer_begin_part(writer, suffix);
-    writer_number_label(writer, "socket", labels->socket);
-    for (size_t i = 0; i < ELEMENTS(labels->names) && labels->names[i]; i++)
-        writer_label(writer, labels->names[i], labels->values[i]);
-}
-
-typedef struct BoundText {
-    char text[16];
-} BoundText;
-
-/* OpenMetrics wants a point in it. Both formats get one, so that a series is the same in either. */
-static const char *bound_text(BoundText *bound, size_t bucket)
-{
-    if (bucket == N_LATENCY_BOUNDS)
-        return "+Inf";
-    snprintf(bound->text, sizeof(bound->text), "%u.0", latency_bounds[bucket]);
-    return bound->text;
-}
+#define SOCKET_LABELS(sink, socket, ...) SINK_LABELS(sink, { "socket", number_text((socket)->id).text }, __VA_ARGS__)
 
 /* Most sources never occur on a given host, so a histogram appears with its first sample. */
-static void write_histogram(Writer *writer, const Histogram *histogram, const Labels *labels)
+static void write_histogram(Sink *sink, const Labels *labels, const Histogram *histogram)
 {
-    double count = 0, so_far = 0;
+    bool has_samples = false;
 
     for (size_t i = 0; i < ELEMENTS(histogram->buckets); i++)
-        count += histogram->buckets[i];
-    if (count == 0)
-        return;
-
-    for (size_t i = 0; i < ELEMENTS(histogram->buckets); i++) {
-        begin(writer, "_bucket", labels);
-        writer_label(writer, "le", bound_text(&(BoundText){ "" }, i));
-        so_far += histogram->buckets[i];
-        writer_end(writer, so_far);
-    }
-    begin(writer, "_sum", labels);
-    writer_end(writer, histogram->sum);
-    begin(writer, "_count", labels);
-    writer_end(writer, count);
+        has_samples |= histogram->buckets[i] > 0;
+    if (has_samples)
+        sink->histogram(sink, labels, &(Buckets){ N_LATENCY_BOUNDS, latency_bounds, histogram->buckets, histogram->sum });
 }
 
-static void write_loads(Writer *writer, const IbsSocket *socket, bool latencies)
+static void write_loads(Sink *sink, const IbsSocket *socket, bool latencies)
 {
     for (LoadSource source = 0; source < N_LOAD_SOURCES; source++)
         for (Locality locality = 0; locality < N_LOCALITIES; locality++) {
-            Labels labels = { socket->id,
-                              { "source", "locality" },
-                              { load_source_name(source), locality_name(locality) } };
+            const Labels *labels = SOCKET_LABELS(sink, socket, { "source", load_source_name(source) }, { "locality", locality_name(locality) });
 
-            if (latencies) {
-                write_histogram(writer, &socket->tally.load_misses[source][locality], &labels);
-            } else if (socket->tally.loads[source][locality] > 0) {
-                begin(writer, "", &labels);
-                writer_end(writer, socket->tally.loads[source][locality]);
-            }
+            if (latencies)
+                write_histogram(sink, labels, &socket->tally.load_misses[source][locality]);
+            else if (socket->tally.loads[source][locality] > 0)
+                sink->point(sink, labels, NULL, socket->tally.loads[source][locality]);
         }
 }
 
-static void write_ops(Writer *writer, const IbsSampler *sampler)
+static void write_ops(Sink *sink, const IbsReport *ibs)
 {
-    writer_family(writer, FAMILY_COUNTER, "Loads by where their data came from, estimated from the samples.",
-                  "perfstat_ibs_loads_total");
-    FOR_EACH(socket, sampler->sockets)
-        write_loads(writer, *socket, false);
-    writer_family(writer, FAMILY_HISTOGRAM,
-                  "Core cycles for which a sampled load that missed the L1 cache waited.",
-                  "perfstat_ibs_load_miss_latency_cycles");
-    FOR_EACH(socket, sampler->sockets)
-        write_loads(writer, *socket, true);
+    sink->family(sink, FAMILY_COUNTER, "Loads by where their data came from, estimated from the samples.", "perfstat_ibs_loads_total");
+    FOR_EACH(socket, ibs->sockets)
+        write_loads(sink, socket, false);
+    sink->family(sink, FAMILY_HISTOGRAM, "Core cycles for which a sampled load that missed the L1 cache waited.", "perfstat_ibs_load_miss_latency_cycles");
+    FOR_EACH(socket, ibs->sockets)
+        write_loads(sink, socket, true);
 }
 
-static void write_fetches(Writer *writer, const IbsSampler *sampler)
+static void write_fetches(Sink *sink, const IbsReport *ibs)
 {
-    writer_family(writer, FAMILY_HISTOGRAM, "Core cycles that a sampled instruction fetch took to complete.",
-                  "perfstat_ibs_fetch_latency_cycles");
-    FOR_EACH(socket, sampler->sockets)
+    sink->family(sink, FAMILY_HISTOGRAM, "Core cycles that a sampled instruction fetch took to complete.", "perfstat_ibs_fetch_latency_cycles");
+    FOR_EACH(socket, ibs->sockets)
         for (FetchSource source = 0; source < N_FETCH_SOURCES; source++)
-            write_histogram(writer, &(*socket)->tally.fetches[source],
-                            &(Labels){ (*socket)->id, { "source" }, { fetch_source_name(source) } });
+            write_histogram(sink, SOCKET_LABELS(sink, socket, { "source", fetch_source_name(source) }), &socket->tally.fetches[source]);
 }
 
-static void write_refills(Writer *writer, const IbsSampler *sampler)
+static void write_refills(Sink *sink, const IbsReport *ibs)
 {
-    writer_family(writer, FAMILY_HISTOGRAM, "Core cycles that a sampled miss in the L1 TLB took to refill.",
-                  "perfstat_ibs_tlb_refill_latency_cycles");
-    FOR_EACH(socket, sampler->sockets)
+    static const char *const tlbs[N_IBS_KINDS] = { [IBS_OP] = "data", [IBS_FETCH] = "instruction" };
+    static const char *const refills[] = { "l2_tlb", "page_walk" };
+
+    sink->family(sink, FAMILY_HISTOGRAM, "Core cycles that a sampled miss in the L1 TLB took to refill.", "perfstat_ibs_tlb_refill_latency_cycles");
+    FOR_EACH(socket, ibs->sockets)
         for (IbsKind kind = 0; kind < N_IBS_KINDS; kind++)
-            for (int walked = 0; walked <= 1 && sampler->wanted[kind]; walked++)
-                write_histogram(writer, &(*socket)->tally.refills[kind][walked],
-                                &(Labels){ (*socket)->id,
-                                           { "tlb", "refill" },
-                                           { kind == IBS_OP ? "data" : "instruction",
-                                             walked ? "page_walk" : "l2_tlb" } });
+            for (size_t walked = 0; walked < ELEMENTS(refills) && ibs->wanted[kind]; walked++)
+                write_histogram(sink, SOCKET_LABELS(sink, socket, { "tlb", tlbs[kind] }, { "refill", refills[walked] }), &socket->tally.refills[kind][walked]);
 }
 
-static void write_outcomes(Writer *writer, const IbsSampler *sampler, Outcome outcome)
+static void write_outcomes(Sink *sink, const IbsReport *ibs, Outcome outcome)
 {
     static const char *const families[N_OUTCOMES][2] = {
         [OUTCOME_VALID] = { "samples", "Samples that were decoded." },
@@ -117,37 +70,29 @@ static void write_outcomes(Writer *writer, const IbsSampler *sampler, Outcome ou
                                 "Times that the kernel held sampling back because its rate was too high." },
     };
 
-    writer_family(writer, FAMILY_COUNTER, families[outcome][1], "perfstat_ibs_%s_total",
+    sink->family(sink, FAMILY_COUNTER, families[outcome][1], "perfstat_ibs_%s_total",
                   families[outcome][0]);
-    FOR_EACH(socket, sampler->sockets)
-        for (IbsKind kind = 0; kind < N_IBS_KINDS; kind++) {
-            if (!sampler->wanted[kind] || !(*socket)->sampled[kind])
-                continue;
-            begin(writer, "", &(Labels){ (*socket)->id, { "pmu" }, { ibs_pmu_name(kind) } });
-            writer_end(writer, (*socket)->tally.outcomes[kind][outcome]);
-        }
+    FOR_EACH(socket, ibs->sockets)
+        for (IbsKind kind = 0; kind < N_IBS_KINDS; kind++)
+            if (ibs->wanted[kind] && socket->sampled[kind])
+                sink->point(sink, SOCKET_LABELS(sink, socket, { "pmu", ibs_pmu_name(kind) }), NULL, socket->tally.outcomes[kind][outcome]);
 }
 
-void ibs_write(Writer *writer, const IbsSampler *sampler)
+void exposition_write_ibs(Sink *sink, const IbsReport *ibs)
 {
-    if (!sampler->wanted[IBS_OP] && !sampler->wanted[IBS_FETCH])
+    if (!ibs->wanted[IBS_OP] && !ibs->wanted[IBS_FETCH])
         return;
-    if (sampler->wanted[IBS_OP])
-        write_ops(writer, sampler);
-    if (sampler->wanted[IBS_FETCH])
-        write_fetches(writer, sampler);
-    write_refills(writer, sampler);
+    if (ibs->wanted[IBS_OP])
+        write_ops(sink, ibs);
+    if (ibs->wanted[IBS_FETCH])
+        write_fetches(sink, ibs);
+    write_refills(sink, ibs);
     for (Outcome outcome = 0; outcome < N_OUTCOMES; outcome++)
-        write_outcomes(writer, sampler, outcome);
+        write_outcomes(sink, ibs, outcome);
 
-    writer_family(writer, FAMILY_GAUGE, "Whether the PMU is sampled on every measured CPU, and if not, why.",
+    sink->family(sink, FAMILY_GAUGE, "Whether the PMU is sampled on every measured CPU, and if not, why.",
                   "perfstat_ibs_available");
-    for (IbsKind kind = 0; kind < N_IBS_KINDS; kind++) {
-        if (!sampler->wanted[kind])
-            continue;
-        writer_begin(writer);
-        writer_label(writer, "pmu", ibs_pmu_name(kind));
-        writer_label(writer, "reason", reason_name(sampler->reasons[kind]));
-        writer_end(writer, sampler->reasons[kind] == REASON_OK);
-    }
+    for (IbsKind kind = 0; kind < N_IBS_KINDS; kind++)
+        if (ibs->wanted[kind])
+            SINK_POINT(sink, ibs->reasons[kind] == REASON_OK, { "pmu", ibs_pmu_name(kind) }, { "reason", reason_name(ibs->reasons[kind]) });
 }

@@ -51,17 +51,21 @@ static const char *spell(Buffer *name, const Metric *metric, bool for_tasks, uns
     return buffer_text(name);
 }
 
-static int name_metric(SeriesNames *names, Map *owners, const Plan *plan, const Metric *metric,
+static int name_metric(SeriesNames *names, const Plan *plan, const Metric *metric,
                        const char **out, Error *error)
 {
     CLEANUP(buffer_done) Buffer name = { 0 };
 
     for (unsigned number = 1; spell(&name, metric, plan->for_tasks, number); number++) {
-        const Metric *owner = map_get(owners, name.data);
+        const Metric *owner = series_find(names, name.data);
 
         if (!owner || text_equal_nocase(owner->name, metric->name)) {
             *out = arena_strdup(&names->arena, name.data);
-            return *out ? map_put(&names->arena, owners, *out, (void *)metric) : -ENOMEM;
+            if (!*out)
+                return -ENOMEM;
+            if (owner && owner < metric)
+                return 0;
+            return map_put(&names->arena, &names->first_metrics, *out, (void *)metric);
         }
         if (metric->origin != ORIGIN_CATALOG)
             return error_set(
@@ -72,67 +76,98 @@ static int name_metric(SeriesNames *names, Map *owners, const Plan *plan, const 
     return -ENOMEM;
 }
 
-const char *series_place_labels(Arena *arena, const Place *place)
+static int describe_metric(SeriesNames *names, const Plan *plan, size_t index, Error *error)
 {
-    char labels[96] = "";
+    const Metric *metric = &plan->metrics.items[index];
 
-    if (place->scope == SCOPE_CORE)
-        snprintf(labels, sizeof(labels), "socket=\"%d\",die=\"%d\",core=\"%d\"", place->socket, place->die,
-                 place->id);
-    else if (place->scope == SCOPE_DIE)
-        snprintf(labels, sizeof(labels), "socket=\"%d\",die=\"%d\"", place->socket, place->id);
-    else if (place->scope != SCOPE_SYSTEM)
-        snprintf(labels, sizeof(labels), "%s=\"%d\"", scope_name(place->scope), place->id);
-    return arena_strdup(arena, labels);
-}
-
-static int label_places(SeriesNames *names, const Layout *layout)
-{
-    names->place_labels = arena_new(&names->arena, const char *, layout->places.n);
-    if (!names->place_labels)
-        return -ENOMEM;
-    for (size_t i = 0; i < layout->places.n; i++)
-        if (!(names->place_labels[i] = series_place_labels(&names->arena, &layout->places.items[i])))
-            return -ENOMEM;
-    return 0;
+    int r = name_metric(names, plan, metric, &names->by_metric[index], error);
+    if (r < 0)
+        return r;
+    if (text_list_has("events events_created observed_seconds observed_seconds_created", ' ', names->by_metric[index]))
+        names->fit_openmetrics = false;
+    if (metric->availability.reason != REASON_OK || !metric->applies) /* a survey compiles nothing */
+        return 0;
+    return fleet_formula(&names->formulas[index], plan, metric, names->by_metric[index]);
 }
 
 int series_names_build(SeriesNames *names, const Plan *plan, Error *error)
 {
-    Map owners = { 0 };
-
     names->by_metric = arena_new(&names->arena, const char *, plan->metrics.n);
     names->formulas = arena_new(&names->arena, FleetFormula, plan->metrics.n);
-    if (!names->by_metric || !names->formulas || label_places(names, &plan->layout) < 0)
+    if (!names->by_metric || !names->formulas)
         return -ENOMEM;
     names->fit_openmetrics = true;
 
     for (Origin origin = 0; origin < N_ORIGINS; origin++)
         for (size_t i = 0; i < plan->metrics.n; i++) {
-            const Metric *metric = &plan->metrics.items[i];
-            if (metric->origin != origin || !metric->formula)
+            if (plan->metrics.items[i].origin != origin || !plan->metrics.items[i].formula)
                 continue;
-            int r = name_metric(names, &owners, plan, metric, &names->by_metric[i], error);
+            int r = describe_metric(names, plan, i, error);
             if (r < 0)
                 return r;
-            if (metric->availability.reason == REASON_OK && metric->applies) /* a survey compiles nothing */
-                names->formulas[i] = fleet_formula(plan, metric, names->by_metric[i]);
-            if (text_list_has("events events_created observed_seconds observed_seconds_created", ' ',
-                              names->by_metric[i]))
-                names->fit_openmetrics = false;
         }
-    if (!plan->cgroups)
-        return 0;
-    names->cgroups = arena_new(&names->arena, SeriesNames, 1);
-    return names->cgroups ? series_names_build(names->cgroups, plan->cgroups, error) : -ENOMEM;
+    return 0;
 }
 
 void series_names_done(SeriesNames *names)
 {
-    if (names->cgroups)
-        series_names_done(names->cgroups);
     arena_done(&names->arena);
     *names = (SeriesNames){ 0 };
+}
+
+typedef struct CachedSeries {
+    struct CachedSeries *next;
+    const Plan *plan;
+    SeriesNames names;
+    bool used;
+} CachedSeries;
+
+static void cached_series_free(CachedSeries *cached)
+{
+    series_names_done(&cached->names);
+    plan_unref(cached->plan);
+    free(cached);
+}
+
+const SeriesNames *series_cache_get(SeriesCache *cache, const Plan *plan)
+{
+    CachedSeries *cached = cache->first;
+
+    while (cached && cached->plan != plan)
+        cached = cached->next;
+    if (!cached) {
+        cached = calloc(1, sizeof(*cached));
+        if (!cached)
+            return NULL;
+        cached->plan = plan_ref(plan);
+        if (series_names_build(&cached->names, plan, &(Error){ "" }) < 0) {
+            cached_series_free(cached);
+            return NULL;
+        }
+        cached->next = cache->first;
+        cache->first = cached;
+    }
+    cached->used = true;
+    return &cached->names;
+}
+
+void series_cache_sweep(SeriesCache *cache)
+{
+    for (CachedSeries **link = &cache->first, *cached; (cached = *link);) {
+        if (cached->used) {
+            cached->used = false;
+            link = &cached->next;
+        } else {
+            *link = cached->next;
+            cached_series_free(cached);
+        }
+    }
+}
+
+void series_cache_clear(SeriesCache *cache)
+{
+    while (cache->first)
+        series_cache_sweep(cache);
 }
 
 static size_t count_event_places(const Plan *plan, const PlannedEvent *event, ScopeMask scopes)
@@ -157,7 +192,7 @@ static size_t count_metric_series(const Plan *plan, const Metric *metric, ScopeM
     for (size_t place = 0; place < plan->layout.places.n; place++)
         n += metric->applies[place] && (scopes & SCOPE_BIT(plan->layout.places.items[place].scope));
     n *= metric->threshold_formula ? 2 : 1;
-    if (fleet_formula(plan, metric, "").obstacle)
+    if (!fleet_has_formula(plan, metric))
         return n;
     for (size_t i = 0; i < metric->recipe.program.n_operands; i++)
         n += metric->recipe.operands[i].kind == OPERAND_CENSUS;
@@ -195,7 +230,7 @@ size_t series_count_per_workload(const Plan *plan)
     return n;
 }
 
-int series_check_limit(const Plan *plan, ScopeMask scopes, size_t n_cgroups, Error *error)
+static int check_limit(const Plan *plan, ScopeMask scopes, size_t n_cgroups, Error *error)
 {
     size_t host = series_count(plan, scopes),
            each = plan->cgroups ? series_count_per_workload(plan->cgroups) : 0;
@@ -207,4 +242,19 @@ int series_check_limit(const Plan *plan, ScopeMask scopes, size_t n_cgroups, Err
         error_append(error, ", and %zu for each of up to %zu cgroups", each, n_cgroups);
     error_append(error, "; choose fewer metrics or scopes%s", each > 0 ? ", or lower cgroups.limit" : "");
     return -EINVAL;
+}
+
+int series_check_names(const Plan *plan, Error *error)
+{
+    CLEANUP(series_names_done) SeriesNames names = { 0 };
+
+    int r = series_names_build(&names, plan, error);
+    return r >= 0 && plan->cgroups ? series_check_names(plan->cgroups, error) : r;
+}
+
+int series_check(const Plan *plan, ScopeMask scopes, size_t n_cgroups, Error *error)
+{
+    int r = plan->for_tasks ? 0 : check_limit(plan, scopes, n_cgroups, error);
+
+    return r < 0 ? r : series_check_names(plan, error);
 }

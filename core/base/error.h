@@ -24,3 +24,12 @@ void error_format_at(Error *error, const char *text, size_t offset, const char *
 
 /* The message, or the meaning of the code for a failure that needed none. */
 const char *error_message(const Error *error, int code);
+
+/*
+ * Whether a failure is for want of memory or descriptors. The same call may then succeed a moment later, so the
+ * failure says nothing about the host or the input, and must not pass for an answer.
+ */
+static inline bool is_shortage(int result)
+{
+    return result == -ENOMEM || result == -ENOBUFS || result == -ENFILE || result == -EMFILE;
+}

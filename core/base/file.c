@@ -7,7 +7,6 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "core/base/shortage.h"
 
 DEFINE_CLEANUP(DIR *, closedir)
 
@@ -32,18 +31,18 @@ int file_read(const char *path, size_t limit, Buffer *content)
     CLEANUP(closep) int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
     struct stat status;
     if (fd < 0 || fstat(fd, &status) < 0)
-        return shortage_note(negative_errno());
+        return negative_errno();
 
     buffer_clear(content);
     for (size_t chunk = MIN((size_t)status.st_size, limit) + 4096; content->length <= limit;
          chunk = buffer_spare(content)) {
         char *end = buffer_reserve(content, chunk);
         if (!end)
-            return shortage_note(-ENOMEM);
+            return -ENOMEM;
 
         ssize_t n = read(fd, end, chunk);
         if (n < 0)
-            return shortage_note(negative_errno());
+            return negative_errno();
         end[n] = '\0';
         if (n == 0)
             return 0;
@@ -57,11 +56,11 @@ static int read_text(char *text, size_t size, const char *path)
     text[0] = '\0';
     CLEANUP(closep) int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
     if (fd < 0)
-        return shortage_note(negative_errno());
+        return negative_errno();
 
     ssize_t n = read(fd, text, size - 1);
     if (n < 0)
-        return shortage_note(negative_errno());
+        return negative_errno();
     /* Some kernels end a list or a mask of CPUs with a NUL, after the newline. */
     n = (ssize_t)strnlen(text, (size_t)n);
     while (n > 0 && isspace((unsigned char)text[n - 1]))
@@ -78,23 +77,12 @@ int file_read_text(char *text, size_t size, const char *path_format, ...)
     return read_text(text, size, path);
 }
 
-int64_t file_read_number(int64_t fallback, const char *path_format, ...)
-{
-    char path[PATH_MAX], text[32], *end;
-
-    FORMAT_PATH(path, path_format);
-    if (read_text(text, sizeof(text), path) < 0)
-        return fallback;
-    int64_t number = strtoll(text, &end, 0);
-    return end == text || *end ? fallback : number;
-}
-
 int file_look_up(const char *path_format, ...)
 {
     char path[PATH_MAX];
 
     FORMAT_PATH(path, path_format);
-    return access(path, F_OK) < 0 ? shortage_note(negative_errno()) : 0;
+    return access(path, F_OK) < 0 ? negative_errno() : 0;
 }
 
 int file_list(Arena *arena, Strings *names, const char *path_format, ...)
@@ -104,11 +92,11 @@ int file_list(Arena *arena, Strings *names, const char *path_format, ...)
     FORMAT_PATH(path, path_format);
     CLEANUP(closedirp) DIR *directory = opendir(path);
     if (!directory)
-        return shortage_note(negative_errno());
+        return negative_errno();
 
     for (const struct dirent *entry; (entry = readdir(directory));)
         if (entry->d_name[0] != '.' && strings_add(arena, names, entry->d_name) < 0)
-            return shortage_note(-ENOMEM);
+            return -ENOMEM;
     strings_sort(names);
     return 0;
 }

@@ -9,9 +9,6 @@ int file_read(const char *path, size_t limit, Buffer *content);
 /* Reads a short file, such as a sysfs attribute, without its trailing white space. */
 int file_read_text(char *text, size_t size, const char *path_format, ...) PRINTF(3, 4);
 
-/* The number that a file holds, or the fallback if it is missing or holds something else. */
-int64_t file_read_number(int64_t fallback, const char *path_format, ...) PRINTF(2, 3);
-
 /* 0 if the file is there, or why it was not found. */
 int file_look_up(const char *path_format, ...) PRINTF(1, 2);
 #define file_exists(...) (file_look_up(__VA_ARGS__) == 0)

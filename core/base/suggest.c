@@ -31,12 +31,17 @@ static size_t edit_distance(const char *a, const char *b)
     return rows[n % 3][m];
 }
 
+/* Leaving out a prefix such as tma_ is one mistake, not four. */
+static bool is_part_of(const char *wanted, const char *candidate)
+{
+    return strlen(wanted) >= 4 && strcasestr(candidate, wanted);
+}
+
 void suggestion_offer(Suggestion *suggestion, const char *candidate)
 {
     size_t distance = edit_distance(suggestion->wanted, candidate);
 
-    /* Leaving out a prefix such as tma_ is one mistake, not four. */
-    if (strlen(suggestion->wanted) >= 4 && strcasestr(candidate, suggestion->wanted))
+    if (is_part_of(suggestion->wanted, candidate))
         distance = MIN(distance, 2);
 
     for (size_t i = 0; i < ELEMENTS(suggestion->nearest); i++) {
@@ -56,16 +61,17 @@ void suggestion_offer(Suggestion *suggestion, const char *candidate)
     }
 }
 
+bool suggestion_is_close(const Suggestion *suggestion)
+{
+    size_t most_mistakes = (strlen(suggestion->wanted) + 2) / 4;
+
+    return suggestion->nearest[0] && (suggestion->distances[0] <= most_mistakes || is_part_of(suggestion->wanted, suggestion->nearest[0]));
+}
+
 void suggestion_append(const Suggestion *suggestion, Error *error)
 {
-    if (!suggestion->nearest[0])
+    if (!suggestion_is_close(suggestion))
         return;
-
-    bool close = suggestion->distances[0] <= strlen(suggestion->wanted) / 3 + 1;
-    if (!close) {
-        error_append(error, "; the nearest is '%s'", suggestion->nearest[0]);
-        return;
-    }
     error_append(error, "; did you mean '%s'", suggestion->nearest[0]);
     for (size_t i = 1; i < ELEMENTS(suggestion->nearest) && suggestion->nearest[i]; i++)
         if (suggestion->distances[i] == suggestion->distances[0])

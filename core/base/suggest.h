@@ -12,5 +12,8 @@ typedef struct Suggestion {
 /* Borrows the candidate. */
 void suggestion_offer(Suggestion *suggestion, const char *candidate);
 
-/* Appends "; did you mean ...?" if any name was offered. */
+/* Whether the nearest name is so near that it may well have been meant. */
+bool suggestion_is_close(const Suggestion *suggestion);
+
+/* Appends "; did you mean ...?" if that is so. */
 void suggestion_append(const Suggestion *suggestion, Error *error);

@@ -1,6 +1,5 @@
 #include "core/base/text.h"
 
-#include "core/base/shortage.h"
 
 #include <ctype.h>
 #include <regex.h>
@@ -90,22 +89,30 @@ size_t text_utf8_length(const char *text)
     return code < smallest[length] || code > 0x10ffff || reserved ? 0 : length;
 }
 
-bool text_matches_regex(const char *text, const char *pattern)
+int text_match_regex(const char *text, const char *pattern)
 {
     regex_t regex;
     regmatch_t match;
 
     int r = regcomp(&regex, pattern, REG_EXTENDED);
-    if (r == REG_ESPACE)
-        shortage_note(-ENOMEM);
     if (r != 0)
-        return false;
+        return r == REG_ESPACE ? -ENOMEM : 0;
 
     /* glibc says "no match" when it runs out of memory. */
     errno = 0;
-    bool matches = regexec(&regex, text, 1, &match, 0) == 0 && match.rm_so == 0 && text[match.rm_eo] == '\0';
-    if (!matches)
-        shortage_note(-errno);
+    if (regexec(&regex, text, 1, &match, 0) == 0)
+        r = match.rm_so == 0 && text[match.rm_eo] == '\0';
+    else if (errno == ENOMEM)
+        r = -ENOMEM;
     regfree(&regex);
-    return matches;
+    return r;
+}
+
+void text_disarm(char *text)
+{
+    for (unsigned char *c = (unsigned char *)text; c && *c; c++)
+        if (*c < ' ' || *c == 0x7f)
+            *c = '?';
+        else if (*c == 0xc2 && c[1] >= 0x80 && c[1] < 0xa0)
+            c[0] = c[1] = '?';
 }

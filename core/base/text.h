@@ -40,5 +40,8 @@ int text_to_u64(const char *text, uint64_t *out);
 /* The length of the well-formed UTF-8 sequence at text, or 0 if there is none. */
 size_t text_utf8_length(const char *text);
 
-/* Whether a POSIX extended regular expression covers the whole text. */
-bool text_matches_regex(const char *text, const char *pattern);
+/* 1 if a POSIX extended regular expression covers the whole text, 0 if not, or -ENOMEM. */
+int text_match_regex(const char *text, const char *pattern);
+
+/* Puts '?' for control characters: whoever chose the text must not get to drive a terminal. Takes NULL too. */
+void text_disarm(char *text);

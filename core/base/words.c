@@ -2,13 +2,16 @@
 
 #include <math.h>
 
+void words_put_bytes(Buffer *out, const void *bytes, size_t length)
+{
+    WORDS_PUT(out, length);
+    buffer_append(out, bytes, length);
+    buffer_append(out, &(uint64_t){ 0 }, WORD - length % WORD);
+}
+
 void words_put_text(Buffer *out, const char *text)
 {
-    size_t length = strlen(text);
-
-    WORDS_PUT(out, length);
-    buffer_append(out, text, length);
-    buffer_append(out, &(uint64_t){ 0 }, WORD - length % WORD);
+    words_put_bytes(out, text, strlen(text));
 }
 
 uint64_t words_take(WordReader *reader, uint64_t most)
@@ -29,22 +32,46 @@ size_t words_take_count(WordReader *reader)
     return (size_t)words_take(reader, (uint64_t)(reader->end - reader->at));
 }
 
-double words_take_amount(WordReader *reader)
+double words_take_double(WordReader *reader)
 {
     uint64_t bits = words_take(reader, UINT64_MAX);
-    double amount;
+    double number;
 
-    memcpy(&amount, &bits, sizeof(amount));
-    reader->damaged |= !isfinite(amount) || amount < 0;
+    memcpy(&number, &bits, sizeof(number));
+    return number;
+}
+
+bool words_is_amount(double number)
+{
+    return isfinite(number) && number >= 0;
+}
+
+double words_take_amount(WordReader *reader)
+{
+    double amount = words_take_double(reader);
+
+    reader->damaged |= !words_is_amount(amount);
     return reader->damaged ? 0 : amount;
+}
+
+const char *words_take_bytes(WordReader *reader, size_t *length)
+{
+    *length = words_take_count(reader);
+    size_t padded = *length + WORD - *length % WORD;
+    const char *bytes = reader->at;
+
+    reader->damaged |= padded > (size_t)(reader->end - reader->at) || bytes[*length] != '\0';
+    if (reader->damaged) {
+        *length = 0;
+        return "";
+    }
+    reader->at += padded;
+    return bytes;
 }
 
 const char *words_take_text(WordReader *reader)
 {
-    size_t length = words_take_count(reader), padded = length + WORD - length % WORD;
-    const char *text = reader->at;
+    size_t length;
 
-    reader->damaged |= padded > (size_t)(reader->end - reader->at) || text[length] != '\0';
-    reader->at += reader->damaged ? 0 : padded;
-    return reader->damaged ? "" : text;
+    return words_take_bytes(reader, &length);
 }

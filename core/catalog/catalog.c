@@ -16,23 +16,29 @@ const char *const catalog_architectures[] = { "x86", "arm64", "powerpc", "s390",
 typedef struct Loader {
     Catalog *catalog;
     const Host *host;
-    Buffer mapfile;
+    Arena scratch;
+    ARRAY(cJSON *) trees; /* of the standard entries */
+    Buffer mapfile, file, terms;
     const char *path; /* of the file that is being read */
     Map standard;     /* the architecture's own events and metrics, which ArchStdEvent refers to */
 } Loader;
 
-/* One item of a file's list. A visitor returns 1 if it goes on using the tree. */
-typedef struct Item {
-    cJSON *tree;
-    const char *text;
-    size_t length;
-} Item;
+/* Takes in one item of a file's list. It returns 1 if the item is needed until loading ends. */
+typedef int Visitor(Loader *loader, cJSON *item);
 
-typedef int Visitor(Loader *loader, const Item *item);
+static void loader_done(Loader *loader)
+{
+    FOR_EACH(tree, loader->trees)
+        cJSON_Delete(*tree);
+    buffer_done(&loader->mapfile);
+    buffer_done(&loader->file);
+    buffer_done(&loader->terms);
+    arena_done(&loader->scratch);
+}
 
 static bool compat_matches(const char *compat, const Pmu *pmu)
 {
-    return !compat || (pmu->identifier && pattern_matches(pmu->identifier, compat));
+    return !compat || (pmu->identifier && sysfs_check(pmu->sysfs, pattern_match(pmu->identifier, compat)) > 0);
 }
 
 bool catalog_event_is_for(const CatalogEvent *event, const Pmu *pmu)
@@ -40,17 +46,6 @@ bool catalog_event_is_for(const CatalogEvent *event, const Pmu *pmu)
     if (!event->pmu)
         return pmu->kind == PMU_CORE && !pmu->other_model;
     return pmu_matches(pmu, event->pmu) && compat_matches(event->compat, pmu);
-}
-
-Entry catalog_event_open(const CatalogEvent *event)
-{
-    return event ? (Entry){ cJSON_ParseWithLength(event->text, event->length), event->standard }
-                 : (Entry){ 0 };
-}
-
-void catalog_event_close(Entry *entry)
-{
-    cJSON_Delete((cJSON *)entry->json);
 }
 
 static int note_damage(Loader *loader, const char *path, const char *why)
@@ -61,12 +56,12 @@ static int note_damage(Loader *loader, const char *path, const char *why)
     return note ? array_push(&catalog->arena, &catalog->damage, note) : -ENOMEM;
 }
 
-static int add_standard(Loader *loader, const Item *item)
+static int add_standard(Loader *loader, cJSON *item)
 {
-    Entry entry = { .json = item->tree };
+    Entry entry = { .json = item };
     const char *name = entry_text(&entry, "EventName") ?: entry_text(&entry, "MetricName");
 
-    return name ? map_put(&loader->catalog->arena, &loader->standard, name, item->tree) ?: 1 : 0;
+    return name ? map_put(&loader->scratch, &loader->standard, name, item) ?: 1 : 0;
 }
 
 static Entry complete_entry(const Loader *loader, const cJSON *object)
@@ -78,18 +73,28 @@ static Entry complete_entry(const Loader *loader, const cJSON *object)
     return entry;
 }
 
-static int add_event(Catalog *catalog, const Item *item, const Entry *entry, const char *name)
+static int add_event(Loader *loader, const Entry *entry, const char *name)
 {
+    Catalog *catalog = loader->catalog;
     CatalogEvent *event = arena_new(&catalog->arena, CatalogEvent, 1);
-    if (!event)
+
+    buffer_clear(&loader->terms);
+    entry_print_terms(entry, &loader->terms);
+    if (!event || !buffer_text(&loader->terms))
         return -ENOMEM;
 
-    *event =
-        (CatalogEvent){ name, NULL, entry_text(entry, "Compat"), item->text, item->length, entry->standard,
-                        NULL };
-    if (arena_adopt(&catalog->arena, &event->name) < 0 || arena_adopt(&catalog->arena, &event->compat) < 0 ||
-        entry_pmu(entry, &catalog->arena, &event->pmu) < 0 ||
-        array_push(&catalog->arena, &catalog->events, event) < 0)
+    *event = (CatalogEvent){
+        .name = name,
+        .compat = entry_text(entry, "Compat"),
+        .terms = loader->terms.data,
+        .description = catalog->describes_events ? entry_description(entry) : NULL,
+        .retirement_latency = entry_number(entry, "RetirementLatencyMean"),
+    };
+    const char **texts[] = { &event->name, &event->compat, &event->terms, &event->description };
+    for (size_t i = 0; i < ELEMENTS(texts); i++)
+        if (arena_adopt(&catalog->arena, texts[i]) < 0)
+            return -ENOMEM;
+    if (entry_pmu(entry, &catalog->arena, &event->pmu) < 0 || array_push(&catalog->arena, &catalog->events, event) < 0)
         return -ENOMEM;
 
     CatalogEvent *last = map_get(&catalog->events_by_name, name);
@@ -108,37 +113,38 @@ static int note_unknown_standard(Loader *loader, const char *name)
     return why ? note_damage(loader, loader->path, why) : -ENOMEM;
 }
 
-static int add_entry(Loader *loader, const Item *item)
+static int add_entry(Loader *loader, cJSON *item)
 {
     Catalog *catalog = loader->catalog;
-    Entry entry = complete_entry(loader, item->tree);
+    Entry entry = complete_entry(loader, item);
     const char *event_name = entry_text(&entry, "EventName");
     Definition metric;
 
     if (!entry.standard && entry_text(&entry, "ArchStdEvent") &&
         !(event_name && entry_text(&entry, "EventCode")) && !entry_text(&entry, "MetricExpr"))
         return note_unknown_standard(loader, entry_text(&entry, "ArchStdEvent"));
-    if (event_name && add_event(catalog, item, &entry, event_name) < 0)
+    if (event_name && add_event(loader, &entry, event_name) < 0)
         return -ENOMEM;
     if (!entry_text(&entry, "MetricName") || !entry_text(&entry, "MetricExpr"))
         return 0;
-    int r = definition_read(&metric, &catalog->arena, &entry, ORIGIN_CATALOG);
-    return r ?: array_push(&catalog->arena, &catalog->metrics, metric) ?: 1;
+    if (definition_read(&metric, &catalog->arena, &entry, ORIGIN_CATALOG) < 0 || definition_adopt(&metric, &catalog->arena) < 0)
+        return -ENOMEM;
+    return array_push(&catalog->arena, &catalog->metrics, metric);
 }
 
 /* The events in the common folder are the generic ones, which need no catalog. */
-static int add_common_entry(Loader *loader, const Item *item)
+static int add_common_entry(Loader *loader, cJSON *item)
 {
-    return entry_text(&(Entry){ .json = item->tree }, "EventName") ? 0 : add_entry(loader, item);
+    return entry_text(&(Entry){ .json = item }, "EventName") ? 0 : add_entry(loader, item);
 }
 
 /* Entries for devices around the CPU are not in the mapfile: they apply where their device is found. */
-static int add_system_entry(Loader *loader, const Item *item)
+static int add_system_entry(Loader *loader, cJSON *item)
 {
-    Entry entry = complete_entry(loader, item->tree);
+    Entry entry = complete_entry(loader, item);
     const char *pattern;
 
-    int r = entry_pmu(&entry, &loader->catalog->arena, &pattern);
+    int r = entry_pmu(&entry, &loader->scratch, &pattern);
     if (r < 0 || !pattern)
         return r;
     FOR_EACH(pmu, loader->host->pmus)
@@ -147,38 +153,41 @@ static int add_system_entry(Loader *loader, const Item *item)
     return 0;
 }
 
-static int add_group_descriptions(Loader *loader, const Item *item)
+static int add_group_descriptions(Loader *loader, cJSON *item)
 {
     Catalog *catalog = loader->catalog;
     const cJSON *group;
 
-    cJSON_ArrayForEach(group, item->tree)
+    cJSON_ArrayForEach(group, item)
         if (!cJSON_IsString(group))
             return note_damage(loader, loader->path,
                                "it has an object where perf's files have a list, as a vendor's own files do");
-    cJSON_ArrayForEach(group, item->tree)
-        if (map_put(&catalog->arena, &catalog->group_descriptions, group->string, group->valuestring) < 0)
+    cJSON_ArrayForEach(group, item) {
+        const char *name = arena_strdup(&catalog->arena, group->string);
+        char *description = arena_strdup(&catalog->arena, group->valuestring);
+
+        if (!name || !description || map_put(&catalog->arena, &catalog->group_descriptions, name, description) < 0)
             return -ENOMEM;
-    return 1;
+    }
+    return 0;
 }
 
 /* Parses the value at *at, and moves past it. -EINVAL if there is none. */
 static int load_item(Loader *loader, const char **at, const char *end, Visitor *visit)
 {
-    Catalog *catalog = loader->catalog;
-    Item item = { .text = *at };
-
     errno = 0;
-    item.tree = cJSON_ParseWithLengthOpts(item.text, (size_t)(end - item.text), at, false);
-    if (!item.tree)
+    cJSON *item = cJSON_ParseWithLengthOpts(*at, (size_t)(end - *at), at, false);
+    if (!item)
         return errno == ENOMEM ? -ENOMEM : -EINVAL;
-    item.length = (size_t)(*at - item.text);
     *at += strspn(*at, BLANKS);
 
-    int r = cJSON_IsObject(item.tree) ? visit(loader, &item) : 0;
-    if (r > 0 && (r = array_push(&catalog->arena, &catalog->trees, item.tree)) == 0)
-        return 0;
-    cJSON_Delete(item.tree);
+    int r = cJSON_IsObject(item) ? visit(loader, item) : 0;
+    if (r > 0) {
+        r = array_push(&loader->scratch, &loader->trees, item);
+        if (r == 0)
+            return 0;
+    }
+    cJSON_Delete(item);
     return r;
 }
 
@@ -201,29 +210,23 @@ static int load_text(Loader *loader, const char *at, const char *end, Visitor *v
 
 static int load_file(Loader *loader, const char *path, Visitor *visit)
 {
-    CLEANUP(buffer_done) Buffer content = { 0 };
-    Catalog *catalog = loader->catalog;
-
-    int r = file_read(path, FILE_LIMIT, &content);
-    if (r == 0)
-        r = array_push(&catalog->arena, &catalog->texts, content.data);
+    int r = file_read(path, FILE_LIMIT, &loader->file);
     if (r < 0)
-        return r == -ENOMEM ? r : note_damage(loader, path, strerror(-r));
+        return is_shortage(r) ? r : note_damage(loader, path, strerror(-r));
 
-    const char *text = STEAL(content.data);
     loader->path = path;
-    r = load_text(loader, text, text + content.length, visit);
+    r = load_text(loader, loader->file.data, loader->file.data + loader->file.length, visit);
     return r == -EINVAL ? note_damage(loader, path, "not a valid JSON list") : r;
 }
 
 static int load_directory(Loader *loader, const char *directory, Visitor *visit)
 {
-    Arena *arena = &loader->catalog->arena;
+    Arena *arena = &loader->scratch;
     Strings names = { 0 };
 
     int r = file_list(arena, &names, "%s", directory);
     if (r < 0)
-        return r == -ENOMEM ? r : note_damage(loader, directory, strerror(-r));
+        return is_shortage(r) ? r : note_damage(loader, directory, strerror(-r));
 
     FOR_EACH(name, names) {
         if (!text_ends_with(*name, ".json"))
@@ -238,19 +241,20 @@ static int load_directory(Loader *loader, const char *directory, Visitor *visit)
 
 static int load_system_directories(Loader *loader, const char *directory, int depth)
 {
-    Arena *arena = &loader->catalog->arena;
+    Arena *arena = &loader->scratch;
     Strings names = { 0 };
 
     if (text_ends_with(directory, "/sys"))
         return load_directory(loader, directory, add_system_entry);
-    if (depth < DEEPEST_SYSTEM_DIRECTORY && file_list(arena, &names, "%s", directory) == -ENOMEM)
-        return -ENOMEM;
+    int r = depth < DEEPEST_SYSTEM_DIRECTORY ? file_list(arena, &names, "%s", directory) : 0;
+    if (is_shortage(r))
+        return r;
 
     FOR_EACH(name, names) {
         if (strchr(*name, '.'))
             continue;
         const char *path = arena_printf(arena, "%s/%s", directory, *name);
-        int r = path ? load_system_directories(loader, path, depth + 1) : -ENOMEM;
+        r = path ? load_system_directories(loader, path, depth + 1) : -ENOMEM;
         if (r < 0)
             return r;
     }
@@ -271,11 +275,17 @@ static int mapfile_find(Loader *loader, const char *path, const char **model)
 
         if (!directory || pattern[0] == '#')
             continue;
-        if (cpu_id_matches(loader->host->identity.id, pattern)) {
+        int matches = cpu_id_match(loader->host->identity.id, pattern);
+        if (matches < 0)
+            return matches;
+        if (matches) {
             *model = text_trim(directory);
             break;
         }
-        if (!noted && (noted = !pattern_is_tame(pattern)) && note_damage(loader, path, UNUSABLE_PATTERN) < 0)
+        if (noted || pattern_is_tame(pattern))
+            continue;
+        noted = true;
+        if (note_damage(loader, path, UNUSABLE_PATTERN) < 0)
             return -ENOMEM;
     }
     return 0;
@@ -326,32 +336,30 @@ static int load_common(Loader *loader, const char *directory)
         return -ENOMEM;
 
     loader->standard = (Map){ 0 };
-    return file_exists("%s", path) ? load_directory(loader, path, add_common_entry) : 0;
+    int r = file_look_up("%s", path);
+    if (r < 0)
+        return is_shortage(r) ? r : 0;
+    return load_directory(loader, path, add_common_entry);
 }
 
 int catalog_load(Catalog *catalog, const char *directory, const Host *host)
 {
-    Loader loader = { .catalog = catalog, .host = host };
+    CLEANUP(loader_done) Loader loader = { .catalog = catalog, .host = host };
     int result = -ENOENT;
 
     /* Ids of different architectures never look alike, so PERF_CPUID can name a CPU of any. */
     for (const char *const *architecture = catalog_architectures; *architecture; architecture++) {
         int r = load_architecture(&loader, directory, *architecture);
-        if (r == -ENOMEM || (r != -ENOENT && result < 0))
+        if (is_shortage(r))
+            return r;
+        if (r != -ENOENT && result < 0)
             result = r;
-        if (r == -ENOMEM)
-            break;
     }
-    buffer_done(&loader.mapfile);
     return result < 0 ? result : load_common(&loader, directory);
 }
 
 void catalog_done(Catalog *catalog)
 {
-    FOR_EACH(tree, catalog->trees)
-        cJSON_Delete(*tree);
-    FOR_EACH(text, catalog->texts)
-        free(*text);
     arena_done(&catalog->arena);
     *catalog = (Catalog){ 0 };
 }

@@ -57,3 +57,14 @@ int definition_read(Definition *definition, Arena *arena, const Entry *entry, Or
     }
     return entry_pmu(entry, arena, &definition->pmu);
 }
+
+int definition_adopt(Definition *definition, Arena *arena)
+{
+    const char **texts[] = { &definition->name, &definition->formula, &definition->description, &definition->groups, &definition->scale_unit, &definition->threshold };
+
+    assert(definition->origin == ORIGIN_CATALOG);
+    for (size_t i = 0; i < ELEMENTS(texts); i++)
+        if (arena_adopt(arena, texts[i]) < 0)
+            return -ENOMEM;
+    return 0;
+}

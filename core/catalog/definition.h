@@ -44,6 +44,9 @@ typedef ARRAY(Definition) Definitions;
 /* Borrows the entry's texts. Unknown constraints and modes are taken as none. */
 int definition_read(Definition *definition, Arena *arena, const Entry *entry, Origin origin);
 
+/* Copies the texts of a catalog's definition, so that it outlives its entry. */
+int definition_adopt(Definition *definition, Arena *arena);
+
 /* Each gives -EINVAL for a word that it does not know. */
 int constraint_parse(const char *text);
 int repetition_parse(const char *text);

@@ -86,19 +86,14 @@ static int encode_sysfs(Request *request, Pmu *pmu, const char *name, EventCode 
 
 static int encode_catalog(Request *request, Pmu *pmu, Encoding *encoding)
 {
-    CLEANUP(buffer_done) Buffer terms = { 0 };
     const CatalogEvent *event = map_get(&request->resolver->catalog->events_by_name, request->name);
 
     while (event && !catalog_event_is_for(event, pmu))
         event = event->namesake;
     if (!event)
         return 0;
-    CLEANUP(catalog_event_close) Entry entry = catalog_event_open(event);
-    if (!entry.json)
-        return -ENOMEM;
     encoding->catalog_event = event;
-    entry_print_terms(&entry, &terms);
-    return encode_terms(request, pmu, buffer_text(&terms), &encoding->code);
+    return encode_terms(request, pmu, event->terms, &encoding->code);
 }
 
 static bool parse_raw(const char *name, uint64_t *config)

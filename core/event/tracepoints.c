@@ -9,9 +9,9 @@
 
 enum { LIST_LIMIT = 16 << 20 };
 
-Tracepoints tracepoints_make(const char *root, const char *saved_table)
+Tracepoints tracepoints_make(Sysfs *sysfs, const char *saved_table)
 {
-    return (Tracepoints){ .root = root, .saved_table = saved_table };
+    return (Tracepoints){ .sysfs = sysfs, .saved_table = saved_table };
 }
 
 void tracepoints_done(Tracepoints *tracepoints)
@@ -37,7 +37,7 @@ static int read_list(Tracepoints *tracepoints, const char *path)
 {
     CLEANUP(buffer_done) Buffer content = { 0 };
 
-    int r = path ? file_read(path, LIST_LIMIT, &content) : -ENOMEM;
+    int r = path ? sysfs_check(tracepoints->sysfs, file_read(path, LIST_LIMIT, &content)) : -ENOMEM;
     if (r < 0)
         return r;
     char *text = arena_strdup(&tracepoints->arena, content.data);
@@ -57,9 +57,11 @@ static int read_list(Tracepoints *tracepoints, const char *path)
 
 static int read_tracefs(Tracepoints *tracepoints, const char *directory)
 {
-    int r = directory
-                ? read_list(tracepoints, arena_printf(&tracepoints->arena, "%s/available_events", directory))
-                : -ENOMEM;
+    if (!directory)
+        return -ENOMEM;
+
+    const char *path = arena_printf(&tracepoints->arena, "%s%s/available_events", tracepoints->sysfs->root, directory);
+    int r = read_list(tracepoints, path);
     if (r == 0)
         tracepoints->directory = directory;
     return r;
@@ -72,13 +74,13 @@ static int load(Tracepoints *tracepoints)
     int r = -ENOENT;
 
     for (size_t i = 0; i < ELEMENTS(mount_points) && r < 0 && r != -ENOMEM; i++)
-        r = read_tracefs(tracepoints, arena_printf(arena, "%s%s", tracepoints->root, mount_points[i]));
+        r = read_tracefs(tracepoints, mount_points[i]);
     if (r == 0 || r == -ENOMEM)
         return r;
 
-    if (!*tracepoints->root)
+    if (!*tracepoints->sysfs->root)
         tracepoints_keep_access();
-    if (!*tracepoints->root && private_mount >= 0)
+    if (!*tracepoints->sysfs->root && private_mount >= 0)
         return read_tracefs(tracepoints, arena_printf(arena, "/proc/self/fd/%d", private_mount));
     return tracepoints->saved_table ? read_list(tracepoints, tracepoints->saved_table) : r;
 }
@@ -106,7 +108,7 @@ int tracepoints_id(const Tracepoints *tracepoints, const char *name, uint64_t *i
         return text_to_u64(map_get(&tracepoints->saved_ids, name) ?: "", id) < 0 ? -ENOENT : 0;
 
     int system_length = (int)strcspn(name, ":");
-    int64_t number = file_read_number(-1, "%s/events/%.*s/%s/id", tracepoints->directory, system_length, name,
+    int64_t number = sysfs_read_number(tracepoints->sysfs, -1, "%s/events/%.*s/%s/id", tracepoints->directory, system_length, name,
                                       name + system_length + 1);
     *id = (uint64_t)number;
     return number < 0 ? -ENOENT : 0;

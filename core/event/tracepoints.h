@@ -3,6 +3,7 @@
 #include "core/base/buffer.h"
 #include "core/base/error.h"
 #include "core/base/map.h"
+#include "core/host/sysfs.h"
 
 /*
  * The kernel's tracepoints, by "system:name". They come from tracefs, which only root can read and which
@@ -10,7 +11,8 @@
  */
 typedef struct Tracepoints {
     Arena arena;
-    const char *root, *saved_table;
+    Sysfs *sysfs;
+    const char *saved_table;
     bool loaded;
     int load_result;
     const char *directory;
@@ -21,8 +23,8 @@ typedef struct Tracepoints {
 /* For root, before it gives up the right to mount: keeps tracefs in reach of this process for good. */
 void tracepoints_keep_access(void);
 
-/* Borrows both paths. `saved_table` may be NULL. Nothing is read until it is needed. */
-Tracepoints tracepoints_make(const char *root, const char *saved_table);
+/* Borrows both. `saved_table` may be NULL. Nothing is read until it is needed. */
+Tracepoints tracepoints_make(Sysfs *sysfs, const char *saved_table);
 void tracepoints_done(Tracepoints *tracepoints);
 
 int tracepoints_list(Tracepoints *tracepoints, const Strings **names, Error *error);

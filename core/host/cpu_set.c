@@ -3,7 +3,6 @@
 #include <ctype.h>
 #include <sched.h>
 
-#include "core/base/file.h"
 
 int cpu_set_next(const CpuSet *set, int from)
 {
@@ -100,25 +99,12 @@ void cpu_set_print(const CpuSet *set, Buffer *out)
     }
 }
 
-int cpu_set_read(CpuSet *set, const char *directory, const char *name)
-{
-    char text[4 * CPU_LIMIT]; /* the longest list has two of every three: ten bytes for "1000-1001," */
-
-    *set = (CpuSet){ 0 };
-    int r = file_read_text(text, sizeof(text), "%s/%s", directory, name);
-    return r < 0 ? r : cpu_set_parse(set, text);
-}
-
-int cpu_set_read_mask(CpuSet *set, const char *directory, const char *name)
+int cpu_set_parse_mask(CpuSet *set, const char *text)
 {
     static const char digits[] = "0123456789abcdef";
-    char text[CPU_LIMIT / 2];
     int lowest_cpu = 0;
 
     *set = (CpuSet){ 0 };
-    int r = file_read_text(text, sizeof(text), "%s/%s", directory, name);
-    if (r < 0)
-        return r;
     if (text[strspn(text, "0123456789abcdef,")])
         return -EINVAL;
 

@@ -37,10 +37,8 @@ void cpu_set_subtract(CpuSet *set, const CpuSet *other);
 int cpu_set_parse(CpuSet *set, const char *text);
 void cpu_set_print(const CpuSet *set, Buffer *out);
 
-/* Reads a list from a file; the set is empty on failure. */
-int cpu_set_read(CpuSet *set, const char *directory, const char *name);
-/* The same for a mask in hexadecimal, such as 00ff,ffff0000. */
-int cpu_set_read_mask(CpuSet *set, const char *directory, const char *name);
+/* The kernel's mask syntax, such as 00ff,ffff0000. */
+int cpu_set_parse_mask(CpuSet *set, const char *text);
 
 /* Where a thread may run; 0 is the caller. The set is empty on failure. */
 int cpu_set_get_affinity(CpuSet *set, pid_t thread);

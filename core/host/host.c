@@ -1,25 +1,21 @@
 #include "core/host/host.h"
 
 #include <linux/capability.h>
-#include <stdio.h>
 
-#include "core/base/file.h"
 #include "core/base/text.h"
 #include "core/host/drivers.h"
 
 static int read_pmus(Host *host)
 {
-    char directory[PATH_MAX];
     Strings names = { 0 };
 
-    snprintf(directory, sizeof(directory), "%s/sys/bus/event_source/devices", host->root);
-    int r = file_list(&host->arena, &names, "%s", directory);
+    int r = sysfs_list(host->sysfs, &host->arena, &names, PMU_DIRECTORY);
     if (r < 0 && r != -ENOENT)
         return r;
 
     FOR_EACH(name, names) {
         Pmu *pmu;
-        r = pmu_read(&pmu, &host->arena, directory, *name, &host->topology.online);
+        r = pmu_read(&pmu, &host->arena, host->sysfs, *name, &host->topology.online);
         if (r == -ENOMEM)
             return r;
         if (r < 0 || cpu_set_count(&pmu->cpus) == 0)
@@ -34,16 +30,16 @@ static int read_pmus(Host *host)
 /* Unlike Intel's, Arm's core types each have an id of their own. */
 static int describe_core_types(Host *host)
 {
-    bool lent_to_guests = drivers_lend_pmu_to_guests(host->root);
+    bool lent_to_guests = drivers_lend_pmu_to_guests(host->sysfs);
     CpuIdentity first = { 0 }, own = { 0 };
 
     if (host->core_pmus.n > 1)
-        cpu_identity_read(&first, host->root, cpu_set_next(&host->topology.online, 0), NULL);
+        cpu_identity_read(&first, host->sysfs, cpu_set_next(&host->topology.online, 0), NULL);
     FOR_EACH(item, host->core_pmus) {
         Pmu *pmu = *item;
 
         if (host->core_pmus.n > 1)
-            cpu_identity_read(&own, host->root, cpu_set_next(&pmu->cpus, 0), NULL);
+            cpu_identity_read(&own, host->sysfs, cpu_set_next(&pmu->cpus, 0), NULL);
         pmu->lent_to_guests = lent_to_guests;
         pmu->other_model = !text_equal(first.id, own.id);
         pmu->cpu_id = arena_strdup(&host->arena, pmu->other_model ? own.id : host->identity.id);
@@ -83,25 +79,27 @@ int host_read(Host **out, const char *root, const char *cpu_id, Error *error)
     CLEANUP(host_freep) Host *host = calloc(1, sizeof(*host));
     if (!host)
         return -ENOMEM;
-    host->root = arena_strdup(&host->arena, root);
-    if (!host->root)
+    host->sysfs = arena_copy(&host->arena, &(Sysfs){ .root = root }, 1, sizeof(Sysfs));
+    if (!host->sysfs || arena_adopt(&host->arena, &host->sysfs->root) < 0)
         return -ENOMEM;
 
-    int r = topology_read(&host->topology, &host->arena, root);
+    int r = topology_read(&host->topology, &host->arena, host->sysfs);
     if (r < 0)
         return error_set(error, r, "cannot read %s/sys/devices/system/cpu: %s", root, strerror(-r));
-    host->drivers = drivers_fingerprint(root);
+    host->drivers = drivers_fingerprint(host->sysfs);
     r = read_pmus(host);
     if (r < 0)
         return error_set(error, r, "cannot read %s/sys/bus/event_source: %s", root, strerror(-r));
 
-    cpu_identity_read(&host->identity, root, cpu_set_next(&host->topology.online, 0), cpu_id);
-    host->nmi_watchdog = file_read_number(0, "%s/proc/sys/kernel/nmi_watchdog", root) > 0;
-    host->has_pmem = file_exists("%s/sys/firmware/acpi/tables/NFIT", root);
+    cpu_identity_read(&host->identity, host->sysfs, cpu_set_next(&host->topology.online, 0), cpu_id);
+    host->nmi_watchdog = sysfs_read_number(host->sysfs, 0, "/proc/sys/kernel/nmi_watchdog") > 0;
+    host->has_pmem = sysfs_exists(host->sysfs, "/sys/firmware/acpi/tables/NFIT");
     narrow_power_pmu(host);
     r = describe_core_types(host);
     if (r < 0)
         return r;
+    if (host->sysfs->shortage < 0)
+        return host->sysfs->shortage;
 
     *out = STEAL(host);
     return 0;
@@ -127,7 +125,7 @@ static uint64_t effective_capabilities(const Host *host)
 {
     char status[4096];
 
-    file_read_text(status, sizeof(status), "%s/proc/self/status", host->root);
+    sysfs_read_text(host->sysfs, status, sizeof(status), "/proc/self/status");
     const char *line = strstr(status, "CapEff:");
     return line ? strtoull(line + strlen("CapEff:"), NULL, 16) : 0;
 }
@@ -137,13 +135,13 @@ static bool is_in_user_namespace(const Host *host)
 {
     char map[128];
 
-    return file_read_text(map, sizeof(map), "%s/proc/self/uid_map", host->root) == 0 &&
+    return sysfs_read_text(host->sysfs, map, sizeof(map), "/proc/self/uid_map") == 0 &&
            !text_ends_with(map, " 4294967295");
 }
 
 void host_explain_permission(const Host *host, Error *error)
 {
-    int paranoid = (int)file_read_number(2, "%s/proc/sys/kernel/perf_event_paranoid", host->root);
+    int paranoid = (int)sysfs_read_number(host->sysfs, 2, "/proc/sys/kernel/perf_event_paranoid");
     uint64_t held = effective_capabilities(host);
     bool admin = held >> CAP_SYS_ADMIN & 1, perfmon = held >> CAP_PERFMON & 1;
 

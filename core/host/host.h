@@ -9,7 +9,7 @@ typedef ARRAY(Pmu *) Pmus;
 /* What sysfs and procfs say about a machine at one moment. */
 typedef struct Host {
     Arena arena;
-    const char *root;
+    Sysfs *sysfs; /* its PMUs go on reading through this; after a shortage, read the host again */
     Topology topology;
     CpuIdentity identity;
     Pmus pmus;      /* those with an online CPU */

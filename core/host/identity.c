@@ -3,7 +3,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "core/base/file.h"
 #include "core/base/text.h"
 #include "core/host/pattern.h"
 
@@ -20,13 +19,10 @@ typedef struct Field {
     char text[128];
 } Field;
 
-static void page_read(Page *page, const char *root, const char *name)
+static void page_read(Page *page, Sysfs *sysfs, const char *name)
 {
-    char path[PATH_MAX];
-
     /* Reading all of /proc/cpuinfo would interrupt every CPU for its frequency. */
-    snprintf(path, sizeof(path), "%s/proc/%s", root, name);
-    file_read_text(page->text, sizeof(page->text), "%s", path);
+    sysfs_read_text(sysfs, page->text, sizeof(page->text), "/proc/%s", name);
 }
 
 /* The rest of the first line that has this key; empty if none has. */
@@ -59,7 +55,7 @@ static unsigned long page_number(const Page *page, const char *key)
     return strtoul(page_find(page, key), NULL, 10);
 }
 
-static void read_x86(CpuIdentity *identity, const Page *cpuinfo, const char *root)
+static void read_x86(CpuIdentity *identity, const Page *cpuinfo, Sysfs *sysfs)
 {
     Field vendor = page_field(cpuinfo, "vendor_id");
 
@@ -72,7 +68,7 @@ static void read_x86(CpuIdentity *identity, const Page *cpuinfo, const char *roo
 
     /* Few kernels publish the frequency, but all derive BogoMIPS from it. */
     identity->tsc_hertz =
-        1e3 * (double)file_read_number(0, "%s/sys/devices/system/cpu/cpu0/tsc_freq_khz", root);
+        1e3 * (double)sysfs_read_number(sysfs, 0, "/sys/devices/system/cpu/cpu0/tsc_freq_khz");
     if (identity->tsc_hertz <= 0)
         identity->tsc_hertz = strtod(page_find(cpuinfo, "bogomips"), NULL) * 1e6 / 2;
     if (!(identity->tsc_hertz > 0 && identity->tsc_hertz < HIGHEST_TSC_HERTZ))
@@ -90,13 +86,13 @@ static void read_powerpc(CpuIdentity *identity, const char *pvr)
 
 /* Spells "IBM,3931,704,A01,3.7,002f": maker, type, capacity, model, counter facility version, authorization.
  */
-static void read_s390(CpuIdentity *identity, const char *root)
+static void read_s390(CpuIdentity *identity, Sysfs *sysfs)
 {
     char capacity[16] = "", model[16] = "", version[16] = "", authorization[16] = "";
     Page sysinfo, levels;
 
-    page_read(&sysinfo, root, "sysinfo");
-    page_read(&levels, root, "service_levels");
+    page_read(&sysinfo, sysfs, "sysinfo");
+    page_read(&levels, sysfs, "service_levels");
     sscanf(page_find(&sysinfo, "Model"), "%15s %15s", capacity, model);
     sscanf(page_find(&levels, "CPU-MF"), "Counter facility: version=%15s authorization=%15s", version,
            authorization);
@@ -105,20 +101,20 @@ static void read_s390(CpuIdentity *identity, const char *root)
              version, authorization);
 }
 
-void cpu_identity_read(CpuIdentity *identity, const char *root, int first_cpu, const char *override)
+void cpu_identity_read(CpuIdentity *identity, Sysfs *sysfs, int first_cpu, const char *override)
 {
     Page cpuinfo;
 
     *identity = (CpuIdentity){ 0 };
-    page_read(&cpuinfo, root, "cpuinfo");
+    page_read(&cpuinfo, sysfs, "cpuinfo");
     snprintf(identity->model_name, sizeof(identity->model_name), "%s",
              page_field(&cpuinfo, "model name").text);
 
     const char *pvr = strstr(page_find(&cpuinfo, "revision"), "(pvr ");
     if (*page_find(&cpuinfo, "cpu family"))
-        read_x86(identity, &cpuinfo, root);
+        read_x86(identity, &cpuinfo, sysfs);
     else if (text_after(page_find(&cpuinfo, "vendor_id"), "IBM/S390"))
-        read_s390(identity, root);
+        read_s390(identity, sysfs);
     else if (*page_find(&cpuinfo, "mvendorid"))
         snprintf(identity->id, sizeof(identity->id), "%.32s-%.32s-%.32s",
                  page_field(&cpuinfo, "mvendorid").text, page_field(&cpuinfo, "marchid").text,
@@ -126,8 +122,8 @@ void cpu_identity_read(CpuIdentity *identity, const char *root, int first_cpu, c
     else if (pvr)
         read_powerpc(identity, pvr);
     else
-        file_read_text(identity->id, sizeof(identity->id),
-                       "%s/sys/devices/system/cpu/cpu%d/regs/identification/midr_el1", root, first_cpu);
+        sysfs_read_text(sysfs, identity->id, sizeof(identity->id),
+                       "/sys/devices/system/cpu/cpu%d/regs/identification/midr_el1", first_cpu);
 
     if (override && *override)
         snprintf(identity->id, sizeof(identity->id), "%s", override);
@@ -143,7 +139,7 @@ static size_t count_hyphens(const char *text)
     return n;
 }
 
-bool cpu_id_matches(const char *id, const char *pattern)
+int cpu_id_match(const char *id, const char *pattern)
 {
     const uint64_t release = MIDR_VARIANT | MIDR_REVISION;
     uint64_t midr, wanted;
@@ -157,5 +153,5 @@ bool cpu_id_matches(const char *id, const char *pattern)
     char *stepping = strrchr(compared, '-');
     if (stepping && count_hyphens(compared) == 3 && count_hyphens(pattern) < 3)
         *stepping = '\0';
-    return pattern_matches(compared, pattern);
+    return pattern_match(compared, pattern);
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/base/text.h"
+#include "core/host/sysfs.h"
 
 /* What kind of processor this is, from procfs and sysfs. */
 typedef struct CpuIdentity {
@@ -11,12 +12,12 @@ typedef struct CpuIdentity {
 } CpuIdentity;
 
 /* `override` takes the place of the id unless it is NULL or empty. */
-void cpu_identity_read(CpuIdentity *identity, const char *root, int first_cpu, const char *override);
+void cpu_identity_read(CpuIdentity *identity, Sysfs *sysfs, int first_cpu, const char *override);
 
 static inline bool cpu_id_is_amd(const char *id)
 {
     return text_after(id, "AuthenticAMD") || text_after(id, "HygonGenuine");
 }
 
-/* Whether the id matches a mapfile's pattern. An arm64 MIDR is compared by fields; others are regexes. */
-bool cpu_id_matches(const char *id, const char *pattern);
+/* As pattern_match(), for a mapfile's pattern. An arm64 MIDR is compared by its fields. */
+int cpu_id_match(const char *id, const char *pattern);

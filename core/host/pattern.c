@@ -55,7 +55,7 @@ bool pattern_is_tame(const char *pattern)
     return repeats <= MOST_REPEATS;
 }
 
-bool pattern_matches(const char *id, const char *pattern)
+int pattern_match(const char *id, const char *pattern)
 {
-    return pattern_is_tame(pattern) && text_matches_regex(id, pattern);
+    return pattern_is_tame(pattern) ? text_match_regex(id, pattern) : 0;
 }

@@ -10,5 +10,5 @@
  */
 bool pattern_is_tame(const char *pattern);
 
-/* Whether it covers the whole id. One that is not tame matches nothing. */
-bool pattern_matches(const char *id, const char *pattern);
+/* 1 if it covers the whole id, 0 if not, or -ENOMEM. One that is not tame matches nothing. */
+int pattern_match(const char *id, const char *pattern);

@@ -6,7 +6,6 @@
 #include <math.h>
 
 #include "core/base/duration.h"
-#include "core/base/file.h"
 #include "core/base/suggest.h"
 #include "core/base/text.h"
 
@@ -43,7 +42,7 @@ static int read_optional(Pmu *pmu, const char *attribute, const char **out)
 {
     char text[128];
 
-    if (file_read_text(text, sizeof(text), "%s/%s", pmu->path, attribute) < 0 || !text[0])
+    if (sysfs_read_text(pmu->sysfs, text, sizeof(text), "%s/%s", pmu->path, attribute) < 0 || !text[0])
         return 0;
     *out = text;
     return arena_adopt(pmu->arena, out);
@@ -53,40 +52,41 @@ static int read_optional(Pmu *pmu, const char *attribute, const char **out)
 static uint64_t read_rotation(const Pmu *pmu)
 {
     enum { USUAL_MS = 4, LONGEST_MS = 100 };
-    int64_t milliseconds = file_read_number(USUAL_MS, "%s/perf_event_mux_interval_ms", pmu->path);
+    int64_t milliseconds = sysfs_read_number(pmu->sysfs, USUAL_MS, "%s/perf_event_mux_interval_ms", pmu->path);
 
     return (uint64_t)MIN(MAX(milliseconds, USUAL_MS), LONGEST_MS) * MILLISECOND;
 }
 
 static unsigned read_slots(const Pmu *pmu)
 {
-    int64_t slots = file_read_number(0, "%s/caps/slots", pmu->path);
+    int64_t slots = sysfs_read_number(pmu->sysfs, 0, "%s/caps/slots", pmu->path);
 
     return slots > 0 && slots <= INT_MAX ? (unsigned)slots : 0;
 }
 
-int pmu_read(Pmu **out, Arena *arena, const char *directory, const char *name, const CpuSet *online)
+int pmu_read(Pmu **out, Arena *arena, Sysfs *sysfs, const char *name, const CpuSet *online)
 {
     Pmu *pmu = arena_new(arena, Pmu, 1);
     if (!pmu)
         return -ENOMEM;
     pmu->arena = arena;
+    pmu->sysfs = sysfs;
     pmu->name = arena_strdup(arena, name);
-    pmu->path = arena_printf(arena, "%s/%s", directory, name);
+    pmu->path = arena_printf(arena, PMU_DIRECTORY "/%s", name);
     if (!pmu->name || !pmu->path)
         return -ENOMEM;
 
-    int64_t type = file_read_number(-1, "%s/type", pmu->path);
+    int64_t type = sysfs_read_number(pmu->sysfs, -1, "%s/type", pmu->path);
     if (type < 0 || type > UINT32_MAX)
         return -ENODEV;
     pmu->type = (uint32_t)type;
 
-    if (cpu_set_read(&pmu->cpus, pmu->path, "cpus") == 0) {
+    if (sysfs_read_cpus(pmu->sysfs, &pmu->cpus, "%s/cpus", pmu->path) == 0) {
         pmu->kind = PMU_CORE;
     } else if (text_equal(name, "cpu") || text_equal(name, "cpum_cf")) {
         pmu->kind = PMU_CORE;
         pmu->cpus = *online;
-    } else if (cpu_set_read(&pmu->cpus, pmu->path, "cpumask") == 0) {
+    } else if (sysfs_read_cpus(pmu->sysfs, &pmu->cpus, "%s/cpumask", pmu->path) == 0) {
         pmu->kind = PMU_UNCORE;
     } else {
         pmu->kind = PMU_FREE;
@@ -168,7 +168,7 @@ static int list_formats(Pmu *pmu)
 {
     if (pmu->formats_read)
         return 0;
-    if (file_list(pmu->arena, &pmu->format_names, "%s/format", pmu->path) == -ENOMEM)
+    if (sysfs_list(pmu->sysfs, pmu->arena, &pmu->format_names, "%s/format", pmu->path) == -ENOMEM)
         return -ENOMEM;
     FOR_EACH(name, pmu->format_names) {
         Format *format = arena_new(pmu->arena, Format, 1);
@@ -187,7 +187,7 @@ static void read_format(const Pmu *pmu, const char *term, Format *format)
 
     FOR_EACH(name, pmu->format_names)
         if (text_equal_nocase(*name, term))
-            file_read_text(text, sizeof(text), "%s/format/%s", pmu->path, *name);
+            sysfs_read_text(pmu->sysfs, text, sizeof(text), "%s/format/%s", pmu->path, *name);
 
     size_t colon = strcspn(text, ":");
     format->read = true;
@@ -278,7 +278,7 @@ int pmu_list_events(Pmu *pmu, const Strings **names)
 {
     if (!pmu->events_read) {
         Strings files = { 0 };
-        if (file_list(pmu->arena, &files, "%s/events", pmu->path) == -ENOMEM)
+        if (sysfs_list(pmu->sysfs, pmu->arena, &files, "%s/events", pmu->path) == -ENOMEM)
             return -ENOMEM;
         FOR_EACH(file, files)
             if (!is_event_attribute(*file) && array_push(pmu->arena, &pmu->event_names, *file) < 0)
@@ -299,9 +299,9 @@ int pmu_find_event(Pmu *pmu, const char *name, char *terms, size_t size)
     FOR_EACH(file, *names) {
         if (!text_equal_nocase(*file, name))
             continue;
-        if (file_exists("%s/events/%s.snapshot", pmu->path, *file))
+        if (sysfs_exists(pmu->sysfs, "%s/events/%s.snapshot", pmu->path, *file))
             return -EOPNOTSUPP;
-        return file_read_text(terms, size, "%s/events/%s", pmu->path, *file) < 0 ? -ENOENT : 0;
+        return sysfs_read_text(pmu->sysfs, terms, size, "%s/events/%s", pmu->path, *file) < 0 ? -ENOENT : 0;
     }
     return -ENOENT;
 }
@@ -312,7 +312,7 @@ double pmu_event_scale(const Pmu *pmu, const char *name)
 
     FOR_EACH(file, pmu->event_names)
         if (text_equal_nocase(*file, name) &&
-            file_read_text(text, sizeof(text), "%s/events/%s.scale", pmu->path, *file) == 0) {
+            sysfs_read_text(pmu->sysfs, text, sizeof(text), "%s/events/%s.scale", pmu->path, *file) == 0) {
             double scale = strtod(text, NULL);
             return scale > 0 && isfinite(scale) ? scale : 1;
         }

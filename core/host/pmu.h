@@ -2,7 +2,9 @@
 
 #include "core/base/error.h"
 #include "core/base/map.h"
-#include "core/host/cpu_set.h"
+#include "core/host/sysfs.h"
+
+#define PMU_DIRECTORY "/sys/bus/event_source/devices"
 
 typedef enum PmuKind {
     PMU_CORE,   /* a CPU's own hardware counters */
@@ -12,9 +14,10 @@ typedef enum PmuKind {
 
 enum { PMU_CONFIGS = 3 };
 
-/* A directory of /sys/bus/event_source/devices. Its formats and events are read when first needed. */
+/* A directory in PMU_DIRECTORY. Its formats and events are read when first needed. */
 typedef struct Pmu {
     Arena *arena;
+    Sysfs *sysfs;
     const char *name, *path;
     const char *alias;      /* another name, or NULL */
     const char *identifier; /* what a catalog's Compat is matched with, or NULL */
@@ -36,7 +39,7 @@ typedef struct Pmu {
     Strings format_names, event_names;
 } Pmu;
 
-int pmu_read(Pmu **out, Arena *arena, const char *directory, const char *name, const CpuSet *online);
+int pmu_read(Pmu **out, Arena *arena, Sysfs *sysfs, const char *name, const CpuSet *online);
 
 /* Whether a name from a catalog or a user, such as "imc" or "uncore_imc_*", covers this PMU. */
 bool pmu_matches(const Pmu *pmu, const char *pattern);

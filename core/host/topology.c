@@ -1,9 +1,9 @@
 #include "core/host/topology.h"
 
-#include <stdio.h>
-
-#include "core/base/file.h"
 #include "core/base/text.h"
+
+#define CPUS "/sys/devices/system/cpu"
+#define NODES "/sys/devices/system/node"
 
 bool cpu_same_core(const Cpu *a, const Cpu *b)
 {
@@ -11,21 +11,19 @@ bool cpu_same_core(const Cpu *a, const Cpu *b)
 }
 
 /* Architectures without the level report -1, or have no file. */
-static int read_id(const char *cpu_directory, int cpu, const char *name)
+static int read_id(Sysfs *sysfs, int cpu, const char *name)
 {
-    int64_t id = file_read_number(-1, "%s/cpu%d/topology/%s", cpu_directory, cpu, name);
+    int64_t id = sysfs_read_number(sysfs, -1, CPUS "/cpu%d/topology/%s", cpu, name);
     return id >= 0 && id <= INT_MAX ? (int)id : -1;
 }
 
 /* The first online CPU in one of a CPU's lists of siblings; NULL if it has no such list. */
-static const Cpu *read_first_sibling(const Topology *topology, const char *cpu_directory, const Cpu *cpu,
+static const Cpu *read_first_sibling(const Topology *topology, Sysfs *sysfs, const Cpu *cpu,
                                      const char *list)
 {
-    char name[64];
     CpuSet siblings;
 
-    snprintf(name, sizeof(name), "cpu%d/topology/%s", cpu->number, list);
-    cpu_set_read(&siblings, cpu_directory, name);
+    sysfs_read_cpus(sysfs, &siblings, CPUS "/cpu%d/topology/%s", cpu->number, list);
     for (const Cpu *first = topology->cpus.items; first <= cpu; first++)
         if (cpu_set_has(&siblings, first->number))
             return first;
@@ -38,11 +36,11 @@ static bool same_socket(const Cpu *a, const Cpu *b)
 }
 
 /* Whether the ids put together just those CPUs that list each other as siblings. */
-static bool ids_agree_with_list(const Topology *topology, const char *cpu_directory, const char *list,
+static bool ids_agree_with_list(const Topology *topology, Sysfs *sysfs, const char *list,
                                 bool (*same_ids)(const Cpu *, const Cpu *))
 {
     FOR_EACH(cpu, topology->cpus) {
-        const Cpu *by_list = read_first_sibling(topology, cpu_directory, cpu, list);
+        const Cpu *by_list = read_first_sibling(topology, sysfs, cpu, list);
         const Cpu *by_ids = topology->cpus.items;
 
         while (!same_ids(by_ids, cpu))
@@ -54,7 +52,7 @@ static bool ids_agree_with_list(const Topology *topology, const char *cpu_direct
 }
 
 /* POWER, s390 and SPARC may have no socket ids, or repeat them. Sockets are then counted from 0. */
-static void number_sockets(Topology *topology, const char *cpu_directory)
+static void number_sockets(Topology *topology, Sysfs *sysfs)
 {
     static const char list[] = "core_siblings_list";
     bool has_ids = true;
@@ -62,28 +60,28 @@ static void number_sockets(Topology *topology, const char *cpu_directory)
 
     FOR_EACH(cpu, topology->cpus)
         has_ids &= cpu->socket >= 0;
-    if (has_ids && ids_agree_with_list(topology, cpu_directory, list, same_socket))
+    if (has_ids && ids_agree_with_list(topology, sysfs, list, same_socket))
         return;
 
     FOR_EACH(cpu, topology->cpus) {
-        const Cpu *first = read_first_sibling(topology, cpu_directory, cpu, list) ?: topology->cpus.items;
+        const Cpu *first = read_first_sibling(topology, sysfs, cpu, list) ?: topology->cpus.items;
 
         cpu->socket = first == cpu ? n_sockets++ : first->socket;
     }
 }
 
 /* Core ids may be missing, or start again in each cluster or node. A core then goes by its first CPU. */
-static void number_cores(Topology *topology, const char *cpu_directory)
+static void number_cores(Topology *topology, Sysfs *sysfs)
 {
     static const char list[] = "thread_siblings_list";
     bool has_ids = true;
 
     FOR_EACH(cpu, topology->cpus)
         has_ids &= cpu->core >= 0;
-    bool keeps_ids = has_ids && ids_agree_with_list(topology, cpu_directory, list, cpu_same_core);
+    bool keeps_ids = has_ids && ids_agree_with_list(topology, sysfs, list, cpu_same_core);
 
     FOR_EACH(cpu, topology->cpus) {
-        const Cpu *first = read_first_sibling(topology, cpu_directory, cpu, list) ?: cpu;
+        const Cpu *first = read_first_sibling(topology, sysfs, cpu, list) ?: cpu;
 
         topology->smt_on |= first != cpu;
         if (!keeps_ids)
@@ -92,15 +90,13 @@ static void number_cores(Topology *topology, const char *cpu_directory)
 }
 
 /* Faulty firmware may give a CPU to several nodes. It is taken to be in the lowest. */
-static int read_nodes(Topology *topology, const char *root)
+static int read_nodes(Topology *topology, Sysfs *sysfs)
 {
     CLEANUP(arena_done) Arena scratch = { 0 };
-    char directory[PATH_MAX], file[32];
     Strings names = { 0 };
     CpuSet nodes = { 0 }, placed = { 0 }, cpus;
 
-    snprintf(directory, sizeof(directory), "%s/sys/devices/system/node", root);
-    if (file_list(&scratch, &names, "%s", directory) == -ENOMEM)
+    if (sysfs_list(sysfs, &scratch, &names, NODES) == -ENOMEM)
         return -ENOMEM;
     FOR_EACH(name, names) {
         uint64_t node;
@@ -110,8 +106,7 @@ static int read_nodes(Topology *topology, const char *root)
     }
 
     FOR_EACH_CPU(node, &nodes) {
-        snprintf(file, sizeof(file), "node%d/cpumap", node);
-        cpu_set_read_mask(&cpus, directory, file);
+        sysfs_read_cpu_mask(sysfs, &cpus, NODES "/node%d/cpumap", node);
         cpu_set_subtract(&cpus, &placed);
         cpu_set_unite(&placed, &cpus);
         FOR_EACH(cpu, topology->cpus)
@@ -122,49 +117,47 @@ static int read_nodes(Topology *topology, const char *root)
 }
 
 /* A CPU that is coming or going is online for a moment without the files that say where it sits. */
-static void drop_unplaced(Topology *topology, const char *cpu_directory)
+static void drop_unplaced(Topology *topology, Sysfs *sysfs)
 {
     CpuSet placed = { 0 };
 
     FOR_EACH_CPU(cpu, &topology->online)
-        if (file_exists("%s/cpu%d/topology", cpu_directory, cpu))
+        if (sysfs_exists(sysfs, CPUS "/cpu%d/topology", cpu))
             cpu_set_add(&placed, cpu);
     if (cpu_set_count(&placed) > 0)
         topology->online = placed;
 }
 
-int topology_read(Topology *topology, Arena *arena, const char *root)
+int topology_read(Topology *topology, Arena *arena, Sysfs *sysfs)
 {
-    char directory[PATH_MAX];
     CpuSet tickless;
 
     *topology = (Topology){ 0 };
-    snprintf(directory, sizeof(directory), "%s/sys/devices/system/cpu", root);
-    int r = cpu_set_read(&topology->online, directory, "online");
+    int r = sysfs_read_cpus(sysfs, &topology->online, CPUS "/online");
     if (r < 0 || cpu_set_count(&topology->online) == 0)
         return r == 0 || r == -EINVAL ? -EIO : r;
-    cpu_set_read(&topology->present, directory, "present");
+    sysfs_read_cpus(sysfs, &topology->present, CPUS "/present");
     cpu_set_unite(&topology->present, &topology->online);
-    cpu_set_read(&topology->isolated, directory, "isolated");
-    cpu_set_read(&tickless, directory, "nohz_full");
+    sysfs_read_cpus(sysfs, &topology->isolated, CPUS "/isolated");
+    sysfs_read_cpus(sysfs, &tickless, CPUS "/nohz_full");
     cpu_set_unite(&topology->isolated, &tickless);
-    drop_unplaced(topology, directory);
+    drop_unplaced(topology, sysfs);
 
     FOR_EACH_CPU(number, &topology->online) {
         Cpu cpu = {
             .number = number,
-            .core = read_id(directory, number, "core_id"),
-            .die = MAX(read_id(directory, number, "die_id"), 0),
-            .socket = read_id(directory, number, "physical_package_id"),
+            .core = read_id(sysfs, number, "core_id"),
+            .die = MAX(read_id(sysfs, number, "die_id"), 0),
+            .socket = read_id(sysfs, number, "physical_package_id"),
         };
         if (array_push(arena, &topology->cpus, cpu) < 0)
             return -ENOMEM;
     }
-    number_sockets(topology, directory);
-    number_cores(topology, directory);
+    number_sockets(topology, sysfs);
+    number_cores(topology, sysfs);
 
     /* "notimplemented" goes with an `active` that is 0 whatever the hardware does. */
-    if (file_read_number(0, "%s/smt/active", directory) == 1)
+    if (sysfs_read_number(sysfs, 0, CPUS "/smt/active") == 1)
         topology->smt_on = true;
-    return read_nodes(topology, root);
+    return read_nodes(topology, sysfs);
 }

@@ -1,7 +1,6 @@
 #pragma once
 
-#include "core/base/arena.h"
-#include "core/host/cpu_set.h"
+#include "core/host/sysfs.h"
 
 /* Where an online CPU sits. Core ids repeat across dies, and die ids across sockets. */
 typedef struct Cpu {
@@ -15,7 +14,6 @@ typedef struct Topology {
     bool smt_on;
 } Topology;
 
-/* Reads ROOT/sys/devices/system. */
-int topology_read(Topology *topology, Arena *arena, const char *root);
+int topology_read(Topology *topology, Arena *arena, Sysfs *sysfs);
 
 bool cpu_same_core(const Cpu *a, const Cpu *b);

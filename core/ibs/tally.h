@@ -26,6 +26,12 @@ typedef struct IbsTally {
     Histogram fetches[N_FETCH_SOURCES];
 } IbsTally;
 
+typedef struct IbsSocket {
+    int id;
+    bool sampled[N_IBS_KINDS]; /* ever */
+    IbsTally tally;
+} IbsSocket;
+
 /* Takes in any record of a ring whose samples are of IBS_SAMPLE_TYPE. */
 void ibs_tally_record(IbsTally *tally, IbsKind kind, const IbsModel *model,
                       const struct perf_event_header *header, const void *body);

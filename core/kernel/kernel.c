@@ -6,7 +6,6 @@
 #include <time.h>
 
 #include "core/base/duration.h"
-#include "core/base/shortage.h"
 
 int kernel_open_event(struct perf_event_attr *attr, const EventCode *code, Target target, int leader)
 {
@@ -30,11 +29,7 @@ int kernel_open_event(struct perf_event_attr *attr, const EventCode *code, Targe
     int fd = (int)syscall(SYS_perf_event_open, attr, target.kind == TARGET_CPU ? -1 : target.id, target.cpu,
                           leader,
                           PERF_FLAG_FD_CLOEXEC | (target.kind == TARGET_CGROUP ? PERF_FLAG_PID_CGROUP : 0));
-    if (fd >= 0)
-        return fd;
-
-    /* Our own limit on descriptors is a fact that plans are made for. */
-    return errno == EMFILE ? -EMFILE : shortage_note(negative_errno());
+    return fd >= 0 ? fd : negative_errno();
 }
 
 static int linux_open(Kernel *kernel, const EventCode *code, Target target, int leader, bool enabled)

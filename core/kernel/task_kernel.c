@@ -27,7 +27,7 @@ static int open_as_allowed(Kernel *kernel, const EventCode *code, Target target,
         allowed.flags |= USER_MODE;
     if (rights->tasks_only && target.kind == TARGET_CPU)
         target = OWN_TASK;
-    return linux_kernel.open(&linux_kernel, &allowed, target, leader, enabled);
+    return rights->real->open(rights->real, &allowed, target, leader, enabled);
 }
 
 static bool is_forbidden(Target target, uint32_t flags)
@@ -37,10 +37,11 @@ static bool is_forbidden(Target target, uint32_t flags)
     return r == -EACCES || r == -EPERM;
 }
 
-TaskKernel task_kernel_make(void)
+TaskKernel task_kernel_make(Kernel *real)
 {
     TaskKernel made = {
-        .kernel = linux_kernel,
+        .kernel = *real,
+        .real = real,
         .tasks_only = is_forbidden(ON_CPU(MAX(sched_getcpu(), 0)), USER_MODE),
         .user_only = is_forbidden(OWN_TASK, 0) && !is_forbidden(OWN_TASK, USER_MODE),
     };

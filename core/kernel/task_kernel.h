@@ -4,10 +4,10 @@
 #include "core/kernel/kernel.h"
 
 typedef struct TaskKernel {
-    Kernel kernel;
+    Kernel kernel, *real;
     bool tasks_only; /* what the prober asks of a CPU is tried on the caller instead */
     bool user_only;  /* events leave out the kernel's share, as perf's do when it is refused */
 } TaskKernel;
 
-/* Finds out what the caller may do. With all privileges the result acts like linux_kernel. */
-TaskKernel task_kernel_make(void);
+/* Finds out what the caller may do. With all privileges the result acts like the real one. */
+TaskKernel task_kernel_make(Kernel *real);

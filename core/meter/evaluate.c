@@ -1,125 +1,27 @@
-/* From the groups' rows to a snapshot: sum the counts at each place, and only then evaluate. */
+/*
+ * From a table's estimates to its metrics. The counts have been summed by now, and only the sums are evaluated.
+ *
+ * A formula runs for a block of up to 32 rows at once. Each register has a lane for each row, so an instruction
+ * is decoded once and becomes a short loop.
+ */
 #include "core/base/duration.h"
 #include "core/meter/scale.h"
 #include "core/meter/share.h"
-#include "core/source/cpus/run.h"
+#include "core/meter/table.h"
 
-/* A row is all doubles. Two columns at a time stay in registers while the buckets go by. */
-static void sum_rows(const double *rows, const size_t *buckets, size_t n_buckets, size_t width, double *sum)
-{
-    for (size_t next = 0; next < width; next += 2) {
-        size_t column = MIN(next, width - 2);
-        double left = 0, right = 0;
-
-        for (size_t age = 0; age < n_buckets; age++) {
-            const double *cells = rows + buckets[age] * width + column;
-            left += cells[0];
-            right += cells[1];
-        }
-        sum[column] = left;
-        sum[column + 1] = right;
-    }
-}
-
-void run_sum_window(Run *run, uint64_t length, uint64_t *duration)
-{
-    size_t buckets[ELEMENTS(run->window.durations)],
-        n_buckets = window_extent(&run->window, length, duration);
-
-    for (size_t age = 0; age < n_buckets; age++)
-        buckets[age] = window_bucket(&run->window, age);
-    FOR_EACH(group, run->groups) {
-        size_t width = counter_group_row_size(group) / sizeof(double);
-        sum_rows(group->rows, buckets, n_buckets, width, group->rows + SUM_ROW(run) * width);
-    }
-}
-
-/* Extrapolates over the intervals in which a group never ran, and weighs groups by their running time. */
-static Estimate estimate_site(const Run *run, size_t row_index, const InputTerm *term, size_t site)
-{
-    const Counter *counter = &run->plan->counters.items[term->counter];
-    size_t first = term->membership == NO_INDEX ? 0 : term->membership,
-           end = term->membership == NO_INDEX ? counter->memberships.n : first + 1;
-    Estimate estimate = { .count = NAN, .n_sites = 1 };
-    double seen = 0;
-
-    for (const Membership *slot = counter->memberships.items + first; slot < counter->memberships.items + end;
-         slot++) {
-        const CounterGroup *group = &run->sites[slot->group][site];
-        const Row *row = counter_group_row(group, row_index);
-
-        estimate.error = group->error ?: estimate.error;
-        estimate.enabled = MAX(estimate.enabled, row->enabled);
-        if (row->running == 0)
-            continue;
-        estimate.count = scale_count(row->counts[slot->position], row->enabled, row->observed);
-        seen += row->counts[slot->position] * (row->running / row->observed);
-        estimate.running += row->running;
-        estimate.stepped_back |= isnan(row->counts[slot->position]);
-    }
-    if (end - first > 1 && estimate.running > 0)
-        estimate.count = scale_count(seen, estimate.enabled, estimate.running);
-    estimate.running = MIN(estimate.running, estimate.enabled);
-    estimate.rate = estimate.count / estimate.enabled;
-    return estimate;
-}
-
-static void estimate_input(const Run *run, size_t row, const Input *input, Estimate *estimates)
-{
-    const Plan *plan = run->plan;
-    const Layout *layout = &plan->layout;
-
-    FOR_EACH_SCOPE(scope, run->snapshot.scopes)
-        memset(estimates + layout->first[scope], 0, layout_count_places(layout, scope) * sizeof(*estimates));
-
-    FOR_EACH(term, input->terms) {
-        const Bank *bank = &plan->banks.items[plan->counters.items[term->counter].bank];
-
-        for (size_t site = 0; site < bank->sites.n; site++) {
-            int cpu = bank->sites.items[site].cpu;
-            if (bank->kind != PMU_UNCORE && !cpu_set_has(&plan->views.items[input->view].cpus, cpu))
-                continue;
-
-            Estimate part = estimate_site(run, row, term, site);
-            FOR_EACH_SCOPE(scope, run->snapshot.scopes & bank->scopes) {
-                Estimate *sum = &estimates[layout->place_of[cpu][scope]];
-                sum->count += part.count;
-                sum->rate += part.rate;
-                sum->enabled += part.enabled;
-                sum->running += part.running;
-                sum->n_sites++;
-                sum->stepped_back |= part.stepped_back;
-                sum->error = part.error ?: sum->error;
-            }
-        }
-    }
-}
-
-/* Places that are next to each other and are evaluated together, one in each lane. */
+/* Rows that are evaluated together. */
 typedef struct Block {
+    const Table *table;
     size_t first, n;
+    Lanes *registers;
 } Block;
 
-/* Moves on to the next block of the scopes in the snapshot. Starts from a zeroed one. */
-static bool next_block(const Run *run, Block *block)
-{
-    const size_t *first = run->plan->layout.first;
-    size_t place = block->first + block->n;
-
-    FOR_EACH_SCOPE(scope, run->snapshot.scopes)
-        if (place < first[scope + 1]) {
-            block->first = MAX(place, first[scope]);
-            block->n = MIN(first[scope + 1] - block->first, (size_t)N_LANES);
-            return true;
-        }
-    return false;
-}
-
-/* What a metric's operands have in common, in each lane. */
+/* What the operands of a metric have in common, for one row. */
 typedef struct Basis {
-    double duration[N_LANES]; /* 0 until an input has set it */
-    float coverage[N_LANES];
-    bool complete[N_LANES];
+    double duration; /* 0 until an input has set it */
+    float coverage;
+    bool complete; /* every operand is known */
+    bool has_inputs, ran;
 } Basis;
 
 /*
@@ -127,105 +29,151 @@ typedef struct Basis {
  * time. All inputs are brought to the duration of the first, site by site: a plain sum would give more weight
  * to the CPUs that were read after a stall.
  */
-static void load_input(const Estimate *estimates, double factor, size_t n, Basis *basis, double *slot)
+static double load_input(const Estimate *estimate, const TableRow *row, Basis *basis)
 {
-    for (size_t lane = 0; lane < n; lane++) {
-        const Estimate *estimate = &estimates[lane];
+    basis->has_inputs = true;
+    if (estimate->n_sites == 0 || isnan(estimate->count)) {
+        basis->complete = false;
+        return NAN;
+    }
 
-        if (estimate->n_sites == 0 || isnan(estimate->count)) {
-            basis->complete[lane] = false;
-            slot[lane] = NAN;
+    double own_duration = estimate_duration(estimate, row);
+    if (basis->duration == 0)
+        basis->duration = own_duration;
+    if (estimate->enabled > 0) {
+        basis->ran = true;
+        basis->coverage = MIN(basis->coverage, (float)estimate_coverage(estimate));
+    }
+
+    /* A lone site needs no weighing, which keeps its whole numbers exact. */
+    if (estimate->n_sites == 1)
+        return scale_count(estimate->count, basis->duration, own_duration);
+    return estimate->rate * basis->duration;
+}
+
+static void load_inputs(const Block *block, const Recipe *recipe, Basis *bases)
+{
+    const TableRow *rows = block->table->rows + block->first;
+
+    for (size_t i = 0; i < recipe->program.n_operands; i++) {
+        const Operand *operand = &recipe->operands[i];
+        if (operand->kind != OPERAND_INPUT)
             continue;
+
+        const Estimate *estimates = block->table->estimates[operand->index] + block->first;
+        for (size_t lane = 0; lane < block->n; lane++)
+            block->registers[i][lane] = operand->factor * load_input(&estimates[lane], &rows[lane], &bases[lane]);
+    }
+    for (size_t lane = 0; lane < block->n; lane++)
+        if (bases[lane].duration == 0)
+            bases[lane].duration = rows[lane].duration;
+}
+
+static void load_other_operands(const Block *block, const Recipe *recipe, Basis *bases)
+{
+    const TableRow *rows = block->table->rows + block->first;
+
+    for (size_t i = 0; i < recipe->program.n_operands; i++) {
+        const Operand *operand = &recipe->operands[i];
+        double *lanes = block->registers[i];
+
+        if (operand->kind == OPERAND_DURATION) {
+            for (size_t lane = 0; lane < block->n; lane++) {
+                lanes[lane] = bases[lane].duration / SECOND;
+                bases[lane].complete &= bases[lane].duration > 0;
+            }
+        } else if (operand->kind == OPERAND_CENSUS) {
+            for (size_t lane = 0; lane < block->n; lane++)
+                lanes[lane] = rows[lane].place == NO_INDEX ? 0 : operand->census[rows[lane].place];
         }
-        double own_duration = estimate_duration(estimate);
-        double duration = basis->duration[lane] > 0 ? basis->duration[lane] : own_duration;
-        float coverage = (float)estimate_coverage(estimate);
-
-        /* A lone site needs no weighing, which keeps its whole numbers exact. */
-        slot[lane] = factor * (estimate->n_sites > 1 ? estimate->rate * duration
-                                                     : scale_count(estimate->count, duration, own_duration));
-        basis->duration[lane] = duration;
-        basis->coverage[lane] = MIN(basis->coverage[lane], coverage);
     }
 }
 
-static double basis_duration(const Run *run, const Basis *basis, size_t lane)
+/* A cgroup or a task has no value unless it ran, and did so where the metric's events are counted. */
+static bool has_value(const TableRow *row, const Basis *basis)
 {
-    return basis->duration[lane] > 0 ? basis->duration[lane] : (double)run->snapshot.duration;
+    if (row->subject.kind != SUBJECT_PLACE && row->cpu_time == 0)
+        return false;
+    return basis->complete && (basis->ran || !basis->has_inputs);
 }
 
-static void load_duration(const Run *run, size_t n, Basis *basis, double *slot)
+static void evaluate_block(const Block *block, const Metric *metric, MetricValue *values)
 {
-    for (size_t lane = 0; lane < n; lane++) {
-        double duration = basis_duration(run, basis, lane);
+    Basis bases[N_LANES];
+    bool applies[N_LANES], applies_anywhere = false;
 
-        slot[lane] = duration / SECOND;
-        basis->complete[lane] &= duration > 0;
+    for (size_t lane = 0; lane < block->n; lane++) {
+        values[lane].value = NAN;
+        bases[lane] = (Basis){ .coverage = 1, .complete = true };
+        applies[lane] = table_applies(block->table, metric, block->first + lane);
+        applies_anywhere |= applies[lane];
     }
-}
+    if (!applies_anywhere || block->table->obstacle.reason != REASON_OK)
+        return;
 
-static void load_operands(const Run *run, const Metric *metric, Block block, Basis *basis)
-{
-    const Operand *operands = metric->recipe.operands;
-    size_t n_operands = metric->recipe.program.n_operands;
+    load_inputs(block, &metric->recipe, bases);
+    load_other_operands(block, &metric->recipe, bases);
+    const double *results = program_run_lanes(&metric->recipe.program, block->registers, block->n);
 
-    for (size_t i = 0; i < n_operands; i++)
-        if (operands[i].kind == OPERAND_INPUT)
-            load_input(run->estimates[operands[i].index] + block.first, operands[i].factor, block.n, basis,
-                       run->registers[i]);
-
-    for (size_t i = 0; i < n_operands; i++) {
-        if (operands[i].kind == OPERAND_DURATION)
-            load_duration(run, block.n, basis, run->registers[i]);
-        for (size_t lane = 0; operands[i].kind == OPERAND_CENSUS && lane < block.n; lane++)
-            run->registers[i][lane] = operands[i].census[block.first + lane];
-    }
-}
-
-static void evaluate_block(const Run *run, const Metric *metric, Block block, MetricValue *values)
-{
-    Basis basis = { 0 };
-
-    for (size_t lane = 0; lane < block.n; lane++) {
-        basis.coverage[lane] = 1;
-        basis.complete[lane] = true;
-    }
-    load_operands(run, metric, block, &basis);
-    const double *results = program_run_lanes(&metric->recipe.program, run->registers, block.n);
-
-    for (size_t lane = 0, place = block.first; lane < block.n; lane++, place++) {
+    for (size_t lane = 0; lane < block->n; lane++) {
         double value = results[lane];
 
-        values[place] = (MetricValue){ .value = NAN };
-        if (!metric->applies[place])
+        if (!applies[lane])
             continue;
-        values[place].duration = basis_duration(run, &basis, lane);
-        values[place].coverage = basis.coverage[lane];
-        if (!basis.complete[lane])
+        values[lane].duration = bases[lane].duration;
+        values[lane].coverage = bases[lane].coverage;
+        if (!has_value(&block->table->rows[block->first + lane], &bases[lane]))
             continue;
         if (metric->is_share) {
-            value = share_from_registers(metric, (const double *)run->registers + lane, N_LANES);
-            values[place].implausible = isnan(value);
+            value = share_from_registers(metric, (const double *)block->registers + lane, N_LANES);
+            values[lane].implausible = isnan(value);
         }
         if (unit_can_express(&metric->unit, value))
-            values[place].value = value;
+            values[lane].value = value;
     }
+}
+
+static void give_verdicts(const Block *block, const Recipe *threshold, MetricValue *values)
+{
+    for (size_t i = 0; i < threshold->program.n_operands; i++) {
+        const Operand *operand = &threshold->operands[i];
+        const MetricValue *compared = operand->kind == OPERAND_METRIC ? block->table->metrics[operand->index].values : NULL;
+
+        for (size_t lane = 0; lane < block->n; lane++)
+            block->registers[i][lane] = compared ? compared[block->first + lane].value : NAN;
+    }
+
+    const double *crossed = program_run_lanes(&threshold->program, block->registers, block->n);
+    for (size_t lane = 0; lane < block->n; lane++)
+        if (!isnan(values[lane].value) && !isnan(crossed[lane]))
+            values[lane].verdict = crossed[lane] != 0 ? VERDICT_CROSSED : VERDICT_WITHIN;
+}
+
+static void evaluate_metrics(const Block *block)
+{
+    const Table *table = block->table;
+    const Metric *metrics = table->plan->metrics.items;
+
+    for (size_t i = 0; i < table->plan->metrics.n; i++)
+        if (table->metrics[i].values)
+            evaluate_block(block, &metrics[i], table->metrics[i].values + block->first);
+    for (size_t i = 0; i < table->plan->metrics.n; i++)
+        if (table->metrics[i].values && metrics[i].threshold_formula)
+            give_verdicts(block, &metrics[i].threshold, table->metrics[i].values + block->first);
 }
 
 static Availability judge_estimate(const Estimate *system)
 {
     if (system->error < 0)
-        return (Availability){ reason_of_refusal(system->error),
-                               "an event could not be opened on every CPU" };
+        return (Availability){ reason_of_refusal(system->error), "an event could not be opened on every CPU" };
     if (system->stepped_back)
         return (Availability){ REASON_IMPLAUSIBLE, "a counter has stepped back within the window" };
     if (isnan(system->count) && system->enabled > 0)
-        return (Availability){ REASON_STARVED,
-                               "an event has had no counter for a whole window, on one CPU or more" };
+        return (Availability){ REASON_STARVED, "an event has had no counter for a whole window, on one CPU or more" };
     return (Availability){ REASON_OK, NULL };
 }
 
-static void judge_metric(const Run *run, const Metric *metric, MetricState *state)
+static void judge_metric(const Table *table, const Metric *metric, MetricState *state)
 {
     state->coverage = 1;
     for (size_t i = 0; i < metric->recipe.program.n_operands; i++) {
@@ -233,7 +181,7 @@ static void judge_metric(const Run *run, const Metric *metric, MetricState *stat
         if (operand->kind != OPERAND_INPUT)
             continue;
 
-        const Estimate *system = &run->estimates[operand->index][SYSTEM_PLACE];
+        const Estimate *system = &table->estimates[operand->index][SYSTEM_PLACE];
         Availability availability = judge_estimate(system);
         double coverage = estimate_coverage(system);
         if (availability.reason > state->availability.reason)
@@ -241,92 +189,79 @@ static void judge_metric(const Run *run, const Metric *metric, MetricState *stat
         if (isnan(coverage) || coverage < state->coverage)
             state->coverage = coverage;
     }
+    if (state->availability.reason == REASON_OK && state->values[SYSTEM_PLACE].implausible)
+        state->availability = (Availability){ REASON_IMPLAUSIBLE, "its counters stay at 0, or give a share below 0 or above 100%" };
 }
 
-static void evaluate_metric(const Run *run, const Metric *metric, MetricValue *values, bool paused)
+/* What goes wrong while the host counts shows in the sums for the system. */
+static void judge_host(Table *table)
 {
-    for (Block block = { 0 }; next_block(run, &block);) {
-        if (!paused && metric->scopes & SCOPE_BIT(run->plan->layout.places.items[block.first].scope))
-            evaluate_block(run, metric, block, values);
-        else
-            for (size_t lane = 0; lane < block.n; lane++)
-                values[block.first + lane] = (MetricValue){ .value = NAN };
+    const Plan *plan = table->plan;
+
+    assert(table->n_rows > 0 && table->rows[0].place == SYSTEM_PLACE);
+    for (size_t i = 0; i < plan->metrics.n; i++)
+        if (table->metrics[i].values)
+            judge_metric(table, &plan->metrics.items[i], &table->metrics[i]);
+    for (size_t i = 0; i < plan->events.n; i++) {
+        EventState *state = &table->events[i];
+
+        if (!state->estimates)
+            continue;
+        state->availability = judge_estimate(&state->estimates[SYSTEM_PLACE]);
+        state->coverage = estimate_coverage(&state->estimates[SYSTEM_PLACE]);
     }
 }
 
-static const double *check_threshold(const Run *run, const Recipe *threshold, Block block)
+/* Each starts out as available as the plan and the table's obstacle let it be. */
+static int make_states(Table *table, Arena *arena)
 {
-    for (size_t i = 0; i < threshold->program.n_operands; i++) {
-        const Operand *operand = &threshold->operands[i];
-        const MetricValue *values =
-            operand->kind == OPERAND_METRIC ? run->snapshot.metrics[operand->index].values : NULL;
+    const Plan *plan = table->plan;
 
-        for (size_t lane = 0; lane < block.n; lane++)
-            run->registers[i][lane] = values ? values[block.first + lane].value : NAN;
-    }
-    return program_run_lanes(&threshold->program, run->registers, block.n);
-}
-
-static void give_verdicts(const Run *run, const Metric *metric, MetricValue *values)
-{
-    for (Block block = { 0 }; next_block(run, &block);) {
-        const double *crossed = check_threshold(run, &metric->threshold, block);
-
-        for (size_t lane = 0, place = block.first; lane < block.n; lane++, place++)
-            if (!isnan(values[place].value) && !isnan(crossed[lane]))
-                values[place].verdict = crossed[lane] != 0 ? VERDICT_CROSSED : VERDICT_WITHIN;
-    }
-}
-
-void run_evaluate(Run *run, size_t row, bool paused)
-{
-    const Availability on_hold = { REASON_PAUSED, "counting is paused" };
-    const Availability impossible_share = { REASON_IMPLAUSIBLE,
-                                            "its counters stay at 0, or give a share below 0 or above 100%" };
-    const Plan *plan = run->plan;
-    Snapshot *snapshot = &run->snapshot;
-
-    for (size_t i = 0; i < plan->inputs.n; i++)
-        estimate_input(run, row, &plan->inputs.items[i], run->estimates[i]);
+    table->metrics = arena_new(arena, MetricState, plan->metrics.n);
+    table->events = arena_new(arena, EventState, plan->events.n);
+    if (!table->metrics || !table->events)
+        return -ENOMEM;
 
     for (size_t i = 0; i < plan->events.n; i++) {
-        EventState *state = &snapshot->events[i];
-        state->availability = !state->estimates ? plan->events.items[i].availability
-                              : paused          ? on_hold
-                                                : judge_estimate(&state->estimates[SYSTEM_PLACE]);
-    }
+        const PlannedEvent *event = &plan->events.items[i];
 
+        if (event->availability.reason == REASON_OK)
+            table->events[i] = (EventState){ table->obstacle, NAN, table->estimates[event->input] };
+        else
+            table->events[i] = (EventState){ event->availability, NAN, NULL };
+    }
     for (size_t i = 0; i < plan->metrics.n; i++) {
-        const Metric *metric = &plan->metrics.items[i];
-        MetricState *state = &snapshot->metrics[i];
-
-        state->availability = state->values && paused ? on_hold : metric->availability;
-        state->coverage = NAN;
-        if (state->values && !paused)
-            judge_metric(run, metric, state);
-        if (state->values)
-            evaluate_metric(run, metric, state->values, paused);
-        if (state->values && state->values[SYSTEM_PLACE].implausible &&
-            state->availability.reason == REASON_OK)
-            state->availability = impossible_share;
+        table->metrics[i] = (MetricState){ plan->metrics.items[i].availability, NAN, NULL };
+        if (plan->metrics.items[i].availability.reason != REASON_OK)
+            continue;
+        table->metrics[i].availability = table->obstacle;
+        table->metrics[i].values = arena_new(arena, MetricValue, table->n_rows);
+        if (!table->metrics[i].values)
+            return -ENOMEM;
     }
-    for (size_t i = 0; i < plan->metrics.n; i++)
-        if (plan->metrics.items[i].threshold_formula && snapshot->metrics[i].values)
-            give_verdicts(run, &plan->metrics.items[i], snapshot->metrics[i].values);
+    return 0;
 }
 
-MetricState snapshot_metric_summary(const Snapshot *snapshot, const Metric *first)
+static size_t count_registers(const Plan *plan)
 {
-    MetricState summary = *snapshot_metric(snapshot, first);
+    size_t most = 1;
 
-    for (size_t i = 1, n = plan_count_variants(snapshot->plan, first); i < n; i++) {
-        const MetricState *other = snapshot_metric(snapshot, first + i);
-        Reason reason = other->availability.reason;
-
-        if (summary.availability.reason != REASON_OK &&
-            (reason == REASON_OK || reason > summary.availability.reason))
-            summary.availability = other->availability;
-        summary.coverage = fmin(summary.coverage, other->coverage);
+    FOR_EACH(metric, plan->metrics) {
+        most = MAX(most, program_n_registers(&metric->recipe.program));
+        most = MAX(most, program_n_registers(&metric->threshold.program));
     }
-    return summary;
+    return most;
+}
+
+int table_evaluate(Table *table, Arena *arena)
+{
+    CLEANUP(freep) Lanes *registers = calloc(count_registers(table->plan), sizeof(Lanes));
+
+    if (!registers || arena_adopt(arena, &table->obstacle.detail) < 0 || make_states(table, arena) < 0)
+        return -ENOMEM;
+    for (size_t first = 0; first < table->n_rows; first += N_LANES)
+        evaluate_metrics(&(Block){ table, first, MIN(table->n_rows - first, (size_t)N_LANES), registers });
+    if (table->kind == SUBJECT_PLACE && table->obstacle.reason == REASON_OK)
+        judge_host(table);
+    return 0;
 }

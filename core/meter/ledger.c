@@ -2,62 +2,210 @@
 
 #include "core/base/text.h"
 
+static void row_free(LedgerRow *row)
+{
+    free(row->totals);
+    free(row);
+}
+
 void ledger_done(Ledger *ledger)
 {
-    FOR_EACH(account, ledger->accounts)
-        free((*account)->totals);
+    for (LedgerRow *row = TAILQ_FIRST(&ledger->rows), *next; row; row = next) {
+        next = TAILQ_NEXT(row, link);
+        row_free(row);
+    }
     arena_done(&ledger->arena);
     *ledger = (Ledger){ 0 };
 }
 
-int ledger_enter_place(Ledger *ledger, const Place *place, size_t n, size_t *index)
+static int grow_row(LedgerRow *row, size_t n, size_t room)
 {
-    for (size_t i = 0; i < n; i++) {
-        Place *known = &ledger->places.items[(*index + i) % n];
-        if (place_equal(known, place)) {
-            *known = *place;
-            *index = (*index + i) % n;
-            return 0;
-        }
-    }
-    *index = ledger->places.n;
-    return array_push(&ledger->arena, &ledger->places, *place);
+    Total *totals = reallocarray(row->totals, MAX(room, 1), sizeof(*totals));
+    if (!totals)
+        return -ENOMEM;
+    for (size_t i = n; i < room; i++)
+        totals[i] = (Total){ NAN, NAN };
+    row->totals = totals;
+    return 0;
 }
 
-static Account *find_or_add(Ledger *ledger, const char *event, const char *pmu)
+static int make_room(Ledger *ledger)
+{
+    size_t room = ledger->room + ledger->room / 4 + 2;
+
+    if (ledger->accounts.n < ledger->room)
+        return 0;
+    FOR_EACH_LEDGER_ROW(row, ledger)
+        if (grow_row(row, ledger->room, room) < 0)
+            return -ENOMEM;
+    ledger->room = room;
+    return 0;
+}
+
+int ledger_open_account(Ledger *ledger, const char *event, const char *pmu, size_t *index)
+{
+    Account account = { .event = event, .pmu = pmu };
+
+    for (*index = 0; *index < ledger->accounts.n; ++*index) {
+        const Account *known = &ledger->accounts.items[*index];
+        if (text_equal(known->event, event) && text_equal(known->pmu, pmu))
+            return 0;
+    }
+    if (make_room(ledger) < 0 || arena_adopt(&ledger->arena, &account.event) < 0 || arena_adopt(&ledger->arena, &account.pmu) < 0)
+        return -ENOMEM;
+    return array_push(&ledger->arena, &ledger->accounts, account);
+}
+
+size_t *ledger_open_accounts(Ledger *ledger, const Plan *plan, Arena *arena)
+{
+    size_t *accounts = arena_new(arena, size_t, plan->events.n);
+
+    for (size_t i = 0; accounts && i < plan->events.n; i++) {
+        const PlannedEvent *event = &plan->events.items[i];
+
+        accounts[i] = NO_INDEX;
+        if (event->availability.reason == REASON_OK && ledger_open_account(ledger, event->name, event->pmu, &accounts[i]) < 0)
+            return NULL;
+    }
+    return accounts;
+}
+
+void ledger_show_accounts(Ledger *ledger, const size_t *accounts, size_t n, bool keeps_others)
 {
     FOR_EACH(account, ledger->accounts)
-        if (text_equal((*account)->event, event) && text_equal((*account)->pmu, pmu))
-            return *account;
-
-    Account *account = arena_copy(&ledger->arena, &(Account){ event, pmu, NULL, 0 }, 1, sizeof(*account));
-    if (!account || arena_adopt(&ledger->arena, &account->event) < 0 ||
-        arena_adopt(&ledger->arena, &account->pmu) < 0)
-        return NULL;
-    return array_push(&ledger->arena, &ledger->accounts, account) < 0 ? NULL : account;
+        account->shown &= keeps_others;
+    for (size_t i = 0; i < n; i++)
+        if (accounts[i] != NO_INDEX)
+            ledger->accounts.items[accounts[i]].shown = true;
 }
 
-int ledger_open_account(Ledger *ledger, const char *event, const char *pmu, Account **out)
+LedgerRow *ledger_add_row(Ledger *ledger, const Subject *subject)
 {
-    Account *account = find_or_add(ledger, event, pmu);
-    if (!account)
-        return -ENOMEM;
+    size_t length = strlen(subject->name ?: "");
+    LedgerRow *row = calloc(1, sizeof(*row) + length + 1);
 
-    if (account->n_totals < ledger->places.n) {
-        Total *totals = reallocarray(account->totals, ledger->places.n, sizeof(*totals));
-        if (!totals)
-            return -ENOMEM;
-        memset(totals + account->n_totals, 0, (ledger->places.n - account->n_totals) * sizeof(*totals));
-        account->totals = totals;
-        account->n_totals = ledger->places.n;
+    if (!row || grow_row(row, 0, ledger->room) < 0) {
+        free(row);
+        return NULL;
     }
-    *out = account;
-    return 0;
+    memcpy(row->name, subject->name ?: "", length + 1);
+    row->subject = (Subject){ .kind = subject->kind, .place = subject->place, .pid = subject->pid, .name = row->name };
+
+    if (TAILQ_EMPTY(&ledger->rows))
+        TAILQ_INIT(&ledger->rows);
+    TAILQ_INSERT_TAIL(&ledger->rows, row, link);
+    return row;
+}
+
+void ledger_remove_row(Ledger *ledger, LedgerRow *row)
+{
+    TAILQ_REMOVE(&ledger->rows, row, link);
+    row_free(row);
 }
 
 void ledger_zero(Ledger *ledger)
 {
-    FOR_EACH(account, ledger->accounts)
-        for (size_t i = 0; i < (*account)->n_totals; i++)
-            (*account)->totals[i].count = (*account)->totals[i].observed_seconds = 0;
+    FOR_EACH_LEDGER_ROW(row, ledger) {
+        row->cpu_seconds = 0;
+        for (size_t i = 0; i < ledger->accounts.n; i++)
+            if (!isnan(row->totals[i].count))
+                row->totals[i] = (Total){ 0 };
+    }
+}
+
+/*
+ * accounts:  count, then each: event, PMU
+ * rows:      count, then each: kind, scope, id, socket, die, first CPU, pid, name, CPU seconds,
+ *                              then for each account: count, observed seconds
+ */
+void ledger_save(const Ledger *ledger, Buffer *out)
+{
+    size_t n_rows = 0;
+
+    WORDS_PUT(out, ledger->accounts.n);
+    FOR_EACH(account, ledger->accounts) {
+        words_put_text(out, account->event);
+        words_put_text(out, account->pmu);
+    }
+
+    FOR_EACH_LEDGER_ROW(row, ledger)
+        n_rows++;
+    WORDS_PUT(out, n_rows);
+    FOR_EACH_LEDGER_ROW(row, ledger) {
+        const Place *place = &row->subject.place;
+
+        WORDS_PUT(out, row->subject.kind, place->scope, place->id, place->socket, place->die, place->first_cpu, row->subject.pid);
+        words_put_text(out, row->name);
+        WORDS_PUT_AMOUNTS(out, row->cpu_seconds);
+        buffer_append(out, row->totals, ledger->accounts.n * sizeof(Total));
+    }
+}
+
+int ledger_restore_accounts(Ledger *ledger, WordReader *reader)
+{
+    for (size_t i = 0, n = words_take_count(reader); i < n && !reader->damaged; i++) {
+        const char *event = words_take_text(reader);
+        const char *pmu = words_take_text(reader);
+        size_t index;
+
+        if (ledger_open_account(ledger, event, pmu, &index) < 0)
+            return -ENOMEM;
+        reader->damaged |= index != i;
+    }
+    return 0;
+}
+
+Place ledger_take_place(WordReader *reader)
+{
+    Place place = { .scope = (Scope)words_take(reader, N_SCOPES - 1) };
+
+    place.id = (int)words_take(reader, INT_MAX);
+    place.socket = (int)words_take(reader, INT_MAX);
+    place.die = (int)words_take(reader, INT_MAX);
+    place.first_cpu = (int)words_take(reader, CPU_LIMIT - 1);
+    return place;
+}
+
+static Total take_total(WordReader *reader)
+{
+    Total total;
+
+    total.count = words_take_double(reader);
+    total.observed_seconds = words_take_double(reader);
+    if (isnan(total.count) && isnan(total.observed_seconds))
+        return (Total){ NAN, NAN };
+    reader->damaged |= !words_is_amount(total.count) || !words_is_amount(total.observed_seconds);
+    return total;
+}
+
+int ledger_restore_row(Ledger *ledger, const Subject *subject, WordReader *reader)
+{
+    LedgerRow *row = ledger_add_row(ledger, subject);
+    if (!row)
+        return -ENOMEM;
+
+    row->cpu_seconds = words_take_amount(reader);
+    for (size_t i = 0; i < ledger->accounts.n; i++)
+        row->totals[i] = take_total(reader);
+    if (reader->damaged)
+        ledger_remove_row(ledger, row);
+    return 0;
+}
+
+int ledger_restore(Ledger *ledger, WordReader *reader)
+{
+    assert(ledger->accounts.n == 0 && TAILQ_EMPTY(&ledger->rows));
+    if (ledger_restore_accounts(ledger, reader) < 0)
+        return -ENOMEM;
+
+    for (size_t n = words_take_count(reader); n > 0 && !reader->damaged; n--) {
+        Subject subject = { .kind = (SubjectKind)words_take(reader, N_SUBJECT_KINDS - 1) };
+
+        subject.place = ledger_take_place(reader);
+        subject.pid = (pid_t)words_take(reader, INT_MAX);
+        subject.name = words_take_text(reader);
+        if (ledger_restore_row(ledger, &subject, reader) < 0)
+            return -ENOMEM;
+    }
+    return reader->damaged ? -EBADMSG : 0;
 }

@@ -1,36 +1,82 @@
 /*
- * The exported totals. They are kept by name and place rather than by group, and outlive every plan, so that
- * nothing that happens to CPUs, groups or settings can make one fall.
+ * The exported totals: a row for each subject, with a total for each account. An account is an event's name.
+ *
+ * Totals are kept by name rather than by group, and outlive every plan, so that nothing that happens to CPUs,
+ * groups or settings can make one fall. Samples do not write here. Each source keeps tallies by its plan's
+ * indices, and posts them when the totals are asked for or the plan ends.
  */
 #pragma once
 
-#include "core/plan/layout.h"
+#include <math.h>
+#include <sys/queue.h>
 
-/* Doubles, because a busy host's slots or microjoules pass 2^64 within weeks. */
+#include "core/base/words.h"
+#include "core/meter/subject.h"
+#include "core/plan/plan.h"
+
+/* Doubles, because a busy host's slots or microjoules pass 2^64 within weeks. Both are NaN until first posted. */
 typedef struct Total {
     double count, observed_seconds;
-    bool kept; /* whether the event has ever been open at this place */
 } Total;
 
 typedef struct Account {
     const char *event, *pmu;
-    Total *totals; /* by the ledger's place */
-    size_t n_totals;
+    bool shown;
 } Account;
 
-/* A zeroed Ledger is empty. Places and accounts are only ever added. */
+typedef struct LedgerRow {
+    TAILQ_ENTRY(LedgerRow) link;
+    Subject subject;    /* its kind, place, pid and name */
+    bool shown;         /* for its source to use */
+    double cpu_seconds; /* of a cgroup or a process */
+    Total *totals;      /* by account */
+    char name[];
+} LedgerRow;
+
+/* A zeroed Ledger is empty. It must not move once it has a row. Accounts are only ever added. */
 typedef struct Ledger {
     Arena arena;
-    ARRAY(Place) places;
-    ARRAY(Account *) accounts;
+    ARRAY(Account) accounts;
+    size_t room; /* for totals, in every row */
+    TAILQ_HEAD(, LedgerRow) rows;
 } Ledger;
+
+#define FOR_EACH_LEDGER_ROW(row, ledger) \
+    for (LedgerRow *row = TAILQ_FIRST(&(ledger)->rows); row; (row) = TAILQ_NEXT(row, link))
 
 void ledger_done(Ledger *ledger);
 
-/* Finds the place among the first n, or adds it. The search starts at *index. */
-int ledger_enter_place(Ledger *ledger, const Place *place, size_t n, size_t *index);
+/* Finds the account, or adds it. */
+int ledger_open_account(Ledger *ledger, const char *event, const char *pmu, size_t *index);
 
-/* Finds the account or adds it, with room for all the places entered so far. */
-int ledger_open_account(Ledger *ledger, const char *event, const char *pmu, Account **out);
+/* The account of each of the plan's events, or NO_INDEX where it is not counted. NULL if memory ran out. */
+size_t *ledger_open_accounts(Ledger *ledger, const Plan *plan, Arena *arena);
 
+/* Shows those that ledger_open_accounts() gave. The others are hidden, unless `keeps_others`. */
+void ledger_show_accounts(Ledger *ledger, const size_t *accounts, size_t n, bool keeps_others);
+
+/* NULL if memory ran out. */
+LedgerRow *ledger_add_row(Ledger *ledger, const Subject *subject);
+void ledger_remove_row(Ledger *ledger, LedgerRow *row);
+
+static inline void total_post(Total *total, double count, double observed_seconds)
+{
+    assert(count >= 0 && observed_seconds >= 0);
+    if (isnan(total->count))
+        *total = (Total){ 0 };
+    total->count += count;
+    total->observed_seconds += observed_seconds;
+}
+
+/* The only way for a total to fall. */
 void ledger_zero(Ledger *ledger);
+
+void ledger_save(const Ledger *ledger, Buffer *out);
+
+/* Fills an empty ledger. After damage (-EBADMSG) it has the rows that came before that. */
+int ledger_restore(Ledger *ledger, WordReader *reader);
+
+/* The parts of that format which version 1 of the state has too. Damage shows in the reader. */
+int ledger_restore_accounts(Ledger *ledger, WordReader *reader);
+int ledger_restore_row(Ledger *ledger, const Subject *subject, WordReader *reader);
+Place ledger_take_place(WordReader *reader);

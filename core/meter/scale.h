@@ -21,3 +21,26 @@ static inline double scale_count(double count, double enabled, double running)
 {
     return count * (enabled / running);
 }
+
+/* What one counter has counted over some time, gathered from all the groups that it is in. */
+typedef struct Merge {
+    double count; /* as counted, not scaled; NaN if it stepped back */
+    double enabled;
+    double running; /* more than `enabled`, if several of the groups ran at once */
+} Merge;
+
+static inline void merge_add(Merge *merge, double count, double enabled, double running)
+{
+    if (enabled > merge->enabled)
+        merge->enabled = enabled;
+    if (running > 0) {
+        merge->count += count;
+        merge->running += running;
+    }
+}
+
+/* NaN if the counter never ran, or stepped back. */
+static inline double merge_scale(const Merge *merge)
+{
+    return merge->running > 0 ? scale_count(merge->count, merge->enabled, merge->running) : NAN;
+}

@@ -1,33 +1,38 @@
 /*
- * What one process hands to the next: the totals, and the last reading of each open group, taken at the same
- * moment. With the groups' descriptors the next process goes on from there and misses nothing.
+ * What one process hands to the next. The format never leaves its machine, and is made of words as in words.h:
+ *
+ *   header:    "perfstat", version, sequence, size in bytes, checksum of the rest
+ *   sections:  any number, each: its name in one word, its size in bytes, its content
+ *
+ * Each source has a section, which as a rule begins with its ledger. Of two states, the one with the higher
+ * sequence number is the later.
  */
 #pragma once
 
+#include "core/base/error.h"
 #include "core/base/words.h"
-#include "core/source/cpus/engine.h"
 
-/* Replaces the buffer's content. Of two saved states, the one with the higher sequence number is the later.
- */
-int engine_save(Engine *engine, uint64_t sequence, Buffer *out);
+enum { STATE_VERSION = 2 };
 
-/* What was appended to a saved state, from `start` on, becomes an annex. The engine ignores those. */
-int state_close_annex(Buffer *state, size_t start, const char *name);
+typedef struct StateHeader {
+    char magic[WORD];
+    uint64_t version, sequence, size, checksum;
+} StateHeader;
 
-/* For a state that has been checked. The reader is empty if there is no such annex. */
-WordReader state_open_annex(const void *state, const char *name);
+/* Replaces the buffer's content. */
+void state_begin(Buffer *state, uint64_t sequence);
 
-/* Whether the bytes are a whole state of a version that can be read. */
-int state_check(const void *data, size_t size, uint64_t *sequence, Error *error);
+/* All that is appended between these two calls is the section's. The first gives `start`. */
+size_t state_begin_section(Buffer *state, const char *name);
+void state_end_section(Buffer *state, size_t start);
 
-/*
- * Call it before the first plan. Descriptors that belong to a complete group are taken, and set to -1.
- * Returns how many were. On failure the engine is as it was.
- */
-int engine_restore(Engine *engine, const void *data, size_t size, int *fds, size_t n_fds, Error *error);
+int state_finish(Buffer *state);
 
-/* How many inherited groups are counting on the first CPU that has any. */
-size_t engine_count_inherited(const Engine *engine);
+/* Checks what was read, and brings it to the present version. -EBADMSG if it cannot be used. */
+int state_open(Buffer *state, uint64_t *sequence, Error *error);
 
-/* Appends the descriptors of all open groups, as ints. */
-void engine_list_descriptors(const Engine *engine, Buffer *fds);
+/* For a state that is open. False if it has no such section. */
+bool state_find_section(const Buffer *state, const char *name, WordReader *section);
+
+/* state_v1.c. Appends the sections for the content of a state of version 1. */
+int state_convert_v1(WordReader content, Buffer *state);

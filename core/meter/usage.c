@@ -1,39 +1,28 @@
+#include "core/meter/usage.h"
+
 #include "core/base/duration.h"
-#include "core/base/text.h"
-#include "core/meter/scale.h"
-#include "core/meter/usage_rows.h"
 
-static int make_totals(Usage *usage, size_t n)
+/* Gives it what depends on the plan. */
+static int equip(Usage *usage, const UsageSet *set)
 {
-    if (usage->n_totals >= n)
-        return 0;
-    UsageTotal *totals = reallocarray(usage->totals, n, sizeof(*totals));
-    if (!totals)
-        return -ENOMEM;
-    memset(totals + usage->n_totals, 0, (n - usage->n_totals) * sizeof(*totals));
-    usage->totals = totals;
-    usage->n_totals = n;
-    return 0;
+    if (usage->totals) {
+        usage->tallies = calloc(set->plan->events.n + 1, sizeof(*usage->tallies));
+        if (!usage->tallies)
+            return -ENOMEM;
+    }
+    return usage_make_buckets(usage, set);
 }
 
-static int make_rows(Usage *usage, const Meter *meter)
-{
-    free(usage->rows);
-    usage->rows = calloc(meter_ring_length(meter) + meter->options.keeps_summary,
-                         meter_row_width(meter) * sizeof(double));
-    usage->bucket = meter->bucket;
-    return usage->rows ? 0 : -ENOMEM;
-}
-
-Usage *usage_new(Meter *meter, uint64_t now)
+Usage *usage_new(UsageSet *set, LedgerRow *totals, uint64_t now)
 {
     Usage *usage = calloc(1, sizeof(*usage));
     if (!usage)
         return NULL;
 
-    LIST_INSERT_HEAD(&meter->all, usage, in_all);
+    LIST_INSERT_HEAD(&set->all, usage, in_all);
+    usage->totals = totals;
     usage->since = now;
-    if (make_totals(usage, meter->accounts.n) < 0 || (meter->plan && make_rows(usage, meter) < 0)) {
+    if (set->plan && equip(usage, set) < 0) {
         usage_free(usage);
         return NULL;
     }
@@ -47,58 +36,78 @@ void usage_free(Usage *usage)
     LIST_REMOVE(usage, in_all);
     if (usage->starved)
         LIST_REMOVE(usage, in_starved);
-    free(usage->rows);
-    free(usage->totals);
+    free(usage->buckets);
+    free(usage->tallies);
     free(usage);
 }
 
-int meter_open_account(Meter *meter, const char *event, const char *pmu, size_t *index)
+static void post(Usage *usage, const UsageSet *set)
 {
-    UsageAccount account = { event, pmu, false };
+    uint64_t from = MAX(usage->since, usage->posted_at);
+    uint64_t elapsed = set->sampled_at > from ? set->sampled_at - from : 0;
+
+    for (size_t i = 0; i < set->plan->events.n; i++) {
+        UsageTally *tally = &usage->tallies[i];
+
+        if (set->accounts[i] == NO_INDEX)
+            continue;
+        uint64_t observed = elapsed - MIN(tally->missed, elapsed);
+        total_post(&usage->totals->totals[set->accounts[i]], tally->count, (double)observed / SECOND);
+        tally->count = 0;
+        tally->missed = 0;
+    }
+    usage->totals->cpu_seconds += (double)usage->cpu_time / SECOND;
+    usage->cpu_time = 0;
+    usage->posted_at = set->sampled_at;
+}
+
+void usage_set_post(UsageSet *set)
+{
     Usage *usage;
 
-    for (*index = 0; *index < meter->accounts.n; ++*index)
-        if (text_equal(meter->accounts.items[*index].event, event) &&
-            text_equal(meter->accounts.items[*index].pmu, pmu))
-            return 0;
-
-    LIST_FOREACH(usage, &meter->all, in_all)
-        if (make_totals(usage, meter->accounts.n + 1) < 0)
-            return -ENOMEM;
-    if (arena_adopt(&meter->lasting, &account.event) < 0 || arena_adopt(&meter->lasting, &account.pmu) < 0)
-        return -ENOMEM;
-    return array_push(&meter->lasting, &meter->accounts, account);
+    LIST_FOREACH(usage, &set->all, in_all)
+        if (usage->tallies)
+            post(usage, set);
 }
 
-static int lay_out(Meter *meter, const Plan *plan)
+static void drop_plan(UsageSet *set)
 {
-    meter->offsets = arena_new(&meter->arena, size_t, plan->groups.n);
-    meter->event_accounts = arena_new(&meter->arena, size_t, plan->events.n);
-    meter->report.inputs = arena_new(&meter->arena, Estimate, plan->inputs.n);
-    meter->report.metrics = arena_new(&meter->arena, MetricValue, plan->metrics.n);
-    if (!meter->offsets || !meter->event_accounts || !meter->report.inputs || !meter->report.metrics)
-        return -ENOMEM;
+    Usage *usage;
 
-    meter->width = DELTA_GROUPS;
-    for (size_t i = 0; i < plan->groups.n; i++) {
-        meter->offsets[i] = meter->width;
-        meter->width += DELTA_VALUES + plan->groups.items[i].counters.n;
+    LIST_FOREACH(usage, &set->all, in_all) {
+        free(STEAL(usage->tallies));
+        free(STEAL(usage->buckets));
+        usage->starved = false;
     }
-    for (size_t i = 0; i < plan->events.n; i++) {
-        const PlannedEvent *event = &plan->events.items[i];
-
-        meter->event_accounts[i] = NO_INDEX;
-        if (event->availability.reason != REASON_OK)
-            continue;
-        if (meter_open_account(meter, event->name, event->pmu, &meter->event_accounts[i]) < 0)
-            return -ENOMEM;
-        meter->accounts.items[meter->event_accounts[i]].shown = true;
-    }
-    return 0;
+    LIST_INIT(&set->starved);
+    plan_unref(STEAL(set->plan));
+    arena_done(&set->arena);
+    memset(&set->classes, 0, sizeof(set->classes));
 }
 
-/* A task that is followed anywhere is in every bank and view. */
-static int classify(Meter *meter, const Plan *plan, int cpu, uint16_t *index)
+void usage_set_stop(UsageSet *set)
+{
+    usage_set_post(set);
+    drop_plan(set);
+}
+
+static int lay_out_delta(UsageSet *set, const Plan *plan)
+{
+    set->offsets = arena_new(&set->arena, size_t, plan->groups.n);
+    if (!set->offsets)
+        return -ENOMEM;
+
+    set->width = DELTA_GROUPS;
+    for (size_t i = 0; i < plan->groups.n; i++) {
+        set->offsets[i] = set->width;
+        set->width += DELTA_VALUES + plan->groups.items[i].counters.n;
+    }
+    set->spare_delta = arena_new(&set->arena, uint64_t, set->width);
+    return set->spare_delta ? 0 : -ENOMEM;
+}
+
+/* A task that is followed anywhere, with a `cpu` of -1, is in every bank and view. */
+static int classify(UsageSet *set, const Plan *plan, int cpu, uint16_t *index)
 {
     size_t n = plan->banks.n + plan->views.n;
     CLEANUP(freep) bool *traits = calloc(n + 1, sizeof(*traits));
@@ -110,202 +119,160 @@ static int classify(Meter *meter, const Plan *plan, int cpu, uint16_t *index)
     for (size_t i = 0; i < plan->views.n; i++)
         traits[plan->banks.n + i] = cpu < 0 || cpu_set_has(&plan->views.items[i].cpus, cpu);
 
-    for (*index = 0; *index < meter->classes.n; ++*index)
-        if (memcmp(meter->classes.items[*index].has_bank, traits, n) == 0)
+    for (*index = 0; *index < set->classes.n; ++*index)
+        if (memcmp(set->classes.items[*index].has_bank, traits, n) == 0)
             return 0;
-    bool *kept = arena_copy(&meter->arena, traits, n, sizeof(*traits));
-    return kept ? array_push(&meter->arena, &meter->classes, (CpuClass){ kept, kept + plan->banks.n })
-                : -ENOMEM;
+    bool *kept = arena_copy(&set->arena, traits, n, sizeof(*traits));
+    if (!kept)
+        return -ENOMEM;
+    return array_push(&set->arena, &set->classes, (CpuClass){ kept, kept + plan->banks.n });
 }
 
-static int make_classes(Meter *meter, const Plan *plan)
+static int make_classes(UsageSet *set, const Plan *plan)
 {
     uint16_t anywhere;
 
-    meter->class_of = arena_new(&meter->arena, uint16_t, cpu_set_end(&plan->layout.selected));
-    if (!meter->class_of || classify(meter, plan, -1, &anywhere) < 0)
+    set->class_of = arena_new(&set->arena, uint16_t, cpu_set_end(&plan->layout.selected));
+    if (!set->class_of || classify(set, plan, -1, &anywhere) < 0)
         return -ENOMEM;
+    assert(anywhere == 0);
     FOR_EACH_CPU(cpu, &plan->layout.selected)
-        if (classify(meter, plan, cpu, &meter->class_of[cpu]) < 0)
+        if (classify(set, plan, cpu, &set->class_of[cpu]) < 0)
             return -ENOMEM;
-    meter->sums = arena_new(&meter->arena, double, meter_row_width(meter));
-    meter->spare_delta = arena_new(&meter->arena, uint64_t, meter->width);
-    return meter->sums && meter->spare_delta ? 0 : -ENOMEM;
+    return 0;
 }
 
-double usage_observed_seconds(const Usage *usage, const Meter *meter, size_t account)
-{
-    const UsageTotal *total = &usage->totals[account];
-    uint64_t elapsed = meter->accounts.items[account].shown ? usage_age(usage, meter) : 0;
-
-    return total->earlier_seconds + (double)(elapsed - MIN(total->missed, elapsed)) / SECOND;
-}
-
-static void close_stretch(Meter *meter, uint64_t now)
+static int take_plan(UsageSet *set, const Plan *plan, uint64_t now)
 {
     Usage *usage;
 
-    LIST_FOREACH(usage, &meter->all, in_all) {
-        for (size_t i = 0; i < meter->accounts.n; i++)
-            usage->totals[i] =
-                (UsageTotal){ usage->totals[i].count, usage_observed_seconds(usage, meter, i), 0, 0, 0 };
+    set->accounts = ledger_open_accounts(&set->ledger, plan, &set->arena);
+    if (!set->accounts || lay_out_delta(set, plan) < 0 || make_classes(set, plan) < 0)
+        return -ENOMEM;
+    LIST_FOREACH(usage, &set->all, in_all) {
         usage->since = now;
-        usage->starved = false;
+        if (equip(usage, set) < 0)
+            return -ENOMEM;
     }
-    LIST_INIT(&meter->starved);
-    FOR_EACH(account, meter->accounts)
-        account->shown = false;
-    meter->sampled_at = now;
+    ledger_show_accounts(&set->ledger, set->accounts, plan->events.n, false);
+    return 0;
 }
 
-int meter_start(Meter *meter, const Plan *plan, const EngineOptions *options, uint64_t now)
+int usage_set_start(UsageSet *set, const Plan *plan, const MeterOptions *options, uint64_t now)
 {
-    Usage *usage;
+    assert(plan->for_tasks);
+    plan_ref(plan); /* before the old one goes, which may be the same */
+    usage_set_stop(set);
+    set->plan = plan;
+    set->options = *options;
+    set->window = window_make(options->window, options->interval);
+    set->bucket = 0;
+    set->sampled_at = now;
 
-    close_stretch(meter, now);
-    arena_done(&meter->arena);
-    memset(&meter->classes, 0, sizeof(meter->classes));
-    meter->plan = plan;
-    meter->options = *options;
-    meter->window = window_make(options->window, options->interval);
-    meter->bucket = 0;
-
-    int r = lay_out(meter, plan) ?: make_classes(meter, plan);
-    LIST_FOREACH(usage, &meter->all, in_all)
-        r = r ?: make_rows(usage, meter);
+    int r = take_plan(set, plan, now);
     if (r < 0)
-        meter->plan = NULL;
+        drop_plan(set);
     return r;
 }
 
-void meter_zero(Meter *meter)
+void usage_set_zero(UsageSet *set)
 {
-    Usage *usage;
-
-    LIST_FOREACH(usage, &meter->all, in_all) {
-        for (size_t i = 0; i < usage->n_totals; i++)
-            usage->totals[i] = (UsageTotal){ 0 };
-        usage->cpu_seconds = 0;
-        usage->since = meter->sampled_at;
-    }
+    usage_set_post(set);
+    ledger_zero(&set->ledger);
 }
 
-void meter_done(Meter *meter)
+void usage_set_done(UsageSet *set)
 {
-    arena_done(&meter->arena);
-    arena_done(&meter->lasting);
-    *meter = (Meter){ 0 };
+    assert(LIST_EMPTY(&set->all));
+    drop_plan(set);
+    ledger_done(&set->ledger);
 }
 
 /* Time on a CPU without a counter stands for the same share of the interval. */
-static void close_interval(Usage *usage, uint64_t elapsed)
+static void close_interval(Usage *usage, const UsageSet *set, uint64_t elapsed)
 {
-    for (UsageTotal *total = usage->totals; total < usage->totals + usage->n_totals; total++) {
-        if (total->observed < total->enabled)
-            total->missed += MIN(elapsed, (uint64_t)scale_count((double)elapsed,
-                                                                (double)(total->enabled - total->observed),
-                                                                (double)total->enabled));
+    for (size_t i = 0; i < set->plan->events.n; i++) {
+        UsageTally *tally = &usage->tallies[i];
+
+        if (tally->observed >= tally->enabled)
+            continue;
+        double share = (double)(tally->enabled - tally->observed) / (double)tally->enabled;
+        tally->missed += MIN(elapsed, (uint64_t)((double)elapsed * share));
     }
     usage->starved = false;
 }
 
-void meter_sample(Meter *meter, uint64_t now)
+void usage_set_sample(UsageSet *set, uint64_t now)
 {
     Usage *usage;
 
-    if (!meter->plan)
+    if (!set->plan)
         return;
-    LIST_FOREACH(usage, &meter->starved, in_starved)
-        close_interval(usage, now - MIN(MAX(meter->sampled_at, usage->since), now));
-    LIST_INIT(&meter->starved);
-    meter->bucket += window_advance(&meter->window, now - meter->sampled_at);
-    meter->sampled_at = now;
-    meter->interval++;
-}
+    LIST_FOREACH(usage, &set->starved, in_starved) {
+        uint64_t began = MAX(set->sampled_at, usage->since);
 
-static uint64_t open_bucket(const Meter *meter)
-{
-    return meter->bucket + window_bucket_is_full(&meter->window);
-}
-
-/* Buckets in which it did not run are cleared only now. */
-static double *open_row(Usage *usage, const Meter *meter)
-{
-    uint64_t open = open_bucket(meter);
-
-    for (uint64_t n = MIN(open - usage->bucket, meter_ring_length(meter)); n > 0; n--)
-        memset(usage_bucket_row(usage, meter, open - n + 1), 0, meter_row_width(meter) * sizeof(double));
-    usage->bucket = open;
-    return usage_bucket_row(usage, meter, open);
-}
-
-static void record(const Meter *meter, size_t class, double *row, const uint64_t *delta)
-{
-    const Plan *plan = meter->plan;
-    double *part = row + class * meter_part_width(meter);
-
-    part[DELTA_TIME] += (double)delta[DELTA_TIME];
-    for (size_t i = 0; i < plan->groups.n; i++) {
-        const uint64_t *words = delta + meter->offsets[i];
-
-        if (meter->classes.items[class].has_bank[plan->groups.items[i].bank])
-            row_record(meter_group_row(meter, part, i), words[DELTA_ENABLED], words[DELTA_RUNNING],
-                       words + DELTA_VALUES, plan->groups.items[i].counters.n, meter->options.unscaled);
+        close_interval(usage, set, now > began ? now - began : 0);
     }
+    LIST_INIT(&set->starved);
+    set->bucket += window_advance(&set->window, now - set->sampled_at);
+    set->sampled_at = now;
+    set->interval++;
 }
 
-/* A counter in several groups is merged by running time. Returns whether it went without a counter. */
-static bool tally(const Meter *meter, const Counter *counter, const uint64_t *delta, UsageTotal *total)
+/* Returns whether the counter went without a place on the PMU. */
+static bool tally_counter(const UsageSet *set, const Counter *counter, const uint64_t *delta, UsageTally *tally)
 {
-    uint64_t enabled = 0;
-    double count = 0, running = 0;
+    Merge merge = { 0 };
 
-    FOR_EACH(membership, counter->memberships) {
-        const uint64_t *words = delta + meter->offsets[membership->group];
+    FOR_EACH(member, counter->memberships) {
+        const uint64_t *words = delta + set->offsets[member->group];
 
-        enabled = MAX(enabled, words[DELTA_ENABLED]);
-        running += (double)words[DELTA_RUNNING];
-        count += words[DELTA_RUNNING] > 0 ? count_from_change(words[DELTA_VALUES + membership->position]) : 0;
+        merge_add(&merge, count_from_change(words[DELTA_VALUES + member->position]), (double)words[DELTA_ENABLED], (double)words[DELTA_RUNNING]);
     }
-    total->enabled += enabled;
-    if (running == 0 || isnan(count))
-        return enabled > 0;
-    total->count += scale_count(count, (double)enabled, running);
-    total->observed += enabled;
+
+    double count = merge_scale(&merge);
+    tally->enabled += (uint64_t)merge.enabled;
+    if (isnan(count))
+        return merge.enabled > 0;
+    tally->count += count;
+    tally->observed += (uint64_t)merge.enabled;
     return false;
 }
 
-void usage_add(Usage *usage, Meter *meter, int cpu, const uint64_t *delta)
+static void tally_events(Usage *usage, UsageSet *set, size_t class, const uint64_t *delta)
 {
-    const Plan *plan = meter->plan;
-
-    if (!plan || delta[DELTA_TIME] == 0)
-        return;
-    for (size_t i = 0; usage->interval != meter->interval && i < usage->n_totals; i++)
-        usage->totals[i].enabled = usage->totals[i].observed = 0;
-    usage->interval = meter->interval;
-    usage->cpu_seconds += (double)delta[DELTA_TIME] / SECOND;
-
-    size_t class = cpu < 0 ? 0 : meter->class_of[cpu];
-    record(meter, class, open_row(usage, meter), delta);
-    if (meter->options.keeps_summary)
-        record(meter, class, usage_summary_row(usage, meter), delta);
-
+    const Plan *plan = set->plan;
     bool starved = false;
+
     for (size_t i = 0; i < plan->events.n; i++) {
-        if (meter->event_accounts[i] == NO_INDEX)
+        UsageTally *tally = &usage->tallies[i];
+
+        if (set->accounts[i] == NO_INDEX)
             continue;
+        if (usage->interval != set->interval)
+            tally->enabled = tally->observed = 0;
+
         const Counter *counter = &plan->counters.items[plan->events.items[i].counter];
-        if (meter->classes.items[class].has_bank[counter->bank])
-            starved |= tally(meter, counter, delta, &usage->totals[meter->event_accounts[i]]);
+        if (set->classes.items[class].has_bank[counter->bank])
+            starved |= tally_counter(set, counter, delta, tally);
     }
-    if (starved && !usage->starved)
-        LIST_INSERT_HEAD(&meter->starved, usage, in_starved);
-    usage->starved |= starved;
+    usage->interval = set->interval;
+    usage->cpu_time += delta[DELTA_TIME];
+
+    if (starved && !usage->starved) {
+        LIST_INSERT_HEAD(&set->starved, usage, in_starved);
+        usage->starved = true;
+    }
 }
 
-void usage_prefetch(const Usage *usage, const Meter *meter)
+void usage_add(Usage *usage, UsageSet *set, int cpu, const uint64_t *delta)
 {
-    prefetch(usage->totals, usage->n_totals * sizeof(*usage->totals));
-    prefetch(usage_bucket_row(usage, meter, open_bucket(meter)), meter_row_width(meter) * sizeof(double));
+    if (!set->plan || delta[DELTA_TIME] == 0)
+        return;
+    assert(cpu < 0 || cpu_set_has(&set->plan->layout.selected, cpu));
+
+    size_t class = cpu < 0 ? 0 : set->class_of[cpu];
+    usage_record(usage, set, class, delta);
+    if (usage->tallies)
+        tally_events(usage, set, class, delta);
 }

@@ -1,16 +1,14 @@
 #include "core/meter/window.h"
 
-#include "core/meter/scale.h"
-
-void row_record(Row *row, uint64_t enabled, uint64_t running, const uint64_t *values, size_t n, bool unscaled)
+void counts_record(Counts *counts, uint64_t enabled, uint64_t running, const uint64_t *values, size_t n, bool unscaled)
 {
-    row->enabled += (double)enabled;
+    counts->enabled += (double)enabled;
     if (running == 0)
         return;
-    row->observed += (double)enabled;
-    row->running += (double)running;
+    counts->observed += (double)enabled;
+    counts->running += (double)running;
     for (size_t i = 0; i < n; i++)
-        row->counts[i] += scale_count(count_from_change(values[i]), (double)(unscaled ? running : enabled),
+        counts->values[i] += scale_count(count_from_change(values[i]), (double)(unscaled ? running : enabled),
                                       (double)running);
 }
 

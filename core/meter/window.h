@@ -1,10 +1,17 @@
 /*
  * The sliding window that gauges cover, as a ring of buckets. A bucket is one interval long, or several where
- * that would take too many. The Window keeps time; each group has a row of its own in every bucket.
+ * that would take too many. The Window keeps time; each group has Counts of its own in every bucket.
  */
 #pragma once
 
 #include "core/base/macro.h"
+#include "core/meter/scale.h"
+
+typedef struct MeterOptions {
+    uint64_t interval, window;
+    bool unscaled;      /* take counts as they are, for comparison with scaled ones */
+    bool keeps_summary; /* so that WHOLE_RUN can be asked for */
+} MeterOptions;
 
 enum { WINDOW_MOST_BUCKETS = 32, WINDOW_SPARE_BUCKETS = 2 };
 
@@ -15,27 +22,36 @@ typedef struct Window {
 } Window;
 
 /* What a group did over some time. */
-typedef struct Row {
-    double enabled;  /* all the time that the row covers */
+typedef struct Counts {
+    double enabled;  /* all the time that they cover */
     double observed; /* the intervals in which the group ran at all */
     double running;
-    double counts[]; /* scaled, over the observed time; NaN if the counter stepped back */
-} Row;
+    double values[]; /* scaled, over the observed time; NaN if the counter stepped back */
+} Counts;
 
 /* Scales one interval's changes and adds them. */
-void row_record(Row *row, uint64_t enabled, uint64_t running, const uint64_t *values, size_t n,
+void counts_record(Counts *counts, uint64_t enabled, uint64_t running, const uint64_t *values, size_t n,
                 bool unscaled);
+
+/* Adds one member of the group. Intervals in which it never ran are extrapolated over when the merge is scaled. */
+static inline void counts_merge(const Counts *counts, size_t position, Merge *merge)
+{
+    double unscaled = counts->running > 0 ? counts->values[position] * (counts->running / counts->observed) : 0;
+
+    merge_add(merge, unscaled, counts->enabled, counts->running);
+}
 
 Window window_make(uint64_t length, uint64_t interval);
 
 /* Whether the next sample will begin a new bucket. */
 bool window_bucket_is_full(const Window *window);
 
-/* Enters a sample. True if it begins a new bucket, whose rows must be cleared first. */
+/* Enters a sample. True if it begins a new bucket, whose Counts must be cleared first. */
 bool window_advance(Window *window, uint64_t elapsed);
 
-/* As a length, this asks for all of a window. */
-#define WHOLE_WINDOW UINT64_MAX
+/* As lengths, these ask for all of a window, and for all the time since counting began. */
+#define WHOLE_WINDOW (UINT64_MAX - 1)
+#define WHOLE_RUN UINT64_MAX
 
 /*
  * How many of the newest buckets make up the last `length` of the window, and how long they are together. The

@@ -6,7 +6,8 @@ static const Availability out_of_descriptors = { REASON_LIMIT,
 
 static int find_input(Planner *planner, const Input *wanted, size_t *index)
 {
-    Plan *plan = planner->plan;
+    Arena *arena = &planner->plan->arena;
+    Plan *plan = planner->side->plan;
     size_t size = wanted->terms.n * sizeof(InputTerm);
 
     for (*index = 0; *index < plan->inputs.n; ++*index) {
@@ -17,8 +18,8 @@ static int find_input(Planner *planner, const Input *wanted, size_t *index)
     }
 
     Input input = *wanted;
-    input.terms.items = arena_copy(&plan->arena, wanted->terms.items, 1, size);
-    return input.terms.items ? array_push(&plan->arena, &plan->inputs, input) : -ENOMEM;
+    input.terms.items = arena_copy(arena, wanted->terms.items, 1, size);
+    return input.terms.items ? array_push(arena, &plan->inputs, input) : -ENOMEM;
 }
 
 /* Whether the group has all the metric's counters that belong to this bank. */
@@ -272,7 +273,7 @@ static int connect_event(Planner *planner, PlannedEvent *event)
 
 int planner_assemble(Planner *planner)
 {
-    Plan *plan = planner->plan;
+    Plan *plan = planner->side->plan;
     int r = 0;
 
     for (size_t i = 0; r == 0 && i < plan->events.n; i++)
@@ -280,14 +281,14 @@ int planner_assemble(Planner *planner)
 
     for (size_t i = 0; r == 0 && i < plan->metrics.n; i++) {
         Metric *metric = &plan->metrics.items[i];
-        const MetricDraft *draft = &planner->metrics.items[i];
+        const MetricDraft *draft = &planner->side->metrics.items[i];
 
         if (draft->bound && !metric->hidden)
-            r = describe_metric(plan, metric, draft->bound) ?: list_references(planner, metric, draft->bound);
-        if (r == 0 && draft->bound && metric->availability.reason == REASON_OK && !planner->request->survey)
+            r = describe_metric(planner->plan, metric, draft->bound) ?: list_references(planner, metric, draft->bound);
+        if (r == 0 && draft->bound && metric->availability.reason == REASON_OK && !planner->side->request->survey)
             r = compile_metric(planner, metric, draft->bound);
         if (r == 0 && draft->threshold && metric->availability.reason == REASON_OK)
             r = compile_threshold(planner, metric, draft->threshold);
     }
-    return r;
+    return r < 0 ? r : plan_link_tree(plan, &planner->scratch);
 }

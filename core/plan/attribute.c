@@ -5,19 +5,6 @@
  */
 #include "core/plan/planner.h"
 
-/* Makes the other stages work on the cgroups' side of the plan, or on the host's again. */
-static void change_sides(Planner *planner)
-{
-    Plan *plan = planner->plan;
-
-    SWAP(planner->request, planner->other.request);
-    SWAP(planner->contexts, planner->other.contexts);
-    SWAP(planner->metrics, planner->other.metrics);
-    SWAP(plan->metrics, plan->cgroups->metrics);
-    SWAP(plan->events, plan->cgroups->events);
-    SWAP(plan->inputs, plan->cgroups->inputs);
-}
-
 static bool mirrors_host(const PlanRequest *host)
 {
     return host->cgroups.metrics.n + host->cgroups.events.n == 0;
@@ -39,21 +26,17 @@ static PlanRequest request_for_cgroups(const PlanRequest *host)
 
 int planner_plan_cgroups_apart(Planner *planner)
 {
-    const PlanRequest *host = planner->request;
-    const char *why = host->cgroups.without_bpf;
+    const PlanRequest *host = planner->side->request;
     PlanRequest request = request_for_cgroups(host);
     Plan *plan = planner->plan;
 
-    if (!host->cgroups.wanted || host->survey || !why)
+    if (!host->cgroups.wanted || host->survey || !host->reader.cgroups_without_bpf)
         return 0;
-    int r = arena_adopt(&plan->arena, &why);
-    if (r == 0)
-        r = plan_build(&plan->cgroups, &request, planner->host, planner->resolver.catalog, planner->prober,
+    int r = plan_build(&plan->cgroups, &request, planner->host, planner->resolver.catalog, planner->prober,
                        planner->error);
     if (r < 0)
         return r == -EINVAL ? error_prefix(planner->error, r, "cgroups") : r;
 
-    plan->cgroups->without_bpf = why;
     plan->cgroups->mirrors_host = mirrors_host(host);
     FOR_EACH(note, plan->cgroups->notes)
         if (planner_note(planner, *note) < 0)
@@ -64,26 +47,33 @@ int planner_plan_cgroups_apart(Planner *planner)
 
 int planner_select_for_cgroups(Planner *planner)
 {
-    const PlanRequest *host = planner->request;
+    const PlanRequest *host = planner->side->request;
     Plan *plan = planner->plan;
 
-    if (!host->cgroups.wanted || host->survey || host->cgroups.without_bpf)
+    if (!host->cgroups.wanted || host->survey || host->reader.cgroups_without_bpf)
         return 0;
     PlanRequest *request = arena_new(&planner->scratch, PlanRequest, 1);
     plan->cgroups = arena_new(&plan->arena, Plan, 1);
-    if (!request || !plan->cgroups)
+    if (!plan->cgroups)
+        return -ENOMEM;
+    plan->cgroups->owner = plan;
+    if (!request)
         return -ENOMEM;
 
     *request = request_for_cgroups(host);
     plan->cgroups->mirrors_host = mirrors_host(host);
-    planner->other.request = request;
-    change_sides(planner);
-    int r = planner_make_contexts(planner) ?: planner_add_listed_events(planner) ?: planner_select_metrics(planner);
-    change_sides(planner);
+    planner->cgroup_side = (Side){ .request = request, .plan = plan->cgroups };
+    planner->side = &planner->cgroup_side;
+    int r = planner_make_contexts(planner);
+    if (r == 0)
+        r = planner_add_listed_events(planner);
+    if (r == 0)
+        r = planner_select_metrics(planner);
+    planner->side = &planner->main_side;
     return r == -EINVAL ? error_prefix(planner->error, r, "cgroups") : r;
 }
 
-/* Each of the host's groups, less the counters that no cgroup needs. Counters keep their slots' order. */
+/* Each of the host's groups, less the counters that no cgroup needs. Counters keep their groups' order. */
 static int narrow_groups(Plan *plan, Plan *narrow, const bool *needed)
 {
     narrow->counters.items =
@@ -116,9 +106,9 @@ int planner_assemble_for_cgroups(Planner *planner)
 
     if (!cgroups)
         return 0;
-    change_sides(planner);
+    planner->side = &planner->cgroup_side;
     int r = planner_assemble(planner);
-    change_sides(planner);
+    planner->side = &planner->main_side;
 
     bool *needed = arena_new(&planner->scratch, bool, plan->counters.n);
     if (r < 0 || !needed)

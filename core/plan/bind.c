@@ -13,7 +13,7 @@ int planner_make_contexts(Planner *planner)
 
         if (types->n == 1 || i > 0)
             context.core_type = types->items[i > 0 ? i - 1 : 0];
-        if (!context.bounds || array_push(&planner->scratch, &planner->contexts, context) < 0)
+        if (!context.bounds || array_push(&planner->scratch, &planner->side->contexts, context) < 0)
             return -ENOMEM;
     }
     FOR_EACH(entry, planner->library.entries)
@@ -29,21 +29,21 @@ bool definition_is_for(const Definition *definition, const Context *context)
     return context->core_type && pmu_matches(context->core_type, definition->pmu);
 }
 
-static const char *cpu_id_of(const Planner *planner, const Context *context)
+static bool cpu_matches(const Planner *planner, const Context *context, const char *pattern)
 {
-    return context->core_type ? context->core_type->cpu_id : planner->host->identity.id;
+    const char *id = context->core_type ? context->core_type->cpu_id : planner->host->identity.id;
+
+    return sysfs_check(planner->host->sysfs, cpu_id_match(id, pattern)) > 0;
 }
 
 /* Whether one of a built-in metric's definitions is meant for this kind of CPU. */
 static bool suits_cpu(const Planner *planner, const Context *context, const Definition *definition)
 {
-    const char *id = cpu_id_of(planner, context);
-
     if (definition->follows && ((context->core_type && context->core_type->other_model) ||
                                 !library_find(&planner->library, definition->follows, ORIGIN_CATALOG)))
         return false;
-    return (!definition->cpu_id || cpu_id_matches(id, definition->cpu_id)) &&
-           (!definition->not_for || !cpu_id_matches(id, definition->not_for));
+    return (!definition->cpu_id || cpu_matches(planner, context, definition->cpu_id)) &&
+           (!definition->not_for || !cpu_matches(planner, context, definition->not_for));
 }
 
 /* Catalog formulas refer to each other whatever the user defines, and built-in ones only to what they follow.
@@ -63,7 +63,7 @@ static int bind_leaf(Planner *planner, Context *context, const Bound *user, cons
     if (leaf->op == EXPR_LITERAL)
         return bind_literal(planner, context, leaf, out);
     if (leaf->op == EXPR_CPUID) {
-        *out = expr_new_number(&planner->scratch, cpu_id_matches(cpu_id_of(planner, context), leaf->name));
+        *out = expr_new_number(&planner->scratch, cpu_matches(planner, context, leaf->name));
         return *out ? 0 : -ENOMEM;
     }
     if (leaf->op != EXPR_ID)
@@ -268,7 +268,7 @@ static bool fits_host(const Planner *planner, const Bound *bound)
     Reason reason = bound->availability.reason;
 
     return reason == REASON_OK ||
-           (planner->request->for_tasks && bound->uses_uncore && reason == REASON_UNSUPPORTED);
+           (planner->side->request->for_tasks && bound->uses_uncore && reason == REASON_UNSUPPORTED);
 }
 
 int bind_metric(Planner *planner, Context *context, const LibraryEntry *entry, unsigned instance, Bound **out)

@@ -103,11 +103,11 @@ int planner_probe(Planner *planner, const Event *event, Availability *availabili
 
     const Bank *bank = &planner->plan->banks.items[index];
     *availability = (Availability){ REASON_LIMIT, NULL };
-    if (planner->request->for_tasks && !bank_is_attributable(bank)) {
+    if (planner->side->request->for_tasks && !bank_is_attributable(bank)) {
         availability->reason = REASON_UNSUPPORTED;
         error_format(&why, "PMU %s counts for %s, so it cannot be attributed to a cgroup or a task",
                      bank->name, bank->kind == PMU_UNCORE ? "several CPUs together" : "whole CPUs");
-    } else if (planner->request->for_tasks && event->pmus.items[0]->is_narrowed) {
+    } else if (planner->side->request->for_tasks && event->pmus.items[0]->is_narrowed) {
         availability->reason = REASON_UNSUPPORTED;
         error_format(&why,
                      "with cpu= it counts for whole CPUs, so it cannot be attributed to a cgroup or a task");
@@ -148,12 +148,12 @@ static int export_event(Planner *planner, const char *name, const char *pmu, siz
     Plan *plan = planner->plan;
     PlannedEvent event = { name, pmu, availability, counter, NO_INDEX };
 
-    if (find_exported(plan, name, pmu))
+    if (find_exported(planner->side->plan, name, pmu))
         return 0;
     if (arena_adopt(&plan->arena, &event.name) < 0 || arena_adopt(&plan->arena, &event.pmu) < 0 ||
         arena_adopt(&plan->arena, &event.availability.detail) < 0)
         return -ENOMEM;
-    return array_push(&plan->arena, &plan->events, event);
+    return array_push(&plan->arena, &planner->side->plan->events, event);
 }
 
 static int add_counter(Planner *planner, size_t bank, const Event *event, size_t *index)
@@ -199,11 +199,8 @@ int planner_count(Planner *planner, const Event *event, size_t *counter)
 /* As in perf, each name that the user lists gets a counter of its own. */
 static int count_listed(Planner *planner, const Event *event, Indices *counters)
 {
-    const Plan *plan = planner->plan;
-    const PlannedEvent *same = find_exported(plan, event->name, event->pmu_name);
-    /* While the cgroups' side is worked on, the host's events are kept in its place. */
-    const PlannedEvent *shared =
-        same || !plan->cgroups ? same : find_exported(plan->cgroups, event->name, event->pmu_name);
+    const PlannedEvent *same = find_exported(planner->side->plan, event->name, event->pmu_name);
+    const PlannedEvent *shared = same ?: find_exported(planner->main_side.plan, event->name, event->pmu_name);
     Availability availability;
     size_t bank, counter = shared ? shared->counter : NO_INDEX;
 
@@ -290,7 +287,7 @@ int planner_add_listed_events(Planner *planner)
     EventList list = { 0 };
     size_t n_groups = 0, n_events = 0;
 
-    FOR_EACH(text, planner->request->events) {
+    FOR_EACH(text, planner->side->request->events) {
         int r = event_list_parse(&list, &planner->scratch, *text, planner->error);
         if (r < 0)
             return error_prefix(planner->error, r, "events");

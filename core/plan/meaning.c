@@ -25,8 +25,7 @@ Expr *leaf_for_trouble(Planner *planner, const char *id, Reason reason, const ch
 
 static Expr *retirement_latency(Planner *planner, const char *id, const Event *event)
 {
-    CLEANUP(catalog_event_close) Entry entry = catalog_event_open(event->catalog_event);
-    double mean = entry_number(&entry, "RetirementLatencyMean");
+    double mean = event->catalog_event ? event->catalog_event->retirement_latency : NAN;
 
     if (isfinite(mean))
         return expr_new_number(&planner->scratch, mean);
@@ -170,7 +169,7 @@ static bool differs_by_place(const Layout *layout, Literal literal)
 
 double planner_literal(const Planner *planner, const Context *context, Literal literal)
 {
-    if ((literal == LITERAL_CORE_WIDE || literal == LITERAL_TARGET_CPU) && planner->request->for_tasks)
+    if ((literal == LITERAL_CORE_WIDE || literal == LITERAL_TARGET_CPU) && planner->side->request->for_tasks)
         return 0;
     if (literal == LITERAL_SLOTS && context->core_type)
         return context->core_type->slots > 0 ? (double)context->core_type->slots : NAN;

@@ -63,7 +63,7 @@ static int lay_out(Planner *planner)
 {
     Plan *plan = planner->plan;
     const Topology *topology = &planner->host->topology;
-    const CpuSet *wanted = planner->request->cpus;
+    const CpuSet *wanted = planner->side->request->cpus;
     size_t view = 0;
 
     int r = layout_build(&plan->layout, &plan->arena, topology, wanted);
@@ -96,7 +96,7 @@ static int note_definitions(Planner *planner)
     const char *last_unit = NULL;
     int r = 0;
 
-    FOR_EACH(definition, planner->request->defined) {
+    FOR_EACH(definition, planner->side->request->defined) {
         const char *unit = text_after(definition->pmu ?: "", "uncore_");
 
         if (definition->standard && !library_find(&planner->library, definition->standard, ORIGIN_CATALOG))
@@ -142,9 +142,11 @@ int plan_build(Plan **out, const PlanRequest *request, const Host *host, const C
         planner_assemble_for_cgroups,
         planner_plan_cgroups_apart,
     };
-    CLEANUP(plan_freep) Plan *plan = calloc(1, sizeof(*plan));
+    CLEANUP(plan_unrefp) Plan *plan = calloc(1, sizeof(*plan));
     if (!plan)
         return -ENOMEM;
+    plan->references = 1;
+    plan->reader = request->reader;
     plan->for_tasks = request->for_tasks;
     plan->identity = host->identity;
     plan->smt_on = host->topology.smt_on;
@@ -154,11 +156,12 @@ int plan_build(Plan **out, const PlanRequest *request, const Host *host, const C
     CLEANUP(planner_done)
     Planner planner = {
         .plan = plan,
-        .request = request,
+        .main_side = { .request = request, .plan = plan },
+        .side = &planner.main_side,
         .host = host,
         .prober = prober,
         .error = error,
-        .tracepoints = tracepoints_make(host->root, request->tracepoint_table),
+        .tracepoints = tracepoints_make(host->sysfs, request->tracepoint_table),
         .resolver = { .arena = &planner.scratch,
                       .host = host,
                       .catalog = catalog,
@@ -166,23 +169,44 @@ int plan_build(Plan **out, const PlanRequest *request, const Host *host, const C
     };
     int r = arena_adopt(&plan->arena, &plan->catalog_model);
     if (r == 0)
+        r = arena_adopt(&plan->arena, &plan->reader.cgroups_without_bpf);
+    if (r == 0)
         r = library_build(&planner.library, &planner.scratch, request, catalog);
     for (size_t i = 0; i < ELEMENTS(stages) && r == 0; i++)
         r = stages[i](&planner);
+
+    int shortage = prober_take_shortage(prober);
+    if (shortage == 0)
+        shortage = host->sysfs->shortage;
+    if (shortage < 0)
+        return error_set(error, shortage, "cannot find out what this host can count: %s", strerror(-shortage));
     if (r < 0)
         return r;
     *out = STEAL(plan);
     return 0;
 }
 
-void plan_free(Plan *plan)
+const Plan *plan_ref(const Plan *plan)
+{
+    Plan *counted = plan->owner ?: (Plan *)plan;
+
+    counted->references++;
+    return plan;
+}
+
+void plan_unref(const Plan *plan)
 {
     if (!plan)
         return;
-    if (plan->cgroups && plan->cgroups->without_bpf)
-        plan_free(plan->cgroups);
-    arena_done(&plan->arena);
-    free(plan);
+    Plan *counted = plan->owner ?: (Plan *)plan;
+
+    assert(counted->references > 0);
+    if (--counted->references > 0)
+        return;
+    if (counted->cgroups && !counted->cgroups->owner)
+        plan_unref(counted->cgroups);
+    arena_done(&counted->arena);
+    free(counted);
 }
 
 void plan_group_codes(const Plan *plan, const Group *group, const Site *site, EventCode codes[GROUP_LIMIT])

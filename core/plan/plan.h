@@ -1,6 +1,7 @@
 /*
  * A plan says which groups to open where, and how to get from their counts to metrics. Every name has become
- * an index, and nothing refers back to the host, the catalog or the settings that it was made from.
+ * an index, and nothing refers back to the host, the catalog or the settings that it was made from. It never
+ * changes, and is counted by reference: a frame keeps its plan through a reload.
  *
  *   Bank      PMUs that are programmed alike, and the sites (PMU and CPU) where that happens
  *   Counter   one thing to count on a bank
@@ -16,6 +17,7 @@
 #include "core/expr/program.h"
 #include "core/plan/layout.h"
 #include "core/plan/probe.h"
+#include "core/plan/reader.h"
 #include "core/plan/reason.h"
 
 enum { METRIC_LIMIT = 10000 };
@@ -98,6 +100,7 @@ typedef struct Metric {
     const char *where;
     Unit unit;
     Availability availability;
+    size_t parent; /* the metric above it in the top-down tree, or NO_INDEX */
     bool hidden;   /* only a threshold needs it */
     bool is_share; /* of top-down level 1, so that it can only lie between 0 and 1 */
 
@@ -127,6 +130,10 @@ typedef ARRAY(View) Views;
 
 typedef struct Plan {
     Arena arena;
+    unsigned references;
+    struct Plan *owner; /* the host's plan, if this one lies in its arena */
+
+    ReaderChoice reader;
     Layout layout;
     Banks banks;
     ARRAY(Counter) counters;
@@ -141,8 +148,7 @@ typedef struct Plan {
 
     bool for_tasks;          /* its counts are those of tasks or cgroups, not of whole CPUs */
     bool mirrors_host;       /* it is for cgroups, and they were not given metrics or events of their own */
-    const char *without_bpf; /* it is for cgroups, which open groups of their own for this reason; or NULL */
-    struct Plan *cgroups; /* or NULL. With BPF it is a side of this plan, in its arena and on its counters */
+    struct Plan *cgroups; /* or NULL. With BPF it draws on the counters of this plan, which is then its owner */
 
     CpuIdentity identity;
     const char *catalog_model;
@@ -157,6 +163,7 @@ typedef struct PlanRequest {
     const CpuSet *cpus; /* NULL for all that are not isolated */
     unsigned counter_budget;
     bool thresholds;
+    ReaderChoice reader;
     size_t descriptor_limit;
     const char *tracepoint_table;
     bool survey;     /* judge every known metric, and plan no counting */
@@ -165,15 +172,18 @@ typedef struct PlanRequest {
     struct {
         bool wanted;
         Strings metrics, events; /* if both are empty, the host's */
-        const char *without_bpf; /* why they cannot share the host's counters, or NULL */
     } cgroups;
 } PlanRequest;
 
-/* What the host cannot measure is only marked as unavailable. -EINVAL means that no host could. */
+/*
+ * What the host cannot measure is only marked as unavailable. -EINVAL means that no host could. It fails if
+ * memory or descriptors ran short on the way, since that would pass for something that the host lacks.
+ */
 int plan_build(Plan **out, const PlanRequest *request, const Host *host, const Catalog *catalog,
                Prober *prober, Error *error);
-void plan_free(Plan *plan);
-DEFINE_CLEANUP(Plan *, plan_free)
+const Plan *plan_ref(const Plan *plan);
+void plan_unref(const Plan *plan);
+DEFINE_CLEANUP(Plan *, plan_unref)
 
 /* How many descriptors a group of that many counters takes on the bank. */
 static inline size_t bank_descriptors(const Bank *bank, size_t n_counters)
@@ -185,6 +195,11 @@ static inline size_t bank_descriptors(const Bank *bank, size_t n_counters)
 static inline bool bank_is_attributable(const Bank *bank)
 {
     return bank->kind != PMU_UNCORE && bank->probe_site.pmu_type != EVENT_TYPE_CPU_TIME;
+}
+
+static inline bool plan_cgroups_use_bpf(const Plan *plan)
+{
+    return plan->cgroups && !plan->reader.cgroups_without_bpf;
 }
 
 static inline bool input_term_uses(const InputTerm *term, size_t membership)

@@ -83,12 +83,19 @@ typedef struct GroupRequest {
     enum { GROUP_TOGETHER, GROUP_AS_WRITTEN, GROUP_APART } kind;
 } GroupRequest;
 
-typedef ARRAY(Context) Contexts;
-typedef ARRAY(MetricDraft) MetricDrafts;
+/* What is planned twice where cgroups share the host's counters: once for the host, and once for them. */
+typedef struct Side {
+    const PlanRequest *request;
+    Plan *plan;              /* gets the metrics, events and inputs */
+    ARRAY(Context) contexts; /* the first is for all core types together */
+    ARRAY(MetricDraft) metrics;
+} Side;
 
 typedef struct Planner {
-    Plan *plan;
-    const PlanRequest *request;
+    Plan *plan; /* gets the banks, counters, groups and views, and has the memory for both sides */
+    Side main_side;
+    Side cgroup_side;
+    Side *side; /* the one that is being worked on */
     const Host *host;
     Prober *prober;
     Error *error;
@@ -98,21 +105,12 @@ typedef struct Planner {
     Resolver resolver;
     Library library;
     Census system;
-    Contexts contexts; /* the first is for all core types together */
     Bound *binding;    /* the innermost one in progress */
     bool blamed;       /* the error already names the metric at fault */
     size_t n_operations, n_suggestions;
     ARRAY(Pmus) bank_pmus;
     ARRAY(CounterDraft) counters;
-    MetricDrafts metrics;
     ARRAY(GroupRequest) group_requests;
-
-    /* The side that is not being worked on: the cgroups', or the host's. */
-    struct {
-        const PlanRequest *request;
-        Contexts contexts;
-        MetricDrafts metrics;
-    } other;
 } Planner;
 
 /* plan.c */
@@ -163,6 +161,9 @@ int planner_select_metrics(Planner *planner);
 int planner_select_for_cgroups(Planner *planner);
 int planner_assemble_for_cgroups(Planner *planner);
 int planner_plan_cgroups_apart(Planner *planner);
+
+/* tree.c. Sets each metric's parent. */
+int plan_link_tree(Plan *plan, Arena *scratch);
 
 /* schedule.c, assemble.c */
 int planner_schedule(Planner *planner);

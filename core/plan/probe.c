@@ -3,7 +3,7 @@
 #include <linux/perf_event.h>
 
 #include "core/base/duration.h"
-#include "core/base/shortage.h"
+#include "core/base/error.h"
 
 enum { MOST_COUNTERS = 32 };
 
@@ -29,6 +29,7 @@ struct Prober {
     ARRAY(Measured) measured;
     ARRAY(Starved) starved;
     size_t n_rivals;
+    int shortage; /* since it was last asked for */
 };
 
 /* A group under construction, with room for stand-ins. */
@@ -45,17 +46,21 @@ Prober *prober_new(Kernel *kernel)
     return prober;
 }
 
-void prober_forget(Prober *prober)
+int prober_inherit(Prober *prober, const Prober *earlier)
 {
-    bool constrained = prober->starved.n > 0;
+    bool constrained = earlier->starved.n > 0;
+
+    prober->n_rivals = earlier->n_rivals;
+    FOR_EACH(measured, earlier->measured)
+        constrained |= measured->capacity.held > 0 || measured->capacity.cycles_held;
+    if (constrained)
+        return 0;
 
     /* Measuring is least reliable while our own groups compete, so it is not repeated for nothing. */
-    FOR_EACH(measured, prober->measured)
-        constrained |= measured->capacity.held > 0 || measured->capacity.cycles_held;
-    if (!constrained)
-        return;
-    arena_done(&prober->arena);
-    *prober = (Prober){ .kernel = prober->kernel, .n_rivals = prober->n_rivals };
+    FOR_EACH(measured, earlier->measured)
+        if (array_push(&prober->arena, &prober->measured, *measured) < 0)
+            return -ENOMEM;
+    return 0;
 }
 
 void prober_free(Prober *prober)
@@ -68,6 +73,22 @@ void prober_free(Prober *prober)
 void prober_expect_rivals(Prober *prober, size_t n_groups)
 {
     prober->n_rivals = n_groups;
+}
+
+int prober_take_shortage(Prober *prober)
+{
+    int shortage = prober->shortage;
+
+    prober->shortage = 0;
+    return shortage;
+}
+
+/* Our own limit on descriptors is no shortage here: it is a fact that plans are made for. */
+static int check(Prober *prober, int result)
+{
+    if (is_shortage(result) && result != -EMFILE)
+        prober->shortage = result;
+    return result;
 }
 
 static void trial_add(Trial *trial, const EventCode *code, size_t copies)
@@ -90,7 +111,7 @@ static Trial trial_of(const EventCode *codes, size_t n)
 /* The leader is enabled, because the kernel leaves disabled events out when it checks a group's size. */
 static int trial_open(Prober *prober, const Trial *trial, int cpu, int *fds)
 {
-    return kernel_open_group(prober->kernel, trial->codes, trial->n, ON_CPU(cpu), true, fds);
+    return check(prober, kernel_open_group(prober->kernel, trial->codes, trial->n, ON_CPU(cpu), true, fds));
 }
 
 static int trial_check(Prober *prober, const Trial *trial, int cpu)
@@ -133,9 +154,13 @@ static unsigned copies_that_open(Prober *prober, const EventCode *code, int cpu)
     int fds[MOST_COUNTERS];
     unsigned n = 0;
 
-    while (n < MOST_COUNTERS &&
-           (fds[n] = kernel_open(prober->kernel, code, ON_CPU(cpu), n ? fds[0] : -1, true)) >= 0)
-        n++;
+    for (; n < MOST_COUNTERS; n++) {
+        int leader = n > 0 ? fds[0] : -1;
+
+        fds[n] = check(prober, kernel_open(prober->kernel, code, ON_CPU(cpu), leader, true));
+        if (fds[n] < 0)
+            break;
+    }
     kernel_close_group(prober->kernel, fds, n);
     return n;
 }
@@ -220,7 +245,7 @@ static Measured get_measured(Prober *prober, const ProbeSite *site, const EventC
     Measured measured = known                    ? *known
                         : site->kind == PMU_CORE ? measure(prober, site)
                                                  : measure_uncore(prober, site, sample);
-    if (!known && !shortage_is_noted())
+    if (!known && prober->shortage == 0)
         (void)array_push(&prober->arena, &prober->measured, measured); /* or it is measured again */
     return measured;
 }

@@ -52,8 +52,11 @@ bool prober_has_own_counter(Prober *prober, const ProbeSite *site, const EventCo
 /* Looks into a group that opened but does not run. True if planning again would now split it. */
 bool prober_learn(Prober *prober, const ProbeSite *site, const EventCode *codes, size_t n);
 
-/* Forgets which counters were held, so that the next plan uses any that have become free. */
-void prober_forget(Prober *prober);
+/* Takes over another's findings, unless counters were held then: those may have become free. */
+int prober_inherit(Prober *prober, const Prober *earlier);
+
+/* A failure for want of memory since the last call, or 0. Answers from that time are not to be trusted. */
+int prober_take_shortage(Prober *prober);
 
 /* Tells how many groups of ours are taking turns on a PMU, and so how long a probe may wait for its own. */
 void prober_expect_rivals(Prober *prober, size_t n_groups);

@@ -299,7 +299,7 @@ static int schedule_bank(Planner *planner, size_t index)
         return 0;
     if (bank->kind == PMU_CORE) {
         bank->capacity = prober_capacity(planner->prober, &bank->probe_site);
-        unsigned budget = planner->request->counter_budget, general = bank->capacity.general;
+        unsigned budget = planner->side->request->counter_budget, general = bank->capacity.general;
         /* Counters that others hold now may be free later, so they do not stand in for the budget. */
         scheduler.budget = general == 0 || budget < general ? budget : 0;
     }
@@ -334,7 +334,7 @@ static int keep_within_descriptors(Planner *planner)
         size_t needed = bank_descriptors(bank, group->counters.n);
 
         plan->n_descriptors_wanted += needed;
-        if (plan->n_descriptors + needed > planner->request->descriptor_limit)
+        if (plan->n_descriptors + needed > planner->side->request->descriptor_limit)
             continue;
         plan->n_descriptors += needed;
         for (size_t i = 0; i < group->counters.n; i++) {

@@ -1,6 +1,5 @@
 #include <fnmatch.h>
 
-#include "core/base/file.h"
 #include "core/base/text.h"
 #include "core/catalog/topdown.h"
 #include "core/plan/planner.h"
@@ -13,11 +12,11 @@ static int add_metric(Planner *planner, Metric metric, MetricDraft draft)
     const Definition *definition = draft.bound ? draft.bound->definition : NULL;
     const char *scale_unit = NULL;
 
-    if (planner->metrics.n >= METRIC_LIMIT && !planner->request->survey)
+    if (planner->side->metrics.n >= METRIC_LIMIT && !planner->side->request->survey)
         return error_set(planner->error, -EINVAL, "the settings need more than %d metrics", METRIC_LIMIT);
     if (draft.bound && !draft.bound->is_planned) {
         draft.bound->is_planned = true;
-        draft.bound->metric = planner->metrics.n;
+        draft.bound->metric = planner->side->metrics.n;
     }
     if (definition && !metric.hidden) {
         metric.description = definition->description;
@@ -39,8 +38,8 @@ static int add_metric(Planner *planner, Metric metric, MetricDraft draft)
             return -ENOMEM;
     unit_parse(&metric.unit, scale_unit);
 
-    int r = array_push(arena, &planner->plan->metrics, metric);
-    return r < 0 ? r : array_push(&planner->scratch, &planner->metrics, draft);
+    int r = array_push(arena, &planner->side->plan->metrics, metric);
+    return r < 0 ? r : array_push(&planner->scratch, &planner->side->metrics, draft);
 }
 
 static bool must_not_group(Planner *planner, const Bound *bound, const Bank *bank)
@@ -54,7 +53,7 @@ static bool must_not_group(Planner *planner, const Bound *bound, const Bank *ban
     case CONSTRAINT_NMI: {
         Capacity capacity = prober_capacity(planner->prober, &bank->probe_site);
         bool watchdog = planner->host->nmi_watchdog || capacity.cycles_held || capacity.held > 0;
-        return watchdog && (bound->definition->constraint == CONSTRAINT_NMI || planner->request->thresholds);
+        return watchdog && (bound->definition->constraint == CONSTRAINT_NMI || planner->side->request->thresholds);
     }
     default:
         return false;
@@ -100,7 +99,7 @@ static int require_events(Planner *planner, const Bound *bound)
 
 static bool is_for_one_type(const Planner *planner, const Context *context)
 {
-    return context != planner->contexts.items;
+    return context != planner->side->contexts.items;
 }
 
 static int add_variant(Planner *planner, Metric metric, Context *context, Bound *bound)
@@ -125,8 +124,8 @@ static int add_variant(Planner *planner, Metric metric, Context *context, Bound 
         metric.availability = (Availability){ REASON_UNSUPPORTED, "no measured CPU has all of its events" };
 
     int r = metric.availability.reason == REASON_OK ? planner_find_view(planner, &cpus, &metric.view) : 0;
-    if (r == 0 && metric.availability.reason == REASON_OK && !planner->request->survey &&
-        (!metric.hidden || planner->request->thresholds))
+    if (r == 0 && metric.availability.reason == REASON_OK && !planner->side->request->survey &&
+        (!metric.hidden || planner->side->request->thresholds))
         r = require_events(planner, bound);
     return r < 0 ? r : add_metric(planner, metric, (MetricDraft){ bound, context, NULL });
 }
@@ -153,14 +152,14 @@ static bool has_measured_cpus(const Planner *planner, const Context *context)
  */
 static int add_per_core_type(Planner *planner, const LibraryEntry *entry, const char *name, unsigned instance)
 {
-    Bound **bounds = arena_new(&planner->scratch, Bound *, planner->contexts.n);
+    Bound **bounds = arena_new(&planner->scratch, Bound *, planner->side->contexts.n);
     bool typed = false, any_works = false;
     int added = 0;
 
     if (!bounds)
         return -ENOMEM;
-    for (size_t i = 1; i < planner->contexts.n; i++) {
-        Context *context = &planner->contexts.items[i];
+    for (size_t i = 1; i < planner->side->contexts.n; i++) {
+        Context *context = &planner->side->contexts.items[i];
         int r = has_measured_cpus(planner, context)
                     ? bind_and_judge(planner, context, entry, instance, &bounds[i])
                     : 0;
@@ -172,7 +171,7 @@ static int add_per_core_type(Planner *planner, const LibraryEntry *entry, const 
         const Definition *definition = bounds[i]->definition;
         CpuSet cpus = *bounds[i]->cpus;
         cpu_set_intersect(&cpus, &context->core_type->cpus);
-        bool has_type = !definition_is_for(definition, planner->contexts.items);
+        bool has_type = !definition_is_for(definition, planner->side->contexts.items);
         typed |= has_type || (definition->origin != ORIGIN_CATALOG && bounds[i]->uses_core);
         if (cpu_set_count(&cpus) == 0 && !has_type)
             bounds[i] = NULL; /* its formula names the other type's PMU */
@@ -180,12 +179,12 @@ static int add_per_core_type(Planner *planner, const LibraryEntry *entry, const 
             any_works |= bounds[i]->availability.reason == REASON_OK;
     }
 
-    for (size_t i = 1; i < planner->contexts.n && typed; i++) {
+    for (size_t i = 1; i < planner->side->contexts.n && typed; i++) {
         /* A user's formula over one type's own events is not expected to work on the other. */
         if (!bounds[i] || (any_works && bounds[i]->availability.reason != REASON_OK &&
                            bounds[i]->definition->origin == ORIGIN_USER && !bounds[i]->definition->pmu))
             continue;
-        int r = add_variant(planner, (Metric){ .name = name }, &planner->contexts.items[i], bounds[i]);
+        int r = add_variant(planner, (Metric){ .name = name }, &planner->side->contexts.items[i], bounds[i]);
         if (r < 0)
             return r;
         added++;
@@ -217,7 +216,7 @@ static Availability why_no_definition(Planner *planner, const Definition *first)
 
 static int add_instance(Planner *planner, const LibraryEntry *entry, const char *name, unsigned instance)
 {
-    Context *whole = planner->contexts.items;
+    Context *whole = planner->side->contexts.items;
     Bound *bound;
 
     int r = add_per_core_type(planner, entry, name, instance);
@@ -245,8 +244,7 @@ static unsigned count_repetitions(const Planner *planner, Repetition repetition)
     unsigned packages = MAX(planner->system.packages, 1);
     unsigned seen = repetition == REPEAT_PER_CHIP ? packages : planner->system.cores / packages;
 
-    int64_t n = file_read_number(seen, "%s/sys/bus/event_source/devices/hv_24x7/interface/%s",
-                                 planner->host->root, file);
+    int64_t n = sysfs_read_number(planner->host->sysfs, seen, PMU_DIRECTORY "/hv_24x7/interface/%s", file);
     return (unsigned)MAX(MIN(n, CPU_LIMIT), 1);
 }
 
@@ -288,13 +286,13 @@ static bool is_counted(Planner *planner, const Bound *bound)
 /* What a threshold compares is evaluated as a metric of its own, hidden unless it was asked for anyway. */
 static int add_threshold(Planner *planner, size_t index)
 {
-    MetricDraft draft = planner->metrics.items[index];
+    MetricDraft draft = planner->side->metrics.items[index];
     Exprs leaves;
 
     int r = bind_threshold(planner, draft.context, draft.bound, &draft.threshold);
     if (r < 0 || !draft.threshold)
         return r;
-    planner->metrics.items[index].threshold = draft.threshold;
+    planner->side->metrics.items[index].threshold = draft.threshold;
     r = expr_list_leaves(draft.threshold, &planner->scratch, &leaves);
 
     for (size_t i = 0; r == 0 && i < leaves.n; i++) {
@@ -304,13 +302,13 @@ static int add_threshold(Planner *planner, size_t index)
             continue;
         r = bound_judge(planner, draft.context, needed);
         if (r == 0 && draft.bound->is_users && needed->availability.reason == REASON_UNKNOWN) {
-            const char **fault = &planner->plan->metrics.items[index].threshold_fault;
+            const char **fault = &planner->side->plan->metrics.items[index].threshold_fault;
 
             *fault = needed->availability.detail;
             r = arena_adopt(&planner->plan->arena, fault);
         }
         if (r == 0 && needed->availability.reason == REASON_OK &&
-            (planner->request->thresholds || is_counted(planner, needed)))
+            (planner->side->request->thresholds || is_counted(planner, needed)))
             r = add_variant(planner, (Metric){ .name = leaves.items[i]->name, .hidden = true }, draft.context,
                             needed);
     }
@@ -349,7 +347,7 @@ static int add_unknown(Planner *planner, const char *name, Error *why)
 
 static int list_wanted(Planner *planner, Strings *names)
 {
-    const PlanRequest *request = planner->request;
+    const PlanRequest *request = planner->side->request;
     Map seen = { 0 };
 
     FOR_EACH(name, request->metrics) {
@@ -385,10 +383,10 @@ int planner_select_metrics(Planner *planner)
             r = add_named(planner, library_find(&planner->library, names.items[i], ORIGIN_USER));
     }
 
-    bool gives_verdicts = !planner->request->survey && !planner->request->for_tasks;
-    for (size_t i = 0, n = planner->metrics.n; r == 0 && i < n && gives_verdicts; i++)
-        if (planner->plan->metrics.items[i].availability.reason == REASON_OK &&
-            planner->metrics.items[i].bound->definition->threshold)
+    bool gives_verdicts = !planner->side->request->survey && !planner->side->request->for_tasks;
+    for (size_t i = 0, n = planner->side->metrics.n; r == 0 && i < n && gives_verdicts; i++)
+        if (planner->side->plan->metrics.items[i].availability.reason == REASON_OK &&
+            planner->side->metrics.items[i].bound->definition->threshold)
             r = add_threshold(planner, i);
     return r;
 }

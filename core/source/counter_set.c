@@ -29,21 +29,21 @@ static int open_group(const Plan *plan, const Group *group, Kernel *kernel, Targ
     return r < 0 || target.starts_at_exec ? r : kernel->set_enabled(kernel, fds[0], true);
 }
 
-int counter_set_open(CounterSet *set, const Meter *meter, Kernel *kernel, Target target)
+int counter_set_open(CounterSet *set, const UsageSet *usages, Kernel *kernel, Target target)
 {
-    const Plan *plan = meter->plan;
+    const Plan *plan = usages->plan;
     int r = 0;
 
-    uint64_t *words = calloc(meter->width, sizeof(uint64_t) + sizeof(int));
+    uint64_t *words = calloc(usages->width, sizeof(uint64_t) + sizeof(int));
     if (!words)
         return -ENOMEM;
-    *set = (CounterSet){ target.cpu, meter->width, words, (int *)(words + meter->width) };
+    *set = (CounterSet){ target.cpu, usages->width, words, (int *)(words + usages->width) };
     for (size_t i = 0; i < set->width; i++)
         set->fds[i] = -1;
 
     for (size_t i = 0; r == 0 && i < plan->groups.n; i++)
         r = open_group(plan, &plan->groups.items[i], kernel, target,
-                       set->fds + meter->offsets[i] + DELTA_VALUES);
+                       set->fds + usages->offsets[i] + DELTA_VALUES);
     if (r < 0)
         counter_set_close(set, kernel);
     return r;
@@ -62,13 +62,13 @@ static void advance(uint64_t *last, uint64_t *delta, size_t word, uint64_t value
     last[word] = value;
 }
 
-unsigned counter_set_read(CounterSet *set, const Meter *meter, Kernel *kernel, uint64_t *delta)
+unsigned counter_set_read(CounterSet *set, const UsageSet *usages, Kernel *kernel, uint64_t *delta)
 {
     unsigned failures = 0;
 
-    memset(delta, 0, meter->width * sizeof(*delta));
-    for (size_t i = 0; set->fds && i < meter->plan->groups.n; i++) {
-        size_t at = meter->offsets[i], n = meter->plan->groups.items[i].counters.n;
+    memset(delta, 0, usages->width * sizeof(*delta));
+    for (size_t i = 0; set->fds && i < usages->plan->groups.n; i++) {
+        size_t at = usages->offsets[i], n = usages->plan->groups.items[i].counters.n;
         int leader = set->fds[at + DELTA_VALUES];
         GroupReading reading;
 

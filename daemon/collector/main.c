@@ -4,7 +4,9 @@
 #include "core/source/cpus/bpf_reader.h"
 #include "daemon/collector/manager.h"
 #include "daemon/collector/privileges.h"
+#include "daemon/common/debug_kernel.h"
 #include "daemon/common/log.h"
+#include "daemon/common/plan_log.h"
 
 static int print_help(void)
 {
@@ -35,23 +37,25 @@ static int print_config(const SettingsSource *source, Error *error)
 static int check(const SettingsSource *source, bool strict, Error *error)
 {
     CLEANUP(settings_freep) Settings *settings = NULL;
-    CLEANUP(access_unrefp) Access *access = NULL;
-    CLEANUP(setup_done) Setup setup = { 0 };
+    CLEANUP(machine_done) Machine machine = { 0 };
+    CLEANUP(plan_unrefp) Plan *plan = NULL;
 
     int r = settings_load(&settings, source, error);
     if (r >= 0)
-        r = access_new(&access, &settings->access, error);
+        r = web_check_settings(settings, error);
     if (r >= 0)
-        r = setup_build_once(&setup, settings, false, error);
+        r = machine_read(&machine, debug_kernel(), settings, error);
+    if (r >= 0)
+        r = manager_make_plan(&machine, settings, NULL, &plan, error);
     if (r < 0)
         return r;
 
-    size_t missing = setup_report(setup.plan);
+    size_t missing = plan_log(plan);
     if (strict && missing > 0)
         return error_set(error, -ENODEV, "%zu of the metrics and events %s unavailable here", missing,
                          missing == 1 ? "is" : "are");
     Error refusal;
-    if (settings->reader == READER_BPF && bpf_reader_try(&refusal) < 0) {
+    if (plan->reader.requires_bpf && bpf_reader_try(&refusal) < 0) {
         if (strict)
             return error_set(error, -ENODEV, READER_FAULT "%s", refusal.message);
         log_warning(READER_FAULT "%s", refusal.message);
@@ -84,7 +88,9 @@ static int run(char **argv, Error *error)
     };
     CLEANUP(command_line_done) CommandLine line = { 0 };
 
-    int r = command_line_parse(&line, argv, flags, error);
+    int r = command_line_parse(&line, argv + 1, flags, false, error);
+    if (r >= 0)
+        r = log_set_level(line.log_level, error);
     if (r < 0)
         return r;
     if (line.words.n > 0 || (line.command && *line.command))

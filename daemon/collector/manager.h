@@ -1,39 +1,47 @@
-/* The daemon: one event loop that samples on time and answers in between. */
+/*
+ * The collector: one event loop that samples on time and answers in between. The manager owns all of its parts and
+ * connects them. Only the files manager*.c and main.c know it.
+ */
 #pragma once
 
+#include "core/source/tasks/watches.h"
 #include "daemon/collector/affinity.h"
 #include "daemon/collector/bus/bus.h"
-#include "daemon/collector/bus/leases.h"
-#include "daemon/collector/companion.h"
 #include "daemon/collector/hotplug.h"
 #include "daemon/collector/store.h"
+#include "daemon/collector/wakeups.h"
 #include "daemon/common/cadence.h"
-#include "daemon/common/setup.h"
+#include "daemon/common/machine.h"
 
 typedef struct Manager {
     sd_event *loop;
     const SettingsSource *source;
     Settings *settings;
     char settings_hash[17];
-    Prober *prober;
+    Machine machine;
+
+    Sources sources; /* owns the next two */
     Engine *engine;
-    SeriesNames series;
-    Companion *companions;
-    bool companions_started;
+    Watches *watches;
+    Wakeups wakeups;
+    bool paused;
+    char pause_reason[128];
+
+    Frame *kept_frame; /* the last one of the host for the bus, until it is out of date */
+    SeriesCache series;
     Web *web;
     Store *store;
     Bus *bus;
-    Leases leases;
     Affinity affinity;
     Hotplug hotplug;
     bool follows_hotplug; /* the last sample gave way to a new plan */
 
     sd_event_source *timer, *watchdog;
     Cadence cadence;
-    uint64_t progressed_at;  /* when counters were last read */
+    uint64_t progressed_at;  /* when counters were last read, or would have been but for a pause */
     uint64_t diagnose_after; /* when a starved group may next be looked into */
     uint64_t diagnose_backoff;
-    uint64_t look_for_drivers_after;
+    uint64_t looked_for_drivers_at;
     uint64_t repair_after; /* when to plan again because something ran short, or 0 */
     uint64_t repair_backoff;
 
@@ -43,7 +51,6 @@ typedef struct Manager {
     Error last_error;
     uint64_t noted_open_errors;
     uint64_t sample_time, reload_errors, plan_errors;
-    double start_time_seconds;
 } Manager;
 
 /* Borrows the source. */
@@ -56,25 +63,31 @@ int manager_run(Manager *manager);
 
 /* On failure the old settings stay in force. */
 int manager_reload(Manager *manager, Error *error);
-void manager_reset(Manager *manager);
+
+/* manager_plans.c. A plan that can be served: the host's, or with `for_watch` one for those metrics of a process. */
+int manager_make_plan(Machine *machine, const Settings *settings, const Strings *for_watch, Plan **out, Error *error);
+/* On failure the old plan carries on. On success, sampling has to be started again. */
+int manager_apply_plan(Manager *manager, Machine *machine, const Settings *settings, const Plan *plan);
+/* The same settings, on the machine as it is now. False if the old plan carries on. */
+bool manager_replan(Manager *manager);
+void manager_start_sources(Manager *manager);
+void manager_stop_sources(Manager *manager);
 
 /* manager_sampling.c */
 int manager_make_timer(Manager *manager);
-/* On failure the old plan carries on. On success, sampling has to be started again. */
-int manager_apply_setup(Manager *manager, Setup *setup, const Settings *settings, bool keeps_series);
 void manager_start_sampling(Manager *manager);
 
 /* manager_status.c: what systemd, the bus and /healthz are told. */
 const char *manager_state(const Manager *manager);
-bool manager_is_healthy(const Manager *manager);
+void manager_note_progress(Manager *manager);
 int manager_start_watchdog(Manager *manager);
 void manager_announce(Manager *manager);
-/* Why BPF is not used although the settings force it, or NULL. */
-const char *manager_reader_fault(const Manager *manager);
 void manager_note_sample(Manager *manager);
 /* If it is a new one, it is announced with the next sample at the latest. */
 void manager_note_error(Manager *manager, const char *event, const char *what, const char *why);
 
-/* manager_metrics.c; the context is the Manager. */
-Format manager_write_metrics(void *context, Format format, Buffer *out);
-void manager_write_status_page(void *context, Buffer *out);
+/* manager_frames.c. The first two are for the BusService and the WebHandlers. */
+int manager_get_frame(void *manager, const FrameRequest *request, Frame **out);
+int manager_write_page(void *manager, PageKind *kind, Buffer *out);
+/* Says that frames would now be different. */
+void manager_invalidate(Manager *manager);

@@ -2,42 +2,46 @@
 
 #include "core/base/duration.h"
 #include "core/base/text.h"
-#include "daemon/collector/bus/interface.h"
 #include "daemon/collector/manager.h"
 #include "daemon/common/log.h"
 
 /* How long readiness waits for a bus that neither answers nor fails. */
 #define BUS_PATIENCE_SAMPLES 10
 
-const char *manager_reader_fault(const Manager *manager)
+static bool a_source_is_lacking(const Manager *manager)
 {
-    return manager->settings->reader == READER_BPF ? engine_bpf_refusal(manager->engine) : NULL;
+    for (size_t i = 0; i < manager->sources.n; i++)
+        if (manager->sources.items[i]->lacking)
+            return true;
+    return false;
 }
 
 const char *manager_state(const Manager *manager)
 {
-    if (engine_is_paused(manager->engine))
+    if (manager->paused)
         return "paused";
-    if (manager->reload_failed || manager->plan_is_lacking || manager->repair_after != 0 ||
-        manager_reader_fault(manager) || engine_statistics(manager->engine)->failing_groups > 0)
+    if (manager->reload_failed || manager->plan_is_lacking || manager->repair_after != 0 || a_source_is_lacking(manager) ||
+        engine_statistics(manager->engine)->failing_groups > 0 || !web_is_running(manager->web))
         return "degraded";
-    FOR_EACH_COMPANION(companion, manager)
-        if (companion->lacking)
-            return "degraded";
     return "running";
 }
 
-bool manager_is_healthy(const Manager *manager)
+static uint64_t late_at(const Manager *manager)
 {
-    return engine_is_paused(manager->engine) ||
-           monotonic_now() - manager->progressed_at < 2 * manager->settings->interval + SECOND;
+    return manager->progressed_at + 2 * manager->settings->interval + SECOND;
+}
+
+void manager_note_progress(Manager *manager)
+{
+    manager->progressed_at = monotonic_now();
+    web_set_late_at(manager->web, late_at(manager));
 }
 
 static int on_watchdog(sd_event_source *source, uint64_t time, void *context)
 {
     uint64_t timeout_usec = 0;
 
-    if (manager_is_healthy(context))
+    if (monotonic_now() < late_at(context))
         sd_notify(false, "WATCHDOG=1");
     sd_watchdog_enabled(false, &timeout_usec);
     sd_event_source_set_time_relative(source, timeout_usec / 3);
@@ -60,8 +64,8 @@ static void describe_status(const Manager *manager, Error *status)
     size_t n_metrics = 0, n_available = 0, failing = engine_statistics(manager->engine)->failing_groups;
     size_t n_cpus = cpu_set_count(&plan->layout.selected);
 
-    if (manager->leases.first) {
-        error_format(status, "Paused: %s", manager->leases.first->reason);
+    if (manager->paused) {
+        error_format(status, "Paused: %s", manager->pause_reason);
         return;
     }
     FOR_EACH_METRIC_NAME(metric, plan) {
@@ -71,7 +75,7 @@ static void describe_status(const Manager *manager, Error *status)
     error_format(status, "Counting %zu event%s on %zu CPU%s every %s; %zu of %zu metrics available",
                  plan->counters.n, text_plural(plan->counters.n), n_cpus, text_plural(n_cpus),
                  duration_text(manager->settings->interval).text, n_available, n_metrics);
-    if (manager->plan_is_lacking || manager_reader_fault(manager))
+    if (manager->plan_is_lacking || a_source_is_lacking(manager))
         error_append(status, "; 'perfstatctl status' says what to fix");
     if (failing > 0)
         error_append(status, "; some groups are not counting");
@@ -90,8 +94,8 @@ void manager_announce(Manager *manager)
         sd_notifyf(false, "%sSTATUS=%s", manager->ready ? "READY=1\n" : "", status.message) >= 0;
 
     manager->announced_state = manager_state(manager);
-    bus_announce(manager->bus, bus_changing_properties);
-    web_invalidate(manager->web);
+    manager_invalidate(manager);
+    bus_announce(manager->bus);
 }
 
 void manager_note_error(Manager *manager, const char *event, const char *what, const char *why)
@@ -122,5 +126,6 @@ void manager_note_sample(Manager *manager)
     manager->ready |= becomes_ready;
     if (becomes_ready || !manager->announced || !text_equal(manager_state(manager), manager->announced_state))
         manager_announce(manager);
-    web_invalidate(manager->web);
+    else
+        manager_invalidate(manager);
 }

@@ -1,38 +1,54 @@
 #include "daemon/collector/privileges.h"
 
 #include <fcntl.h>
-#include <linux/capability.h>
 #include <stdio.h>
+#include <sys/capability.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 
-#include "core/base/shortage.h"
 #include "core/event/tracepoints.h"
 #include "daemon/common/log.h"
-#include "daemon/common/setup.h"
+#include "daemon/common/machine.h"
 
 #define CAPABILITY(number) (UINT64_C(1) << (number))
 
-static uint64_t get_permitted(void)
-{
-    struct __user_cap_header_struct header = { _LINUX_CAPABILITY_VERSION_3, 0 };
-    struct __user_cap_data_struct data[2] = { { 0 } };
+/* For the web process to leave root with, each time that it starts, and for us to end it. */
+#define FOR_WEB_PROCESS (CAPABILITY(CAP_SETUID) | CAPABILITY(CAP_SETGID) | CAPABILITY(CAP_KILL))
 
-    syscall(SYS_capget, &header, data);
-    return data[0].permitted | (uint64_t)data[1].permitted << 32;
+enum { N_CAPABILITIES = 64 };
+
+DEFINE_CLEANUP(cap_t, cap_free)
+
+static int get_permitted(uint64_t *permitted)
+{
+    CLEANUP(cap_freep) cap_t state = cap_get_proc();
+    if (!state)
+        return negative_errno();
+
+    *permitted = 0;
+    for (cap_value_t number = 0; number < N_CAPABILITIES; number++) {
+        cap_flag_value_t value;
+
+        if (cap_get_flag(state, number, CAP_PERMITTED, &value) == 0 && value == CAP_SET)
+            *permitted |= CAPABILITY(number);
+    }
+    return 0;
 }
 
 /* Emptying the inheritable set empties the ambient one too. */
 static int set_capabilities(uint64_t permitted, uint64_t effective)
 {
-    struct __user_cap_header_struct header = { _LINUX_CAPABILITY_VERSION_3, 0 };
-    struct __user_cap_data_struct data[2] = {
-        { .effective = (uint32_t)effective, .permitted = (uint32_t)permitted },
-        { .effective = (uint32_t)(effective >> 32), .permitted = (uint32_t)(permitted >> 32) },
-    };
+    CLEANUP(cap_freep) cap_t state = cap_init();
+    if (!state)
+        return -ENOMEM;
 
-    return syscall(SYS_capset, &header, data) < 0 ? negative_errno() : 0;
+    for (cap_value_t number = 0; number < N_CAPABILITIES; number++) {
+        if (permitted & CAPABILITY(number))
+            cap_set_flag(state, CAP_PERMITTED, 1, &number, CAP_SET);
+        if (effective & CAPABILITY(number))
+            cap_set_flag(state, CAP_EFFECTIVE, 1, &number, CAP_SET);
+    }
+    return cap_set_proc(state) < 0 ? negative_errno() : 0;
 }
 
 /* 1 if it may, 0 if not, or a negative errno where a shortage leaves that open. */
@@ -40,7 +56,9 @@ static int may_count(int cpu)
 {
     int r = kernel_try_target(ON_CPU(cpu), 0);
 
-    return is_shortage(r) ? r : r == 0 || reason_of_refusal(r) != REASON_PERMISSION;
+    if (is_shortage(r))
+        return r;
+    return r == 0 || reason_of_refusal(r) != REASON_PERMISSION;
 }
 
 static bool may_read(const char *path)
@@ -61,47 +79,73 @@ static bool may_read_settings(const Settings *settings)
     return all;
 }
 
-int privileges_drop(const Settings *settings, int cpu)
+/*
+ * What counting takes depends on a sysctl and on the distribution's patches, so it is tried out. Watching another
+ * user's process takes CAP_PERFMON even where counting does not.
+ */
+static int choose_for_counting(uint64_t held, int cpu, uint64_t *kept)
 {
-    /* What counting takes depends on a sysctl and on the distribution's patches, so it is tried out.
-     * Watching another user's process takes CAP_PERFMON even where counting does not. */
     static const uint64_t choices[] = { CAPABILITY(CAP_PERFMON), 0, CAPABILITY(CAP_SYS_ADMIN) };
-    uint64_t held = get_permitted(), kept = held & CAPABILITY(CAP_PERFMON);
 
-    if (held == 0)
-        return 0;
-    tracepoints_keep_access();
+    *kept = held & CAPABILITY(CAP_PERFMON);
     for (size_t i = 0; i < ELEMENTS(choices); i++) {
-        int r = (held & choices[i]) == choices[i] ? set_capabilities(held, choices[i]) ?: may_count(cpu) : 0;
+        if ((held & choices[i]) != choices[i])
+            continue;
+
+        int r = set_capabilities(held, choices[i]);
+        if (r == 0)
+            r = may_count(cpu);
         if (is_shortage(r))
             return r;
         if (r > 0) {
-            kept = choices[i];
+            *kept = choices[i];
             break;
         }
     }
+    return 0;
+}
+
+int privileges_drop(const Settings *settings, const Plan *plan)
+{
+    uint64_t held = 0, kept;
+
+    int r = get_permitted(&held);
+    if (r < 0 || held == 0)
+        return r;
+    tracepoints_keep_access();
+    r = choose_for_counting(held, MAX(cpu_set_next(&plan->layout.selected, 0), 0), &kept);
+    if (r < 0)
+        return r;
+
     /* A reload or a new CPU may call for another program. To BPF, CAP_SYS_ADMIN stands for both. */
-    if (settings->reader != READER_SYSCALL && !(kept & CAPABILITY(CAP_SYS_ADMIN)) &&
+    if (plan->reader.may_use_bpf && !(kept & CAPABILITY(CAP_SYS_ADMIN)) &&
         (held & CAPABILITY(CAP_BPF)))
         kept |= held & (CAPABILITY(CAP_BPF) | CAPABILITY(CAP_PERFMON));
-    if (set_capabilities(held, kept) == 0 && !may_read_settings(settings))
+    if (geteuid() == 0 && (held & FOR_WEB_PROCESS) == FOR_WEB_PROCESS)
+        kept |= FOR_WEB_PROCESS;
+    r = set_capabilities(held, kept);
+    if (r < 0)
+        return r;
+    if (!may_read_settings(settings))
         kept |= held & CAPABILITY(CAP_DAC_READ_SEARCH);
     if (kept & CAPABILITY(CAP_SYS_ADMIN))
         log_event(LOG_INFO, "privileges",
                   "keeping CAP_SYS_ADMIN, without which this kernel does not let us count");
 
     /* Narrowing the bounding set takes CAP_SETPCAP. Without that, no_new_privs has the same effect. */
-    set_capabilities(held, held);
-    for (unsigned long number = 0; number < 64 && (held & CAPABILITY(CAP_SETPCAP)); number++)
+    r = set_capabilities(held, held);
+    if (r < 0)
+        return r;
+    for (cap_value_t number = 0; number < N_CAPABILITIES && (held & CAPABILITY(CAP_SETPCAP)); number++)
         if (!(kept & CAPABILITY(number)))
-            prctl(PR_CAPBSET_DROP, number, 0UL, 0UL, 0UL);
+            cap_drop_bound(number);
     prctl(PR_SET_NO_NEW_PRIVS, 1UL, 0UL, 0UL, 0UL);
     return set_capabilities(kept, kept);
 }
 
 int privileges_save_tracepoints(Error *error)
 {
-    CLEANUP(tracepoints_done) Tracepoints tracepoints = tracepoints_make("", NULL);
+    CLEANUP(tracepoints_done) Tracepoints tracepoints = tracepoints_make(&(Sysfs){ .root = "" }, NULL);
     CLEANUP(buffer_done) Buffer table = { 0 };
     char temporary[] = TRACEPOINT_TABLE ".XXXXXX";
 

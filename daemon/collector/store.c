@@ -8,7 +8,6 @@
 #include <sys/stat.h>
 #include <systemd/sd-daemon.h>
 
-#include "core/base/shortage.h"
 #include "core/base/text.h"
 #include "core/meter/state.h"
 #include "daemon/common/log.h"
@@ -17,7 +16,8 @@
 enum { N_FILES = 2, DEFAULT_CAPACITY = 2048, MOST_IN_MESSAGE = 250, STATE_LIMIT = 1 << 30 };
 
 struct Store {
-    Companion *companions;
+    Sources *sources;
+    Engine *engine;
     bool active;
     size_t capacity;
     int files[N_FILES];
@@ -56,7 +56,7 @@ static int read_state(int fd, Buffer *state, uint64_t *sequence, Error *error)
     if (size < 0)
         return negative_errno();
     state->length = (size_t)size;
-    return state_check(state->data, state->length, sequence, error);
+    return state_open(state, sequence, error);
 }
 
 /* Takes the descriptor. The latest state that can be read ends up in store->state. */
@@ -75,9 +75,7 @@ static int take_state_file(Store *store, int fd, size_t index)
         log_event(LOG_WARNING, "state", "discarding a saved state that cannot be used: %s",
                   error_message(&error, r));
     if (r == 0 && sequence > store->sequence) {
-        Buffer older = store->state;
-        store->state = state;
-        state = older;
+        SWAP(store->state, state);
         store->sequence = sequence;
     }
 
@@ -86,49 +84,40 @@ static int take_state_file(Store *store, int fd, size_t index)
         close(fd);
         return 0;
     }
-    size_t slot = r == 0 ? sequence % N_FILES : store->files[0] >= 0;
-    if (store->files[slot] >= 0)
-        store->files[!slot] = store->files[slot];
-    store->files[slot] = fd;
+    size_t position = store->files[0] < 0 ? 0 : 1;
+    if (r == 0)
+        position = sequence % N_FILES;
+    if (store->files[position] >= 0)
+        store->files[1 - position] = store->files[position];
+    store->files[position] = fd;
     return 0;
 }
 
-static int restore_annexes(const Store *store)
-{
-    for (Companion *companion = store->companions; companion; companion = companion->next) {
-        const CompanionKind *kind = companion->kind;
-        WordReader annex = kind->annex ? state_open_annex(store->state.data, kind->annex) : (WordReader){ 0 };
-
-        int r = annex.at != annex.end ? kind->restore(companion, &annex) : 0;
-
-        if (is_shortage(r))
-            return r;
-        if (r < 0)
-            log_event(LOG_WARNING, "state", "some of the saved totals of %s cannot be used", kind->annex);
-    }
-    return 0;
-}
-
-static int restore(Store *store, Engine *engine, int *counters, size_t n)
+/* Returns how many of the counters go on. */
+static int restore_sources(Store *store, int *counters, size_t n)
 {
     Error error = { "" };
 
-    int r = store->sequence > 0
-                ? engine_restore(engine, store->state.data, store->state.length, counters, n, &error)
-                : 0;
-    int failure = r >= 0 && store->sequence > 0 ? restore_annexes(store) : r;
-    if (is_shortage(failure))
-        return failure;
-
+    int r = sources_restore(store->sources, &store->state, &error);
+    if (is_shortage(r))
+        return r;
     if (r < 0)
-        log_event(LOG_WARNING, "state", "discarding a saved state that cannot be used: %s",
-                  error_message(&error, r));
-    else if (store->sequence > 0)
-        log_event(LOG_INFO, "state", "going on from the saved totals, with %d counters that were kept open",
-                  r);
+        log_event(LOG_WARNING, "state", "%s", error.message);
+
+    r = engine_claim_descriptors(store->engine, counters, n);
+    if (r >= 0)
+        log_event(LOG_INFO, "state", "going on from the saved totals, with %d counters that were kept open", r);
+    return r;
+}
+
+static int restore(Store *store, int *counters, size_t n)
+{
+    int r = store->sequence > 0 ? restore_sources(store, counters, n) : 0;
+    if (r < 0)
+        return r;
 
     /* Whatever is left over would go on taking counters for as long as systemd holds it. */
-    if ((size_t)MAX(r, 0) < n)
+    if ((size_t)r < n)
         store->stored_changes = UINT64_MAX;
     for (size_t i = 0; i < n; i++) {
         if (counters[i] >= 0)
@@ -139,7 +128,7 @@ static int restore(Store *store, Engine *engine, int *counters, size_t n)
 }
 
 /* A state that we lack the memory to read is still good, so the start fails and leaves it to the next one. */
-static int inherit(Store *store, Engine *engine, Web *web)
+static int inherit(Store *store, Web *web)
 {
     CLEANUP(freep) char **names = NULL;
     size_t n_counters = 0, n_files = 0;
@@ -162,7 +151,7 @@ static int inherit(Store *store, Engine *engine, Web *web)
             close(fd);
     if (r == 0 && n_files > 0 && store->sequence == 0)
         log_event(LOG_WARNING, "state", "no saved state is usable, so totals start from zero");
-    return r < 0 ? r : restore(store, engine, counters, n_counters);
+    return r < 0 ? r : restore(store, counters, n_counters);
 }
 
 static int hand_over(const char *name, const int *fds, size_t n)
@@ -198,7 +187,7 @@ static int make_files(Store *store)
     return r;
 }
 
-int store_new(Store **out, Engine *engine, Companion *companions, Web *web)
+int store_new(Store **out, Sources *sources, Engine *engine, Web *web)
 {
     CLEANUP(store_freep) Store *store = calloc(1, sizeof(*store));
     uint64_t capacity = DEFAULT_CAPACITY;
@@ -206,9 +195,9 @@ int store_new(Store **out, Engine *engine, Companion *companions, Web *web)
     if (!store)
         return -ENOMEM;
     text_to_u64(getenv("FDSTORE") ?: "", &capacity);
-    *store = (Store){ .companions = companions, .capacity = (size_t)capacity, .files = { -1, -1 } };
+    *store = (Store){ .sources = sources, .engine = engine, .capacity = (size_t)capacity, .files = { -1, -1 } };
 
-    int r = inherit(store, engine, web);
+    int r = inherit(store, web);
     if (r < 0)
         return r;
     if (getenv("NOTIFY_SOCKET") && capacity >= N_FILES) {
@@ -234,57 +223,57 @@ static int write_state(const Store *store)
     ssize_t n =
         pwrite(store->files[(store->sequence + 1) % N_FILES], store->state.data, store->state.length, 0);
 
-    return n < 0 ? negative_errno() : (size_t)n < store->state.length ? -ENOSPC : 0;
+    if (n < 0)
+        return negative_errno();
+    return (size_t)n < store->state.length ? -ENOSPC : 0;
 }
 
-int store_save(Store *store, Engine *engine)
+int store_save(Store *store)
 {
     if (!store->active)
         return 0;
 
-    int r = make_files(store) ?: engine_save(engine, store->sequence + 1, &store->state);
-    for (Companion *companion = store->companions; r == 0 && companion; companion = companion->next) {
-        size_t start = store->state.length;
-
-        if (!companion->kind->annex)
-            continue;
-        companion->kind->save(companion, &store->state);
-        r = state_close_annex(&store->state, start, companion->kind->annex);
-    }
+    int r = make_files(store);
+    if (r == 0)
+        r = sources_save(store->sources, store->sequence + 1, &store->state);
     if (r == 0)
         r = write_state(store);
-    store->sequence += r == 0;
+    if (r == 0)
+        store->sequence++;
     return note_result(r);
 }
 
-static int replace_counters(Store *store, const Engine *engine)
+/* Returns whether the store has room for so many counters. */
+static bool note_room(Store *store, size_t n)
 {
-    CLEANUP(buffer_done) Buffer fds = { 0 };
-
-    engine_list_descriptors(engine, &fds);
-    int r = fds.failed ? -ENOMEM : withdraw("counters");
-    if (r < 0)
-        return r;
-
-    size_t n = fds.length / sizeof(int);
     bool overflowing = n + N_FILES > store->capacity;
+
     if (overflowing && !store->overflowing)
         log_event(LOG_INFO, "state",
                   "%zu counters are too many for systemd's store of %zu; a restart will keep the totals and "
                   "reopen them",
                   n, store->capacity);
     store->overflowing = overflowing;
-    return overflowing ? 0 : hand_over("counters", (const int *)(void *)fds.data, n);
+    engine_set_hands_over(store->engine, !overflowing);
+    return !overflowing;
 }
 
-void store_sync(Store *store, Engine *engine)
+void store_sync(Store *store)
 {
-    uint64_t changes = engine_statistics(engine)->descriptor_changes;
+    CLEANUP(buffer_done) Buffer fds = { 0 };
+    uint64_t changes = engine_statistics(store->engine)->descriptor_changes;
 
     if (!store->active || changes == store->stored_changes)
         return;
-    int saved = store_save(store, engine), replaced = note_result(replace_counters(store, engine));
-    if (!is_shortage(saved) && !is_shortage(replaced))
+    engine_list_descriptors(store->engine, &fds);
+    size_t n = fds.length / sizeof(int);
+    bool has_room = !fds.failed && note_room(store, n);
+
+    int saved = store_save(store);
+    int r = fds.failed ? -ENOMEM : withdraw("counters");
+    if (r == 0 && has_room)
+        r = hand_over("counters", (const int *)(void *)fds.data, n);
+    if (!is_shortage(note_result(r)) && !is_shortage(saved))
         store->stored_changes = changes;
 }
 

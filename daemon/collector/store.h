@@ -2,19 +2,18 @@
 #pragma once
 
 #include "core/source/cpus/engine.h"
-#include "daemon/collector/companion.h"
 #include "daemon/collector/web.h"
 
 typedef struct Store Store;
 
-/* Takes all that systemd has passed: state and counters go to the engine, and sockets to the server. */
-int store_new(Store **out, Engine *engine, Companion *companions, Web *web);
+/* Takes all that systemd has passed: the state goes to the sources, counters to the engine, and sockets to the web. */
+int store_new(Store **out, Sources *sources, Engine *engine, Web *web);
 void store_free(Store *store);
 
 /* Both do nothing when there is no service manager. Failures are logged, and cost only what a crash would. */
-int store_save(Store *store, Engine *engine);
+int store_save(Store *store);
 
 /* If the engine's descriptors have changed, saves the state and gives systemd the new ones. */
-void store_sync(Store *store, Engine *engine);
+void store_sync(Store *store);
 
 bool store_is_active(const Store *store);

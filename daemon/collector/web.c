@@ -1,328 +1,371 @@
-/*
- * Connections are accepted here rather than by libmicrohttpd, which takes only one listener and can stop
- * accepting for good once it has been full.
- */
 #include "daemon/collector/web.h"
 
 #include <fcntl.h>
-#include <netdb.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
 
-#include "config/address.h"
 #include "core/base/duration.h"
-#include "core/base/shortage.h"
+#include "daemon/collector/listeners.h"
+#include "daemon/collector/process_usage.h"
+#include "daemon/collector/secrets.h"
+#include "daemon/collector/web_child.h"
 #include "daemon/common/log.h"
-#include "daemon/web/tunnel.h"
 
-#define ACCEPT_BACKOFF SECOND
+#define FIRST_RESTART (50 * MILLISECOND)
+#define LAST_RESTART (5 * SECOND)
 
-typedef struct Listener {
-    struct Listener *next;
-    Address address;
-    sd_event_source *source; /* owns the socket */
-    bool wanted, announced;
-} Listener;
+typedef struct WrittenPage {
+    int fd;      /* -1 once it is out of date */
+    size_t size; /* the next one will be much the same */
+} WrittenPage;
 
 struct Web {
     sd_event *loop;
-    HttpServer *server;
-    HttpErrors errors;
-    ProcessFiles process_files;
-    Access *access;
-    Tunnels tunnels;
-    sd_event_source *server_ready, *server_timer, *backoff_timer;
-    Listener *listeners;
-    bool activated;
+    WebHandlers handlers;
+    Listeners listeners;
+    int secrets, next_secrets;
+    bool next_uses_tls;
+    WrittenPage pages[N_PAGES];
+
+    int status_file, errors_file;
+    CollectorStatus *status;
+    const HttpErrors *errors;
+    uint64_t errors_seen[N_CAUSES];
+
+    int program;
+    WebChild child;
+    ProcessUsage usage;
+    sd_event_source *channel_ready, *output_ready, *restart_timer;
+    uint64_t started_at, backoff, restarts;
 };
 
 DEFINE_CLEANUP(Web *, web_free)
 
-static void run_server(Web *web)
+/* False if it had nothing to say. */
+static bool relay_output(const Web *web)
 {
-    uint64_t patience = http_server_run(web->server);
+    char text[2048];
 
-    if (patience != UINT64_MAX)
-        sd_event_source_set_time_relative(web->server_timer, patience / MICROSECOND);
-    sd_event_source_set_enabled(web->server_timer, patience == UINT64_MAX ? SD_EVENT_OFF : SD_EVENT_ONESHOT);
+    ssize_t size = read(web->child.output, text, sizeof(text) - 1);
+    text[MAX(size, 0)] = '\0';
+    log_relay(text, "web");
+    return size > 0;
 }
 
-static int on_server_ready(sd_event_source *source, int fd, uint32_t events, void *web)
+/* Returns its wait status. */
+static int stop_child(Web *web)
 {
-    run_server(web);
-    return 0;
+    web->channel_ready = sd_event_source_disable_unref(web->channel_ready);
+    web->output_ready = sd_event_source_disable_unref(web->output_ready);
+
+    int status = web_child_end(&web->child);
+    relay_output(web);
+    web_child_done(&web->child);
+    process_usage_set_child(&web->usage, 0);
+    return status;
 }
 
-static int on_server_timer(sd_event_source *source, uint64_t time, void *web)
+/* `cause` says what is wrong with the channel, as a negative errno. */
+static void restart_later(Web *web, int cause)
 {
-    run_server(web);
-    return 0;
+    int status = stop_child(web);
+    Error why;
+
+    if (cause == -EBADMSG)
+        error_format(&why, "it sent a message that is not allowed");
+    else if (cause == -EAGAIN)
+        error_format(&why, "it does not read its messages");
+    else if (cause != -EPIPE && cause != -ECONNRESET)
+        error_format(&why, "%s", strerror(-cause));
+    else if (WIFSIGNALED(status))
+        error_format(&why, "it was ended by signal %d", WTERMSIG(status));
+    else
+        error_format(&why, "it exited with status %d", WEXITSTATUS(status));
+
+    if (monotonic_now() - web->started_at > 2 * LAST_RESTART)
+        web->backoff = 0;
+    web->backoff = MIN(MAX(2 * web->backoff, FIRST_RESTART), LAST_RESTART);
+    sd_event_source_set_time_relative(web->restart_timer, web->backoff / MICROSECOND);
+    sd_event_source_set_enabled(web->restart_timer, SD_EVENT_ONESHOT);
+    web->handlers.failed(web->handlers.context, why.message);
 }
 
-static void back_off(Web *web)
+static int write_page(Web *web, PageKind kind)
 {
-    for (Listener *listener = web->listeners; listener; listener = listener->next)
-        sd_event_source_set_enabled(listener->source, SD_EVENT_OFF);
-    sd_event_source_set_time_relative(web->backoff_timer, ACCEPT_BACKOFF / MICROSECOND);
-    sd_event_source_set_enabled(web->backoff_timer, SD_EVENT_ONESHOT);
+    CLEANUP(buffer_done) Buffer text = { 0 };
+    WrittenPage *page = &web->pages[kind];
+    PageHeader header = { 0 };
+
+    buffer_reserve(&text, page->size + page->size / 16);
+    buffer_append(&text, &header, sizeof(header));
+    int r = web->handlers.write_page(web->handlers.context, &kind, &text);
+    if (r < 0 || text.failed)
+        return r < 0 ? r : -ENOMEM;
+
+    header = (PageHeader){ text.length - sizeof(header), kind };
+    memcpy(text.data, &header, sizeof(header));
+    page->size = text.length;
+    return sealed_file_new("perfstatd-page", text.data, text.length);
 }
 
-static int on_backoff_timer(sd_event_source *source, uint64_t time, void *context)
+/* A page is written once for each generation, however often it is asked for. */
+static int send_page(Web *web, PageKind kind)
 {
-    Web *web = context;
-    int r = 0;
+    WrittenPage *page = &web->pages[kind];
 
-    for (Listener *listener = web->listeners; listener && r >= 0; listener = listener->next)
-        r = sd_event_source_set_enabled(listener->source, SD_EVENT_ON);
-    if (r < 0)
-        back_off(web);
-    return 0;
-}
+    /* When sampling stalls nothing else renews the page, and the age of its sample has to show that. */
+    if (monotonic_now() >= web->status->late_at)
+        closep(&page->fd);
+    if (page->fd < 0) {
+        int fd = write_page(web, kind);
 
-static void serve(void *context, int fd, const struct sockaddr *peer, socklen_t length)
-{
-    Web *web = context;
-
-    http_server_add(web->server, fd, peer, length);
-    run_server(web);
-}
-
-static int on_connection(sd_event_source *source, int listener, uint32_t events, void *context)
-{
-    Web *web = context;
-    struct sockaddr_storage peer;
-    socklen_t length = sizeof(peer);
-
-    int fd = accept4(listener, (struct sockaddr *)&peer, &length, SOCK_NONBLOCK | SOCK_CLOEXEC);
-    if (fd >= 0) {
-        if (access_uses_tls(web->access))
-            tunnels_add(&web->tunnels, web->access, fd, &peer, length);
-        else
-            serve(web, fd, (struct sockaddr *)&peer, length);
-    } else if (is_shortage(-errno)) {
-        /* The connection stays queued, and would wake us without end. */
-        log_warning("cannot accept connections for now: %m");
-        web->errors.accept++;
-        back_off(web);
+        if (fd < 0)
+            log_event(LOG_WARNING, "web", "cannot write a page: %s", strerror(-fd));
+        page->fd = MAX(fd, -1);
     }
+    return channel_send(web->child.channel, &(Message){ MESSAGE_PAGE, kind, web->status->generation }, &page->fd, page->fd >= 0);
+}
+
+static int on_message(sd_event_source *source, int channel, uint32_t events, void *context)
+{
+    Web *web = context;
+    Message message;
+
+    int r = channel_receive_request(channel, &message);
+    if (r == -EAGAIN)
+        return 0;
+    if (r == 0)
+        r = send_page(web, (PageKind)message.page);
+    if (r < 0)
+        restart_later(web, r);
     return 0;
 }
 
-int web_new(Web **out, sd_event *loop, const HttpHandlers *handlers)
+static int on_output(sd_event_source *source, int fd, uint32_t events, void *web)
 {
-    CLEANUP(web_freep) Web *web = calloc(1, sizeof(*web));
+    if (!relay_output(web) && (events & EPOLLHUP))
+        sd_event_source_set_enabled(source, SD_EVENT_OFF);
+    return 0;
+}
+
+static int send_configuration(const Web *web)
+{
+    int fds[MESSAGE_DESCRIPTOR_LIMIT] = { web->secrets };
+    size_t n = 1;
+
+    for (const Listener *listener = web->listeners.first; listener; listener = listener->next) {
+        assert(n < ELEMENTS(fds));
+        fds[n++] = listener->fd;
+    }
+    return channel_send(web->child.channel, &(Message){ .type = MESSAGE_CONFIGURE }, fds, n);
+}
+
+static int start_child(Web *web)
+{
+    const int shared[] = { web->status_file, web->errors_file };
+
+    web->started_at = monotonic_now();
+    int r = web_child_start(&web->child, web->program, web->restarts == 0 ? "--serve" : "--serve-again");
+    if (r >= 0)
+        r = process_usage_set_child(&web->usage, web->child.pid);
+    if (r >= 0)
+        r = channel_send(web->child.channel, &(Message){ .type = MESSAGE_START }, shared, ELEMENTS(shared));
+    if (r >= 0)
+        r = send_configuration(web);
+    if (r >= 0)
+        r = sd_event_add_io(web->loop, &web->channel_ready, web->child.channel, EPOLLIN, on_message, web);
+    if (r >= 0)
+        r = sd_event_add_io(web->loop, &web->output_ready, web->child.output, EPOLLIN, on_output, web);
+    if (r >= 0)
+        log_debug("started the web process, with pid %d", web->child.pid);
+    return MIN(r, 0);
+}
+
+static int on_restart_timer(sd_event_source *source, uint64_t time, void *context)
+{
+    Web *web = context;
+
+    web->restarts++;
+    web_invalidate(web);
+    int r = start_child(web);
+    if (r < 0)
+        restart_later(web, r);
+    return 0;
+}
+
+int web_start(Web *web, Error *error)
+{
+    assert(web->secrets >= 0);
+    int r = start_child(web);
+    return r < 0 ? error_set(error, -EIO, "cannot start perfstatd-web: %s", strerror(-r)) : 0;
+}
+
+bool web_is_running(const Web *web)
+{
+    return web->child.pid != 0;
+}
+
+/* Its size is sealed, so that the web process cannot make our accesses fault. NULL on failure. */
+static void *share_memory(int *fd, size_t size, int further_seals)
+{
+    *fd = memfd_create("perfstatd-shared", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    if (*fd < 0 || ftruncate(*fd, (off_t)size) < 0)
+        return NULL;
+
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, *fd, 0);
+    if (memory == MAP_FAILED)
+        return NULL;
+    if (fcntl(*fd, F_ADD_SEALS, F_SEAL_SEAL | F_SEAL_SHRINK | F_SEAL_GROW | further_seals) == 0)
+        return memory;
+    munmap(memory, size);
+    return NULL;
+}
+
+int web_new(Web **out, sd_event *loop, const WebHandlers *handlers, Error *error)
+{
+    CLEANUP(web_freep) Web *web = malloc(sizeof(*web));
     if (!web)
         return -ENOMEM;
-    web->loop = loop;
-    web->tunnels = (Tunnels){ loop, &web->errors, serve, web, NULL };
 
-    shortage_take();
-    web->process_files = process_files_open();
-    int r = shortage_take() ?: http_server_new(&web->server, handlers, &web->errors);
+    *web = (Web){
+        .loop = loop,
+        .handlers = *handlers,
+        .secrets = -1,
+        .next_secrets = -1,
+        .pages = { [0 ... N_PAGES - 1] = { .fd = -1 } },
+        .status_file = -1,
+        .errors_file = -1,
+        .program = web_program_open(error),
+        .child = NO_WEB_CHILD,
+        .usage = NO_PROCESS_USAGE,
+    };
+    if (web->program < 0)
+        return web->program;
+
+    web->status = share_memory(&web->status_file, sizeof(*web->status), F_SEAL_FUTURE_WRITE);
+    if (web->status)
+        web->errors = share_memory(&web->errors_file, sizeof(*web->errors), 0);
+    if (!web->status || !web->errors)
+        return negative_errno();
+
+    int r = process_usage_open(&web->usage);
     if (r >= 0)
-        r = sd_event_add_io(loop, &web->server_ready, http_server_fd(web->server), EPOLLIN, on_server_ready,
-                            web);
-    if (r >= 0)
-        r = sd_event_add_time(loop, &web->server_timer, CLOCK_MONOTONIC, UINT64_MAX, 1, on_server_timer, web);
-    if (r >= 0)
-        r = sd_event_add_time(loop, &web->backoff_timer, CLOCK_MONOTONIC, UINT64_MAX, 0, on_backoff_timer,
-                              web);
+        r = sd_event_add_time(loop, &web->restart_timer, CLOCK_MONOTONIC, UINT64_MAX, 1, on_restart_timer, web);
     if (r < 0)
         return r;
     *out = STEAL(web);
     return 0;
 }
 
-static void drop_unwanted(Web *web)
-{
-    for (Listener **link = &web->listeners, *listener; (listener = *link);) {
-        if (listener->wanted) {
-            link = &listener->next;
-            continue;
-        }
-        *link = listener->next;
-        sd_event_source_disable_unref(listener->source);
-        free(listener);
-    }
-}
-
 void web_free(Web *web)
 {
     if (!web)
         return;
-    for (Listener *listener = web->listeners; listener; listener = listener->next)
-        listener->wanted = false;
-    drop_unwanted(web);
-    sd_event_source_disable_unref(web->server_ready);
-    sd_event_source_disable_unref(web->server_timer);
-    sd_event_source_disable_unref(web->backoff_timer);
-    tunnels_close_all(&web->tunnels);
-    http_server_free(web->server);
-    access_unref(web->access);
-    process_files_close(&web->process_files);
+    stop_child(web);
+    sd_event_source_disable_unref(web->restart_timer);
+    listeners_done(&web->listeners);
+    process_usage_close(&web->usage);
+    for (PageKind kind = 0; kind < N_PAGES; kind++)
+        closep(&web->pages[kind].fd);
+    if (web->status)
+        munmap(web->status, sizeof(*web->status));
+    if (web->errors)
+        munmap((void *)web->errors, sizeof(*web->errors));
+    closep(&web->status_file);
+    closep(&web->errors_file);
+    closep(&web->secrets);
+    closep(&web->next_secrets);
+    closep(&web->program);
     free(web);
-}
-
-static int share_port(int fd, bool shared)
-{
-    return setsockopt(fd, SOL_SOCKET, SO_REUSEPORT, &(int){ shared }, sizeof(int));
-}
-
-static int open_socket(const Address *address, bool shared)
-{
-    const int on = 1, v6_only = !address->everywhere;
-    bool v6 = address->any.sa_family == AF_INET6;
-
-    CLEANUP(closep) int fd = socket(address->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (fd < 0 && errno == EAFNOSUPPORT && address->everywhere)
-        return open_socket(&(Address){ .v4 = { .sin_family = AF_INET, .sin_port = address->v6.sin6_port } },
-                           shared);
-    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) < 0 ||
-        (v6 && setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &v6_only, sizeof(v6_only)) < 0) ||
-        (shared && share_port(fd, true) < 0) ||
-        bind(fd, &address->any, v6 ? sizeof(address->v6) : sizeof(address->v4)) < 0 ||
-        listen(fd, SOMAXCONN) < 0 || (shared && share_port(fd, false) < 0))
-        return negative_errno();
-
-    return steal_fd(&fd);
-}
-
-static void log_listener(int fd, bool tls)
-{
-    char host[NI_MAXHOST], port[NI_MAXSERV];
-    struct sockaddr_storage bound = { 0 };
-    socklen_t length = sizeof(bound);
-
-    if (getsockname(fd, (struct sockaddr *)&bound, &length) == 0 &&
-        getnameinfo((struct sockaddr *)&bound, length, host, sizeof(host), port, sizeof(port),
-                    NI_NUMERICHOST | NI_NUMERICSERV) == 0)
-        log_info(bound.ss_family == AF_INET6 ? "serving http%s://[%s]:%s/metrics"
-                                             : "serving http%s://%s:%s/metrics",
-                 tls ? "s" : "", host, port);
-}
-
-/* Takes the descriptor. */
-static int add_listener(Web *web, int fd, const Address *address)
-{
-    Listener *listener = calloc(1, sizeof(*listener));
-
-    int r =
-        listener ? sd_event_add_io(web->loop, &listener->source, fd, EPOLLIN, on_connection, web) : -ENOMEM;
-    if (r < 0) {
-        free(listener);
-        close(fd);
-        return r;
-    }
-    sd_event_source_set_io_fd_own(listener->source, true);
-    listener->address = *address;
-    listener->wanted = true;
-    listener->next = web->listeners;
-    web->listeners = listener;
-    return 0;
 }
 
 int web_adopt(Web *web, int fd)
 {
-    web->activated = true;
-    fcntl(fd, F_SETFL, O_NONBLOCK);
-    return add_listener(web, fd, &(Address){ .everywhere = false });
+    return listeners_adopt(&web->listeners, fd);
 }
 
-static Listener *find_listener(const Web *web, const Address *address)
+/* Returns a descriptor of them. */
+static int read_and_check_secrets(int program, const AccessSettings *settings, Error *error)
 {
-    Listener *listener = web->listeners;
+    CLEANUP(closep) int secrets = secrets_read(settings, error);
 
-    while (listener && (listener->address.everywhere != address->everywhere ||
-                        memcmp(&listener->address.v6, &address->v6, sizeof(address->v6)) != 0))
-        listener = listener->next;
-    return listener;
+    int r = secrets >= 0 && settings->certificate ? web_child_check(program, secrets, error) : 0;
+    return r < 0 ? r : steal_fd(&secrets);
 }
 
-static void share_unwanted(const Web *web, bool shared)
+int web_check_settings(const Settings *settings, Error *error)
 {
-    for (Listener *listener = web->listeners; listener; listener = listener->next)
-        if (!listener->wanted)
-            share_port(sd_event_source_get_io_fd(listener->source), shared);
+    CLEANUP(closep) int program = web_program_open(error);
+    if (program < 0)
+        return program;
+
+    CLEANUP(closep) int secrets = read_and_check_secrets(program, &settings->access, error);
+    return MIN(secrets, 0);
 }
 
-static int listen_on(Web *web, const char *text, Error *error)
+int web_prepare(Web *web, const Settings *settings, Error *error)
 {
-    Address address;
-
-    int r = address_parse(&address, text, error);
-    if (r < 0 || find_listener(web, &address))
-        return r;
-
-    /* In going from one address to all of them, our own old socket is in the way. It has to stay open until
-     * the change is certain, so the two share the port. */
-    int fd = open_socket(&address, false);
-    if (fd == -EADDRINUSE && web->access) {
-        share_unwanted(web, true);
-        fd = open_socket(&address, true);
-        share_unwanted(web, false);
-    }
-    r = fd < 0 ? fd : add_listener(web, fd, &address);
-    return r < 0 ? error_set(error, -EIO, "cannot listen on %s: %s", text, strerror(-r)) : 0;
-}
-
-int web_listen(Web *web, const Strings *addresses, Error *error)
-{
-    Address address;
-
-    if (web->activated)
-        return 0;
-    for (Listener *listener = web->listeners; listener; listener = listener->next)
-        listener->wanted = false;
-    FOR_EACH(text, *addresses) {
-        Listener *kept = address_parse(&address, *text, error) == 0 ? find_listener(web, &address) : NULL;
-        if (kept)
-            kept->wanted = true;
-    }
-
-    FOR_EACH(text, *addresses) {
-        int r = listen_on(web, *text, error);
-        if (r < 0)
-            return r;
-    }
-    return 0;
+    assert(web->next_secrets < 0);
+    web->next_secrets = read_and_check_secrets(web->program, &settings->access, error);
+    web->next_uses_tls = settings->access.certificate != NULL;
+    if (web->next_secrets < 0)
+        return web->next_secrets;
+    return listeners_prepare(&web->listeners, &settings->listen, error);
 }
 
 void web_cancel(Web *web)
 {
-    for (Listener *listener = web->listeners; listener; listener = listener->next)
-        listener->wanted = listener->announced;
-    drop_unwanted(web);
+    closep(&web->next_secrets);
+    listeners_cancel(&web->listeners);
 }
 
-void web_commit(Web *web, Access *access)
+void web_commit(Web *web)
 {
-    drop_unwanted(web);
+    closep(&web->secrets);
+    web->secrets = steal_fd(&web->next_secrets);
+    listeners_commit(&web->listeners, web->next_uses_tls);
 
-    /* A client that was let in under the old settings must not stay in under stricter ones. */
-    if (web->access &&
-        (access_uses_tls(access) != access_uses_tls(web->access) || access_verifies_clients(access))) {
-        tunnels_close_all(&web->tunnels);
-        http_server_dismiss_all(web->server);
-    }
-    for (Listener *listener = web->listeners; listener; listener = listener->next) {
-        if (!listener->announced)
-            log_listener(sd_event_source_get_io_fd(listener->source), access_uses_tls(access));
-        listener->announced = true;
-    }
-    access_unref(web->access);
-    web->access = access_ref(access);
-    http_server_set_access(web->server, access);
-}
-
-const HttpErrors *web_errors(const Web *web)
-{
-    return &web->errors;
-}
-
-const ProcessFiles *web_process_files(const Web *web)
-{
-    return &web->process_files;
+    int r = web_is_running(web) ? send_configuration(web) : 0;
+    if (r < 0)
+        restart_later(web, r);
 }
 
 void web_invalidate(Web *web)
 {
-    http_server_invalidate(web->server);
+    web->status->generation++;
+    for (PageKind kind = 0; kind < N_PAGES; kind++)
+        closep(&web->pages[kind].fd);
+}
+
+void web_set_late_at(Web *web, uint64_t time)
+{
+    web->status->late_at = time;
+}
+
+void web_share_affinity(Web *web)
+{
+    CpuSet cpus;
+
+    if (cpu_set_get_affinity(&cpus, 0) < 0 || cpu_set_equal(&cpus, &web->status->affinity))
+        return;
+    web->status->affinity = cpus;
+    if (web_is_running(web))
+        channel_send(web->child.channel, &(Message){ .type = MESSAGE_AFFINITY }, NULL, 0);
+}
+
+/* Whatever the web process writes there, what we export never falls. */
+static void report_errors(Web *web, Health *health, ErrorCause cause, uint64_t claimed)
+{
+    web->errors_seen[cause] = MAX(web->errors_seen[cause], claimed);
+    health->errors[cause] = web->errors_seen[cause];
+}
+
+int web_report(Web *web, Health *health, bool with_usage)
+{
+    report_errors(web, health, CAUSE_ACCEPT, web->errors->accept);
+    report_errors(web, health, CAUSE_TLS, web->errors->tls);
+    report_errors(web, health, CAUSE_AUTH, web->errors->auth);
+    report_errors(web, health, CAUSE_TIMEOUT, web->errors->timeout);
+    health->web_restarts = web->restarts;
+    return with_usage ? process_usage_read(&web->usage, &health->process) : 0;
 }

@@ -1,35 +1,47 @@
-/* The listening sockets, and the HTTP server's place in the event loop. */
+/* The collector's side of HTTP: it keeps a web process running, and writes the pages that this asks for. */
 #pragma once
 
 #include <systemd/sd-event.h>
 
-#include "core/base/arena.h"
-#include "core/base/error.h"
-#include "daemon/web/http.h"
-#include "exporter/process.h"
+#include "config/settings.h"
+#include "core/meter/health.h"
+#include "daemon/common/channel.h"
+
+typedef struct WebHandlers {
+    /* Appends the page. It may change the kind from OpenMetrics to plain text. */
+    int (*write_page)(void *context, PageKind *kind, Buffer *out);
+    void (*failed)(void *context, const char *why);
+    void *context;
+} WebHandlers;
 
 typedef struct Web Web;
 
-int web_new(Web **out, sd_event *loop, const HttpHandlers *handlers);
+int web_new(Web **out, sd_event *loop, const WebHandlers *handlers, Error *error);
 void web_free(Web *web);
 
-/* Takes a socket that systemd has opened. From then on web_listen() has no say. */
+/* Takes a socket that systemd has opened. From then on the setting `listen` has no say. */
 int web_adopt(Web *web, int fd);
 
-/* Begins a change of settings by listening on these addresses too. web_commit() or web_cancel() follows. */
-int web_listen(Web *web, const Strings *addresses, Error *error);
-
-/* Closes the new listeners. The old ones have been open all along. */
+/* Begins a change of settings: reads the secrets, and listens on new addresses. A commit or a cancel follows. */
+int web_prepare(Web *web, const Settings *settings, Error *error);
 void web_cancel(Web *web);
+void web_commit(Web *web);
 
-/*
- * Closes the listeners that are no longer wanted, and logs the new ones. Takes a reference. Open connections
- * end if TLS is turned on or off, or if clients are verified.
- */
-void web_commit(Web *web, Access *access);
+/* Checks the secrets as web_prepare() would. */
+int web_check_settings(const Settings *settings, Error *error);
 
-const HttpErrors *web_errors(const Web *web);
-const ProcessFiles *web_process_files(const Web *web);
+/* Starts the web process, after the first commit. Whenever that ends it is started again. */
+int web_start(Web *web, Error *error);
+bool web_is_running(const Web *web);
 
 /* Says that the pages have changed. */
 void web_invalidate(Web *web);
+
+/* From that time on, /healthz says that sampling is late. */
+void web_set_late_at(Web *web, uint64_t time);
+
+/* Gives the web process the CPUs that the caller has now. */
+void web_share_affinity(Web *web);
+
+/* Adds the errors of HTTP and, if asked, what both processes use. */
+int web_report(Web *web, Health *health, bool with_usage);

@@ -4,20 +4,20 @@
  */
 #pragma once
 
-#include "core/source/cpus/engine.h"
+#include "core/base/macro.h"
 
 typedef struct Cadence {
     uint64_t interval;
     uint64_t start, length; /* of the period that is under way */
-    unsigned turn;
+    unsigned n_turns, turn;
     uint64_t turn_began;
     uint64_t missed; /* samples that were skipped because we came too late */
 } Cadence;
 
 /* Begins anew, with a first period of that length. */
-void cadence_start(Cadence *cadence, uint64_t now, uint64_t first, uint64_t interval);
+void cadence_start(Cadence *cadence, uint64_t now, uint64_t first, uint64_t interval, unsigned n_turns);
 
-uint64_t cadence_deadline(const Cadence *cadence, const Engine *engine);
+uint64_t cadence_deadline(const Cadence *cadence);
 
-/* Does what was due at the deadline. True if that was a sample. */
-bool cadence_act(Cadence *cadence, Engine *engine, uint64_t now);
+/* Ends a turn, once its deadline has come. True if it was the last of its period, so that a sample is due. */
+bool cadence_advance(Cadence *cadence, uint64_t now);

@@ -11,7 +11,8 @@
 #include "core/base/text.h"
 #include "daemon/common/log_limit.h"
 
-static bool is_daemon, to_journal;
+static bool is_daemon, to_journal, to_relay;
+static int level = LOG_INFO;
 static LogLimit limit;
 
 void log_as_daemon(void)
@@ -26,9 +27,61 @@ void log_as_daemon(void)
     to_journal = text_equal(getenv("JOURNAL_STREAM"), stream);
 }
 
+/* Negative if there is none of that name or number. */
+static int find_level(const char *name)
+{
+    static const char *const names[] = { "emerg", "alert", "crit", "err", "warning", "notice", "info", "debug" };
+
+    for (int i = 0; i < (int)ELEMENTS(names); i++)
+        if (text_equal(name, names[i]) || (name[0] == '0' + i && !name[1]))
+            return i;
+    return -1;
+}
+
+int log_set_level(const char *name, Error *error)
+{
+    int found = find_level(name ?: getenv("SYSTEMD_LOG_LEVEL") ?: "");
+
+    /* The variable is for other programs too, and may have what only they understand. */
+    if (found < 0 && name)
+        return error_set(error, -EINVAL, "--log-level: expected err, warning, notice, info or debug, not '%s'", name);
+    if (found >= 0)
+        level = MAX(found, LOG_ERR);
+    return 0;
+}
+
+bool log_is_wanted(int priority)
+{
+    return priority <= level;
+}
+
+void log_for_relay(void)
+{
+    to_relay = true;
+}
+
+void log_relay(char *text, const char *event)
+{
+    for (char *line; (line = strsep(&text, "\n"));) {
+        int priority = LOG_WARNING;
+
+        if (line[0] == '<' && line[1] >= '0' + LOG_ERR && line[1] <= '0' + LOG_DEBUG && line[2] == '>') {
+            priority = line[1] - '0';
+            line += strlen("<4>");
+        }
+        text_disarm(line);
+        if (*line)
+            log_event(priority, event, "%s", line);
+    }
+}
+
 static void emit(int priority, const char *event, const char *function, char *message, const char *suffix)
 {
     text_repair_utf8(message);
+    if (to_relay) {
+        fprintf(stderr, "<%d>%s\n", priority, message);
+        return;
+    }
     if (to_journal &&
         sd_journal_send("MESSAGE=%s%s", message, suffix, "PRIORITY=%d", priority, "CODE_FUNC=%s", function,
                         "PERFSTATD_EVENT=%s", event ?: "other", NULL) >= 0)
@@ -56,13 +109,15 @@ void log_write(int priority, const char *event, const char *function, const char
     int64_t repeats = 0, dropped = 0;
     va_list arguments;
 
+    if (!log_is_wanted(priority))
+        return;
     va_start(arguments, format);
     vsnprintf(message, sizeof(message), format, arguments);
     va_end(arguments);
 
     if (is_daemon && priority <= LOG_WARNING)
         repeats = log_limit_repeat(&limit, priority, message, monotonic_now());
-    if (is_daemon && repeats >= 0)
+    if (is_daemon && repeats >= 0 && priority != LOG_DEBUG)
         dropped = log_limit_rate(&limit, function, format, monotonic_now());
     if (repeats < 0 || dropped < 0)
         return;

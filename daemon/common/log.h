@@ -12,6 +12,16 @@ enum { EXIT_USAGE = 2 };
  */
 void log_as_daemon(void);
 
+/* Takes the level that a flag names or, if that is NULL, the one in $SYSTEMD_LOG_LEVEL. The default is info. */
+int log_set_level(const char *name, Error *error);
+bool log_is_wanted(int priority);
+
+/* For a child process: from now on, each line on stderr begins with its priority, as in "<4>". */
+void log_for_relay(void);
+
+/* Logs such lines, and cuts the text up. They are not trusted: none is worse than an error, or has a control character. */
+void log_relay(char *text, const char *event);
+
 /* Logs the counts so far, and makes every message news again. */
 void log_flush_repeats(void);
 
@@ -21,6 +31,7 @@ void log_write(int priority, const char *event, const char *function, const char
 #define log_event(priority, event, ...) log_write(priority, event, __func__, __VA_ARGS__)
 #define log_error(...) log_event(LOG_ERR, NULL, __VA_ARGS__)
 #define log_warning(...) log_event(LOG_WARNING, NULL, __VA_ARGS__)
+#define log_debug(...) log_event(LOG_DEBUG, NULL, __VA_ARGS__)
 #define log_info(...) log_event(LOG_INFO, NULL, __VA_ARGS__)
 
 /* The exit status for a result, which is logged if it is a failure. */

@@ -176,14 +176,14 @@ ShortText value_place_text(const cJSON *value)
     return result;
 }
 
-void table_add_value(Table *table, const cJSON *value, bool with_place)
+void text_table_add_value(TextTable *table, const cJSON *value, bool with_place)
 {
     ShortText place = value_place_text(value);
     const char *where = with_place ? place.text : member_text(value, "pmu");
     bool crossed = cJSON_IsTrue(cJSON_GetObjectItemCaseSensitive(value, "threshold"));
 
-    table_add_row(table, "%s%s%s\t%s\t%s\t%3.0f%% coverage%s", member_text(value, "metric"),
-                  *where ? " on " : "", where, number_text(member_number(value, "value")).text,
+    text_table_add(table, "%s%s%s\t%s\t%s\t%3.0f%% coverage%s", member_text(value, "metric"),
+                  *where ? " on " : "", where, number_for_people(member_number(value, "value")).text,
                   member_text(value, "unit"), 100 * member_number(value, "coverage"),
                   crossed ? "  <- over threshold" : "");
 }

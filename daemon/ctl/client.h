@@ -22,4 +22,4 @@ int print_json_tree(const cJSON *tree);
 
 /* For a row of GetMetrics: "cpu 3 cpu_core", and a table's row of name, value, unit and remarks. */
 ShortText value_place_text(const cJSON *value);
-void table_add_value(Table *table, const cJSON *value, bool with_place);
+void text_table_add_value(TextTable *table, const cJSON *value, bool with_place);

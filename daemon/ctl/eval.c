@@ -6,7 +6,7 @@
 #include "core/event/resolve.h"
 #include "core/plan/literal.h"
 #include "daemon/common/log.h"
-#include "daemon/common/setup.h"
+#include "daemon/common/machine.h"
 #include "daemon/ctl/command.h"
 #include "daemon/ctl/output.h"
 
@@ -41,7 +41,7 @@ static int need_machine(Evaluator *evaluator, Error *error)
 {
     if (evaluator->census)
         return 0;
-    int r = machine_read(&evaluator->machine, evaluator->settings, error);
+    int r = machine_read(&evaluator->machine, &linux_kernel, evaluator->settings, error);
     if (r == 0)
         r = layout_build(&evaluator->layout, &evaluator->arena, &evaluator->machine.host->topology,
                          settings_request(evaluator->settings).cpus);
@@ -84,7 +84,7 @@ static double count_counters(const Evaluator *evaluator, const Events *events)
 /* What this machine answers to has_event(), aggr_nr() or event_scale(); NaN if it cannot. */
 static double ask_about_event(Evaluator *evaluator, const Expr *query)
 {
-    CLEANUP(tracepoints_done) Tracepoints tracepoints = tracepoints_make("", NULL);
+    CLEANUP(tracepoints_done) Tracepoints tracepoints = tracepoints_make(evaluator->machine.host->sysfs, NULL);
     Resolver resolver = { &evaluator->arena, evaluator->machine.host, &evaluator->machine.catalog,
                           &tracepoints, .suggests = false };
     Events events = { 0 };
@@ -107,7 +107,7 @@ static int find_constant(Evaluator *evaluator, const cJSON *test_case, const For
     const char *cpu_id = cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(test_case, "cpuid"));
 
     if (leaf->op == EXPR_CPUID)
-        *value = cpu_id ? (double)cpu_id_matches(cpu_id, leaf->name) : NAN;
+        *value = cpu_id ? (double)cpu_id_match(cpu_id, leaf->name) : NAN;
     else if (leaf->op == EXPR_AGGR_NR)
         *value = look_up(test_case, "literals", "#aggr_nr");
     else if (leaf->op == EXPR_EVENT_SCALE)
@@ -124,7 +124,7 @@ static int find_constant(Evaluator *evaluator, const cJSON *test_case, const For
     if (r < 0)
         return r;
     if (leaf->op == EXPR_CPUID)
-        *value = cpu_id_matches(evaluator->machine.host->identity.id, leaf->name);
+        *value = cpu_id_match(evaluator->machine.host->identity.id, leaf->name);
     else if (leaf->op != EXPR_LITERAL)
         *value = ask_about_event(evaluator, leaf);
     else

@@ -14,22 +14,20 @@
 typedef struct Lister {
     const Invocation *invocation;
     const char *pattern;
-    Table table;
+    TextTable table;
     Arena arena;
     Machine machine;
     Tracepoints tracepoints;
     Resolver resolver;
-    Prober *prober;
     Map seen;
 } Lister;
 
 static void lister_done(Lister *lister)
 {
-    prober_free(lister->prober);
     tracepoints_done(&lister->tracepoints);
     machine_done(&lister->machine);
     arena_done(&lister->arena);
-    table_done(&lister->table);
+    text_table_done(&lister->table);
 }
 
 static bool is_wanted(const Lister *lister, const char *name)
@@ -46,7 +44,7 @@ static int show_metric(Lister *lister, const Metric *metric, const char *series)
     JsonLine line = { 0 };
 
     if (!lister->invocation->json) {
-        table_add_row(&lister->table, "%s%s%s\t%s\t%s", metric->name, metric->pmu ? " on " : "",
+        text_table_add(&lister->table, "%s%s%s\t%s\t%s", metric->name, metric->pmu ? " on " : "",
                       metric->pmu ?: "", reason == REASON_OK ? "yes" : reason_name(reason),
                       metric->description ?: "");
         return 0;
@@ -65,15 +63,15 @@ static int show_metric(Lister *lister, const Metric *metric, const char *series)
 
 static int list_metrics(Lister *lister)
 {
-    CLEANUP(setup_done) Setup setup = { 0 };
+    CLEANUP(local_plan_done) LocalPlan local = { 0 };
 
     lister->invocation->settings->events.n = 0;
-    int r = local_setup(&setup, lister->invocation, true);
-    table_add_row(&lister->table, "METRIC\tAVAILABLE\tDESCRIPTION");
-    for (size_t i = 0; r == 0 && i < setup.plan->metrics.n; i++) {
-        const Metric *metric = &setup.plan->metrics.items[i];
+    int r = local_plan_make(&local, lister->invocation, true);
+    text_table_add(&lister->table, "METRIC\tAVAILABLE\tDESCRIPTION");
+    for (size_t i = 0; r == 0 && i < local.plan->metrics.n; i++) {
+        const Metric *metric = &local.plan->metrics.items[i];
         if (is_wanted(lister, metric->name) || text_list_has(metric->groups, ';', lister->pattern))
-            r = show_metric(lister, metric, setup.series.by_metric[i]);
+            r = show_metric(lister, metric, local.series->by_metric[i]);
     }
     return r;
 }
@@ -92,7 +90,7 @@ static int show_group(Lister *lister, const Library *library, const char *name)
         return r;
 
     if (!lister->invocation->json) {
-        table_add_row(&lister->table, "%s\t%zu\t%s", name, members.n, description);
+        text_table_add(&lister->table, "%s\t%zu\t%s", name, members.n, description);
         return 0;
     }
     json_line_text(&line, "name", name);
@@ -111,7 +109,7 @@ static int list_groups(Lister *lister)
     if (r == 0)
         r = library_list_groups(&library, &groups);
     strings_sort(&groups);
-    table_add_row(&lister->table, "GROUP\tMETRICS\tDESCRIPTION");
+    text_table_add(&lister->table, "GROUP\tMETRICS\tDESCRIPTION");
     for (size_t i = 0; r == 0 && i < groups.n; i++)
         r = is_wanted(lister, groups.items[i]) ? show_group(lister, &library, groups.items[i]) : 0;
     return r;
@@ -122,9 +120,7 @@ static int show_event(Lister *lister, const char *name, const char *pmu, const E
                       const CatalogEvent *listed)
 {
     static const char *const words[PMU_CONFIGS] = { "config", "config1", "config2" };
-    CLEANUP(buffer_done) Buffer terms = { 0 };
-    CLEANUP(catalog_event_close) Entry entry = catalog_event_open(listed);
-    const char *description = entry_description(&entry) ?: "";
+    const char *description = listed && listed->description ? listed->description : "";
     char *key = arena_printf(&lister->arena, "%s/%s", pmu, name);
     char *lower = text_lower(arena_strdup(&lister->arena, name));
     JsonLine line = { 0 };
@@ -134,7 +130,7 @@ static int show_event(Lister *lister, const char *name, const char *pmu, const E
     if (!key || !lower || map_put(&lister->arena, &lister->seen, key, key) < 0)
         return -ENOMEM;
     if (!lister->invocation->json) {
-        table_add_row(&lister->table, "%s\t%s%s\t%s", lower, pmu, code ? "" : " (not here)", description);
+        text_table_add(&lister->table, "%s\t%s%s\t%s", lower, pmu, code ? "" : " (not here)", description);
         return 0;
     }
 
@@ -147,10 +143,8 @@ static int show_event(Lister *lister, const char *name, const char *pmu, const E
     }
     if (code)
         json_line_number(&line, "type", code->type);
-    if (listed) {
-        entry_print_terms(&entry, &terms);
-        json_line_text(&line, "terms", buffer_text(&terms));
-    }
+    if (listed)
+        json_line_text(&line, "terms", listed->terms);
     json_line_text(&line, "description", description);
     return json_line_print(&line);
 }
@@ -161,7 +155,7 @@ static bool is_refused(Lister *lister, const Event *event)
     const Pmu *pmu = event->pmus.items[0];
     ProbeSite site = probe_site_of(pmu, cpu_set_next(&pmu->cpus, 0));
 
-    int r = prober_open(lister->prober, &site, event->codes.items, 1);
+    int r = prober_open(lister->machine.prober, &site, event->codes.items, 1);
     return r < 0 && reason_of_refusal(r) == REASON_UNSUPPORTED;
 }
 
@@ -202,7 +196,7 @@ static int list_events(Lister *lister)
     Error ignored;
     int r = 0;
 
-    table_add_row(&lister->table, "EVENT\tPMU\tDESCRIPTION");
+    text_table_add(&lister->table, "EVENT\tPMU\tDESCRIPTION");
     for (size_t i = 0; r == 0 && generic_event_at(i, &generic); i++)
         r = offer_event(lister, generic.name, NULL, true);
     FOR_EACH(event, machine->catalog.events)
@@ -216,12 +210,9 @@ static int list_events(Lister *lister)
 
         FOR_EACH(pmu, machine->host->core_pmus)
             has_pmu |= catalog_event_is_for(event, *pmu);
+        const char *core_pmu = has_pmu ? machine->host->core_pmus.items[0]->name : "default_core";
         if (r == 0 && lister->invocation->all && is_wanted(lister, event->name))
-            r = show_event(lister, event->name,
-                           event->pmu
-                               ?: has_pmu ? machine->host->core_pmus.items[0]->name
-                                          : "default_core",
-                           NULL, event);
+            r = show_event(lister, event->name, event->pmu ?: core_pmu, NULL, event);
     }
 
     /* There are thousands, so they are listed only for a pattern. */
@@ -240,8 +231,9 @@ int command_list(Invocation *invocation)
     } kinds[] = { { "metrics", "lll", list_metrics },
                   { "groups", "lrl", list_groups },
                   { "events", "lll", list_events } };
+    Sysfs sysfs = { .root = "" };
     CLEANUP(lister_done)
-    Lister lister = { .invocation = invocation, .tracepoints = tracepoints_make("", NULL) };
+    Lister lister = { .invocation = invocation, .machine.catalog.describes_events = true, .tracepoints = tracepoints_make(&sysfs, NULL) };
     size_t kind = 0, n_kinds = 0;
 
     for (size_t i = 0; i < ELEMENTS(kinds) && invocation->n_arguments > 0; i++)
@@ -255,8 +247,7 @@ int command_list(Invocation *invocation)
     lister.pattern = invocation->n_arguments > n_kinds ? invocation->arguments[n_kinds] : NULL;
     lister.table.alignment = kinds[kind].alignment;
 
-    lister.prober = prober_new(&linux_kernel);
-    int r = lister.prober ? machine_read(&lister.machine, invocation->settings, invocation->error) : -ENOMEM;
+    int r = local_read_machine(&lister.machine, invocation);
     if (r < 0)
         return r;
     lister.resolver = (Resolver){ &lister.arena, lister.machine.host, &lister.machine.catalog,
@@ -264,7 +255,7 @@ int command_list(Invocation *invocation)
 
     r = kinds[kind].list(&lister);
     if (r == 0 && !invocation->json)
-        r = table_print(&lister.table);
+        r = text_table_print(&lister.table);
     fflush(stdout);
     if (lister.machine.catalog_advice.message[0])
         log_info("%s", lister.machine.catalog_advice.message);

@@ -1,8 +1,39 @@
 #include "daemon/ctl/local.h"
 
-int local_setup(Setup *setup, const Invocation *invocation, bool survey)
+#include "daemon/common/debug_kernel.h"
+
+int local_read_machine(Machine *machine, const Invocation *invocation)
 {
-    return setup_build_once(setup, invocation->settings, survey, invocation->error);
+    return machine_read(machine, debug_kernel(), invocation->settings, invocation->error);
+}
+
+int local_plan_make(LocalPlan *local, const Invocation *invocation, bool survey)
+{
+    const Settings *settings = invocation->settings;
+
+    int r = local_read_machine(&local->machine, invocation);
+    if (r >= 0 && survey)
+        r = machine_survey(&local->machine, settings, &local->plan, invocation->error);
+    else if (r >= 0)
+        r = machine_plan_host(&local->machine, settings, &local->plan, invocation->error);
+    if (r >= 0 && survey)
+        r = series_check_names(local->plan, invocation->error);
+    else if (r >= 0)
+        r = series_check(local->plan, settings->scopes, settings->cgroups.limit, invocation->error);
+    if (r < 0)
+        return r;
+
+    local->series = series_cache_get(&local->cache, local->plan);
+    if (local->plan->cgroups)
+        local->cgroup_series = series_cache_get(&local->cache, local->plan->cgroups);
+    return !local->series || (local->plan->cgroups && !local->cgroup_series) ? -ENOMEM : 0;
+}
+
+void local_plan_done(LocalPlan *local)
+{
+    series_cache_clear(&local->cache);
+    plan_unref(STEAL(local->plan));
+    machine_done(&local->machine);
 }
 
 static int refuse(const Plan *plan, const char *name, Availability availability, Error *error)
@@ -38,8 +69,8 @@ int local_check_for_stat(const Plan *plan, Error *error)
     int r = local_refuse_unknown(plan, error);
     if (r < 0)
         return r;
-    setup_report(plan);
-    return measures_anything(plan)
-               ? 0
-               : error_set(error, -ENODEV, "nothing that was asked for can be measured here");
+    plan_log(plan);
+    if (!measures_anything(plan))
+        return error_set(error, -ENODEV, "nothing that was asked for can be measured here");
+    return 0;
 }

@@ -1,10 +1,25 @@
 /* For the commands that plan on their own, without a daemon. */
 #pragma once
 
-#include "daemon/common/setup.h"
+#include "daemon/common/machine.h"
+#include "daemon/common/plan_log.h"
 #include "daemon/ctl/command.h"
+#include "exporter/series.h"
 
-int local_setup(Setup *setup, const Invocation *invocation, bool survey);
+/* The plan that the daemon would make, and the names that it would serve. It starts out zeroed. */
+typedef struct LocalPlan {
+    Machine machine;
+    Plan *plan;
+    SeriesCache cache;
+    const SeriesNames *series, *cgroup_series;
+} LocalPlan;
+
+/* With `survey`, the plan judges every known metric and counts nothing. */
+int local_plan_make(LocalPlan *local, const Invocation *invocation, bool survey);
+void local_plan_done(LocalPlan *local);
+
+/* Reads this machine for the command's settings. */
+int local_read_machine(Machine *machine, const Invocation *invocation);
 
 /* A name that this host does not know is a usage error here, unlike in a fleet's settings. */
 int local_refuse_unknown(const Plan *plan, Error *error);

@@ -98,14 +98,44 @@ static int find_command(const char *name, const Command **command, Error *error)
     return -EINVAL;
 }
 
-static int check_usage(Invocation *invocation, const Command *command, const Flag *flags)
+/* With NULL, whether every command takes it. */
+static bool takes_flag(const Command *command, const Flag *flag)
+{
+    return text_list_has("json help version", ' ', flag->name) || (command && text_list_has(command->flags, ' ', flag->name));
+}
+
+static bool is_spelt_as(const Flag *flag, const char *word)
+{
+    const char *rest = word[1] == '-' ? text_after(word + 2, flag->name) : NULL;
+
+    return word[1] == flag->letter || (rest && (!*rest || *rest == '='));
+}
+
+/* Parses by the command's own table of flags. Without a command, it stops when it has found that. */
+static int parse(Invocation *invocation, char **arguments, const Command *command, const Flag *all)
+{
+    Flag own[16] = { { 0 } };
+    size_t n = 0;
+
+    for (const Flag *flag = all; flag->name; flag++)
+        if (takes_flag(command, flag))
+            own[n++] = *flag;
+    assert(n < ELEMENTS(own));
+
+    int r = command_line_parse(&invocation->line, arguments, own, !command, invocation->error);
+    for (const Flag *flag = all; invocation->line.unknown && flag->name; flag++) {
+        if (!is_spelt_as(flag, invocation->line.unknown))
+            continue;
+        if (command)
+            return error_set(invocation->error, -EINVAL, "%s takes no --%s", command->name, flag->name);
+        return error_set(invocation->error, -EINVAL, "--%s goes after the command", flag->name);
+    }
+    return r;
+}
+
+static int check_usage(Invocation *invocation, const Command *command)
 {
     CommandLine *line = &invocation->line;
-
-    for (; flags->name; flags++)
-        if (*flags->value && !text_equal(flags->name, "json") &&
-            !text_list_has(command->flags, ' ', flags->name))
-            return error_set(invocation->error, -EINVAL, "%s takes no --%s", command->name, flags->name);
 
     if (invocation->pids.n > 1)
         return error_set(invocation->error, -EINVAL, "--pid takes one process, and is given %zu times",
@@ -148,22 +178,29 @@ static int run(Invocation *invocation, char **argv)
         { "for", 0, true, &invocation->length, NULL },
         { 0 },
     };
-    const Command *command;
+    const CommandLine *line = &invocation->line;
+    const Command *command = NULL;
 
-    int r = command_line_parse(&invocation->line, argv, flags, invocation->error);
+    int r = parse(invocation, argv + 1, NULL, flags);
+    if (r == 0 && line->words.n > 0 && text_equal(line->words.items[0], "help"))
+        return print_help();
+    if (r == 0 && line->words.n > 0)
+        r = find_command(line->words.items[0], &command, invocation->error);
+    if (r == 0 && command)
+        r = parse(invocation, line->rest, command, flags);
     if (r < 0)
         return r;
+
     if (invocation->version)
         return puts("perfstatctl " PERFSTATD_VERSION) < 0 ? negative_errno() : 0;
-    if (invocation->help ||
-        (invocation->line.words.n > 0 && text_equal(invocation->line.words.items[0], "help")))
+    if (invocation->help)
         return print_help();
-    if (invocation->line.words.n == 0)
+    if (!command)
         return error_set(invocation->error, -EINVAL, "expected a command; see --help");
 
-    r = find_command(invocation->line.words.items[0], &command, invocation->error);
+    r = log_set_level(line->log_level, invocation->error);
     if (r == 0)
-        r = check_usage(invocation, command, flags);
+        r = check_usage(invocation, command);
     if (r == 0 && command->takes_settings)
         r = settings_load(&invocation->settings, &invocation->line.settings, invocation->error);
     if (r == 0)

@@ -2,11 +2,8 @@
 
 #include <math.h>
 #include <stdio.h>
-#include <sys/ioctl.h>
 
 #include "core/base/text.h"
-
-enum { MOST_COLUMNS = 12, GAP = 2 };
 
 static void add(JsonLine *line, const char *key, cJSON *value)
 {
@@ -80,87 +77,6 @@ int json_line_print(JsonLine *line)
     return puts(text) < 0 ? negative_errno() : 0;
 }
 
-void table_add_row(Table *table, const char *format, ...)
-{
-    size_t start = table->cells.length;
-    va_list arguments;
-
-    va_start(arguments, format);
-    buffer_vprintf(&table->cells, format, arguments);
-    va_end(arguments);
-    for (size_t i = start; i < table->cells.length; i++)
-        if ((unsigned char)table->cells.data[i] < ' ' && table->cells.data[i] != '\t')
-            table->cells.data[i] = ' ';
-    buffer_add(&table->cells, "\n");
-}
-
-static size_t width_of(const char *cell, size_t length)
-{
-    size_t width = 0;
-
-    for (size_t i = 0; i < length; i++)
-        width += (cell[i] & 0xc0) != 0x80;
-    return width;
-}
-
-static size_t cell_length(const Table *table, const char *cell, size_t column)
-{
-    return strcspn(cell, table->alignment[column + 1] ? "\t\n" : "\n");
-}
-
-/* Returns where the next row begins. */
-static const char *print_row(const Table *table, const char *cell, const size_t *widths, size_t screen)
-{
-    size_t printed = 0, start = 0;
-
-    for (size_t column = 0;; start += widths[column++] + GAP) {
-        size_t length = cell_length(table, cell, column), width = width_of(cell, length), shown = length;
-        size_t from = start + (table->alignment[column] == 'r' ? widths[column] - width : 0);
-
-        bool cut =
-            !table->uncut && !table->alignment[column + 1] && from + width > screen && screen > from + 10;
-        while (cut && (from + width_of(cell, shown) + 3 > screen || (cell[shown] & 0xc0) == 0x80))
-            shown--;
-        if (length > 0) {
-            fprintf(table->out ?: stdout, "%*s%.*s%s", (int)(from - printed), "", (int)shown, cell,
-                    cut ? "..." : "");
-            printed = from + width;
-        }
-        cell += length;
-        if (*cell++ == '\n') {
-            fputc('\n', table->out ?: stdout);
-            return cell;
-        }
-    }
-}
-
-int table_print(Table *table)
-{
-    const char *text = buffer_text(&table->cells);
-    size_t widths[MOST_COLUMNS] = { 0 }, column = 0;
-    struct winsize terminal;
-
-    if (!text)
-        return -ENOMEM;
-    for (const char *cell = text; *cell; column = *cell++ == '\n' ? 0 : column + 1) {
-        size_t length = cell_length(table, cell, column);
-        widths[column] = MAX(widths[column], width_of(cell, length));
-        cell += length;
-    }
-
-    size_t screen =
-        ioctl(STDOUT_FILENO, TIOCGWINSZ, &terminal) == 0 && terminal.ws_col > 0 ? terminal.ws_col : SIZE_MAX;
-    while (*text)
-        text = print_row(table, text, widths, screen);
-    buffer_clear(&table->cells);
-    return ferror(table->out ?: stdout) ? negative_errno() : 0;
-}
-
-void table_done(Table *table)
-{
-    buffer_done(&table->cells);
-}
-
 ShortText place_text(const Place *place)
 {
     ShortText result = { "system" };
@@ -175,7 +91,7 @@ ShortText place_text(const Place *place)
     return result;
 }
 
-ShortText number_text(double number)
+ShortText number_for_people(double number)
 {
     ShortText result = { "" };
     char digits[24];
@@ -193,21 +109,12 @@ ShortText number_text(double number)
     return result;
 }
 
-void disarm_text(char *text)
-{
-    for (unsigned char *c = (unsigned char *)text; c && *c; c++)
-        if (*c < ' ' || *c == 0x7f)
-            *c = '?';
-        else if (*c == 0xc2 && c[1] >= 0x80 && c[1] < 0xa0)
-            c[0] = c[1] = '?';
-}
-
 ShortText name_text(const char *name)
 {
     ShortText result;
 
     snprintf(result.text, sizeof(result.text), "%s", name);
     text_repair_utf8(result.text);
-    disarm_text(result.text);
+    text_disarm(result.text);
     return result;
 }

@@ -6,6 +6,7 @@
 
 #include "core/plan/layout.h"
 #include "core/plan/reason.h"
+#include "daemon/ctl/text_table.h"
 
 DEFINE_CLEANUP(cJSON *, cJSON_Delete)
 
@@ -28,30 +29,12 @@ void json_line_availability(JsonLine *line, Availability availability);
 /* Prints the line and empties it. */
 int json_line_print(JsonLine *line);
 
-/* Columns as wide as their widest cell. The last one is cut to fit a terminal, unless `uncut`. */
-typedef struct Table {
-    const char *alignment; /* 'l' or 'r' for each column */
-    bool uncut;
-    FILE *out; /* NULL for stdout */
-    Buffer cells;
-} Table;
-
-/* Cells are separated by tabs. */
-void table_add_row(Table *table, const char *format, ...) PRINTF(2, 3);
-
-/* Prints the rows and empties the table. */
-int table_print(Table *table);
-void table_done(Table *table);
-
 typedef struct ShortText {
     char text[64];
 } ShortText;
 
 /* About four significant digits, and thousands set apart. */
-ShortText number_text(double number);
-
-/* Puts '?' for control characters: whoever names a task or a cgroup must not get to drive the terminal. */
-void disarm_text(char *text);
+ShortText number_for_people(double number);
 
 /* The name of a task, disarmed and in valid UTF-8. */
 ShortText name_text(const char *name);

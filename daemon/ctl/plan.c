@@ -116,33 +116,33 @@ static void print_capacity(const Bank *bank, unsigned budget)
 
 static int print_plan_tables(const Plan *plan, const Settings *settings, Totals totals)
 {
-    CLEANUP(table_done) Table groups = { .alignment = "rllrrl" }, metrics = { .alignment = "lrl" };
+    CLEANUP(text_table_done) TextTable groups = { .alignment = "rllrrl" }, metrics = { .alignment = "lrl" };
     CLEANUP(buffer_done) Buffer cpus = { 0 }, events = { 0 };
 
-    table_add_row(&groups, "GROUP\tPMU\tCPUS\tFDS\tCOVERAGE\tEVENTS");
+    text_table_add(&groups, "GROUP\tPMU\tCPUS\tFDS\tCOVERAGE\tEVENTS");
     FOR_EACH(group, plan->groups) {
         const Bank *bank = &plan->banks.items[group->bank];
 
         buffer_clear(&events);
         describe_group(&events, plan, group);
-        table_add_row(&groups, "%td\t%s\t%s\t%zu\t%.0f%%\t%s", group - plan->groups.items, bank->name,
+        text_table_add(&groups, "%td\t%s\t%s\t%zu\t%.0f%%\t%s", group - plan->groups.items, bank->name,
                       print_cpus(&cpus, bank), bank_descriptors(bank, group->counters.n),
                       100 * group->expected_coverage, buffer_text(&events) ?: "");
     }
 
-    table_add_row(&metrics, "%s", "");
-    table_add_row(&metrics, "METRIC\tCOVERAGE");
+    text_table_add(&metrics, "%s", "");
+    text_table_add(&metrics, "METRIC\tCOVERAGE");
     FOR_EACH(metric, plan->metrics)
         if (!metric->hidden && metric->availability.reason == REASON_OK)
-            table_add_row(&metrics, "%s\t%.0f%%\t%s", metric->name,
+            text_table_add(&metrics, "%s\t%.0f%%\t%s", metric->name,
                           100 * plan_expected_coverage(plan, metric), metric->pmu ?: "");
         else if (!metric->hidden)
-            table_add_row(&metrics, "%s\t%s\t%s", metric->name, reason_name(metric->availability.reason),
+            text_table_add(&metrics, "%s\t%s\t%s", metric->name, reason_name(metric->availability.reason),
                           metric->pmu ?: "");
 
-    int r = table_print(&groups);
+    int r = text_table_print(&groups);
     if (r == 0 && plan->metrics.n > 0)
-        r = table_print(&metrics);
+        r = text_table_print(&metrics);
     putchar('\n');
     FOR_EACH(bank, plan->banks)
         print_capacity(bank, settings->counter_budget);
@@ -156,16 +156,16 @@ static int print_plan_tables(const Plan *plan, const Settings *settings, Totals 
 
 int command_plan(Invocation *invocation)
 {
-    CLEANUP(setup_done) Setup setup = { 0 };
+    CLEANUP(local_plan_done) LocalPlan local = { 0 };
 
-    int r = local_setup(&setup, invocation, false);
+    int r = local_plan_make(&local, invocation, false);
     if (r < 0)
         return r;
-    setup_report(setup.plan);
+    plan_log(local.plan);
 
-    Totals totals = add_up(setup.plan, invocation->settings->scopes);
-    return invocation->json ? print_plan_json(setup.plan, totals)
-                            : print_plan_tables(setup.plan, invocation->settings, totals);
+    Totals totals = add_up(local.plan, invocation->settings->scopes);
+    return invocation->json ? print_plan_json(local.plan, totals)
+                            : print_plan_tables(local.plan, invocation->settings, totals);
 }
 
 static int print_explanation_json(const Plan *plan, const Metric *metric, const char *series)
@@ -191,7 +191,7 @@ static int print_explanation_json(const Plan *plan, const Metric *metric, const 
 
 int command_explain(Invocation *invocation)
 {
-    CLEANUP(setup_done) Setup setup = { 0 };
+    CLEANUP(local_plan_done) LocalPlan local = { 0 };
     CLEANUP(buffer_done) Buffer text = { 0 };
     const char *name = invocation->arguments[0];
     bool is_metric = false;
@@ -199,11 +199,11 @@ int command_explain(Invocation *invocation)
     invocation->settings->metrics = (Strings){ &name, 1, 1 };
     invocation->settings->events.n = 0;
     invocation->settings->cgroups.metrics.n = invocation->settings->cgroups.events.n = 0;
-    int r = local_setup(&setup, invocation, false);
+    int r = local_plan_make(&local, invocation, false);
     if (r < 0)
         return r;
 
-    const Plan *plan = setup.plan;
+    const Plan *plan = local.plan;
     FOR_EACH_METRIC_NAME(metric, plan) {
         if (!metric->formula)
             return local_refuse_unknown(plan, invocation->error);
@@ -218,11 +218,13 @@ int command_explain(Invocation *invocation)
                       : metric->origin == ORIGIN_USER && !text_list_has(metric->groups, ';', name))
             continue;
         if (invocation->json) {
-            r = print_explanation_json(plan, metric, setup.series.by_metric[i]);
+            r = print_explanation_json(plan, metric, local.series->by_metric[i]);
             continue;
         }
         buffer_add(&text, text.length > 0 ? "\n" : "");
-        describe_metric(&text, plan, metric, setup.series.by_metric[i], metric->availability);
+        describe_metric(&text, plan, metric, local.series->by_metric[i], metric->availability);
     }
-    return !buffer_text(&text) ? -ENOMEM : fputs(text.data, stdout) < 0 ? negative_errno() : r;
+    if (!buffer_text(&text))
+        return -ENOMEM;
+    return fputs(text.data, stdout) < 0 ? negative_errno() : r;
 }

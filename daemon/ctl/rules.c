@@ -24,10 +24,10 @@ typedef ARRAY(RuleGroup) RuleGroups;
 
 static int check_grouping(const char *labels, Error *error)
 {
-    if (!text_matches_regex(labels, "[a-zA-Z_][a-zA-Z0-9_]*(,[a-zA-Z_][a-zA-Z0-9_]*)*"))
+    if (text_match_regex(labels, "[a-zA-Z_][a-zA-Z0-9_]*(,[a-zA-Z_][a-zA-Z0-9_]*)*") <= 0)
         return error_set(error, -EINVAL, "--by: expected label names such as cluster,rack, not '%s'", labels);
-    if (text_matches_regex(labels,
-                           "(.*,)?(formula|step|metric|literal|event)(,.*)?|instance|fleet|operand|complete"))
+    if (text_match_regex(labels,
+                           "(.*,)?(formula|step|metric|literal|event)(,.*)?|instance|fleet|operand|complete") > 0)
         return error_set(error, -EINVAL, "--by: '%s' has a name that the rules use themselves", labels);
     return 0;
 }
@@ -53,7 +53,7 @@ static int add_grouping(Arena *arena, Strings *groupings, const char *labels, Er
 static int read_options(Invocation *invocation, RuleOptions *options)
 {
     *options = (RuleOptions){ .range_text = invocation->range ?: "5m" };
-    if (!text_matches_regex(options->range_text, "[1-9][0-9]*[smh]") ||
+    if (text_match_regex(options->range_text, "[1-9][0-9]*[smh]") <= 0 ||
         duration_parse(options->range_text, &options->range) < 0)
         return error_set(invocation->error, -EINVAL,
                          "--range: expected a time such as 90s, 5m or 1h, not '%s'", options->range_text);
@@ -92,8 +92,8 @@ static int choose_groups(Arena *arena, const Plan *plan, const SeriesNames *name
         const Metric *metric = &plan->metrics.items[i];
         RuleGroup group = { plan, metric, names->by_metric[i], { .obstacle = metric->availability.detail } };
 
-        if (metric->availability.reason == REASON_OK)
-            group.formula = fleet_formula(plan, metric, group.series);
+        if (metric->availability.reason == REASON_OK && fleet_formula(&group.formula, plan, metric, group.series) < 0)
+            return -ENOMEM;
         if (group.formula.obstacle)
             report_omission(comments, plan, metric, group.formula.obstacle);
         if (group.formula.obstacle || strings_have(&chosen, group.formula.hash))
@@ -132,7 +132,7 @@ static int write_group(const Invocation *invocation, const RuleGroup *group, con
 
 int command_rules(Invocation *invocation)
 {
-    CLEANUP(setup_done) Setup setup = { 0 };
+    CLEANUP(local_plan_done) LocalPlan local = { 0 };
     CLEANUP(buffer_done) Buffer comments = { 0 };
     Arena *arena = &invocation->line.arena;
     RuleGroups groups = { 0 };
@@ -140,11 +140,11 @@ int command_rules(Invocation *invocation)
 
     int r = read_options(invocation, &options);
     if (r >= 0)
-        r = local_setup(&setup, invocation, false);
+        r = local_plan_make(&local, invocation, false);
     if (r >= 0)
-        r = choose_groups(arena, setup.plan, &setup.series, &groups, &comments);
-    if (r >= 0 && setup.plan->cgroups)
-        r = choose_groups(arena, setup.plan->cgroups, setup.series.cgroups, &groups, &comments);
+        r = choose_groups(arena, local.plan, local.series, &groups, &comments);
+    if (r >= 0 && local.plan->cgroups)
+        r = choose_groups(arena, local.plan->cgroups, local.cgroup_series, &groups, &comments);
     if (r < 0)
         return r;
     if (!buffer_text(&comments))

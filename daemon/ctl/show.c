@@ -7,15 +7,15 @@
 #include "daemon/ctl/client.h"
 #include "daemon/ctl/output.h"
 
-static void add_list(Table *table, const char *title, const cJSON *properties, const char *key)
+static void add_list(TextTable *table, const char *title, const cJSON *properties, const char *key)
 {
     const cJSON *list = cJSON_GetObjectItemCaseSensitive(properties, key), *item;
 
     cJSON_ArrayForEach(item, list)
-        table_add_row(table, "%s\t%s", item == list->child ? title : "", cJSON_GetStringValue(item) ?: "");
+        text_table_add(table, "%s\t%s", item == list->child ? title : "", cJSON_GetStringValue(item) ?: "");
 }
 
-static void add_pauses(Table *table, const cJSON *properties)
+static void add_pauses(TextTable *table, const cJSON *properties)
 {
     const cJSON *pauses = cJSON_GetObjectItemCaseSensitive(properties, "Pauses"), *pause;
 
@@ -24,19 +24,19 @@ static void add_pauses(Table *table, const cJSON *properties)
         double ends = cJSON_GetNumberValue(cJSON_GetArrayItem(pause, 2)) * MICROSECOND;
 
         if (ends > 0)
-            table_add_row(table, "Paused\t%s (%.0f s left)", reason,
+            text_table_add(table, "Paused\t%s (%.0f s left)", reason,
                           fmax(ends - (double)monotonic_now(), 0) / SECOND);
         else
-            table_add_row(table, "Paused\t%s (until its client is done)", reason);
+            text_table_add(table, "Paused\t%s (until its client is done)", reason);
     }
 }
 
-static void add_watches(Table *table, const cJSON *properties)
+static void add_watches(TextTable *table, const cJSON *properties)
 {
     const cJSON *watches = cJSON_GetObjectItemCaseSensitive(properties, "Watches"), *watch;
 
     cJSON_ArrayForEach(watch, watches)
-        table_add_row(table, "%s\tprocess %.0f (%s), threads: %.0f",
+        text_table_add(table, "%s\tprocess %.0f (%s), threads: %.0f",
                       watch == watches->child ? "Watching" : "",
                       cJSON_GetNumberValue(cJSON_GetArrayItem(watch, 0)),
                       name_text(cJSON_GetStringValue(cJSON_GetArrayItem(watch, 1)) ?: "").text,
@@ -44,7 +44,7 @@ static void add_watches(Table *table, const cJSON *properties)
 }
 
 /* Metrics that are missing for one cause share a line. */
-static void add_missing(Table *table, const cJSON *metrics)
+static void add_missing(TextTable *table, const cJSON *metrics)
 {
     const cJSON *metric, *other;
 
@@ -61,14 +61,14 @@ static void add_missing(Table *table, const cJSON *metrics)
         }
         if (!*detail || !is_first || text_equal(member_text(metric, "reason"), "paused"))
             continue;
-        table_add_row(table, "Missing\t%s", names.message);
-        table_add_row(table, "\t  %s: %s", member_text(metric, "reason"), detail);
+        text_table_add(table, "Missing\t%s", names.message);
+        text_table_add(table, "\t  %s: %s", member_text(metric, "reason"), detail);
     }
 }
 
 static int print_status(const cJSON *properties, const cJSON *metrics)
 {
-    CLEANUP(table_done) Table table = { .alignment = "ll", .uncut = true };
+    CLEANUP(text_table_done) TextTable table = { .alignment = "ll", .uncut = true };
     const char *catalog = member_text(properties, "Catalog"),
                *last_error = member_text(properties, "LastError");
     double coverage = NAN;
@@ -80,32 +80,32 @@ static int print_status(const cJSON *properties, const cJSON *metrics)
         coverage = fmin(coverage, member_number(metric, "coverage"));
     }
 
-    table_add_row(&table, "State\t%s", member_text(properties, "State"));
+    text_table_add(&table, "State\t%s", member_text(properties, "State"));
     add_pauses(&table, properties);
     if (*last_error)
-        table_add_row(&table, "Last error\t%.*s", (int)strcspn(last_error, "\n"), last_error);
-    table_add_row(&table, "Version\t%s", member_text(properties, "Version"));
-    table_add_row(&table, "Processor\t%s (%s)", member_text(properties, "CpuModel"),
+        text_table_add(&table, "Last error\t%.*s", (int)strcspn(last_error, "\n"), last_error);
+    text_table_add(&table, "Version\t%s", member_text(properties, "Version"));
+    text_table_add(&table, "Processor\t%s (%s)", member_text(properties, "CpuModel"),
                   member_text(properties, "CpuId"));
-    table_add_row(&table, "Catalog\t%s", *catalog ? catalog : "none");
-    table_add_row(&table, "CPUs\t%s", member_text(properties, "Cpus"));
-    table_add_row(&table, "Samples\t%.0f, one every %g s; gauges cover %g s",
+    text_table_add(&table, "Catalog\t%s", *catalog ? catalog : "none");
+    text_table_add(&table, "CPUs\t%s", member_text(properties, "Cpus"));
+    text_table_add(&table, "Samples\t%.0f, one every %g s; gauges cover %g s",
                   member_number(properties, "SamplesTaken"), member_number(properties, "IntervalUSec") / 1e6,
                   member_number(properties, "WindowUSec") / 1e6);
     double descriptors = member_number(properties, "Descriptors");
     double groups = member_number(properties, "Groups");
-    table_add_row(&table, "Counters\t%.0f descriptor%s in %.0f group%s", descriptors,
+    text_table_add(&table, "Counters\t%.0f descriptor%s in %.0f group%s", descriptors,
                   descriptors == 1 ? "" : "s", groups, groups == 1 ? "" : "s");
-    table_add_row(&table, "Metrics\t%zu of %d available", available, cJSON_GetArraySize(metrics));
+    text_table_add(&table, "Metrics\t%zu of %d available", available, cJSON_GetArraySize(metrics));
     if (!isnan(coverage))
-        table_add_row(&table, "Coverage\t%.0f%% at the lowest", 100 * coverage);
+        text_table_add(&table, "Coverage\t%.0f%% at the lowest", 100 * coverage);
     add_watches(&table, properties);
     add_list(&table, "Listening", properties, "Listen");
-    table_add_row(&table, "Settings\thash %s", member_text(properties, "ConfigHash"));
+    text_table_add(&table, "Settings\thash %s", member_text(properties, "ConfigHash"));
     add_list(&table, "", properties, "ConfigFiles");
     add_missing(&table, metrics);
     add_list(&table, "Notes", properties, "Notes");
-    return table_print(&table);
+    return text_table_print(&table);
 }
 
 int command_status(Invocation *invocation)
@@ -138,16 +138,16 @@ static int parse_id(const char *flag, const char *text, int32_t *id, Error *erro
 
 static int print_values(const Invocation *invocation, const cJSON *values)
 {
-    CLEANUP(table_done) Table table = { .alignment = "lrll" };
+    CLEANUP(text_table_done) TextTable table = { .alignment = "lrll" };
     const cJSON *value;
 
     cJSON_ArrayForEach(value, values) {
         int r = invocation->json ? print_json_tree(value) : 0;
         if (r < 0)
             return r;
-        table_add_value(&table, value, true);
+        text_table_add_value(&table, value, true);
     }
-    return invocation->json ? 0 : table_print(&table);
+    return invocation->json ? 0 : text_table_print(&table);
 }
 
 /* For a process or a thread, GetMetrics itself tells why it has no value. */

@@ -2,12 +2,12 @@
 
 #include <gnutls/crypto.h>
 #include <gnutls/x509.h>
+#include <sys/mman.h>
 
-#include "core/base/file.h"
+#include "core/base/words.h"
+#include "daemon/common/channel.h"
 
 #define PRIORITIES "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2:-RSA:%SERVER_PRECEDENCE"
-
-enum { FILE_LIMIT = 4 << 20 };
 
 /* Only a digest is kept and compared, so that the time taken tells nothing, not even the length. */
 typedef struct Secret {
@@ -22,26 +22,11 @@ struct Access {
     Secret token, password;
 };
 
-/* Wipes what may have been a key or a password. */
-static void wipe(Buffer *buffer)
-{
-    if (buffer->data)
-        explicit_bzero(buffer->data, buffer->room);
-    buffer_done(buffer);
-}
-
-static gnutls_datum_t datum_of(const Buffer *buffer)
-{
-    return (gnutls_datum_t){ (unsigned char *)buffer->data, (unsigned)buffer->length };
-}
-
-static int read_file(const char *key, const char *path, Buffer *content, Error *error)
-{
-    int r = file_read(path, FILE_LIMIT, content);
-    return r < 0 && r != -ENOMEM
-               ? error_set(error, -EINVAL, "%s: cannot read %s: %s", key, path, strerror(-r))
-               : r;
-}
+/* One of the files that the collector has read. */
+typedef struct SecretFile {
+    const char *path; /* NULL if there is none */
+    gnutls_datum_t content;
+} SecretFile;
 
 static int digest(Secret *secret, const void *bytes, size_t length)
 {
@@ -49,67 +34,70 @@ static int digest(Secret *secret, const void *bytes, size_t length)
     return secret->set ? 0 : -EIO;
 }
 
-/* With a user, the secret is "user:password", as basic authentication sends it. */
-static int read_secret(Secret *secret, const char *path, const char *user, Error *error)
+static int take_secret(Secret *secret, const SecretFile *file)
 {
-    CLEANUP(wipe) Buffer content = { 0 }, whole = { 0 };
-
-    int r = read_file("auth", path, &content, error);
-    if (r < 0)
-        return r;
-    while (content.length > 0 && strchr("\r\n", content.data[content.length - 1]))
-        content.data[--content.length] = '\0';
-    if (content.length == 0 || strcspn(content.data, "\r\n") < content.length)
-        return error_set(error, -EINVAL, "auth: %s is %s; expected the secret on one line", path,
-                         content.length ? "not plain text" : "empty");
-
-    buffer_printf(&whole, "%s%s%s", user ?: "", user ? ":" : "", content.data);
-    return whole.failed ? -ENOMEM : digest(secret, whole.data, whole.length);
+    return file->path ? digest(secret, file->content.data, file->content.size) : 0;
 }
 
-static int read_certificates(Access *access, const AccessSettings *settings, Error *error)
+static int take_certificates(Access *access, const SecretFile *files, Error *error)
 {
-    CLEANUP(wipe) Buffer certificate = { 0 }, key = { 0 }, authorities = { 0 };
+    const SecretFile *certificate = &files[SECRET_CERTIFICATE], *key = &files[SECRET_KEY];
+    const SecretFile *authorities = &files[SECRET_CLIENT_CA];
 
-    int r = read_file("tls", settings->certificate, &certificate, error)
-                ?: read_file("tls", settings->key, &key, error);
-    if (r == 0 && settings->client_ca)
-        r = read_file("tls", settings->client_ca, &authorities, error);
-    if (r < 0)
-        return r;
+    if (!certificate->path)
+        return 0;
     if (gnutls_certificate_allocate_credentials(&access->certificates) < 0)
         return -ENOMEM;
 
-    gnutls_datum_t parts[] = { datum_of(&certificate), datum_of(&key), datum_of(&authorities) };
-    r = gnutls_certificate_set_x509_key_mem(access->certificates, &parts[0], &parts[1], GNUTLS_X509_FMT_PEM);
+    int r = gnutls_certificate_set_x509_key_mem(access->certificates, &certificate->content, &key->content, GNUTLS_X509_FMT_PEM);
     if (r == GNUTLS_E_MEMORY_ERROR)
         return -ENOMEM;
     if (r < 0)
-        return error_set(error, -EINVAL,
-                         "tls: %s and %s are not a PEM certificate and its unencrypted key: %s",
-                         settings->certificate, settings->key, gnutls_strerror(r));
+        return error_set(error, -EINVAL, "tls: %s and %s are not a PEM certificate and its unencrypted key: %s", certificate->path, key->path, gnutls_strerror(r));
 
-    access->verifies_clients = settings->client_ca;
-    if (!settings->client_ca)
+    access->verifies_clients = authorities->path != NULL;
+    if (!access->verifies_clients)
         return 0;
-    r = gnutls_certificate_set_x509_trust_mem(access->certificates, &parts[2], GNUTLS_X509_FMT_PEM);
+    r = gnutls_certificate_set_x509_trust_mem(access->certificates, &authorities->content, GNUTLS_X509_FMT_PEM);
     if (r == GNUTLS_E_MEMORY_ERROR)
         return -ENOMEM;
-    return r > 0 ? 0 : error_set(error, -EINVAL, "tls: %s has no PEM certificate", settings->client_ca);
+    return r > 0 ? 0 : error_set(error, -EINVAL, "tls: %s has no PEM certificate", authorities->path);
 }
 
-int access_new(Access **out, const AccessSettings *settings, Error *error)
+static int take_files(Access *access, WordReader reader, Error *error)
+{
+    SecretFile files[N_SECRETS];
+
+    for (SecretKind kind = 0; kind < N_SECRETS; kind++) {
+        const char *path = words_take_text(&reader);
+        size_t length;
+        const char *content = words_take_bytes(&reader, &length);
+
+        files[kind] = (SecretFile){ *path ? path : NULL, { (unsigned char *)content, (unsigned)length } };
+    }
+
+    int r = reader.damaged ? -EBADMSG : take_certificates(access, files, error);
+    if (r >= 0)
+        r = take_secret(&access->token, &files[SECRET_TOKEN]);
+    if (r >= 0)
+        r = take_secret(&access->password, &files[SECRET_PASSWORD]);
+    return r;
+}
+
+int access_new(Access **out, int secrets, Error *error)
 {
     CLEANUP(access_unrefp) Access *access = calloc(1, sizeof(*access));
+    size_t size;
+
     if (!access)
         return -ENOMEM;
     access->references = 1;
+    const char *content = sealed_file_map(secrets, &size);
+    if (!content)
+        return negative_errno();
 
-    int r = settings->certificate ? read_certificates(access, settings, error) : 0;
-    if (r == 0 && settings->token_file)
-        r = read_secret(&access->token, settings->token_file, NULL, error);
-    if (r == 0 && settings->password_file)
-        r = read_secret(&access->password, settings->password_file, settings->user, error);
+    int r = take_files(access, (WordReader){ content, content + size, false }, error);
+    munmap((void *)content, size);
     if (r < 0)
         return r;
     *out = STEAL(access);

@@ -3,14 +3,13 @@
 
 #include <gnutls/gnutls.h>
 
-#include "config/access_settings.h"
 #include "core/base/error.h"
 
 /* Counted by reference, because a connection keeps the certificate that it began with. */
 typedef struct Access Access;
 
-/* Reads all the files. Whatever is wrong with one is -EINVAL. */
-int access_new(Access **out, const AccessSettings *settings, Error *error);
+/* From the collector's secrets, as channel.h describes them. Whatever is wrong with one is -EINVAL. */
+int access_new(Access **out, int secrets, Error *error);
 Access *access_ref(Access *access);
 void access_unref(Access *access);
 DEFINE_CLEANUP(Access *, access_unref)

@@ -1,3 +1,7 @@
+/*
+ * A client is always in one phase, and is dismissed if it stays there for too long. One that asks for a page which
+ * is out of date is suspended until the collector has sent a new one; the others are served meanwhile.
+ */
 #include "daemon/web/http.h"
 
 #include <sys/queue.h>
@@ -7,11 +11,12 @@
 #include "daemon/web/negotiate.h"
 #include "daemon/web/pages.h"
 
-typedef enum Phase { PHASE_FIRST_REQUEST, PHASE_ANSWER, PHASE_IDLE, N_PHASES } Phase;
+typedef enum Phase { PHASE_FIRST_REQUEST, PHASE_WAITING, PHASE_ANSWER, PHASE_IDLE, N_PHASES } Phase;
 
 /* libmicrohttpd's own timeout starts anew with every byte, so a client that trickles would never meet it. */
 static const uint64_t time_allowed[N_PHASES] = {
     [PHASE_FIRST_REQUEST] = 10 * SECOND,
+    [PHASE_WAITING] = 10 * SECOND,
     [PHASE_ANSWER] = 30 * SECOND,
     [PHASE_IDLE] = 2 * MINUTE, /* longer than the usual scrape intervals */
 };
@@ -21,16 +26,21 @@ enum { CONNECTION_MEMORY = 16 * 1024, SPARE_CONNECTIONS = 64 };
 
 typedef struct Client {
     TAILQ_ENTRY(Client) queue;
+    struct MHD_Connection *connection;
     int fd;
     uint64_t deadline;
     Phase phase;
     bool dismissed;
+
+    /* About the page that its present request is for. */
+    bool has_waited, waited_in_vain;
+    PageKind page;
+    uint64_t generation; /* the least that will do */
 } Client;
 
 struct HttpServer {
     struct MHD_Daemon *daemon;
-    HttpHandlers handlers;
-    HttpErrors *errors;
+    HttpCollector collector;
     Access *access;
     Page pages[N_PAGES];
     /* Those that have not been dismissed. All in a phase get the same time, so each queue is by deadline. */
@@ -67,6 +77,8 @@ static Client *most_overdue(const HttpServer *server)
 
 static void dismiss(HttpServer *server, Client *client)
 {
+    if (client->phase == PHASE_WAITING)
+        MHD_resume_connection(client->connection);
     shutdown(client->fd, SHUT_RDWR); /* libmicrohttpd then finds it ended */
     client->dismissed = true;
     dequeue(server, client);
@@ -84,6 +96,7 @@ static void on_connection_change(void *context, struct MHD_Connection *connectio
             shutdown(fd, SHUT_RDWR);
             return;
         }
+        client->connection = connection;
         client->fd = fd;
         enqueue(server, client, PHASE_FIRST_REQUEST);
     } else if (client) {
@@ -93,20 +106,33 @@ static void on_connection_change(void *context, struct MHD_Connection *connectio
     }
 }
 
-static void enter_phase(HttpServer *server, struct MHD_Connection *connection, Phase phase)
+/* NULL if there was no memory for it. */
+static Client *client_of(struct MHD_Connection *connection)
 {
-    Client *client = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
+    return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context;
+}
 
+static void enter_phase(HttpServer *server, Client *client, Phase phase)
+{
     if (!client || client->dismissed)
         return;
     dequeue(server, client);
     enqueue(server, client, phase);
 }
 
+/* libmicrohttpd then calls handle_request() for it again. */
+static void stop_waiting(HttpServer *server, Client *client, bool in_vain)
+{
+    assert(client->phase == PHASE_WAITING);
+    client->waited_in_vain = in_vain;
+    enter_phase(server, client, PHASE_ANSWER);
+    MHD_resume_connection(client->connection);
+}
+
 static void on_request_done(void *context, struct MHD_Connection *connection, void **request,
                             enum MHD_RequestTerminationCode why)
 {
-    enter_phase(context, connection, PHASE_IDLE);
+    enter_phase(context, client_of(connection), PHASE_IDLE);
 }
 
 /* `header`, unless NULL, is added with its value. */
@@ -131,18 +157,52 @@ static const char *header_of(struct MHD_Connection *connection, const char *name
     return MHD_lookup_connection_value(connection, MHD_HEADER_KIND, name);
 }
 
-static enum MHD_Result send_page(HttpServer *server, struct MHD_Connection *connection, PageKind kind)
+static bool is_late(const HttpServer *server)
 {
+    return monotonic_now() >= server->collector.status->late_at;
+}
+
+static bool will_do(const HttpServer *server, const Page *page, const Client *client)
+{
+    if (client->has_waited)
+        return page->generation >= client->generation;
+
+    /* When sampling stalls, the age of the page's sample has to show that. */
+    return page->plain && page->generation == server->collector.status->generation && !is_late(server);
+}
+
+static enum MHD_Result wait_for_page(HttpServer *server, Client *client, PageKind kind)
+{
+    Page *page = &server->pages[kind];
+
+    if (!client->has_waited)
+        client->generation = server->collector.status->generation;
+    if (!page->is_asked_for && server->collector.ask_for_page(server->collector.context, kind) < 0)
+        return MHD_NO;
+    page->is_asked_for = client->has_waited = true;
+    client->page = kind;
+    enter_phase(server, client, PHASE_WAITING);
+    MHD_suspend_connection(client->connection);
+    return MHD_YES;
+}
+
+static enum MHD_Result send_page(HttpServer *server, Client *client, PageKind kind)
+{
+    struct MHD_Connection *connection = client->connection;
+
     if (!access_admits(server->access, header_of(connection, MHD_HTTP_HEADER_AUTHORIZATION))) {
-        server->errors->auth++;
+        server->collector.errors->auth++;
         return send_text(connection, MHD_HTTP_UNAUTHORIZED, "This needs authentication.\n",
                          MHD_HTTP_HEADER_WWW_AUTHENTICATE, access_challenge(server->access));
     }
 
-    /* When sampling stalls nothing else renews the page, and the age of its sample has to show that. */
-    server->pages[kind].stale |= !server->handlers.is_healthy(server->handlers.context);
+    if (client->waited_in_vain)
+        return send_text(connection, MHD_HTTP_SERVICE_UNAVAILABLE, "The collector does not answer.\n", NULL, NULL);
+    if (!will_do(server, &server->pages[kind], client))
+        return wait_for_page(server, client, kind);
+
     bool gzipped = negotiate_gzip(header_of(connection, MHD_HTTP_HEADER_ACCEPT_ENCODING));
-    struct MHD_Response *response = page_get(&server->pages[kind], kind, gzipped, &server->handlers);
+    struct MHD_Response *response = page_response(&server->pages[kind], gzipped);
     if (!response)
         return send_text(connection, MHD_HTTP_INTERNAL_SERVER_ERROR, "The page could not be written.\n", NULL,
                          NULL);
@@ -154,7 +214,10 @@ static enum MHD_Result handle_request(void *context, struct MHD_Connection *conn
                                       size_t *body_size, void **request)
 {
     HttpServer *server = context;
+    Client *client = client_of(connection);
 
+    if (!client || client->dismissed)
+        return MHD_NO;
     if (!text_equal(method, MHD_HTTP_METHOD_GET) && !text_equal(method, MHD_HTTP_METHOD_HEAD))
         return send_text(connection, MHD_HTTP_METHOD_NOT_ALLOWED, "Only GET and HEAD are allowed.\n",
                          MHD_HTTP_HEADER_ALLOW, "GET, HEAD");
@@ -163,35 +226,35 @@ static enum MHD_Result handle_request(void *context, struct MHD_Connection *conn
     if (!*request || *body_size > 0) {
         *request = server;
         *body_size = 0;
+        client->has_waited = client->waited_in_vain = false;
         return MHD_YES;
     }
-    enter_phase(server, connection, PHASE_ANSWER);
+    enter_phase(server, client, PHASE_ANSWER);
 
     if (text_equal(path, "/metrics"))
-        return send_page(server, connection,
+        return send_page(server, client,
                          (PageKind)negotiate_format(header_of(connection, MHD_HTTP_HEADER_ACCEPT)));
     if (text_equal(path, "/"))
-        return send_page(server, connection, PAGE_STATUS);
+        return send_page(server, client, PAGE_STATUS);
     if (!text_equal(path, "/healthz"))
         return send_text(connection, MHD_HTTP_NOT_FOUND, "perfstatd serves /, /metrics and /healthz.\n", NULL,
                          NULL);
-    if (!server->handlers.is_healthy(server->handlers.context))
+    if (is_late(server))
         return send_text(connection, MHD_HTTP_SERVICE_UNAVAILABLE, "Sampling is late.\n", NULL, NULL);
     return send_text(connection, MHD_HTTP_OK, "ok\n", NULL, NULL);
 }
 
-int http_server_new(HttpServer **out, const HttpHandlers *handlers, HttpErrors *errors)
+int http_server_new(HttpServer **out, const HttpCollector *collector)
 {
     CLEANUP(freep) HttpServer *server = calloc(1, sizeof(*server));
     if (!server)
         return -ENOMEM;
 
-    server->handlers = *handlers;
-    server->errors = errors;
+    server->collector = *collector;
     for (Phase phase = 0; phase < N_PHASES; phase++)
         TAILQ_INIT(&server->clients[phase]);
     server->daemon = MHD_start_daemon(
-        MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET, 0, NULL, NULL, handle_request, server,
+        MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET | MHD_ALLOW_SUSPEND_RESUME, 0, NULL, NULL, handle_request, server,
         MHD_OPTION_CONNECTION_LIMIT, (unsigned)(HTTP_CONNECTION_LIMIT + SPARE_CONNECTIONS),
         MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CONNECTION_MEMORY, MHD_OPTION_NOTIFY_CONNECTION,
         on_connection_change, server, MHD_OPTION_NOTIFY_COMPLETED, on_request_done, server, MHD_OPTION_END);
@@ -205,6 +268,7 @@ void http_server_free(HttpServer *server)
 {
     if (!server)
         return;
+    http_server_dismiss_all(server); /* libmicrohttpd cannot stop while any is suspended */
     MHD_stop_daemon(server->daemon);
     for (PageKind kind = 0; kind < N_PAGES; kind++)
         page_done(&server->pages[kind]);
@@ -231,7 +295,7 @@ void http_server_add(HttpServer *server, int fd, const struct sockaddr *peer, so
 
     if (victim)
         dismiss(server, victim);
-    server->errors->accept += MHD_add_connection(server->daemon, fd, peer, length) != MHD_YES;
+    server->collector.errors->accept += MHD_add_connection(server->daemon, fd, peer, length) != MHD_YES;
 }
 
 int http_server_fd(const HttpServer *server)
@@ -251,14 +315,25 @@ uint64_t http_server_run(HttpServer *server)
     for (Client *client; (client = most_overdue(server));) {
         if (client->deadline > now)
             return MIN(patience, client->deadline - now);
-        server->errors->timeout += client->phase != PHASE_IDLE;
-        dismiss(server, client);
+        server->collector.errors->timeout += client->phase != PHASE_IDLE;
+        if (client->phase == PHASE_WAITING)
+            stop_waiting(server, client, true);
+        else
+            dismiss(server, client);
     }
     return patience;
 }
 
-void http_server_invalidate(HttpServer *server)
+void http_server_take_page(HttpServer *server, PageKind kind, uint64_t generation, int fd)
 {
-    for (PageKind kind = 0; kind < N_PAGES; kind++)
-        server->pages[kind].stale = true;
+    Page *page = &server->pages[kind];
+
+    page_take(page, fd);
+    page->generation = generation;
+    page->is_asked_for = false;
+    for (Client *client = TAILQ_FIRST(&server->clients[PHASE_WAITING]), *next; client; client = next) {
+        next = TAILQ_NEXT(client, queue);
+        if (client->page == kind)
+            stop_waiting(server, client, false);
+    }
 }

@@ -3,30 +3,25 @@
 
 #include <sys/socket.h>
 
+#include "daemon/common/channel.h"
 #include "daemon/web/access.h"
-#include "exporter/writer.h"
 
 typedef struct HttpServer HttpServer;
 
-typedef struct HttpHandlers {
-    /* Returns the format that it wrote, which may be plain text instead of the one asked for. */
-    Format (*write_metrics)(void *context, Format format, Buffer *out);
-    void (*write_status_page)(void *context, Buffer *out);
-    bool (*is_healthy)(void *context);
+/* What the server has of the collector. All of it is borrowed. */
+typedef struct HttpCollector {
+    const CollectorStatus *status;
+    HttpErrors *errors;
+    int (*ask_for_page)(void *context, PageKind kind); /* the answer goes to http_server_take_page() */
     void *context;
-} HttpHandlers;
-
-typedef struct HttpErrors {
-    uint64_t accept, tls, auth, timeout;
-} HttpErrors;
+} HttpCollector;
 
 enum { HTTP_CONNECTION_LIMIT = 512 };
 
-/* It counts into `errors`, which it borrows. */
-int http_server_new(HttpServer **out, const HttpHandlers *handlers, HttpErrors *errors);
+int http_server_new(HttpServer **out, const HttpCollector *collector);
 void http_server_free(HttpServer *server);
 
-/* Takes a reference. There must be a access before the first connection. */
+/* Takes a reference. There must be an Access before the first connection. */
 void http_server_set_access(HttpServer *server, Access *access);
 
 /* Ends all connections. */
@@ -42,5 +37,5 @@ int http_server_fd(const HttpServer *server);
 /* Returns how long until it must run again at the latest; UINT64_MAX if there is no such time. */
 uint64_t http_server_run(HttpServer *server);
 
-/* Each page is written and compressed once, and sent to every client, until this says that it has changed. */
-void http_server_invalidate(HttpServer *server);
+/* Borrows the page's file, which is -1 if it could not be written. Run the server afterwards. */
+void http_server_take_page(HttpServer *server, PageKind kind, uint64_t generation, int fd);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "exporter/writer.h"
+#include "exporter/prometheus.h"
 
 /* From a request's Accept and Accept-Encoding headers, which may be NULL. */
 Format negotiate_format(const char *accept);

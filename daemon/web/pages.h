@@ -1,25 +1,23 @@
-/* The answers that change with each sample. Each form of each is made when first asked for, and then shared.
- */
+/* The collector's pages as HTTP responses. Each is compressed when first asked for, and shared by all clients. */
 #pragma once
 
 #include <microhttpd.h>
 
-#include "daemon/web/http.h"
+#include "daemon/common/channel.h"
 
-/* The first two are the Formats. */
-typedef enum PageKind { PAGE_TEXT, PAGE_OPENMETRICS, PAGE_STATUS, N_PAGES } PageKind;
-
+/* A zeroed Page has no text. The responses are counted by reference, so they outlive it for clients still reading. */
 typedef struct Page {
-    struct MHD_Response *plain,
-        *gzipped;     /* counted by reference, so they outlive this for clients still reading */
-    const char *text; /* owned by `plain` */
-    size_t length;
-    PageKind written_as;
-    bool stale;
+    struct MHD_Response *plain, *gzipped;
+    const PageHeader *header; /* owned by `plain` */
+    uint64_t generation;
+    bool is_asked_for;
 } Page;
 
-/* NULL if memory ran out. */
-struct MHD_Response *page_get(Page *page, PageKind kind, bool gzipped, const HttpHandlers *handlers);
+/* Replaces the text with that of a sealed file, which stays the caller's. With -1, or on failure, it has none. */
+void page_take(Page *page, int fd);
+
+/* NULL if it has no text, or memory ran out. */
+struct MHD_Response *page_response(Page *page, bool gzipped);
 void page_done(Page *page);
 
 /* Passes NULL on, and destroys the response on failure. */

@@ -8,7 +8,7 @@
 /* For the handshake, and again for the last bytes once the server has closed its end. */
 #define PATIENCE (10 * SECOND)
 
-/* After so many records in a row, the loop gets a turn, so that no client delays a sample. */
+/* After so many records in a row, the loop gets a turn, so that no client holds up the others. */
 enum { RECORD_SIZE = 16 * 1024, RECORDS_IN_A_TURN = 8 };
 
 typedef struct Pipe {
@@ -84,7 +84,9 @@ static int pump_answer(Tunnel *tunnel)
     if (pipe->start < pipe->end) {
         ssize_t sent = gnutls_record_send(tunnel->session, pipe->data + pipe->start, pipe->end - pipe->start);
         pipe->start += (size_t)MAX(sent, 0);
-        return sent == GNUTLS_E_AGAIN || sent == GNUTLS_E_INTERRUPTED ? 0 : sent < 0 ? -1 : 1;
+        if (sent == GNUTLS_E_AGAIN || sent == GNUTLS_E_INTERRUPTED)
+            return 0;
+        return sent < 0 ? -1 : 1;
     }
 
     ssize_t got = recv(tunnel->inner, pipe->data, RECORD_SIZE, 0);
@@ -104,9 +106,11 @@ static void pump(Tunnel *tunnel)
     for (int i = 0; i < RECORDS_IN_A_TURN; i++) {
         int request = pump_request(tunnel), answer = request < 0 ? 0 : pump_answer(tunnel);
 
-        if (request < 0 || answer < 0)
+        if (request < 0 || answer < 0) {
             tunnel_free(tunnel);
-        if (request + answer <= 0 || answer < 0)
+            return;
+        }
+        if (request == 0 && answer == 0)
             return;
     }
     sd_event_source_set_enabled(tunnel->more, SD_EVENT_ONESHOT);
@@ -210,8 +214,16 @@ void tunnels_add(Tunnels *tunnels, Access *access, int fd, const struct sockaddr
         close(fd);
         return;
     }
-    *tunnel = (Tunnel){ tunnels, tunnels->first,   access_ref(access), NULL, *peer, length, fd,
-                        -1,      .is_ending = true };
+    *tunnel = (Tunnel){
+        .tunnels = tunnels,
+        .next = tunnels->first,
+        .access = access_ref(access),
+        .peer = *peer,
+        .peer_length = length,
+        .outer = fd,
+        .inner = -1,
+        .is_ending = true,
+    };
     tunnels->first = tunnel;
 
     /* Records are sent whole, and would otherwise wait for the last one to be acknowledged. */

@@ -53,9 +53,9 @@ static void add_value(Buffer *out, double value)
     buffer_printf(out, fabs(value) >= 1000 && fabs(value) < 1e15 ? "%.0f" : "%.4g", value + 0.0);
 }
 
-static void write_head(Buffer *out, const Snapshot *snapshot, const PageFacts *facts)
+static void write_head(Buffer *out, const Table *table, const Health *health)
 {
-    const Plan *plan = snapshot->plan;
+    const Plan *plan = table->plan;
     struct utsname host = { 0 };
 
     uname(&host);
@@ -66,49 +66,49 @@ static void write_head(Buffer *out, const Snapshot *snapshot, const PageFacts *f
         host.nodename);
     buffer_printf(out, "<style>%s</style>\n", style);
     MARKUP(out, "<h1>perfstatd on $ <span class='state $'>$</span></h1>\n<p class=dim>$ &middot; CPUs ",
-           host.nodename, facts->state, facts->state,
+           host.nodename, health->state, health->state,
            *plan->identity.model_name ? plan->identity.model_name : plan->identity.id);
     cpu_set_print(&plan->layout.selected, out);
-    buffer_printf(out, " &middot; over the last %.3g s", (double)snapshot->duration / SECOND);
+    buffer_printf(out, " &middot; over the last %.3g s", table->rows[0].duration / SECOND);
     MARKUP(out, " &middot; catalog $ &middot; version $ &middot; <a href=metrics>/metrics</a>\n",
-           plan->catalog_model ?: "none", facts->version);
-    if (*facts->last_error)
-        MARKUP(out, "<p class=over>$\n", facts->last_error);
+           plan->catalog_model ?: "none", health->version);
+    if (*health->last_error)
+        MARKUP(out, "<p class=over>$\n", health->last_error);
 }
 
-static double system_value(const Snapshot *snapshot, const Metric *metric)
+static double system_value(const Table *table, const Metric *metric)
 {
-    const MetricValue *values = snapshot_metric(snapshot, metric)->values;
+    const MetricValue *values = table_metric(table, metric)->values;
     return values && !metric->hidden ? values[SYSTEM_PLACE].value : NAN;
 }
 
 /* Returns whether this core type, or the whole CPU for NULL, has any share. */
-static bool find_shares(const Snapshot *snapshot, const char *pmu, double shares[N_TOPDOWN_SHARES])
+static bool find_shares(const Table *table, const char *pmu, double shares[N_TOPDOWN_SHARES])
 {
     bool found = false;
 
     memset(shares, 0, N_TOPDOWN_SHARES * sizeof(*shares));
-    FOR_EACH(metric, snapshot->plan->metrics) {
+    FOR_EACH(metric, table->plan->metrics) {
         size_t share = topdown_share_of(metric->name);
-        if (share == NO_INDEX || !text_equal(metric->pmu, pmu) || isnan(system_value(snapshot, metric)))
+        if (share == NO_INDEX || !text_equal(metric->pmu, pmu) || isnan(system_value(table, metric)))
             continue;
-        shares[share] = fmin(fmax(100 * system_value(snapshot, metric) * metric->unit.base_scale, 0), 100);
+        shares[share] = fmin(fmax(100 * system_value(table, metric) * metric->unit.base_scale, 0), 100);
         found = true;
     }
     return found;
 }
 
-static void write_topdown(Buffer *out, const Snapshot *snapshot)
+static void write_topdown(Buffer *out, const Table *table)
 {
     static const char *const titles[N_TOPDOWN_SHARES] = { "Retiring", "Bad speculation", "Frontend bound",
                                                           "Backend bound" };
-    const Plan *plan = snapshot->plan;
+    const Plan *plan = table->plan;
     double shares[N_TOPDOWN_SHARES];
     bool any = false;
 
     for (size_t bank = 0; bank <= plan->banks.n; bank++) {
         const char *pmu = bank < plan->banks.n ? plan->banks.items[bank].name : NULL;
-        if (!find_shares(snapshot, pmu, shares))
+        if (!find_shares(table, pmu, shares))
             continue;
         MARKUP(out, any ? "<p>$<div class=bar>" : "<h2>Top-down</h2><p>$<div class=bar>", pmu);
         for (size_t i = 0; i < N_TOPDOWN_SHARES; i++)
@@ -121,14 +121,14 @@ static void write_topdown(Buffer *out, const Snapshot *snapshot)
         buffer_printf(out, "<span class='key s%zu'></span>%s\n", i, titles[i]);
 }
 
-/* The colour goes from pale at the lowest CPU's value to strong at the highest's. */
-static void write_strip(Buffer *out, const Layout *layout, const Metric *metric, const MetricValue *values)
+/* The colour goes from pale at the lowest CPU's value to strong at the highest's. The CPUs' rows follow the system's. */
+static void write_strip(Buffer *out, const Table *table, const Metric *metric, const MetricValue *values)
 {
     double low = INFINITY, high = -INFINITY;
 
-    for (size_t place = layout->first[SCOPE_CPU]; place < layout->places.n; place++) {
-        low = fmin(low, values[place].value);
-        high = fmax(high, values[place].value);
+    for (size_t row = 1; row < table->n_rows; row++) {
+        low = fmin(low, values[row].value);
+        high = fmax(high, values[row].value);
     }
     if (low > high) {
         buffer_add(out, metric->scopes & SCOPE_BIT(SCOPE_CPU)
@@ -137,17 +137,17 @@ static void write_strip(Buffer *out, const Layout *layout, const Metric *metric,
         return;
     }
 
-    buffer_add(out, layout->places.n - layout->first[SCOPE_CPU] > 64 ? "<div class=strip style=gap:0>"
+    buffer_add(out, table->n_rows > 1 + 64 ? "<div class=strip style=gap:0>"
                                                                      : "<div class=strip>");
-    for (size_t place = layout->first[SCOPE_CPU]; place < layout->places.n; place++) {
-        double value = values[place].value;
+    for (size_t row = 1; row < table->n_rows; row++) {
+        double value = values[row].value;
         if (isnan(value)) {
             buffer_add(out, "<i></i>");
             continue;
         }
         buffer_printf(out, "<i style='background:hsl(24 90%% %.0f%%)' title='CPU %d: ",
                       90 - (high > low ? 50 * (value - low) / (high - low) : 0),
-                      layout->places.items[place].id);
+                      table->rows[row].subject.place.id);
         add_value(out, value * metric->unit.scale);
         buffer_add(out, "'></i>");
     }
@@ -157,15 +157,15 @@ static void write_strip(Buffer *out, const Layout *layout, const Metric *metric,
     add_value(out, high * metric->unit.scale);
 }
 
-static void write_values(Buffer *out, const Snapshot *snapshot)
+static void write_values(Buffer *out, const Table *table)
 {
-    const Layout *layout = &snapshot->plan->layout;
+    const Layout *layout = &table->plan->layout;
     size_t cells = 0;
 
     buffer_add(out, "<h2>Metrics</h2><table><tr><th>Metric<th class=n>Value<th>Unit<th "
                     "class=n>Coverage<th>Each CPU, from lowest (pale) to highest<th>\n");
-    FOR_EACH(metric, snapshot->plan->metrics) {
-        const MetricState *state = snapshot_metric(snapshot, metric);
+    FOR_EACH(metric, table->plan->metrics) {
+        const MetricState *state = table_metric(table, metric);
         if (metric->hidden || state->availability.reason != REASON_OK)
             continue;
 
@@ -182,7 +182,7 @@ static void write_values(Buffer *out, const Snapshot *snapshot)
         MARKUP(out, "<td>$<td class=n>", metric->unit.text);
         buffer_printf(out, isnan(state->coverage) ? "<td>" : "%.0f%%<td>", 100 * state->coverage);
         if ((cells += cpu_set_count(&layout->online)) <= MOST_CELLS)
-            write_strip(out, layout, metric, state->values);
+            write_strip(out, table, metric, state->values);
         buffer_add(out, "\n");
     }
     buffer_add(out, "</table>\n");
@@ -198,25 +198,28 @@ static void write_gap(Buffer *out, const char *name, const char *pmu, Availabili
            reason_name(availability.reason), availability.detail);
 }
 
-void status_page_write(Buffer *out, const Snapshot *snapshot, const PageFacts *facts)
+void status_page_write(Buffer *out, const Frame *frame)
 {
-    const Plan *plan = snapshot->plan;
+    const Table *table = frame_table(frame, SUBJECT_PLACE);
+    const Plan *plan = table->plan;
     size_t n_missing = 0;
 
-    write_head(out, snapshot, facts);
-    write_topdown(out, snapshot);
-    write_values(out, snapshot);
+    write_head(out, table, &frame->health);
+    write_topdown(out, table);
+    write_values(out, table);
 
     FOR_EACH(metric, plan->metrics)
         if (!metric->hidden)
-            write_gap(out, metric->name, metric->pmu, snapshot_metric(snapshot, metric)->availability,
+            write_gap(out, metric->name, metric->pmu, table_metric(table, metric)->availability,
                       &n_missing);
     for (size_t i = 0; i < plan->events.n; i++)
-        if (snapshot->events[i].availability.reason != REASON_PAUSED)
-            write_gap(out, plan->events.items[i].name, "event", snapshot->events[i].availability, &n_missing);
+        if (table->events[i].availability.reason != REASON_PAUSED)
+            write_gap(out, plan->events.items[i].name, "event", table->events[i].availability, &n_missing);
     buffer_add(out, n_missing > 0 ? "</table>\n" : "");
 
-    FOR_EACH(note, plan->notes)
-        MARKUP(out, note == plan->notes.items ? "<h2>Notes</h2><p>$\n" : "<p>$\n", *note);
+    if (frame->health.notes.n > 0)
+        buffer_add(out, "<h2>Notes</h2>");
+    FOR_EACH(note, frame->health.notes)
+        MARKUP(out, "<p>$\n", *note);
     buffer_add(out, "</html>\n");
 }

@@ -1,10 +1,8 @@
 #pragma once
 
-#include "core/meter/snapshot.h"
+#include "core/meter/frame.h"
 
-typedef struct PageFacts {
-    const char *version, *state, *last_error;
-} PageFacts;
+#define STATUS_PAGE_REQUEST ((FrameRequest){ .length = WHOLE_WINDOW, .scopes = SCOPE_BIT(SCOPE_CPU) })
 
-/* One self-contained HTML page. The snapshot must have the system and cpu scopes. */
-void status_page_write(Buffer *out, const Snapshot *snapshot, const PageFacts *facts);
+/* One self-contained HTML page, from a frame for that request. */
+void status_page_write(Buffer *out, const Frame *frame);

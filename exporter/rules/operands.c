@@ -1,7 +1,7 @@
 /* The first rules of a formula: each operand on each host or cgroup, and which of those go into sums. */
 #include "core/base/duration.h"
 #include "exporter/rules/translator.h"
-#include "exporter/writer.h"
+#include "exporter/prometheus.h"
 
 #define CGROUP_LABELS "cgroup, nested, unit, pod_uid, container_id"
 
@@ -28,7 +28,7 @@ static void add_counter(Translator *translator, const char *family, const Operan
 {
     buffer_printf(&translator->expression, "perfstat_%s_%s_total{event=\"",
                   translator->plan->for_tasks ? "cgroup" : "system", family);
-    writer_escape(&translator->expression, operand->name, true);
+    prometheus_escape(&translator->expression, operand->name, true);
     buffer_add(&translator->expression, "\"}");
 }
 

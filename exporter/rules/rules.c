@@ -246,11 +246,10 @@ void rules_write_group(Buffer *out, const Plan *plan, const Metric *metric, cons
                               .prefix = plan->for_tasks ? "perfstat_cgroup" : "perfstat",
                               .members = MEMBERS_ALL,
                               .cache_level = metric->level,
-                              .formula = fleet_formula(plan, metric, series),
                               .recorded = arena_new(&arena, bool, n) };
     unsigned *counts = arena_new(&arena, unsigned, 2 * n);
 
-    out->failed |= !translator.recorded || !counts;
+    out->failed |= !translator.recorded || !counts || fleet_formula(&translator.formula, plan, metric, series) < 0;
     if (out->failed)
         return;
     choose_recorded(program, translator.recorded, counts, counts + n);

@@ -10,6 +10,7 @@ Summary:        CPU performance counter metrics for Prometheus and D-Bus
 License:        MIT
 BuildRequires:  bison clang cmake flex gcc make scdoc
 BuildRequires:  pkgconfig(libarchive) pkgconfig(libcjson) pkgconfig(libmicrohttpd) pkgconfig(libsystemd)
+BuildRequires:  pkgconfig(libcap) pkgconfig(libseccomp) pkgconfig(smartcols) pkgconfig(libxxhash)
 BuildRequires:  pkgconfig(gnutls) pkgconfig(libbpf) pkgconfig(libzstd) pkgconfig(zlib)
 Requires(post): systemd
 Requires(preun): systemd

@@ -20,7 +20,7 @@ int main(int argc, char **argv)
     CpuSet cpus;
 
     if (argc != 4 || duration_parse(argv[1], &interval) < 0 ||
-        cpu_set_read(&cpus, "/sys/devices/system/cpu", "online") < 0)
+        sysfs_read_cpus(&(Sysfs){ .root = "" }, &cpus, "/sys/devices/system/cpu/online") < 0)
         return 2;
     for (char *name;
          n_codes < GROUP_LIMIT && (name = strsep(&argv[3], ",")) && generic_event_find(name, &event);)

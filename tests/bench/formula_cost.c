@@ -41,7 +41,7 @@ static Expr *bind_leaf(Compiler *compiler, const Expr *leaf)
     if (leaf->op == EXPR_LITERAL && literal_is_census(leaf->literal))
         return NULL;
     return must(expr_new_number(&compiler->arena,
-                                leaf->op != EXPR_CPUID || cpu_id_matches(compiler->cpu_id, leaf->name)));
+                                leaf->op != EXPR_CPUID || cpu_id_match(compiler->cpu_id, leaf->name)));
 }
 
 static Expr *bind_formula(Compiler *compiler, const Definition *definition)

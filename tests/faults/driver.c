@@ -149,7 +149,7 @@ static void commit_sabotage(void)
     if (text_equal(sabotage, "descriptor"))
         dup(STDIN_FILENO);
     if (text_equal(sabotage, "total"))
-        manager_reset(world.manager);
+        engine_reset(world.manager->engine);
     if (text_equal(sabotage, "sampling"))
         sd_event_source_set_enabled(world.manager->timer, SD_EVENT_OFF);
     if (text_equal(sabotage, "series"))
@@ -179,6 +179,8 @@ static void watch_again(void)
 
 static void recover(Buffer *series)
 {
+    CLEANUP(buffer_done) Buffer health = { 0 };
+
     if (!world.manager)
         world_start(&world);
     inspect(series);
@@ -189,10 +191,10 @@ static void recover(Buffer *series)
             world_work(&world); /* a process has gauges only if it runs */
         world_pass_second(&world);
     }
+    if (!client_get(&world, "/healthz", false, &health))
+        fail("sampling has stopped");
     inspect(series);
 
-    if (!manager_is_healthy(world.manager))
-        fail("sampling has stopped");
     if (!world.told_ready)
         fail("systemd is left waiting for READY=1");
     if (!text_equal(manager_state(world.manager), "running") && !world.manager->reload_failed)
@@ -344,7 +346,7 @@ int main(int argc, char **argv)
     Error error = { "expected two settings files and some steps" };
     uint64_t call, stride, runs = 0, failures = 0;
 
-    if (command_line_parse(&line, argv, flags, &error) < 0 || line.words.n <= N_VERSIONS ||
+    if (command_line_parse(&line, argv + 1, flags, false, &error) < 0 || line.words.n <= N_VERSIONS ||
         line.words.n > MOST_STEPS || text_to_u64(every, &stride) < 0 || text_to_u64(from, &call) < 0)
         return log_exit_status(-EINVAL, &error);
     world = (World){ .files = { line.words.items[0], line.words.items[1] } };

@@ -154,20 +154,29 @@ NEEDS_MEMORY(sendmsg) NEEDS_MEMORY(setsockopt) NEEDS_MEMORY(stat64) NEEDS_MEMORY
 long our_syscall(PARAMETERS) EXPORTED(syscall);
 long our_epoll_ctl(PARAMETERS) EXPORTED(epoll_ctl);
 long our_prctl(PARAMETERS) EXPORTED(prctl);
+long our_cap_set_proc(PARAMETERS) EXPORTED(cap_set_proc);
 long our_clock_gettime(PARAMETERS) EXPORTED(clock_gettime);
 // clang-format on
 
 long our_syscall(PARAMETERS)
 {
-    const char *name = a == SYS_perf_event_open ? "perf_event_open"
-                       : a == SYS_pidfd_open    ? "pidfd_open"
-                       : a == SYS_bpf           ? "bpf"
-                       : a == SYS_capset        ? "capset"
-                                                : NULL;
+    const char *name = NULL;
 
-    if (a == SYS_capset && injector.rehearsing)
-        return 0;
+    if (a == SYS_perf_event_open)
+        name = "perf_event_open";
+    else if (a == SYS_pidfd_open)
+        name = "pidfd_open";
+    else if (a == SYS_bpf)
+        name = "bpf";
     return name && fails(name, ENOMEM) ? -1 : SPARED(NEXT(syscall));
+}
+
+/* The rehearsal must leave the driver all its capabilities. */
+long our_cap_set_proc(PARAMETERS)
+{
+    if (injector.rehearsing)
+        return 0;
+    return fails("cap_set_proc", ENOMEM) ? -1 : SPARED(NEXT(cap_set_proc));
 }
 
 /* Changing and removing take no memory, and libmicrohttpd relies on that. */

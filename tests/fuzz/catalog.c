@@ -10,16 +10,12 @@ static const char *const files[] = {
 
 static void check_event(const Catalog *catalog, const CatalogEvent *event)
 {
-    CLEANUP(catalog_event_close) Entry entry = catalog_event_open(event);
-    CLEANUP(buffer_done) Buffer terms = { 0 };
     const CatalogEvent *namesake = map_get(&catalog->events_by_name, event->name);
 
     while (namesake && namesake != event)
         namesake = namesake->namesake;
     require(namesake);
-    require(entry.json && strcmp(entry_text(&entry, "EventName") ?: "", event->name) == 0);
-    entry_print_terms(&entry, &terms);
-    require(terms.length > 0);
+    require(event->name[0] && event->terms[0]);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -41,6 +37,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         require(array_push(&catalog.arena, &request.metrics, metric->name) == 0);
     }
     machine_kernel();
-    plan_free(machine_plan(&request, &catalog));
+    plan_unref(machine_plan(&request, &catalog));
     return 0;
 }

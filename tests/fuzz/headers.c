@@ -2,6 +2,7 @@
 #include <ctype.h>
 
 #include "core/base/text.h"
+#include "daemon/collector/secrets.h"
 #include "daemon/web/access.h"
 #include "daemon/web/negotiate.h"
 #include "tests/fuzz/fuzz.h"
@@ -21,7 +22,8 @@ static const Access *the_access(void)
         AccessSettings settings = { .token_file = token,
                                     .user = "me",
                                     .password_file = scratch_path("password") };
-        require(access_new(&guard, &settings, &error) == 0);
+        CLEANUP(closep) int secrets = secrets_read(&settings, &error);
+        require(secrets >= 0 && access_new(&guard, secrets, &error) == 0);
     }
     return guard;
 }

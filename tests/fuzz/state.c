@@ -1,58 +1,50 @@
-/* A saved state without its header. An engine that accepts one must go on counting, and save one that is
+/* A saved state without its header, taken as one of each version. An engine that accepts one must go on counting, and save one that is
  * accepted. */
-#include "core/meter/state.h"
+#include <xxhash.h>
 
 #include "core/base/duration.h"
 #include "core/base/hash.h"
 #include "core/source/cgroups/cgroups.h"
 #include "core/source/ibs/sampler.h"
 #include "tests/fuzz/machine.h"
+#include "tests/rigs/saved_state.h"
 
-static void check_cgroups(WordReader reader, Kernel *kernel)
+static Source *new_cgroups(Kernel *kernel)
 {
-    CLEANUP(buffer_done) Buffer saved = { 0 }, again = { 0 };
-    Cgroups *first, *second;
+    Cgroups *cgroups;
 
-    /* The daemon goes on with what it has, even after a failure. */
-    require(cgroups_new(&first, kernel) == 0 && cgroups_new(&second, kernel) == 0);
-    require(cgroups_restore(first, &reader) != -ENOMEM);
-    cgroups_link(first);
-    cgroups_save(first, &saved);
-    if (saved.length > 0) {
-        require(cgroups_restore(second, &(WordReader){ saved.data, saved.data + saved.length, false }) == 0);
-        cgroups_save(second, &again);
-        require(again.length == saved.length && memcmp(again.data, saved.data, saved.length) == 0);
-    }
-    cgroups_free(first);
-    cgroups_free(second);
+    require(cgroups_new(&cgroups, kernel, NULL) == 0);
+    return &cgroups->source;
 }
 
-static void check_ibs(WordReader reader)
+/* The daemon goes on with what it has, even after a failure. Takes both sources. */
+static void check_round_trip(Source *first, Source *second, const void *state, size_t size)
 {
-    CLEANUP(ibs_sampler_done) IbsSampler first = { 0 }, second = { 0 };
+    CLEANUP(sources_done) Sources one = { 0 }, other = { 0 };
     CLEANUP(buffer_done) Buffer saved = { 0 }, again = { 0 };
+    Error error = { "" };
 
-    require(ibs_sampler_restore(&first, &reader) != -ENOMEM);
-    ibs_sampler_save(&first, &saved);
-    if (saved.length > 0) {
-        require(ibs_sampler_restore(&second, &(WordReader){ saved.data, saved.data + saved.length, false }) ==
-                0);
-        ibs_sampler_save(&second, &again);
-        require(again.length == saved.length && memcmp(again.data, saved.data, saved.length) == 0);
-    }
+    require(sources_add(&one, first) == 0 && sources_add(&other, second) == 0);
+    require(restore_source(first, state, size, &error) != -ENOMEM);
+    if (first->kind == &cgroups_kind)
+        cgroups_link((Cgroups *)first);
+    require(sources_save(&one, 1, &saved) == 0 && restore_source(second, saved.data, saved.length, &error) == 0);
+    require(sources_save(&other, 1, &again) == 0);
+    require(again.length == saved.length && memcmp(again.data, saved.data, saved.length) == 0);
 }
 
 static void go_on(Engine *engine, Kernel *kernel, Buffer *saved)
 {
     const char *events = "{r1,r2},cs";
     PlanRequest request = { .events = { &events, 1, 1 }, .descriptor_limit = SIZE_MAX };
-    Plan *plan = machine_plan(&request, &(Catalog){ 0 });
+    CLEANUP(plan_unrefp) Plan *plan = machine_plan(&request, &(Catalog){ 0 });
+    CLEANUP(frame_unrefp) Frame *frame = frame_new(&(FrameRequest){ .length = WHOLE_WINDOW, .scopes = ALL_SCOPES, .totals = true });
 
     require(plan &&
-            engine_apply(engine, plan, &(EngineOptions){ .interval = SECOND, .window = SECOND }) == 0);
+            engine_apply(engine, plan, &(MeterOptions){ .interval = SECOND, .window = SECOND }, false) == 0);
     kernel->sleep(kernel, SECOND);
     engine_sample(engine);
-    require(engine_snapshot(engine, ALL_SCOPES) && engine_save(engine, 2, saved) == 0);
+    require(frame && engine_report(engine, frame) == 0 && save_engine(engine, 2, saved) == 0);
 }
 
 static void check_engine(const void *state, size_t size, Kernel *kernel)
@@ -63,34 +55,46 @@ static void check_engine(const void *state, size_t size, Kernel *kernel)
     Error error = { "" };
 
     require(first && second);
-    int r = engine_restore(first, state, size, fds, ELEMENTS(fds), &error);
+    int r = restore_engine(first, state, size, fds, ELEMENTS(fds), &error);
     for (size_t i = 0; i < ELEMENTS(fds); i++)
         taken += fds[i] < 0;
     require(taken == MAX(r, 0));
     if (refused(r, &error))
         return;
     go_on(first, kernel, &saved);
-    require(engine_restore(second, saved.data, saved.length, fds, 0, &error) == 0);
+    require(restore_engine(second, saved.data, saved.length, fds, 0, &error) == 0);
+}
+
+static void check_version(uint64_t version, const uint8_t *data, size_t size)
+{
+    StateHeader header = { .version = version, .sequence = 1, .size = sizeof(header) + size };
+    CLEANUP(freep) char *state = malloc(sizeof(header) + size);
+    Kernel *kernel = machine_kernel();
+    Error error = { "" };
+    uint64_t sequence;
+
+    require(state);
+    memcpy(header.magic, "perfstat", WORD);
+    header.checksum = version == 1 ? hash_bytes(data, size) : XXH3_64bits(data, size);
+    memcpy(mempcpy(state, &header, sizeof(header)), data, size);
+
+    /* A state of version 1 is converted when it is opened, which may find it damaged. */
+    int r = check_state(state, header.size, &sequence, &error);
+    require(r == 0 || (version == 1 && refused(r, &error)));
+    require(refused(check_state(state, header.size - 1, &sequence, &error), &error));
+
+    check_engine(state, header.size, kernel);
+    check_round_trip(new_cgroups(kernel), new_cgroups(kernel), state, header.size);
+    check_round_trip(ibs_source_new(), ibs_source_new(), state, header.size);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    uint64_t header[] = { 0, 1, 1, 0, hash_bytes(data, size) }, sequence;
-    size_t whole = header[3] = sizeof(header) + size;
-    CLEANUP(freep) char *state = malloc(whole);
-    Kernel *kernel = machine_kernel();
     Error error = { "" };
+    uint64_t sequence;
 
-    refused(state_check(data, size, &sequence, &error), &error);
-
-    require(state);
-    memcpy(header, "perfstat", WORD);
-    memcpy(mempcpy(state, header, sizeof(header)), data, size);
-    require(state_check(state, whole, &sequence, &error) == 0);
-    require(refused(state_check(state, whole - 1, &sequence, &error), &error));
-
-    check_engine(state, whole, kernel);
-    check_cgroups(state_open_annex(state, "cgroups"), kernel);
-    check_ibs(state_open_annex(state, "ibs"));
+    refused(check_state(data, size, &sequence, &error), &error);
+    for (uint64_t version = 1; version <= STATE_VERSION; version++)
+        check_version(version, data, size);
     return 0;
 }

@@ -1,4 +1,4 @@
-add_executable(simulation gauges.c machine.c main.c story.c totals.c world.c)
+add_executable(simulation gauges.c machine.c main.c snapshot.c story.c totals.c world.c)
 target_link_libraries(simulation PRIVATE common m)
 
 add_test(NAME simulation COMMAND simulation --samples 30000)

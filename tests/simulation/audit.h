@@ -6,9 +6,9 @@
  */
 #pragma once
 
-#include "tests/simulation/machine.h"
+#include "tests/simulation/snapshot.h"
 
-enum { MOST_PLACES = 24, MOST_SPANS = 1024 };
+enum { MOST_SPANS = 1024 };
 
 /* What a span added on one CPU. */
 typedef struct CpuSpan {

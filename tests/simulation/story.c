@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "core/meter/state.h"
+#include "tests/rigs/saved_state.h"
 #include "daemon/common/cadence.h"
 #include "tests/simulation/audit.h"
 
@@ -20,11 +20,13 @@ typedef struct Story {
     unsigned dead_for[N_CPUS];
     Audit audit;
     Experience *experience;
+    Snapshot snapshot;
 } Story;
 
 static const Snapshot *look(Story *story)
 {
-    return engine_snapshot(story->engine, ALL_SCOPES);
+    snapshot_take(&story->snapshot, story->engine);
+    return &story->snapshot;
 }
 
 static void check_descriptors(const Story *story)
@@ -64,7 +66,7 @@ static void start_sampling(Story *story)
 {
     uint64_t interval = story->choices.interval;
 
-    cadence_start(&story->cadence, world.now, MIN(interval, 500 * MILLISECOND), interval);
+    cadence_start(&story->cadence, world.now, MIN(interval, 500 * MILLISECOND), interval, engine_turns(story->engine));
     story->turn_began = world.now;
 }
 
@@ -92,10 +94,11 @@ static void choose(Choices *choices)
 static void apply(Story *story, bool keeps_series, bool settles)
 {
     const Choices *choices = &story->choices;
-    EngineOptions options = { choices->interval, choices->window, .keeps_series = keeps_series };
+    CLEANUP(plan_unrefp) Plan *plan = machine_plan(choices, story->prober);
+    MeterOptions options = { .interval = choices->interval, .window = choices->window };
     Audit *audit = &story->audit;
 
-    REQUIRE(engine_apply(story->engine, machine_plan(choices, story->prober), &options) == 0, "no memory");
+    REQUIRE(engine_apply(story->engine, plan, &options, keeps_series) == 0, "no memory");
     prober_expect_rivals(story->prober, engine_plan(story->engine)->groups.n);
     if (settles)
         end_span(story);
@@ -117,7 +120,11 @@ static void reload(Story *story)
 {
     trace("reload");
     choose(&story->choices);
-    prober_forget(story->prober);
+
+    Prober *prober = prober_new(&world.kernel);
+    REQUIRE(prober && prober_inherit(prober, story->prober) == 0, "no memory");
+    prober_free(story->prober);
+    story->prober = prober;
     apply(story, false, !engine_is_paused(story->engine));
     story->experience->reloads++;
 }
@@ -171,7 +178,7 @@ static void revive(Story *story, const Buffer *state, int *fds, size_t n_fds)
 
     story->engine = engine_new(&world.kernel);
     REQUIRE(story->engine &&
-                engine_restore(story->engine, state->data, state->length, fds, n_fds, &error) >= 0,
+                restore_engine(story->engine, state->data, state->length, fds, n_fds, &error) >= 0,
             "cannot restore: %s", error.message);
     for (size_t i = 0; i < n_fds; i++)
         if (fds[i] >= 0)
@@ -186,7 +193,7 @@ static void restart(Story *story)
     bool keeps_descriptors = !one_in(4);
 
     trace("restart, %s the descriptors", keeps_descriptors ? "with" : "without");
-    REQUIRE(engine_save(story->engine, 1, &state) == 0, "cannot save");
+    REQUIRE(save_engine(story->engine, 1, &state) == 0, "cannot save");
     if (one_in(2))
         sample_unseen(story);
     if (keeps_descriptors)
@@ -282,9 +289,13 @@ static void on_timer(Story *story)
     REQUIRE(turns == 1 || world.now - story->turn_began >= cadence->length / turns / 2,
             "a turn lasted only %" PRIu64 " ns", world.now - story->turn_began);
     story->turn_began = world.now;
-    if (!cadence_act(cadence, story->engine, world.now))
+    bool sample_is_due = cadence_advance(cadence, world.now);
+    if (sample_is_due)
+        engine_sample(story->engine);
+    engine_next_turn(story->engine);
+    if (!sample_is_due)
         return;
-    REQUIRE(cadence_deadline(cadence, story->engine) > world.now, "the next sample is due at once");
+    REQUIRE(cadence_deadline(cadence) > world.now, "the next sample is due at once");
     note_sample(story);
     if (one_in(20))
         split_starved_groups(story);
@@ -315,7 +326,7 @@ static uint64_t lateness(Story *story)
 
 static void step(Story *story)
 {
-    uint64_t due = MAX(cadence_deadline(&story->cadence, story->engine), world.now) + lateness(story);
+    uint64_t due = MAX(cadence_deadline(&story->cadence), world.now) + lateness(story);
 
     while (one_in(2)) {
         world_advance(random_below(due - world.now + 1));
@@ -350,6 +361,7 @@ void story_run(uint64_t seed, uint64_t samples, Experience *experience)
     while (experience->samples < end)
         step(story);
 
+    frame_unref(story->snapshot.frame);
     engine_free(story->engine);
     prober_free(story->prober);
     REQUIRE(world_count_descriptors() == 0, "descriptors were left open");

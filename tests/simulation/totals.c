@@ -1,25 +1,13 @@
 /* The rules for counters. */
-#include "core/base/text.h"
 #include "tests/simulation/audit.h"
 
 enum { MOST_RATE = MOST_LOAD * 11 }; /* events a nanosecond */
 
-static const Account *find_account(const Ledger *ledger, int event)
-{
-    FOR_EACH(account, ledger->accounts)
-        if (text_equal((*account)->event, event_name(event)))
-            return *account;
-    return NULL;
-}
-
 /* Fills in what each place has gained since the last call. */
-static void take_gains(Audit *audit, const Ledger *ledger, int event, Total gains[MOST_PLACES])
+static void take_gains(Audit *audit, const Snapshot *snapshot, int event, Total gains[MOST_PLACES])
 {
-    const Account *account = find_account(ledger, event);
-
-    REQUIRE(ledger->places.n <= MOST_PLACES, "the ledger grows");
     for (size_t place = 0; place < MOST_PLACES; place++) {
-        Total now = account && place < account->n_totals ? account->totals[place] : (Total){ 0 };
+        Total now = snapshot->totals[event][place];
         Total *seen = &audit->totals[event][place];
 
         REQUIRE(isfinite(now.count) && now.count >= seen->count && isfinite(now.observed_seconds) &&
@@ -27,7 +15,7 @@ static void take_gains(Audit *audit, const Ledger *ledger, int event, Total gain
                 "%s at place %zu went from %.17g in %.17g s to %.17g in %.17g s", event_name(event), place,
                 seen->count, seen->observed_seconds, now.count, now.observed_seconds);
         gains[place] =
-            (Total){ now.count - seen->count, now.observed_seconds - seen->observed_seconds, true };
+            (Total){ now.count - seen->count, now.observed_seconds - seen->observed_seconds };
         audit->noise = MAX(audit->noise, 1e-14 * (now.count + now.observed_seconds * SECOND * MOST_RATE));
         *seen = now;
     }
@@ -110,20 +98,20 @@ static Span *enter_span(Audit *audit)
 
 void audit_span(Audit *audit, const Snapshot *snapshot)
 {
-    const Ledger *ledger = snapshot->ledger;
+    const Place *end = snapshot->places + snapshot->n_places;
     Span *span = enter_span(audit);
     Total gains[MOST_PLACES];
 
     for (int event = 0; event < N_EVENTS; event++) {
-        take_gains(audit, ledger, event, gains);
-        FOR_EACH(place, ledger->places)
+        take_gains(audit, snapshot, event, gains);
+        for (const Place *place = snapshot->places; place < end; place++)
             if (place->scope == SCOPE_CPU)
-                span->cpus[place->id].gains[event] = gains[place - ledger->places.items];
+                span->cpus[place->id].gains[event] = gains[place - snapshot->places];
         for (int cpu = 0; cpu < N_CPUS; cpu++)
             check_cpu(audit, event, cpu, span->cpus[cpu].gains[event]);
-        FOR_EACH(place, ledger->places)
+        for (const Place *place = snapshot->places; place < end; place++)
             if (place->scope != SCOPE_CPU)
-                check_place(audit, span, event, place, gains[place - ledger->places.items]);
+                check_place(audit, span, event, place, gains[place - snapshot->places]);
     }
 }
 
@@ -132,7 +120,7 @@ void audit_standstill(Audit *audit, const Snapshot *snapshot)
     Total gains[MOST_PLACES];
 
     for (int event = 0; event < N_EVENTS; event++) {
-        take_gains(audit, snapshot->ledger, event, gains);
+        take_gains(audit, snapshot, event, gains);
         for (size_t place = 0; place < MOST_PLACES; place++)
             REQUIRE(gains[place].count == 0 && gains[place].observed_seconds == 0,
                     "%s gained %.0f in %.9f s without a sample", event_name(event), gains[place].count,
@@ -140,30 +128,14 @@ void audit_standstill(Audit *audit, const Snapshot *snapshot)
     }
 }
 
-static Mask find_served(const Snapshot *snapshot, int event)
-{
-    Mask places = 0;
-
-    FOR_EACH(item, snapshot->accounts) {
-        const Account *account = *item;
-
-        if (!text_equal(account->event, event_name(event)))
-            continue;
-        REQUIRE(account->n_totals >= snapshot->n_ledger_places, "%s lacks some totals", account->event);
-        for (size_t place = 0; place < snapshot->n_ledger_places; place++)
-            places |= (Mask)(snapshot->place_shown[place] && account->totals[place].kept) << place;
-    }
-    return places;
-}
-
 /* A series that vanishes makes a sum over the host fall. */
 void audit_series(Audit *audit, const Snapshot *snapshot)
 {
     for (int event = 0; event < N_EVENTS; event++) {
-        Mask served = find_served(snapshot, event);
+        Mask served = snapshot->served[event];
 
         FOR_EACH_BIT(index, audit->served[event] & ~served) {
-            const Place *place = &snapshot->ledger->places.items[index];
+            const Place *place = &snapshot->places[index];
             fail("%s is no longer served at %s %d", event_name(event), scope_name(place->scope), place->id);
         }
         audit->served[event] = served;

@@ -8,14 +8,13 @@ Test(cadence, lateness_does_not_add_up_and_a_stall_brings_no_burst)
 {
     Cadence cadence = { 0 };
 
-    rig_apply("{\"events\": \"cs\"}");
-    cadence_start(&cadence, 0, SECOND / 2, SECOND);
+    cadence_start(&cadence, 0, SECOND / 2, SECOND, 1);
     for (int i = 0; i < 100; i++)
-        cadence_act(&cadence, rig.engine, cadence_deadline(&cadence, rig.engine) + 30 * MILLISECOND);
-    cr_expect_eq(cadence_deadline(&cadence, rig.engine), 100 * SECOND + SECOND / 2);
+        cadence_advance(&cadence, cadence_deadline(&cadence) + 30 * MILLISECOND);
+    cr_expect_eq(cadence_deadline(&cadence), 100 * SECOND + SECOND / 2);
 
-    cadence_act(&cadence, rig.engine, 160 * SECOND);
-    cr_expect_eq(cadence_deadline(&cadence, rig.engine), 160 * SECOND + SECOND / 2);
+    cadence_advance(&cadence, 160 * SECOND);
+    cr_expect_eq(cadence_deadline(&cadence), 160 * SECOND + SECOND / 2);
     cr_expect_eq(cadence.missed, 59);
 }
 
@@ -24,9 +23,9 @@ Test(cadence, turns_that_a_stall_has_made_overdue_are_not_rushed)
     Cadence cadence = { 0 };
 
     rig_apply("{\"events\": \"r1,r2\", \"counter_budget\": 1}");
-    cadence_start(&cadence, 0, SECOND, SECOND);
-    cr_expect_not(cadence_act(&cadence, rig.engine, MINUTE));
-    cr_expect_eq(cadence_deadline(&cadence, rig.engine), MINUTE + SECOND / 4);
-    cr_expect(cadence_act(&cadence, rig.engine, MINUTE + SECOND / 4));
-    cr_expect_eq(cadence_deadline(&cadence, rig.engine), MINUTE + SECOND / 2);
+    cadence_start(&cadence, 0, SECOND, SECOND, engine_turns(rig.engine));
+    cr_expect_not(cadence_advance(&cadence, MINUTE));
+    cr_expect_eq(cadence_deadline(&cadence), MINUTE + SECOND / 4);
+    cr_expect(cadence_advance(&cadence, MINUTE + SECOND / 4));
+    cr_expect_eq(cadence_deadline(&cadence), MINUTE + SECOND / 2);
 }

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "core/meter/state.h"
+#include "tests/rigs/saved_state.h"
 #include "tests/unit/fixture.h"
 
 static Cgroups *cgroups;
@@ -32,7 +33,7 @@ static void begin(void)
     cr_assert_eq(mkdir(directory(""), 0700), 0);
     snprintf(mountinfo, sizeof(mountinfo), "%s/mountinfo", fixture_root);
     write_mounts("");
-    cr_assert_eq(cgroups_new(&cgroups, &model.kernel), 0);
+    cr_assert_eq(cgroups_new(&cgroups, &model.kernel, rig.engine), 0);
 }
 
 static void end(void)
@@ -50,7 +51,7 @@ static void apply_within(const char *json, size_t descriptors)
     settings_free(settings);
     rig_apply(json);
     cr_assert_eq(rig_load(json, &settings), 0);
-    cgroups_start(cgroups, rig.engine,
+    cgroups_start(cgroups,
                   &(CgroupOptions){ &settings->cgroups,
                                     { .interval = SECOND, .window = 2 * SECOND },
                                     false,
@@ -93,17 +94,27 @@ static const Cgroup *exported(const char *path)
     return NULL;
 }
 
-static const Usage *usage_of(const char *path)
-{
-    const Cgroup *cgroup = exported(path);
+/* What a frame has for the cgroup. The total and the value are those of the first account and metric. */
+typedef struct Figures {
+    Total total;
+    double cpu_seconds, value;
+} Figures;
 
-    cr_assert(cgroup, "%s is not exported", path);
-    return cgroup ? cgroup->usage : NULL;
+static Figures figures_of(const char *path)
+{
+    FrameRequest request = { .length = WHOLE_WINDOW, .cgroups = true, .totals = true };
+    const Table *table = frame_table(rig_frame(&cgroups->source, request), SUBJECT_CGROUP);
+
+    for (size_t row = 0; row < table->n_rows; row++)
+        if (strcmp(table->rows[row].subject.name, path) == 0)
+            return (Figures){ table->totals.items[0].totals[row], table->rows[row].cpu_seconds, table->metrics[0].values[row].value };
+    cr_assert_fail("%s is not exported", path);
+    abort();
 }
 
 static double gauge(const char *path)
 {
-    return usage_report(usage_of(path), &cgroups->meter, SYSTEM_PLACE)->metrics[0].value;
+    return figures_of(path).value;
 }
 
 /* Of r1, over the model's eight CPUs. */
@@ -119,7 +130,7 @@ Test(cgroups, deltas_are_scaled_and_time_without_a_counter_is_not_observed)
     for (int cpu = 0; cpu < MODEL_CPUS; cpu++)
         model.share[cpu] = 0.25;
     run(2);
-    expect_near(usage_of("/a")->totals[0].count, 2 * RATE);
+    expect_near(figures_of("/a").total.count, 2 * RATE);
     expect_near(gauge("/a"), RATE);
 
     memset(model.share, 0, sizeof(model.share));
@@ -127,9 +138,9 @@ Test(cgroups, deltas_are_scaled_and_time_without_a_counter_is_not_observed)
     expect_near(gauge("/a"), RATE);
     run(1);
     cr_expect(isnan(gauge("/a")));
-    expect_near(usage_of("/a")->totals[0].count, 2 * RATE);
-    expect_near(usage_observed_seconds(usage_of("/a"), &cgroups->meter, 0), 2);
-    expect_near(usage_of("/a")->cpu_seconds, 4 * MODEL_CPUS);
+    expect_near(figures_of("/a").total.count, 2 * RATE);
+    expect_near(figures_of("/a").total.observed_seconds, 2);
+    expect_near(figures_of("/a").cpu_seconds, 4 * MODEL_CPUS);
 }
 
 Test(cgroups, one_that_is_removed_lingers_and_can_come_back)
@@ -145,7 +156,7 @@ Test(cgroups, one_that_is_removed_lingers_and_can_come_back)
 
     make("/a");
     run(1);
-    expect_near(usage_of("/a")->totals[0].count, 3 * RATE);
+    expect_near(figures_of("/a").total.count, 3 * RATE);
     expect_near(gauge("/a"), RATE / 2);
     unmake("/a");
     run(3);
@@ -212,27 +223,22 @@ Test(cgroups, totals_outlive_plans_and_processes)
     run(1);
     apply(WITH("\"match\": \"/a\", \"events\": \"r2,r1\""));
     run(1);
-    cr_assert_eq(engine_save(rig.engine, 1, &state), 0);
-    size_t start = state.length;
-    cgroups_save(cgroups, &state);
-    cr_assert_eq(state_close_annex(&state, start, "cgroups"), 0);
-    start = state.length;
-    WORDS_PUT(&state, 1, 2, 3);
-    cr_assert_eq(state_close_annex(&state, start, "other"), 0);
-    cr_assert_eq(state_check(state.data, state.length, &sequence, &rig.error), 0);
+    Sources sources = { .items = { &cgroups->source, engine_source(rig.engine) }, .n = 2 };
+    cr_assert_eq(sources_save(&sources, 1, &state), 0);
+    cr_assert_eq(check_state(state.data, state.length, &sequence, &rig.error), 0);
 
-    WordReader annex = state_open_annex(state.data, "cgroups");
     cgroups_free(cgroups);
-    cr_assert(cgroups_new(&cgroups, &model.kernel) == 0 && cgroups_restore(cgroups, &annex) == 0);
+    cr_assert_eq(cgroups_new(&cgroups, &model.kernel, rig.engine), 0);
+    cr_assert_eq(restore_source(&cgroups->source, state.data, state.length, &rig.error), 0);
     apply(ALL);
     run(1);
-    expect_near(usage_of("/a")->totals[0].count, 3 * RATE);
-    expect_near(usage_observed_seconds(usage_of("/a"), &cgroups->meter, 0), 3);
+    expect_near(figures_of("/a").total.count, 3 * RATE);
+    expect_near(figures_of("/a").total.observed_seconds, 3);
 }
 
 Test(cgroups, their_plan_shares_the_hosts_counters_and_folds_for_tasks)
 {
-    CLEANUP(plan_freep) Plan *plan = NULL;
+    CLEANUP(plan_unrefp) Plan *plan = NULL;
 
     cr_assert_eq(
         rig_plan("{\"events\": \"{r1,r4}\", \"cgroups\": {\"match\": \"/*\", \"metrics\": \"wide,memory\"},"

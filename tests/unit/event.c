@@ -14,7 +14,7 @@ static int plan_event(const char *text, Plan **plan)
 
 static void expect_event(const char *text, const char *name, EventCode code)
 {
-    CLEANUP(plan_freep) Plan *plan = NULL;
+    CLEANUP(plan_unrefp) Plan *plan = NULL;
 
     cr_assert_eq(plan_event(text, &plan), 0, "%s", rig.error.message);
     cr_assert_eq(plan->counters.n, 1, "%s: %s", text, plan->events.items[0].availability.detail);
@@ -24,7 +24,7 @@ static void expect_event(const char *text, const char *name, EventCode code)
 
 static void expect_unavailable(const char *text, Reason reason, const char *detail)
 {
-    CLEANUP(plan_freep) Plan *plan = NULL;
+    CLEANUP(plan_unrefp) Plan *plan = NULL;
 
     cr_assert_eq(plan_event(text, &plan), 0, "%s", rig.error.message);
     cr_assert_eq(plan->events.items[0].availability.reason, reason, "%s", text);
@@ -33,7 +33,7 @@ static void expect_unavailable(const char *text, Reason reason, const char *deta
 
 static void expect_malformed(const char *text, const char *message)
 {
-    CLEANUP(plan_freep) Plan *plan = NULL;
+    CLEANUP(plan_unrefp) Plan *plan = NULL;
 
     cr_expect_eq(plan_event(text, &plan), -EINVAL, "%s", text);
     expect_mention(rig.error.message, message);
@@ -106,7 +106,7 @@ Test(event, bad_syntax_is_an_error)
 
 Test(event, a_tracepoint_pattern_gives_each_match)
 {
-    CLEANUP(plan_freep) Plan *plan = NULL;
+    CLEANUP(plan_unrefp) Plan *plan = NULL;
 
     fixture_write("2", "sys/bus/event_source/devices/tracepoint/type");
     fixture_write("irq:entry\nirq:exit\nsched:switch\n", "sys/kernel/tracing/available_events");

@@ -1,4 +1,5 @@
 #include "exporter/exposition.h"
+#include "exporter/prometheus.h"
 #include "tests/unit/fixture.h"
 
 TestSuite(exporter, .init = fixture_begin, .fini = fixture_end);
@@ -7,12 +8,12 @@ static Buffer page;
 
 static const char *render(ScopeMask scopes)
 {
-    CLEANUP(series_names_done) SeriesNames names = { 0 };
-    CLEANUP(writer_done) Writer writer = { .out = &page };
+    CLEANUP(series_cache_clear) SeriesCache cache = { 0 };
+    TextSink text = text_sink_make(&page, FORMAT_TEXT);
 
     buffer_clear(&page);
-    cr_assert_eq(series_names_build(&names, engine_plan(rig.engine), &rig.error), 0);
-    exposition_write(&writer, engine_snapshot(rig.engine, scopes), &names, scopes);
+    exposition_write(&text.sink, rig_frame(engine_source(rig.engine), exposition_request(scopes)), &cache);
+    cr_assert_eq(text_sink_finish(&text), 0);
     return buffer_text(&page);
 }
 
@@ -66,12 +67,28 @@ Test(exporter, the_expected_number_of_series_is_the_real_one)
 
 Test(exporter, any_bytes_are_escaped)
 {
-    CLEANUP(writer_done) Writer writer = { .out = &page };
+    TextSink text = text_sink_make(&page, FORMAT_TEXT);
 
-    writer_family(&writer, FAMILY_GAUGE, "a\"b\\\n", "x");
-    writer_begin(&writer);
-    writer_label(&writer, "l", "\"\n\xff\xc3\xa9");
-    writer_end(&writer, -0.0);
+    text.sink.family(&text.sink, FAMILY_GAUGE, "a\"b\\\n", "x");
+    SINK_POINT(&text.sink, -0.0, { "l", "\"\n\xff\xc3\xa9" });
+    cr_assert_eq(text_sink_finish(&text), 0);
     cr_expect_str_eq(buffer_text(&page), "# HELP x a\"b\\\\\\n\n# TYPE x gauge\nx{l=\"\\\"\\n\xef\xbf\xbd"
                                          "ff\xc3\xa9\"} 0\n");
+}
+
+Test(exporter, a_frame_outlives_its_plan_and_its_engine)
+{
+    CLEANUP(series_cache_clear) SeriesCache cache = { 0 };
+    TextSink text = text_sink_make(&page, FORMAT_TEXT);
+
+    rig_apply("{\"metrics\": \"ipc\"}");
+    rig_run(1);
+    const Frame *frame = rig_frame(engine_source(rig.engine), exposition_request(SCOPE_BIT(SCOPE_SYSTEM)));
+    rig_apply("{\"events\": \"cs\"}");
+    rig_run(1);
+    engine_free(STEAL(rig.engine));
+
+    exposition_write(&text.sink, frame, &cache);
+    cr_assert_eq(text_sink_finish(&text), 0);
+    expect_mention(buffer_text(&page), "\nperfstat_system_ipc 2\n");
 }

@@ -20,6 +20,7 @@ void fixture_begin(void)
 
 void fixture_end(void)
 {
+    frame_unref(rig.frame);
     engine_free(rig.engine);
     prober_free(rig.prober);
     scratch_tree_remove(fixture_root);
@@ -100,13 +101,12 @@ int rig_plan(const char *json, Plan **plan)
 void rig_apply(const char *json)
 {
     CLEANUP(settings_freep) Settings *settings = NULL;
-    Plan *plan = NULL;
+    CLEANUP(plan_unrefp) Plan *plan = NULL;
 
     cr_assert(rig_load(json, &settings) == 0 && make_plan(settings, &plan) == 0, "%s", rig.error.message);
-    EngineOptions options = { .interval = SECOND,
-                              .window = settings_given(settings, "window") ? settings->window : SECOND,
-                              .keeps_series = rig.keeps_series };
-    cr_assert_eq(engine_apply(rig.engine, plan, &options), 0);
+    MeterOptions options = { .interval = SECOND,
+                              .window = settings_given(settings, "window") ? settings->window : SECOND };
+    cr_assert_eq(engine_apply(rig.engine, plan, &options, rig.keeps_series), 0);
 }
 
 void rig_run(unsigned seconds)
@@ -128,33 +128,51 @@ const Metric *plan_metric(const Plan *plan, const char *name)
     abort();
 }
 
+const Frame *rig_frame(Source *source, FrameRequest request)
+{
+    frame_unref(rig.frame);
+    rig.frame = frame_new(&request);
+    cr_assert(rig.frame && source->kind->report(source, rig.frame) == 0);
+    return rig.frame;
+}
+
+const Table *rig_table(void)
+{
+    FrameRequest request = { .length = WHOLE_WINDOW, .scopes = ALL_SCOPES, .totals = true };
+
+    return frame_table(rig_frame(engine_source(rig.engine), request), SUBJECT_PLACE);
+}
+
 MetricState rig_state(const char *metric)
 {
-    const Snapshot *snapshot = engine_snapshot(rig.engine, ALL_SCOPES);
-    return *snapshot_metric(snapshot, plan_metric(snapshot->plan, metric));
+    const Table *table = rig_table();
+
+    return *table_metric(table, plan_metric(table->plan, metric));
+}
+
+static bool is_at(const TableRow *row, Scope scope, int id)
+{
+    return row->subject.place.scope == scope && row->subject.place.id == id;
 }
 
 double rig_gauge(const char *metric, Scope scope, int id)
 {
-    const Layout *layout = &engine_plan(rig.engine)->layout;
-    MetricState state = rig_state(metric);
+    const Table *table = rig_table();
+    const MetricValue *values = table_metric(table, plan_metric(table->plan, metric))->values;
 
-    for (size_t place = layout->first[scope]; state.values && place < layout->first[scope + 1]; place++)
-        if (layout->places.items[place].id == id)
-            return state.values[place].value;
+    for (size_t row = 0; values && row < table->n_rows; row++)
+        if (is_at(&table->rows[row], scope, id))
+            return values[row].value;
     return NAN;
 }
 
 Total rig_total(const char *event, Scope scope, int id)
 {
-    const Snapshot *snapshot = engine_snapshot(rig.engine, ALL_SCOPES);
+    const Table *table = rig_table();
 
-    FOR_EACH(account, snapshot->accounts)
-        for (size_t place = 0; place < snapshot->n_ledger_places; place++) {
-            const Place *where = &snapshot->ledger->places.items[place];
-            if (text_equal((*account)->event, event) && snapshot->place_shown[place] &&
-                where->scope == scope && where->id == id)
-                return (*account)->totals[place];
-        }
-    return (Total){ NAN, NAN, false };
+    FOR_EACH(account, table->totals)
+        for (size_t row = 0; row < table->n_rows; row++)
+            if (text_equal(account->event, event) && is_at(&table->rows[row], scope, id) && !isnan(account->totals[row].count))
+                return account->totals[row];
+    return (Total){ NAN, NAN };
 }

@@ -65,6 +65,7 @@ void model_unplug(int cpu);
 typedef struct Rig {
     Prober *prober;
     Engine *engine;
+    Frame *frame;
     bool keeps_series;
     Error error;
 } Rig;
@@ -79,6 +80,10 @@ void rig_apply(const char *json);
 void rig_run(unsigned seconds);
 
 const Metric *plan_metric(const Plan *plan, const char *name);
+
+/* Each is valid until the next call of either, or of those below. */
+const Frame *rig_frame(Source *source, FrameRequest request);
+const Table *rig_table(void);
 
 /* NaN if it is absent. */
 double rig_gauge(const char *metric, Scope scope, int id);

@@ -76,7 +76,7 @@ static void expect_identity(const char *cpuinfo, const char *id)
     CpuIdentity identity;
 
     fixture_write(cpuinfo, "proc/cpuinfo");
-    cpu_identity_read(&identity, fixture_root, 0, NULL);
+    cpu_identity_read(&identity, &(Sysfs){ .root = fixture_root }, 0, NULL);
     cr_expect_str_eq(identity.id, id);
 }
 
@@ -100,23 +100,23 @@ Test(host, each_architecture_has_its_identity)
 
 Test(host, ids_match_patterns_by_the_mapfiles_rules)
 {
-    cr_expect(cpu_id_matches("GenuineIntel-6-55-4", "GenuineIntel-6-55-[01234]"));
-    cr_expect(!cpu_id_matches("GenuineIntel-6-55-7", "GenuineIntel-6-55-[01234]"));
-    cr_expect(cpu_id_matches("AuthenticAMD-23-1-2", "AuthenticAMD-23-([12][0-9A-F]|[0-9A-F])"));
-    cr_expect(!cpu_id_matches("GenuineIntel-6-8F-8", "GenuineIntel-6-8"));
-    cr_expect(cpu_id_matches("0x00000000413fd0c1", "0x00000000410fd0c0"));
-    cr_expect(!cpu_id_matches("0x00000000410fd0c1", "0x00000000411fd0c0"));
-    cr_expect(cpu_id_matches("0x004e1202", "0x004e[[:xdigit:]]{4}"));
+    cr_expect(cpu_id_match("GenuineIntel-6-55-4", "GenuineIntel-6-55-[01234]"));
+    cr_expect(!cpu_id_match("GenuineIntel-6-55-7", "GenuineIntel-6-55-[01234]"));
+    cr_expect(cpu_id_match("AuthenticAMD-23-1-2", "AuthenticAMD-23-([12][0-9A-F]|[0-9A-F])"));
+    cr_expect(!cpu_id_match("GenuineIntel-6-8F-8", "GenuineIntel-6-8"));
+    cr_expect(cpu_id_match("0x00000000413fd0c1", "0x00000000410fd0c0"));
+    cr_expect(!cpu_id_match("0x00000000410fd0c1", "0x00000000411fd0c0"));
+    cr_expect(cpu_id_match("0x004e1202", "0x004e[[:xdigit:]]{4}"));
 }
 
 Test(host, a_pattern_that_could_exhaust_libc_matches_nothing)
 {
-    cr_expect(cpu_id_matches("IBM,3931,704", "^IBM.393[12](,[0-9]{1,3})?.*$"));
-    cr_expect(cpu_id_matches("a]+", "a[]*+{][+]"));
-    cr_expect(!cpu_id_matches("aaaa", "(a{2}){2}"));
-    cr_expect(!cpu_id_matches("aaaa", "a++"));
-    cr_expect(!cpu_id_matches("aaaa", "a{1,65}"));
-    cr_expect(!cpu_id_matches("aa", "(a)\\1"));
+    cr_expect(cpu_id_match("IBM,3931,704", "^IBM.393[12](,[0-9]{1,3})?.*$"));
+    cr_expect(cpu_id_match("a]+", "a[]*+{][+]"));
+    cr_expect(!cpu_id_match("aaaa", "(a{2}){2}"));
+    cr_expect(!cpu_id_match("aaaa", "a++"));
+    cr_expect(!cpu_id_match("aaaa", "a{1,65}"));
+    cr_expect(!cpu_id_match("aa", "(a)\\1"));
 }
 
 Test(host, the_longest_cpu_list_is_read_whole)
@@ -129,7 +129,7 @@ Test(host, the_longest_cpu_list_is_read_whole)
             cpu_set_add(&written, cpu);
     cpu_set_print(&written, &text);
     fixture_write(buffer_text(&text), "list");
-    cr_expect(cpu_set_read(&read, fixture_root, "list") == 0 && cpu_set_equal(&read, &written));
+    cr_expect(sysfs_read_cpus(&(Sysfs){ .root = fixture_root }, &read, "/list") == 0 && cpu_set_equal(&read, &written));
 }
 
 Test(host, a_pmu_pattern_covers_numbered_instances)

@@ -93,7 +93,7 @@ Test(plan, references_that_double_take_no_exponential_time)
 
 Test(plan, a_cycle_is_named_even_in_a_branch_that_this_host_does_not_take)
 {
-    CLEANUP(plan_freep) Plan *plan = NULL;
+    CLEANUP(plan_unrefp) Plan *plan = NULL;
 
     cr_expect_eq(rig_plan("{\"define\": [" METRIC("a", "1 if #smt_on else b") "," METRIC("b", "c") "," METRIC(
                               "c", "b") "]}",

@@ -6,8 +6,11 @@ TestSuite(rules, .init = fixture_begin, .fini = fixture_end);
 
 static FleetFormula formula_of(const char *json, const char *name)
 {
+    FleetFormula formula;
+
     rig_apply(json);
-    return fleet_formula(engine_plan(rig.engine), plan_metric(engine_plan(rig.engine), name), name);
+    cr_assert_eq(fleet_formula(&formula, engine_plan(rig.engine), plan_metric(engine_plan(rig.engine), name), name), 0);
+    return formula;
 }
 
 /* Rules that users have deployed find their hosts by it. */

@@ -1,6 +1,7 @@
-#include "core/meter/state.h"
+#include <xxhash.h>
 
 #include "core/base/hash.h"
+#include "tests/rigs/saved_state.h"
 #include "tests/unit/fixture.h"
 
 TestSuite(state, .init = fixture_begin, .fini = fixture_end);
@@ -42,12 +43,12 @@ Test(state, what_was_counted_since_the_last_save_is_not_lost)
 
     rig_apply(SETTINGS);
     rig_run(2);
-    cr_assert_eq(engine_save(rig.engine, 1, &saved), 0);
+    cr_assert_eq(save_engine(rig.engine, 1, &saved), 0);
     rig_run(3);
     size_t n = crash(&fds);
     model_advance(4 * SECOND);
 
-    cr_assert_eq(engine_restore(rig.engine, saved.data, saved.length, fds, n, &rig.error), 24);
+    cr_assert_eq(restore_engine(rig.engine, saved.data, saved.length, fds, n, &rig.error), 24);
     rig_apply(SETTINGS);
     expect_near(rig_total("r2", SCOPE_CPU, 5).count, 2 * model_rate(2, 5));
     rig_run(1);
@@ -62,10 +63,10 @@ Test(state, a_group_with_a_descriptor_missing_is_opened_anew)
 
     rig_apply("{\"cpus\": 0, \"events\": \"{r1,r2}\"}");
     rig_run(2);
-    cr_assert_eq(engine_save(rig.engine, 1, &saved), 0);
+    cr_assert_eq(save_engine(rig.engine, 1, &saved), 0);
     crash(&fds);
 
-    cr_expect_eq(engine_restore(rig.engine, saved.data, saved.length, fds, 1, &rig.error), 0);
+    cr_expect_eq(restore_engine(rig.engine, saved.data, saved.length, fds, 1, &rig.error), 0);
     kernel_close_group(&model.kernel, fds, 2);
     rig_apply("{\"cpus\": 0, \"events\": \"{r1,r2}\"}");
     rig_run(1);
@@ -76,7 +77,8 @@ static void seal(uint64_t *words, size_t n_words)
 {
     memcpy(words, "perfstat", sizeof(*words));
     words[3] = n_words * sizeof(*words);
-    words[4] = hash_bytes(words + HEADER_WORDS, (n_words - HEADER_WORDS) * sizeof(*words));
+    size_t size = (n_words - HEADER_WORDS) * sizeof(*words);
+    words[4] = words[1] == 1 ? hash_bytes(words + HEADER_WORDS, size) : XXH3_64bits(words + HEADER_WORDS, size);
 }
 
 static uint64_t word_of(const void *bytes, size_t size)
@@ -100,7 +102,7 @@ Test(state, version_1_is_read)
     /* clang-format on */
 
     seal(words, ELEMENTS(words));
-    cr_assert_eq(engine_restore(rig.engine, words, sizeof(words), &fd, 1, &rig.error), 1, "%s",
+    cr_assert_eq(restore_engine(rig.engine, words, sizeof(words), &fd, 1, &rig.error), 1, "%s",
                  rig.error.message);
     uint64_t opened_at = model.now;
     rig_apply("{\"cpus\": 0, \"events\": \"r1\"}");
@@ -116,18 +118,18 @@ Test(state, damage_and_unknown_versions_are_refused)
     size_t accepted = 0;
 
     rig_apply("{\"cpus\": 0, \"events\": \"r1\"}");
-    cr_assert_eq(engine_save(rig.engine, 1, &saved), 0);
+    cr_assert_eq(save_engine(rig.engine, 1, &saved), 0);
     for (size_t i = HEADER_WORDS * sizeof(uint64_t); i < saved.length; i++) {
         saved.data[i] ^= 1;
-        accepted += state_check(saved.data, saved.length, &sequence, &rig.error) == 0;
+        accepted += check_state(saved.data, saved.length, &sequence, &rig.error) == 0;
         saved.data[i] ^= 1;
-        accepted += state_check(saved.data, i, &sequence, &rig.error) == 0;
+        accepted += check_state(saved.data, i, &sequence, &rig.error) == 0;
     }
     cr_expect_eq(accepted, 0);
 
-    memcpy(saved.data + sizeof(uint64_t), &(uint64_t){ 2 }, sizeof(uint64_t));
-    cr_expect_eq(state_check(saved.data, saved.length, &sequence, &rig.error), -EBADMSG);
-    expect_mention(rig.error.message, "version 2");
+    memcpy(saved.data + sizeof(uint64_t), &(uint64_t){ 3 }, sizeof(uint64_t));
+    cr_expect_eq(check_state(saved.data, saved.length, &sequence, &rig.error), -EBADMSG);
+    expect_mention(rig.error.message, "version 3");
 }
 
 Test(state, nonsense_under_a_right_checksum_is_refused_or_harmless)
@@ -136,7 +138,7 @@ Test(state, nonsense_under_a_right_checksum_is_refused_or_harmless)
     size_t refused = 0;
 
     rig_apply("{\"cpus\": 0, \"events\": \"r1\"}");
-    cr_assert_eq(engine_save(rig.engine, 1, &saved), 0);
+    cr_assert_eq(save_engine(rig.engine, 1, &saved), 0);
     size_t n_words = saved.length / sizeof(uint64_t);
     CLEANUP(freep) uint64_t *words = malloc(saved.length);
 
@@ -146,7 +148,7 @@ Test(state, nonsense_under_a_right_checksum_is_refused_or_harmless)
         memcpy(words, saved.data, saved.length);
         words[i / ELEMENTS(nonsense)] = nonsense[i % ELEMENTS(nonsense)];
         seal(words, n_words);
-        refused += engine_restore(engine, words, saved.length, NULL, 0, &rig.error) == -EBADMSG;
+        refused += restore_engine(engine, words, saved.length, NULL, 0, &rig.error) == -EBADMSG;
     }
     cr_expect_gt(refused, n_words / 2);
 }

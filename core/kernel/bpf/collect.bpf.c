@@ -28,7 +28,7 @@ struct {
     __uint(key_size, sizeof(__u32));
     __uint(value_size, sizeof(__u32));
     __uint(max_entries, 1);
-} rider SEC(".maps");
+} tail_call SEC(".maps");
 
 SEC("raw_tp")
 int collect(void *context)
@@ -50,6 +50,6 @@ int collect(void *context)
             cell->words[word] = bpf_perf_event_read(&counters, cpu * length + word);
         }
     }
-    bpf_tail_call(context, &rider, 0);
+    bpf_tail_call(context, &tail_call, 0);
     return 0;
 }

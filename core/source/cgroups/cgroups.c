@@ -3,7 +3,6 @@
 #include <sys/epoll.h>
 
 #include "core/base/file.h"
-#include "core/base/shortage.h"
 
 enum { MOUNTINFO_LIMIT = 64 << 20, INSPECTED_PER_SAMPLE = 16 };
 
@@ -13,11 +12,11 @@ static void inspect(const Cgroups *cgroups, Cgroup *cgroup)
     CpuSet left_out = engine_plan(cgroups->engine)->layout.left_out, allowed;
 
     for (const CgroupNode *node = cgroup->node; node && cpu_set_next(&left_out, 0) >= 0; node = node->parent)
-        if (cpu_set_read(&allowed, node->directory, "cpuset.cpus.effective") == 0) {
+        if (sysfs_read_cpus(&(Sysfs){ .root = "" }, &allowed, "%s/cpuset.cpus.effective", node->directory) == 0) {
             cpu_set_intersect(&left_out, &allowed);
             break;
         }
-    cgroup->partly_measured = cpu_set_next(&left_out, 0) >= 0;
+    cgroup->subject.partly_measured = cpu_set_next(&left_out, 0) >= 0;
 }
 
 static bool attach(Cgroups *cgroups, Cgroup *cgroup)
@@ -66,13 +65,15 @@ static void on_gone(void *context, CgroupNode *node)
     cgroups->has_new_room |= cgroups->refusal < 0;
 }
 
-int cgroups_new(Cgroups **out, Kernel *kernel)
+int cgroups_new(Cgroups **out, Kernel *kernel, const Engine *engine)
 {
     CLEANUP(freep) Cgroups *cgroups = calloc(1, sizeof(*cgroups));
     if (!cgroups)
         return -ENOMEM;
 
+    cgroups->source.kind = &cgroups_kind;
     cgroups->kernel = kernel;
+    cgroups->engine = engine;
     cgroups->changes = epoll_create1(EPOLL_CLOEXEC);
     if (cgroups->changes < 0)
         return negative_errno();
@@ -90,7 +91,7 @@ void cgroups_free(Cgroups *cgroups)
     cgroup_tree_done(&cgroups->tree);
     FOR_EACH_CGROUP(cgroup, cgroups)
         cgroups_drop(cgroups, cgroup);
-    meter_done(&cgroups->meter);
+    usage_set_done(&cgroups->usages);
     close(cgroups->changes);
     free(cgroups->by_index);
     free(cgroups);
@@ -119,9 +120,10 @@ static int find_cgroups(Cgroups *cgroups, Error *error)
     CLEANUP(buffer_done) Buffer mounts = { 0 };
 
     int r = file_read(cgroups->options.mountinfo, MOUNTINFO_LIMIT, &mounts);
-    if (r < 0 || !buffer_text(&mounts))
-        return error_set(error, -EIO, "cannot read %s: %s", cgroups->options.mountinfo,
-                         strerror(r < 0 ? -r : ENOMEM));
+    if (r >= 0 && !buffer_text(&mounts))
+        r = -ENOMEM;
+    if (r < 0)
+        return error_set(error, r, "cannot read %s: %s", cgroups->options.mountinfo, strerror(-r));
     r = cgroup_mount_parse(&cgroups->mount, mounts.data, error);
     if (r < 0)
         return r;
@@ -146,18 +148,28 @@ static void leave_out(Cgroups *cgroups, Cgroup *cgroup)
     cgroups_mark_removed(cgroups, cgroup);
 }
 
-static void start_method(Cgroups *cgroups)
+/* Returns how BPF failed, if it was tried. */
+static int choose_method(Cgroups *cgroups)
 {
     Error second = { "" };
+    int r = 0;
 
-    if (cgroups->options.tries_bpf &&
-        shortage_note(cgroup_switches_method.start(cgroups, &cgroups->why)) == 0)
-        cgroups->method = &cgroup_switches_method;
-    else if (shortage_note(cgroup_events_method.start(cgroups, &second)) == 0)
+    if (cgroups->options.tries_bpf) {
+        r = cgroup_switches_method.start(cgroups, &cgroups->why);
+        if (r == 0) {
+            cgroups->method = &cgroup_switches_method;
+            return 0;
+        }
+    }
+    if (cgroup_events_method.start(cgroups, &second) == 0)
         cgroups->method = &cgroup_events_method;
     else
         error_append(&cgroups->why, "%s%s", cgroups->why.message[0] ? ", and " : "", second.message);
+    return r;
+}
 
+static void attach_all(Cgroups *cgroups)
+{
     FOR_EACH_CGROUP(cgroup, cgroups) {
         cgroup->usage->since = cgroups_now(cgroups);
         if (cgroups->method && cgroup->node && !attach(cgroups, cgroup))
@@ -167,36 +179,44 @@ static void start_method(Cgroups *cgroups)
         cgroup_tree_clear(&cgroups->tree);
 }
 
-void cgroups_start(Cgroups *cgroups, const Engine *engine, const CgroupOptions *options)
+static int take_plan(Cgroups *cgroups, const Plan *plan)
 {
-    const Plan *plan = engine_plan(engine)->cgroups;
-    int r = -ENOENT;
+    if (!plan)
+        return -ENOENT;
+    if (plan->groups.n == 0)
+        return error_set(&cgroups->why, -ENODEV, "none of their metrics and events is available");
 
-    cgroups->engine = engine;
+    int r = usage_set_start(&cgroups->usages, plan, &cgroups->options.timing, cgroups_now(cgroups));
+    if (r < 0)
+        return error_set(&cgroups->why, r, "%s", strerror(-r));
+    return find_cgroups(cgroups, &cgroups->why);
+}
+
+int cgroups_start(Cgroups *cgroups, const CgroupOptions *options)
+{
+    assert(!cgroups->method);
     cgroups->options = *options;
     cgroups->why.message[0] = '\0';
     cgroups->refusal = 0;
     apply_settings(cgroups, options->settings);
 
-    if (plan && (r = meter_start(&cgroups->meter, plan, &options->timing, cgroups_now(cgroups))) < 0)
-        error_format(&cgroups->why, "%s", strerror(-r));
-    else if (plan && plan->groups.n == 0)
-        r = error_set(&cgroups->why, -ENODEV, "none of their metrics and events is available");
-    if (r == 0)
-        r = find_cgroups(cgroups, &cgroups->why);
-    if (r == 0 && !engine_is_paused(engine))
-        start_method(cgroups);
-    if (shortage_note(r) < 0)
-        cgroups->meter.plan = NULL;
+    int r = take_plan(cgroups, engine_plan(cgroups->engine)->cgroups);
+    if (r < 0) {
+        usage_set_stop(&cgroups->usages);
+    } else if (!engine_is_paused(cgroups->engine)) {
+        r = choose_method(cgroups);
+        attach_all(cgroups);
+    }
     if (cgroups->method != &cgroup_switches_method)
         cgroup_switches_unload(cgroups);
+    return is_shortage(r) ? r : 0;
 }
 
 static void collect(Cgroups *cgroups)
 {
     cgroups_link(cgroups);
     cgroups->method->collect(cgroups);
-    meter_sample(&cgroups->meter, cgroups_now(cgroups));
+    usage_set_sample(&cgroups->usages, cgroups_now(cgroups));
 }
 
 void cgroups_stop(Cgroups *cgroups)

@@ -7,23 +7,22 @@
 #include "core/base/words.h"
 #include "core/source/cgroups/tree.h"
 #include "core/source/counter_set.h"
+#include "core/source/cpus/engine.h"
 
 typedef struct Cgroup {
     size_t index;
     CgroupNode *node; /* NULL once it is removed */
     uint64_t removed_at;
     struct Cgroup *parent; /* the nearest ancestor that is exported */
-    bool partly_measured;
+    Subject subject; /* its texts lie in `path`, one after another */
     Usage *usage;
     CounterSet *sets; /* one for each CPU, where it is counted with events of its own */
-    char *labels;     /* the exporter makes them when it first needs them; freed with the cgroup */
-    bool labelled_as_nested;
     char path[];
 } Cgroup;
 
 typedef struct CgroupOptions {
     const CgroupSettings *settings;
-    EngineOptions timing;
+    MeterOptions timing;
     bool tries_bpf;
     size_t descriptor_budget; /* for events of their own */
     unsigned counter_budget;  /* for the host and those events together, or 0 */
@@ -45,12 +44,13 @@ typedef struct CgroupMethod {
 enum { FIRST_CGROUP_INDEX = 1 };
 
 struct Cgroups {
+    Source source;
     Kernel *kernel;
     const Engine *engine;
     CgroupOptions options;
     CgroupMount mount;
     CgroupTree tree;
-    Meter meter;
+    UsageSet usages;
     int changes; /* readable when cgroups_update() is due */
 
     Cgroup **by_index; /* with gaps */
@@ -67,6 +67,12 @@ struct Cgroups {
     uint64_t read_errors;
     struct Switches *switches; /* the BPF method's */
     size_t n_descriptors;      /* the other's */
+
+    size_t most_exported; /* since memory was last given back */
+    struct {
+        bool left_out, none;
+        int refusal;
+    } noted; /* what the note was written for */
 };
 
 #define FOR_EACH_CGROUP(cgroup, cgroups)                    \
@@ -78,15 +84,17 @@ static inline uint64_t cgroups_now(const Cgroups *cgroups)
     return cgroups->kernel->now(cgroups->kernel);
 }
 
-int cgroups_new(Cgroups **out, Kernel *kernel);
+extern const SourceKind cgroups_kind;
+
+/* Borrows the engine, whose counters it may share. */
+int cgroups_new(Cgroups **out, Kernel *kernel, const Engine *engine);
 void cgroups_free(Cgroups *cgroups);
 
 /*
  * Finds the cgroups, and counts for them what the engine's plan says, unless it is paused. The plan, the
- * engine's descriptors and the settings are borrowed until the stop. If nothing can be counted, `why` says
- * so.
+ * engine's descriptors and the settings are borrowed until the stop. If nothing can be counted, `why` says so. A failure is a shortage.
  */
-void cgroups_start(Cgroups *cgroups, const Engine *engine, const CgroupOptions *options);
+int cgroups_start(Cgroups *cgroups, const CgroupOptions *options);
 void cgroups_stop(Cgroups *cgroups);
 
 /* Follows cgroups that have come or gone, and tasks that have moved. */
@@ -96,11 +104,13 @@ void cgroups_sample(Cgroups *cgroups);
 /* How many match, but are not exported. */
 size_t cgroups_left_out(const Cgroups *cgroups);
 
-/* cgroup_table.c */
+/* table.c */
 Cgroup *cgroups_next(const Cgroups *cgroups, size_t from);
 Cgroup *cgroups_find(const Cgroups *cgroups, const char *path);
 /* Adds one as if it had just been removed; NULL if memory ran out. */
 Cgroup *cgroups_add(Cgroups *cgroups, const char *path);
+/* Likewise, for a row that the ledger has already. */
+Cgroup *cgroups_adopt(Cgroups *cgroups, LedgerRow *totals);
 void cgroups_mark_removed(Cgroups *cgroups, Cgroup *cgroup);
 /* The method must have nothing of it, not even counts that are still to be collected. */
 void cgroups_drop(Cgroups *cgroups, Cgroup *cgroup);
@@ -109,12 +119,7 @@ void cgroups_shrink(Cgroups *cgroups);
 /* Brings each cgroup's `parent` up to date. */
 void cgroups_link(Cgroups *cgroups);
 
-/* cgroup_state.c: the totals, as an annex to the engine's saved state. Restore them before the first start.
- */
-void cgroups_save(const Cgroups *cgroups, Buffer *state);
-int cgroups_restore(Cgroups *cgroups, WordReader *reader);
-
-/* cgroup_events.c and cgroup_switches.c */
+/* events.c and switches.c */
 extern const CgroupMethod cgroup_events_method, cgroup_switches_method;
 void cgroup_switches_follow_moves(Cgroups *cgroups);
 void cgroup_switches_unload(Cgroups *cgroups);

@@ -20,9 +20,10 @@ static size_t count_hardware_events(const Plan *plan)
 
     for (size_t bank = 0; bank < plan->banks.n; bank++) {
         size_t n = 0;
+
         FOR_EACH(counter, plan->counters)
-            n += counter->bank == bank && plan->banks.items[bank].kind == PMU_CORE ? counter->memberships.n
-                                                                                   : 0;
+            if (counter->bank == bank && plan->banks.items[bank].kind == PMU_CORE)
+                n += counter->memberships.n;
         most = MAX(most, n);
     }
     return most;
@@ -31,17 +32,19 @@ static size_t count_hardware_events(const Plan *plan)
 /* A task is counted for the host, for its cgroup and for each ancestor, all at once. */
 static bool exceeds_counter_budget(const Cgroups *cgroups, const Cgroup *cgroup)
 {
-    size_t each = cgroups->options.counter_budget > 0 ? count_hardware_events(cgroups->meter.plan) : 0,
-           n = each;
+    if (cgroups->options.counter_budget == 0)
+        return false;
 
+    size_t each = count_hardware_events(cgroups->usages.plan), n = each;
     for (const CgroupNode *node = cgroup->node->parent; node; node = node->parent)
-        n += node->claim ? each : 0;
+        if (node->claim)
+            n += each;
     return n > 0 && n + count_hardware_events(engine_plan(cgroups->engine)) > cgroups->options.counter_budget;
 }
 
 static size_t count_cpus(const Cgroups *cgroups)
 {
-    return cpu_set_count(&cgroups->meter.plan->layout.selected);
+    return cpu_set_count(&cgroups->usages.plan->layout.selected);
 }
 
 static void close_sets(Cgroups *cgroups, Cgroup *cgroup)
@@ -53,7 +56,7 @@ static void close_sets(Cgroups *cgroups, Cgroup *cgroup)
 
 static int attach(Cgroups *cgroups, Cgroup *cgroup)
 {
-    const Plan *plan = cgroups->meter.plan;
+    const Plan *plan = cgroups->usages.plan;
     size_t needed = count_descriptors(plan), i = 0;
 
     if (cgroups->n_descriptors + needed > cgroups->options.descriptor_budget)
@@ -71,7 +74,7 @@ static int attach(Cgroups *cgroups, Cgroup *cgroup)
         Target target = { .cpu = cpu, .kind = TARGET_CGROUP, .id = directory };
 
         /* A CPU that has just gone offline runs nothing, and a new plan will follow. */
-        int r = counter_set_open(&cgroup->sets[i++], &cgroups->meter, cgroups->kernel, target);
+        int r = counter_set_open(&cgroup->sets[i++], &cgroups->usages, cgroups->kernel, target);
         if (r < 0 && r != -ENODEV) {
             close_sets(cgroups, cgroup);
             return r;
@@ -83,11 +86,11 @@ static int attach(Cgroups *cgroups, Cgroup *cgroup)
 
 static void read_sets(Cgroups *cgroups, Cgroup *cgroup, size_t n)
 {
-    Meter *meter = &cgroups->meter;
+    UsageSet *usages = &cgroups->usages;
 
     for (CounterSet *set = cgroup->sets; set && set < cgroup->sets + n; set++) {
-        cgroups->read_errors += counter_set_read(set, meter, cgroups->kernel, meter->spare_delta);
-        usage_add(cgroup->usage, meter, set->cpu, meter->spare_delta);
+        cgroups->read_errors += counter_set_read(set, usages, cgroups->kernel, usages->spare_delta);
+        usage_add(cgroup->usage, usages, set->cpu, usages->spare_delta);
     }
 }
 
@@ -96,7 +99,7 @@ static void detach(Cgroups *cgroups, Cgroup *cgroup)
 {
     read_sets(cgroups, cgroup, count_cpus(cgroups));
     close_sets(cgroups, cgroup);
-    cgroups->n_descriptors -= count_descriptors(cgroups->meter.plan);
+    cgroups->n_descriptors -= count_descriptors(cgroups->usages.plan);
 }
 
 static void collect(Cgroups *cgroups)

@@ -37,7 +37,7 @@ void cgroup_switches_unload(Cgroups *cgroups)
 
 static const CpuSet *measured_cpus(const Cgroups *cgroups)
 {
-    return &cgroups->meter.plan->layout.selected;
+    return &cgroups->usages.plan->layout.selected;
 }
 
 static size_t row_size(size_t width)
@@ -48,7 +48,7 @@ static size_t row_size(size_t width)
 static size_t indices_wanted(const Cgroups *cgroups)
 {
     size_t small =
-               SMALL_ROWS_SIZE / (2 * cpu_set_end(measured_cpus(cgroups)) * row_size(cgroups->meter.width)),
+               SMALL_ROWS_SIZE / (2 * cpu_set_end(measured_cpus(cgroups)) * row_size(cgroups->usages.width)),
            n = 16;
 
     while (n < cgroups->end_index + cgroups->end_index / 2)
@@ -58,14 +58,14 @@ static size_t indices_wanted(const Cgroups *cgroups)
 
 static void describe_plan(const Cgroups *cgroups, SwitchConstants *constants)
 {
-    const Meter *meter = &cgroups->meter;
+    const UsageSet *usages = &cgroups->usages;
 
     *constants =
-        (SwitchConstants){ .width = (uint32_t)meter->width, .n_indices = (uint32_t)indices_wanted(cgroups) };
-    for (size_t i = 0; i < meter->plan->groups.n; i++) {
-        uint8_t *words = constants->words + meter->offsets[i] + DELTA_VALUES;
+        (SwitchConstants){ .width = (uint32_t)usages->width, .n_indices = (uint32_t)indices_wanted(cgroups) };
+    for (size_t i = 0; i < usages->plan->groups.n; i++) {
+        uint8_t *words = constants->words + usages->offsets[i] + DELTA_VALUES;
 
-        memset(words, WORD_NEXT_COUNTER, meter->plan->groups.items[i].counters.n);
+        memset(words, WORD_NEXT_COUNTER, usages->plan->groups.items[i].counters.n);
         words[0] = WORD_FIRST_COUNTER;
     }
 }
@@ -145,17 +145,17 @@ static int load(Switches **out, const Cgroups *cgroups, Error *error)
 /* The map holds on to a counter, so it must give each one back before the engine can close it. */
 static int lend_counters(const Cgroups *cgroups, const Switches *switches, bool lending)
 {
-    const Meter *meter = &cgroups->meter;
+    const UsageSet *usages = &cgroups->usages;
     const Plan *host = engine_plan(cgroups->engine);
     int r = 0;
 
-    for (size_t i = 0; i < meter->plan->groups.n; i++) {
-        const Group *group = &meter->plan->groups.items[i], *whole = &host->groups.items[group->shared];
+    for (size_t i = 0; i < usages->plan->groups.n; i++) {
+        const Group *group = &usages->plan->groups.items[i], *whole = &host->groups.items[group->shared];
         const CounterGroup *sites = engine_sites(cgroups->engine, group->shared);
 
         for (const CounterGroup *open = sites; open < sites + host->banks.items[group->bank].sites.n; open++)
             for (size_t member = 0; member < group->counters.n; member++) {
-                size_t key = (size_t)open->cpu * meter->width + meter->offsets[i] + DELTA_VALUES + member;
+                size_t key = (size_t)open->cpu * usages->width + usages->offsets[i] + DELTA_VALUES + member;
                 int fd = open->fds[indices_find(&whole->counters, group->counters.items[member])];
 
                 if (!lending)
@@ -168,13 +168,13 @@ static int lend_counters(const Cgroups *cgroups, const Switches *switches, bool 
 }
 
 /* The kernel's enabled time leaves out the turns of other groups, and a group that is not open has none. */
-static void complete_times(const Meter *meter, uint64_t *delta)
+static void complete_times(const UsageSet *usages, uint64_t *delta)
 {
-    for (size_t i = 0; i < meter->plan->groups.n; i++) {
-        uint64_t *words = delta + meter->offsets[i];
+    for (size_t i = 0; i < usages->plan->groups.n; i++) {
+        uint64_t *words = delta + usages->offsets[i];
 
         if (words[DELTA_RUNNING] == 0 ||
-            meter->plan->banks.items[meter->plan->groups.items[i].bank].n_turns > 1)
+            usages->plan->banks.items[usages->plan->groups.items[i].bank].n_turns > 1)
             words[DELTA_ENABLED] = delta[DELTA_TIME];
         words[DELTA_ENABLED] = MAX(words[DELTA_ENABLED], words[DELTA_RUNNING]);
     }
@@ -186,20 +186,20 @@ typedef struct Credit {
 } Credit;
 
 /* Each step down to a usage's totals is a cache miss, so it is taken for a whole batch at once. */
-static void post(Meter *meter, int cpu, const Credit *batch, size_t n)
+static void post(UsageSet *usages, int cpu, const Credit *batch, size_t n)
 {
     for (const Credit *credit = batch; credit < batch + n; credit++)
         if (credit->cgroup)
             prefetch(credit->cgroup->usage, sizeof(Usage));
     for (const Credit *credit = batch; credit < batch + n; credit++)
         if (credit->cgroup)
-            usage_prefetch(credit->cgroup->usage, meter);
+            usage_prefetch(credit->cgroup->usage, usages);
 
     for (const Credit *credit = batch; credit < batch + n; credit++) {
-        complete_times(meter, credit->row);
+        complete_times(usages, credit->row);
         for (const Cgroup *cgroup = credit->cgroup; cgroup; cgroup = cgroup->parent)
-            usage_add(cgroup->usage, meter, cpu, credit->row);
-        memset(credit->row, 0, row_size(meter->width));
+            usage_add(cgroup->usage, usages, cpu, credit->row);
+        memset(credit->row, 0, row_size(usages->width));
     }
 }
 
@@ -222,7 +222,7 @@ static void drain(Cgroups *cgroups, const Switches *switches, int cpu, bool cred
             prefetch(batch[n].row, row_size(width));
             __builtin_prefetch(batch[n].cgroup);
         }
-        post(&cgroups->meter, cpu, batch, n);
+        post(&cgroups->usages, cpu, batch, n);
     }
     state->heads[side] = 0;
 }
@@ -301,7 +301,7 @@ static bool fits(const Cgroups *cgroups, const Switches *switches)
 
 static int start(Cgroups *cgroups, Error *error)
 {
-    if (cgroups->meter.width > SWITCH_WORD_LIMIT)
+    if (cgroups->usages.width > SWITCH_WORD_LIMIT)
         return error_set(error, -E2BIG,
                          "there are too many events for the BPF program to read at each switch");
     if (cgroups->switches && !fits(cgroups, cgroups->switches))

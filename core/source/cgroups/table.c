@@ -1,5 +1,6 @@
 /* The exported cgroups, by index and by path. */
 #include <search.h>
+#include <stdio.h>
 
 #include "core/source/cgroups/cgroups.h"
 
@@ -23,12 +24,12 @@ Cgroup *cgroups_next(const Cgroups *cgroups, size_t from)
 
 static bool resize_table(Cgroups *cgroups, size_t n)
 {
-    Cgroup **slots = reallocarray(cgroups->by_index, n, sizeof(Cgroup *));
-    if (!slots)
+    Cgroup **table = reallocarray(cgroups->by_index, n, sizeof(Cgroup *));
+    if (!table)
         return false;
     for (size_t index = cgroups->n_indices; index < n; index++)
-        slots[index] = NULL;
-    cgroups->by_index = slots;
+        table[index] = NULL;
+    cgroups->by_index = table;
     cgroups->n_indices = n;
     return true;
 }
@@ -51,18 +52,43 @@ void cgroups_mark_removed(Cgroups *cgroups, Cgroup *cgroup)
     cgroups->n_removed++;
 }
 
-Cgroup *cgroups_add(Cgroups *cgroups, const char *path)
+/* Copies a text to *end, and moves that on. */
+static const char *keep_text(char **end, const char *text)
 {
-    Cgroup *known = cgroups_find(cgroups, path);
-    if (known)
-        return known;
+    const char *kept = *end;
 
-    size_t index = find_gap(cgroups), size = strlen(path) + 1;
-    CLEANUP(freep) Cgroup *cgroup = calloc(1, sizeof(*cgroup) + size);
+    *end = stpcpy(*end, text) + 1;
+    return kept;
+}
+
+static Cgroup *cgroup_new(const char *path)
+{
+    CgroupNames names;
+
+    cgroup_path_names(path, &names);
+    size_t length = strlen(path) + strlen(names.unit) + strlen(names.pod_uid) + strlen(names.container_id);
+    Cgroup *cgroup = calloc(1, sizeof(*cgroup) + length + 4);
+    if (!cgroup)
+        return NULL;
+
+    char *end = cgroup->path;
+    cgroup->subject.kind = SUBJECT_CGROUP;
+    cgroup->subject.name = keep_text(&end, path);
+    cgroup->subject.unit = keep_text(&end, names.unit);
+    cgroup->subject.pod_uid = keep_text(&end, names.pod_uid);
+    cgroup->subject.container_id = keep_text(&end, names.container_id);
+    return cgroup;
+}
+
+Cgroup *cgroups_adopt(Cgroups *cgroups, LedgerRow *totals)
+{
+    CLEANUP(freep) Cgroup *cgroup = cgroup_new(totals->name);
+    size_t index = find_gap(cgroups);
+
+    assert(!cgroups_find(cgroups, totals->name));
     if (!cgroup || index == NO_INDEX)
         return NULL;
-    memcpy(cgroup->path, path, size);
-    cgroup->usage = usage_new(&cgroups->meter, cgroups_now(cgroups));
+    cgroup->usage = usage_new(&cgroups->usages, totals, cgroups_now(cgroups));
     if (!cgroup->usage || !tsearch(cgroup->path, &cgroups->by_path, compare_paths)) {
         usage_free(cgroup->usage);
         return NULL;
@@ -77,6 +103,18 @@ Cgroup *cgroups_add(Cgroups *cgroups, const char *path)
     return STEAL(cgroup);
 }
 
+Cgroup *cgroups_add(Cgroups *cgroups, const char *path)
+{
+    LedgerRow *totals = ledger_add_row(&cgroups->usages.ledger, &(Subject){ .kind = SUBJECT_CGROUP, .name = path });
+    if (!totals)
+        return NULL;
+
+    Cgroup *cgroup = cgroups_adopt(cgroups, totals);
+    if (!cgroup)
+        ledger_remove_row(&cgroups->usages.ledger, totals);
+    return cgroup;
+}
+
 void cgroups_drop(Cgroups *cgroups, Cgroup *cgroup)
 {
     if (cgroup->node)
@@ -89,8 +127,8 @@ void cgroups_drop(Cgroups *cgroups, Cgroup *cgroup)
         cgroups->end_index--;
     cgroups->parents_are_stale = true;
     tdelete(cgroup->path, &cgroups->by_path, compare_paths);
+    ledger_remove_row(&cgroups->usages.ledger, cgroup->usage->totals);
     usage_free(cgroup->usage);
-    free(cgroup->labels);
     free(cgroup);
 }
 
@@ -107,9 +145,13 @@ static Cgroup *find_parent(const Cgroups *cgroups, const Cgroup *cgroup)
     char path[PATH_MAX];
     Cgroup *parent = NULL;
 
-    *(char *)mempcpy(path, cgroup->path, strnlen(cgroup->path, sizeof(path) - 1)) = '\0';
-    for (char *slash; !parent && path[0] && path[1] && (slash = strrchr(path, '/'));) {
-        slash[slash == path] = '\0';
+    snprintf(path, sizeof(path), "%s", cgroup->path);
+    while (!parent && strlen(path) > 1) {
+        char *slash = strrchr(path, '/');
+
+        if (slash == path)
+            slash++; /* the root keeps its slash */
+        *slash = '\0';
         parent = cgroups_find(cgroups, path);
     }
     return parent;

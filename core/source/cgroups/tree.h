@@ -4,7 +4,7 @@
 #include <sys/queue.h>
 
 #include "core/source/cgroups/path.h"
-#include "core/source/cgroups/settings.h"
+#include "core/source/settings.h"
 
 typedef struct CgroupNode {
     TAILQ_ENTRY(CgroupNode) siblings;

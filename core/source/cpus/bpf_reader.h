@@ -20,14 +20,14 @@ typedef struct BpfReader {
  * Takes the open groups of each CPU that has at least so many. A failure says why BPF is refused, and leaves
  * it with none. It holds on to their counters, so it must be emptied before any of them is closed.
  */
-int bpf_reader_fill(BpfReader *collector, const CounterGroups *groups, size_t least, Error *error);
-void bpf_reader_empty(BpfReader *collector, const CounterGroups *groups);
-void bpf_reader_done(BpfReader *collector);
+int bpf_reader_fill(BpfReader *reader, const CounterGroups *groups, size_t least, Error *error);
+void bpf_reader_empty(BpfReader *reader, const CounterGroups *groups);
+void bpf_reader_done(BpfReader *reader);
 
-void bpf_reader_run(const BpfReader *collector);
+void bpf_reader_run(const BpfReader *reader);
 
 /* Has a raw_tp program run at the end of each run, with the argument 0; or none, with -1. */
-void bpf_reader_set_tail_call(const BpfReader *collector, int program);
+void bpf_reader_set_tail_call(const BpfReader *reader, int program);
 
 /* Whether the program can be loaded at all. */
 int bpf_reader_try(Error *error);

@@ -1,33 +1,31 @@
 #include "core/source/cpus/run.h"
 
-Engine *engine_new(Kernel *kernel)
-{
-    Engine *engine = calloc(1, sizeof(*engine));
-    if (engine)
-        engine->kernel = kernel;
-    return engine;
-}
-
 static void empty_bpf_reader(Engine *engine)
 {
     if (engine->run)
-        bpf_reader_empty(&engine->collector, &engine->run->groups);
+        bpf_reader_empty(&engine->reader, &engine->run->groups);
     engine->bpf_reader_is_filled = false;
 }
 
-/* One run of the program costs about as much as one read(). With cgroups, it saves their interrupt too. */
+/* BPF is asked for once for each plan. Going without it is worth a note only if the settings require it. */
 static void fill_bpf_reader(Engine *engine)
 {
     const Run *run = engine->run;
-    Reader reader = run->options.reader;
-    bool has_rider = run->plan->cgroups && !run->plan->cgroups->without_bpf;
+    const ReaderChoice *choice = &run->plan->reader;
+    Error note = { "" };
 
-    if (reader == READER_SYSCALL || !engine->kernel->is_linux)
-        bpf_reader_done(&engine->collector);
-    else if (!engine->bpf_reader_is_filled && !engine->bpf_refusal.message[0])
-        bpf_reader_fill(&engine->collector, &run->groups, reader == READER_BPF || has_rider ? 1 : 2,
-                        &engine->bpf_refusal);
+    /* One run of the program costs about as much as one read(). With cgroups, it saves their interrupt too. */
+    size_t least_groups = choice->requires_bpf || plan_cgroups_use_bpf(run->plan) ? 1 : 2;
+
+    if (!choice->may_use_bpf || !engine->kernel->is_linux)
+        bpf_reader_done(&engine->reader);
+    else if (!engine->bpf_reader_is_filled && engine->bpf_result == 0)
+        engine->bpf_result = bpf_reader_fill(&engine->reader, &run->groups, least_groups, &engine->bpf_refusal);
     engine->bpf_reader_is_filled = true;
+
+    if (choice->requires_bpf && engine->bpf_result < 0)
+        error_format(&note, READER_FAULT "%s", engine->bpf_refusal.message);
+    source_set_note(&engine->source, note.message, note.message[0] != '\0');
 }
 
 /* Someone else may hold the descriptors too, so closing alone would not free the counters. */
@@ -52,7 +50,7 @@ void engine_free(Engine *engine)
 {
     if (!engine)
         return;
-    bpf_reader_done(&engine->collector);
+    bpf_reader_done(&engine->reader);
     if (engine->run)
         release_groups(engine, &engine->run->groups);
     release_groups(engine, &engine->inherited);
@@ -74,20 +72,26 @@ static Pass begin_pass(Engine *engine)
     return pass;
 }
 
-/* Those whose turn is over make way first, so that the budget holds at every moment. */
-static void enable_for_turn(Engine *engine)
+/* Enables the groups whose turn it is, or disables the others. */
+static void switch_groups(Engine *engine, bool enabled)
 {
     const Run *run = engine->run;
     const Plan *plan = run->plan;
 
-    for (int enabling = 0; enabling <= 1; enabling++)
-        for (size_t i = 0; i < plan->groups.n; i++) {
-            const Bank *bank = &plan->banks.items[plan->groups.items[i].bank];
-            if ((plan->groups.items[i].turn == run->turn % bank->n_turns) != enabling)
-                continue;
-            for (size_t site = 0; site < bank->sites.n; site++)
-                counter_group_enable(&run->sites[i][site], engine->kernel, enabling);
-        }
+    for (size_t i = 0; i < plan->groups.n; i++) {
+        const Bank *bank = &plan->banks.items[plan->groups.items[i].bank];
+        bool has_turn = plan->groups.items[i].turn == run->turn % bank->n_turns;
+
+        for (size_t site = 0; has_turn == enabled && site < bank->sites.n; site++)
+            counter_group_enable(&run->sites[i][site], engine->kernel, enabled);
+    }
+}
+
+/* Those whose turn is over make way first, so that the budget holds at every moment. */
+static void enable_for_turn(Engine *engine)
+{
+    switch_groups(engine, false);
+    switch_groups(engine, true);
 }
 
 /* Opens whatever is not open. Counting starts from a baseline, taken once all groups are enabled. */
@@ -124,18 +128,18 @@ static bool read_groups(Engine *engine)
     Pass pass = begin_pass(engine);
     bool new_bucket = window_advance(&run->window, pass.now - engine->sampled_at), healthy = true;
 
-    bpf_reader_run(&engine->collector);
+    bpf_reader_run(&engine->reader);
     engine->statistics.failing_groups = 0;
     for (size_t i = 0; i < run->groups.n; i++) {
         CounterGroup *group = run->by_cpu[i];
         GroupHealth health = counter_group_read(group, &pass);
-        Row *row = counter_group_row(group, run->window.newest);
+        Counts *counts = counter_group_counts(group, run->window.newest);
 
         if (new_bucket)
-            memset(row, 0, counter_group_row_size(group));
-        counter_group_record(group, row, run->options.unscaled);
+            memset(counts, 0, counter_group_counts_size(group));
+        counter_group_record(group, counts, run->options.unscaled);
         if (run->options.keeps_summary)
-            counter_group_record(group, counter_group_row(group, SUMMARY_ROW(run)), run->options.unscaled);
+            counter_group_record(group, counter_group_counts(group, SUMMARY_INDEX(run)), run->options.unscaled);
 
         engine->statistics.read_errors += health == GROUP_UNREADABLE && group->open;
         engine->statistics.failing_groups += !group->open || group->starved_for >= run->window.length;
@@ -144,7 +148,6 @@ static bool read_groups(Engine *engine)
     }
     run_tally(run);
     engine->sampled_at = pass.now;
-    engine->generation++;
     return healthy;
 }
 
@@ -188,8 +191,7 @@ static void clear_windows(Engine *engine)
     engine->statistics.failing_groups = 0;
     run->window = window_make(run->options.window, run->options.interval);
     FOR_EACH(group, run->groups)
-        memset(group->rows, 0, (SUMMARY_ROW(run) + 1) * counter_group_row_size(group));
-    engine->generation++;
+        memset(group->buckets, 0, (SUMMARY_INDEX(run) + 1) * counter_group_counts_size(group));
 }
 
 static void begin_counting(Engine *engine)
@@ -197,7 +199,6 @@ static void begin_counting(Engine *engine)
     if (!engine->paused)
         start_groups(engine);
     engine->started_at = engine->sampled_at = engine->pass_ended_at = engine->kernel->now(engine->kernel);
-    engine->generation++;
 }
 
 static void settle(Engine *engine)
@@ -207,7 +208,7 @@ static void settle(Engine *engine)
     run_post_tallies(engine->run);
 }
 
-static void take_over_groups(Run *run, const CounterGroups *earlier, bool with_rows)
+static void take_over_groups(Run *run, const CounterGroups *earlier, bool with_window)
 {
     size_t next = 0;
 
@@ -218,43 +219,42 @@ static void take_over_groups(Run *run, const CounterGroups *earlier, bool with_r
             if (!candidate->open || !counter_group_same(group, candidate))
                 continue;
             counter_group_take_over(group, candidate);
-            if (with_rows)
-                memcpy(group->rows, candidate->rows, run->window.n_buckets * counter_group_row_size(group));
+            if (with_window)
+                memcpy(group->buckets, candidate->buckets, run->window.n_buckets * counter_group_counts_size(group));
             next += i + 1;
             break;
         }
 }
 
 /*
- * Counts can be summed over CPUs only if they cover the same time. So where a group goes on at some sites and
- * is new at others, the new ones begin with the same past, none of which they have observed.
+ * Counts can be summed over CPUs only if they cover the same time. A group may go on at some sites and be
+ * new at others. The new ones start with an empty window of the same length, so their coverage starts at 0.
  */
 static void align_sites(const Run *run, CounterGroup *sites, size_t n, uint64_t now)
 {
-    const CounterGroup *elder = NULL;
+    const CounterGroup *oldest = NULL;
 
     for (const CounterGroup *group = sites; group < sites + n; group++)
-        if (group->open && (!elder || group->read_at < elder->read_at))
-            elder = group;
-    for (CounterGroup *group = sites; elder && group < sites + n; group++) {
+        if (group->open && (!oldest || group->read_at < oldest->read_at))
+            oldest = group;
+    for (CounterGroup *group = sites; oldest && group < sites + n; group++) {
         for (size_t bucket = 0; !group->open && bucket < run->window.n_buckets; bucket++)
-            counter_group_row(group, bucket)->enabled = counter_group_row(elder, bucket)->enabled;
+            counter_group_counts(group, bucket)->enabled = counter_group_counts(oldest, bucket)->enabled;
 
-        /* After a restart, the elder's next reading reaches back to the last one that was saved. */
+        /* After a restart, the oldest's next reading reaches back to the last one that was saved. */
         uint64_t since = group->open ? group->read_at : now;
-        counter_group_row(group, run->window.newest)->enabled += (double)(since - elder->read_at);
+        counter_group_counts(group, run->window.newest)->enabled += (double)(since - oldest->read_at);
     }
 }
 
-int engine_apply(Engine *engine, Plan *plan, const EngineOptions *options)
+int engine_apply(Engine *engine, const Plan *plan, const MeterOptions *options, bool keeps_series)
 {
     Run *old = engine->run, *run;
 
-    int r = run_new(&run, plan, options, &engine->ledger, options->keeps_series ? old : NULL);
-    if (r < 0) {
-        plan_free(plan);
+    keeps_series = keeps_series && old;
+    int r = run_new(&run, plan, options, &engine->ledger, keeps_series);
+    if (r < 0)
         return r;
-    }
 
     bool same_window =
         old && old->options.interval == options->interval && old->options.window == options->window;
@@ -274,7 +274,8 @@ int engine_apply(Engine *engine, Plan *plan, const EngineOptions *options)
     arena_done(&engine->inherited_memory);
     engine->inherited = (CounterGroups){ 0 };
     engine->run = run;
-    engine->bpf_refusal.message[0] = '\0';
+    engine->bpf_result = 0;
+    run_begin(run, &engine->ledger, keeps_series);
     begin_counting(engine);
     return 0;
 }
@@ -291,6 +292,8 @@ unsigned engine_turns(const Engine *engine)
 
 void engine_next_turn(Engine *engine)
 {
+    if (engine->run->n_turns == 1)
+        return;
     engine->run->turn++;
     enable_for_turn(engine);
 }
@@ -324,59 +327,9 @@ bool engine_is_paused(const Engine *engine)
     return engine->paused;
 }
 
-const Snapshot *engine_snapshot(Engine *engine, ScopeMask scopes)
-{
-    return engine_snapshot_over(engine, scopes, WHOLE_WINDOW);
-}
-
-const Snapshot *engine_snapshot_over(Engine *engine, ScopeMask scopes, uint64_t length)
-{
-    Run *run = engine->run;
-    Snapshot *snapshot = &run->snapshot;
-    bool is_current = snapshot->generation == engine->generation && run->snapshot_length == length;
-
-    scopes |= SCOPE_BIT(SCOPE_SYSTEM); /* coverage and availability come from there */
-    if (is_current && (scopes & ~snapshot->scopes) == 0)
-        return snapshot;
-
-    /* Two clients with different scopes would otherwise have it evaluated again and again. */
-    if (is_current)
-        scopes |= snapshot->scopes;
-
-    run_post_tallies(run);
-    run_sum_window(run, length, &snapshot->duration);
-    run->snapshot_length = length;
-    snapshot->scopes = scopes;
-    snapshot->generation = engine->generation;
-    snapshot->sampled_at = engine->sampled_at;
-    run_evaluate(run, SUM_ROW(run), engine->paused);
-    return snapshot;
-}
-
-const Snapshot *engine_summary(Engine *engine, ScopeMask scopes)
-{
-    Run *run = engine->run;
-
-    run->snapshot.scopes = scopes | SCOPE_BIT(SCOPE_SYSTEM);
-    run->snapshot.generation = engine->generation++;
-    run->snapshot.duration = engine->sampled_at - engine->started_at;
-    run_evaluate(run, SUMMARY_ROW(run), false);
-    return &run->snapshot;
-}
-
-bool engine_reads_with_bpf(const Engine *engine)
-{
-    return engine->collector.n_groups > 0;
-}
-
-const char *engine_bpf_refusal(const Engine *engine)
-{
-    return engine->bpf_refusal.message[0] ? engine->bpf_refusal.message : NULL;
-}
-
 void engine_set_tail_call(const Engine *engine, int program)
 {
-    bpf_reader_set_tail_call(&engine->collector, program);
+    bpf_reader_set_tail_call(&engine->reader, program);
 }
 
 const EngineStatistics *engine_statistics(const Engine *engine)
@@ -406,4 +359,60 @@ const CounterGroup *engine_find_starved(const Engine *engine, uint64_t patience,
         }
     }
     return NULL;
+}
+
+static int source_start(Source *source, const SourceSetup *setup)
+{
+    Engine *engine = (Engine *)source;
+
+    assert(setup->plan == engine_plan(engine));
+    engine_set_paused(engine, setup->paused);
+    return is_shortage(engine->bpf_result) ? engine->bpf_result : 0;
+}
+
+static void source_read(Source *source)
+{
+    engine_sample((Engine *)source);
+}
+
+static int source_report(Source *source, Frame *frame)
+{
+    return engine_report((Engine *)source, frame);
+}
+
+static void source_reset(Source *source)
+{
+    engine_reset((Engine *)source);
+}
+
+static void source_free(Source *source)
+{
+    engine_free((Engine *)source);
+}
+
+Engine *engine_new(Kernel *kernel)
+{
+    static const SourceKind kind = {
+        .name = "cpus",
+        .topic = "reader",
+        .start = source_start,
+        .read = source_read,
+        .report = source_report,
+        .reset = source_reset,
+        .free = source_free,
+        .save = engine_save,
+        .restore = engine_restore,
+    };
+    Engine *engine = calloc(1, sizeof(*engine));
+
+    if (engine) {
+        engine->source.kind = &kind;
+        engine->kernel = kernel;
+    }
+    return engine;
+}
+
+Source *engine_source(Engine *engine)
+{
+    return (Source *)engine;
 }

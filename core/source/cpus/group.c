@@ -1,7 +1,7 @@
 #include "core/source/cpus/group.h"
 
 int counter_group_init(CounterGroup *group, Arena *arena, const EventCode *codes, size_t n, int cpu,
-                       size_t n_rows)
+                       size_t n_buckets)
 {
     *group = (CounterGroup){
         .cpu = cpu,
@@ -12,9 +12,9 @@ int counter_group_init(CounterGroup *group, Arena *arena, const EventCode *codes
         .last.values = arena_new(arena, uint64_t, n),
         .delta.values = arena_new(arena, uint64_t, n),
     };
-    group->rows = arena_alloc(arena, n_rows, counter_group_row_size(group));
+    group->buckets = arena_alloc(arena, n_buckets, counter_group_counts_size(group));
     if (!group->codes || !group->fds || !group->ids || !group->last.values || !group->delta.values ||
-        !group->rows)
+        !group->buckets)
         return -ENOMEM;
     for (size_t i = 0; i < n; i++)
         group->fds[i] = -1;
@@ -23,6 +23,7 @@ int counter_group_init(CounterGroup *group, Arena *arena, const EventCode *codes
 
 void counter_group_open(CounterGroup *group, Kernel *kernel)
 {
+    assert(!group->open);
     if (!counter_group_is_cpu_time(group))
         group->error =
             kernel_open_group(kernel, group->codes, group->n, ON_CPU(group->cpu), false, group->fds);
@@ -97,9 +98,11 @@ static bool take_collected(const CounterGroup *group, const Pass *pass, GroupRea
     if (enabled == 0)
         return false;
     words[COLLECTED_ENABLED] = 0;
-    if (enabled < group->last.enabled ||
-        (group->enabled &&
-         (group->takes_turns ? enabled == group->last.enabled : is_behind(group, pass, enabled))))
+    if (enabled < group->last.enabled)
+        return false;
+
+    bool lags = group->takes_turns ? enabled == group->last.enabled : is_behind(group, pass, enabled);
+    if (group->enabled && lags)
         return false;
     reading->n = group->n;
     reading->enabled = enabled;
@@ -159,9 +162,10 @@ GroupHealth counter_group_read(CounterGroup *group, Pass *pass)
     GroupReading reading;
 
     memset(&reading, 0, group_reading_size(group->n));
-    if (group->open)
-        health = counter_group_is_cpu_time(group) ? read_cpu_times(group, pass, &reading)
-                                                  : read_counters(group, pass, &reading);
+    if (group->open && counter_group_is_cpu_time(group))
+        health = read_cpu_times(group, pass, &reading);
+    else if (group->open)
+        health = read_counters(group, pass, &reading);
     group->read_at = pass->now;
 
     /* After a read that failed, the next one only gives a baseline: its time has been written off already. */
@@ -190,10 +194,10 @@ GroupHealth counter_group_read(CounterGroup *group, Pass *pass)
     return is_half_full(group) ? GROUP_DEAD : health;
 }
 
-void counter_group_record(const CounterGroup *group, Row *row, bool unscaled)
+void counter_group_record(const CounterGroup *group, Counts *counts, bool unscaled)
 {
-    row_record(row, group->delta.enabled, group->delta.running, group->delta.values, group->n, unscaled);
-    row->enabled += (double)group->dead_for;
+    counts_record(counts, group->delta.enabled, group->delta.running, group->delta.values, group->n, unscaled);
+    counts->enabled += (double)group->dead_for;
 }
 
 bool counter_group_same(const CounterGroup *a, const CounterGroup *b)
@@ -204,6 +208,7 @@ bool counter_group_same(const CounterGroup *a, const CounterGroup *b)
 
 void counter_group_take_over(CounterGroup *group, CounterGroup *from)
 {
+    assert(!group->open && counter_group_same(group, from));
     memcpy(group->fds, from->fds, group->n * sizeof(*group->fds));
     memcpy(group->ids, from->ids, group->n * sizeof(*group->ids));
     memcpy(group->last.values, from->last.values, group->n * sizeof(*group->last.values));

@@ -1,4 +1,9 @@
-/* A group of counters that is open on one CPU. */
+/*
+ * A group of counters that is open on one CPU. Each read gives the change since the one before.
+ *
+ * The kernel does not say when a CPU's events have died with it, and a dead one still reads without an error.
+ * Only its enabled time stands still. So each reading's clock is compared with ours.
+ */
 #pragma once
 
 #include "core/base/arena.h"
@@ -45,7 +50,7 @@ typedef struct CounterGroup {
     uint64_t read_at;
     uint64_t dead_for; /* the part of the last interval that came after its death, and is not in `delta` */
     uint64_t starved_for;
-    double *rows;
+    double *buckets; /* Counts, one after another */
 } CounterGroup;
 
 typedef ARRAY(CounterGroup) CounterGroups;
@@ -57,7 +62,7 @@ typedef enum GroupHealth {
 } GroupHealth;
 
 int counter_group_init(CounterGroup *group, Arena *arena, const EventCode *codes, size_t n, int cpu,
-                       size_t n_rows);
+                       size_t n_buckets);
 
 /* Opens it disabled. A failure is kept in `error`. */
 void counter_group_open(CounterGroup *group, Kernel *kernel);
@@ -77,15 +82,15 @@ static inline bool counter_group_is_cpu_time(const CounterGroup *group)
     return group->codes[0].type == EVENT_TYPE_CPU_TIME;
 }
 
-static inline size_t counter_group_row_size(const CounterGroup *group)
+static inline size_t counter_group_counts_size(const CounterGroup *group)
 {
-    return sizeof(Row) + group->n * sizeof(double);
+    return sizeof(Counts) + group->n * sizeof(double);
 }
 
-static inline Row *counter_group_row(const CounterGroup *group, size_t index)
+static inline Counts *counter_group_counts(const CounterGroup *group, size_t index)
 {
-    return (Row *)(group->rows + index * (counter_group_row_size(group) / sizeof(double)));
+    return (Counts *)(group->buckets + index * (counter_group_counts_size(group) / sizeof(double)));
 }
 
-/* Adds the delta to a row. */
-void counter_group_record(const CounterGroup *group, Row *row, bool unscaled);
+/* Adds the delta. */
+void counter_group_record(const CounterGroup *group, Counts *counts, bool unscaled);

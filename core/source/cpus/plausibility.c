@@ -7,6 +7,9 @@
 #define LEAST_BUSY_TIME (200 * MILLISECOND)
 #define LEAST_BUSY_SHARE 0.05
 
+#define SHORTEST_PERIOD SECOND
+#define LONGEST_PERIOD (15 * SECOND)
+
 /* The rates are for a busy second, and far below those of a throttled CPU that waits for a device. */
 static const struct {
     const char *names;
@@ -18,7 +21,7 @@ static const struct {
     [CHECKED_INSTRUCTIONS] = { "instructions,inst_retired,inst_retired.any,ex_ret_instr", 1e5 },
 };
 
-static int add_counters(PlausibilityCheck *plausibility, const Engine *engine, const Counter *counter,
+static int add_counters(PlausibilityCheck *check, const Engine *engine, const Counter *counter,
                         CheckedEvent kind, CpuSet *watched)
 {
     const Bank *bank = &engine_plan(engine)->banks.items[counter->bank];
@@ -32,21 +35,21 @@ static int add_counters(PlausibilityCheck *plausibility, const Engine *engine, c
         if (cpu_set_has(watched, checked.group->cpu) || (counter->codes[0].flags & EVENT_EXCLUDE_GUEST))
             continue;
         cpu_set_add(watched, checked.group->cpu);
-        if (array_push(&plausibility->arena, &plausibility->counters, checked) < 0)
+        if (array_push(&check->arena, &check->counters, checked) < 0)
             return -ENOMEM;
     }
     return 0;
 }
 
-int plausibility_watch(PlausibilityCheck *plausibility, const Engine *engine, uint64_t period, uint64_t now)
+int plausibility_watch(PlausibilityCheck *check, const Engine *engine, uint64_t period, uint64_t now)
 {
     const Plan *plan = engine_plan(engine);
 
-    arena_done(&plausibility->arena);
-    memset(&plausibility->counters, 0, sizeof(plausibility->counters));
-    plausibility->period = period;
-    plausibility->began_at = now;
-    plausibility->knows_busy_before = false;
+    arena_done(&check->arena);
+    memset(&check->counters, 0, sizeof(check->counters));
+    check->period = period;
+    check->began_at = now;
+    check->knows_busy_before = false;
 
     for (CheckedEvent kind = 0; kind < N_CHECKED_EVENTS; kind++) {
         CpuSet watched = { 0 };
@@ -55,17 +58,17 @@ int plausibility_watch(PlausibilityCheck *plausibility, const Engine *engine, ui
         FOR_EACH(event, plan->events)
             if (event->availability.reason == REASON_OK &&
                 text_list_has(checked_events[kind].names, ',', event->name) &&
-                add_counters(plausibility, engine, &plan->counters.items[event->counter], kind, &watched) < 0)
+                add_counters(check, engine, &plan->counters.items[event->counter], kind, &watched) < 0)
                 return -ENOMEM;
-        cpu_set_intersect(&plausibility->implausible[kind], &watched);
+        cpu_set_intersect(&check->implausible[kind], &watched);
     }
     return 0;
 }
 
-void plausibility_done(PlausibilityCheck *plausibility)
+void plausibility_done(PlausibilityCheck *check)
 {
-    arena_done(&plausibility->arena);
-    cpu_times_done(&plausibility->times);
+    arena_done(&check->arena);
+    cpu_times_done(&check->times);
 }
 
 static bool is_too_few(const CheckedCounter *checked, double busy)
@@ -82,9 +85,9 @@ static double busy_while_running(const CheckedCounter *checked, double busy, dou
     return checked->group->takes_turns ? busy - (elapsed - running) : busy * running / elapsed;
 }
 
-static void judge(PlausibilityCheck *plausibility, const CheckedCounter *checked, double busy)
+static void judge(PlausibilityCheck *check, const CheckedCounter *checked, double busy)
 {
-    CpuSet *implausible = &plausibility->implausible[checked->kind], cpu = { 0 };
+    CpuSet *implausible = &check->implausible[checked->kind], cpu = { 0 };
     double running = (double)checked->running;
     bool was_busy = busy >= MAX((double)LEAST_BUSY_TIME, running * LEAST_BUSY_SHARE);
 
@@ -95,38 +98,113 @@ static void judge(PlausibilityCheck *plausibility, const CheckedCounter *checked
         cpu_set_subtract(implausible, &cpu);
 }
 
-static void end_period(PlausibilityCheck *plausibility, const char *stat_path, uint64_t elapsed)
+static void end_period(PlausibilityCheck *check, const char *stat_path, uint64_t elapsed)
 {
     bool doubtful = false;
 
     /* Counts that would do for a CPU that never rests need no second opinion. */
-    FOR_EACH(checked, plausibility->counters)
+    FOR_EACH(checked, check->counters)
         doubtful |= is_too_few(checked, (double)checked->running);
-    bool knows_busy = doubtful && cpu_times_refresh(&plausibility->times, stat_path) == 0;
+    bool knows_busy = doubtful && cpu_times_refresh(&check->times, stat_path) == 0;
 
-    FOR_EACH(checked, plausibility->counters) {
-        const uint64_t *times = knows_busy ? plausibility->times.by_cpu[checked->group->cpu] : NULL;
+    FOR_EACH(checked, check->counters) {
+        const uint64_t *times = knows_busy ? check->times.by_cpu[checked->group->cpu] : NULL;
         uint64_t total = times ? times[CPU_TIME_USER] + times[CPU_TIME_SYSTEM] : 0;
-        uint64_t busy = plausibility->knows_busy_before ? total - MIN(total, checked->busy_before) : 0;
+        uint64_t busy = check->knows_busy_before ? total - MIN(total, checked->busy_before) : 0;
 
-        judge(plausibility, checked, busy_while_running(checked, (double)busy, (double)elapsed));
+        judge(check, checked, busy_while_running(checked, (double)busy, (double)elapsed));
         checked->busy_before = total;
         checked->count = checked->running = 0;
     }
-    plausibility->knows_busy_before = knows_busy;
+    check->knows_busy_before = knows_busy;
 }
 
-bool plausibility_sample(PlausibilityCheck *plausibility, const char *stat_path, uint64_t now)
+bool plausibility_sample(PlausibilityCheck *check, const char *stat_path, uint64_t now)
 {
-    FOR_EACH(checked, plausibility->counters) {
+    FOR_EACH(checked, check->counters) {
         const Reading *delta = &checked->group->delta;
 
         checked->count += delta->running > 0 ? delta->values[checked->position] : 0;
         checked->running += delta->running;
     }
-    if (now - plausibility->began_at < plausibility->period)
+    if (now - check->began_at < check->period)
         return false;
-    end_period(plausibility, stat_path, now - plausibility->began_at);
-    plausibility->began_at = now;
+    end_period(check, stat_path, now - check->began_at);
+    check->began_at = now;
     return true;
+}
+
+/* The note follows every change, but the log hears only of the first counter and of the last. */
+static void update_note(PlausibilityCheck *check)
+{
+    size_t cycles = cpu_set_count(&check->implausible[CHECKED_CYCLES]);
+    size_t instructions = cpu_set_count(&check->implausible[CHECKED_INSTRUCTIONS]);
+    size_t n = cycles + instructions;
+    Error *note = &check->source.note;
+
+    note->message[0] = '\0';
+    if (n > 0)
+        error_format(note,
+                     "counters run but count implausibly little on busy CPUs (cycles on %zu, instructions on "
+                     "%zu), so hardware metrics cannot be trusted; run 'perfstatctl doctor'",
+                     cycles, instructions);
+    if (n > 0 && check->n_implausible == 0)
+        source_log(&check->source, LOG_WARNING, "%s", note->message);
+    else if (n == 0 && check->n_implausible > 0)
+        source_log(&check->source, LOG_INFO, "no counter is in doubt any more");
+    check->n_implausible = n;
+}
+
+static int source_start(Source *source, const SourceSetup *setup)
+{
+    PlausibilityCheck *check = (PlausibilityCheck *)source;
+    uint64_t period = MIN(MAX(setup->options.window, SHORTEST_PERIOD), LONGEST_PERIOD);
+
+    int r = setup->paused ? 0 : plausibility_watch(check, check->engine, period, monotonic_now());
+    update_note(check);
+    return r;
+}
+
+static void source_stop(Source *source)
+{
+    ((PlausibilityCheck *)source)->counters.n = 0;
+}
+
+static void source_read(Source *source)
+{
+    PlausibilityCheck *check = (PlausibilityCheck *)source;
+
+    if (check->counters.n > 0 && plausibility_sample(check, "/proc/stat", monotonic_now()))
+        update_note(check);
+}
+
+static int source_report(Source *source, Frame *frame)
+{
+    frame->health.implausible_counters = ((PlausibilityCheck *)source)->n_implausible;
+    return 0;
+}
+
+static void source_free(Source *source)
+{
+    plausibility_done((PlausibilityCheck *)source);
+    free(source);
+}
+
+Source *plausibility_source_new(const Engine *engine)
+{
+    static const SourceKind kind = {
+        .topic = "implausible",
+        .start = source_start,
+        .stop = source_stop,
+        .read = source_read,
+        .report = source_report,
+        .free = source_free,
+    };
+    PlausibilityCheck *check = calloc(1, sizeof(*check));
+    if (!check)
+        return NULL;
+
+    check->source.kind = &kind;
+    check->engine = engine;
+    return &check->source;
 }

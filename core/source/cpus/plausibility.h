@@ -19,6 +19,9 @@ typedef struct CheckedCounter {
 
 /* A zeroed one watches nothing. */
 typedef struct PlausibilityCheck {
+    Source source;
+    const Engine *engine;
+    size_t n_implausible; /* as the note has it */
     Arena arena;
     ARRAY(CheckedCounter) counters;
     CpuTimes times;
@@ -28,8 +31,11 @@ typedef struct PlausibilityCheck {
 } PlausibilityCheck;
 
 /* Borrows the groups of the engine's present plan. Earlier verdicts stand for counters that it still has. */
-int plausibility_watch(PlausibilityCheck *plausibility, const Engine *engine, uint64_t period, uint64_t now);
-void plausibility_done(PlausibilityCheck *plausibility);
+int plausibility_watch(PlausibilityCheck *check, const Engine *engine, uint64_t period, uint64_t now);
+void plausibility_done(PlausibilityCheck *check);
 
 /* Due after each of the engine's samples. True if a period has ended, and verdicts may have changed. */
-bool plausibility_sample(PlausibilityCheck *plausibility, const char *stat_path, uint64_t now);
+bool plausibility_sample(PlausibilityCheck *check, const char *stat_path, uint64_t now);
+
+/* The check as a source, which has to be read after the engine. NULL if memory ran out. */
+Source *plausibility_source_new(const Engine *engine);

@@ -10,7 +10,7 @@ void run_free(Run *run)
 {
     if (!run)
         return;
-    plan_free(run->plan);
+    plan_unref(run->plan);
     arena_done(&run->arena);
     free(run);
 }
@@ -35,7 +35,7 @@ static int make_groups(Run *run, const Plan *plan)
 
             plan_group_codes(plan, group, site, codes);
             if (counter_group_init(open, &run->arena, codes, group->counters.n, site->cpu,
-                                   SUMMARY_ROW(run) + 1) < 0)
+                                   SUMMARY_INDEX(run) + 1) < 0)
                 return -ENOMEM;
             open->takes_turns = bank->n_turns > 1;
             open->is_read_whole = group->is_read_whole;
@@ -74,12 +74,14 @@ static int make_tallies(Run *run, const Plan *plan)
     if (!run->tallies || !run->site_counts)
         return -ENOMEM;
 
-    for (size_t i = 0; i < plan->counters.n; i++)
-        if (!(run->tallies[i] =
-                  arena_new(&run->arena, Tally, plan->banks.items[plan->counters.items[i].bank].sites.n)))
+    for (size_t i = 0; i < plan->counters.n; i++) {
+        run->tallies[i] = arena_new(&run->arena, Tally, plan->banks.items[plan->counters.items[i].bank].sites.n);
+        if (!run->tallies[i])
             return -ENOMEM;
+    }
     for (size_t i = 0; i < plan->banks.n; i++) {
-        if (!(run->site_counts[i] = arena_new(&run->arena, uint32_t, layout->places.n)))
+        run->site_counts[i] = arena_new(&run->arena, uint32_t, layout->places.n);
+        if (!run->site_counts[i])
             return -ENOMEM;
         FOR_EACH(site, plan->banks.items[i].sites)
             FOR_EACH_SCOPE(scope, ALL_SCOPES)
@@ -88,139 +90,122 @@ static int make_tallies(Run *run, const Plan *plan)
     return 0;
 }
 
-static int enter_places(Run *run, const Layout *layout, Ledger *ledger, const Snapshot *earlier)
+/* A place is known by its first measured CPU, which is negative if it has none. */
+static Place measured_place(const Layout *layout, size_t index)
 {
-    size_t index = 0, n_earlier = ledger->places.n;
+    Place place = layout->places.items[index];
 
-    run->ledger_places = arena_new(&run->arena, size_t, layout->places.n);
-    bool *shown = arena_new(&run->arena, bool, ledger->places.n + layout->places.n);
-    if (!run->ledger_places || !shown)
+    place.first_cpu = cpu_set_next(&layout->selected, place.first_cpu);
+    while (place.first_cpu >= 0 && layout->place_of[place.first_cpu][place.scope] != index)
+        place.first_cpu = cpu_set_next(&layout->selected, place.first_cpu + 1);
+    return place;
+}
+
+/* The rows that the ledger had before this plan. Those that the plan has taken are NULL. */
+typedef struct EarlierRows {
+    ARRAY(LedgerRow *) rows;
+    size_t next; /* two plans mostly agree, so a search goes on where the last one ended */
+} EarlierRows;
+
+static LedgerRow *take_earlier_row(EarlierRows *earlier, const Place *place)
+{
+    for (size_t i = 0; i < earlier->rows.n; i++) {
+        size_t index = (earlier->next + i) % earlier->rows.n;
+        LedgerRow **row = &earlier->rows.items[index];
+
+        if (*row && place_equal(&(*row)->subject.place, place)) {
+            earlier->next = index + 1;
+            return STEAL(*row);
+        }
+    }
+    return NULL;
+}
+
+/*
+ * The totals of CPUs that went offline stay in view, or a sum over the host would fall. Under the same settings,
+ * one that is not measured must not appear when it goes, and vanish again when it returns.
+ */
+static bool stays_in_view(const LedgerRow *row, const Layout *layout, bool keeps_series)
+{
+    return keeps_series ? row->shown : !cpu_set_has(&layout->online, row->subject.place.first_cpu);
+}
+
+static int open_rows(Run *run, Ledger *ledger, bool keeps_series)
+{
+    CLEANUP(arena_done) Arena scratch = { 0 };
+    const Layout *layout = &run->plan->layout;
+    EarlierRows earlier = { .next = 0 };
+
+    run->ledger_rows = arena_new(&run->arena, LedgerRow *, layout->places.n);
+    if (!run->ledger_rows)
         return -ENOMEM;
-
-    /*
-     * The totals of CPUs that went offline stay in view, or a sum over the host would fall. Under the same
-     * settings, one that is not measured must not appear when it goes, and vanish again when it returns.
-     */
-    for (size_t i = 0; i < ledger->places.n; i++)
-        shown[i] = earlier ? i < earlier->n_ledger_places && earlier->place_shown[i]
-                           : !cpu_set_has(&layout->online, ledger->places.items[i].first_cpu);
+    FOR_EACH_LEDGER_ROW(row, ledger)
+        if (array_push(&scratch, &earlier.rows, row) < 0)
+            return -ENOMEM;
 
     for (size_t i = 0; i < layout->places.n; i++) {
-        Place place = layout->places.items[i];
-
-        place.first_cpu = cpu_set_next(&layout->selected, place.first_cpu);
-        while (place.first_cpu >= 0 && layout->place_of[place.first_cpu][place.scope] != i)
-            place.first_cpu = cpu_set_next(&layout->selected, place.first_cpu + 1);
-        if (place.first_cpu < 0)
+        Subject subject = { .kind = SUBJECT_PLACE, .place = measured_place(layout, i) };
+        if (subject.place.first_cpu < 0)
             continue;
-        if (ledger_enter_place(ledger, &place, n_earlier, &index) < 0)
+
+        LedgerRow *row = take_earlier_row(&earlier, &subject.place) ?: ledger_add_row(ledger, &subject);
+        if (!row)
             return -ENOMEM;
-        run->ledger_places[i] = index;
-        shown[index] = true;
+        row->subject.place = subject.place;
+        run->ledger_rows[i] = row;
     }
-    run->snapshot.place_shown = shown;
-    run->snapshot.n_ledger_places = ledger->places.n;
+    FOR_EACH(row, earlier.rows)
+        if (*row && stays_in_view(*row, layout, keeps_series) && array_push(&run->arena, &run->departed, *row) < 0)
+            return -ENOMEM;
     return 0;
 }
 
-static int make_snapshot(Run *run, const Plan *plan, Ledger *ledger)
-{
-    Snapshot *snapshot = &run->snapshot;
-    size_t n_places = plan->layout.places.n;
-
-    snapshot->plan = plan;
-    snapshot->ledger = ledger;
-    snapshot->metrics = arena_new(&run->arena, MetricState, plan->metrics.n);
-    snapshot->events = arena_new(&run->arena, EventState, plan->events.n);
-    run->accounts = arena_new(&run->arena, Account *, plan->events.n);
-    run->estimates = arena_new(&run->arena, Estimate *, plan->inputs.n);
-    if (!snapshot->metrics || !snapshot->events || !run->accounts || !run->estimates)
-        return -ENOMEM;
-
-    for (size_t i = 0; i < plan->inputs.n; i++)
-        if (!(run->estimates[i] = arena_new(&run->arena, Estimate, n_places)))
-            return -ENOMEM;
-    for (size_t i = 0; i < plan->metrics.n; i++)
-        if (plan->metrics.items[i].availability.reason == REASON_OK &&
-            !(snapshot->metrics[i].values = arena_new(&run->arena, MetricValue, n_places)))
-            return -ENOMEM;
-    for (size_t i = 0; i < plan->events.n; i++) {
-        const PlannedEvent *event = &plan->events.items[i];
-
-        if (event->availability.reason != REASON_OK)
-            continue;
-        if (ledger_open_account(ledger, event->name, event->pmu, &run->accounts[i]) < 0 ||
-            array_push(&run->arena, &snapshot->accounts, run->accounts[i]) < 0)
-            return -ENOMEM;
-        snapshot->events[i].estimates = run->estimates[event->input];
-    }
-    return 0;
-}
-
-static int make_registers(Run *run, const Plan *plan)
-{
-    size_t most = 0;
-
-    FOR_EACH(metric, plan->metrics) {
-        most = MAX(most, program_n_registers(&metric->recipe.program));
-        most = MAX(most, program_n_registers(&metric->threshold.program));
-    }
-    run->registers = arena_new(&run->arena, Lanes, most);
-    return run->registers ? 0 : -ENOMEM;
-}
-
-static int keep_showing(Run *run, const Snapshot *earlier, Ledger *ledger)
-{
-    FOR_EACH(old, earlier->accounts) {
-        Account *account;
-        bool shown = false;
-
-        FOR_EACH(current, run->snapshot.accounts)
-            shown |= *current == *old;
-        if (!shown && (ledger_open_account(ledger, (*old)->event, (*old)->pmu, &account) < 0 ||
-                       array_push(&run->arena, &run->snapshot.accounts, account) < 0))
-            return -ENOMEM;
-    }
-    return 0;
-}
-
-int run_new(Run **out, Plan *plan, const EngineOptions *options, Ledger *ledger, const Run *earlier)
+int run_new(Run **out, const Plan *plan, const MeterOptions *options, Ledger *ledger, bool keeps_series)
 {
     CLEANUP(run_freep) Run *run = calloc(1, sizeof(*run));
     if (!run)
         return -ENOMEM;
+
+    assert(!plan->for_tasks);
+    run->plan = plan_ref(plan);
     run->options = *options;
     run->window = window_make(options->window, options->interval);
     run->n_turns = 1;
-
-    if (make_groups(run, plan) < 0 || order_by_cpu(run) < 0 || make_tallies(run, plan) < 0 ||
-        make_registers(run, plan) < 0 ||
-        enter_places(run, &plan->layout, ledger, earlier ? &earlier->snapshot : NULL) < 0 ||
-        make_snapshot(run, plan, ledger) < 0 ||
-        (earlier && keep_showing(run, &earlier->snapshot, ledger) < 0))
+    run->accounts = ledger_open_accounts(ledger, plan, &run->arena);
+    if (!run->accounts || make_groups(run, plan) < 0 || order_by_cpu(run) < 0 || make_tallies(run, plan) < 0 || open_rows(run, ledger, keeps_series) < 0)
         return -ENOMEM;
-    run->plan = plan;
     *out = STEAL(run);
     return 0;
 }
 
-/* A counter in several groups is merged by running time, which may add up to more than the interval. */
+void run_begin(const Run *run, Ledger *ledger, bool keeps_series)
+{
+    ledger_show_accounts(ledger, run->accounts, run->plan->events.n, keeps_series);
+    FOR_EACH_LEDGER_ROW(row, ledger)
+        row->shown = false;
+    FOR_EACH(row, run->departed)
+        (*row)->shown = true;
+    for (size_t i = 0; i < run->plan->layout.places.n; i++)
+        if (run->ledger_rows[i])
+            run->ledger_rows[i]->shown = true;
+}
+
 static void tally_site(const Run *run, const Counter *counter, size_t site, Tally *tally)
 {
-    double count = 0, enabled = 0, running = 0;
+    Merge merge = { 0 };
 
-    FOR_EACH(membership, counter->memberships) {
-        const Reading *delta = &run->sites[membership->group][site].delta;
-        if (delta->running == 0)
-            continue;
-        count += count_from_change(delta->values[membership->position]);
-        running += (double)delta->running;
-        enabled = MAX(enabled, (double)delta->enabled);
+    FOR_EACH(member, counter->memberships) {
+        const Reading *delta = &run->sites[member->group][site].delta;
+
+        if (delta->running > 0)
+            merge_add(&merge, count_from_change(delta->values[member->position]), (double)delta->enabled, (double)delta->running);
     }
-    if (running == 0 || isnan(count))
+
+    double count = merge_scale(&merge);
+    if (isnan(count))
         return;
-    tally->count += scale_count(count, enabled, running);
-    tally->observed += enabled;
+    tally->count += count;
+    tally->observed += merge.enabled;
 }
 
 void run_tally(Run *run)
@@ -229,13 +214,16 @@ void run_tally(Run *run)
 
     for (size_t i = 0; i < plan->counters.n; i++) {
         const Counter *counter = &plan->counters.items[i];
-        for (size_t site = 0, n = plan->banks.items[counter->bank].sites.n; site < n; site++)
+        size_t n_sites = plan->banks.items[counter->bank].sites.n;
+
+        for (size_t site = 0; site < n_sites; site++)
             tally_site(run, counter, site, &run->tallies[i][site]);
     }
+    run->is_posted = false;
 }
 
 /* Sites that follow each other mostly share their wider places, so each stretch of them is entered once. */
-static void post_at_scope(const Run *run, size_t counter, Scope scope, Account *account)
+static void post_at_scope(const Run *run, size_t counter, Scope scope, size_t account)
 {
     const Plan *plan = run->plan;
     size_t bank_index = plan->counters.items[counter].bank;
@@ -244,7 +232,6 @@ static void post_at_scope(const Run *run, size_t counter, Scope scope, Account *
 
     for (size_t site = 0; site < bank->sites.n;) {
         size_t place = plan->layout.place_of[bank->sites.items[site].cpu][scope];
-        Total *total = &account->totals[run->ledger_places[place]];
         Tally sum = { 0 };
 
         do {
@@ -253,14 +240,14 @@ static void post_at_scope(const Run *run, size_t counter, Scope scope, Account *
         } while (++site < bank->sites.n &&
                  plan->layout.place_of[bank->sites.items[site].cpu][scope] == place);
 
-        total->count += sum.count;
-        total->observed_seconds += sum.observed / ((double)SECOND * run->site_counts[bank_index][place]);
-        total->kept = true;
+        double observed_seconds = sum.observed / ((double)SECOND * run->site_counts[bank_index][place]);
+        if (run->ledger_rows[place])
+            total_post(&run->ledger_rows[place]->totals[account], sum.count, observed_seconds);
     }
 }
 
 /* All scopes are kept, so that one which is switched on later has the same history as the others. */
-static void post_event(const Run *run, size_t counter, Account *account)
+static void post_event(const Run *run, size_t counter, size_t account)
 {
     const Plan *plan = run->plan;
 
@@ -272,8 +259,11 @@ void run_post_tallies(Run *run)
 {
     const Plan *plan = run->plan;
 
+    if (run->is_posted)
+        return;
+    run->is_posted = true;
     for (size_t i = 0; i < plan->events.n; i++)
-        if (run->accounts[i])
+        if (run->accounts[i] != NO_INDEX)
             post_event(run, plan->events.items[i].counter, run->accounts[i]);
     for (size_t i = 0; i < plan->counters.n; i++)
         memset(run->tallies[i], 0, plan->banks.items[plan->counters.items[i].bank].sites.n * sizeof(Tally));

@@ -1,8 +1,5 @@
 #include "core/source/ibs/sampler.h"
 
-#include "core/base/file.h"
-#include "core/base/shortage.h"
-
 /* Some 700 op samples. At the default period a busy CPU fills half of that in about a second. */
 enum { RING_SIZE = 64 << 10 };
 
@@ -23,18 +20,18 @@ static IbsSocket *find_socket(IbsSampler *sampler, int id)
 static int find_code(EventCode *code, IbsKind kind, const Plan *plan, const char *root)
 {
     CLEANUP(arena_done) Arena scratch = { 0 };
-    const char *directory = arena_printf(&scratch, "%s/sys/bus/event_source/devices", root);
+    Sysfs sysfs = { .root = root };
     Pmu *pmu;
 
-    if (!directory)
-        return -ENOMEM;
-    if (!file_exists("%s/%s/type", directory, ibs_pmu_name(kind)))
-        return -ENXIO;
-    int r = pmu_read(&pmu, &scratch, directory, ibs_pmu_name(kind), &plan->layout.online);
+    if (!sysfs_exists(&sysfs, PMU_DIRECTORY "/%s/type", ibs_pmu_name(kind)))
+        return sysfs.shortage ?: -ENXIO;
+    int r = pmu_read(&pmu, &scratch, &sysfs, ibs_pmu_name(kind), &plan->layout.online);
     if (r < 0)
-        return r;
+        return sysfs.shortage ?: r;
     *code = (EventCode){ .type = pmu->type };
     r = pmu_set_term(pmu, code->config, kind == IBS_OP ? "cnt_ctl" : "rand_en", 1, &(Error){ "" });
+    if (sysfs.shortage < 0)
+        return sysfs.shortage;
     return r == -ENOENT ? 0 : r;
 }
 
@@ -50,9 +47,11 @@ static int open_stream(IbsSampler *sampler, IbsKind kind, const Plan *plan, cons
     *stream =
         (IbsStream){ .kind = kind, .model = ibs_model_from_id(plan->identity.id), .tally = &socket->tally };
     int r = ring_open(&stream->ring, request);
-    sampler->n_streams += r == 0;
-    socket->sampled[kind] |= r == 0;
-    return r;
+    if (r < 0)
+        return r;
+    sampler->descriptors[sampler->n_streams++] = stream->ring.fd;
+    socket->sampled[kind] = true;
+    return 0;
 }
 
 /* A CPU that refuses does not stop the others. One that has just gone offline is no failure. */
@@ -60,10 +59,13 @@ static int open_streams(IbsSampler *sampler, IbsKind kind, const Plan *plan, Rin
 {
     int result = 0;
 
+    if (!sampler->streams || !sampler->descriptors)
+        return -ENOMEM;
     FOR_EACH_CPU(cpu, &plan->layout.selected) {
         request->target = ON_CPU(cpu);
-        int r = sampler->streams ? open_stream(sampler, kind, plan, request) : -ENOMEM;
-        result = r < 0 && r != -ENODEV ? r : result;
+        int r = open_stream(sampler, kind, plan, request);
+        if (r < 0 && r != -ENODEV)
+            result = r;
     }
     return result;
 }
@@ -93,14 +95,20 @@ static Reason explain(int code, IbsKind kind, const Plan *plan, Error *why)
     return reason;
 }
 
-void ibs_sampler_start(IbsSampler *sampler, const IbsSettings *settings, const Plan *plan, const char *root,
+int ibs_sampler_start(IbsSampler *sampler, const IbsSettings *settings, const Plan *plan, const char *root,
                        bool paused)
 {
+    size_t most = N_IBS_KINDS * cpu_set_count(&plan->layout.selected) + 1;
+    int shortage = 0;
+
+    assert(sampler->n_streams == 0);
     sampler->wanted[IBS_OP] = settings->op;
     sampler->wanted[IBS_FETCH] = settings->fetch;
     sampler->why.message[0] = '\0';
-    if (settings->op || settings->fetch)
-        sampler->streams = calloc(N_IBS_KINDS * cpu_set_count(&plan->layout.selected) + 1, sizeof(IbsStream));
+    if (settings->op || settings->fetch) {
+        sampler->streams = calloc(most, sizeof(*sampler->streams));
+        sampler->descriptors = calloc(most, sizeof(*sampler->descriptors));
+    }
 
     for (IbsKind kind = 0; kind < N_IBS_KINDS; kind++) {
         RingRequest request = { .period = settings->period,
@@ -112,12 +120,14 @@ void ibs_sampler_start(IbsSampler *sampler, const IbsSettings *settings, const P
         int r = find_code(&request.code, kind, plan, root);
         if (r == 0 && !paused)
             r = open_streams(sampler, kind, plan, &request);
-        if (r != -ENOBUFS) /* the limit on locked memory does not pass */
-            shortage_note(r);
-        sampler->reasons[kind] = r < 0    ? explain(r, kind, plan, &sampler->why)
-                                 : paused ? REASON_PAUSED
-                                          : REASON_OK;
+        if (is_shortage(r) && r != -ENOBUFS) /* the limit on locked memory does not pass */
+            shortage = r;
+        if (r < 0)
+            sampler->reasons[kind] = explain(r, kind, plan, &sampler->why);
+        else
+            sampler->reasons[kind] = paused ? REASON_PAUSED : REASON_OK;
     }
+    return shortage;
 }
 
 static void on_record(void *context, const struct perf_event_header *header, const void *body)
@@ -146,6 +156,7 @@ void ibs_sampler_stop(IbsSampler *sampler)
         ring_close(&sampler->streams[i].ring);
     }
     free(STEAL(sampler->streams));
+    free(STEAL(sampler->descriptors));
     sampler->n_streams = 0;
 }
 
@@ -193,4 +204,100 @@ int ibs_sampler_restore(IbsSampler *sampler, WordReader *reader)
         *socket = saved;
     }
     return 0;
+}
+
+static int source_start(Source *source, const SourceSetup *setup)
+{
+    IbsSampler *sampler = (IbsSampler *)source;
+    bool lacking = false;
+
+    int r = ibs_sampler_start(sampler, setup->ibs, setup->plan, "", setup->paused);
+    for (IbsKind kind = 0; kind < N_IBS_KINDS; kind++)
+        lacking |= sampler->wanted[kind] && reason_is_fixable(sampler->reasons[kind]);
+    source_set_note(source, sampler->why.message, lacking);
+    source->wakeups = sampler->descriptors;
+    source->n_wakeups = sampler->n_streams;
+    return r;
+}
+
+static void source_stop(Source *source)
+{
+    ibs_sampler_stop((IbsSampler *)source);
+}
+
+static void source_read(Source *source)
+{
+    ibs_sampler_drain((IbsSampler *)source);
+}
+
+/* A ring is half full. */
+static void source_attend(Source *source, int fd)
+{
+    IbsSampler *sampler = (IbsSampler *)source;
+
+    for (size_t i = 0; i < sampler->n_streams; i++)
+        if (sampler->descriptors[i] == fd)
+            ibs_stream_drain(&sampler->streams[i]);
+}
+
+int ibs_sampler_report(const IbsSampler *sampler, Frame *frame)
+{
+    if (!frame->request.ibs)
+        return 0;
+    memcpy(frame->ibs.wanted, sampler->wanted, sizeof(sampler->wanted));
+    memcpy(frame->ibs.reasons, sampler->reasons, sizeof(sampler->reasons));
+    FOR_EACH(socket, sampler->sockets)
+        if (array_push(&frame->arena, &frame->ibs.sockets, **socket) < 0)
+            return -ENOMEM;
+    return 0;
+}
+
+static int source_report(Source *source, Frame *frame)
+{
+    return ibs_sampler_report((IbsSampler *)source, frame);
+}
+
+static void source_reset(Source *source)
+{
+    ibs_sampler_zero((IbsSampler *)source);
+}
+
+static void source_save(Source *source, Buffer *out)
+{
+    ibs_sampler_save((IbsSampler *)source, out);
+}
+
+static int source_restore(Source *source, WordReader *section)
+{
+    return ibs_sampler_restore((IbsSampler *)source, section);
+}
+
+static void source_free(Source *source)
+{
+    ibs_sampler_done((IbsSampler *)source);
+    free(source);
+}
+
+Source *ibs_source_new(void)
+{
+    static const SourceKind kind = {
+        .topic = "ibs",
+        .name = "ibs",
+        .start = source_start,
+        .stop = source_stop,
+        .read = source_read,
+        .report = source_report,
+        .reset = source_reset,
+        .free = source_free,
+        .save = source_save,
+        .restore = source_restore,
+        .attend = source_attend,
+        .attends_when_idle = true,
+    };
+    IbsSampler *sampler = calloc(1, sizeof(*sampler));
+    if (!sampler)
+        return NULL;
+
+    sampler->source.kind = &kind;
+    return &sampler->source;
 }

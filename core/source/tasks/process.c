@@ -9,7 +9,6 @@
 #include <sys/syscall.h>
 
 #include "core/base/file.h"
-#include "core/base/shortage.h"
 #include "core/base/text.h"
 
 /* The pid of the process that a thread belongs to, or 0. */

@@ -48,34 +48,34 @@ bool task_counters_tell_threads_from_children(Kernel *kernel)
     return fd != -EINVAL;
 }
 
-static int open_site(TaskCounters *counters, const Meter *meter, Kernel *kernel, Target target, int cpu)
+static int open_site(TaskCounters *counters, const UsageSet *usages, Kernel *kernel, Target target, int cpu)
 {
     TaskSite *site = &counters->sites[counters->n_sites++];
 
     target.cpu = cpu;
     site->clock = -1;
-    site->credited = arena_new(&counters->arena, uint64_t, meter->plan->groups.n);
-    int r = site->credited ? counter_set_open(&site->set, meter, kernel, target) : -ENOMEM;
+    site->credited = arena_new(&counters->arena, uint64_t, usages->plan->groups.n);
+    int r = site->credited ? counter_set_open(&site->set, usages, kernel, target) : -ENOMEM;
     if (r < 0 || cpu < 0)
         return r;
     site->clock = kernel->open(kernel, &clock_code, target, -1, !target.starts_at_exec);
     return MIN(site->clock, 0);
 }
 
-int task_counters_open(TaskCounters *counters, const Meter *meter, Kernel *kernel, Target target, bool by_cpu)
+int task_counters_open(TaskCounters *counters, const UsageSet *usages, Kernel *kernel, Target target, bool by_cpu)
 {
-    const CpuSet *cpus = &meter->plan->layout.selected;
+    const CpuSet *cpus = &usages->plan->layout.selected;
 
-    *counters = (TaskCounters){ .n_descriptors = task_counters_descriptors(meter->plan, by_cpu) };
+    *counters = (TaskCounters){ .n_descriptors = task_counters_descriptors(usages->plan, by_cpu) };
     counters->sites = arena_new(&counters->arena, TaskSite, by_cpu ? cpu_set_count(cpus) : 1);
-    counters->delta = arena_new(&counters->arena, uint64_t, meter->width);
+    counters->delta = arena_new(&counters->arena, uint64_t, usages->width);
 
     int r = counters->sites && counters->delta ? 0 : -ENOMEM;
     if (r == 0 && !by_cpu)
-        r = open_site(counters, meter, kernel, target, -1);
+        r = open_site(counters, usages, kernel, target, -1);
     FOR_EACH_CPU(cpu, cpus)
         if (r == 0 && by_cpu)
-            r = open_site(counters, meter, kernel, target, cpu);
+            r = open_site(counters, usages, kernel, target, cpu);
     if (r < 0)
         task_counters_close(counters, kernel);
     return r;
@@ -102,10 +102,10 @@ static uint64_t read_clock(TaskSite *site, Kernel *kernel)
     return site->clocked - before;
 }
 
-static void go_by_clock(TaskSite *site, const Meter *meter, uint64_t *delta)
+static void go_by_clock(TaskSite *site, const UsageSet *usages, uint64_t *delta)
 {
-    for (size_t i = 0; i < meter->plan->groups.n; i++) {
-        uint64_t *words = delta + meter->offsets[i];
+    for (size_t i = 0; i < usages->plan->groups.n; i++) {
+        uint64_t *words = delta + usages->offsets[i];
 
         if (words[DELTA_ENABLED] == 0)
             continue;
@@ -116,19 +116,19 @@ static void go_by_clock(TaskSite *site, const Meter *meter, uint64_t *delta)
     }
 }
 
-const uint64_t *task_counters_read(TaskCounters *counters, size_t index, const Meter *meter, Kernel *kernel)
+const uint64_t *task_counters_read(TaskCounters *counters, size_t index, const UsageSet *usages, Kernel *kernel)
 {
     TaskSite *site = &counters->sites[index];
     uint64_t *delta = counters->delta, time = site->clock >= 0 ? read_clock(site, kernel) : 0;
 
     /* Most threads have not been on most CPUs. */
     if (site->clock >= 0 && time == 0 && !site->is_behind)
-        return memset(delta, 0, meter->width * sizeof(*delta));
+        return memset(delta, 0, usages->width * sizeof(*delta));
 
-    site->is_behind = counter_set_read(&site->set, meter, kernel, delta) > 0;
+    site->is_behind = counter_set_read(&site->set, usages, kernel, delta) > 0;
     if (site->clock >= 0) {
         delta[DELTA_TIME] = time;
-        go_by_clock(site, meter, delta);
+        go_by_clock(site, usages, delta);
     }
     return delta;
 }

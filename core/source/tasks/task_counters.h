@@ -1,4 +1,4 @@
-/* The groups of a meter's plan on one task: once, to follow it anywhere, or on each of the plan's CPUs. */
+/* The groups of a UsageSet's plan on one task: once, to follow it anywhere, or on each of the plan's CPUs. */
 #pragma once
 
 #include "core/source/counter_set.h"
@@ -27,9 +27,9 @@ size_t task_counters_descriptors(const Plan *plan, bool by_cpu);
 bool task_counters_tell_threads_from_children(Kernel *kernel);
 
 /* The target's `cpu` is ignored. */
-int task_counters_open(TaskCounters *counters, const Meter *meter, Kernel *kernel, Target target,
+int task_counters_open(TaskCounters *counters, const UsageSet *usages, Kernel *kernel, Target target,
                        bool by_cpu);
 void task_counters_close(TaskCounters *counters, Kernel *kernel);
 
 /* What happened at the site of that index since it was last read. The delta is valid until the next call. */
-const uint64_t *task_counters_read(TaskCounters *counters, size_t index, const Meter *meter, Kernel *kernel);
+const uint64_t *task_counters_read(TaskCounters *counters, size_t index, const UsageSet *usages, Kernel *kernel);

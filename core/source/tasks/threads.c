@@ -1,23 +1,23 @@
 #include "core/source/tasks/threads.h"
 
 /* Its Usage for one CPU is made when it first runs there, and covers the same time as the one for all. */
-static Usage *usage_on(Thread *thread, Meter *meter, int cpu)
+static Usage *usage_on(Thread *thread, UsageSet *usages, int cpu)
 {
     if (thread->by_cpu && !thread->by_cpu[cpu])
-        thread->by_cpu[cpu] = usage_new(meter, thread->usage->since);
+        thread->by_cpu[cpu] = usage_new(usages, NULL, thread->usage->since);
     return thread->by_cpu ? thread->by_cpu[cpu] : NULL;
 }
 
 static void thread_read(Thread *thread, Threads *threads)
 {
     for (size_t i = 0; i < thread->counters.n_sites; i++) {
-        const uint64_t *delta = task_counters_read(&thread->counters, i, threads->meter, threads->kernel);
+        const uint64_t *delta = task_counters_read(&thread->counters, i, threads->usages, threads->kernel);
         int cpu = thread->counters.sites[i].set.cpu;
-        Usage *on_cpu = delta[DELTA_TIME] > 0 ? usage_on(thread, threads->meter, cpu) : NULL;
+        Usage *on_cpu = delta[DELTA_TIME] > 0 ? usage_on(thread, threads->usages, cpu) : NULL;
 
-        usage_add(thread->usage, threads->meter, cpu, delta);
+        usage_add(thread->usage, threads->usages, cpu, delta);
         if (on_cpu)
-            usage_add(on_cpu, threads->meter, cpu, delta);
+            usage_add(on_cpu, threads->usages, cpu, delta);
     }
 }
 
@@ -35,7 +35,7 @@ static void thread_free(Thread *thread, Threads *threads)
 {
     thread_end(thread, threads);
     TAILQ_REMOVE(&threads->all, thread, link);
-    for (size_t cpu = 0; thread->by_cpu && cpu < cpu_set_end(&threads->meter->plan->layout.selected); cpu++)
+    for (size_t cpu = 0; thread->by_cpu && cpu < cpu_set_end(&threads->usages->plan->layout.selected); cpu++)
         usage_free(thread->by_cpu[cpu]);
     free(thread->by_cpu);
     usage_free(thread->usage);
@@ -58,7 +58,7 @@ static bool thread_lives(Thread *thread)
 
 static int thread_open(Thread *thread, Threads *threads, bool at_exec)
 {
-    const Plan *plan = threads->meter->plan;
+    const Plan *plan = threads->usages->plan;
     Target target = { .kind = TARGET_TASK, .id = thread->id.tid, .starts_at_exec = at_exec };
     DescriptorBudget *budget = threads->budget;
 
@@ -69,12 +69,13 @@ static int thread_open(Thread *thread, Threads *threads, bool at_exec)
     if (budget->used + task_counters_descriptors(plan, by_cpu) > budget->limit)
         return -EMFILE;
 
-    thread->usage = usage_new(threads->meter, threads->kernel->now(threads->kernel));
+    thread->usage = usage_new(threads->usages, NULL, threads->kernel->now(threads->kernel));
     if (by_cpu && threads->by_cpu)
         thread->by_cpu = calloc(cpu_set_end(&plan->layout.selected), sizeof(Usage *));
-    int r = thread->usage
-                ? task_counters_open(&thread->counters, threads->meter, threads->kernel, target, by_cpu)
-                : -ENOMEM;
+    if (!thread->usage)
+        return -ENOMEM;
+
+    int r = task_counters_open(&thread->counters, threads->usages, threads->kernel, target, by_cpu);
     budget->used += thread->counters.n_descriptors;
     return r;
 }
@@ -84,9 +85,14 @@ static int add_thread(Threads *threads, const Process *process, ThreadId id, boo
 {
     ThreadFacts facts;
 
-    int r = threads->n_living < threads->limit ? thread_read_facts(id, &facts) : -EMFILE;
-    if (r < 0 || facts.has_exited)
-        return r < 0 ? r : -ESRCH;
+    if (threads->n_living >= threads->limit)
+        return -EMFILE;
+    int r = thread_read_facts(id, &facts);
+    if (r < 0)
+        return r;
+    if (facts.has_exited)
+        return -ESRCH;
+
     Thread *thread = calloc(1, sizeof(*thread));
     if (!thread)
         return -ENOMEM;

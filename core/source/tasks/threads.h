@@ -20,7 +20,7 @@ typedef struct Thread {
 } Thread;
 
 typedef struct Threads {
-    Meter *meter;
+    UsageSet *usages;
     Kernel *kernel;
     DescriptorBudget *budget;
     size_t limit; /* of living threads */
@@ -45,3 +45,9 @@ void threads_clear(Threads *threads);
 
 /* The latest to have had that tid, or NULL. */
 const Thread *threads_find(const Threads *threads, pid_t tid);
+
+/* Borrows the thread's name. */
+static inline Subject thread_subject(const Thread *thread)
+{
+    return (Subject){ .kind = SUBJECT_THREAD, .pid = thread->id.pid, .tid = thread->id.tid, .name = thread->facts.comm };
+}

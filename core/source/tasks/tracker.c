@@ -1,7 +1,11 @@
 #include "core/source/tasks/tracker.h"
 
-#include "core/base/shortage.h"
 #include "core/plan/reason.h"
+
+static void source_read(Source *source);
+static int source_report(Source *source, Frame *frame);
+
+static const SourceKind tracker_kind = { .read = source_read, .report = source_report };
 
 int tracker_new(Tracker **out, pid_t pid, const TrackerOptions *options, Error *error)
 {
@@ -9,9 +13,10 @@ int tracker_new(Tracker **out, pid_t pid, const TrackerOptions *options, Error *
     if (!tracker)
         return -ENOMEM;
 
+    tracker->source.kind = &tracker_kind;
     tracker->options = *options;
     tracker->process = NO_PROCESS;
-    tracker->threads = (Threads){ .meter = &tracker->meter,
+    tracker->threads = (Threads){ .usages = &tracker->usages,
                                   .kernel = options->kernel,
                                   .budget = options->for_threads,
                                   .limit = options->most_threads,
@@ -24,7 +29,10 @@ int tracker_new(Tracker **out, pid_t pid, const TrackerOptions *options, Error *
     r = tracker_take_name(tracker);
     if (is_shortage(r))
         return r;
-    tracker->usage = usage_new(&tracker->meter, options->kernel->now(options->kernel));
+
+    LedgerRow *totals = ledger_add_row(&tracker->usages.ledger, &(Subject){ .kind = SUBJECT_PROCESS, .pid = pid });
+    if (totals)
+        tracker->usage = usage_new(&tracker->usages, totals, options->kernel->now(options->kernel));
     if (!tracker->usage)
         return -ENOMEM;
     *out = STEAL(tracker);
@@ -37,17 +45,17 @@ void tracker_free(Tracker *tracker)
         return;
     tracker_detach(tracker);
     usage_free(tracker->usage);
-    meter_done(&tracker->meter);
+    usage_set_done(&tracker->usages);
     process_close(&tracker->process);
     free(tracker);
 }
 
-int tracker_set_plan(Tracker *tracker, const Plan *plan, const EngineOptions *options)
+int tracker_set_plan(Tracker *tracker, const Plan *plan, const MeterOptions *options)
 {
     Kernel *kernel = tracker->options.kernel;
 
     tracker_detach(tracker);
-    return meter_start(&tracker->meter, plan, options, kernel->now(kernel));
+    return usage_set_start(&tracker->usages, plan, options, kernel->now(kernel));
 }
 
 static void close_root(Tracker *tracker, Root *root)
@@ -91,8 +99,8 @@ static int open_roots(Tracker *tracker, const ThreadList *list, Error *error)
 {
     const TrackerOptions *options = &tracker->options;
     DescriptorBudget *budget = options->for_totals;
-    bool by_cpu = !task_counters_may_roam(tracker->meter.plan);
-    size_t needed = list->ids.n * task_counters_descriptors(tracker->meter.plan, by_cpu);
+    bool by_cpu = !task_counters_may_roam(tracker->usages.plan);
+    size_t needed = list->ids.n * task_counters_descriptors(tracker->usages.plan, by_cpu);
     Target target = {
         .kind = TARGET_TASK,
         .inherits = true,
@@ -114,7 +122,7 @@ static int open_roots(Tracker *tracker, const ThreadList *list, Error *error)
         Root *root = &tracker->roots[tracker->n_roots++];
 
         root->tid = target.id = id->tid;
-        int r = task_counters_open(&root->counters, &tracker->meter, options->kernel, target, by_cpu);
+        int r = task_counters_open(&root->counters, &tracker->usages, options->kernel, target, by_cpu);
         if (r < 0 && r != -ESRCH)
             return r;
         budget->used += root->counters.n_descriptors;
@@ -131,8 +139,8 @@ static bool read_roots(Tracker *tracker)
         TaskCounters *counters = &tracker->roots[i].counters;
 
         for (size_t site = 0; site < counters->n_sites; site++) {
-            usage_add(tracker->usage, &tracker->meter, counters->sites[site].set.cpu,
-                      task_counters_read(counters, site, &tracker->meter, tracker->options.kernel));
+            usage_add(tracker->usage, &tracker->usages, counters->sites[site].set.cpu,
+                      task_counters_read(counters, site, &tracker->usages, tracker->options.kernel));
             all &= !counters->sites[site].is_behind;
         }
     }
@@ -221,12 +229,12 @@ void tracker_sample(Tracker *tracker)
     threads_read(&tracker->threads);
     uint64_t now = kernel->now(kernel);
     tracker_find_threads(tracker);
-    meter_sample(&tracker->meter, now);
+    usage_set_sample(&tracker->usages, now);
 }
 
 bool tracker_may_stray(const Tracker *tracker)
 {
-    const Layout *layout = tracker->meter.plan ? &tracker->meter.plan->layout : NULL;
+    const Layout *layout = tracker->usages.plan ? &tracker->usages.plan->layout : NULL;
 
     if (!layout || cpu_set_equal(&layout->selected, &layout->online))
         return false;
@@ -240,4 +248,53 @@ bool tracker_may_stray(const Tracker *tracker)
             return true;
     }
     return false;
+}
+
+Subject tracker_subject(const Tracker *tracker)
+{
+    return (Subject){
+        .kind = SUBJECT_PROCESS,
+        .pid = tracker->process.pid,
+        .name = tracker->comm,
+        .removed = process_has_exited(&tracker->process),
+    };
+}
+
+static void source_read(Source *source)
+{
+    Tracker *tracker = (Tracker *)source;
+
+    tracker->interval_began_at = tracker->interval_ended_at;
+    if (!tracker->usages.options.keeps_summary)
+        threads_forget(&tracker->threads, tracker->interval_began_at);
+    tracker_sample(tracker);
+    tracker->interval_ended_at = tracker->options.kernel->now(tracker->options.kernel);
+}
+
+static UsageRow make_row(const Tracker *tracker, Subject subject, const Usage *usage)
+{
+    subject.user_only = tracker->options.user_only;
+    subject.partly_measured = cpu_set_count(&tracker->usages.plan->layout.left_out) > 0;
+    return (UsageRow){ subject, usage, SYSTEM_PLACE };
+}
+
+static int source_report(Source *source, Frame *frame)
+{
+    CLEANUP(arena_done) Arena arena = { 0 };
+    Tracker *tracker = (Tracker *)source;
+    const Availability none = { REASON_OK, NULL };
+    UsageRow process = make_row(tracker, tracker_subject(tracker), tracker->usage);
+    uint64_t since = frame->request.length == WHOLE_RUN ? 0 : tracker->interval_began_at;
+    ARRAY(UsageRow) threads = { 0 };
+
+    FOR_EACH_THREAD(thread, &tracker->threads) {
+        if (thread->ended_at != 0 && thread->ended_at < since)
+            continue;
+        if (array_push(&arena, &threads, make_row(tracker, thread_subject(thread), thread->usage)) < 0)
+            return -ENOMEM;
+    }
+    if (!usage_set_report(&tracker->usages, frame, SUBJECT_PROCESS, &process, 1, none) ||
+        !usage_set_report(&tracker->usages, frame, SUBJECT_THREAD, threads.items, threads.n, none))
+        return -ENOMEM;
+    return 0;
 }

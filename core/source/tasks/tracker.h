@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "core/source/source.h"
 #include "core/source/tasks/threads.h"
 
 typedef struct TrackerOptions {
@@ -16,6 +17,7 @@ typedef struct TrackerOptions {
     bool threads_by_cpu;
     bool with_children; /* those that it starts from now on */
     bool at_exec;       /* it is about to exec, and is counted from then; its children join the breakdown */
+    bool user_only; /* the kernel leaves out its own share, which reports have to say */
 } TrackerOptions;
 
 typedef struct Root {
@@ -23,24 +25,27 @@ typedef struct Root {
     TaskCounters counters;
 } Root;
 
+/* As a Source of its own, it reports the process and then its threads. */
 typedef struct Tracker {
+    Source source;
     TrackerOptions options;
     Process process;
     char comm[16];
-    Meter meter;
+    UsageSet usages;
     Usage *usage;
     bool is_attached;
     Root *roots;
     size_t n_roots;
     Threads threads;
+    uint64_t interval_began_at, interval_ended_at; /* of the last one, with the search for threads */
 } Tracker;
 
 int tracker_new(Tracker **out, pid_t pid, const TrackerOptions *options, Error *error);
 void tracker_free(Tracker *tracker);
 DEFINE_CLEANUP(Tracker *, tracker_free)
 
-/* Detaches, and borrows this plan from now on. Totals go on; windows and the breakdown begin anew. */
-int tracker_set_plan(Tracker *tracker, const Plan *plan, const EngineOptions *options);
+/* Detaches, and takes a reference to the plan. Totals go on; windows and the breakdown begin anew. */
+int tracker_set_plan(Tracker *tracker, const Plan *plan, const MeterOptions *options);
 
 /* Opens the counters. -EMFILE if the budget is too small, and -ESRCH if the process has exited. */
 int tracker_attach(Tracker *tracker, Error *error);
@@ -58,6 +63,9 @@ int tracker_take_name(Tracker *tracker);
 void tracker_find_threads(Tracker *tracker);
 
 void tracker_sample(Tracker *tracker);
+
+/* Borrows its name. */
+Subject tracker_subject(const Tracker *tracker);
 
 /* Whether a thread in the breakdown is allowed on a CPU that the plan leaves out. */
 bool tracker_may_stray(const Tracker *tracker);

@@ -1,20 +1,17 @@
 #include "daemon/collector/bus/bus.h"
 
-#include <grp.h>
-
 #include "core/base/duration.h"
-#include "core/base/text.h"
+#include "daemon/collector/bus/interface.h"
 #include "daemon/common/bus_names.h"
 #include "daemon/common/log.h"
 
-#define CONTROL_GROUP "perfstatd"
 #define FIRST_RETRY (100 * MILLISECOND)
 #define LAST_RETRY (5 * SECOND)
 #define DRIVER_TIMEOUT (5 * SECOND)
 
 struct Bus {
     sd_event *loop;
-    BusHandlers handlers;
+    BusObject object;
     BusKind kind;
     sd_bus *connection;
     sd_event_source *timer;
@@ -92,8 +89,7 @@ static int add_object(Bus *bus)
     for (size_t i = 0; r >= 0 && i < ELEMENTS(above); i++)
         r = sd_bus_add_object(bus->connection, &slots[i], above[i], ignore_call, NULL);
     if (r >= 0)
-        r = sd_bus_add_object_vtable(bus->connection, NULL, BUS_PATH, BUS_INTERFACE, bus->handlers.vtable,
-                                     bus->handlers.context);
+        r = sd_bus_add_object_vtable(bus->connection, NULL, BUS_PATH, BUS_INTERFACE, bus_interface, &bus->object);
     for (size_t i = 0; i < ELEMENTS(above); i++)
         sd_bus_slot_unref(slots[i]);
     return r;
@@ -122,7 +118,7 @@ static int on_timer(sd_event_source *source, uint64_t time, void *context)
     Bus *bus = context;
 
     if (bus->connection)
-        bus->handlers.lost(bus->handlers.context);
+        leases_release_untimed(&bus->object.leases);
     bus->connection = sd_bus_close_unref(bus->connection);
 
     int r = bus->kind == BUS_NONE ? 0 : open_connection(bus);
@@ -131,13 +127,22 @@ static int on_timer(sd_event_source *source, uint64_t time, void *context)
     return 0;
 }
 
-int bus_new(Bus **out, sd_event *loop, const BusHandlers *handlers)
+static void on_leases_changed(void *context)
+{
+    const BusObject *object = context;
+    const Lease *oldest = object->leases.first;
+
+    object->service.set_paused(object->service.context, oldest ? oldest->reason : NULL);
+}
+
+int bus_new(Bus **out, sd_event *loop, const BusService *service)
 {
     CLEANUP(freep) Bus *bus = calloc(1, sizeof(*bus));
     if (!bus)
         return -ENOMEM;
 
-    *bus = (Bus){ .loop = loop, .handlers = *handlers, .kind = BUS_NONE };
+    *bus = (Bus){ .loop = loop, .object.service = *service, .kind = BUS_NONE };
+    bus->object.leases = (Leases){ .loop = loop, .changed = on_leases_changed, .context = &bus->object };
     int r = sd_event_add_time(loop, &bus->timer, CLOCK_MONOTONIC, UINT64_MAX, 1, on_timer, bus);
     if (r < 0)
         return r;
@@ -149,6 +154,7 @@ void bus_free(Bus *bus)
 {
     if (!bus)
         return;
+    leases_done(&bus->object.leases);
     sd_bus_close_unref(bus->connection);
     sd_event_source_disable_unref(bus->timer);
     free(bus);
@@ -168,57 +174,9 @@ bool bus_is_settled(const Bus *bus)
     return bus->settled || bus->kind == BUS_NONE;
 }
 
-void bus_announce(Bus *bus, const char *const *properties)
+void bus_announce(Bus *bus)
 {
     if (bus->connection && sd_bus_is_ready(bus->connection) > 0)
-        sd_bus_emit_properties_changed_strv(bus->connection, BUS_PATH, BUS_INTERFACE, (char **)properties);
+        sd_bus_emit_properties_changed_strv(bus->connection, BUS_PATH, BUS_INTERFACE, (char **)bus_changing_properties);
 }
 
-static int judge_credential(sd_bus_message *credentials, const char *key, bool *allowed)
-{
-    const uint32_t *groups;
-    uint32_t user;
-    size_t size;
-
-    if (text_equal(key, "UnixUserID")) {
-        int r = sd_bus_message_read(credentials, "v", "u", &user);
-        *allowed |= r > 0 && (user == 0 || user == geteuid());
-        return r;
-    }
-    if (!text_equal(key, "UnixGroupIDs"))
-        return sd_bus_message_skip(credentials, "v");
-
-    int r = sd_bus_message_enter_container(credentials, 'v', "au");
-    if (r >= 0)
-        r = sd_bus_message_read_array(credentials, 'u', (const void **)&groups, &size);
-    const struct group *control = r >= 0 && !*allowed ? getgrnam(CONTROL_GROUP) : NULL;
-    for (size_t i = 0; control && i < size / sizeof(*groups); i++)
-        *allowed |= groups[i] == control->gr_gid;
-    return r < 0 ? r : sd_bus_message_exit_container(credentials);
-}
-
-/* The bus took these from the kernel when the sender connected. Looking in /proc would be open to races. */
-int bus_authorize(sd_bus_message *call, sd_bus_error *error)
-{
-    CLEANUP(sd_bus_message_unrefp) sd_bus_message *credentials = NULL;
-    bool allowed = false;
-    const char *key;
-
-    int r = sd_bus_call_method(sd_bus_message_get_bus(call), "org.freedesktop.DBus", "/org/freedesktop/DBus",
-                               "org.freedesktop.DBus", "GetConnectionCredentials", NULL, &credentials, "s",
-                               sd_bus_message_get_sender(call));
-    if (r >= 0)
-        r = sd_bus_message_enter_container(credentials, 'a', "{sv}");
-    while (r >= 0 && !allowed && sd_bus_message_enter_container(credentials, 'e', "sv") > 0) {
-        r = sd_bus_message_read(credentials, "s", &key);
-        if (r >= 0)
-            r = judge_credential(credentials, key, &allowed);
-        if (r >= 0)
-            r = sd_bus_message_exit_container(credentials);
-    }
-    if (allowed)
-        return 0;
-    return sd_bus_error_setf(error, BUS_ERROR("AccessDenied"),
-                             "Access denied: %s needs root or the group " CONTROL_GROUP,
-                             sd_bus_message_get_member(call));
-}

@@ -2,9 +2,8 @@
 
 #include <stdio.h>
 
-#include "core/base/duration.h"
+#include "core/base/suggest.h"
 #include "core/base/text.h"
-#include "daemon/collector/manager.h"
 #include "daemon/common/bus_names.h"
 
 int bus_append_text(sd_bus_message *message, const char *text)
@@ -28,48 +27,71 @@ int bus_fail(sd_bus_error *error, const char *name, const char *format, ...)
     return sd_bus_error_set(error, name, message);
 }
 
+const Metric *bus_find_metric(const Plan *plan, const char *name, const char *where, sd_bus_error *error)
+{
+    Suggestion suggestion = { .wanted = name };
+    Error message;
+
+    FOR_EACH_METRIC_NAME(metric, plan) {
+        if (metric->formula && text_equal_nocase(metric->name, name))
+            return metric;
+        if (metric->formula)
+            suggestion_offer(&suggestion, metric->name);
+    }
+    error_format(&message, "metric '%.100s'%s is not among those that the daemon measures", name, where);
+    suggestion_append(&suggestion, &message);
+    bus_fail(error, BUS_ERROR("UnknownMetric"), "%s", message.message);
+    return NULL;
+}
+
 #define GETTER(name)                                                                            \
     static int name(sd_bus *bus, const char *path, const char *interface, const char *property, \
                     sd_bus_message *reply, void *context, sd_bus_error *error)
 
 GETTER(get_text)
 {
+    CLEANUP(frame_unrefp) Frame *frame = NULL;
     CLEANUP(buffer_done) Buffer cpus = { 0 };
-    const Manager *manager = context;
-    const Plan *plan = engine_plan(manager->engine);
 
-    cpu_set_print(&plan->layout.selected, &cpus);
+    int r = bus_get_frame(context, (FrameRequest){ 0 }, &frame);
+    if (r < 0)
+        return r;
+
+    cpu_set_print(&frame->plan->layout.selected, &cpus);
     const char *const texts[][2] = {
-        { "State", manager_state(manager) },
-        { "Version", PERFSTATD_VERSION },
-        { "LastError", manager->last_error.message },
-        { "ConfigHash", manager->settings_hash },
+        { "State", frame->health.state },
+        { "Version", frame->health.version },
+        { "LastError", frame->health.last_error },
+        { "ConfigHash", frame->health.settings_hash },
         { "Cpus", buffer_text(&cpus) },
-        { "CpuId", plan->identity.id },
-        { "CpuModel", plan->identity.model_name },
-        { "Catalog", plan->catalog_model },
+        { "CpuId", frame->plan->identity.id },
+        { "CpuModel", frame->plan->identity.model_name },
+        { "Catalog", frame->plan->catalog_model },
     };
     for (size_t i = 0; i < ELEMENTS(texts); i++)
         if (text_equal(texts[i][0], property))
-            return bus_append_text(reply, texts[i][1]);
+            return cpus.failed ? -ENOMEM : bus_append_text(reply, texts[i][1]);
     return -ENOENT;
 }
 
 GETTER(get_number)
 {
-    const Manager *manager = context;
-    const Plan *plan = engine_plan(manager->engine);
+    CLEANUP(frame_unrefp) Frame *frame = NULL;
+
+    int r = bus_get_frame(context, (FrameRequest){ 0 }, &frame);
+    if (r < 0)
+        return r;
+
     const struct {
         const char *name;
         uint64_t value;
     } numbers[] = {
-        { "SamplesTaken", engine_statistics(manager->engine)->samples },
-        { "IntervalUSec", manager->settings->interval / MICROSECOND },
-        { "WindowUSec", manager->settings->window / MICROSECOND },
-        { "Groups", plan->groups.n },
-        { "Descriptors", engine_is_paused(manager->engine) ? 0 : plan->n_descriptors },
+        { "SamplesTaken", frame->health.samples },
+        { "IntervalUSec", frame->health.interval / MICROSECOND },
+        { "WindowUSec", frame->health.window / MICROSECOND },
+        { "Groups", frame->plan->groups.n },
+        { "Descriptors", frame->health.paused ? 0 : frame->plan->n_descriptors },
     };
-
     for (size_t i = 0; i < ELEMENTS(numbers); i++)
         if (text_equal(numbers[i].name, property))
             return sd_bus_message_append(reply, "t", numbers[i].value);
@@ -78,86 +100,54 @@ GETTER(get_number)
 
 GETTER(get_texts)
 {
-    const Manager *manager = context;
-    const Strings *list = text_equal(property, "Notes")         ? &engine_plan(manager->engine)->notes
-                          : text_equal(property, "ConfigFiles") ? &manager->settings->files
-                                                                : &manager->settings->listen;
+    CLEANUP(frame_unrefp) Frame *frame = NULL;
 
-    int r = sd_bus_message_open_container(reply, 'a', "s");
+    int r = bus_get_frame(context, (FrameRequest){ 0 }, &frame);
+    if (r < 0)
+        return r;
+
+    const Strings *list = &frame->health.listen;
+    if (text_equal(property, "Notes"))
+        list = &frame->health.notes;
+    if (text_equal(property, "ConfigFiles"))
+        list = &frame->health.settings_files;
+
+    r = sd_bus_message_open_container(reply, 'a', "s");
     for (size_t i = 0; r >= 0 && i < list->n; i++)
         r = bus_append_text(reply, list->items[i]);
-    if (r >= 0 && text_equal(property, "Notes") && manager_reader_fault(manager)) {
-        Error note;
-        error_format(&note, READER_FAULT "%s", manager_reader_fault(manager));
-        r = bus_append_text(reply, note.message);
-    }
-    FOR_EACH_COMPANION(companion, manager)
-        if (r >= 0 && text_equal(property, "Notes") && companion->note.message[0])
-            r = bus_append_text(reply, companion->note.message);
     return r < 0 ? r : sd_bus_message_close_container(reply);
 }
 
 GETTER(get_pauses)
 {
-    const Manager *manager = context;
+    const BusObject *object = context;
 
     int r = sd_bus_message_open_container(reply, 'a', "(sst)");
-    for (const Lease *lease = manager->leases.first; r >= 0 && lease; lease = lease->next)
+    for (const Lease *lease = object->leases.first; r >= 0 && lease; lease = lease->next)
         r = sd_bus_message_append(reply, "(sst)", lease->reason, lease->holder, lease->ends_usec);
     return r < 0 ? r : sd_bus_message_close_container(reply);
 }
 
 GETTER(get_watches)
 {
-    return bus_append_watches(reply, context);
-}
+    CLEANUP(frame_unrefp) Frame *frame = NULL;
 
-static int method_reload(sd_bus_message *call, void *manager, sd_bus_error *error)
-{
-    Error why = { "" };
-
-    int r = bus_authorize(call, error);
+    int r = bus_get_frame(context, (FrameRequest){ .processes = true }, &frame);
     if (r < 0)
         return r;
-    r = manager_reload(manager, &why);
-    return r < 0 ? bus_fail(error, BUS_ERROR("BadSettings"), "%s", error_message(&why, r))
-                 : sd_bus_reply_method_return(call, "");
-}
 
-static int method_reset(sd_bus_message *call, void *manager, sd_bus_error *error)
-{
-    int r = bus_authorize(call, error);
-    if (r < 0)
-        return r;
-    manager_reset(manager);
-    return sd_bus_reply_method_return(call, "");
-}
+    r = sd_bus_message_open_container(reply, 'a', "(isu)");
+    FOR_EACH(table, frame->tables) {
+        const TableRow *row = (*table)->rows;
+        char comm[16];
 
-static int method_pause(sd_bus_message *call, void *context, sd_bus_error *error)
-{
-    Manager *manager = context;
-    uint64_t timeout_usec;
-    const char *reason;
-
-    int r = bus_authorize(call, error);
-    if (r >= 0)
-        r = sd_bus_message_read(call, "st", &reason, &timeout_usec);
-    if (r >= 0)
-        r = leases_take(&manager->leases, call, reason, timeout_usec);
-    if (r == -ENOSPC)
-        return bus_fail(error, BUS_ERROR("Limit"), "there are %d pauses already", LEASE_LIMIT);
-    return r < 0 ? r : sd_bus_reply_method_return(call, "");
-}
-
-static int method_resume(sd_bus_message *call, void *context, sd_bus_error *error)
-{
-    Manager *manager = context;
-
-    int r = bus_authorize(call, error);
-    if (r < 0)
-        return r;
-    leases_release(&manager->leases, sd_bus_message_get_sender(call));
-    return sd_bus_reply_method_return(call, "");
+        if (r < 0 || (*table)->n_rows == 0 || row->subject.removed)
+            continue;
+        snprintf(comm, sizeof(comm), "%s", row->subject.name);
+        text_repair_utf8(comm);
+        r = sd_bus_message_append(reply, "(isu)", row->subject.pid, comm, row->threads_counted + row->threads_left_out);
+    }
+    return r < 0 ? r : sd_bus_message_close_container(reply);
 }
 
 const char *const bus_changing_properties[] = {

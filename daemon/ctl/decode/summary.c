@@ -69,11 +69,11 @@ static double tally_percentile(const LoadTally *tally, unsigned percent)
 
 static ShortText cell_text(double number)
 {
-    return isnan(number) ? (ShortText){ "-" } : number_text(number);
+    return isnan(number) ? (ShortText){ "-" } : number_for_people(number);
 }
 
 /* As JSON, without a table. */
-static int print_tally(const Summary *summary, LoadSource source, Locality locality, Table *table)
+static int print_tally(const Summary *summary, LoadSource source, Locality locality, TextTable *table)
 {
     const LoadTally *tally = &summary->tallies[source][locality];
     double share = (double)tally->loads / (double)summary->loads, values[ELEMENTS(percentiles)];
@@ -82,9 +82,9 @@ static int print_tally(const Summary *summary, LoadSource source, Locality local
     for (size_t i = 0; i < ELEMENTS(percentiles); i++)
         values[i] = tally_percentile(tally, percentiles[i].percent);
     if (table) {
-        table_add_row(table, "%s\t%s\t%s\t%.1f%%\t%s\t%s\t%s\t%s\t%s\t%s", load_source_name(source),
-                      locality_name(locality), number_text((double)tally->loads).text, 100 * share,
-                      number_text((double)tally->timed).text, cell_text(tally_mean(tally)).text,
+        text_table_add(table, "%s\t%s\t%s\t%.1f%%\t%s\t%s\t%s\t%s\t%s\t%s", load_source_name(source),
+                      locality_name(locality), number_for_people((double)tally->loads).text, 100 * share,
+                      number_for_people((double)tally->timed).text, cell_text(tally_mean(tally)).text,
                       cell_text(values[0]).text, cell_text(values[1]).text, cell_text(values[2]).text,
                       cell_text(values[3]).text);
         return 0;
@@ -100,7 +100,7 @@ static int print_tally(const Summary *summary, LoadSource source, Locality local
     return json_line_print(&line);
 }
 
-static int print_tallies(const Summary *summary, Table *table)
+static int print_tallies(const Summary *summary, TextTable *table)
 {
     int r = 0;
 
@@ -130,19 +130,19 @@ static int print_json(const Summary *summary, const RecordedHost *host)
 
 static int print_text(const Summary *summary, const RecordedHost *host)
 {
-    CLEANUP(table_done) Table table = { .alignment = "llrrrrrrrr", .uncut = true };
+    CLEANUP(text_table_done) TextTable table = { .alignment = "llrrrrrrrr", .uncut = true };
 
     printf("%s sample%s from %s: %s ibs_op, %s ibs_fetch, %s invalid\n",
-           number_text((double)summary->samples).text, text_plural(summary->samples),
-           *host->cpuid ? host->cpuid : "an unknown CPU", number_text((double)summary->decoded[IBS_OP]).text,
-           number_text((double)summary->decoded[IBS_FETCH]).text, number_text((double)summary->invalid).text);
+           number_for_people((double)summary->samples).text, text_plural(summary->samples),
+           *host->cpuid ? host->cpuid : "an unknown CPU", number_for_people((double)summary->decoded[IBS_OP]).text,
+           number_for_people((double)summary->decoded[IBS_FETCH]).text, number_for_people((double)summary->invalid).text);
     if (summary->loads == 0)
         return puts("No loads were sampled.") < 0 ? negative_errno() : 0;
 
     puts("Latency is in core cycles, of the timed loads: cacheable L1 misses that are not prefetches.\n");
-    table_add_row(&table, "SOURCE\tLOCALITY\tLOADS\tSHARE\tTIMED\tMEAN\tP50\tP90\tP99\tMAX");
+    text_table_add(&table, "SOURCE\tLOCALITY\tLOADS\tSHARE\tTIMED\tMEAN\tP50\tP90\tP99\tMAX");
     int r = print_tallies(summary, &table);
-    return r < 0 ? r : table_print(&table);
+    return r < 0 ? r : text_table_print(&table);
 }
 
 int summary_print(const Summary *summary, const RecordedHost *host, bool json)

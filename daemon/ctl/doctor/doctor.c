@@ -35,7 +35,7 @@ static int print_text(const Doctor *doctor, const char *check, Grade grade, cons
 {
     Error label = { "" };
 
-    if (doctor->pmu && doctor->machine.host->core_pmus.n > 1)
+    if (doctor->pmu && doctor->local.machine.host->core_pmus.n > 1)
         error_format(&label, "%s: ", doctor->pmu->name);
     printf("%-*s%-*s", GRADE_WIDTH, grade_names[grade], CHECK_WIDTH, check);
     print_wrapped(label.message, text);
@@ -80,21 +80,14 @@ void doctor_figure(Doctor *doctor, const char *key, double number)
 
 static void doctor_done(Doctor *doctor)
 {
-    setup_done(&doctor->setup);
-    prober_free(doctor->prober);
-    machine_done(&doctor->machine);
+    local_plan_done(&doctor->local);
 }
 
 int command_doctor(Invocation *invocation)
 {
-    CLEANUP(doctor_done)
-    Doctor doctor = { invocation->settings, .prober = prober_new(&linux_kernel), .json = invocation->json };
-    if (!doctor.prober)
-        return -ENOMEM;
+    CLEANUP(doctor_done) Doctor doctor = { .settings = invocation->settings, .json = invocation->json };
 
-    int r = setup_build(&doctor.setup, doctor.settings, doctor.prober, false, invocation->error);
-    if (r == 0)
-        r = machine_read(&doctor.machine, doctor.settings, invocation->error);
+    int r = local_plan_make(&doctor.local, invocation, false);
     if (r < 0)
         return r;
 
@@ -105,5 +98,7 @@ int command_doctor(Invocation *invocation)
     if (!doctor.json)
         printf("\n%zu failure%s, %zu warning%s, %zu skipped\n", failures, text_plural(failures), warnings,
                text_plural(warnings), doctor.n_findings[GRADE_SKIPPED]);
-    return doctor.result ?: failures > 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+    if (doctor.result < 0)
+        return doctor.result;
+    return failures > 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -2,16 +2,14 @@
 #pragma once
 
 #include "core/kernel/kernel.h"
-#include "daemon/common/setup.h"
+#include "daemon/ctl/local.h"
 #include "daemon/ctl/output.h"
 
 typedef enum Grade { GRADE_OK, GRADE_NOTE, GRADE_WARNING, GRADE_FAILURE, GRADE_SKIPPED, N_GRADES } Grade;
 
 typedef struct Doctor {
     const Settings *settings;
-    Machine machine;
-    Setup setup;
-    Prober *prober;
+    LocalPlan local;
     bool may_count; /* for whole CPUs */
 
     /* The core PMU that is being examined, if any, and where. */

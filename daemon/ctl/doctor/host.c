@@ -7,7 +7,7 @@
 
 static void check_permissions(Doctor *doctor)
 {
-    const Host *host = doctor->machine.host;
+    const Host *host = doctor->local.machine.host;
     int r = kernel_try_target(ON_CPU(cpu_set_next(&host->topology.online, 0)), 0);
     Error why;
 
@@ -15,7 +15,7 @@ static void check_permissions(Doctor *doctor)
     if (r == 0) {
         doctor_report(doctor, "permissions", GRADE_OK, NULL,
                       "this process may count on whole CPUs; kernel.perf_event_paranoid is %d",
-                      (int)file_read_number(2, "/proc/sys/kernel/perf_event_paranoid"));
+                      (int)sysfs_read_number(host->sysfs, 2, "/proc/sys/kernel/perf_event_paranoid"));
     } else if (reason_of_refusal(r) == REASON_PERMISSION) {
         host_explain_permission(host, &why);
         doctor_report(doctor, "permissions", GRADE_FAILURE,
@@ -45,7 +45,7 @@ static void list_families(const Host *host, PmuKind kind, const char *title, Err
 
 static void check_pmus(Doctor *doctor)
 {
-    const Host *host = doctor->machine.host;
+    const Host *host = doctor->local.machine.host;
     Error list = { "" };
 
     list_families(host, PMU_CORE, "core: ", &list);
@@ -69,14 +69,14 @@ static bool is_virtual(const Host *host)
 
     for (size_t i = 0; i < ELEMENTS(places); i++)
         if (file_read_text(text, sizeof(text), "%s", places[i]) >= 0 &&
-            text_matches_regex(text, "(QEMU|KVM|VMware|Xen|Parallels|Virtual Machine|linux,dummy-virt).*"))
+            text_match_regex(text, "(QEMU|KVM|VMware|Xen|Parallels|Virtual Machine|linux,dummy-virt).*") > 0)
             return true;
     return host->identity.virtualized || file_exists("/sys/firmware/devicetree/base/hypervisor");
 }
 
 static void check_hypervisor(Doctor *doctor)
 {
-    const Host *host = doctor->machine.host;
+    const Host *host = doctor->local.machine.host;
 
     if (!is_virtual(host))
         doctor_report(doctor, "hypervisor", GRADE_OK, NULL, "there is no sign of one");
@@ -91,7 +91,7 @@ static void check_hypervisor(Doctor *doctor)
 
 static void check_catalog(Doctor *doctor)
 {
-    const Machine *machine = &doctor->machine;
+    const Machine *machine = &doctor->local.machine;
     const Catalog *catalog = &machine->catalog;
 
     if (!catalog->model)
@@ -108,7 +108,7 @@ static void check_catalog(Doctor *doctor)
 
 static void check_cpus(Doctor *doctor)
 {
-    const Layout *layout = &doctor->setup.plan->layout;
+    const Layout *layout = &doctor->local.plan->layout;
     size_t selected = cpu_set_count(&layout->selected);
 
     doctor_report(doctor, "cpus", selected > 0 ? GRADE_OK : GRADE_FAILURE,
@@ -119,8 +119,8 @@ static void check_cpus(Doctor *doctor)
 
 static void check_descriptors(Doctor *doctor)
 {
-    const Plan *plan = doctor->setup.plan;
-    size_t limit = setup_raise_descriptor_limit(), wanted = plan->n_descriptors_wanted;
+    const Plan *plan = doctor->local.plan;
+    size_t limit = raise_descriptor_limit(), wanted = plan->n_descriptors_wanted;
     bool enough = plan->n_descriptors == wanted;
 
     if (!doctor->may_count) {
@@ -137,15 +137,15 @@ static void check_descriptors(Doctor *doctor)
 
 static void check_bpf(Doctor *doctor)
 {
-    Reader reader = doctor->settings->reader;
-    bool wanted = reader != READER_SYSCALL && doctor->setup.plan->cgroups;
+    const ReaderChoice *reader = &doctor->local.plan->reader;
+    bool wanted = reader->may_use_bpf && doctor->local.plan->cgroups;
     Error why = { "" };
 
     int for_reading = bpf_reader_try(&why), r = for_reading ?: cgroup_switches_try(&why);
     if (r == 0)
         doctor_report(doctor, "bpf", GRADE_OK, NULL,
                       "the programs that read counters and count for cgroups load");
-    else if ((wanted || for_reading < 0) && reader == READER_BPF)
+    else if ((wanted || for_reading < 0) && reader->requires_bpf)
         doctor_report(doctor, "bpf", GRADE_FAILURE, "set \"reader\" to \"auto\", which can do without BPF",
                       "%s", error_message(&why, r));
     else
@@ -158,7 +158,7 @@ static void check_bpf(Doctor *doctor)
 
 static void check_ibs(Doctor *doctor)
 {
-    const Host *host = doctor->machine.host;
+    const Host *host = doctor->local.machine.host;
     bool op = host_find_pmu(host, "ibs_op"), fetch = host_find_pmu(host, "ibs_fetch");
 
     if (op && fetch)

@@ -52,7 +52,7 @@ static void check_counters(Doctor *doctor, double share)
 
 static void check_watchdog(Doctor *doctor)
 {
-    if (!doctor->machine.host->nmi_watchdog)
+    if (!doctor->local.machine.host->nmi_watchdog)
         doctor_report(doctor, "nmi_watchdog", GRADE_OK, NULL, "it is off");
     else if (doctor->capacity.held == 0 && !doctor->capacity.cycles_held)
         doctor_report(doctor, "nmi_watchdog", GRADE_OK, NULL, "it is on, but was not seen to hold a counter");
@@ -106,7 +106,7 @@ static void check_other_users(Doctor *doctor, double share)
     static const char fix[] =
         "stop the other program, or have it not pin its events; in a VM it may be on the host";
     unsigned taken = doctor->capacity.held + doctor->capacity.cycles_held;
-    unsigned pinned = taken - MIN(taken, (unsigned)doctor->machine.host->nmi_watchdog);
+    unsigned pinned = taken - MIN(taken, (unsigned)doctor->local.machine.host->nmi_watchdog);
     Error suspects = { "" };
 
     list_suspects(&suspects);
@@ -133,7 +133,7 @@ static void check_capacity(Doctor *doctor)
     double share = measure_share(doctor);
 
     ProbeSite site = probe_site_of(doctor->pmu, doctor->cpu);
-    doctor->capacity = prober_capacity(doctor->prober, &site);
+    doctor->capacity = prober_capacity(doctor->local.machine.prober, &site);
     check_counters(doctor, share);
     check_watchdog(doctor);
     check_other_users(doctor, share);
@@ -147,7 +147,7 @@ static bool move_to_pmu(Doctor *doctor)
 
         cpu_set_add(&only, cpu);
         doctor->cpu = cpu;
-        if (cpu_set_has(&doctor->setup.plan->layout.selected, cpu) && cpu_set_confine_caller(&only) == 0)
+        if (cpu_set_has(&doctor->local.plan->layout.selected, cpu) && cpu_set_confine_caller(&only) == 0)
             return true;
     }
     return false;
@@ -161,10 +161,10 @@ static void skip_all(Doctor *doctor, const char *why)
 
 void doctor_check_pmus(Doctor *doctor)
 {
-    if (doctor->machine.host->core_pmus.n == 0)
+    if (doctor->local.machine.host->core_pmus.n == 0)
         skip_all(doctor, "there is no hardware PMU");
 
-    FOR_EACH(pmu, doctor->machine.host->core_pmus) {
+    FOR_EACH(pmu, doctor->local.machine.host->core_pmus) {
         doctor->pmu = *pmu;
         doctor->capacity = (Capacity){ 0 };
         if (!move_to_pmu(doctor)) {

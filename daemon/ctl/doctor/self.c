@@ -36,7 +36,7 @@ void doctor_spin(uint64_t rounds)
 EventCode doctor_event(const Doctor *doctor, uint64_t generic)
 {
     /* Older kernels know no PMU in a generic event's code, and a host with one PMU needs none. */
-    uint64_t pmu = doctor->machine.host->core_pmus.n > 1 ? doctor->pmu->type : 0;
+    uint64_t pmu = doctor->local.machine.host->core_pmus.n > 1 ? doctor->pmu->type : 0;
 
     return (EventCode){ PERF_TYPE_HARDWARE,
                         EVENT_EXCLUDE_KERNEL | event_flags_required_by(doctor->pmu),
@@ -115,7 +115,7 @@ static void report_counting(Doctor *doctor, const Solo *cycles, const Solo *inst
         if (isnan(solo->count))
             error_append(&text, "no %s (%s)", solo->name, solo->error ? strerror(-solo->error) : "never ran");
         else
-            error_append(&text, "%s %s", number_text(solo->count).text, solo->name);
+            error_append(&text, "%s %s", number_for_people(solo->count).text, solo->name);
         doctor_figure(doctor, solo->name, solo->count);
         low |= solo->count < (double)LEAST_COUNT;
         starved |= isnan(solo->count) && solo->error == 0;
@@ -130,7 +130,7 @@ static void report_counting(Doctor *doctor, const Solo *cycles, const Solo *inst
                           ? "stop the program that has pinned the counters"
                           : "see whether the hypervisor filters events, or the kernel is older than the CPU";
     doctor_report(doctor, "counting", grade, grade == GRADE_OK ? NULL : fix, "a loop of %s rounds took %s%s",
-                  number_text((double)ROUNDS).text, text.message, low ? ", which is implausibly little" : "");
+                  number_for_people((double)ROUNDS).text, text.message, low ? ", which is implausibly little" : "");
 }
 
 static void report_scaling(Doctor *doctor, const Solo *solo, const double *counts, size_t n, double coverage)

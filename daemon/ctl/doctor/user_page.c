@@ -130,7 +130,7 @@ static void report_comparison(Doctor *doctor, const Comparison *last, int n)
         doctor_report(doctor, "user_page", GRADE_OK, NULL,
                       "read() and the user page agree on value, enabled and running in %d readings; the last "
                       "scales to %s by the page, and %s by read() just after",
-                      n, number_text(by_page).text, number_text(by_read).text);
+                      n, number_for_people(by_page).text, number_for_people(by_read).text);
 }
 
 void doctor_test_user_page(Doctor *doctor, uint64_t generic)

@@ -2,10 +2,11 @@
 #include <signal.h>
 
 #include "core/base/duration.h"
-#include "daemon/common/cadence.h"
+#include "core/source/cpus/engine.h"
+#include "daemon/common/debug_kernel.h"
 #include "daemon/common/log.h"
 #include "daemon/ctl/local.h"
-#include "daemon/ctl/stat/report.h"
+#include "daemon/ctl/stat/measure.h"
 #include "daemon/ctl/wait.h"
 
 static ScopeMask choose_scopes(const Invocation *invocation, const Layout *layout)
@@ -18,76 +19,85 @@ static ScopeMask choose_scopes(const Invocation *invocation, const Layout *layou
     return invocation->settings->scopes;
 }
 
-static int measure(const Invocation *invocation, Engine *engine, uint64_t count, const sigset_t *signals)
+static sigset_t ending_signals(void)
 {
-    int (*print)(const Report *) = invocation->json ? report_print_json : report_print_tables;
-    Report report = { .scopes = choose_scopes(invocation, &engine_plan(engine)->layout) };
-    uint64_t interval = invocation->settings->interval, start = monotonic_now(), taken = 0;
-    Cadence cadence = { 0 };
-
-    cadence_start(&cadence, start, interval, interval);
-    while (taken < count && !signal_wait(signals, cadence_deadline(&cadence, engine), NULL)) {
-        if (!cadence_act(&cadence, engine, monotonic_now()))
-            continue;
-        taken++;
-        report.snapshot = engine_snapshot(engine, report.scopes);
-        report.time = (double)(report.snapshot->sampled_at - start) / SECOND;
-        int r = print(&report);
-        if (r < 0)
-            return r;
-
-        /* On the grid, a late sample would make the next interval a short one. */
-        if (report.snapshot->sampled_at - cadence.start > interval / 20)
-            cadence_start(&cadence, report.snapshot->sampled_at, interval, interval);
-    }
-    if (!invocation->summary)
-        return 0;
-
-    if (taken < count)
-        engine_sample(engine);
-    report.snapshot = engine_summary(engine, report.scopes);
-    report.time = (double)report.snapshot->duration / SECOND;
-    report.is_summary = true;
-    return print(&report);
-}
-
-int command_stat(Invocation *invocation)
-{
-    CLEANUP(setup_done) Setup setup = { 0 };
-    CLEANUP(engine_freep) Engine *engine = engine_new(&linux_kernel);
-    Settings *settings = invocation->settings;
-    uint64_t count = UINT64_MAX;
     sigset_t signals;
-
-    if (settings->events.n > 0 && !settings_given(settings, "metrics"))
-        settings->metrics.n = 0;
-
-    int r = engine ? invocation_count(invocation, &count) : -ENOMEM;
-    if (r >= 0 && (invocation->pid || invocation_command(invocation)))
-        return stat_task(invocation, count);
-    if (r >= 0 && invocation->per_thread)
-        r = error_set(invocation->error, -EINVAL, "--per-thread needs -p PID or -- COMMAND");
-    if (r >= 0)
-        r = local_setup(&setup, invocation, false);
-    if (r >= 0)
-        r = local_check_for_stat(setup.plan, invocation->error);
-    if (r < 0)
-        return r;
 
     sigemptyset(&signals);
     sigaddset(&signals, SIGINT);
     sigaddset(&signals, SIGTERM);
-    sigprocmask(SIG_BLOCK, &signals, NULL);
+    return signals;
+}
 
-    EngineOptions options = {
-        .interval = settings->interval,
-        .window = settings->interval,
-        .reader = settings->reader,
+static bool wait_for_signal(void *engine, uint64_t deadline)
+{
+    sigset_t signals = ending_signals();
+
+    return signal_wait(&signals, deadline, NULL);
+}
+
+static void next_turn(void *engine)
+{
+    engine_next_turn(engine);
+}
+
+static int make_plan(const Invocation *invocation, Plan **plan)
+{
+    CLEANUP(machine_done) Machine machine = { 0 };
+
+    int r = local_read_machine(&machine, invocation);
+    if (r >= 0)
+        r = machine_plan_host(&machine, invocation->settings, plan, invocation->error);
+    return r < 0 ? r : local_check_for_stat(*plan, invocation->error);
+}
+
+static int stat_host(const Invocation *invocation, uint64_t count)
+{
+    CLEANUP(plan_unrefp) Plan *plan = NULL;
+    CLEANUP(engine_freep) Engine *engine = engine_new(debug_kernel());
+    sigset_t signals = ending_signals();
+    MeterOptions options = {
+        .interval = invocation->settings->interval,
+        .window = invocation->settings->interval,
         .unscaled = invocation->no_scale,
         .keeps_summary = invocation->summary,
     };
-    r = engine_apply(engine, STEAL(setup.plan), &options);
-    if (r >= 0 && settings->reader == READER_BPF && engine_bpf_refusal(engine))
-        log_warning(READER_FAULT "%s", engine_bpf_refusal(engine));
-    return r < 0 ? r : measure(invocation, engine, count, &signals);
+
+    int r = engine ? make_plan(invocation, &plan) : -ENOMEM;
+    if (r < 0)
+        return r;
+    sigprocmask(SIG_BLOCK, &signals, NULL);
+    engine_source(engine)->log = log_write;
+    r = engine_apply(engine, plan, &options, false);
+    if (r < 0)
+        return r;
+
+    return measure(&(Measurement){
+        .invocation = invocation,
+        .source = engine_source(engine),
+        .scopes = choose_scopes(invocation, &plan->layout),
+        .count = count,
+        .wait = wait_for_signal,
+        .n_turns = engine_turns(engine),
+        .next_turn = next_turn,
+        .context = engine,
+    });
+}
+
+int command_stat(Invocation *invocation)
+{
+    Settings *settings = invocation->settings;
+    uint64_t count = UINT64_MAX;
+
+    if (settings->events.n > 0 && !settings_given(settings, "metrics"))
+        settings->metrics.n = 0;
+
+    int r = invocation_count(invocation, &count);
+    if (r < 0)
+        return r;
+    if (invocation->pid || invocation_command(invocation))
+        return stat_task(invocation, count);
+    if (invocation->per_thread)
+        return error_set(invocation->error, -EINVAL, "--per-thread needs -p PID or -- COMMAND");
+    return stat_host(invocation, count);
 }

@@ -4,27 +4,27 @@
 
 #include "core/kernel/task_kernel.h"
 #include "core/source/tasks/tracker.h"
+#include "daemon/common/debug_kernel.h"
 #include "daemon/common/log.h"
-#include "daemon/common/task_setup.h"
 #include "daemon/ctl/child.h"
 #include "daemon/ctl/local.h"
-#include "daemon/ctl/stat/report.h"
+#include "daemon/ctl/stat/measure.h"
 #include "daemon/ctl/wait.h"
 
 /* New threads are looked for this often, unless that would take more than a twentieth of the time. */
 #define THREAD_SEARCH_PERIOD (10 * MILLISECOND)
-enum { THREAD_SEARCH_DIVISOR = 20, OTHER_DESCRIPTORS = 32 };
+enum { THREAD_SEARCH_DIVISOR = 20 };
 
 typedef struct Session {
     const Invocation *invocation;
     TaskKernel kernel;
     DescriptorBudget descriptors;
-    Setup setup;
+    Plan *plan;
     Child child;
     Tracker *tracker;
     sigset_t signals;
     int signal_fd;
-    uint64_t started_at, search_period;
+    uint64_t search_period;
     bool warned_of_threads;
 } Session;
 
@@ -33,20 +33,19 @@ static void session_done(Session *session)
     tracker_free(session->tracker);
     child_done(&session->child);
     closep(&session->signal_fd);
-    setup_done(&session->setup);
+    plan_unref(session->plan);
 }
 
 static int make_plan(Session *session, Error *error)
 {
     CLEANUP(machine_done) Machine machine = { 0 };
-    CLEANUP(prober_freep) Prober *prober = prober_new(&session->kernel.kernel);
     const Settings *settings = session->invocation->settings;
 
-    int r = prober ? machine_read(&machine, settings, error) : -ENOMEM;
+    int r = machine_read(&machine, &session->kernel.kernel, settings, error);
     if (r >= 0)
-        r = task_setup_build(&session->setup, &machine, settings, &(Strings){ 0 }, prober, error);
+        r = machine_plan_task(&machine, settings, &(Strings){ 0 }, &session->plan, error);
     if (r >= 0)
-        r = local_check_for_stat(session->setup.plan, error);
+        r = local_check_for_stat(session->plan, error);
     if (r >= 0 && session->kernel.user_only)
         log_info("counting user mode only; the kernel's share needs CAP_PERFMON, or "
                  "kernel.perf_event_paranoid at 1 or less");
@@ -57,25 +56,24 @@ static int make_plan(Session *session, Error *error)
 static int attach(Session *session, pid_t pid, Error *error)
 {
     const Invocation *invocation = session->invocation;
-    size_t limit = setup_raise_descriptor_limit();
+    size_t limit = raise_descriptor_limit();
     TrackerOptions options = { .kernel = &session->kernel.kernel,
                                .for_totals = &session->descriptors,
                                .for_threads = invocation->per_thread ? &session->descriptors : NULL,
                                .most_threads = SIZE_MAX,
                                .with_children = true,
-                               .at_exec = pid == 0 };
+                               .at_exec = pid == 0, .user_only = session->kernel.user_only };
     /* The shortest of windows has the last interval alone, even if that is cut short. */
-    EngineOptions timing = {
+    MeterOptions timing = {
         .interval = 1, .window = 1, .unscaled = invocation->no_scale, .keeps_summary = invocation->summary
     };
 
     session->descriptors.limit = limit - MIN(limit, OTHER_DESCRIPTORS);
     int r = tracker_new(&session->tracker, pid ?: session->child.pid, &options, error);
     if (r >= 0)
-        r = tracker_set_plan(session->tracker, session->setup.plan, &timing);
+        r = tracker_set_plan(session->tracker, session->plan, &timing);
     if (r < 0)
         return r;
-    session->started_at = session->tracker->meter.sampled_at;
     return tracker_attach(session->tracker, error);
 }
 
@@ -121,8 +119,10 @@ static void find_threads(Session *session)
 }
 
 /* True if the measurement ends first. */
-static bool wait_for_sample(Session *session, uint64_t deadline)
+static bool wait_for_sample(void *context, uint64_t deadline)
 {
+    Session *session = context;
+
     for (uint64_t now; (now = monotonic_now()) < deadline;) {
         uint64_t wake = deadline;
 
@@ -136,73 +136,11 @@ static bool wait_for_sample(Session *session, uint64_t deadline)
     return is_over_by(session, 0);
 }
 
-static int print_task(const Session *session, ReportedTask task, const Usage *usage, bool is_summary)
-{
-    Meter *meter = &session->tracker->meter;
-    Report report = { .task = &task,
-                      .time = (double)(meter->sampled_at - session->started_at) / SECOND,
-                      .is_summary = is_summary };
-
-    task.plan = meter->plan;
-    task.user_only = session->kernel.user_only;
-    task.partly_measured = !cpu_set_equal(&meter->plan->layout.selected, &meter->plan->layout.online);
-    task.usage = (is_summary ? usage_summary : usage_report)(usage, meter, SYSTEM_PLACE);
-
-    /* People need not see the threads that slept, and one that was found just now has nothing to show. */
-    if (task.is_thread &&
-        (task.usage->duration == 0 || (task.usage->cpu_time == 0 && !session->invocation->json)))
-        return 0;
-    return report_print_task(&report, session->invocation->json);
-}
-
-/* Threads that ended before `since` are left out. */
-static int print_all(const Session *session, uint64_t since, bool is_summary)
-{
-    const Tracker *tracker = session->tracker;
-    pid_t pid = tracker->process.pid;
-    ReportedTask process = { .id = pid, .comm = tracker->comm };
-
-    int r = print_task(session, process, tracker->usage, is_summary);
-    FOR_EACH_THREAD(thread, &tracker->threads) {
-        ReportedTask task = {
-            .is_thread = true, .id = thread->id.tid, .pid = thread->id.pid, .comm = thread->facts.comm
-        };
-        if (r >= 0 && (thread->ended_at == 0 || thread->ended_at >= since))
-            r = print_task(session, task, thread->usage, is_summary);
-    }
-    return r;
-}
-
-static int measure(Session *session, uint64_t count)
-{
-    Tracker *tracker = session->tracker;
-    uint64_t interval = session->invocation->settings->interval, deadline = session->started_at + interval;
-    bool is_over = false;
-
-    for (uint64_t taken = 0; taken < count && !is_over; taken++) {
-        uint64_t since = tracker->meter.sampled_at;
-
-        is_over = wait_for_sample(session, deadline);
-        tracker_sample(tracker);
-        int r = print_all(session, since, false);
-        if (r < 0)
-            return r;
-        if (!session->invocation->summary)
-            threads_forget(&tracker->threads, UINT64_MAX);
-
-        /* On the grid, a late sample would make the next interval a short one. */
-        deadline =
-            interval +
-            (tracker->meter.sampled_at > deadline + interval / 20 ? tracker->meter.sampled_at : deadline);
-    }
-    return session->invocation->summary ? print_all(session, 0, true) : 0;
-}
-
 int stat_task(Invocation *invocation, uint64_t count)
 {
     CLEANUP(session_done)
     Session session = {
-        .invocation = invocation, .kernel = task_kernel_make(), .child = NO_CHILD, .signal_fd = -1
+        .invocation = invocation, .kernel = task_kernel_make(debug_kernel()), .child = NO_CHILD, .signal_fd = -1
     };
     char **command = invocation_command(invocation);
     Error *error = invocation->error;
@@ -213,14 +151,26 @@ int stat_task(Invocation *invocation, uint64_t count)
     if (r >= 0 && command)
         r = child_prepare(&session.child, command, error);
     if (r >= 0)
-        r = make_plan(&session, error) ?: listen_for_signals(&session) ?: attach(&session, pid, error);
+        r = make_plan(&session, error);
+    if (r >= 0)
+        r = listen_for_signals(&session);
+    if (r >= 0)
+        r = attach(&session, pid, error);
     if (r < 0)
         return r;
     if (command && !child_start(&session.child))
         return session.child.status;
     tracker_take_name(session.tracker);
 
-    r = measure(&session, count);
+    r = measure(&(Measurement){
+        .invocation = invocation,
+        .source = &session.tracker->source,
+        .count = count,
+        .prints_last_interval = true,
+        .wait = wait_for_sample,
+        .n_turns = 1,
+        .context = &session,
+    });
     tracker_detach(session.tracker);
     child_wait(&session.child, UINT64_MAX);
     if (r >= 0 || (command && r == -EPIPE))

@@ -59,7 +59,7 @@ static ShortText cell_text(const Row *row, const Column *column)
         snprintf(cell.text, sizeof(cell.text), "%.2f", row->cpus);
     cJSON_ArrayForEach(value, values_of(row))
         if (belongs_in(value, column))
-            return number_text(cJSON_GetNumberValue(cJSON_GetArrayItem(value, VALUE_NUMBER)));
+            return number_for_people(cJSON_GetNumberValue(cJSON_GetArrayItem(value, VALUE_NUMBER)));
     return cell;
 }
 
@@ -91,7 +91,7 @@ static int gather_rows(Sheet *sheet, const cJSON *cgroups)
                                            : "");
         Row row = { cgroup, fmax(member_number(cgroup, "cpus"), -1), path };
 
-        disarm_text(path);
+        text_disarm(path);
         if (!path || array_push(&sheet->arena, &sheet->rows, row) < 0)
             return -ENOMEM;
         sheet->path_width = MAX(sheet->path_width, width_of(path));
@@ -107,7 +107,7 @@ static int add_column(Sheet *sheet, const char *metric, const char *pmu, char *h
 
     if (!heading)
         return -ENOMEM;
-    disarm_text(heading);
+    text_disarm(heading);
     for (const char *word = heading; *word; word += strspn(word, "_ ")) {
         size_t length = strcspn(word, "_ ");
         column.width = MAX(column.width, length);

@@ -118,16 +118,16 @@ static int print_bars(FILE *out, const cJSON *values, const char *scope, bool co
 
 static int print_values(FILE *out, const cJSON *values, bool coloured)
 {
-    CLEANUP(table_done) Table table = { .alignment = "lrll", .out = out };
+    CLEANUP(text_table_done) TextTable table = { .alignment = "lrll", .out = out };
     const cJSON *value;
 
     int r = print_bars(out, values, "system", coloured);
 
-    table_add_row(&table, "%s", "");
+    text_table_add(&table, "%s", "");
     cJSON_ArrayForEach(value, values)
         if (text_equal(member_text(value, "scope"), "system"))
-            table_add_value(&table, value, false);
-    return r ?: table_print(&table) ?: print_bars(out, values, "cpu", coloured);
+            text_table_add_value(&table, value, false);
+    return r ?: text_table_print(&table) ?: print_bars(out, values, "cpu", coloured);
 }
 
 static int print_frame(FILE *out, const Frame *frame, bool coloured)

@@ -1,0 +1,77 @@
+#include "core/meter/frame.h"
+
+#include "core/base/duration.h"
+
+Frame *frame_new(const FrameRequest *request)
+{
+    Frame *frame = calloc(1, sizeof(*frame));
+    if (!frame)
+        return NULL;
+
+    frame->references = 1;
+    frame->request = *request;
+    return frame;
+}
+
+Frame *frame_ref(Frame *frame)
+{
+    frame->references++;
+    return frame;
+}
+
+void frame_unref(Frame *frame)
+{
+    if (!frame || --frame->references > 0)
+        return;
+    FOR_EACH(table, frame->tables)
+        plan_unref((*table)->plan);
+    plan_unref(frame->plan);
+    arena_done(&frame->arena);
+    free(frame);
+}
+
+Table *frame_add_table(Frame *frame, const Plan *plan, SubjectKind kind, size_t n_rows)
+{
+    Arena *arena = &frame->arena;
+    Table *table = arena_new(arena, Table, 1);
+
+    if (!table || array_push(arena, &frame->tables, table) < 0)
+        return NULL;
+    *table = (Table){
+        .plan = plan_ref(plan),
+        .kind = kind,
+        .n_rows = n_rows,
+        .rows = arena_new(arena, TableRow, n_rows),
+        .estimates = arena_new(arena, Estimate *, plan->inputs.n),
+    };
+    Estimate *all = arena_new(arena, Estimate, plan->inputs.n * n_rows);
+    if (!table->rows || !table->estimates || !all)
+        return NULL;
+    for (size_t input = 0; input < plan->inputs.n; input++)
+        table->estimates[input] = all + input * n_rows;
+    return table;
+}
+
+int frame_add_obstacle(Frame *frame, const Plan *plan, SubjectKind kind, Availability obstacle)
+{
+    Table *table = frame_add_table(frame, plan, kind, 0);
+    if (!table)
+        return -ENOMEM;
+
+    assert(obstacle.reason != REASON_OK);
+    table->obstacle = obstacle;
+    return table_evaluate(table, &frame->arena);
+}
+
+const Table *frame_table(const Frame *frame, SubjectKind kind)
+{
+    FOR_EACH(table, frame->tables)
+        if ((*table)->kind == kind)
+            return *table;
+    return NULL;
+}
+
+double table_age(const Table *table)
+{
+    return (double)(monotonic_now() - table->sampled_at) / SECOND;
+}

@@ -1,0 +1,74 @@
+/*
+ * All that an output gets to see. Each source adds its part, as far as the request asks for it. After that the
+ * frame never changes. It owns its memory and holds on to its plans, so it outlives samples and reloads.
+ */
+#pragma once
+
+#include "core/ibs/tally.h"
+#include "core/meter/health.h"
+#include "core/meter/table.h"
+#include "core/meter/window.h"
+
+/* Of a zeroed request, a frame has only the health. */
+typedef struct FrameRequest {
+    uint64_t length;  /* of the newest part of the window that values cover; or WHOLE_WINDOW, or WHOLE_RUN */
+    ScopeMask scopes; /* for the host's table, which has the system if it has anything */
+    bool cgroups, processes, ibs;
+    bool totals;
+    bool readings;
+    bool process_usage;
+
+    /* A table of one watched process or thread. If there is none, that has an obstacle, and no row. */
+    SubjectKind task_kind; /* SUBJECT_PLACE for no such table */
+    pid_t task_id;
+    int task_cpu; /* for a thread; -1 for all */
+} FrameRequest;
+
+/* A counter of the host as it was last read, with nothing scaled. */
+typedef struct RawReading {
+    const char *event, *pmu;
+    Site site;
+    size_t group;
+    uint64_t value, enabled, running;
+} RawReading;
+
+typedef struct IbsReport {
+    bool wanted[N_IBS_KINDS];
+    Reason reasons[N_IBS_KINDS];
+    ARRAY(IbsSocket) sockets;
+} IbsReport;
+
+typedef struct Frame {
+    Arena arena;
+    unsigned references;
+    FrameRequest request;
+    const Plan *plan; /* the host's, or NULL */
+    ARRAY(Table *) tables;
+    ARRAY(RawReading) readings;
+    IbsReport ibs;
+    Health health;
+} Frame;
+
+/* NULL if memory ran out. */
+Frame *frame_new(const FrameRequest *request);
+Frame *frame_ref(Frame *frame);
+void frame_unref(Frame *frame);
+DEFINE_CLEANUP(Frame *, frame_unref)
+
+/* Adds a table whose rows and estimates are zeroed; NULL if memory ran out. */
+Table *frame_add_table(Frame *frame, const Plan *plan, SubjectKind kind, size_t n_rows);
+
+/* Adds a table without rows, which says only why there are none. */
+int frame_add_obstacle(Frame *frame, const Plan *plan, SubjectKind kind, Availability obstacle);
+
+/* The first of that kind, or NULL. */
+const Table *frame_table(const Frame *frame, SubjectKind kind);
+
+/* The host's table has the system even if that was not asked for, since availability is judged there. */
+static inline bool frame_asks_for(const Frame *frame, const Subject *subject)
+{
+    return subject->kind != SUBJECT_PLACE || (frame->request.scopes & SCOPE_BIT(subject->place.scope));
+}
+
+/* The seconds since the table's last sample. */
+double table_age(const Table *table);

@@ -1,0 +1,80 @@
+#include "core/meter/table.h"
+
+int table_set_subject(Table *table, Arena *arena, size_t row, const Subject *subject)
+{
+    Subject *copy = &table->rows[row].subject;
+    const char **texts[] = { &copy->name, &copy->unit, &copy->pod_uid, &copy->container_id };
+
+    assert(row < table->n_rows && subject->kind == table->kind);
+    *copy = *subject;
+    for (size_t i = 0; i < ELEMENTS(texts); i++)
+        if (arena_adopt(arena, texts[i]) < 0)
+            return -ENOMEM;
+    return 0;
+}
+
+int table_set_totals(Table *table, Arena *arena, const Ledger *ledger, LedgerRow *const *rows)
+{
+    for (size_t account = 0; account < ledger->accounts.n; account++) {
+        const Account *names = &ledger->accounts.items[account];
+        if (!names->shown)
+            continue;
+
+        EventTotals column = { arena_strdup(arena, names->event), arena_strdup(arena, names->pmu), arena_new(arena, Total, table->n_rows) };
+        if (!column.event || !column.pmu || !column.totals || array_push(arena, &table->totals, column) < 0)
+            return -ENOMEM;
+        for (size_t row = 0; row < table->n_rows; row++)
+            column.totals[row] = rows[row] ? rows[row]->totals[account] : (Total){ NAN, NAN };
+    }
+    for (size_t row = 0; row < table->n_rows; row++)
+        table->rows[row].cpu_seconds = rows[row] ? rows[row]->cpu_seconds : 0;
+    return 0;
+}
+
+const MetricValue *table_value(const Table *table, const Metric *metric, size_t row)
+{
+    const MetricValue *values = table_metric(table, metric)->values;
+
+    return values && !metric->hidden && !isnan(values[row].value) ? &values[row] : NULL;
+}
+
+const char *table_why_absent(const Table *table, const Metric *metric, size_t index)
+{
+    const TableRow *row = &table->rows[index];
+    const MetricState *state = table_metric(table, metric);
+
+    if (state->values && !table_applies(table, metric, index))
+        return "its events mean nothing there";
+    if (state->availability.reason != REASON_OK)
+        return state->availability.detail;
+    if (row->duration == 0)
+        return "no sample has been taken yet";
+    if (table->kind != SUBJECT_PLACE && row->cpu_time == 0)
+        return "it has not run on a measured CPU during the window";
+    if (table->kind != SUBJECT_PLACE && row->coverage == 0)
+        return "an event has had no counter for a whole window";
+    return "its formula has no value, as after a division by zero";
+}
+
+MetricState table_metric_summary(const Table *table, const Metric *first)
+{
+    MetricState summary = *table_metric(table, first);
+
+    for (size_t i = 1, n = plan_count_variants(table->plan, first); i < n; i++) {
+        const MetricState *other = table_metric(table, first + i);
+        Reason reason = other->availability.reason;
+
+        if (summary.availability.reason != REASON_OK && (reason == REASON_OK || reason > summary.availability.reason))
+            summary.availability = other->availability;
+        summary.coverage = fmin(summary.coverage, other->coverage);
+    }
+    return summary;
+}
+
+size_t table_find_place(const Table *table, size_t place)
+{
+    for (size_t row = 0; row < table->n_rows; row++)
+        if (table->rows[row].place == place)
+            return row;
+    return NO_INDEX;
+}

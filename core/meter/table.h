@@ -1,0 +1,118 @@
+/*
+ * The numbers of some subjects that share a plan: the host's places, the cgroups, or one process.
+ *
+ * A source makes the table, gives each row its subject and each input its estimates, and then has it evaluated.
+ * From the estimates on, all subjects are treated alike.
+ */
+#pragma once
+
+#include "core/meter/ledger.h"
+
+/* What is known about one of the plan's inputs for one subject. The times are sums over its sites. */
+typedef struct Estimate {
+    double count; /* NaN if some site never ran, or stepped back */
+    double rate;  /* per nanosecond: each site's count over its own time, summed; used only with several sites */
+    double enabled, running;
+    uint32_t n_sites; /* 0 where it means nothing; always 1 for a cgroup or a task */
+    int16_t error;    /* why some site is not open, or 0 */
+    bool stepped_back;
+} Estimate;
+
+typedef enum Verdict { VERDICT_NONE, VERDICT_WITHIN, VERDICT_CROSSED } Verdict;
+
+typedef struct MetricValue {
+    double value;    /* the formula's, before its unit is applied; NaN where it is absent */
+    double duration; /* the time that it covers, which depends on when its groups were read */
+    float coverage;
+    uint8_t verdict;  /* a Verdict */
+    bool implausible; /* it is absent because its counts cannot be true */
+} MetricValue;
+
+typedef struct MetricState {
+    Availability availability;
+    double coverage;     /* for the whole host; NaN before the first sample, and in other tables */
+    MetricValue *values; /* by row; NULL unless the plan measures it */
+} MetricState;
+
+typedef struct EventState {
+    Availability availability;
+    double coverage;           /* likewise */
+    const Estimate *estimates; /* by row; NULL unless the plan counts it */
+} EventState;
+
+typedef struct EventTotals {
+    const char *event, *pmu;
+    Total *totals; /* by row */
+} EventTotals;
+
+typedef struct TableRow {
+    Subject subject;
+    size_t place;    /* the plan's, which decides the #num_* literals; NO_INDEX if only its totals are left */
+    double duration; /* the time that its values cover */
+
+    /* These are for a cgroup or a task. */
+    double cpu_time;    /* within that duration; if it is 0, no metric has a value */
+    double coverage;    /* the lowest among its events; NaN if it did not run */
+    double cpu_seconds; /* its total */
+    uint32_t threads_counted, threads_left_out;
+} TableRow;
+
+/* A table of places is sorted by scope, and begins with the system. */
+typedef struct Table {
+    const Plan *plan;
+    SubjectKind kind;
+    uint64_t sampled_at;
+    Availability obstacle; /* what keeps all of it from being counted, if anything */
+    size_t n_rows;
+    TableRow *rows;
+    Estimate **estimates; /* by the plan's input, and by row */
+    MetricState *metrics; /* by the plan's index */
+    EventState *events;
+    ARRAY(EventTotals) totals; /* empty unless they were asked for */
+} Table;
+
+/* Copies the subject's texts too. */
+int table_set_subject(Table *table, Arena *arena, size_t row, const Subject *subject);
+
+/* Copies the shown accounts. `rows` has the ledger's row for each of the table's, or NULL. */
+int table_set_totals(Table *table, Arena *arena, const Ledger *ledger, LedgerRow *const *rows);
+
+/* evaluate.c. Works out all the values and states. */
+int table_evaluate(Table *table, Arena *arena);
+
+/* The share of the time that was really counted; NaN if no time has passed. */
+static inline double estimate_coverage(const Estimate *estimate)
+{
+    return estimate->enabled > 0 ? estimate->running / estimate->enabled : NAN;
+}
+
+/* The wall time that it covers. A cgroup's or a task's events are enabled only while it runs. */
+static inline double estimate_duration(const Estimate *estimate, const TableRow *row)
+{
+    return row->subject.kind == SUBJECT_PLACE ? estimate->enabled / estimate->n_sites : row->duration;
+}
+
+static inline const MetricState *table_metric(const Table *table, const Metric *metric)
+{
+    return &table->metrics[metric - table->plan->metrics.items];
+}
+
+/* Whether the plan measures the metric, and it means something for that row. */
+static inline bool table_applies(const Table *table, const Metric *metric, size_t row)
+{
+    size_t place = table->rows[row].place;
+
+    return metric->availability.reason == REASON_OK && place != NO_INDEX && metric->applies[place];
+}
+
+/* NULL where it is absent, and for a metric that only a threshold needs. */
+const MetricValue *table_value(const Table *table, const Metric *metric, size_t row);
+
+/* Says why table_value() gives NULL. */
+const char *table_why_absent(const Table *table, const Metric *metric, size_t row);
+
+/* The state of a metric's name, from its first variant: available if it is so for any core type. */
+MetricState table_metric_summary(const Table *table, const Metric *first);
+
+/* NO_INDEX if no row is for that place of the plan. */
+size_t table_find_place(const Table *table, size_t place);

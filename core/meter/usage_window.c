@@ -1,0 +1,189 @@
+/*
+ * A Usage's window, and the estimates that come from it.
+ *
+ * Its buckets form a ring, which has one more than the window for the interval that is open. The summary, if
+ * there is one, follows the ring. A bucket has a part for each class of CPUs: the time on them, and then Counts
+ * for each group. Buckets in which the subject did not run are cleared only when it next does.
+ */
+#include "core/meter/usage.h"
+
+static size_t ring_length(const UsageSet *set)
+{
+    return set->window.n_buckets + 1;
+}
+
+/* In doubles. Counts have one word more than a group's part of a delta. */
+static size_t part_width(const UsageSet *set)
+{
+    return set->width + set->plan->groups.n;
+}
+
+static size_t bucket_width(const UsageSet *set)
+{
+    return set->classes.n * part_width(set);
+}
+
+static Counts *group_counts(const UsageSet *set, double *part, size_t group)
+{
+    return (Counts *)(part + set->offsets[group] + group);
+}
+
+static double *bucket_at(const Usage *usage, const UsageSet *set, uint64_t serial)
+{
+    return usage->buckets + serial % MAX(ring_length(set), 1) * bucket_width(set);
+}
+
+static double *summary_of(const Usage *usage, const UsageSet *set)
+{
+    assert(set->options.keeps_summary);
+    return usage->buckets + ring_length(set) * bucket_width(set);
+}
+
+/* The serial number of the bucket that the open interval goes into. */
+static uint64_t open_bucket(const UsageSet *set)
+{
+    return set->bucket + window_bucket_is_full(&set->window);
+}
+
+int usage_make_buckets(Usage *usage, const UsageSet *set)
+{
+    usage->buckets = calloc(ring_length(set) + set->options.keeps_summary, bucket_width(set) * sizeof(double));
+    usage->bucket = set->bucket;
+    return usage->buckets ? 0 : -ENOMEM;
+}
+
+static void record(const UsageSet *set, size_t class, double *bucket, const uint64_t *delta)
+{
+    const Plan *plan = set->plan;
+    double *part = bucket + class * part_width(set);
+
+    part[DELTA_TIME] += (double)delta[DELTA_TIME];
+    for (size_t i = 0; i < plan->groups.n; i++) {
+        const Group *group = &plan->groups.items[i];
+        const uint64_t *words = delta + set->offsets[i];
+
+        if (set->classes.items[class].has_bank[group->bank])
+            counts_record(group_counts(set, part, i), words[DELTA_ENABLED], words[DELTA_RUNNING], words + DELTA_VALUES, group->counters.n, set->options.unscaled);
+    }
+}
+
+void usage_record(Usage *usage, const UsageSet *set, size_t class, const uint64_t *delta)
+{
+    uint64_t open = open_bucket(set);
+    uint64_t n_stale = MIN(open - usage->bucket, ring_length(set));
+
+    for (uint64_t age = 0; age < n_stale; age++)
+        memset(bucket_at(usage, set, open - age), 0, bucket_width(set) * sizeof(double));
+    usage->bucket = open;
+
+    record(set, class, bucket_at(usage, set, open), delta);
+    if (set->options.keeps_summary)
+        record(set, class, summary_of(usage, set), delta);
+}
+
+void usage_prefetch(const Usage *usage, const UsageSet *set)
+{
+    if (usage->tallies)
+        prefetch(usage->tallies, set->plan->events.n * sizeof(*usage->tallies));
+    prefetch(bucket_at(usage, set, open_bucket(set)), bucket_width(set) * sizeof(double));
+}
+
+/* Adds up the buckets of the last `length`, and returns the time that they cover. */
+static uint64_t sum_buckets(const Usage *usage, const UsageSet *set, uint64_t length, double *sum)
+{
+    uint64_t age = set->sampled_at > usage->since ? set->sampled_at - usage->since : 0, duration;
+    size_t width = bucket_width(set);
+
+    if (length == WHOLE_RUN) {
+        memcpy(sum, summary_of(usage, set), width * sizeof(double));
+        return age;
+    }
+
+    uint64_t n = MIN(window_extent(&set->window, length, &duration), set->bucket + 1);
+    memset(sum, 0, width * sizeof(double));
+    for (uint64_t serial = set->bucket + 1 - n; serial <= MIN(set->bucket, usage->bucket); serial++) {
+        const double *bucket = bucket_at(usage, set, serial);
+
+        for (size_t i = 0; i < width; i++)
+            sum[i] += bucket[i];
+    }
+    return MIN(duration, age);
+}
+
+static void estimate_term(const UsageSet *set, double *part, const InputTerm *term, Estimate *sum)
+{
+    const Counter *counter = &set->plan->counters.items[term->counter];
+    Merge merge = { 0 };
+
+    for (size_t i = 0; i < counter->memberships.n; i++) {
+        const Membership *member = &counter->memberships.items[i];
+
+        if (input_term_uses(term, i))
+            counts_merge(group_counts(set, part, member->group), member->position, &merge);
+    }
+
+    /* Where the subject did not run, it counted nothing. */
+    if (merge.enabled == 0)
+        return;
+    sum->count += merge_scale(&merge);
+    sum->enabled += merge.enabled;
+    sum->running += MIN(merge.running, merge.enabled);
+}
+
+static void estimate_row(const UsageSet *set, const Usage *usage, uint64_t length, double *sum, Table *table, size_t index)
+{
+    const Plan *plan = set->plan;
+    TableRow *row = &table->rows[index];
+
+    row->coverage = NAN;
+    row->duration = usage ? (double)sum_buckets(usage, set, length, sum) : 0;
+    for (size_t i = 0; i < set->classes.n && row->duration > 0; i++)
+        row->cpu_time += sum[i * part_width(set) + DELTA_TIME];
+
+    for (size_t i = 0; i < plan->inputs.n; i++) {
+        const Input *input = &plan->inputs.items[i];
+        Estimate *estimate = &table->estimates[i][index];
+
+        estimate->n_sites = 1;
+        if (row->cpu_time == 0)
+            continue;
+        for (size_t part = 0; part < set->classes.n; part++)
+            if (set->classes.items[part].in_view[input->view])
+                FOR_EACH(term, input->terms)
+                    estimate_term(set, sum + part * part_width(set), term, estimate);
+        row->coverage = fmin(row->coverage, estimate_coverage(estimate));
+    }
+}
+
+static int report_totals(UsageSet *set, Frame *frame, Table *table, const UsageRow *rows)
+{
+    LedgerRow **totals = arena_new(&frame->arena, LedgerRow *, table->n_rows);
+    if (!totals)
+        return -ENOMEM;
+
+    usage_set_post(set);
+    for (size_t i = 0; i < table->n_rows; i++)
+        totals[i] = rows[i].usage ? rows[i].usage->totals : NULL;
+    return table_set_totals(table, &frame->arena, &set->ledger, totals);
+}
+
+Table *usage_set_report(UsageSet *set, Frame *frame, SubjectKind kind, const UsageRow *rows, size_t n, Availability obstacle)
+{
+    assert(set->plan);
+    Table *table = frame_add_table(frame, set->plan, kind, n);
+    double *sum = arena_new(&frame->arena, double, bucket_width(set));
+    if (!table || !sum)
+        return NULL;
+
+    table->sampled_at = set->sampled_at;
+    table->obstacle = obstacle;
+    for (size_t i = 0; i < n; i++) {
+        if (table_set_subject(table, &frame->arena, i, &rows[i].subject) < 0)
+            return NULL;
+        table->rows[i].place = rows[i].place;
+        estimate_row(set, rows[i].usage, frame->request.length, sum, table, i);
+    }
+    if (frame->request.totals && report_totals(set, frame, table, rows) < 0)
+        return NULL;
+    return table_evaluate(table, &frame->arena) < 0 ? NULL : table;
+}

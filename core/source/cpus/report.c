@@ -1,0 +1,233 @@
+/* From the groups' windows to the estimates of the host's table. Counts are summed over the sites of each place. */
+#include "core/source/cpus/run.h"
+
+/* The host's table while it is being filled in. */
+typedef struct Filling {
+    const Run *run;
+    Table *table;
+    ScopeMask scopes;
+    size_t first_row[N_SCOPES];
+    size_t counts; /* which of each group's Counts has the time that is asked for */
+} Filling;
+
+/* Counts are all doubles. Two columns at a time stay in registers while the buckets go by. */
+static void sum_buckets(const double *ring, const size_t *buckets, size_t n_buckets, size_t width, double *sum)
+{
+    for (size_t next = 0; next < width; next += 2) {
+        size_t column = MIN(next, width - 2);
+        double left = 0, right = 0;
+
+        for (size_t age = 0; age < n_buckets; age++) {
+            const double *cells = ring + buckets[age] * width + column;
+            left += cells[0];
+            right += cells[1];
+        }
+        sum[column] = left;
+        sum[column + 1] = right;
+    }
+}
+
+/* Leaves each group's sum in its SUM_INDEX, and returns the time that they cover. */
+static uint64_t sum_window(Run *run, uint64_t length)
+{
+    size_t buckets[ELEMENTS(run->window.durations)];
+    uint64_t duration;
+
+    size_t n_buckets = window_extent(&run->window, length, &duration);
+    for (size_t age = 0; age < n_buckets; age++)
+        buckets[age] = window_bucket(&run->window, age);
+    FOR_EACH(group, run->groups) {
+        size_t width = counter_group_counts_size(group) / sizeof(double);
+
+        sum_buckets(group->buckets, buckets, n_buckets, width, group->buckets + SUM_INDEX(run) * width);
+    }
+    return duration;
+}
+
+static Estimate estimate_site(const Filling *filling, const InputTerm *term, size_t site)
+{
+    const Counter *counter = &filling->run->plan->counters.items[term->counter];
+    Merge merge = { 0 };
+    int error = 0;
+
+    for (size_t i = 0; i < counter->memberships.n; i++) {
+        const Membership *member = &counter->memberships.items[i];
+        if (!input_term_uses(term, i))
+            continue;
+
+        const CounterGroup *group = &filling->run->sites[member->group][site];
+        counts_merge(counter_group_counts(group, filling->counts), member->position, &merge);
+        if (group->error < 0)
+            error = group->error;
+    }
+
+    double count = merge_scale(&merge);
+    return (Estimate){
+        .count = count,
+        .rate = count / merge.enabled,
+        .enabled = merge.enabled,
+        .running = MIN(merge.running, merge.enabled),
+        .n_sites = 1,
+        .error = (int16_t)error,
+        .stepped_back = isnan(merge.count),
+    };
+}
+
+static void add_estimate(Estimate *sum, const Estimate *part)
+{
+    sum->count += part->count;
+    sum->rate += part->rate;
+    sum->enabled += part->enabled;
+    sum->running += part->running;
+    sum->n_sites += part->n_sites;
+    sum->stepped_back |= part->stepped_back;
+    if (part->error < 0)
+        sum->error = part->error;
+}
+
+static void estimate_input(const Filling *filling, const Input *input, Estimate *estimates)
+{
+    const Plan *plan = filling->run->plan;
+    const Layout *layout = &plan->layout;
+
+    FOR_EACH(term, input->terms) {
+        const Bank *bank = &plan->banks.items[plan->counters.items[term->counter].bank];
+
+        for (size_t site = 0; site < bank->sites.n; site++) {
+            int cpu = bank->sites.items[site].cpu;
+            if (bank->kind != PMU_UNCORE && !cpu_set_has(&plan->views.items[input->view].cpus, cpu))
+                continue;
+
+            Estimate part = estimate_site(filling, term, site);
+            FOR_EACH_SCOPE(scope, filling->scopes & bank->scopes) {
+                size_t within_scope = layout->place_of[cpu][scope] - layout->first[scope];
+
+                add_estimate(&estimates[filling->first_row[scope] + within_scope], &part);
+            }
+        }
+    }
+}
+
+static size_t count_rows(const Run *run, ScopeMask scopes)
+{
+    size_t n = 0;
+
+    FOR_EACH_SCOPE(scope, scopes)
+        n += layout_count_places(&run->plan->layout, scope);
+    FOR_EACH(row, run->departed)
+        n += (scopes & SCOPE_BIT((*row)->subject.place.scope)) != 0;
+    return n;
+}
+
+/* In each scope, the plan's places come before those that have only their totals left. */
+static void name_rows(Filling *filling, uint64_t duration, LedgerRow **totals)
+{
+    const Run *run = filling->run;
+    const Layout *layout = &run->plan->layout;
+    TableRow *rows = filling->table->rows;
+    size_t n = 0;
+
+    FOR_EACH_SCOPE(scope, filling->scopes) {
+        filling->first_row[scope] = n;
+        for (size_t place = layout->first[scope]; place < layout->first[scope + 1]; place++) {
+            totals[n] = run->ledger_rows[place];
+            rows[n++] = (TableRow){ .subject.place = layout->places.items[place], .place = place, .duration = (double)duration };
+        }
+        FOR_EACH(row, run->departed) {
+            if ((*row)->subject.place.scope != scope)
+                continue;
+            totals[n] = *row;
+            rows[n++] = (TableRow){ .subject.place = (*row)->subject.place, .place = NO_INDEX };
+        }
+    }
+    assert(n == filling->table->n_rows);
+}
+
+static int report_table(Engine *engine, Frame *frame)
+{
+    Run *run = engine->run;
+    Filling filling = { .run = run, .scopes = frame->request.scopes | SCOPE_BIT(SCOPE_SYSTEM) };
+    size_t n_rows = count_rows(run, filling.scopes);
+    Table *table = filling.table = frame_add_table(frame, run->plan, SUBJECT_PLACE, n_rows);
+    LedgerRow **totals = arena_new(&frame->arena, LedgerRow *, n_rows);
+
+    if (!table || !totals)
+        return -ENOMEM;
+    table->sampled_at = engine->sampled_at;
+    if (engine->paused)
+        table->obstacle = (Availability){ REASON_PAUSED, "counting is paused" };
+
+    if (frame->request.length == WHOLE_RUN) {
+        assert(run->options.keeps_summary);
+        filling.counts = SUMMARY_INDEX(run);
+        name_rows(&filling, engine->sampled_at - engine->started_at, totals);
+    } else {
+        filling.counts = SUM_INDEX(run);
+        name_rows(&filling, sum_window(run, frame->request.length), totals);
+    }
+    for (size_t i = 0; i < run->plan->inputs.n; i++)
+        estimate_input(&filling, &run->plan->inputs.items[i], table->estimates[i]);
+
+    if (frame->request.totals) {
+        run_post_tallies(run);
+        if (table_set_totals(table, &frame->arena, &engine->ledger, totals) < 0)
+            return -ENOMEM;
+    }
+    return table_evaluate(table, &frame->arena);
+}
+
+static int report_readings_at(const Run *run, size_t index, size_t site, Frame *frame)
+{
+    const Group *group = &run->plan->groups.items[index];
+    const Bank *bank = &run->plan->banks.items[group->bank];
+    const CounterGroup *open = &run->sites[index][site];
+
+    for (size_t i = 0; open->has_baseline && i < open->n; i++) {
+        RawReading reading = {
+            .event = run->plan->counters.items[group->counters.items[i]].name,
+            .pmu = bank->name,
+            .site = bank->sites.items[site],
+            .group = index,
+            .value = open->last.values[i],
+            .enabled = open->last.enabled,
+            .running = open->last.running,
+        };
+        if (array_push(&frame->arena, &frame->readings, reading) < 0)
+            return -ENOMEM;
+    }
+    return 0;
+}
+
+static int report_readings(const Run *run, Frame *frame)
+{
+    const Plan *plan = run->plan;
+
+    for (size_t i = 0; i < plan->groups.n; i++)
+        for (size_t site = 0; site < plan->banks.items[plan->groups.items[i].bank].sites.n; site++)
+            if (report_readings_at(run, i, site, frame) < 0)
+                return -ENOMEM;
+    return 0;
+}
+
+int engine_report(Engine *engine, Frame *frame)
+{
+    Health *health = &frame->health;
+
+    assert(!frame->plan);
+    frame->plan = plan_ref(engine->run->plan);
+    health->paused = engine->paused;
+    health->interval = engine->run->options.interval;
+    health->window = engine->run->options.window;
+    health->samples = engine->statistics.samples;
+    health->reopens = engine->statistics.reopens;
+    health->errors[CAUSE_OPEN] = engine->statistics.open_errors;
+    health->errors[CAUSE_READ] = engine->statistics.read_errors;
+    health->reads_with_bpf = engine->reader.n_groups > 0;
+
+    FOR_EACH(note, frame->plan->notes)
+        if (array_push(&frame->arena, &health->notes, *note) < 0)
+            return -ENOMEM;
+    if (frame->request.readings && report_readings(engine->run, frame) < 0)
+        return -ENOMEM;
+    return frame->request.scopes != 0 ? report_table(engine, frame) : 0;
+}

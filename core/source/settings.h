@@ -1,0 +1,18 @@
+/* What the settings tell the sources, beside the plan. */
+#pragma once
+
+#include "core/base/arena.h"
+
+/* Which cgroups are counted, and what is counted for them. */
+typedef struct CgroupSettings {
+    Strings match, exclude;  /* globs that begin with "/"; nothing is counted while `match` is empty */
+    Strings metrics, events; /* the host's if both are empty */
+    size_t limit;
+    uint64_t linger; /* how long a removed cgroup stays exported */
+} CgroupSettings;
+
+/* Which of AMD's Instruction-Based Sampling PMUs are sampled, and how often. */
+typedef struct IbsSettings {
+    bool op, fetch;
+    uint64_t period; /* ops or fetches between samples, a multiple of 16 */
+} IbsSettings;

@@ -1,0 +1,94 @@
+/*
+ * A source measures one kind of thing: the host's CPUs, cgroups, processes or IBS samples. It reads unscaled
+ * changes from the kernel and gives them to the meter. It knows nothing of its owner, or of any output.
+ *
+ * The owner starts it, has it read once in each interval, and asks it to report into frames at any time. A new
+ * plan, a pause, its end and a reset all come between a stop and a start.
+ */
+#pragma once
+
+#include <syslog.h>
+
+#include "core/base/error.h"
+#include "core/meter/frame.h"
+#include "core/source/settings.h"
+
+/* All that it points to is borrowed until the stop. */
+typedef struct SourceSetup {
+    const Plan *plan; /* the host's */
+    MeterOptions options;
+    bool paused; /* open nothing, but go on reporting the totals */
+    size_t descriptor_limit;
+    unsigned counter_budget;
+    const CgroupSettings *cgroups;
+    const IbsSettings *ibs;
+} SourceSetup;
+
+typedef struct Source Source;
+
+/* Only `read` and `report` are needed. */
+typedef struct SourceKind {
+    const char *topic; /* of its messages in the log */
+    const char *name;  /* of its section in the saved state, if it has one */
+
+    /* It does what it can. A failure means that something went without memory or descriptors. */
+    int (*start)(Source *source, const SourceSetup *setup);
+    void (*stop)(Source *source); /* takes the last counts first */
+    void (*read)(Source *source);
+    int (*report)(Source *source, Frame *frame);
+    void (*reset)(Source *source);
+    void (*free)(Source *source);
+
+    void (*save)(Source *source, Buffer *out);
+    int (*restore)(Source *source, WordReader *section); /* before the first start */
+
+    /* One of its `wakeups` is readable. */
+    void (*attend)(Source *source, int fd);
+    bool attends_when_idle; /* only while nothing else is waiting */
+} SourceKind;
+
+/* The first member of each kind's own struct. */
+struct Source {
+    const SourceKind *kind;
+    void (*log)(int priority, const char *topic, const char *function, const char *format, ...) PRINTF(4, 5);
+
+    /* Descriptors for the owner to poll, from the start to the stop. */
+    const int *wakeups;
+    size_t n_wakeups;
+
+    Error note;   /* what an operator should know, if anything */
+    bool lacking; /* something that an operator could fix is missing */
+};
+
+#define source_log(source, priority, ...)                                         \
+    do {                                                                          \
+        if ((source)->log)                                                        \
+            (source)->log(priority, (source)->kind->topic, __func__, __VA_ARGS__); \
+    } while (0)
+
+/* Replaces the note, and logs it if it is new. */
+void source_set_note(Source *source, const char *note, bool lacking);
+
+/* Sources that go together. One may draw on the counters of another that was added before it. */
+typedef struct Sources {
+    Source *items[8];
+    size_t n;
+    bool started;
+} Sources;
+
+/* Takes the source. -ENOMEM if it is NULL. */
+int sources_add(Sources *sources, Source *source);
+void sources_done(Sources *sources);
+
+/* Starts them all, even if one fails. */
+int sources_start(Sources *sources, const SourceSetup *setup);
+void sources_stop(Sources *sources);
+void sources_read(Sources *sources);
+void sources_reset(Sources *sources);
+int sources_report(Sources *sources, Frame *frame);
+
+/* Replaces the buffer's content with a whole state. */
+int sources_save(Sources *sources, uint64_t sequence, Buffer *state);
+
+/* From a state that is open. A damaged section costs only its own source's totals, and gives -EBADMSG. */
+int sources_restore(Sources *sources, const Buffer *state, Error *error);

@@ -1,0 +1,41 @@
+/*
+ * The running machine: its topology and PMUs, its part of the catalog, and what fits on its counters. It is read
+ * once, and every plan is made from it. Both programs start here.
+ */
+#pragma once
+
+#include "config/settings.h"
+
+/* Where a privileged helper leaves the tracepoints' ids for the daemon. */
+#define TRACEPOINT_TABLE "/run/perfstatd/tracepoints"
+
+/* For the event loop, the bus, listeners, the web process, and the files that planning reads. */
+enum { OTHER_DESCRIPTORS = 32 };
+
+/* Set `catalog.describes_events` in a zeroed one if that is wanted, and then read it. */
+typedef struct Machine {
+    Host *host;
+    Catalog catalog;
+    Error catalog_advice; /* empty if there is a catalog for this CPU */
+    Prober *prober;
+    bool has_tried_bpf;
+    Error bpf_refusal; /* why cgroups cannot be counted by BPF; or empty */
+} Machine;
+
+/* The settings say where the catalog is. */
+int machine_read(Machine *machine, Kernel *kernel, const Settings *settings, Error *error);
+void machine_done(Machine *machine);
+
+/* Reads the topology and the PMUs again, and the catalog only if PMUs have come or gone. A failure changes nothing. */
+int machine_refresh(Machine *machine, const Settings *settings, Error *error);
+
+int machine_plan_host(Machine *machine, const Settings *settings, Plan **out, Error *error);
+
+/* A plan that judges every known metric, and counts nothing. */
+int machine_survey(Machine *machine, const Settings *settings, Plan **out, Error *error);
+
+/* A plan for a process. Without `metrics`, it has the settings' metrics and events. */
+int machine_plan_task(Machine *machine, const Settings *settings, const Strings *metrics, Plan **out, Error *error);
+
+/* Returns the limit on open files that holds from now on. Planning for the host raises it too. */
+size_t raise_descriptor_limit(void);

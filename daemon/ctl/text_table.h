@@ -1,0 +1,27 @@
+/* Tables and trees for people, laid out by libsmartcols. */
+#pragma once
+
+#include <stdio.h>
+
+#include "core/base/macro.h"
+
+/* Set the first three, and zero the rest. A failure is remembered, and reported by text_table_print(). */
+typedef struct TextTable {
+    const char *alignment; /* for each column: 'l' or 'r', or 't' for a tree */
+    bool uncut;            /* otherwise the last column is cut to fit a terminal */
+    FILE *out;             /* NULL for stdout */
+    struct libscols_table *table;
+    bool failed;
+} TextTable;
+
+typedef struct libscols_line TextRow;
+
+/* Cells are separated by tabs. The second adds a row below another in the tree, or at its top for NULL. */
+#define text_table_add(table, ...) text_table_add_below(table, NULL, __VA_ARGS__)
+TextRow *text_table_add_below(TextTable *table, TextRow *parent, const char *format, ...) PRINTF(3, 4);
+
+size_t text_table_count_rows(const TextTable *table);
+
+/* Prints the rows and empties the table. */
+int text_table_print(TextTable *table);
+void text_table_done(TextTable *table);

@@ -1,0 +1,258 @@
+/*
+ * Connections are accepted here rather than by libmicrohttpd, which takes only one listener and can stop accepting
+ * for good once it has been full.
+ */
+#include "daemon/web/server.h"
+
+#include <sys/mman.h>
+
+#include "core/base/duration.h"
+#include "daemon/common/log.h"
+#include "daemon/web/tunnel.h"
+
+#define ACCEPT_BACKOFF SECOND
+
+struct Server {
+    sd_event *loop;
+    int channel;
+    int spare; /* closed to make room for a page's descriptor, when clients have taken all others */
+    void (*end)(int result);
+
+    const CollectorStatus *status;
+    HttpErrors *errors;
+    Access *access;
+    HttpServer *http;
+    Tunnels tunnels;
+
+    sd_event_source *channel_ready, *http_ready, *http_timer, *backoff_timer;
+    sd_event_source *listeners[LISTENER_LIMIT]; /* each owns its socket */
+    size_t n_listeners;
+};
+
+static void run_http(Server *server)
+{
+    uint64_t patience = http_server_run(server->http);
+
+    if (patience == UINT64_MAX) {
+        sd_event_source_set_enabled(server->http_timer, SD_EVENT_OFF);
+        return;
+    }
+    sd_event_source_set_time_relative(server->http_timer, patience / MICROSECOND);
+    sd_event_source_set_enabled(server->http_timer, SD_EVENT_ONESHOT);
+}
+
+static int on_http_ready(sd_event_source *source, int fd, uint32_t events, void *server)
+{
+    run_http(server);
+    return 0;
+}
+
+static int on_http_timer(sd_event_source *source, uint64_t time, void *server)
+{
+    run_http(server);
+    return 0;
+}
+
+static void back_off(Server *server)
+{
+    for (size_t i = 0; i < server->n_listeners; i++)
+        sd_event_source_set_enabled(server->listeners[i], SD_EVENT_OFF);
+    sd_event_source_set_time_relative(server->backoff_timer, ACCEPT_BACKOFF / MICROSECOND);
+    sd_event_source_set_enabled(server->backoff_timer, SD_EVENT_ONESHOT);
+}
+
+static int on_backoff_timer(sd_event_source *source, uint64_t time, void *context)
+{
+    Server *server = context;
+    int r = 0;
+
+    for (size_t i = 0; i < server->n_listeners && r >= 0; i++)
+        r = sd_event_source_set_enabled(server->listeners[i], SD_EVENT_ON);
+    if (r < 0)
+        back_off(server);
+    return 0;
+}
+
+static void serve(void *context, int fd, const struct sockaddr *peer, socklen_t length)
+{
+    Server *server = context;
+
+    http_server_add(server->http, fd, peer, length);
+    run_http(server);
+}
+
+static int on_connection(sd_event_source *source, int listener, uint32_t events, void *context)
+{
+    Server *server = context;
+    struct sockaddr_storage peer;
+    socklen_t length = sizeof(peer);
+
+    int fd = accept4(listener, (struct sockaddr *)&peer, &length, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    if (fd >= 0 && access_uses_tls(server->access)) {
+        tunnels_add(&server->tunnels, server->access, fd, &peer, length);
+    } else if (fd >= 0) {
+        serve(server, fd, (struct sockaddr *)&peer, length);
+    } else if (is_shortage(-errno)) {
+        /* The connection stays queued, and would wake us without end. */
+        log_warning("cannot accept connections for now: %m");
+        server->errors->accept++;
+        back_off(server);
+    } else if (errno == EINVAL) {
+        /* The collector has stopped listening there, and is about to tell us. */
+        sd_event_source_set_enabled(source, SD_EVENT_OFF);
+    }
+    return 0;
+}
+
+static void drop_listeners(Server *server)
+{
+    while (server->n_listeners > 0)
+        sd_event_source_disable_unref(server->listeners[--server->n_listeners]);
+}
+
+static int ask_for_page(void *context, PageKind kind)
+{
+    Server *server = context;
+
+    return channel_send(server->channel, &(Message){ MESSAGE_WANT_PAGE, kind, 0 }, NULL, 0);
+}
+
+static int start(Server *server, const int *fds)
+{
+    void *status = mmap(NULL, sizeof(CollectorStatus), PROT_READ, MAP_SHARED, fds[0], 0);
+    if (status == MAP_FAILED)
+        return negative_errno();
+    server->status = status;
+
+    void *errors = mmap(NULL, sizeof(HttpErrors), PROT_READ | PROT_WRITE, MAP_SHARED, fds[1], 0);
+    if (errors == MAP_FAILED)
+        return negative_errno();
+    server->errors = errors;
+    server->tunnels = (Tunnels){ server->loop, server->errors, serve, server, NULL };
+
+    int r = http_server_new(&server->http, &(HttpCollector){ server->status, server->errors, ask_for_page, server });
+    if (r < 0)
+        return r;
+    return sd_event_add_io(server->loop, &server->http_ready, http_server_fd(server->http), EPOLLIN, on_http_ready, server);
+}
+
+/* Sets the descriptors that it takes to -1. */
+static int configure(Server *server, int *fds, size_t n_fds)
+{
+    Access *access;
+
+    int r = access_new(&access, fds[0], &(Error){ "" });
+    if (r < 0)
+        return r;
+
+    /* A client that was let in under the old settings must not stay in under stricter ones. */
+    if (server->access && (access_uses_tls(access) != access_uses_tls(server->access) || access_verifies_clients(access))) {
+        tunnels_close_all(&server->tunnels);
+        http_server_dismiss_all(server->http);
+    }
+    access_unref(server->access);
+    server->access = access;
+    http_server_set_access(server->http, access);
+
+    drop_listeners(server);
+    for (size_t i = 1; i < n_fds; i++) {
+        sd_event_source **listener = &server->listeners[server->n_listeners];
+
+        r = sd_event_add_io(server->loop, listener, fds[i], EPOLLIN, on_connection, server);
+        if (r < 0)
+            return r;
+        sd_event_source_set_io_fd_own(*listener, true);
+        fds[i] = -1;
+        server->n_listeners++;
+    }
+    return 0;
+}
+
+static int take_message(Server *server, const Message *message, int *fds, size_t n_fds)
+{
+    if (message->type == MESSAGE_START && n_fds == 2 && !server->status)
+        return start(server, fds);
+    if (!server->http)
+        return -EBADMSG;
+
+    if (message->type == MESSAGE_CONFIGURE && n_fds >= 1)
+        return configure(server, fds, n_fds);
+    if (message->type == MESSAGE_AFFINITY) {
+        cpu_set_confine_caller(&server->status->affinity);
+        return 0;
+    }
+    if (message->type != MESSAGE_PAGE || message->page >= N_PAGES)
+        return -EBADMSG;
+    http_server_take_page(server->http, (PageKind)message->page, message->generation, n_fds > 0 ? fds[0] : -1);
+    return 0;
+}
+
+/* If anything but a page is lost, the process ends. The next one is told everything anew. */
+static int on_message(sd_event_source *source, int channel, uint32_t events, void *context)
+{
+    Server *server = context;
+    int fds[MESSAGE_DESCRIPTOR_LIMIT];
+    size_t n_fds = ELEMENTS(fds);
+    Message message = { 0 };
+
+    closep(&server->spare);
+    int r = channel_receive(channel, &message, fds, &n_fds);
+    if (r == 0 || (r == -EMFILE && message.type == MESSAGE_PAGE))
+        r = take_message(server, &message, fds, n_fds);
+    for (size_t i = 0; i < n_fds; i++)
+        closep(&fds[i]);
+    server->spare = dup(channel);
+
+    if (r < 0 && r != -EAGAIN) {
+        sd_event_source_set_enabled(source, SD_EVENT_OFF);
+        server->end(r == -EPIPE || r == -ECONNRESET ? 0 : r);
+    } else if (server->http) {
+        run_http(server);
+    }
+    return 0;
+}
+
+int server_new(Server **out, sd_event *loop, int channel, void (*end)(int result))
+{
+    CLEANUP(server_freep) Server *server = calloc(1, sizeof(*server));
+    if (!server)
+        return -ENOMEM;
+
+    server->loop = loop;
+    server->channel = channel;
+    server->spare = -1;
+    server->end = end;
+    int r = sd_event_add_io(loop, &server->channel_ready, channel, EPOLLIN, on_message, server);
+
+    /* New settings apply before the next client is looked at. */
+    if (r >= 0)
+        r = sd_event_source_set_priority(server->channel_ready, SD_EVENT_PRIORITY_IMPORTANT);
+    if (r >= 0)
+        r = sd_event_add_time(loop, &server->http_timer, CLOCK_MONOTONIC, UINT64_MAX, 1, on_http_timer, server);
+    if (r >= 0)
+        r = sd_event_add_time(loop, &server->backoff_timer, CLOCK_MONOTONIC, UINT64_MAX, 0, on_backoff_timer, server);
+    if (r < 0)
+        return r;
+    *out = STEAL(server);
+    return 0;
+}
+
+void server_free(Server *server)
+{
+    if (!server)
+        return;
+    drop_listeners(server);
+    sd_event_source_disable_unref(server->channel_ready);
+    sd_event_source_disable_unref(server->http_ready);
+    sd_event_source_disable_unref(server->http_timer);
+    sd_event_source_disable_unref(server->backoff_timer);
+    tunnels_close_all(&server->tunnels);
+    http_server_free(server->http);
+    access_unref(server->access);
+    if (server->status)
+        munmap((void *)server->status, sizeof(*server->status));
+    if (server->errors)
+        munmap(server->errors, sizeof(*server->errors));
+    closep(&server->spare);
+    free(server);
+}
