@@ -35,6 +35,7 @@ _perfstat_offer_value() {
     -C | --cpus) _perfstat_offer all ;;
     -p | --pid) _perfstat_offer_pids ;;
     --scopes) _perfstat_offer 'system socket node die core cpu' ;;
+    --log-level) _perfstat_offer 'err warning notice info debug' ;;
     --reader) _perfstat_offer 'auto bpf syscall' ;;
     --bus) _perfstat_offer 'system session none' ;;
     esac
@@ -42,7 +43,7 @@ _perfstat_offer_value() {
 
 _perfstat_takes_value() {
     [[ " --config --listen --web.listen-address -I --interval --window -M --metrics -e --events --scopes -C --cpus
-        --counter-budget --catalog --reader --bus --count --cpu --thread -p --pid --for --by --range
+        --counter-budget --catalog --reader --bus --log-level --count --cpu --thread -p --pid --for --by --range
         --output " =~ [[:space:]]"$1"[[:space:]] ]]
 }
 
@@ -77,7 +78,7 @@ _perfstat_offer_flags() {
     rules) flags+=" $settings --by --range --output" ;;
     explain | plan | doctor) flags+=" $settings" ;;
     esac
-    _perfstat_offer "$flags --config --bus --help --version"
+    _perfstat_offer "$flags --config --bus --log-level --help --version"
 }
 
 _perfstat() {

@@ -43,7 +43,7 @@ int process_usage_set_child(ProcessUsage *usage, pid_t child)
         usage->ended_children_seconds = (double)used.tv_sec + (double)used.tv_usec / 1e6;
     }
     closep(&usage->child_statm);
-    usage->child = child;
+    usage->child = child != 0 && clock_getcpuclockid(child, &usage->child_clock) == 0 ? child : 0;
     snprintf(path, sizeof(path), "/proc/%d/statm", child);
     return child != 0 ? open_if_there(&usage->child_statm, path) : 0;
 }
@@ -67,13 +67,11 @@ static long count_descriptors(const ProcessUsage *usage)
     return n;
 }
 
-static double cpu_seconds(pid_t pid)
+static double cpu_seconds(clockid_t clock)
 {
     struct timespec used = { 0 };
-    clockid_t clock;
 
-    if (clock_getcpuclockid(pid, &clock) == 0)
-        clock_gettime(clock, &used);
+    clock_gettime(clock, &used);
     return (double)used.tv_sec + (double)used.tv_nsec / 1e9;
 }
 
@@ -95,13 +93,13 @@ int process_usage_read(const ProcessUsage *usage, ProcessHealth *health)
     struct rlimit limit;
 
     *health = (ProcessHealth){
-        .cpu_seconds = cpu_seconds(0) + usage->ended_children_seconds,
+        .cpu_seconds = cpu_seconds(CLOCK_PROCESS_CPUTIME_ID) + usage->ended_children_seconds,
         .open_descriptors = descriptors >= 0 ? (double)descriptors : NAN,
         .descriptor_limit = getrlimit(RLIMIT_NOFILE, &limit) == 0 ? (double)limit.rlim_cur : NAN,
         .start_time_seconds = usage->start_time_seconds,
     };
     if (usage->child != 0)
-        health->cpu_seconds += cpu_seconds(usage->child);
+        health->cpu_seconds += cpu_seconds(usage->child_clock);
 
     int own = add_memory(usage->statm, health), child = add_memory(usage->child_statm, health);
     if (own < 0)

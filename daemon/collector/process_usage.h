@@ -5,10 +5,12 @@
 
 #include "core/meter/health.h"
 
-/* The files are kept open, because finding them in /proc costs more than reading them. Each may be missing. */
+/* The files are kept open, because finding them in /proc costs more than reading them. Each may be missing.
+ */
 typedef struct ProcessUsage {
     int statm, descriptors, child_statm;
     pid_t child;
+    clockid_t child_clock;
     double start_time_seconds, ended_children_seconds;
 } ProcessUsage;
 

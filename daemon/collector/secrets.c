@@ -1,5 +1,8 @@
 #include "daemon/collector/secrets.h"
 
+#include <fcntl.h>
+#include <sys/mman.h>
+
 #include "core/base/file.h"
 #include "core/base/words.h"
 #include "daemon/common/channel.h"
@@ -69,6 +72,20 @@ static int put_auth_file(Buffer *out, const char *path, const char *user, Error 
     return 0;
 }
 
+static int make_sealed_file(const void *content, size_t size)
+{
+    CLEANUP(closep) int fd = memfd_create("perfstatd-secrets", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    if (fd < 0)
+        return negative_errno();
+
+    ssize_t written = pwrite(fd, content, size, 0);
+    if (written >= 0 && (size_t)written < size)
+        return -ENOMEM;
+    if (written < 0 || fcntl(fd, F_ADD_SEALS, F_SEAL_SEAL | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE) < 0)
+        return negative_errno();
+    return steal_fd(&fd);
+}
+
 int secrets_read(const AccessSettings *settings, Error *error)
 {
     CLEANUP(wipe) Buffer all = { 0 };
@@ -84,5 +101,5 @@ int secrets_read(const AccessSettings *settings, Error *error)
         r = put_auth_file(&all, settings->password_file, settings->user, error);
     if (r < 0)
         return r;
-    return all.failed ? -ENOMEM : sealed_file_new("perfstatd-secrets", all.data, all.length);
+    return all.failed ? -ENOMEM : make_sealed_file(all.data, all.length);
 }

@@ -1,6 +1,7 @@
 #include "daemon/collector/web.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 
@@ -14,9 +15,11 @@
 #define FIRST_RESTART (50 * MILLISECOND)
 #define LAST_RESTART (5 * SECOND)
 
+/* The file is written over each time: making and freeing a new one would cost more than the page itself. */
 typedef struct WrittenPage {
-    int fd;      /* -1 once it is out of date */
-    size_t size; /* the next one will be much the same */
+    int file, read_only;
+    size_t file_size;
+    Message message; /* that goes with the file's content */
 } WrittenPage;
 
 struct Web {
@@ -90,40 +93,40 @@ static void restart_later(Web *web, int cause)
     web->handlers.failed(web->handlers.context, why.message);
 }
 
-static int write_page(Web *web, PageKind kind)
+static int write_page(Web *web, PageKind kind, WrittenPage *page)
 {
     CLEANUP(buffer_done) Buffer text = { 0 };
-    WrittenPage *page = &web->pages[kind];
-    PageHeader header = { 0 };
 
-    buffer_reserve(&text, page->size + page->size / 16);
-    buffer_append(&text, &header, sizeof(header));
+    page->message = (Message){ .type = MESSAGE_PAGE, .page = kind, .generation = web->status->generation };
+    buffer_reserve(&text, page->file_size + page->file_size / 16);
     int r = web->handlers.write_page(web->handlers.context, &kind, &text);
-    if (r < 0 || text.failed)
-        return r < 0 ? r : -ENOMEM;
+    if (r < 0)
+        return r;
+    if (text.failed || pwrite(page->file, text.data, text.length, 0) != (ssize_t)text.length)
+        return -ENOMEM;
 
-    header = (PageHeader){ text.length - sizeof(header), kind };
-    memcpy(text.data, &header, sizeof(header));
-    page->size = text.length;
-    return sealed_file_new("perfstatd-page", text.data, text.length);
+    if (text.length > page->file_size ||
+        (text.length < page->file_size / 2 && ftruncate(page->file, (off_t)text.length) == 0))
+        page->file_size = text.length;
+    page->message.length = text.length;
+    page->message.written_as = kind;
+    return 0;
 }
 
 /* A page is written once for each generation, however often it is asked for. */
 static int send_page(Web *web, PageKind kind)
 {
     WrittenPage *page = &web->pages[kind];
+    bool is_current = page->message.length > 0 && page->message.generation == web->status->generation;
 
     /* When sampling stalls nothing else renews the page, and the age of its sample has to show that. */
-    if (monotonic_now() >= web->status->late_at)
-        closep(&page->fd);
-    if (page->fd < 0) {
-        int fd = write_page(web, kind);
+    if (!is_current || monotonic_now() >= web->status->late_at) {
+        int r = write_page(web, kind, page);
 
-        if (fd < 0)
-            log_event(LOG_WARNING, "web", "cannot write a page: %s", strerror(-fd));
-        page->fd = MAX(fd, -1);
+        if (r < 0)
+            log_event(LOG_WARNING, "web", "cannot write a page: %s", strerror(-r));
     }
-    return channel_send(web->child.channel, &(Message){ MESSAGE_PAGE, kind, web->status->generation }, &page->fd, page->fd >= 0);
+    return channel_send(web->child.channel, &page->message, NULL, 0);
 }
 
 static int on_message(sd_event_source *source, int channel, uint32_t events, void *context)
@@ -162,8 +165,12 @@ static int send_configuration(const Web *web)
 
 static int start_child(Web *web)
 {
-    const int shared[] = { web->status_file, web->errors_file };
+    int shared[N_START_DESCRIPTORS] = {
+        [START_STATUS] = web->status_file, [START_ERRORS] = web->errors_file
+    };
 
+    for (PageKind kind = 0; kind < N_PAGES; kind++)
+        shared[START_PAGES + kind] = web->pages[kind].read_only;
     web->started_at = monotonic_now();
     int r = web_child_start(&web->child, web->program, web->restarts == 0 ? "--serve" : "--serve-again");
     if (r >= 0)
@@ -221,6 +228,18 @@ static void *share_memory(int *fd, size_t size, int further_seals)
     return NULL;
 }
 
+static int open_page(WrittenPage *page)
+{
+    char path[32];
+
+    page->file = memfd_create("perfstatd-page", MFD_CLOEXEC);
+    if (page->file < 0)
+        return negative_errno();
+    snprintf(path, sizeof(path), "/proc/self/fd/%d", page->file);
+    page->read_only = open(path, O_RDONLY | O_CLOEXEC);
+    return page->read_only < 0 ? negative_errno() : 0;
+}
+
 int web_new(Web **out, sd_event *loop, const WebHandlers *handlers, Error *error)
 {
     CLEANUP(web_freep) Web *web = malloc(sizeof(*web));
@@ -232,7 +251,7 @@ int web_new(Web **out, sd_event *loop, const WebHandlers *handlers, Error *error
         .handlers = *handlers,
         .secrets = -1,
         .next_secrets = -1,
-        .pages = { [0 ... N_PAGES - 1] = { .fd = -1 } },
+        .pages = { [0 ... N_PAGES - 1] = { .file = -1, .read_only = -1 } },
         .status_file = -1,
         .errors_file = -1,
         .program = web_program_open(error),
@@ -249,8 +268,11 @@ int web_new(Web **out, sd_event *loop, const WebHandlers *handlers, Error *error
         return negative_errno();
 
     int r = process_usage_open(&web->usage);
+    for (PageKind kind = 0; r >= 0 && kind < N_PAGES; kind++)
+        r = open_page(&web->pages[kind]);
     if (r >= 0)
-        r = sd_event_add_time(loop, &web->restart_timer, CLOCK_MONOTONIC, UINT64_MAX, 1, on_restart_timer, web);
+        r = sd_event_add_time(loop, &web->restart_timer, CLOCK_MONOTONIC, UINT64_MAX, 1, on_restart_timer,
+                              web);
     if (r < 0)
         return r;
     *out = STEAL(web);
@@ -265,8 +287,10 @@ void web_free(Web *web)
     sd_event_source_disable_unref(web->restart_timer);
     listeners_done(&web->listeners);
     process_usage_close(&web->usage);
-    for (PageKind kind = 0; kind < N_PAGES; kind++)
-        closep(&web->pages[kind].fd);
+    for (PageKind kind = 0; kind < N_PAGES; kind++) {
+        closep(&web->pages[kind].file);
+        closep(&web->pages[kind].read_only);
+    }
     if (web->status)
         munmap(web->status, sizeof(*web->status));
     if (web->errors)
@@ -333,8 +357,6 @@ void web_commit(Web *web)
 void web_invalidate(Web *web)
 {
     web->status->generation++;
-    for (PageKind kind = 0; kind < N_PAGES; kind++)
-        closep(&web->pages[kind].fd);
 }
 
 void web_set_late_at(Web *web, uint64_t time)

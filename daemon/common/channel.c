@@ -1,7 +1,5 @@
 #include "daemon/common/channel.h"
 
-#include <fcntl.h>
-#include <sys/mman.h>
 #include <sys/socket.h>
 
 typedef union Control {
@@ -17,7 +15,9 @@ int channel_send(int channel, const Message *message, const int *fds, size_t n_f
 
     assert(n_fds <= MESSAGE_DESCRIPTOR_LIMIT);
     if (n_fds > 0) {
-        control.header = (struct cmsghdr){ .cmsg_len = CMSG_LEN(n_fds * sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS };
+        control.header = (struct cmsghdr){ .cmsg_len = CMSG_LEN(n_fds * sizeof(int)),
+                                           .cmsg_level = SOL_SOCKET,
+                                           .cmsg_type = SCM_RIGHTS };
         memcpy(CMSG_DATA(&control.header), fds, n_fds * sizeof(int));
         envelope.msg_control = &control;
         envelope.msg_controllen = CMSG_SPACE(n_fds * sizeof(int));
@@ -55,31 +55,6 @@ int channel_receive(int channel, Message *message, int *fds, size_t *n_fds)
     if (size == 0)
         return -EPIPE;
     return size == sizeof(*message) && !(envelope.msg_flags & MSG_TRUNC) ? -EMFILE : -EBADMSG;
-}
-
-int sealed_file_new(const char *name, const void *content, size_t size)
-{
-    CLEANUP(closep) int fd = memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    if (fd < 0)
-        return negative_errno();
-
-    ssize_t written = pwrite(fd, content, size, 0);
-    if (written >= 0 && (size_t)written < size)
-        return -ENOMEM;
-    if (written < 0 || fcntl(fd, F_ADD_SEALS, F_SEAL_SEAL | F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_WRITE) < 0)
-        return negative_errno();
-    return steal_fd(&fd);
-}
-
-const void *sealed_file_map(int fd, size_t *size)
-{
-    off_t end = lseek(fd, 0, SEEK_END);
-    if (end <= 0)
-        return NULL;
-
-    *size = (size_t)end;
-    void *content = mmap(NULL, *size, PROT_READ, MAP_PRIVATE | MAP_POPULATE, fd, 0);
-    return content == MAP_FAILED ? NULL : content;
 }
 
 int channel_receive_request(int channel, Message *message)

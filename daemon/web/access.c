@@ -49,16 +49,20 @@ static int take_certificates(Access *access, const SecretFile *files, Error *err
     if (gnutls_certificate_allocate_credentials(&access->certificates) < 0)
         return -ENOMEM;
 
-    int r = gnutls_certificate_set_x509_key_mem(access->certificates, &certificate->content, &key->content, GNUTLS_X509_FMT_PEM);
+    int r = gnutls_certificate_set_x509_key_mem(access->certificates, &certificate->content, &key->content,
+                                                GNUTLS_X509_FMT_PEM);
     if (r == GNUTLS_E_MEMORY_ERROR)
         return -ENOMEM;
     if (r < 0)
-        return error_set(error, -EINVAL, "tls: %s and %s are not a PEM certificate and its unencrypted key: %s", certificate->path, key->path, gnutls_strerror(r));
+        return error_set(error, -EINVAL,
+                         "tls: %s and %s are not a PEM certificate and its unencrypted key: %s",
+                         certificate->path, key->path, gnutls_strerror(r));
 
     access->verifies_clients = authorities->path != NULL;
     if (!access->verifies_clients)
         return 0;
-    r = gnutls_certificate_set_x509_trust_mem(access->certificates, &authorities->content, GNUTLS_X509_FMT_PEM);
+    r = gnutls_certificate_set_x509_trust_mem(access->certificates, &authorities->content,
+                                              GNUTLS_X509_FMT_PEM);
     if (r == GNUTLS_E_MEMORY_ERROR)
         return -ENOMEM;
     return r > 0 ? 0 : error_set(error, -EINVAL, "tls: %s has no PEM certificate", authorities->path);
@@ -87,13 +91,14 @@ static int take_files(Access *access, WordReader reader, Error *error)
 int access_new(Access **out, int secrets, Error *error)
 {
     CLEANUP(access_unrefp) Access *access = calloc(1, sizeof(*access));
-    size_t size;
 
     if (!access)
         return -ENOMEM;
     access->references = 1;
-    const char *content = sealed_file_map(secrets, &size);
-    if (!content)
+
+    size_t size = (size_t)lseek(secrets, 0, SEEK_END);
+    const char *content = mmap(NULL, size, PROT_READ, MAP_PRIVATE, secrets, 0);
+    if (content == MAP_FAILED)
         return negative_errno();
 
     int r = take_files(access, (WordReader){ content, content + size, false }, error);

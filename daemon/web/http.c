@@ -1,6 +1,6 @@
 /*
- * A client is always in one phase, and is dismissed if it stays there for too long. One that asks for a page which
- * is out of date is suspended until the collector has sent a new one; the others are served meanwhile.
+ * A client is always in one phase, and is dismissed if it stays there for too long. One that asks for a page
+ * which is out of date is suspended until the collector has sent a new one; the others are served meanwhile.
  */
 #include "daemon/web/http.h"
 
@@ -165,21 +165,32 @@ static bool is_late(const HttpServer *server)
 static bool will_do(const HttpServer *server, const Page *page, const Client *client)
 {
     if (client->has_waited)
-        return page->generation >= client->generation;
+        return page->message.generation >= client->generation;
 
     /* When sampling stalls, the age of the page's sample has to show that. */
-    return page->plain && page->generation == server->collector.status->generation && !is_late(server);
+    return page->plain && page->message.generation == server->collector.status->generation &&
+           !is_late(server);
 }
 
-static enum MHD_Result wait_for_page(HttpServer *server, Client *client, PageKind kind)
+static int ask_for_page(HttpServer *server, Client *client, PageKind kind)
 {
     Page *page = &server->pages[kind];
 
     if (!client->has_waited)
         client->generation = server->collector.status->generation;
-    if (!page->is_asked_for && server->collector.ask_for_page(server->collector.context, kind) < 0)
-        return MHD_NO;
-    page->is_asked_for = client->has_waited = true;
+    client->has_waited = true;
+    if (page->is_asked_for)
+        return 0;
+
+    page->is_asked_for = true;
+    int r = server->collector.ask_for_page(server->collector.context, kind, !is_late(server));
+    if (r < 0)
+        page->is_asked_for = false;
+    return r;
+}
+
+static enum MHD_Result wait_for_page(HttpServer *server, Client *client, PageKind kind)
+{
     client->page = kind;
     enter_phase(server, client, PHASE_WAITING);
     MHD_suspend_connection(client->connection);
@@ -197,9 +208,14 @@ static enum MHD_Result send_page(HttpServer *server, Client *client, PageKind ki
     }
 
     if (client->waited_in_vain)
-        return send_text(connection, MHD_HTTP_SERVICE_UNAVAILABLE, "The collector does not answer.\n", NULL, NULL);
-    if (!will_do(server, &server->pages[kind], client))
-        return wait_for_page(server, client, kind);
+        return send_text(connection, MHD_HTTP_SERVICE_UNAVAILABLE, "The collector does not answer.\n", NULL,
+                         NULL);
+    if (!will_do(server, &server->pages[kind], client)) {
+        if (ask_for_page(server, client, kind) < 0)
+            return MHD_NO;
+        if (server->pages[kind].is_asked_for)
+            return wait_for_page(server, client, kind);
+    }
 
     bool gzipped = negotiate_gzip(header_of(connection, MHD_HTTP_HEADER_ACCEPT_ENCODING));
     struct MHD_Response *response = page_response(&server->pages[kind], gzipped);
@@ -254,8 +270,8 @@ int http_server_new(HttpServer **out, const HttpCollector *collector)
     for (Phase phase = 0; phase < N_PHASES; phase++)
         TAILQ_INIT(&server->clients[phase]);
     server->daemon = MHD_start_daemon(
-        MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET | MHD_ALLOW_SUSPEND_RESUME, 0, NULL, NULL, handle_request, server,
-        MHD_OPTION_CONNECTION_LIMIT, (unsigned)(HTTP_CONNECTION_LIMIT + SPARE_CONNECTIONS),
+        MHD_USE_EPOLL | MHD_USE_NO_LISTEN_SOCKET | MHD_ALLOW_SUSPEND_RESUME, 0, NULL, NULL, handle_request,
+        server, MHD_OPTION_CONNECTION_LIMIT, (unsigned)(HTTP_CONNECTION_LIMIT + SPARE_CONNECTIONS),
         MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CONNECTION_MEMORY, MHD_OPTION_NOTIFY_CONNECTION,
         on_connection_change, server, MHD_OPTION_NOTIFY_COMPLETED, on_request_done, server, MHD_OPTION_END);
     if (!server->daemon)
@@ -324,13 +340,11 @@ uint64_t http_server_run(HttpServer *server)
     return patience;
 }
 
-void http_server_take_page(HttpServer *server, PageKind kind, uint64_t generation, int fd)
+void http_server_take_page(HttpServer *server, const Message *message, int file)
 {
-    Page *page = &server->pages[kind];
+    PageKind kind = (PageKind)message->page;
 
-    page_take(page, fd);
-    page->generation = generation;
-    page->is_asked_for = false;
+    page_take(&server->pages[kind], message, file);
     for (Client *client = TAILQ_FIRST(&server->clients[PHASE_WAITING]), *next; client; client = next) {
         next = TAILQ_NEXT(client, queue);
         if (client->page == kind)

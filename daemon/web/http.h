@@ -12,7 +12,10 @@ typedef struct HttpServer HttpServer;
 typedef struct HttpCollector {
     const CollectorStatus *status;
     HttpErrors *errors;
-    int (*ask_for_page)(void *context, PageKind kind); /* the answer goes to http_server_take_page() */
+
+    /* The answer goes to http_server_take_page(). If `waits`, that has as a rule happened by the time this
+     * returns. */
+    int (*ask_for_page)(void *context, PageKind kind, bool waits);
     void *context;
 } HttpCollector;
 
@@ -37,5 +40,5 @@ int http_server_fd(const HttpServer *server);
 /* Returns how long until it must run again at the latest; UINT64_MAX if there is no such time. */
 uint64_t http_server_run(HttpServer *server);
 
-/* Borrows the page's file, which is -1 if it could not be written. Run the server afterwards. */
-void http_server_take_page(HttpServer *server, PageKind kind, uint64_t generation, int fd);
+/* For a MESSAGE_PAGE. Run the server afterwards. */
+void http_server_take_page(HttpServer *server, const Message *message, int file);

@@ -1,8 +1,9 @@
 #include "daemon/web/pages.h"
 
-#include <sys/mman.h>
 #define ZLIB_CONST
 #include <zlib.h>
+
+#include "core/base/buffer.h"
 
 struct MHD_Response *response_with_header(struct MHD_Response *response, const char *name, const char *value)
 {
@@ -12,12 +13,20 @@ struct MHD_Response *response_with_header(struct MHD_Response *response, const c
     return NULL;
 }
 
-void page_done(Page *page)
+static void drop_text(Page *page)
 {
     if (page->plain)
         MHD_destroy_response(STEAL(page->plain));
     if (page->gzipped)
         MHD_destroy_response(STEAL(page->gzipped));
+}
+
+void page_done(Page *page)
+{
+    drop_text(page);
+    if (page->compressor)
+        deflateEnd(page->compressor);
+    free(STEAL(page->compressor));
 }
 
 /* Passes NULL on. */
@@ -37,52 +46,65 @@ static struct MHD_Response *add_headers(struct MHD_Response *response, PageKind 
     return response_with_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, types[kind]);
 }
 
-static void unmap_text(void *text)
+/* Takes the buffer's memory if it succeeds. */
+static struct MHD_Response *make_response(Buffer *body, PageKind kind)
 {
-    PageHeader *header = (PageHeader *)text - 1;
+    struct MHD_Response *response =
+        MHD_create_response_from_buffer(body->length, body->data, MHD_RESPMEM_MUST_FREE);
 
-    munmap(header, sizeof(*header) + header->length);
+    if (response)
+        body->data = NULL;
+    return add_headers(response, kind);
 }
 
-void page_take(Page *page, int fd)
+void page_take(Page *page, const Message *message, int file)
 {
-    size_t size = 0;
+    size_t length = (size_t)message->length;
 
-    page_done(page);
-    const PageHeader *header = page->header = fd >= 0 ? sealed_file_map(fd, &size) : NULL;
-    if (!header)
+    assert(message->written_as < N_PAGES);
+    drop_text(page);
+    page->message = *message;
+    page->is_asked_for = false;
+
+    CLEANUP(buffer_done) Buffer body = { .data = malloc(length + 1), .length = length };
+    if (length == 0 || !body.data || pread(file, body.data, length, 0) != (ssize_t)length)
         return;
-    assert(size == sizeof(*header) + header->length && header->written_as < N_PAGES);
+    page->text = body.data;
+    page->plain = make_response(&body, (PageKind)message->written_as);
+}
 
-    PageKind kind = (PageKind)header->written_as;
-    void *text = (void *)(header + 1);
-    struct MHD_Response *response = MHD_create_response_from_buffer_with_free_callback(header->length, text, unmap_text);
-    if (!response)
-        unmap_text(text);
-    page->plain = add_headers(response, kind);
+/* NULL if memory ran out. */
+static z_stream *new_compressor(void)
+{
+    enum { GZIP_WRAPPER = 16, MEMORY_LEVEL = 8 };
+    CLEANUP(freep) z_stream *stream = calloc(1, sizeof(*stream));
+
+    if (!stream || deflateInit2(stream, Z_BEST_SPEED, Z_DEFLATED, MAX_WBITS + GZIP_WRAPPER, MEMORY_LEVEL,
+                                Z_DEFAULT_STRATEGY) != Z_OK)
+        return NULL;
+    return STEAL(stream);
 }
 
 static void compress_page(Page *page)
 {
-    enum { GZIP_WRAPPER = 16, MEMORY_LEVEL = 8 };
     CLEANUP(buffer_done) Buffer body = { 0 };
-    z_stream stream = { .next_in = (const Bytef *)(page->header + 1), .avail_in = (uInt)page->header->length };
 
-    if (deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, MAX_WBITS + GZIP_WRAPPER, MEMORY_LEVEL,
-                     Z_DEFAULT_STRATEGY) != Z_OK)
+    if (!page->compressor)
+        page->compressor = new_compressor();
+    z_stream *stream = page->compressor;
+    if (!stream || deflateReset(stream) != Z_OK)
         return;
-    stream.avail_out = (uInt)deflateBound(&stream, page->header->length);
-    stream.next_out = (Bytef *)buffer_reserve(&body, stream.avail_out);
-    body.failed |= deflate(&stream, Z_FINISH) != Z_STREAM_END;
-    body.length = stream.total_out;
-    deflateEnd(&stream);
+
+    stream->next_in = (const Bytef *)page->text;
+    stream->avail_in = (uInt)page->message.length;
+    stream->avail_out = (uInt)deflateBound(stream, stream->avail_in);
+    stream->next_out = (Bytef *)buffer_reserve(&body, stream->avail_out);
+    body.failed |= deflate(stream, Z_FINISH) != Z_STREAM_END;
+    body.length = stream->total_out;
     if (body.failed)
         return;
 
-    struct MHD_Response *response = MHD_create_response_from_buffer(body.length, body.data, MHD_RESPMEM_MUST_FREE);
-    if (response)
-        body.data = NULL;
-    response = add_headers(response, (PageKind)page->header->written_as);
+    struct MHD_Response *response = make_response(&body, (PageKind)page->message.written_as);
     page->gzipped = response_with_header(response, MHD_HTTP_HEADER_CONTENT_ENCODING, "gzip");
 }
 

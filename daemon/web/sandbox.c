@@ -21,7 +21,8 @@ static bool leave_root(void)
     cap_flag_value_t may_kill = CAP_CLEAR;
 
     cap_get_flag(held, CAP_KILL, CAP_EFFECTIVE, &may_kill);
-    return may_kill == CAP_SET && setgroups(0, NULL) == 0 && setresgid(NOBODY, NOBODY, NOBODY) == 0 && setresuid(NOBODY, NOBODY, NOBODY) == 0;
+    return may_kill == CAP_SET && setgroups(0, NULL) == 0 && setresgid(NOBODY, NOBODY, NOBODY) == 0 &&
+           setresuid(NOBODY, NOBODY, NOBODY) == 0;
 }
 
 int sandbox_drop_privileges(Error *limitation)
@@ -29,10 +30,13 @@ int sandbox_drop_privileges(Error *limitation)
     CLEANUP(cap_freep) cap_t none = cap_init();
 
     if (geteuid() != 0 || !leave_root())
-        error_format(limitation, "the web process cannot change its user, so it shares uid %u with the collector", geteuid());
+        error_format(limitation,
+                     "the web process cannot change its user, so it shares uid %u with the collector",
+                     geteuid());
 
     /* A change of user resets the last two, so they come after it. */
-    if (!none || cap_set_proc(none) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1UL, 0UL, 0UL, 0UL) < 0 || prctl(PR_SET_DUMPABLE, 0UL, 0UL, 0UL, 0UL) < 0 ||
+    if (!none || cap_set_proc(none) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1UL, 0UL, 0UL, 0UL) < 0 ||
+        prctl(PR_SET_DUMPABLE, 0UL, 0UL, 0UL, 0UL) < 0 ||
         prctl(PR_SET_PDEATHSIG, (unsigned long)SIGKILL, 0UL, 0UL, 0UL) < 0)
         return negative_errno();
     return 0;
@@ -41,7 +45,7 @@ int sandbox_drop_privileges(Error *limitation)
 /* clang-format off */
 static const char *const allowed_calls[] = {
     /* On the descriptors that it has, or accepts. */
-    "accept4", "close", "dup", "getpeername", "getsockname", "getsockopt", "lseek", "_llseek", "read", "readv",
+    "accept4", "close", "getpeername", "getsockname", "getsockopt", "lseek", "_llseek", "pread64", "read", "readv",
     "recv", "recvfrom", "recvmsg", "setsockopt", "shutdown", "write", "writev",
     /* The event loop. */
     "epoll_create1", "epoll_ctl", "epoll_pwait", "epoll_pwait2", "epoll_wait", "eventfd2", "poll", "ppoll",
@@ -69,7 +73,9 @@ static int allow(scmp_filter_ctx filter, const char *call, const Condition *cond
         return 0;
     if (!condition)
         return seccomp_rule_add(filter, SCMP_ACT_ALLOW, number, 0);
-    return seccomp_rule_add(filter, SCMP_ACT_ALLOW, number, 1, SCMP_CMP(condition->argument, SCMP_CMP_MASKED_EQ, condition->mask, condition->value));
+    return seccomp_rule_add(
+        filter, SCMP_ACT_ALLOW, number, 1,
+        SCMP_CMP(condition->argument, SCMP_CMP_MASKED_EQ, condition->mask, condition->value));
 }
 
 int sandbox_filter_calls(void)
@@ -92,7 +98,8 @@ int sandbox_filter_calls(void)
         { "sched_setaffinity", 0, UINT32_MAX, 0 },
         { "tgkill", 0, UINT32_MAX, (uint32_t)getpid() },
     };
-    /* Libraries try things that they can do without, so a call that is not allowed fails rather than kills. */
+    /* Libraries try things that they can do without, so a call that is not allowed fails rather than kills.
+     */
     CLEANUP(seccomp_releasep) scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(EPERM));
     int r = filter ? 0 : -ENOMEM;
 

@@ -1,6 +1,6 @@
 /*
- * Connections are accepted here rather than by libmicrohttpd, which takes only one listener and can stop accepting
- * for good once it has been full.
+ * Connections are accepted here rather than by libmicrohttpd, which takes only one listener and can stop
+ * accepting for good once it has been full.
  */
 #include "daemon/web/server.h"
 
@@ -12,10 +12,13 @@
 
 #define ACCEPT_BACKOFF SECOND
 
+/* Suspending a connection costs about as much as a small page, so the collector is given this long first. */
+#define BRIEF_WAIT (20 * MILLISECOND)
+
 struct Server {
     sd_event *loop;
     int channel;
-    int spare; /* closed to make room for a page's descriptor, when clients have taken all others */
+    int page_files[N_PAGES];
     void (*end)(int result);
 
     const CollectorStatus *status;
@@ -27,17 +30,19 @@ struct Server {
     sd_event_source *channel_ready, *http_ready, *http_timer, *backoff_timer;
     sd_event_source *listeners[LISTENER_LIMIT]; /* each owns its socket */
     size_t n_listeners;
+    uint64_t http_due_at; /* when its timer goes off */
 };
 
+/* Setting a timer is dear in a VM, so one that goes off too early is left as it is. */
 static void run_http(Server *server)
 {
     uint64_t patience = http_server_run(server->http);
+    uint64_t now = monotonic_now();
 
-    if (patience == UINT64_MAX) {
-        sd_event_source_set_enabled(server->http_timer, SD_EVENT_OFF);
+    if (patience == UINT64_MAX || now + patience >= server->http_due_at)
         return;
-    }
-    sd_event_source_set_time_relative(server->http_timer, patience / MICROSECOND);
+    server->http_due_at = now + patience;
+    sd_event_source_set_time(server->http_timer, howmany(server->http_due_at, MICROSECOND));
     sd_event_source_set_enabled(server->http_timer, SD_EVENT_ONESHOT);
 }
 
@@ -47,8 +52,11 @@ static int on_http_ready(sd_event_source *source, int fd, uint32_t events, void 
     return 0;
 }
 
-static int on_http_timer(sd_event_source *source, uint64_t time, void *server)
+static int on_http_timer(sd_event_source *source, uint64_t time, void *context)
 {
+    Server *server = context;
+
+    server->http_due_at = UINT64_MAX;
     run_http(server);
     return 0;
 }
@@ -110,33 +118,58 @@ static void drop_listeners(Server *server)
         sd_event_source_disable_unref(server->listeners[--server->n_listeners]);
 }
 
-static int ask_for_page(void *context, PageKind kind)
+static int take_page(Server *server, const Message *message)
 {
-    Server *server = context;
-
-    return channel_send(server->channel, &(Message){ MESSAGE_WANT_PAGE, kind, 0 }, NULL, 0);
+    if (message->type != MESSAGE_PAGE || message->page >= N_PAGES)
+        return -EBADMSG;
+    http_server_take_page(server->http, message, server->page_files[message->page]);
+    return 0;
 }
 
-static int start(Server *server, const int *fds)
+/* This runs within libmicrohttpd, so any other message is left for the loop. */
+static int ask_for_page(void *context, PageKind kind, bool waits)
 {
-    void *status = mmap(NULL, sizeof(CollectorStatus), PROT_READ, MAP_SHARED, fds[0], 0);
+    Server *server = context;
+    Message message = { .type = MESSAGE_WANT_PAGE, .page = kind };
+
+    int r = channel_send(server->channel, &message, NULL, 0);
+    if (r < 0 || !waits)
+        return r;
+    if (recv(server->channel, &message, sizeof(message), MSG_PEEK) == sizeof(message) &&
+        message.type == MESSAGE_PAGE && channel_receive(server->channel, &message, NULL, &(size_t){ 0 }) == 0)
+        take_page(server, &message);
+    return 0;
+}
+
+/* Sets the descriptors that it takes to -1. */
+static int start(Server *server, int *fds)
+{
+    for (PageKind kind = 0; kind < N_PAGES; kind++)
+        server->page_files[kind] = steal_fd(&fds[START_PAGES + kind]);
+    if (setsockopt(server->channel, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){ 0, BRIEF_WAIT / MICROSECOND },
+                   sizeof(struct timeval)) < 0)
+        return negative_errno();
+
+    void *status = mmap(NULL, sizeof(CollectorStatus), PROT_READ, MAP_SHARED, fds[START_STATUS], 0);
     if (status == MAP_FAILED)
         return negative_errno();
     server->status = status;
 
-    void *errors = mmap(NULL, sizeof(HttpErrors), PROT_READ | PROT_WRITE, MAP_SHARED, fds[1], 0);
+    void *errors = mmap(NULL, sizeof(HttpErrors), PROT_READ | PROT_WRITE, MAP_SHARED, fds[START_ERRORS], 0);
     if (errors == MAP_FAILED)
         return negative_errno();
     server->errors = errors;
     server->tunnels = (Tunnels){ server->loop, server->errors, serve, server, NULL };
 
-    int r = http_server_new(&server->http, &(HttpCollector){ server->status, server->errors, ask_for_page, server });
+    int r = http_server_new(&server->http,
+                            &(HttpCollector){ server->status, server->errors, ask_for_page, server });
     if (r < 0)
         return r;
-    return sd_event_add_io(server->loop, &server->http_ready, http_server_fd(server->http), EPOLLIN, on_http_ready, server);
+    return sd_event_add_io(server->loop, &server->http_ready, http_server_fd(server->http), EPOLLIN,
+                           on_http_ready, server);
 }
 
-/* Sets the descriptors that it takes to -1. */
+/* Likewise. */
 static int configure(Server *server, int *fds, size_t n_fds)
 {
     Access *access;
@@ -146,7 +179,8 @@ static int configure(Server *server, int *fds, size_t n_fds)
         return r;
 
     /* A client that was let in under the old settings must not stay in under stricter ones. */
-    if (server->access && (access_uses_tls(access) != access_uses_tls(server->access) || access_verifies_clients(access))) {
+    if (server->access &&
+        (access_uses_tls(access) != access_uses_tls(server->access) || access_verifies_clients(access))) {
         tunnels_close_all(&server->tunnels);
         http_server_dismiss_all(server->http);
     }
@@ -170,7 +204,7 @@ static int configure(Server *server, int *fds, size_t n_fds)
 
 static int take_message(Server *server, const Message *message, int *fds, size_t n_fds)
 {
-    if (message->type == MESSAGE_START && n_fds == 2 && !server->status)
+    if (message->type == MESSAGE_START && n_fds == N_START_DESCRIPTORS && !server->status)
         return start(server, fds);
     if (!server->http)
         return -EBADMSG;
@@ -181,13 +215,10 @@ static int take_message(Server *server, const Message *message, int *fds, size_t
         cpu_set_confine_caller(&server->status->affinity);
         return 0;
     }
-    if (message->type != MESSAGE_PAGE || message->page >= N_PAGES)
-        return -EBADMSG;
-    http_server_take_page(server->http, (PageKind)message->page, message->generation, n_fds > 0 ? fds[0] : -1);
-    return 0;
+    return take_page(server, message);
 }
 
-/* If anything but a page is lost, the process ends. The next one is told everything anew. */
+/* If a message is lost, the process ends. The next one is told everything anew. */
 static int on_message(sd_event_source *source, int channel, uint32_t events, void *context)
 {
     Server *server = context;
@@ -195,13 +226,11 @@ static int on_message(sd_event_source *source, int channel, uint32_t events, voi
     size_t n_fds = ELEMENTS(fds);
     Message message = { 0 };
 
-    closep(&server->spare);
     int r = channel_receive(channel, &message, fds, &n_fds);
-    if (r == 0 || (r == -EMFILE && message.type == MESSAGE_PAGE))
+    if (r == 0)
         r = take_message(server, &message, fds, n_fds);
     for (size_t i = 0; i < n_fds; i++)
         closep(&fds[i]);
-    server->spare = dup(channel);
 
     if (r < 0 && r != -EAGAIN) {
         sd_event_source_set_enabled(source, SD_EVENT_OFF);
@@ -220,7 +249,8 @@ int server_new(Server **out, sd_event *loop, int channel, void (*end)(int result
 
     server->loop = loop;
     server->channel = channel;
-    server->spare = -1;
+    server->http_due_at = UINT64_MAX;
+    memset(server->page_files, -1, sizeof(server->page_files));
     server->end = end;
     int r = sd_event_add_io(loop, &server->channel_ready, channel, EPOLLIN, on_message, server);
 
@@ -228,9 +258,11 @@ int server_new(Server **out, sd_event *loop, int channel, void (*end)(int result
     if (r >= 0)
         r = sd_event_source_set_priority(server->channel_ready, SD_EVENT_PRIORITY_IMPORTANT);
     if (r >= 0)
-        r = sd_event_add_time(loop, &server->http_timer, CLOCK_MONOTONIC, UINT64_MAX, 1, on_http_timer, server);
+        r = sd_event_add_time(loop, &server->http_timer, CLOCK_MONOTONIC, UINT64_MAX, 1, on_http_timer,
+                              server);
     if (r >= 0)
-        r = sd_event_add_time(loop, &server->backoff_timer, CLOCK_MONOTONIC, UINT64_MAX, 0, on_backoff_timer, server);
+        r = sd_event_add_time(loop, &server->backoff_timer, CLOCK_MONOTONIC, UINT64_MAX, 0, on_backoff_timer,
+                              server);
     if (r < 0)
         return r;
     *out = STEAL(server);
@@ -253,6 +285,7 @@ void server_free(Server *server)
         munmap((void *)server->status, sizeof(*server->status));
     if (server->errors)
         munmap(server->errors, sizeof(*server->errors));
-    closep(&server->spare);
+    for (PageKind kind = 0; kind < N_PAGES; kind++)
+        closep(&server->page_files[kind]);
     free(server);
 }

@@ -64,6 +64,7 @@ fi
 %license LICENSE
 %{_bindir}/perfstatd
 %{_bindir}/perfstatctl
+%{_libexecdir}/perfstatd
 %dir %{_sysconfdir}/perfstatd
 %dir %{_sysconfdir}/perfstatd/conf.d
 %config(noreplace) %{_sysconfdir}/perfstatd/perfstatd.json

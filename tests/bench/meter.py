@@ -10,7 +10,9 @@ from pathlib import Path
 from harness import wait_for
 from harness.cgroups import heap_bytes
 from harness.daemon import Daemon, connect
+from harness.processes import family_of
 from harness.simhost import SIMHOST
+from harness.supervisor import Supervisor
 
 CPUS = sorted(os.sched_getaffinity(0))
 PINNED = ["taskset", "-c", str(CPUS[0])]  # so that every program has the same counters to read from afar
@@ -19,15 +21,20 @@ PINNED = ["taskset", "-c", str(CPUS[0])]  # so that every program has the same c
 class Bench:
     """What a measure is given. `rounds` is set anew for each."""
 
-    def __init__(self, build, catalog, folder):
+    def __init__(self, build, catalog, folder, other_build=None):
+        self.other_build = other_build
         self.build, self.catalog, self.folder, self.rounds, self.verdicts = build, catalog, folder, 1, []
 
     @contextlib.contextmanager
-    def daemon(self, interval, under=(), **settings):
-        """A perfstatd that has taken a sample, with the reader that was asked for."""
+    def daemon(self, interval, under=(), build=None, **settings):
+        """A perfstatd that has taken a sample, with the reader that was asked for. It saves its state, as if deployed."""
         settings = {"cpus": "all", "interval": f"{interval * 1e3:.0f}ms", **settings}
-        folder, under = Path(tempfile.mkdtemp(dir=self.folder)), [*PINNED, *under]
-        with contextlib.redirect_stdout(None), Daemon(self.build, folder, under=under, **settings) as daemon:
+        folder = Path(tempfile.mkdtemp(dir=self.folder))
+        with contextlib.ExitStack() as stack:
+            supervisor = stack.enter_context(contextlib.closing(Supervisor(folder)))
+            under = [*PINNED, "env", f"NOTIFY_SOCKET={supervisor.path}", *under]
+            stack.enter_context(contextlib.redirect_stdout(None))
+            daemon = stack.enter_context(Daemon(build or self.build, folder, under=under, **settings))
             daemon.wait_until_serving()
             if settings.get("reader", "auto") not in ("auto", daemon.scrape().reader):
                 raise SystemExit(f"the daemon does not use the reader {settings['reader']}:\n{daemon.log}")
@@ -82,12 +89,13 @@ def running(command):
 
 
 def megabytes(program):
-    """Anonymous memory."""
+    """Anonymous memory, with that of its children."""
     return heap_bytes(program) / 1e6
 
 
 def cpu_microseconds(pid):
-    threads = Path(f"/proc/{pid}/task").iterdir()
+    """Its children count too."""
+    threads = [thread for member in family_of(pid) for thread in Path(f"/proc/{member}/task").iterdir()]
     return sum(int((thread / "schedstat").read_text().split()[0]) for thread in threads) / 1e3
 
 

@@ -1,6 +1,6 @@
 /*
- * Takes the place of daemon/collector/web_child.c. The web process's code runs in this process and on the daemon's
- * loop, so that its calls fail in turn too. Where it would exit, its end of the channel closes.
+ * Takes the place of daemon/collector/web_child.c. The web process's code runs in this process and on the
+ * daemon's loop, so that its calls fail in turn too. Where it would exit, its end of the channel closes.
  */
 #include "daemon/collector/web_child.h"
 
@@ -50,6 +50,9 @@ int web_child_start(WebChild *child, int program, const char *mode)
         fail("cannot make a pipe: %m");
     child->output = pair[0];
     output = pair[1];
+
+    /* On one thread the collector cannot answer while the server waits for it, so the wait fails at once. */
+    fcntl(channel, F_SETFL, O_NONBLOCK);
     if (server_new(&server, loop, channel, on_exit_of_server) < 0)
         on_exit_of_server(-ENOMEM);
     return 0;

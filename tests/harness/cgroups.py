@@ -12,6 +12,7 @@ from pathlib import Path
 from . import PATIENCE, wait_for
 from .build import ENVIRONMENT
 from .needs import need
+from .processes import family_of, status_of
 
 READERS = {"bpf": "auto", "events": "syscall"}  # the `reader` setting that gives each method
 Holdings = collections.namedtuple("Holdings", "descriptors map_entries watches")
@@ -134,4 +135,4 @@ def holdings(daemon):
 
 
 def heap_bytes(daemon):
-    return 1024 * int(re.search(r"RssAnon:\s+(\d+)", Path(f"/proc/{daemon.process.pid}/status").read_text())[1])
+    return 1024 * sum(int(status_of(pid)["RssAnon"].split()[0]) for pid in family_of(daemon.process.pid))

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from . import PATIENCE, free_address, wait_for
 from .build import ENVIRONMENT
+from .processes import descriptors_of, family_of
 from .scrape import Scrape
 
 
@@ -73,9 +74,14 @@ class Server:
     def log(self):
         return self.log_file.read_text(errors="replace")
 
+    @property
+    def pids(self):
+        """Its own, and those of its children."""
+        return family_of(self.process.pid)
+
     def cpu_seconds(self):
-        user, system = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
-        return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+        ticks = [Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13] for pid in self.pids]
+        return sum(int(user) + int(system) for user, system in ticks) / os.sysconf("SC_CLK_TCK")
 
     def get(self, path, headers=None):
         return get(self.address, path, self.headers if headers is None else headers, self.context)
@@ -125,13 +131,13 @@ class Daemon(Server):
         """As of now: /metrics is written once a sample, so this waits for the next one."""
         return self.scrape_after(1).value("perfstatd_errors_total", cause=cause)
 
+    @property
+    def web_pid(self):
+        return wait_for("the web process", lambda: self.pids[1:])[0]
+
     def descriptors(self):
-        """What each one refers to, by its number. Some may be closing meanwhile."""
-        links = {}
-        for fd in Path(f"/proc/{self.process.pid}/fd").iterdir():
-            with contextlib.suppress(FileNotFoundError):
-                links[int(fd.name)] = os.readlink(fd)
-        return links
+        """The collector's."""
+        return descriptors_of(self.process.pid)
 
     def open_counters(self):
         """How many descriptors of the real kernel's counters the daemon has."""

@@ -55,7 +55,7 @@ class Guest(Share):
 
         super().__init__(share)
         self.cross = cross
-        for program in cross / "perfstatd", cross / "perfstatctl":
+        for program in cross / "perfstatd", cross / "perfstatd-web", cross / "perfstatctl":
             Path(shutil.copy(program, share)).chmod(0o755)
 
     def install(self):

@@ -16,6 +16,7 @@ FILES = {
     "lib/systemd/system/perfstatd.service",
     "lib/systemd/system/perfstatd.socket",
     "lib/sysusers.d/perfstatd.conf",
+    "libexec/perfstatd/perfstatd-web",
     "share/bash-completion/completions/perfstatctl",
     "share/bash-completion/completions/perfstatd",
     "share/dbus-1/interfaces/org.perfstatd.Daemon1.xml",

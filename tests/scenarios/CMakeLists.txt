@@ -18,3 +18,6 @@ set_tests_properties(scenarios PROPERTIES LABELS scenario TIMEOUT 900)
 # The first run also makes the guests.
 add_test(NAME guest COMMAND ${pytest} -m guest --numprocesses=2)
 set_tests_properties(guest PROPERTIES LABELS guest TIMEOUT 2400 SKIP_REGULAR_EXPRESSION "= [0-9]+ skipped")
+
+add_executable(try-sandbox try_sandbox.c)
+target_link_libraries(try-sandbox PRIVATE web)

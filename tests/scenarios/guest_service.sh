@@ -19,6 +19,7 @@ step() {
 }
 
 main_pid() { systemctl show --value -p MainPID perfstatd; }
+web_pid() { pgrep -P "$(main_pid)"; }
 set_online() { echo "$1" >/sys/devices/system/cpu/cpu1/online; }
 set_window() { echo "{\"window\": \"$1\"}" >/etc/perfstatd/conf.d/window.json; }
 as_nobody() { setpriv --reuid=nobody --regid=nogroup --clear-groups "$@"; }
@@ -74,6 +75,11 @@ crash() {
     eventually runs_instead_of "$pid"
 }
 
+kill_web() {
+    kill -9 "$(web_pid)"
+    eventually scrape >/dev/null
+}
+
 restart_bus() {
     systemctl restart dbus && eventually perfstatctl status --json 2>/dev/null
 }
@@ -114,6 +120,8 @@ scraper &
 scraping=$!
 step start perfstatctl status --json
 cat "/proc/$(main_pid)/status" >process-at-3.log
+cat "/proc/$(web_pid)/status" >web-process.log
+readlink "/proc/$(web_pid)/fd/"* >web-descriptors.log || true # the scraper's may be closing
 
 set_window 2s
 beside_perf reload systemctl reload perfstatd
@@ -127,6 +135,7 @@ step good-reload perfstatctl reload
 
 beside_perf restart systemctl restart perfstatd
 beside_perf kill crash
+beside_perf kill-web kill_web
 step bus-restart restart_bus
 step pause pause_for_a_while
 step pause-command perfstatctl pause -- perf record -a -o /tmp/perf.data true

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from harness.guest import Guest
+from harness.processes import assert_confined, parse_status
 from harness.scrape import assert_no_total_falls
 from pytest import approx
 
@@ -13,8 +14,9 @@ pytestmark = [pytest.mark.guest, pytest.mark.xdist_group("guest-service")]
 INTERVAL = 1
 TRACEPOINT = "syscalls:sys_enter_kill"
 CAP_SYS_ADMIN, CAP_PERFMON, CAP_BPF = 1 << 21, 1 << 38, 1 << 39
-STEPS = ["start", "reload", "bad-reload", "good-reload", "restart", "kill", "bus-restart", "pause", "pause-command",
-         "offline", "restart-offline", "online", "off-and-on", "nobody-reset", "restart-at-2", "reopen-at-2"]
+STEPS = ["start", "reload", "bad-reload", "good-reload", "restart", "kill", "kill-web", "bus-restart", "pause",
+         "pause-command", "offline", "restart-offline", "online", "off-and-on", "nobody-reset", "restart-at-2",
+         "reopen-at-2"]
 
 
 @pytest.fixture(scope="module")
@@ -49,6 +51,13 @@ def test_only_the_needed_capabilities_are_kept(guest, paranoid, needed):
     assert held == {"Prm": needed, "Eff": needed, "Inh": 0, "Amb": 0}
 
 
+def test_the_web_process_has_no_privilege_and_a_filter_of_its_own(guest):
+    web, collector = parse_status(guest.log("web-process")), parse_status(guest.log("process-at-3"))
+    assert_confined(web, guest.log("web-descriptors").splitlines())
+    assert int(web["Seccomp_filters"]) == int(collector["Seccomp_filters"]) + 1
+    assert guest.scrape("kill-web-later").value("perfstatd_web_restarts_total") == 1
+
+
 def test_no_total_ever_falls_or_vanishes(guest):
     scrapes = [guest.scrape(f"scrapes/{path.stem}") for path in sorted(guest.share.glob("scrapes/*.prom"))]
     print(f"{len(scrapes)} scrapes of {len(scrapes[-1].totals)} totals")
@@ -76,7 +85,7 @@ def test_counting_resumes_within_two_intervals(guest, step):
 
 
 @pytest.mark.parametrize("event", ["cycles:u", TRACEPOINT])
-@pytest.mark.parametrize("step", ["reload", "restart", "kill"])
+@pytest.mark.parametrize("step", ["reload", "restart", "kill", "kill-web"])
 def test_the_count_stays_within_1_percent_of_perfs(guest, step, event):
     before, after = guest.scrape(f"{step}-idle-before"), guest.scrape(f"{step}-idle-after")
     ours = after.count(event, "cpu", cpu=2) - before.count(event, "cpu", cpu=2)

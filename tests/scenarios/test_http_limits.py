@@ -96,8 +96,8 @@ def test_a_client_that_reads_nothing_holds_up_nobody(start_either):
 
 
 def test_without_descriptors_it_backs_off_logs_once_and_recovers(start):
-    daemon = start()
-    pid = daemon.process.pid
+    daemon = start(under=["setpriv", "--bounding-set=-setuid"] if os.geteuid() == 0 else [])  # so that we may limit it
+    pid = daemon.web_pid
     with connect(daemon.address) as scraper:
 
         def failures():

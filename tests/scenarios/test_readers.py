@@ -95,7 +95,7 @@ def test_a_cpu_that_is_left_out_is_neither_interrupted_nor_run_on(start_with_rea
     tree.make("a")
     cgroups = {"cgroups": {"match": [tree.path("a")]}} if with_cgroups else {}
     daemon = start_with_reader(**{**groups(3), "cpus": str(HERE)}, **cgroups)
-    assert os.sched_getaffinity(daemon.process.pid) == {HERE}
+    assert os.sched_getaffinity(daemon.process.pid) == os.sched_getaffinity(daemon.web_pid) == {HERE}
     daemon.scrape_after(2)
     with Calls(daemon.process.pid, THERE) as calls:
         daemon.scrape_after(3)
@@ -103,6 +103,7 @@ def test_a_cpu_that_is_left_out_is_neither_interrupted_nor_run_on(start_with_rea
         daemon.reload(cpus="all")
         daemon.scrape_after(2)
         assert calls.count() > 0 and os.sched_getaffinity(daemon.process.pid) == set(CPUS)
+    assert os.sched_getaffinity(daemon.web_pid) == set(CPUS)
 
 
 def test_the_daemon_sleeps_until_the_next_sample(start_with_reader):
