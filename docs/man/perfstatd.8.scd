@@ -19,6 +19,10 @@ counter.
 A metric or event that the host cannot measure does not stop the daemon: it is
 reported as unavailable, with the reason. *perfstatctl status* lists these.
 
+The daemon is two processes. The collector counts, and starts *perfstatd-web*,
+which serves HTTP without privileges. If that dies it is started again, and the
+port stays open meanwhile. Signals go to the collector.
+
 The daemon stays in the foreground. It logs to the journal under systemd, and to
 standard error otherwise.
 
@@ -73,6 +77,7 @@ The limits are fixed:
   has waited longest is closed.
 - 16 KiB for the headers of a request.
 - 10 seconds for a handshake, and 10 for the first complete request.
+- 10 seconds for the collector to write a page; after that the status is 503.
 - 30 seconds to take an answer, and 120 from then to the next complete request.
 
 When it has no descriptors left, the daemon logs that once and tries to accept
@@ -127,6 +132,10 @@ ln -s /dev/null /etc/systemd/system/perfstatd.service.d/cap-sys-admin.conf
 systemctl daemon-reload && systemctl restart perfstatd
 ```
 
+The web process has no capabilities, and a seccomp filter keeps it from opening
+files and from signalling or tracing other processes. Started by root, it
+becomes the user nobody.
+
 Anyone may read over D-Bus. Control is for root, the daemon's own user and the
 group *perfstatd*.
 
@@ -167,6 +176,9 @@ commented file to start from.
 *CREDENTIALS_DIRECTORY*
 	Where relative paths in the settings *tls* and *auth* are looked up.
 
+*SYSTEMD_LOG_LEVEL*
+	The default for *--log-level*.
+
 *FDSTORE*
 	How many descriptors systemd will store; 2048 if unset.
 
@@ -179,6 +191,9 @@ _PREFIX/share/perfstatd/catalog_, _/usr/share/perfstatd/catalog_
 	perf's events and metrics for each CPU model; the first that exists is used.
 	They come from the package perfstatd-catalog, or from *perfstatctl catalog
 	import*. Without them, the built-in metrics and your own still work.
+
+_PREFIX/libexec/perfstatd/perfstatd-web_
+	The web process. One that lies beside *perfstatd* is taken first.
 
 _/usr/share/dbus-1/interfaces/org.perfstatd.Daemon1.xml_
 	The D-Bus interface.

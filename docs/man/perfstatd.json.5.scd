@@ -132,6 +132,10 @@ that form, and their value follows a blank or *=*.
 	The bus that the daemon joins and *perfstatctl*(1) asks: "system", "session"
 	or "none". Default: "system". The daemon also runs while that bus is missing.
 
+*--log-level* _LEVEL_
+	"err", "warning", "notice", "info" or "debug". The last shows what was probed,
+	opened and refused. It has no key. Default: *$SYSTEMD_LOG_LEVEL*, or "info".
+
 *tls*
 	An object that turns on TLS, 1.2 and later, on every listener. Default: null.
 	It has no flag. *certificate* and *key* are the paths of a PEM certificate

@@ -14,3 +14,6 @@ add_executable(cgroup-load cgroup_load.c)
 # A sanitizer would add page faults of its own to the known ones.
 target_compile_options(cgroup-load PRIVATE -fno-sanitize=all)
 target_link_libraries(cgroup-load PRIVATE -fno-sanitize=all)
+
+add_executable(number-cost number_cost.c)
+target_link_libraries(number-cost PRIVATE core)

@@ -27,7 +27,7 @@ class Bench:
 
     @contextlib.contextmanager
     def daemon(self, interval, under=(), build=None, **settings):
-        """A perfstatd that has taken a sample, with the reader that was asked for. It saves its state, as if deployed."""
+        """A perfstatd that has taken a sample, with the reader that was asked for. It saves its state."""
         settings = {"cpus": "all", "interval": f"{interval * 1e3:.0f}ms", **settings}
         folder = Path(tempfile.mkdtemp(dir=self.folder))
         with contextlib.ExitStack() as stack:

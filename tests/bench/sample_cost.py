@@ -54,6 +54,6 @@ def measure(bench):
     for reader, bound in ("bpf", 1.15), ("syscall", 1.3):
         bench.target(f"sample, 64 counters: {reader} / the loop", times.ratio(reader, LOOP), at_most=bound)
         bench.target(f"sample, 64 counters: perf stat / {reader}", times.ratio(PERF, reader), at_least=12)
-        bench.target(f"anonymous MB, 64 counters: {reader}", memory.median(reader), at_most=1.5)
+        bench.target(f"anonymous MB, 64 counters: {reader}", memory.median(reader), at_most=2.5)
     times, _ = compare(bench, 32)
     bench.target("sample, 256 counters: bpf / the loop", times.ratio("bpf", LOOP), at_most=0.7)

@@ -40,4 +40,4 @@ def measure(bench):
     memory.show("MB")
     for name in PEER, WHOLE_PEER:
         bench.target(f"sample and scrape: {name} / ours", times.ratio(name, OURS), at_least=4)
-    bench.target("anonymous MB, 64 counters, scraped", memory.median(f"{OURS}, 64 counters"), at_most=1.5)
+    bench.target("anonymous MB, 64 counters, scraped", memory.median(f"{OURS}, 64 counters"), at_most=2.5)

@@ -1,4 +1,5 @@
 """perfstatctl list, explain, plan and stat, for people and as JSON."""
+import json
 import re
 
 import pytest
@@ -131,3 +132,39 @@ def test_stat_shows_topdown_as_a_tree_with_crossed_thresholds_marked(tool):
 ])
 def test_a_misspelt_name_is_an_error_with_a_suggestion(tool, arguments, nearest):
     assert nearest.lower() in tool.run(*arguments, status=2).stderr.lower()
+
+
+@pytest.mark.parametrize("arguments, message", [
+    (["stat", "--csv"], "unknown flag '--csv'\n"),
+    (["stat", "--repeat", "3"], "unknown flag '--repeat'\n"),
+    (["stat", "--sumary"], "unknown flag '--sumary'; did you mean '--summary'?\n"),
+    (["stat", "--cpu", "0"], "stat takes no --cpu\n"),
+    (["stat", "--inter", "1s"], "unknown flag '--inter'; did you mean '--interval'?\n"),
+    (["stat", "--count"], "--count needs a value\n"),
+    (["stat", "--summary=yes"], "--summary takes no value\n"),
+    (["--count", "1", "stat"], "--count goes after the command\n"),
+    (["plan", "--log-level", "loud"], "not 'loud'\n"),
+])
+def test_a_flag_is_named_and_only_a_close_one_is_suggested(build, arguments, message):
+    assert build.run("perfstatctl", *arguments, status=2).stderr.endswith(message)
+
+
+def test_a_key_that_is_like_no_other_gets_no_suggestion(build, tmp_path):
+    (tmp_path / "settings.json").write_text('{"otlp": {}}')
+    result = build.run("perfstatd", "--check", "--config", tmp_path / "settings.json", status=2)
+    assert result.stderr.endswith("'otlp'\n")
+
+
+@pytest.mark.parametrize("flags, under", [(["--log-level", "debug"], []), ([], ["env", "SYSTEMD_LOG_LEVEL=debug"])])
+def test_debug_messages_show_what_was_opened_and_refused(start, flags, under):
+    log = start(*flags, under=under, metrics=[], events=["page-faults", "software/config=999/"]).log
+    assert "opened type 1, config 0x2," in log and "the kernel refused type 1, config 0x3e7," in log
+    assert "planned a group on software" in log
+    assert "opened type" not in start(metrics=[], events=["page-faults"]).log
+
+
+def test_tables_go_by_the_width_of_characters(build, tmp_path):
+    define = [metric("a", "1", ScaleUnit="1次数"), metric("b", "1", ScaleUnit="1abcd")]
+    (tmp_path / "settings.json").write_text(json.dumps({"define": define, "metrics": [], "interval": "10ms"}))
+    lines = build.run("perfstatctl", "stat", "--count", "1", "--config", tmp_path / "settings.json").stdout.splitlines()
+    assert lines[1].replace("次数", "abcd").replace(" a ", " b ") == lines[2]

@@ -17,7 +17,8 @@ from harness.prometheus import promtool
 from harness.scrape import Scrape
 from harness.threads import Threads
 
-PAGES = [TOP / "README.md", *sorted(TOP.glob("docs/*.md")), TOP / "tests/rigs/simhost/README.md"]
+PAGES = [TOP / "README.md", TOP / "CONTRIBUTING.md", *sorted(TOP.glob("docs/*.md")),
+         TOP / "tests/rigs/simhost/README.md"]
 MAN_PAGES = sorted(TOP.glob("docs/man/*.scd"))
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.S | re.M)
 

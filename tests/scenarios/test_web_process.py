@@ -94,7 +94,8 @@ def test_killing_it_under_load_loses_nothing_and_refuses_no_connection(start, bu
     first, last = scrapes[0], daemon.scrape_after(1)
     assert not refused and last.value("perfstatd_web_restarts_total") == 4
     assert_no_total_falls(*scrapes, last)
-    elapsed = last.value("perfstatd_last_sample_timestamp_seconds") - first.value("perfstatd_last_sample_timestamp_seconds")
+    sampled_at = "perfstatd_last_sample_timestamp_seconds"
+    elapsed = last.value(sampled_at) - first.value(sampled_at)
     assert last.observed("page-faults") - first.observed("page-faults") == pytest.approx(elapsed, rel=0.05, abs=0.05)
     assert last.value("process_cpu_seconds_total") >= max(each.value("process_cpu_seconds_total") for each in scrapes)
 

@@ -1,6 +1,7 @@
 #include <xxhash.h>
 
 #include "core/base/hash.h"
+#include "core/source/cgroups/cgroups.h"
 #include "tests/rigs/saved_state.h"
 #include "tests/unit/fixture.h"
 
@@ -78,7 +79,8 @@ static void seal(uint64_t *words, size_t n_words)
     memcpy(words, "perfstat", sizeof(*words));
     words[3] = n_words * sizeof(*words);
     size_t size = (n_words - HEADER_WORDS) * sizeof(*words);
-    words[4] = words[1] == 1 ? hash_bytes(words + HEADER_WORDS, size) : XXH3_64bits(words + HEADER_WORDS, size);
+    words[4] =
+        words[1] == 1 ? hash_bytes(words + HEADER_WORDS, size) : XXH3_64bits(words + HEADER_WORDS, size);
 }
 
 static uint64_t word_of(const void *bytes, size_t size)
@@ -110,6 +112,27 @@ Test(state, version_1_is_read)
     double seconds = (double)(model.now - opened_at) / SECOND;
     expect_near(rig_total("r1", SCOPE_SYSTEM, 0).count, 500 + seconds * model_rate(1, 0));
     expect_near(rig_total("r1", SCOPE_SYSTEM, 0).observed_seconds, 9 + seconds);
+}
+
+Test(state, the_cgroups_of_version_1_are_read)
+{
+    uint64_t seconds = word_of(&(double){ 9 }, 8), count = word_of(&(double){ 500 }, 8);
+    /* clang-format off */
+    uint64_t words[] = {
+        0, 1, 77, 0, 0, /* no places, accounts or groups */ 0, 0, 0,
+        1, 2, word_of("r1", 2), 3, word_of("cpu", 3),
+        1, 2, word_of("/a", 2), seconds, count, seconds, 11 * sizeof(uint64_t), word_of("cgroups", 7), word_of("annex", 5),
+    };
+    /* clang-format on */
+    Cgroups *cgroups;
+
+    seal(words, ELEMENTS(words));
+    cr_assert_eq(cgroups_new(&cgroups, &model.kernel, rig.engine), 0);
+    cr_assert_eq(restore_source(&cgroups->source, words, sizeof(words), &rig.error), 0);
+    const LedgerRow *row = TAILQ_FIRST(&cgroups->usages.ledger.rows);
+    cr_expect(row && strcmp(row->name, "/a") == 0 && row->cpu_seconds == 9 && row->totals[0].count == 500 &&
+              row->totals[0].observed_seconds == 9);
+    cgroups_free(cgroups);
 }
 
 Test(state, damage_and_unknown_versions_are_refused)
