@@ -62,11 +62,13 @@ static void add_option(OptionTable *table, Flag flag, const char *key)
     size_t length = strlen(table->letters);
 
     assert(table->n < MOST_FLAGS);
-    table->options[table->n] = (struct option){ flag.name, flag.takes_value ? required_argument : without_value, NULL, 0 };
+    table->options[table->n] =
+        (struct option){ flag.name, flag.takes_value ? required_argument : without_value, NULL, 0 };
     table->flags[table->n] = flag;
     table->keys[table->n++] = key;
     if (flag.letter)
-        snprintf(table->letters + length, sizeof(table->letters) - length, "%c%s", flag.letter, flag.takes_value ? ":" : "");
+        snprintf(table->letters + length, sizeof(table->letters) - length, "%c%s", flag.letter,
+                 flag.takes_value ? ":" : "");
 }
 
 /* getopt_long() would take --cpu for --cpus, and every new flag would break some abbreviation. */
@@ -125,7 +127,8 @@ static int take_flag(CommandLine *line, const OptionTable *table, char **argumen
         return error_set(error, -EINVAL, "--%s takes no value", flag->name);
 
     const char *value = optarg ?: "";
-    if (key && array_push(&line->arena, &line->settings.overrides, (Override){ key, flag->name, optarg ?: "true" }) < 0)
+    if (key && array_push(&line->arena, &line->settings.overrides,
+                          (Override){ key, flag->name, optarg ?: "true" }) < 0)
         return -ENOMEM;
     if (flag->values && array_push(&line->arena, flag->values, value) < 0)
         return -ENOMEM;

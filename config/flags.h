@@ -15,11 +15,11 @@ typedef struct Flag {
 typedef struct CommandLine {
     Arena arena;
     SettingsSource settings;
-    Strings words;  /* that are not flags */
+    Strings words; /* that are not flags */
     const char *log_level;
-    char **rest;    /* where parsing stopped */
+    char **rest;         /* where parsing stopped */
     const char *unknown; /* the flag at which it failed, if that is why */
-    char **command; /* what follows "--", or NULL */
+    char **command;      /* what follows "--", or NULL */
 } CommandLine;
 
 /* Adds to the line, which borrows from the arguments. It stops after the first word if `one_word` is set. */

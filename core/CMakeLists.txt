@@ -64,6 +64,7 @@ add_library(core STATIC
     plan/assemble.c
     plan/attribute.c
     plan/bind.c
+    plan/compare.c
     plan/counters.c
     plan/hyphens.c
     plan/judge.c
@@ -85,6 +86,8 @@ add_library(core STATIC
     record/recording.c
     record/sample.c
     source/cgroups/cgroups.c
+    source/cgroups/change.c
+    source/cgroups/dormant.c
     source/cgroups/events.c
     source/cgroups/path.c
     source/cgroups/source.c
@@ -107,6 +110,7 @@ add_library(core STATIC
     source/tasks/tracker.c
     source/tasks/watches.c
     source/tasks/watches_report.c
+    source/tasks/watches_state.c
 )
 target_include_directories(core PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(core PUBLIC PkgConfig::CJSON PkgConfig::XXHASH m)

@@ -10,13 +10,14 @@ add_library(common STATIC
     common/log.c
     common/log_limit.c
     common/machine.c
+    common/mailbox.c
     common/plan_log.c
 )
 target_compile_definitions(common PUBLIC
     PERFSTATD_VERSION="${PROJECT_VERSION}"
     CATALOG_DIR="${CMAKE_INSTALL_FULL_DATADIR}/perfstatd/catalog"
     PACKAGED_CATALOG_DIR="/usr/share/perfstatd/catalog")
-target_link_libraries(common PUBLIC config exporter PkgConfig::SYSTEMD)
+target_link_libraries(common PUBLIC config exporter PkgConfig::SYSTEMD Threads::Threads)
 
 # Each daemon's code but for its main() is a library, so that tests can drive it.
 add_library(web STATIC
@@ -36,6 +37,8 @@ target_link_libraries(perfstatd-web PRIVATE web)
 
 add_library(collector STATIC
     collector/affinity.c
+    collector/bus/authorize.c
+    collector/bus/backlog.c
     collector/bus/bus.c
     collector/bus/control.c
     collector/bus/describe.c
@@ -43,7 +46,9 @@ add_library(collector STATIC
     collector/bus/interface.c
     collector/bus/leases.c
     collector/bus/rows.c
+    collector/bus/thread.c
     collector/bus/values.c
+    collector/closer.c
     collector/hotplug.c
     collector/listeners.c
     collector/manager.c
@@ -51,6 +56,7 @@ add_library(collector STATIC
     collector/manager_plans.c
     collector/manager_sampling.c
     collector/manager_status.c
+    collector/planning.c
     collector/privileges.c
     collector/process_usage.c
     collector/secrets.c
@@ -58,6 +64,7 @@ add_library(collector STATIC
     collector/wakeups.c
     collector/web.c
     collector/web_child.c
+    collector/worker.c
 )
 target_link_libraries(collector PUBLIC common PkgConfig::CAP)
 

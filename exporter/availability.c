@@ -14,7 +14,9 @@ static void write_metric_states(Sink *sink, const Table *table, const char *pref
         SINK_POINT(sink, reason == REASON_OK, { "metric", metric->name }, { "reason", reason_name(reason) });
     }
 
-    sink->family(sink, FAMILY_GAUGE, "Lowest share of the window for which one of the metric's events was counted.", "%s_metric_coverage_ratio", prefix);
+    sink->family(sink, FAMILY_GAUGE,
+                 "Lowest share of the window for which one of the metric's events was counted.",
+                 "%s_metric_coverage_ratio", prefix);
     FOR_EACH_METRIC_NAME(metric, table->plan) {
         double coverage = table_metric_summary(table, metric).coverage;
 
@@ -34,13 +36,16 @@ static void write_event_states(Sink *sink, const Table *table, const char *prefi
     for (size_t i = 0; i < table->plan->events.n; i++) {
         Reason reason = table->events[i].availability.reason;
 
-        SINK_POINT(sink, reason == REASON_OK, { "event", events[i].name }, { "pmu", events[i].pmu }, { "reason", reason_name(reason) });
+        SINK_POINT(sink, reason == REASON_OK, { "event", events[i].name }, { "pmu", events[i].pmu },
+                   { "reason", reason_name(reason) });
     }
 
-    sink->family(sink, FAMILY_GAUGE, "Share of the window for which the event was counted.", "%s_event_coverage_ratio", prefix);
+    sink->family(sink, FAMILY_GAUGE, "Share of the window for which the event was counted.",
+                 "%s_event_coverage_ratio", prefix);
     for (size_t i = 0; i < table->plan->events.n; i++)
         if (!isnan(table->events[i].coverage))
-            SINK_POINT(sink, table->events[i].coverage, { "event", events[i].name }, { "pmu", events[i].pmu });
+            SINK_POINT(sink, table->events[i].coverage, { "event", events[i].name },
+                       { "pmu", events[i].pmu });
 }
 
 static void write_literals(Sink *sink, const Metric *metric, const FleetFormula *formula)
@@ -49,7 +54,9 @@ static void write_literals(Sink *sink, const Metric *metric, const FleetFormula 
         const Operand *operand = &metric->recipe.operands[i];
 
         if (operand->kind == OPERAND_CENSUS)
-            SINK_POINT(sink, operand->census[SYSTEM_PLACE], { "metric", metric->name }, { "pmu", formula->core_pmu }, { "formula", formula->hash }, { "literal", operand->name });
+            SINK_POINT(sink, operand->census[SYSTEM_PLACE], { "metric", metric->name },
+                       { "pmu", formula->core_pmu }, { "formula", formula->hash },
+                       { "literal", operand->name });
     }
 }
 
@@ -61,12 +68,15 @@ static bool suits_rules(const FleetFormula *formula)
 /* What the recording rules need to know besides the counters. */
 static void write_formulas(Sink *sink, const Plan *plan, const FleetFormula *formulas, const char *prefix)
 {
-    sink->family(sink, FAMILY_GAUGE, "A hash of the metric's formula on this host, for recording rules.", "%s_metric_info", prefix);
+    sink->family(sink, FAMILY_GAUGE, "A hash of the metric's formula on this host, for recording rules.",
+                 "%s_metric_info", prefix);
     for (size_t i = 0; i < plan->metrics.n; i++)
         if (suits_rules(&formulas[i]))
-            SINK_POINT(sink, 1, { "metric", plan->metrics.items[i].name }, { "pmu", formulas[i].core_pmu }, { "formula", formulas[i].hash });
+            SINK_POINT(sink, 1, { "metric", plan->metrics.items[i].name }, { "pmu", formulas[i].core_pmu },
+                       { "formula", formulas[i].hash });
 
-    sink->family(sink, FAMILY_GAUGE, "A number of CPUs, cores, dies or sockets that the formula uses.", "%s_metric_literal", prefix);
+    sink->family(sink, FAMILY_GAUGE, "A number of CPUs, cores, dies or sockets that the formula uses.",
+                 "%s_metric_literal", prefix);
     for (size_t i = 0; i < plan->metrics.n; i++)
         if (suits_rules(&formulas[i]))
             write_literals(sink, &plan->metrics.items[i], &formulas[i]);

@@ -1,8 +1,8 @@
 /*
  * The totals and values of all subjects: places, cgroups and processes alike.
  *
- * A family has to be written in one piece, and there is one for each scope and quantity. The rows of a scope are
- * a part of the host's table, all of the cgroups' table, or one table for each watched process.
+ * A family has to be written in one piece, and there is one for each scope and quantity. The rows of a scope
+ * are a part of the host's table, all of the cgroups' table, or one table for each watched process.
  */
 #include "exporter/exposition.h"
 
@@ -25,7 +25,8 @@ typedef struct Section {
     const Slice *slices, *end;
 } Section;
 
-#define FOR_EACH_SLICE(slice, section) for (const Slice *slice = (section)->slices; (slice) < (section)->end; (slice)++)
+#define FOR_EACH_SLICE(slice, section) \
+    for (const Slice *slice = (section)->slices; (slice) < (section)->end; (slice)++)
 
 FrameRequest exposition_request(ScopeMask scopes)
 {
@@ -49,7 +50,8 @@ static const Labels *label_place(Sink *sink, const Place *place)
     if (place->scope == SCOPE_DIE)
         return SINK_LABELS(sink, { "socket", number_text(place->socket).text }, { "die", id.text });
     if (place->scope == SCOPE_CORE)
-        return SINK_LABELS(sink, { "socket", number_text(place->socket).text }, { "die", number_text(place->die).text }, { "core", id.text });
+        return SINK_LABELS(sink, { "socket", number_text(place->socket).text },
+                           { "die", number_text(place->die).text }, { "core", id.text });
     return SINK_LABELS(sink, { scope_name(place->scope), id.text });
 }
 
@@ -58,13 +60,15 @@ static const Labels *label_subject(Sink *sink, const Subject *subject)
     if (subject->kind == SUBJECT_PLACE)
         return label_place(sink, &subject->place);
     if (subject->kind == SUBJECT_CGROUP)
-        return SINK_LABELS(sink, { "cgroup", subject->name }, { "unit", subject->unit }, { "pod_uid", subject->pod_uid },
-                           { "container_id", subject->container_id }, { "nested", subject->nested ? "true" : "false" });
+        return SINK_LABELS(sink, { "cgroup", subject->name }, { "unit", subject->unit },
+                           { "pod_uid", subject->pod_uid }, { "container_id", subject->container_id },
+                           { "nested", subject->nested ? "true" : "false" });
     return SINK_LABELS(sink, { "pid", number_text(subject->pid).text }, { "comm", subject->name });
 }
 
 /* A place's labels come after the others, and a workload's before them. */
-static void write_point(const Section *section, const Slice *slice, size_t row, const Labels *others, double value)
+static void write_point(const Section *section, const Slice *slice, size_t row, const Labels *others,
+                        double value)
 {
     if (isnan(value))
         return;
@@ -77,15 +81,16 @@ static void write_point(const Section *section, const Slice *slice, size_t row, 
 static void write_totals(const Section *section, bool seconds)
 {
     FOR_EACH_SLICE(slice, section)
-        FOR_EACH(account, slice->table->totals) {
-            const Labels *event = SINK_LABELS(section->sink, { "event", account->event }, { "pmu", account->pmu });
+    FOR_EACH(account, slice->table->totals) {
+        const Labels *event =
+            SINK_LABELS(section->sink, { "event", account->event }, { "pmu", account->pmu });
 
-            for (size_t row = slice->first; row < slice->end; row++) {
-                const Total *total = &account->totals[row];
+        for (size_t row = slice->first; row < slice->end; row++) {
+            const Total *total = &account->totals[row];
 
-                write_point(section, slice, row, event, seconds ? total->observed_seconds : round(total->count));
-            }
+            write_point(section, slice, row, event, seconds ? total->observed_seconds : round(total->count));
         }
+    }
 }
 
 static void write_counters(const Section *section)
@@ -95,7 +100,9 @@ static void write_counters(const Section *section)
 
     if (section->slices->table->kind == SUBJECT_PLACE)
         observed = "Time that the count of events covers, averaged over the CPUs.";
-    sink->family(sink, FAMILY_COUNTER, "Events counted, scaled in each interval for the time without a counter.", "perfstat_%s_events_total", section->scope);
+    sink->family(sink, FAMILY_COUNTER,
+                 "Events counted, scaled in each interval for the time without a counter.",
+                 "perfstat_%s_events_total", section->scope);
     write_totals(section, false);
     sink->family(sink, FAMILY_COUNTER, observed, "perfstat_%s_observed_seconds_total", section->scope);
     write_totals(section, true);
@@ -113,14 +120,16 @@ static void write_values(const Section *section, const Slice *slice, const char 
 
         if (!values || !text_equal(slice->names->by_metric[metric - plan->metrics.items], series))
             continue;
-        const Labels *variant = SINK_LABELS(section->sink, { "level", metric->level }, { "pmu", metric->pmu });
+        const Labels *variant =
+            SINK_LABELS(section->sink, { "level", metric->level }, { "pmu", metric->pmu });
         for (size_t row = slice->first; row < slice->end; row++)
             write_point(section, slice, row, variant, values[row].value * metric->unit.base_scale);
     }
 }
 
 /* Whether this is where its family first comes up. */
-static bool begins_family(const Section *section, const Slice *slice, const Metric *metric, const char *series)
+static bool begins_family(const Section *section, const Slice *slice, const Metric *metric,
+                          const char *series)
 {
     if (!series || metric->hidden || series_find(slice->names, series) != metric)
         return false;
@@ -150,23 +159,25 @@ static void write_gauges(const Section *section)
     CLEANUP(buffer_done) Buffer help = { 0 };
 
     FOR_EACH_SLICE(slice, section)
-        for (size_t i = 0; i < slice->table->plan->metrics.n; i++) {
-            const Metric *metric = &slice->table->plan->metrics.items[i];
-            const char *series = slice->names->by_metric[i];
+    for (size_t i = 0; i < slice->table->plan->metrics.n; i++) {
+        const Metric *metric = &slice->table->plan->metrics.items[i];
+        const char *series = slice->names->by_metric[i];
 
-            if (!begins_family(section, slice, metric, series))
-                continue;
-            section->sink->family(section->sink, FAMILY_GAUGE, describe(&help, metric), "perfstat_%s_%s", section->scope, series);
-            for (const Slice *having = slice; having < section->end; having++)
-                write_values(section, having, series);
-        }
+        if (!begins_family(section, slice, metric, series))
+            continue;
+        section->sink->family(section->sink, FAMILY_GAUGE, describe(&help, metric), "perfstat_%s_%s",
+                              section->scope, series);
+        for (const Slice *having = slice; having < section->end; having++)
+            write_values(section, having, series);
+    }
 }
 
 static void write_verdicts(const Section *section, const Slice *slice)
 {
     Sink *sink = section->sink;
 
-    sink->family(sink, FAMILY_GAUGE, "Whether the metric is over its MetricThreshold.", "perfstat_threshold_%s_crossed", section->scope);
+    sink->family(sink, FAMILY_GAUGE, "Whether the metric is over its MetricThreshold.",
+                 "perfstat_threshold_%s_crossed", section->scope);
     FOR_EACH(metric, slice->table->plan->metrics) {
         const MetricValue *values = table_metric(slice->table, metric)->values;
         if (!values || !metric->threshold_formula)
@@ -180,11 +191,12 @@ static void write_verdicts(const Section *section, const Slice *slice)
 }
 
 /* One point for each row, or none where that gives NaN. */
-static void write_column(const Section *section, const Labels *labels, double (*value_of)(const TableRow *row))
+static void write_column(const Section *section, const Labels *labels,
+                         double (*value_of)(const TableRow *row))
 {
     FOR_EACH_SLICE(slice, section)
-        for (size_t row = slice->first; row < slice->end; row++)
-            write_point(section, slice, row, labels, value_of(&slice->table->rows[row]));
+    for (size_t row = slice->first; row < slice->end; row++)
+        write_point(section, slice, row, labels, value_of(&slice->table->rows[row]));
 }
 
 static double cpu_seconds_of(const TableRow *row)
@@ -216,16 +228,20 @@ static void write_workload_facts(const Section *section)
 {
     Sink *sink = section->sink;
 
-    sink->family(sink, FAMILY_COUNTER, "Time spent on the measured CPUs.", "perfstat_%s_cpu_seconds_total", section->scope);
+    sink->family(sink, FAMILY_COUNTER, "Time spent on the measured CPUs.", "perfstat_%s_cpu_seconds_total",
+                 section->scope);
     write_column(section, NULL, cpu_seconds_of);
-    sink->family(sink, FAMILY_GAUGE, "Lowest share of its time on a CPU for which an event was counted.", "perfstat_%s_coverage_ratio", section->scope);
+    sink->family(sink, FAMILY_GAUGE, "Lowest share of its time on a CPU for which an event was counted.",
+                 "perfstat_%s_coverage_ratio", section->scope);
     write_column(section, NULL, coverage_of);
-    sink->family(sink, FAMILY_GAUGE, "Present if it may also run on CPUs that are left out.", "perfstat_%s_partly_measured", section->scope);
+    sink->family(sink, FAMILY_GAUGE, "Present if it may also run on CPUs that are left out.",
+                 "perfstat_%s_partly_measured", section->scope);
     write_column(section, NULL, partly_measured_of);
 
     if (section->slices->table->kind != SUBJECT_PROCESS)
         return;
-    sink->family(sink, FAMILY_GAUGE, "Threads of a watched process, by whether they are counted one by one.", "perfstatd_watched_threads");
+    sink->family(sink, FAMILY_GAUGE, "Threads of a watched process, by whether they are counted one by one.",
+                 "perfstatd_watched_threads");
     write_column(section, SINK_LABELS(sink, { "state", "counted" }), threads_counted_of);
     write_column(section, SINK_LABELS(sink, { "state", "left_out" }), threads_left_out_of);
 }
@@ -271,7 +287,8 @@ static void write_host_info(Sink *sink, const Plan *plan)
     sink->family(sink, FAMILY_GAUGE, "What kind of host this is.", "perfstat_host_info");
     SINK_POINT(sink, 1, { "cpu_model", *cpu->model_name ? cpu->model_name : cpu->id }, { "cpu_id", cpu->id },
                { "catalog", plan->catalog_model ?: "none" }, { "kernel", kernel.release },
-               { "smt", plan->smt_on ? "true" : "false" }, { "hypervisor", cpu->virtualized ? "true" : "false" });
+               { "smt", plan->smt_on ? "true" : "false" },
+               { "hypervisor", cpu->virtualized ? "true" : "false" });
 }
 
 static void write_host(Sink *sink, Slice slice, ScopeMask scopes)

@@ -153,7 +153,8 @@ static void write_point(Sink *sink, const Labels *first, const Labels *second, d
         SWAP(first, second);
 
     size_t labels_length = (first ? first->length : 0) + (second ? second->length : 0);
-    char *start = buffer_reserve(text->out, text->name.length + labels_length + strlen("{,} \n") + NUMBER_ROOM);
+    char *start =
+        buffer_reserve(text->out, text->name.length + labels_length + strlen("{,} \n") + NUMBER_ROOM);
     if (!start)
         return;
 
@@ -171,7 +172,8 @@ static void write_point(Sink *sink, const Labels *first, const Labels *second, d
 }
 
 /* One of a histogram's series, whose name is the family's with a suffix. */
-static void write_part(TextSink *text, const char *suffix, const Labels *labels, const Labels *bound, double value)
+static void write_part(TextSink *text, const char *suffix, const Labels *labels, const Labels *bound,
+                       double value)
 {
     size_t length = text->name.length;
 

@@ -1,4 +1,5 @@
-/* The sink for Prometheus's text format, or OpenMetrics. Whatever bytes it is given, what it writes can be parsed. */
+/* The sink for Prometheus's text format, or OpenMetrics. Whatever bytes it is given, what it writes can be
+ * parsed. */
 #pragma once
 
 #include "core/base/arena.h"

@@ -51,8 +51,8 @@ static const char *spell(Buffer *name, const Metric *metric, bool for_tasks, uns
     return buffer_text(name);
 }
 
-static int name_metric(SeriesNames *names, const Plan *plan, const Metric *metric,
-                       const char **out, Error *error)
+static int name_metric(SeriesNames *names, const Plan *plan, const Metric *metric, const char **out,
+                       Error *error)
 {
     CLEANUP(buffer_done) Buffer name = { 0 };
 
@@ -83,7 +83,8 @@ static int describe_metric(SeriesNames *names, const Plan *plan, size_t index, E
     int r = name_metric(names, plan, metric, &names->by_metric[index], error);
     if (r < 0)
         return r;
-    if (text_list_has("events events_created observed_seconds observed_seconds_created", ' ', names->by_metric[index]))
+    if (text_list_has("events events_created observed_seconds observed_seconds_created", ' ',
+                      names->by_metric[index]))
         names->fit_openmetrics = false;
     if (metric->availability.reason != REASON_OK || !metric->applies) /* a survey compiles nothing */
         return 0;

@@ -5,10 +5,10 @@
 /* The METRIC[_UNIT] part of each metric's series name. No two metric names get the same one. */
 typedef struct SeriesNames {
     Arena arena;
-    const char **by_metric;      /* by the plan's index; NULL for hidden and unknown metrics */
-    FleetFormula *formulas;      /* likewise; set for available metrics */
-    Map first_metrics; /* by series */
-    bool fit_openmetrics;        /* none is what that format calls one of the counters */
+    const char **by_metric; /* by the plan's index; NULL for hidden and unknown metrics */
+    FleetFormula *formulas; /* likewise; set for available metrics */
+    Map first_metrics;      /* by series */
+    bool fit_openmetrics;   /* none is what that format calls one of the counters */
 } SeriesNames;
 
 /* -EINVAL if a user's metric collides with another of theirs or a built-in one. A catalog's gives way. */
@@ -26,7 +26,8 @@ typedef struct SeriesCache {
     struct CachedSeries *first;
 } SeriesCache;
 
-/* Holds on to the plan until the cache is cleared. NULL if memory ran out. The plan has passed series_check(). */
+/* Holds on to the plan until the cache is cleared. NULL if memory ran out. The plan has passed
+ * series_check(). */
 const SeriesNames *series_cache_get(SeriesCache *cache, const Plan *plan);
 void series_cache_clear(SeriesCache *cache);
 

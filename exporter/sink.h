@@ -1,8 +1,9 @@
 /*
  * Where series go. exposition.c decides which there are, and a sink decides how they are spelt.
  *
- * Series come family by family. Most share their labels with many others, so labels are prepared once and then
- * used for any number of points. A failure is remembered, and whoever made the sink checks once, at the end.
+ * Series come family by family. Most share their labels with many others, so labels are prepared once and
+ * then used for any number of points. A failure is remembered, and whoever made the sink checks once, at the
+ * end.
  */
 #pragma once
 

@@ -26,8 +26,8 @@ void error_format_at(Error *error, const char *text, size_t offset, const char *
 const char *error_message(const Error *error, int code);
 
 /*
- * Whether a failure is for want of memory or descriptors. The same call may then succeed a moment later, so the
- * failure says nothing about the host or the input, and must not pass for an answer.
+ * Whether a failure is for want of memory or descriptors. The same call may then succeed a moment later, so
+ * the failure says nothing about the host or the input, and must not pass for an answer.
  */
 static inline bool is_shortage(int result)
 {

@@ -7,7 +7,6 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-
 DEFINE_CLEANUP(DIR *, closedir)
 
 /* Fills `path` from the variable arguments. One that is too long becomes one that does not exist. */

@@ -33,6 +33,8 @@
         (b) = first_;               \
     } while (0)
 
+#define CONTAINER_OF(pointer, type, member) ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
+
 /* An index that refers to nothing. */
 #define NO_INDEX SIZE_MAX
 

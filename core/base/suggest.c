@@ -65,7 +65,8 @@ bool suggestion_is_close(const Suggestion *suggestion)
 {
     size_t most_mistakes = (strlen(suggestion->wanted) + 2) / 4;
 
-    return suggestion->nearest[0] && (suggestion->distances[0] <= most_mistakes || is_part_of(suggestion->wanted, suggestion->nearest[0]));
+    return suggestion->nearest[0] && (suggestion->distances[0] <= most_mistakes ||
+                                      is_part_of(suggestion->wanted, suggestion->nearest[0]));
 }
 
 void suggestion_append(const Suggestion *suggestion, Error *error)

@@ -1,6 +1,5 @@
 #include "core/base/text.h"
 
-
 #include <ctype.h>
 #include <regex.h>
 

@@ -21,7 +21,7 @@ typedef struct WordReader {
 } WordReader;
 
 uint64_t words_take(WordReader *reader, uint64_t most);
-size_t words_take_count(WordReader *reader);  /* of things that are still to come */
+size_t words_take_count(WordReader *reader); /* of things that are still to come */
 double words_take_double(WordReader *reader);
 double words_take_amount(WordReader *reader);
 const char *words_take_bytes(WordReader *reader, size_t *length);

@@ -38,7 +38,8 @@ static void loader_done(Loader *loader)
 
 static bool compat_matches(const char *compat, const Pmu *pmu)
 {
-    return !compat || (pmu->identifier && sysfs_check(pmu->sysfs, pattern_match(pmu->identifier, compat)) > 0);
+    return !compat ||
+           (pmu->identifier && sysfs_check(pmu->sysfs, pattern_match(pmu->identifier, compat)) > 0);
 }
 
 bool catalog_event_is_for(const CatalogEvent *event, const Pmu *pmu)
@@ -94,7 +95,8 @@ static int add_event(Loader *loader, const Entry *entry, const char *name)
     for (size_t i = 0; i < ELEMENTS(texts); i++)
         if (arena_adopt(&catalog->arena, texts[i]) < 0)
             return -ENOMEM;
-    if (entry_pmu(entry, &catalog->arena, &event->pmu) < 0 || array_push(&catalog->arena, &catalog->events, event) < 0)
+    if (entry_pmu(entry, &catalog->arena, &event->pmu) < 0 ||
+        array_push(&catalog->arena, &catalog->events, event) < 0)
         return -ENOMEM;
 
     CatalogEvent *last = map_get(&catalog->events_by_name, name);
@@ -127,7 +129,8 @@ static int add_entry(Loader *loader, cJSON *item)
         return -ENOMEM;
     if (!entry_text(&entry, "MetricName") || !entry_text(&entry, "MetricExpr"))
         return 0;
-    if (definition_read(&metric, &catalog->arena, &entry, ORIGIN_CATALOG) < 0 || definition_adopt(&metric, &catalog->arena) < 0)
+    if (definition_read(&metric, &catalog->arena, &entry, ORIGIN_CATALOG) < 0 ||
+        definition_adopt(&metric, &catalog->arena) < 0)
         return -ENOMEM;
     return array_push(&catalog->arena, &catalog->metrics, metric);
 }
@@ -166,7 +169,8 @@ static int add_group_descriptions(Loader *loader, cJSON *item)
         const char *name = arena_strdup(&catalog->arena, group->string);
         char *description = arena_strdup(&catalog->arena, group->valuestring);
 
-        if (!name || !description || map_put(&catalog->arena, &catalog->group_descriptions, name, description) < 0)
+        if (!name || !description ||
+            map_put(&catalog->arena, &catalog->group_descriptions, name, description) < 0)
             return -ENOMEM;
     }
     return 0;

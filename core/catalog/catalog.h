@@ -1,6 +1,6 @@
 /*
- * The part of perf's pmu-events data that describes one host. The files take megabytes, and a daemon keeps the
- * catalog for as long as it runs, so only what planning needs is copied out of them.
+ * The part of perf's pmu-events data that describes one host. The files take megabytes, and a daemon keeps
+ * the catalog for as long as it runs, so only what planning needs is copied out of them.
  */
 #pragma once
 

@@ -60,7 +60,8 @@ int definition_read(Definition *definition, Arena *arena, const Entry *entry, Or
 
 int definition_adopt(Definition *definition, Arena *arena)
 {
-    const char **texts[] = { &definition->name, &definition->formula, &definition->description, &definition->groups, &definition->scale_unit, &definition->threshold };
+    const char **texts[] = { &definition->name,   &definition->formula,    &definition->description,
+                             &definition->groups, &definition->scale_unit, &definition->threshold };
 
     assert(definition->origin == ORIGIN_CATALOG);
     for (size_t i = 0; i < ELEMENTS(texts); i++)

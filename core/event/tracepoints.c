@@ -60,7 +60,8 @@ static int read_tracefs(Tracepoints *tracepoints, const char *directory)
     if (!directory)
         return -ENOMEM;
 
-    const char *path = arena_printf(&tracepoints->arena, "%s%s/available_events", tracepoints->sysfs->root, directory);
+    const char *path =
+        arena_printf(&tracepoints->arena, "%s%s/available_events", tracepoints->sysfs->root, directory);
     int r = read_list(tracepoints, path);
     if (r == 0)
         tracepoints->directory = directory;
@@ -108,8 +109,8 @@ int tracepoints_id(const Tracepoints *tracepoints, const char *name, uint64_t *i
         return text_to_u64(map_get(&tracepoints->saved_ids, name) ?: "", id) < 0 ? -ENOENT : 0;
 
     int system_length = (int)strcspn(name, ":");
-    int64_t number = sysfs_read_number(tracepoints->sysfs, -1, "%s/events/%.*s/%s/id", tracepoints->directory, system_length, name,
-                                      name + system_length + 1);
+    int64_t number = sysfs_read_number(tracepoints->sysfs, -1, "%s/events/%.*s/%s/id", tracepoints->directory,
+                                       system_length, name, name + system_length + 1);
     *id = (uint64_t)number;
     return number < 0 ? -ENOENT : 0;
 }

@@ -3,7 +3,6 @@
 #include <ctype.h>
 #include <sched.h>
 
-
 int cpu_set_next(const CpuSet *set, int from)
 {
     for (; from < CPU_LIMIT; from = (from / 64 + 1) * 64) {

@@ -123,7 +123,7 @@ void cpu_identity_read(CpuIdentity *identity, Sysfs *sysfs, int first_cpu, const
         read_powerpc(identity, pvr);
     else
         sysfs_read_text(sysfs, identity->id, sizeof(identity->id),
-                       "/sys/devices/system/cpu/cpu%d/regs/identification/midr_el1", first_cpu);
+                        "/sys/devices/system/cpu/cpu%d/regs/identification/midr_el1", first_cpu);
 
     if (override && *override)
         snprintf(identity->id, sizeof(identity->id), "%s", override);

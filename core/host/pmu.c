@@ -52,7 +52,8 @@ static int read_optional(Pmu *pmu, const char *attribute, const char **out)
 static uint64_t read_rotation(const Pmu *pmu)
 {
     enum { USUAL_MS = 4, LONGEST_MS = 100 };
-    int64_t milliseconds = sysfs_read_number(pmu->sysfs, USUAL_MS, "%s/perf_event_mux_interval_ms", pmu->path);
+    int64_t milliseconds =
+        sysfs_read_number(pmu->sysfs, USUAL_MS, "%s/perf_event_mux_interval_ms", pmu->path);
 
     return (uint64_t)MIN(MAX(milliseconds, USUAL_MS), LONGEST_MS) * MILLISECOND;
 }

@@ -6,10 +6,10 @@
 #include "core/base/file.h"
 
 /* Declares `path`, and fills it from the variable arguments. */
-#define FORMAT_PATH(path, format) \
-    char path[PATH_MAX]; \
-    va_list arguments; \
-    va_start(arguments, format); \
+#define FORMAT_PATH(path, format)                     \
+    char path[PATH_MAX];                              \
+    va_list arguments;                                \
+    va_start(arguments, format);                      \
     vsnprintf(path, sizeof(path), format, arguments); \
     va_end(arguments)
 

@@ -1,8 +1,9 @@
 /*
  * Reads the files in /sys and /proc that describe a machine.
  *
- * Most of them may rightly be missing, so callers take any failure for an answer. A failure for want of memory
- * or descriptors is none, and is remembered, as ferror() remembers. Whoever keeps the answers checks once.
+ * Most of them may rightly be missing, so callers take any failure for an answer. A failure for want of
+ * memory or descriptors is none, and is remembered, as ferror() remembers. Whoever keeps the answers checks
+ * once.
  */
 #pragma once
 

@@ -18,8 +18,7 @@ static int read_id(Sysfs *sysfs, int cpu, const char *name)
 }
 
 /* The first online CPU in one of a CPU's lists of siblings; NULL if it has no such list. */
-static const Cpu *read_first_sibling(const Topology *topology, Sysfs *sysfs, const Cpu *cpu,
-                                     const char *list)
+static const Cpu *read_first_sibling(const Topology *topology, Sysfs *sysfs, const Cpu *cpu, const char *list)
 {
     CpuSet siblings;
 

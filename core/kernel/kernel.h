@@ -29,6 +29,9 @@ struct Kernel {
     uint64_t (*now)(Kernel *kernel);
     void (*sleep)(Kernel *kernel, uint64_t duration);
     bool is_linux; /* so its descriptors can be handed to BPF */
+
+    /* Optional: tells of an event that an earlier process has opened. */
+    void (*adopt)(Kernel *kernel, int fd, const EventCode *code);
 };
 
 /* What reading a group gives: nothing in it is scaled. */

@@ -1,8 +1,9 @@
 /*
- * From a table's estimates to its metrics. The counts have been summed by now, and only the sums are evaluated.
+ * From a table's estimates to its metrics. The counts have been summed by now, and only the sums are
+ * evaluated.
  *
- * A formula runs for a block of up to 32 rows at once. Each register has a lane for each row, so an instruction
- * is decoded once and becomes a short loop.
+ * A formula runs for a block of up to 32 rows at once. Each register has a lane for each row, so an
+ * instruction is decoded once and becomes a short loop.
  */
 #include "core/base/duration.h"
 #include "core/meter/scale.h"
@@ -62,7 +63,8 @@ static void load_inputs(const Block *block, const Recipe *recipe, Basis *bases)
 
         const Estimate *estimates = block->table->estimates[operand->index] + block->first;
         for (size_t lane = 0; lane < block->n; lane++)
-            block->registers[i][lane] = operand->factor * load_input(&estimates[lane], &rows[lane], &bases[lane]);
+            block->registers[i][lane] =
+                operand->factor * load_input(&estimates[lane], &rows[lane], &bases[lane]);
     }
     for (size_t lane = 0; lane < block->n; lane++)
         if (bases[lane].duration == 0)
@@ -137,7 +139,8 @@ static void give_verdicts(const Block *block, const Recipe *threshold, MetricVal
 {
     for (size_t i = 0; i < threshold->program.n_operands; i++) {
         const Operand *operand = &threshold->operands[i];
-        const MetricValue *compared = operand->kind == OPERAND_METRIC ? block->table->metrics[operand->index].values : NULL;
+        const MetricValue *compared =
+            operand->kind == OPERAND_METRIC ? block->table->metrics[operand->index].values : NULL;
 
         for (size_t lane = 0; lane < block->n; lane++)
             block->registers[i][lane] = compared ? compared[block->first + lane].value : NAN;
@@ -165,11 +168,13 @@ static void evaluate_metrics(const Block *block)
 static Availability judge_estimate(const Estimate *system)
 {
     if (system->error < 0)
-        return (Availability){ reason_of_refusal(system->error), "an event could not be opened on every CPU" };
+        return (Availability){ reason_of_refusal(system->error),
+                               "an event could not be opened on every CPU" };
     if (system->stepped_back)
         return (Availability){ REASON_IMPLAUSIBLE, "a counter has stepped back within the window" };
     if (isnan(system->count) && system->enabled > 0)
-        return (Availability){ REASON_STARVED, "an event has had no counter for a whole window, on one CPU or more" };
+        return (Availability){ REASON_STARVED,
+                               "an event has had no counter for a whole window, on one CPU or more" };
     return (Availability){ REASON_OK, NULL };
 }
 
@@ -190,7 +195,9 @@ static void judge_metric(const Table *table, const Metric *metric, MetricState *
             state->coverage = coverage;
     }
     if (state->availability.reason == REASON_OK && state->values[SYSTEM_PLACE].implausible)
-        state->availability = (Availability){ REASON_IMPLAUSIBLE, "its counters stay at 0, or give a share below 0 or above 100%" };
+        state->availability =
+            (Availability){ REASON_IMPLAUSIBLE,
+                            "its counters stay at 0, or give a share below 0 or above 100%" };
 }
 
 /* What goes wrong while the host counts shows in the sums for the system. */

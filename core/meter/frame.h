@@ -1,6 +1,7 @@
 /*
- * All that an output gets to see. Each source adds its part, as far as the request asks for it. After that the
- * frame never changes. It owns its memory and holds on to its plans, so it outlives samples and reloads.
+ * All that an output gets to see. Each source adds its part, as far as the request asks for it. After that
+ * the frame never changes. It owns its memory and holds on to its plans, so it outlives samples and reloads,
+ * and another thread may read it.
  */
 #pragma once
 
@@ -40,7 +41,7 @@ typedef struct IbsReport {
 
 typedef struct Frame {
     Arena arena;
-    unsigned references;
+    _Atomic unsigned references;
     FrameRequest request;
     const Plan *plan; /* the host's, or NULL */
     ARRAY(Table *) tables;

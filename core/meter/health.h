@@ -3,7 +3,17 @@
 
 #include "core/base/arena.h"
 
-typedef enum ErrorCause { CAUSE_OPEN, CAUSE_READ, CAUSE_RELOAD, CAUSE_PLAN, CAUSE_ACCEPT, CAUSE_TLS, CAUSE_AUTH, CAUSE_TIMEOUT, N_CAUSES } ErrorCause;
+typedef enum ErrorCause {
+    CAUSE_OPEN,
+    CAUSE_READ,
+    CAUSE_RELOAD,
+    CAUSE_PLAN,
+    CAUSE_ACCEPT,
+    CAUSE_TLS,
+    CAUSE_AUTH,
+    CAUSE_TIMEOUT,
+    N_CAUSES
+} ErrorCause;
 
 typedef struct CgroupHealth {
     const char *method;  /* NULL if no cgroups are selected */

@@ -36,8 +36,8 @@ static int make_room(Ledger *ledger)
     if (ledger->accounts.n < ledger->room)
         return 0;
     FOR_EACH_LEDGER_ROW(row, ledger)
-        if (grow_row(row, ledger->room, room) < 0)
-            return -ENOMEM;
+    if (grow_row(row, ledger->room, room) < 0)
+        return -ENOMEM;
     ledger->room = room;
     return 0;
 }
@@ -45,15 +45,31 @@ static int make_room(Ledger *ledger)
 int ledger_open_account(Ledger *ledger, const char *event, const char *pmu, size_t *index)
 {
     Account account = { .event = event, .pmu = pmu };
+    Indices *alike = map_get(&ledger->by_event, event);
 
-    for (*index = 0; *index < ledger->accounts.n; ++*index) {
-        const Account *known = &ledger->accounts.items[*index];
+    for (size_t i = 0; alike && i < alike->n; i++) {
+        const Account *known = &ledger->accounts.items[alike->items[i]];
+
+        *index = alike->items[i];
         if (text_equal(known->event, event) && text_equal(known->pmu, pmu))
             return 0;
     }
-    if (make_room(ledger) < 0 || arena_adopt(&ledger->arena, &account.event) < 0 || arena_adopt(&ledger->arena, &account.pmu) < 0)
+    if (make_room(ledger) < 0 || arena_adopt(&ledger->arena, &account.event) < 0 ||
+        arena_adopt(&ledger->arena, &account.pmu) < 0)
         return -ENOMEM;
-    return array_push(&ledger->arena, &ledger->accounts, account);
+    if (!alike) {
+        alike = arena_new(&ledger->arena, Indices, 1);
+        if (!alike || map_put(&ledger->arena, &ledger->by_event, account.event, alike) < 0)
+            return -ENOMEM;
+    }
+
+    *index = ledger->accounts.n;
+    if (array_push(&ledger->arena, &ledger->accounts, account) < 0)
+        return -ENOMEM;
+    int r = array_push(&ledger->arena, alike, *index);
+    if (r < 0)
+        ledger->accounts.n--;
+    return r;
 }
 
 size_t *ledger_open_accounts(Ledger *ledger, const Plan *plan, Arena *arena)
@@ -64,7 +80,8 @@ size_t *ledger_open_accounts(Ledger *ledger, const Plan *plan, Arena *arena)
         const PlannedEvent *event = &plan->events.items[i];
 
         accounts[i] = NO_INDEX;
-        if (event->availability.reason == REASON_OK && ledger_open_account(ledger, event->name, event->pmu, &accounts[i]) < 0)
+        if (event->availability.reason == REASON_OK &&
+            ledger_open_account(ledger, event->name, event->pmu, &accounts[i]) < 0)
             return NULL;
     }
     return accounts;
@@ -89,7 +106,8 @@ LedgerRow *ledger_add_row(Ledger *ledger, const Subject *subject)
         return NULL;
     }
     memcpy(row->name, subject->name ?: "", length + 1);
-    row->subject = (Subject){ .kind = subject->kind, .place = subject->place, .pid = subject->pid, .name = row->name };
+    row->subject =
+        (Subject){ .kind = subject->kind, .place = subject->place, .pid = subject->pid, .name = row->name };
 
     if (TAILQ_EMPTY(&ledger->rows))
         TAILQ_INIT(&ledger->rows);
@@ -105,7 +123,8 @@ void ledger_remove_row(Ledger *ledger, LedgerRow *row)
 
 void ledger_zero(Ledger *ledger)
 {
-    FOR_EACH_LEDGER_ROW(row, ledger) {
+    FOR_EACH_LEDGER_ROW(row, ledger)
+    {
         row->cpu_seconds = 0;
         for (size_t i = 0; i < ledger->accounts.n; i++)
             if (!isnan(row->totals[i].count))
@@ -129,12 +148,14 @@ void ledger_save(const Ledger *ledger, Buffer *out)
     }
 
     FOR_EACH_LEDGER_ROW(row, ledger)
-        n_rows++;
+    n_rows++;
     WORDS_PUT(out, n_rows);
-    FOR_EACH_LEDGER_ROW(row, ledger) {
+    FOR_EACH_LEDGER_ROW(row, ledger)
+    {
         const Place *place = &row->subject.place;
 
-        WORDS_PUT(out, row->subject.kind, place->scope, place->id, place->socket, place->die, place->first_cpu, row->subject.pid);
+        WORDS_PUT(out, row->subject.kind, place->scope, place->id, place->socket, place->die,
+                  place->first_cpu, row->subject.pid);
         words_put_text(out, row->name);
         WORDS_PUT_AMOUNTS(out, row->cpu_seconds);
         buffer_append(out, row->totals, ledger->accounts.n * sizeof(Total));

@@ -10,11 +10,13 @@
 #include <math.h>
 #include <sys/queue.h>
 
+#include "core/base/map.h"
 #include "core/base/words.h"
 #include "core/meter/subject.h"
 #include "core/plan/plan.h"
 
-/* Doubles, because a busy host's slots or microjoules pass 2^64 within weeks. Both are NaN until first posted. */
+/* Doubles, because a busy host's slots or microjoules pass 2^64 within weeks. Both are NaN until first
+ * posted. */
 typedef struct Total {
     double count, observed_seconds;
 } Total;
@@ -37,7 +39,8 @@ typedef struct LedgerRow {
 typedef struct Ledger {
     Arena arena;
     ARRAY(Account) accounts;
-    size_t room; /* for totals, in every row */
+    Map by_event; /* the indices of the accounts whose events are spelt alike */
+    size_t room;  /* for totals, in every row */
     TAILQ_HEAD(, LedgerRow) rows;
 } Ledger;
 

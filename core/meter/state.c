@@ -87,7 +87,9 @@ int state_open(Buffer *state, uint64_t *sequence, Error *error)
     if (memcmp(header.magic, MAGIC, sizeof(header.magic)) != 0)
         return error_set(error, -EBADMSG, "it is not perfstatd's");
     if (header.version < 1 || header.version > STATE_VERSION)
-        return error_set(error, -EBADMSG, "it has version %" PRIu64 ", and this release reads up to version %d", header.version, STATE_VERSION);
+        return error_set(error, -EBADMSG,
+                         "it has version %" PRIu64 ", and this release reads up to version %d",
+                         header.version, STATE_VERSION);
     if (header.size < sizeof(header) || header.size > state->length)
         return error_set(error, -EBADMSG, "it is damaged");
 

@@ -1,5 +1,6 @@
 /*
- * What one process hands to the next. The format never leaves its machine, and is made of words as in words.h:
+ * What one process hands to the next. The format never leaves its machine, and is made of words as in
+ * words.h:
  *
  *   header:    "perfstat", version, sequence, size in bytes, checksum of the rest
  *   sections:  any number, each: its name in one word, its size in bytes, its content

@@ -6,8 +6,8 @@
  *   groups:    as in the section "cpus" of version 2
  *   annexes:   any number, each: its content, its size in bytes, its name in one word, "annex"
  *
- * The annex "ibs" is like the section of that name. The annex "cgroups" is a ledger whose rows have only a path
- * for their subject.
+ * The annex "ibs" is like the section of that name. The annex "cgroups" is a ledger whose rows have only a
+ * path for their subject.
  */
 #include "core/base/text.h"
 #include "core/meter/ledger.h"
@@ -26,7 +26,8 @@ static int take_account(WordReader *reader, Ledger *ledger)
 
     if (ledger_open_account(ledger, event, pmu, &account) < 0)
         return -ENOMEM;
-    FOR_EACH_LEDGER_ROW(row, ledger) {
+    FOR_EACH_LEDGER_ROW(row, ledger)
+    {
         if (n_totals == 0)
             break;
         n_totals--;

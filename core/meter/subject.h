@@ -4,7 +4,13 @@
 
 #include "core/plan/layout.h"
 
-typedef enum SubjectKind { SUBJECT_PLACE, SUBJECT_CGROUP, SUBJECT_PROCESS, SUBJECT_THREAD, N_SUBJECT_KINDS } SubjectKind;
+typedef enum SubjectKind {
+    SUBJECT_PLACE,
+    SUBJECT_CGROUP,
+    SUBJECT_PROCESS,
+    SUBJECT_THREAD,
+    N_SUBJECT_KINDS
+} SubjectKind;
 
 /* What a number is about. Each output makes its own labels from this. Fields that do not apply are zero. */
 typedef struct Subject {
@@ -25,7 +31,9 @@ typedef struct Subject {
 /* "system", "socket" and so on; or "cgroup", "process" or "thread". */
 static inline const char *subject_scope(const Subject *subject)
 {
-    static const char *const names[] = { [SUBJECT_CGROUP] = "cgroup", [SUBJECT_PROCESS] = "process", [SUBJECT_THREAD] = "thread" };
+    static const char *const names[] = {
+        [SUBJECT_CGROUP] = "cgroup", [SUBJECT_PROCESS] = "process", [SUBJECT_THREAD] = "thread"
+    };
 
     return subject->kind == SUBJECT_PLACE ? scope_name(subject->place.scope) : names[subject->kind];
 }

@@ -20,7 +20,8 @@ int table_set_totals(Table *table, Arena *arena, const Ledger *ledger, LedgerRow
         if (!names->shown)
             continue;
 
-        EventTotals column = { arena_strdup(arena, names->event), arena_strdup(arena, names->pmu), arena_new(arena, Total, table->n_rows) };
+        EventTotals column = { arena_strdup(arena, names->event), arena_strdup(arena, names->pmu),
+                               arena_new(arena, Total, table->n_rows) };
         if (!column.event || !column.pmu || !column.totals || array_push(arena, &table->totals, column) < 0)
             return -ENOMEM;
         for (size_t row = 0; row < table->n_rows; row++)
@@ -64,7 +65,8 @@ MetricState table_metric_summary(const Table *table, const Metric *first)
         const MetricState *other = table_metric(table, first + i);
         Reason reason = other->availability.reason;
 
-        if (summary.availability.reason != REASON_OK && (reason == REASON_OK || reason > summary.availability.reason))
+        if (summary.availability.reason != REASON_OK &&
+            (reason == REASON_OK || reason > summary.availability.reason))
             summary.availability = other->availability;
         summary.coverage = fmin(summary.coverage, other->coverage);
     }

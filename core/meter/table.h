@@ -1,8 +1,8 @@
 /*
  * The numbers of some subjects that share a plan: the host's places, the cgroups, or one process.
  *
- * A source makes the table, gives each row its subject and each input its estimates, and then has it evaluated.
- * From the estimates on, all subjects are treated alike.
+ * A source makes the table, gives each row its subject and each input its estimates, and then has it
+ * evaluated. From the estimates on, all subjects are treated alike.
  */
 #pragma once
 
@@ -11,7 +11,8 @@
 /* What is known about one of the plan's inputs for one subject. The times are sums over its sites. */
 typedef struct Estimate {
     double count; /* NaN if some site never ran, or stepped back */
-    double rate;  /* per nanosecond: each site's count over its own time, summed; used only with several sites */
+    double
+        rate; /* per nanosecond: each site's count over its own time, summed; used only with several sites */
     double enabled, running;
     uint32_t n_sites; /* 0 where it means nothing; always 1 for a cgroup or a task */
     int16_t error;    /* why some site is not open, or 0 */
@@ -109,7 +110,7 @@ static inline bool table_applies(const Table *table, const Metric *metric, size_
 const MetricValue *table_value(const Table *table, const Metric *metric, size_t row);
 
 /* Says why table_value() gives NULL. */
-const char *table_why_absent(const Table *table, const Metric *metric, size_t row);
+const char *table_why_absent(const Table *table, const Metric *metric, size_t index);
 
 /* The state of a metric's name, from its first variant: available if it is so for any core type. */
 MetricState table_metric_summary(const Table *table, const Metric *first);

@@ -41,8 +41,11 @@ void usage_free(Usage *usage)
     free(usage);
 }
 
-static void post(Usage *usage, const UsageSet *set)
+void usage_post(Usage *usage, const UsageSet *set)
 {
+    if (!usage->tallies)
+        return;
+
     uint64_t from = MAX(usage->since, usage->posted_at);
     uint64_t elapsed = set->sampled_at > from ? set->sampled_at - from : 0;
 
@@ -66,8 +69,7 @@ void usage_set_post(UsageSet *set)
     Usage *usage;
 
     LIST_FOREACH(usage, &set->all, in_all)
-        if (usage->tallies)
-            post(usage, set);
+        usage_post(usage, set);
 }
 
 static void drop_plan(UsageSet *set)
@@ -175,6 +177,16 @@ int usage_set_start(UsageSet *set, const Plan *plan, const MeterOptions *options
     return r;
 }
 
+bool usage_set_go_on(UsageSet *set, const Plan *plan, const MeterOptions *options)
+{
+    if (options->interval != set->options.interval || options->window != set->options.window)
+        return false;
+    plan_ref(plan);
+    plan_unref(set->plan);
+    set->plan = plan;
+    return true;
+}
+
 void usage_set_zero(UsageSet *set)
 {
     usage_set_post(set);
@@ -220,14 +232,16 @@ void usage_set_sample(UsageSet *set, uint64_t now)
 }
 
 /* Returns whether the counter went without a place on the PMU. */
-static bool tally_counter(const UsageSet *set, const Counter *counter, const uint64_t *delta, UsageTally *tally)
+static bool tally_counter(const UsageSet *set, const Counter *counter, const uint64_t *delta,
+                          UsageTally *tally)
 {
     Merge merge = { 0 };
 
     FOR_EACH(member, counter->memberships) {
         const uint64_t *words = delta + set->offsets[member->group];
 
-        merge_add(&merge, count_from_change(words[DELTA_VALUES + member->position]), (double)words[DELTA_ENABLED], (double)words[DELTA_RUNNING]);
+        merge_add(&merge, count_from_change(words[DELTA_VALUES + member->position]),
+                  (double)words[DELTA_ENABLED], (double)words[DELTA_RUNNING]);
     }
 
     double count = merge_scale(&merge);

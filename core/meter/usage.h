@@ -1,6 +1,7 @@
 /*
- * What cgroups, processes and threads have counted. Each has a Usage with a window of its own, in a UsageSet that
- * knows the plan and keeps the time. There may be thousands, so a sample touches only those that ran in it.
+ * What cgroups, processes and threads have counted. Each has a Usage with a window of its own, in a UsageSet
+ * that knows the plan and keeps the time. There may be thousands, so a sample touches only those that ran in
+ * it.
  *
  * Counts arrive as a delta: one CPU's unscaled changes for one Usage, as `set->width` words. The first is the
  * time on that CPU. At `set->offsets[group]` follow each group's enabled time, running time and values.
@@ -21,14 +22,14 @@ typedef struct UsageTally {
 
 typedef struct Usage {
     LIST_ENTRY(Usage) in_all, in_starved;
-    bool starved;       /* in the interval that is open, it has run without some counter */
-    uint64_t interval;  /* the serial number of the last one in which it ran */
-    uint64_t since;     /* when its window began */
-    uint64_t bucket;    /* the serial number of the last one that it wrote to */
-    double *buckets;    /* see usage_window.c */
-    LedgerRow *totals;  /* NULL for a thread, which has none */
+    bool starved;        /* in the interval that is open, it has run without some counter */
+    uint64_t interval;   /* the serial number of the last one in which it ran */
+    uint64_t since;      /* when its window began */
+    uint64_t bucket;     /* the serial number of the last one that it wrote to */
+    double *buckets;     /* see usage_window.c */
+    LedgerRow *totals;   /* NULL for a thread, which has none */
     UsageTally *tallies; /* by the plan's event; NULL without totals */
-    uint64_t cpu_time;  /* not yet posted */
+    uint64_t cpu_time;   /* not yet posted */
     uint64_t posted_at;
 } Usage;
 
@@ -63,6 +64,9 @@ typedef struct UsageSet {
  */
 int usage_set_start(UsageSet *set, const Plan *plan, const MeterOptions *options, uint64_t now);
 
+/* Changes to a plan that counts alike, and keeps the windows. False if they would need another length. */
+bool usage_set_go_on(UsageSet *set, const Plan *plan, const MeterOptions *options);
+
 /* Posts all tallies, and lets go of the plan. */
 void usage_set_stop(UsageSet *set);
 
@@ -82,6 +86,9 @@ void usage_set_done(UsageSet *set);
 Usage *usage_new(UsageSet *set, LedgerRow *totals, uint64_t now);
 void usage_free(Usage *usage);
 
+/* As usage_set_post(), for one. */
+void usage_post(Usage *usage, const UsageSet *set);
+
 /* Scales a delta and adds it. `cpu` is one of the plan's, or -1 if the counters follow a task anywhere. */
 void usage_add(Usage *usage, UsageSet *set, int cpu, const uint64_t *delta);
 
@@ -99,5 +106,7 @@ typedef struct UsageRow {
     size_t place;       /* as in the TableRow */
 } UsageRow;
 
-/* Adds a table for the subjects to the frame, and evaluates it. NULL if memory ran out. The set has a plan. */
-Table *usage_set_report(UsageSet *set, Frame *frame, SubjectKind kind, const UsageRow *rows, size_t n, Availability obstacle);
+/* Adds a table for the subjects to the frame, and evaluates it. NULL if memory ran out. The set has a plan.
+ */
+Table *usage_set_report(UsageSet *set, Frame *frame, SubjectKind kind, const UsageRow *rows, size_t n,
+                        Availability obstacle);

@@ -2,8 +2,8 @@
  * A Usage's window, and the estimates that come from it.
  *
  * Its buckets form a ring, which has one more than the window for the interval that is open. The summary, if
- * there is one, follows the ring. A bucket has a part for each class of CPUs: the time on them, and then Counts
- * for each group. Buckets in which the subject did not run are cleared only when it next does.
+ * there is one, follows the ring. A bucket has a part for each class of CPUs: the time on them, and then
+ * Counts for each group. Buckets in which the subject did not run are cleared only when it next does.
  */
 #include "core/meter/usage.h"
 
@@ -47,7 +47,8 @@ static uint64_t open_bucket(const UsageSet *set)
 
 int usage_make_buckets(Usage *usage, const UsageSet *set)
 {
-    usage->buckets = calloc(ring_length(set) + set->options.keeps_summary, bucket_width(set) * sizeof(double));
+    usage->buckets =
+        calloc(ring_length(set) + set->options.keeps_summary, bucket_width(set) * sizeof(double));
     usage->bucket = set->bucket;
     return usage->buckets ? 0 : -ENOMEM;
 }
@@ -63,7 +64,8 @@ static void record(const UsageSet *set, size_t class, double *bucket, const uint
         const uint64_t *words = delta + set->offsets[i];
 
         if (set->classes.items[class].has_bank[group->bank])
-            counts_record(group_counts(set, part, i), words[DELTA_ENABLED], words[DELTA_RUNNING], words + DELTA_VALUES, group->counters.n, set->options.unscaled);
+            counts_record(group_counts(set, part, i), words[DELTA_ENABLED], words[DELTA_RUNNING],
+                          words + DELTA_VALUES, group->counters.n, set->options.unscaled);
     }
 }
 
@@ -130,7 +132,8 @@ static void estimate_term(const UsageSet *set, double *part, const InputTerm *te
     sum->running += MIN(merge.running, merge.enabled);
 }
 
-static void estimate_row(const UsageSet *set, const Usage *usage, uint64_t length, double *sum, Table *table, size_t index)
+static void estimate_row(const UsageSet *set, const Usage *usage, uint64_t length, double *sum, Table *table,
+                         size_t index)
 {
     const Plan *plan = set->plan;
     TableRow *row = &table->rows[index];
@@ -167,7 +170,8 @@ static int report_totals(UsageSet *set, Frame *frame, Table *table, const UsageR
     return table_set_totals(table, &frame->arena, &set->ledger, totals);
 }
 
-Table *usage_set_report(UsageSet *set, Frame *frame, SubjectKind kind, const UsageRow *rows, size_t n, Availability obstacle)
+Table *usage_set_report(UsageSet *set, Frame *frame, SubjectKind kind, const UsageRow *rows, size_t n,
+                        Availability obstacle)
 {
     assert(set->plan);
     Table *table = frame_add_table(frame, set->plan, kind, n);

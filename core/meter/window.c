@@ -1,6 +1,7 @@
 #include "core/meter/window.h"
 
-void counts_record(Counts *counts, uint64_t enabled, uint64_t running, const uint64_t *values, size_t n, bool unscaled)
+void counts_record(Counts *counts, uint64_t enabled, uint64_t running, const uint64_t *values, size_t n,
+                   bool unscaled)
 {
     counts->enabled += (double)enabled;
     if (running == 0)
@@ -9,7 +10,7 @@ void counts_record(Counts *counts, uint64_t enabled, uint64_t running, const uin
     counts->running += (double)running;
     for (size_t i = 0; i < n; i++)
         counts->values[i] += scale_count(count_from_change(values[i]), (double)(unscaled ? running : enabled),
-                                      (double)running);
+                                         (double)running);
 }
 
 Window window_make(uint64_t length, uint64_t interval)

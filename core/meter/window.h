@@ -31,12 +31,14 @@ typedef struct Counts {
 
 /* Scales one interval's changes and adds them. */
 void counts_record(Counts *counts, uint64_t enabled, uint64_t running, const uint64_t *values, size_t n,
-                bool unscaled);
+                   bool unscaled);
 
-/* Adds one member of the group. Intervals in which it never ran are extrapolated over when the merge is scaled. */
+/* Adds one member of the group. Intervals in which it never ran are extrapolated over when the merge is
+ * scaled. */
 static inline void counts_merge(const Counts *counts, size_t position, Merge *merge)
 {
-    double unscaled = counts->running > 0 ? counts->values[position] * (counts->running / counts->observed) : 0;
+    double unscaled =
+        counts->running > 0 ? counts->values[position] * (counts->running / counts->observed) : 0;
 
     merge_add(merge, unscaled, counts->enabled, counts->running);
 }

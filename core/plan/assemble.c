@@ -284,8 +284,10 @@ int planner_assemble(Planner *planner)
         const MetricDraft *draft = &planner->side->metrics.items[i];
 
         if (draft->bound && !metric->hidden)
-            r = describe_metric(planner->plan, metric, draft->bound) ?: list_references(planner, metric, draft->bound);
-        if (r == 0 && draft->bound && metric->availability.reason == REASON_OK && !planner->side->request->survey)
+            r = describe_metric(planner->plan, metric, draft->bound)
+                    ?: list_references(planner, metric, draft->bound);
+        if (r == 0 && draft->bound && metric->availability.reason == REASON_OK &&
+            !planner->side->request->survey)
             r = compile_metric(planner, metric, draft->bound);
         if (r == 0 && draft->threshold && metric->availability.reason == REASON_OK)
             r = compile_threshold(planner, metric, draft->threshold);

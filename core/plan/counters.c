@@ -159,7 +159,7 @@ static int export_event(Planner *planner, const char *name, const char *pmu, siz
 static int add_counter(Planner *planner, size_t bank, const Event *event, size_t *index)
 {
     Plan *plan = planner->plan;
-    CounterDraft draft = { event->identity, NO_INDEX, event_is_slots(event) };
+    CounterDraft draft = { event->identity, NO_INDEX, event_is_slots(event), NO_INDEX };
     Event slots;
 
     if (plan->counters.n >= COUNTER_LIMIT)

@@ -147,6 +147,7 @@ int plan_build(Plan **out, const PlanRequest *request, const Host *host, const C
         return -ENOMEM;
     plan->references = 1;
     plan->reader = request->reader;
+    plan->counter_budget = request->counter_budget;
     plan->for_tasks = request->for_tasks;
     plan->identity = host->identity;
     plan->smt_on = host->topology.smt_on;
@@ -179,7 +180,8 @@ int plan_build(Plan **out, const PlanRequest *request, const Host *host, const C
     if (shortage == 0)
         shortage = host->sysfs->shortage;
     if (shortage < 0)
-        return error_set(error, shortage, "cannot find out what this host can count: %s", strerror(-shortage));
+        return error_set(error, shortage, "cannot find out what this host can count: %s",
+                         strerror(-shortage));
     if (r < 0)
         return r;
     *out = STEAL(plan);

@@ -130,10 +130,11 @@ typedef ARRAY(View) Views;
 
 typedef struct Plan {
     Arena arena;
-    unsigned references;
+    _Atomic unsigned references;
     struct Plan *owner; /* the host's plan, if this one lies in its arena */
 
     ReaderChoice reader;
+    unsigned counter_budget; /* 0 for none */
     Layout layout;
     Banks banks;
     ARRAY(Counter) counters;
@@ -146,9 +147,10 @@ typedef struct Plan {
     size_t n_descriptors_wanted; /* more, if some groups had to be left out */
     Strings notes;               /* what an operator should know about how the request was met */
 
-    bool for_tasks;          /* its counts are those of tasks or cgroups, not of whole CPUs */
-    bool mirrors_host;       /* it is for cgroups, and they were not given metrics or events of their own */
-    struct Plan *cgroups; /* or NULL. With BPF it draws on the counters of this plan, which is then its owner */
+    bool for_tasks;    /* its counts are those of tasks or cgroups, not of whole CPUs */
+    bool mirrors_host; /* it is for cgroups, and they were not given metrics or events of their own */
+    struct Plan
+        *cgroups; /* or NULL. With BPF it draws on the counters of this plan, which is then its owner */
 
     CpuIdentity identity;
     const char *catalog_model;
@@ -218,6 +220,10 @@ const Bank *plan_find_unattributable(const Plan *plan, const Metric *metric);
 
 /* Whether a metric or event is unavailable for a reason that an operator could fix. */
 bool plan_is_lacking(const Plan *plan);
+
+/* For plans for tasks: whether they open the same counters, and keep the same totals. Their metrics may
+ * differ. */
+bool plan_counts_alike(const Plan *a, const Plan *b);
 
 /* How many Metrics from this one on share its name. */
 size_t plan_count_variants(const Plan *plan, const Metric *first);

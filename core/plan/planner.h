@@ -75,6 +75,7 @@ typedef struct CounterDraft {
     EventCode identity;
     size_t slots; /* the counter that has to lead its group, or NO_INDEX */
     bool is_slots;
+    size_t first_group; /* of those that have it so far, or NO_INDEX */
 } CounterDraft;
 
 /* Counters to be opened together: all of one bank, except in a group that the user wrote. */
@@ -105,8 +106,8 @@ typedef struct Planner {
     Resolver resolver;
     Library library;
     Census system;
-    Bound *binding;    /* the innermost one in progress */
-    bool blamed;       /* the error already names the metric at fault */
+    Bound *binding; /* the innermost one in progress */
+    bool blamed;    /* the error already names the metric at fault */
     size_t n_operations, n_suggestions;
     ARRAY(Pmus) bank_pmus;
     ARRAY(CounterDraft) counters;

@@ -69,14 +69,24 @@ static int add_group(Scheduler *scheduler, const size_t *counters, size_t n)
     if (!group.counters.items)
         return -ENOMEM;
     put_in_order(scheduler->planner, group.counters.items, n);
+    FOR_EACH(counter, group.counters) {
+        CounterDraft *draft = &scheduler->planner->counters.items[*counter];
+        draft->first_group = MIN(draft->first_group, plan->groups.n);
+    }
     group.is_read_whole = scheduler->planner->counters.items[group.counters.items[0]].is_slots;
     return array_push(&plan->arena, &plan->groups, group);
 }
 
-static bool is_opened(const Plan *plan, const EventSet *set)
+static bool is_opened(const Planner *planner, const EventSet *set)
 {
-    FOR_EACH(group, plan->groups) {
+    size_t first = 0;
+
+    for (size_t i = 0; i < set->n; i++)
+        first = MAX(first, planner->counters.items[set->items[i]].first_group);
+    for (size_t g = first; g < planner->plan->groups.n; g++) {
+        const Group *group = &planner->plan->groups.items[g];
         size_t i = 0;
+
         while (i < set->n && indices_find(&group->counters, set->items[i]) != NO_INDEX)
             i++;
         if (i == set->n)
@@ -90,7 +100,7 @@ static int add_group_unless_opened(Scheduler *scheduler, const EventSet *set)
     size_t counters[GROUP_LIMIT];
 
     unpack_set(set, counters);
-    return is_opened(scheduler->planner->plan, set) ? 0 : add_group(scheduler, counters, set->n);
+    return is_opened(scheduler->planner, set) ? 0 : add_group(scheduler, counters, set->n);
 }
 
 /* False if the set is full. */
@@ -220,20 +230,32 @@ static int make_rules(Scheduler *scheduler, PackRules *rules)
     return 0;
 }
 
+static int pack_batch(Scheduler *scheduler, const EventSets *batch, const PackRules *rules)
+{
+    EventSets packed;
+
+    int r = pack(&scheduler->planner->scratch, batch, rules, &packed);
+    for (size_t i = 0; r == 0 && i < packed.n; i++)
+        r = add_group_unless_opened(scheduler, &packed.items[i]);
+    return r;
+}
+
+/* Packing takes time by the square of the sets, so more than any catalog asks for are packed in batches. */
 static int pack_bank(Scheduler *scheduler)
 {
+    enum { BATCH = 512 };
     Planner *planner = scheduler->planner;
-    EventSets wanted = { 0 }, packed = { 0 };
+    EventSets wanted = { 0 };
     PackRules rules;
     int r = 0;
 
     FOR_EACH(set, scheduler->together)
-        if (!is_opened(planner->plan, set) && array_push(&planner->scratch, &wanted, *set) < 0)
+        if (!is_opened(planner, set) && array_push(&planner->scratch, &wanted, *set) < 0)
             return -ENOMEM;
-    if (wanted.n > 0 && (r = make_rules(scheduler, &rules)) == 0)
-        r = pack(&planner->scratch, &wanted, &rules, &packed);
-    for (size_t i = 0; r == 0 && i < packed.n; i++)
-        r = add_group_unless_opened(scheduler, &packed.items[i]);
+    if (wanted.n > 0)
+        r = make_rules(scheduler, &rules);
+    for (size_t i = 0; r == 0 && i < wanted.n; i += BATCH)
+        r = pack_batch(scheduler, &(EventSets){ wanted.items + i, MIN(wanted.n - i, BATCH), 0 }, &rules);
     for (size_t i = 0; r == 0 && i < scheduler->apart.n; i++)
         r = add_group_unless_opened(scheduler, &scheduler->apart.items[i]);
     return r;
@@ -358,7 +380,7 @@ static int gather_rest(Planner *planner, size_t index)
         EventSet alone = { 0 };
 
         event_set_add(&alone, i);
-        if (counter_at(planner, i)->bank != index || is_opened(planner->plan, &alone))
+        if (counter_at(planner, i)->bank != index || is_opened(planner, &alone))
             continue;
         rest[n++] = i;
         if (n == GROUP_LIMIT && add_group(&scheduler, rest, n) < 0)

@@ -53,7 +53,8 @@ static bool must_not_group(Planner *planner, const Bound *bound, const Bank *ban
     case CONSTRAINT_NMI: {
         Capacity capacity = prober_capacity(planner->prober, &bank->probe_site);
         bool watchdog = planner->host->nmi_watchdog || capacity.cycles_held || capacity.held > 0;
-        return watchdog && (bound->definition->constraint == CONSTRAINT_NMI || planner->side->request->thresholds);
+        return watchdog &&
+               (bound->definition->constraint == CONSTRAINT_NMI || planner->side->request->thresholds);
     }
     default:
         return false;

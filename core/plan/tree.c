@@ -1,4 +1,5 @@
-/* The top-down tree. The catalog puts a node into a group that is named after the node above it, plus "_group". */
+/* The top-down tree. The catalog puts a node into a group that is named after the node above it, plus
+ * "_group". */
 #include "core/base/text.h"
 #include "core/plan/planner.h"
 
@@ -17,7 +18,8 @@ static size_t choose_variant(const Plan *plan, const Metric *first, size_t child
     size_t start = (size_t)(first - plan->metrics.items);
 
     for (size_t i = start; i < start + plan_count_variants(plan, first); i++)
-        if (text_equal(plan->metrics.items[i].pmu, plan->metrics.items[child].pmu) && !is_at_or_below(plan, i, child))
+        if (text_equal(plan->metrics.items[i].pmu, plan->metrics.items[child].pmu) &&
+            !is_at_or_below(plan, i, child))
             return i;
     return NO_INDEX;
 }

@@ -91,3 +91,13 @@ unsigned counter_set_read(CounterSet *set, const UsageSet *usages, Kernel *kerne
     }
     return failures;
 }
+
+void counter_set_enable(const CounterSet *set, const UsageSet *usages, Kernel *kernel, bool enabled)
+{
+    for (size_t i = 0; set->fds && i < usages->plan->groups.n; i++) {
+        int leader = set->fds[usages->offsets[i] + DELTA_VALUES];
+
+        if (leader >= 0)
+            kernel->set_enabled(kernel, leader, enabled);
+    }
+}

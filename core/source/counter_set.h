@@ -20,3 +20,5 @@ void counter_set_close(CounterSet *set, Kernel *kernel);
 
 /* Fills a delta with what happened since the last read. Returns how many groups could not be read. */
 unsigned counter_set_read(CounterSet *set, const UsageSet *usages, Kernel *kernel, uint64_t *delta);
+
+void counter_set_enable(const CounterSet *set, const UsageSet *usages, Kernel *kernel, bool enabled);

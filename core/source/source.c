@@ -13,7 +13,7 @@ void source_set_note(Source *source, const char *note, bool lacking)
 
 int sources_add(Sources *sources, Source *source)
 {
-    assert(sources->n < ELEMENTS(sources->items) && !sources->started);
+    assert(sources->n < ELEMENTS(sources->items));
     if (!source)
         return -ENOMEM;
     sources->items[sources->n++] = source;
@@ -22,7 +22,6 @@ int sources_add(Sources *sources, Source *source)
 
 void sources_done(Sources *sources)
 {
-    sources_stop(sources);
     while (sources->n > 0) {
         Source *source = sources->items[--sources->n];
 
@@ -35,7 +34,6 @@ int sources_start(Sources *sources, const SourceSetup *setup)
 {
     int shortage = 0;
 
-    assert(!sources->started);
     for (size_t i = 0; i < sources->n; i++) {
         Source *source = sources->items[i];
 
@@ -43,21 +41,7 @@ int sources_start(Sources *sources, const SourceSetup *setup)
         if (r < 0)
             shortage = r;
     }
-    sources->started = true;
     return shortage;
-}
-
-void sources_stop(Sources *sources)
-{
-    if (!sources->started)
-        return;
-    for (size_t i = sources->n; i > 0; i--) {
-        Source *source = sources->items[i - 1];
-
-        if (source->kind->stop)
-            source->kind->stop(source);
-    }
-    sources->started = false;
 }
 
 void sources_read(Sources *sources)
@@ -68,7 +52,6 @@ void sources_read(Sources *sources)
 
 void sources_reset(Sources *sources)
 {
-    assert(!sources->started);
     for (size_t i = 0; i < sources->n; i++)
         if (sources->items[i]->kind->reset)
             sources->items[i]->kind->reset(sources->items[i]);
@@ -117,7 +100,8 @@ int sources_restore(Sources *sources, const Buffer *state, Error *error)
         if (is_shortage(r))
             return r;
         if (r < 0)
-            result = error_set(error, -EBADMSG, "some of the saved totals of %s cannot be used", source->kind->name);
+            result = error_set(error, -EBADMSG, "some of the saved totals of %s cannot be used",
+                               source->kind->name);
     }
     return result;
 }

@@ -2,8 +2,9 @@
  * A source measures one kind of thing: the host's CPUs, cgroups, processes or IBS samples. It reads unscaled
  * changes from the kernel and gives them to the meter. It knows nothing of its owner, or of any output.
  *
- * The owner starts it, has it read once in each interval, and asks it to report into frames at any time. A new
- * plan, a pause, its end and a reset all come between a stop and a start.
+ * The owner starts it, has it read once in each interval, and asks it to report into frames at any time.
+ * After a new plan, and to pause or resume, it is started again. Whatever both setups count then goes on
+ * without a gap.
  */
 #pragma once
 
@@ -13,11 +14,12 @@
 #include "core/meter/frame.h"
 #include "core/source/settings.h"
 
-/* All that it points to is borrowed until the stop. */
+/* All that it points to is borrowed until the next start has returned. */
 typedef struct SourceSetup {
     const Plan *plan; /* the host's */
     MeterOptions options;
-    bool paused; /* open nothing, but go on reporting the totals */
+    bool paused;              /* count nothing, but go on reporting the totals */
+    bool cpus_have_been_away; /* so whatever was open on them is dead */
     size_t descriptor_limit;
     unsigned counter_budget;
     const CgroupSettings *cgroups;
@@ -33,10 +35,9 @@ typedef struct SourceKind {
 
     /* It does what it can. A failure means that something went without memory or descriptors. */
     int (*start)(Source *source, const SourceSetup *setup);
-    void (*stop)(Source *source); /* takes the last counts first */
     void (*read)(Source *source);
     int (*report)(Source *source, Frame *frame);
-    void (*reset)(Source *source);
+    void (*reset)(Source *source); /* a start follows */
     void (*free)(Source *source);
 
     void (*save)(Source *source, Buffer *out);
@@ -52,17 +53,19 @@ struct Source {
     const SourceKind *kind;
     void (*log)(int priority, const char *topic, const char *function, const char *format, ...) PRINTF(4, 5);
 
-    /* Descriptors for the owner to poll, from the start to the stop. */
+    /* Descriptors for the owner to poll, from one start to the next. */
     const int *wakeups;
     size_t n_wakeups;
+
+    bool is_volatile; /* a crash would lose what it has counted since the state was saved */
 
     Error note;   /* what an operator should know, if anything */
     bool lacking; /* something that an operator could fix is missing */
 };
 
-#define source_log(source, priority, ...)                                         \
-    do {                                                                          \
-        if ((source)->log)                                                        \
+#define source_log(source, priority, ...)                                          \
+    do {                                                                           \
+        if ((source)->log)                                                         \
             (source)->log(priority, (source)->kind->topic, __func__, __VA_ARGS__); \
     } while (0)
 
@@ -73,7 +76,6 @@ void source_set_note(Source *source, const char *note, bool lacking);
 typedef struct Sources {
     Source *items[8];
     size_t n;
-    bool started;
 } Sources;
 
 /* Takes the source. -ENOMEM if it is NULL. */
@@ -82,7 +84,6 @@ void sources_done(Sources *sources);
 
 /* Starts them all, even if one fails. */
 int sources_start(Sources *sources, const SourceSetup *setup);
-void sources_stop(Sources *sources);
 void sources_read(Sources *sources);
 void sources_reset(Sources *sources);
 int sources_report(Sources *sources, Frame *frame);

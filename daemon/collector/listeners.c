@@ -148,7 +148,8 @@ int listeners_prepare(Listeners *listeners, const Strings *addresses, Error *err
     for (Listener *listener = listeners->first; listener; listener = listener->next)
         listener->wanted = false;
     FOR_EACH(text, *addresses) {
-        Listener *kept = address_parse(&address, *text, error) == 0 ? find_listener(listeners, &address) : NULL;
+        Listener *kept =
+            address_parse(&address, *text, error) == 0 ? find_listener(listeners, &address) : NULL;
         if (kept)
             kept->wanted = true;
     }

@@ -1,4 +1,5 @@
-/* The listening sockets. The web process accepts on them, but they are opened and kept here, so that they outlive it. */
+/* The listening sockets. The web process accepts on them, but they are opened and kept here, so that they
+ * outlive it. */
 #pragma once
 
 #include "config/address.h"

@@ -1,3 +1,4 @@
+#include <malloc.h>
 #include <stdio.h>
 
 #include "config/flags.h"
@@ -46,7 +47,9 @@ static int check(const SettingsSource *source, bool strict, Error *error)
     if (r >= 0)
         r = machine_read(&machine, debug_kernel(), settings, error);
     if (r >= 0)
-        r = manager_make_plan(&machine, settings, NULL, &plan, error);
+        r = machine_plan_host(&machine, settings, &plan, error);
+    if (r >= 0)
+        r = series_check(plan, settings->scopes, settings->cgroups.limit, error);
     if (r < 0)
         return r;
 
@@ -69,8 +72,15 @@ static int serve(const SettingsSource *source, Error *error)
     CLEANUP(manager_freep) Manager *manager = NULL;
 
     log_as_daemon();
+    mallopt(M_ARENA_MAX, 1); /* a heap for each thread would never be given back */
     int r = manager_new(&manager, source, error);
-    return r < 0 ? r : manager_run(manager);
+    if (r < 0)
+        return r;
+
+    r = manager_run(manager);
+    if (!manager_stop(manager))
+        _exit(log_exit_status(r, error));
+    return r;
 }
 
 static int run(char **argv, Error *error)

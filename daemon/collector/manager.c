@@ -1,97 +1,22 @@
 #include "daemon/collector/manager.h"
 
-#include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>
 #include <systemd/sd-daemon.h>
 
-#include "core/base/duration.h"
-#include "core/base/hash.h"
 #include "core/source/cgroups/cgroups.h"
 #include "core/source/cpus/plausibility.h"
 #include "core/source/ibs/sampler.h"
+#include "daemon/collector/closer.h"
 #include "daemon/collector/privileges.h"
 #include "daemon/common/debug_kernel.h"
 #include "daemon/common/log.h"
-#include "daemon/common/plan_log.h"
-
-/* A reload is how an operator says that the catalog or the machine has changed, so both are read anew. */
-static int read_machine(const Manager *manager, Machine *machine, const Settings *settings, Error *error)
-{
-    int r = machine_read(machine, debug_kernel(), settings, error);
-    if (r < 0)
-        return r;
-
-    if (manager->machine.prober)
-        return prober_inherit(machine->prober, manager->machine.prober);
-    prober_expect_rivals(machine->prober, engine_count_inherited(manager->engine));
-    return 0;
-}
-
-/* Reads the settings, and puts them in force whole or not at all. */
-static int take_settings(Manager *manager, Error *error)
-{
-    CLEANUP(settings_freep) Settings *settings = NULL;
-    CLEANUP(machine_done) Machine machine = { 0 };
-    CLEANUP(plan_unrefp) Plan *plan = NULL;
-
-    int r = settings_load(&settings, manager->source, error);
-    if (r < 0)
-        return r;
-    CLEANUP(freep) char *text = settings_print(settings);
-    r = text ? read_machine(manager, &machine, settings, error) : -ENOMEM;
-    if (r >= 0)
-        r = manager_make_plan(&machine, settings, NULL, &plan, error);
-    if (r >= 0)
-        r = web_prepare(manager->web, settings, error);
-    if (r >= 0)
-        r = manager_apply_plan(manager, &machine, settings, plan);
-    if (r < 0) {
-        web_cancel(manager->web);
-        return r;
-    }
-
-    SWAP(manager->settings, settings);
-    SWAP(manager->machine, machine);
-    snprintf(manager->settings_hash, sizeof(manager->settings_hash), "%016" PRIx64, hash_bytes(text, strlen(text)));
-    web_commit(manager->web);
-    plan_log(plan);
-    bus_select(manager->bus, manager->settings->bus);
-    manager_start_sampling(manager);
-    return 0;
-}
-
-int manager_reload(Manager *manager, Error *error)
-{
-    if (manager->ready)
-        sd_notifyf(false, "RELOADING=1\nMONOTONIC_USEC=%" PRIu64, monotonic_now() / MICROSECOND);
-
-    log_flush_repeats(); /* whoever asks for a reload wants to hear all that is wrong */
-    int r = take_settings(manager, error);
-    manager->reload_failed = r < 0;
-    manager->reload_errors += r < 0;
-    if (r < 0) {
-        manager_note_error(manager, "reload-failed", "reload failed, and the old settings stay",
-                           error_message(error, r));
-    } else {
-        log_event(LOG_INFO, "reload", "reloaded the settings; their hash is %s", manager->settings_hash);
-        manager->last_error.message[0] = '\0';
-    }
-    manager_announce(manager);
-    return r;
-}
-
-static int on_reload(void *manager, Error *error)
-{
-    return manager_reload(manager, error);
-}
 
 static void on_reset(void *context)
 {
     Manager *manager = context;
 
     log_event(LOG_NOTICE, "reset", "setting all totals to zero");
-    manager_stop_sources(manager);
     sources_reset(&manager->sources);
     store_save(manager->store);
     manager_start_sampling(manager);
@@ -109,31 +34,30 @@ static void on_pause(void *context, const char *reason)
             log_event(LOG_INFO, "pause", "paused: %s", reason);
         else
             log_event(LOG_INFO, "resume", "counting again");
-        manager_stop_sources(manager);
         manager->paused = paused;
+        manager->cadence.interval = 0; /* no sample is owed for a pause */
         manager_start_sampling(manager);
+        store_save(manager->store);
     }
     manager_announce(manager);
 }
 
-static int on_watch(void *context, pid_t pid, const Strings *metrics, Error *error)
+static void on_request(void *context, BusRequest *request)
 {
-    CLEANUP(plan_unrefp) Plan *plan = NULL;
     Manager *manager = context;
 
-    int r = manager_make_plan(&manager->machine, manager->settings, metrics, &plan, error);
-    if (r >= 0)
-        r = watches_add(manager->watches, pid, plan, metrics, error);
-    manager_invalidate(manager);
-    return r;
+    STAILQ_INSERT_TAIL(&manager->requests, request, link);
+    manager_start_next_job(manager);
 }
 
 static bool on_unwatch(void *context, pid_t pid)
 {
     Manager *manager = context;
+    bool was_watched = watches_remove(manager->watches, pid);
 
     manager_invalidate(manager);
-    return watches_remove(manager->watches, pid);
+    store_save(manager->store);
+    return was_watched;
 }
 
 static void on_web_failed(void *manager, const char *why)
@@ -141,11 +65,14 @@ static void on_web_failed(void *manager, const char *why)
     manager_note_error(manager, "web", "the web process has stopped, and is started again", why);
 }
 
-static int on_signal(sd_event_source *source, const struct signalfd_siginfo *info, void *manager)
+static int on_signal(sd_event_source *source, const struct signalfd_siginfo *info, void *context)
 {
+    Manager *manager = context;
+
     if (info->ssi_signo != SIGHUP)
         return sd_event_exit(sd_event_source_get_event(source), 0);
-    manager_reload(manager, &(Error){ "" });
+    manager->wants_reload = true;
+    manager_start_next_job(manager);
     return 0;
 }
 
@@ -163,6 +90,8 @@ static int make_loop(Manager *manager)
     int r = sd_event_new(&manager->loop);
     for (size_t i = 0; r >= 0 && i < ELEMENTS(signals); i++)
         r = sd_event_add_signal(manager->loop, NULL, signals[i], on_signal, manager);
+    if (r >= 0)
+        r = mailbox_init(&manager->mailbox, manager->loop);
     return r < 0 ? r : manager_make_timer(manager);
 }
 
@@ -170,13 +99,15 @@ static int make_loop(Manager *manager)
 static int make_sources(Manager *manager)
 {
     Sources *sources = &manager->sources;
-    Kernel *kernel = debug_kernel();
+    Kernel *kernel = closer_wrap_kernel(debug_kernel());
     Cgroups *cgroups;
 
     manager->engine = engine_new(kernel);
-    if (sources_add(sources, engine_source(manager->engine)) < 0 || sources_add(sources, plausibility_source_new(manager->engine)) < 0)
+    if (sources_add(sources, engine_source(manager->engine)) < 0 ||
+        sources_add(sources, plausibility_source_new(manager->engine)) < 0)
         return -ENOMEM;
 
+    engine_allow_overlap(manager->engine);
     int r = cgroups_new(&cgroups, kernel, manager->engine);
     if (r < 0)
         return r;
@@ -195,13 +126,11 @@ static int make_parts(Manager *manager, Error *error)
     const WebHandlers handlers = { manager_write_page, on_web_failed, manager };
     const BusService service = {
         .get_frame = manager_get_frame,
-        .reload = on_reload,
         .reset = on_reset,
         .set_paused = on_pause,
-        .watch = on_watch,
+        .submit = on_request,
         .unwatch = on_unwatch,
         .context = manager,
-        .series = &manager->series,
     };
 
     int r = make_loop(manager);
@@ -210,7 +139,7 @@ static int make_parts(Manager *manager, Error *error)
     if (r >= 0)
         r = web_new(&manager->web, manager->loop, &handlers, error);
     if (r >= 0)
-        r = bus_new(&manager->bus, manager->loop, &service);
+        r = bus_thread_new(&manager->bus, &manager->mailbox, &service);
     if (r >= 0)
         r = store_new(&manager->store, &manager->sources, manager->engine, manager->web);
     return r < 0 ? r : manager_start_watchdog(manager);
@@ -226,18 +155,27 @@ int manager_new(Manager **out, const SettingsSource *source, Error *error)
     raise_descriptor_limit();
     manager->hotplug = hotplug_open();
     manager->source = source;
+    STAILQ_INIT(&manager->requests);
+    STAILQ_INIT(&manager->requests_in_hand);
 
     /* -EINVAL would blame the settings, and keep systemd from trying again. */
     int r = make_parts(manager, &why);
     if (r < 0)
         return error_set(error, -EIO, "cannot start: %s", error_message(&why, r));
-    r = take_settings(manager, error);
-    if (r < 0)
+    r = manager_take_first_settings(manager, error);
+    if (r < 0) {
+        store_leave_behind(manager->store);
         return r;
+    }
+
+    /* Each thread has capabilities of its own, so none is started before this. */
     r = privileges_drop(manager->settings, engine_plan(manager->engine));
     if (r < 0)
         return error_set(error, -EPERM, "cannot drop capabilities: %s", strerror(-r));
     r = web_start(manager->web, error);
+    if (r < 0)
+        return r;
+    r = bus_thread_start(manager->bus);
     if (r < 0)
         return r;
     *out = STEAL(manager);
@@ -249,14 +187,15 @@ void manager_free(Manager *manager)
     if (!manager)
         return;
     store_free(manager->store);
-    bus_free(manager->bus);
+    bus_thread_free(manager->bus);
     web_free(manager->web);
     frame_unref(manager->kept_frame);
     series_cache_clear(&manager->series);
-    manager_stop_sources(manager);
+    wakeups_done(&manager->wakeups);
     sources_done(&manager->sources);
     sd_event_source_disable_unref(manager->watchdog);
     sd_event_source_disable_unref(manager->timer);
+    mailbox_done(&manager->mailbox);
     sd_event_unref(manager->loop);
     hotplug_close(&manager->hotplug);
     machine_done(&manager->machine);
@@ -266,16 +205,26 @@ void manager_free(Manager *manager)
 
 int manager_run(Manager *manager)
 {
-    int r = sd_event_loop(manager->loop);
+    return sd_event_loop(manager->loop);
+}
 
-    /* Where the counters themselves cannot be handed over, the next process gets all that they have counted. */
+bool manager_stop(Manager *manager)
+{
+    manager->is_stopping = true;
+    bool bus_has_stopped = bus_thread_stop(manager->bus);
+
+    /* Where the counters themselves cannot be handed over, the next process gets all that they have counted.
+     */
     if (store_is_active(manager->store)) {
-        manager_stop_sources(manager);
-        engine_sample(manager->engine);
+        sources_read(&manager->sources);
         store_sync(manager->store);
         store_save(manager->store);
     }
     log_flush_repeats();
     sd_notify(false, "STOPPING=1");
-    return r;
+
+    if (bus_has_stopped && !manager->worker.is_busy)
+        return true;
+    web_free(STEAL(manager->web)); /* so that the port is free when we have exited */
+    return false;
 }

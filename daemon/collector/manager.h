@@ -1,24 +1,34 @@
 /*
- * The collector: one event loop that samples on time and answers in between. The manager owns all of its parts and
- * connects them. Only the files manager*.c and main.c know it.
+ * The collector: one event loop that samples on time and answers in between. The manager owns all of its
+ * parts and connects them. Whatever could hold the loop up runs elsewhere: planning on the worker, D-Bus on
+ * its own thread, and HTTP in the web process. Only the files manager*.c and main.c know it.
  */
 #pragma once
 
 #include "core/source/tasks/watches.h"
 #include "daemon/collector/affinity.h"
-#include "daemon/collector/bus/bus.h"
+#include "daemon/collector/bus/thread.h"
 #include "daemon/collector/hotplug.h"
+#include "daemon/collector/planning.h"
 #include "daemon/collector/store.h"
 #include "daemon/collector/wakeups.h"
+#include "daemon/collector/worker.h"
 #include "daemon/common/cadence.h"
-#include "daemon/common/machine.h"
+#include "exporter/series.h"
 
 typedef struct Manager {
     sd_event *loop;
     const SettingsSource *source;
     Settings *settings;
     char settings_hash[17];
-    Machine machine;
+    Machine machine; /* the worker's, while that is busy */
+
+    Mailbox mailbox;
+    Worker worker;
+    Planning planning;
+    STAILQ_HEAD(, BusRequest) requests, requests_in_hand;
+    bool wants_reload, wants_plan, is_reloading, is_stopping;
+    StarvedGroup starved; /* one that is to be looked into */
 
     Sources sources; /* owns the next two */
     Engine *engine;
@@ -31,10 +41,10 @@ typedef struct Manager {
     SeriesCache series;
     Web *web;
     Store *store;
-    Bus *bus;
+    BusThread *bus;
     Affinity affinity;
     Hotplug hotplug;
-    bool follows_hotplug; /* the last sample gave way to a new plan */
+    bool cpus_have_been_away; /* since the sources were last started */
 
     sd_event_source *timer, *watchdog;
     Cadence cadence;
@@ -61,21 +71,20 @@ DEFINE_CLEANUP(Manager *, manager_free)
 /* Runs until SIGTERM or SIGINT. */
 int manager_run(Manager *manager);
 
-/* On failure the old settings stay in force. */
-int manager_reload(Manager *manager, Error *error);
+/* After that: saves the state. False if some thread is still at work, so that the manager must not be freed.
+ */
+bool manager_stop(Manager *manager);
 
-/* manager_plans.c. A plan that can be served: the host's, or with `for_watch` one for those metrics of a process. */
-int manager_make_plan(Machine *machine, const Settings *settings, const Strings *for_watch, Plan **out, Error *error);
-/* On failure the old plan carries on. On success, sampling has to be started again. */
-int manager_apply_plan(Manager *manager, Machine *machine, const Settings *settings, const Plan *plan);
-/* The same settings, on the machine as it is now. False if the old plan carries on. */
-bool manager_replan(Manager *manager);
-void manager_start_sources(Manager *manager);
-void manager_stop_sources(Manager *manager);
+/* manager_plans.c */
+int manager_take_first_settings(Manager *manager, Error *error);
+/* Call it whenever something has been asked for. */
+void manager_start_next_job(Manager *manager);
+void manager_start_sources(Manager *manager, bool cpus_have_been_away);
 
 /* manager_sampling.c */
 int manager_make_timer(Manager *manager);
 void manager_start_sampling(Manager *manager);
+void manager_note_diagnosis(Manager *manager, const StarvedGroup *starved, bool is_split);
 
 /* manager_status.c: what systemd, the bus and /healthz are told. */
 const char *manager_state(const Manager *manager);
@@ -87,7 +96,7 @@ void manager_note_sample(Manager *manager);
 void manager_note_error(Manager *manager, const char *event, const char *what, const char *why);
 
 /* manager_frames.c. The first two are for the BusService and the WebHandlers. */
-int manager_get_frame(void *manager, const FrameRequest *request, Frame **out);
+int manager_get_frame(void *context, const FrameRequest *request, Frame **out);
 int manager_write_page(void *manager, PageKind *kind, Buffer *out);
 /* Says that frames would now be different. */
 void manager_invalidate(Manager *manager);

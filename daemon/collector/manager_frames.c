@@ -25,7 +25,8 @@ static int report_health(Manager *manager, Frame *frame)
     health->sampling_time = manager->sample_time;
     health->errors[CAUSE_RELOAD] = manager->reload_errors;
     health->errors[CAUSE_PLAN] = manager->plan_errors;
-    if (!health->last_error || !health->settings_hash || copy_strings(&frame->arena, &health->settings_files, &manager->settings->files) < 0 ||
+    if (!health->last_error || !health->settings_hash ||
+        copy_strings(&frame->arena, &health->settings_files, &manager->settings->files) < 0 ||
         copy_strings(&frame->arena, &health->listen, &manager->settings->listen) < 0)
         return -ENOMEM;
     return web_report(manager->web, health, frame->request.process_usage);
@@ -47,8 +48,9 @@ static int make_frame(Manager *manager, const FrameRequest *request, Frame **out
 /* Such a frame stays true until the next sample, unlike one of cgroups or tasks, which come and go. */
 static bool asks_only_for_places(const FrameRequest *request)
 {
-    return request->scopes != 0 && !request->cgroups && !request->processes && !request->ibs && !request->totals && !request->readings &&
-           !request->process_usage && request->task_kind == SUBJECT_PLACE;
+    return request->scopes != 0 && !request->cgroups && !request->processes && !request->ibs &&
+           !request->totals && !request->readings && !request->process_usage &&
+           request->task_kind == SUBJECT_PLACE;
 }
 
 /* A client that goes through the CPUs one by one would otherwise have all of them evaluated each time. */
@@ -95,6 +97,10 @@ static int write_metrics(Manager *manager, PageKind *kind, Buffer *out)
     exposition_write(&text.sink, frame, &manager->series);
     exposition_write_health(&text.sink, frame);
     series_cache_sweep(&manager->series);
+
+    /* During a pause no sample renews the page, but the daemon's own series move on. */
+    if (manager->paused)
+        web_invalidate(manager->web);
     return text_sink_finish(&text);
 }
 

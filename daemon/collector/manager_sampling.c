@@ -21,15 +21,22 @@ static void arm_timer(Manager *manager)
 /* The timer goes on during a pause, so that a collector which hangs then is noticed too. */
 static void start_cadence(Manager *manager, uint64_t first)
 {
+    uint64_t interval = manager->settings->interval;
+    unsigned n_turns = manager->paused ? 1 : engine_turns(manager->engine);
+
     manager_note_progress(manager);
-    cadence_start(&manager->cadence, manager->progressed_at, first, manager->settings->interval, manager->paused ? 1 : engine_turns(manager->engine));
+    if (manager->paused || manager->cadence.interval == 0)
+        cadence_start(&manager->cadence, manager->progressed_at, first, interval, n_turns);
+    else
+        cadence_restart(&manager->cadence, manager->progressed_at, first, interval, n_turns);
     arm_timer(manager);
 }
 
 /* The first sample comes early, so that gauges are not missing for long. */
 void manager_start_sampling(Manager *manager)
 {
-    manager_start_sources(manager);
+    manager_start_sources(manager, manager->cpus_have_been_away);
+    manager->cpus_have_been_away = false;
     store_sync(manager->store);
     start_cadence(manager, MIN(manager->settings->interval, FIRST_SAMPLE));
 }
@@ -44,50 +51,58 @@ static uint64_t longest_wait_for_counters(const Plan *plan)
     return wait;
 }
 
-/* Probing holds up the loop for some milliseconds, so it is done ever more rarely while it does not help. */
-static void split_starved_groups(Manager *manager)
+static void look_for_starved_group(Manager *manager)
 {
-    ProbeSite site;
+    StarvedGroup *starved = &manager->starved;
 
     if (manager->progressed_at < manager->diagnose_after)
         return;
     uint64_t patience = longest_wait_for_counters(engine_plan(manager->engine));
-    const CounterGroup *group = engine_find_starved(manager->engine, patience, &site);
-    if (!group) {
-        manager->diagnose_backoff = 0;
-    } else if (prober_learn(manager->machine.prober, &site, group->codes, group->n)) {
-        log_event(LOG_WARNING, "split",
-                  "a group of %zu events does not get its counters on CPU %d; splitting it", group->n,
-                  group->cpu);
-        manager->diagnose_backoff = 0;
-        manager_replan(manager);
+    const CounterGroup *group = engine_find_starved(manager->engine, patience, &starved->site);
+    if (group) {
+        starved->n = group->n;
+        memcpy(starved->codes, group->codes, group->n * sizeof(*group->codes));
     } else {
-        manager->diagnose_backoff = MIN(2 * manager->diagnose_backoff + patience, LONGEST_DIAGNOSE_BACKOFF);
+        manager->diagnose_backoff = 0;
     }
-    manager->diagnose_after = manager->progressed_at + MAX(manager->diagnose_backoff, patience);
+    manager->diagnose_after = manager->progressed_at + patience;
 }
 
-static bool follow_hotplug(Manager *manager)
+/* Probes compete for the counters, so they are made ever more rarely while they do not help. */
+void manager_note_diagnosis(Manager *manager, const StarvedGroup *starved, bool is_split)
 {
-    CLEANUP(buffer_done) Buffer cpus = { 0 };
+    uint64_t patience = longest_wait_for_counters(engine_plan(manager->engine));
 
-    if (!hotplug_differs(&manager->hotplug, &engine_plan(manager->engine)->layout.online) || !manager_replan(manager))
-        return false;
-    cpu_set_print(&engine_plan(manager->engine)->layout.online, &cpus);
-    log_event(LOG_INFO, "hotplug", "the online CPUs are now %s", buffer_text(&cpus) ?: "different");
-    return true;
+    if (is_split)
+        log_event(LOG_WARNING, "split",
+                  "a group of %zu events does not get its counters on CPU %d; splitting it", starved->n,
+                  starved->site.cpu);
+    manager->diagnose_backoff =
+        is_split ? 0 : MIN(2 * manager->diagnose_backoff + patience, LONGEST_DIAGNOSE_BACKOFF);
+    manager->diagnose_after = monotonic_now() + MAX(manager->diagnose_backoff, patience);
 }
 
 /* An uncore driver adds its PMUs one by one, so even a plan that lacks nothing may have only some of them. */
-static void follow_drivers(Manager *manager, uint64_t now)
+static bool drivers_have_changed(Manager *manager, uint64_t now)
 {
     if (now < manager->looked_for_drivers_at + DRIVERS_PERIOD)
-        return;
+        return false;
     manager->looked_for_drivers_at = now;
 
     uint64_t drivers = drivers_fingerprint(&(Sysfs){ .root = "" });
-    if (drivers != 0 && drivers != engine_plan(manager->engine)->drivers && manager_replan(manager))
-        log_event(LOG_INFO, "hotplug", "the kernel's PMUs have changed, and the plan with them");
+    return drivers != 0 && drivers != engine_plan(manager->engine)->drivers;
+}
+
+/* While a job runs these are not looked for. If it does not take care of one, a later sample finds that. */
+static void look_for_changes(Manager *manager, uint64_t now)
+{
+    if (manager->worker.is_busy)
+        return;
+    if (hotplug_differs(&manager->hotplug, &engine_plan(manager->engine)->layout.online) ||
+        drivers_have_changed(manager, now) || (manager->repair_after != 0 && now >= manager->repair_after))
+        manager->wants_plan = true;
+    else
+        look_for_starved_group(manager);
 }
 
 static bool uses_uncore(const Plan *plan)
@@ -101,27 +116,27 @@ static bool uses_uncore(const Plan *plan)
 static void take_sample(Manager *manager, uint64_t now)
 {
     const EngineStatistics *statistics = engine_statistics(manager->engine);
-    uint64_t reopens = statistics->reopens, changes = statistics->descriptor_changes;
+    uint64_t reopens = statistics->reopens, opens = statistics->opens;
 
     sources_read(&manager->sources);
     engine_next_turn(manager->engine);
 
-    /* If the engine has reopened groups, a CPU has been away, and whatever else was open on it is dead too. */
-    if (statistics->descriptor_changes != changes) {
-        manager_stop_sources(manager);
-        manager_start_sources(manager);
-    }
+    /* If groups have died, a CPU has been away, and whatever else was open on it is dead too. */
+    bool cpus_have_been_away = statistics->reopens != reopens;
+    if (cpus_have_been_away || statistics->opens != opens)
+        manager_start_sources(manager, true);
+    store_sync(manager->store);
+    store_save_after_sample(manager->store);
     manager_note_progress(manager);
     manager->sample_time += manager->progressed_at - now;
-    store_sync(manager->store);
+    cadence_leave_room(&manager->cadence, now, manager->progressed_at);
+    arm_timer(manager);
     manager_note_sample(manager);
 
     /* The CPU through which an uncore PMU is reached may then have changed as well. */
-    bool uncore_may_have_moved = statistics->reopens != reopens && uses_uncore(engine_plan(manager->engine));
-    if (uncore_may_have_moved || (manager->repair_after != 0 && now >= manager->repair_after))
-        manager_replan(manager);
-    follow_drivers(manager, now);
-    split_starved_groups(manager);
+    manager->wants_plan |= cpus_have_been_away && uses_uncore(engine_plan(manager->engine));
+    look_for_changes(manager, now);
+    manager_start_next_job(manager);
 }
 
 static int on_timer(sd_event_source *source, uint64_t time, void *context)
@@ -135,17 +150,12 @@ static int on_timer(sd_event_source *source, uint64_t time, void *context)
         return 0;
     }
 
-    /* A new plan takes the place of this sample. If CPUs keep changing, the next sample is not put off again. */
-    manager->follows_hotplug = !manager->follows_hotplug && follow_hotplug(manager);
-    if (manager->follows_hotplug)
-        return 0;
-
-    bool sample_is_due = cadence_advance(&manager->cadence, now);
-    arm_timer(manager);
-    if (sample_is_due)
+    if (cadence_advance(&manager->cadence, now)) {
         take_sample(manager, now);
-    else
+    } else {
         engine_next_turn(manager->engine);
+        arm_timer(manager);
+    }
     return 0;
 }
 

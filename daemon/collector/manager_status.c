@@ -20,8 +20,9 @@ const char *manager_state(const Manager *manager)
 {
     if (manager->paused)
         return "paused";
-    if (manager->reload_failed || manager->plan_is_lacking || manager->repair_after != 0 || a_source_is_lacking(manager) ||
-        engine_statistics(manager->engine)->failing_groups > 0 || !web_is_running(manager->web))
+    if (manager->reload_failed || manager->plan_is_lacking || manager->repair_after != 0 ||
+        a_source_is_lacking(manager) || engine_statistics(manager->engine)->failing_groups > 0 ||
+        !web_is_running(manager->web))
         return "degraded";
     return "running";
 }
@@ -91,11 +92,12 @@ void manager_announce(Manager *manager)
     status.message[strcspn(status.message, "\n")] = '\0';
     text_repair_utf8(status.message);
     manager->announced =
-        sd_notifyf(false, "%sSTATUS=%s", manager->ready ? "READY=1\n" : "", status.message) >= 0;
+        sd_notifyf(false, "%sSTATUS=%s", manager->ready && !manager->is_reloading ? "READY=1\n" : "",
+                   status.message) >= 0;
 
     manager->announced_state = manager_state(manager);
     manager_invalidate(manager);
-    bus_announce(manager->bus);
+    bus_thread_announce(manager->bus);
 }
 
 void manager_note_error(Manager *manager, const char *event, const char *what, const char *why)
@@ -121,8 +123,8 @@ void manager_note_sample(Manager *manager)
     manager->noted_open_errors = statistics->open_errors;
 
     /* Once "systemctl start" returns, there are values to scrape and perfstatctl gets an answer. */
-    bool becomes_ready =
-        !manager->ready && (bus_is_settled(manager->bus) || statistics->samples >= BUS_PATIENCE_SAMPLES);
+    bool becomes_ready = !manager->ready &&
+                         (bus_thread_is_settled(manager->bus) || statistics->samples >= BUS_PATIENCE_SAMPLES);
     manager->ready |= becomes_ready;
     if (becomes_ready || !manager->announced || !text_equal(manager_state(manager), manager->announced_state))
         manager_announce(manager);

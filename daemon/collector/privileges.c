@@ -80,8 +80,8 @@ static bool may_read_settings(const Settings *settings)
 }
 
 /*
- * What counting takes depends on a sysctl and on the distribution's patches, so it is tried out. Watching another
- * user's process takes CAP_PERFMON even where counting does not.
+ * What counting takes depends on a sysctl and on the distribution's patches, so it is tried out. Watching
+ * another user's process takes CAP_PERFMON even where counting does not.
  */
 static int choose_for_counting(uint64_t held, int cpu, uint64_t *kept)
 {
@@ -118,8 +118,7 @@ int privileges_drop(const Settings *settings, const Plan *plan)
         return r;
 
     /* A reload or a new CPU may call for another program. To BPF, CAP_SYS_ADMIN stands for both. */
-    if (plan->reader.may_use_bpf && !(kept & CAPABILITY(CAP_SYS_ADMIN)) &&
-        (held & CAPABILITY(CAP_BPF)))
+    if (plan->reader.may_use_bpf && !(kept & CAPABILITY(CAP_SYS_ADMIN)) && (held & CAPABILITY(CAP_BPF)))
         kept |= held & (CAPABILITY(CAP_BPF) | CAPABILITY(CAP_PERFMON));
     if (geteuid() == 0 && (held & FOR_WEB_PROCESS) == FOR_WEB_PROCESS)
         kept |= FOR_WEB_PROCESS;

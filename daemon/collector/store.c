@@ -4,16 +4,24 @@
  */
 #include "daemon/collector/store.h"
 
+#include <fcntl.h>
+#include <stdio.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <systemd/sd-daemon.h>
 
+#include "core/base/duration.h"
 #include "core/base/text.h"
 #include "core/meter/state.h"
 #include "daemon/common/log.h"
 
 /* The default is the unit's FileDescriptorStoreMax=. A message can carry 253 descriptors. */
 enum { N_FILES = 2, DEFAULT_CAPACITY = 2048, MOST_IN_MESSAGE = 250, STATE_LIMIT = 1 << 30 };
+
+/* Their names reach the next process in one variable, which the kernel limits to 128 KiB. */
+enum { MOST_STORED = 14000 };
+
+#define OVERFLOW_SAVE_PERIOD (4 * SECOND) /* just under the default interval */
 
 struct Store {
     Sources *sources;
@@ -22,9 +30,10 @@ struct Store {
     size_t capacity;
     int files[N_FILES];
     uint64_t sequence; /* of the latest state, which is in files[sequence % N_FILES] */
-    uint64_t stored_changes;
+    uint64_t stored_changes, saved_at;
+    char left_behind[PATH_MAX]; /* the file's path; empty without a runtime directory */
     Buffer state;
-    bool files_are_stored, overflowing;
+    bool files_are_stored, overflowing, may_have_file;
 };
 
 DEFINE_CLEANUP(Store *, store_free)
@@ -106,7 +115,8 @@ static int restore_sources(Store *store, int *counters, size_t n)
 
     r = engine_claim_descriptors(store->engine, counters, n);
     if (r >= 0)
-        log_event(LOG_INFO, "state", "going on from the saved totals, with %d counters that were kept open", r);
+        log_event(LOG_INFO, "state", "going on from the saved totals, with %d counters that were kept open",
+                  r);
     return r;
 }
 
@@ -125,6 +135,25 @@ static int restore(Store *store, int *counters, size_t n)
         closep(&counters[i]);
     }
     return 0;
+}
+
+static int take_what_was_left_behind(Store *store)
+{
+    int fd = store->left_behind[0] ? open(store->left_behind, O_RDONLY | O_CLOEXEC) : -1;
+
+    if (fd < 0)
+        return store->left_behind[0] && is_shortage(-errno) ? negative_errno() : 0;
+    return take_state_file(store, fd, N_FILES);
+}
+
+void store_leave_behind(const Store *store)
+{
+    if (!store || !store->left_behind[0] || store->sequence == 0 || store->state.failed)
+        return;
+
+    CLEANUP(closep) int fd = open(store->left_behind, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    if (fd < 0 || write(fd, store->state.data, store->state.length) != (ssize_t)store->state.length)
+        log_event(LOG_WARNING, "state", "cannot keep the totals in %s: %m", store->left_behind);
 }
 
 /* A state that we lack the memory to read is still good, so the start fails and leaves it to the next one. */
@@ -149,6 +178,8 @@ static int inherit(Store *store, Web *web)
             r = web_adopt(web, fd);
         else
             close(fd);
+    if (r == 0 && store->sequence == 0)
+        r = take_what_was_left_behind(store);
     if (r == 0 && n_files > 0 && store->sequence == 0)
         log_event(LOG_WARNING, "state", "no saved state is usable, so totals start from zero");
     return r < 0 ? r : restore(store, counters, n_counters);
@@ -195,7 +226,16 @@ int store_new(Store **out, Sources *sources, Engine *engine, Web *web)
     if (!store)
         return -ENOMEM;
     text_to_u64(getenv("FDSTORE") ?: "", &capacity);
-    *store = (Store){ .sources = sources, .engine = engine, .capacity = (size_t)capacity, .files = { -1, -1 } };
+    *store = (Store){ .sources = sources,
+                      .engine = engine,
+                      .capacity = (size_t)MIN(capacity, MOST_STORED),
+                      .files = { -1, -1 } };
+
+    if (getenv("RUNTIME_DIRECTORY"))
+        snprintf(store->left_behind, sizeof(store->left_behind), "%.*s/state",
+                 (int)strcspn(getenv("RUNTIME_DIRECTORY"), ":"), getenv("RUNTIME_DIRECTORY"));
+
+    store->may_have_file = store->left_behind[0] != '\0';
 
     int r = inherit(store, web);
     if (r < 0)
@@ -238,9 +278,24 @@ int store_save(Store *store)
         r = sources_save(store->sources, store->sequence + 1, &store->state);
     if (r == 0)
         r = write_state(store);
-    if (r == 0)
-        store->sequence++;
-    return note_result(r);
+    if (r < 0)
+        return note_result(r);
+
+    store->sequence++;
+    store->saved_at = monotonic_now();
+    if (store->may_have_file && (unlink(store->left_behind) == 0 || errno == ENOENT))
+        store->may_have_file = false;
+    return 0;
+}
+
+void store_save_after_sample(Store *store)
+{
+    bool is_due = store->overflowing && monotonic_now() - store->saved_at >= OVERFLOW_SAVE_PERIOD;
+
+    for (size_t i = 0; i < store->sources->n; i++)
+        is_due |= store->sources->items[i]->is_volatile;
+    if (is_due)
+        store_save(store);
 }
 
 /* Returns whether the store has room for so many counters. */

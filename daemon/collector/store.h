@@ -6,7 +6,8 @@
 
 typedef struct Store Store;
 
-/* Takes all that systemd has passed: the state goes to the sources, counters to the engine, and sockets to the web. */
+/* Takes all that systemd has passed: the state goes to the sources, counters to the engine, and sockets to
+ * the web. */
 int store_new(Store **out, Sources *sources, Engine *engine, Web *web);
 void store_free(Store *store);
 
@@ -15,5 +16,13 @@ int store_save(Store *store);
 
 /* If the engine's descriptors have changed, saves the state and gives systemd the new ones. */
 void store_sync(Store *store);
+
+/* Saves what a crash would lose: every time for cgroups, watches and IBS, and now and then for counters that
+ * are not stored. */
+void store_save_after_sample(Store *store);
+
+/* For a start that has failed. systemd may then empty its store, so the state that it gave us goes to a file.
+ */
+void store_leave_behind(const Store *store);
 
 bool store_is_active(const Store *store);

@@ -26,8 +26,7 @@ struct Web {
     sd_event *loop;
     WebHandlers handlers;
     Listeners listeners;
-    int secrets, next_secrets;
-    bool next_uses_tls;
+    int secrets;
     WrittenPage pages[N_PAGES];
 
     int status_file, errors_file;
@@ -250,7 +249,6 @@ int web_new(Web **out, sd_event *loop, const WebHandlers *handlers, Error *error
         .loop = loop,
         .handlers = *handlers,
         .secrets = -1,
-        .next_secrets = -1,
         .pages = { [0 ... N_PAGES - 1] = { .file = -1, .read_only = -1 } },
         .status_file = -1,
         .errors_file = -1,
@@ -298,7 +296,6 @@ void web_free(Web *web)
     closep(&web->status_file);
     closep(&web->errors_file);
     closep(&web->secrets);
-    closep(&web->next_secrets);
     closep(&web->program);
     free(web);
 }
@@ -308,8 +305,12 @@ int web_adopt(Web *web, int fd)
     return listeners_adopt(&web->listeners, fd);
 }
 
-/* Returns a descriptor of them. */
-static int read_and_check_secrets(int program, const AccessSettings *settings, Error *error)
+int web_program(const Web *web)
+{
+    return web->program;
+}
+
+int web_read_secrets(int program, const AccessSettings *settings, Error *error)
 {
     CLEANUP(closep) int secrets = secrets_read(settings, error);
 
@@ -323,31 +324,25 @@ int web_check_settings(const Settings *settings, Error *error)
     if (program < 0)
         return program;
 
-    CLEANUP(closep) int secrets = read_and_check_secrets(program, &settings->access, error);
+    CLEANUP(closep) int secrets = web_read_secrets(program, &settings->access, error);
     return MIN(secrets, 0);
 }
 
-int web_prepare(Web *web, const Settings *settings, Error *error)
+int web_prepare(Web *web, const Strings *addresses, Error *error)
 {
-    assert(web->next_secrets < 0);
-    web->next_secrets = read_and_check_secrets(web->program, &settings->access, error);
-    web->next_uses_tls = settings->access.certificate != NULL;
-    if (web->next_secrets < 0)
-        return web->next_secrets;
-    return listeners_prepare(&web->listeners, &settings->listen, error);
+    return listeners_prepare(&web->listeners, addresses, error);
 }
 
 void web_cancel(Web *web)
 {
-    closep(&web->next_secrets);
     listeners_cancel(&web->listeners);
 }
 
-void web_commit(Web *web)
+void web_commit(Web *web, int secrets, bool uses_tls)
 {
     closep(&web->secrets);
-    web->secrets = steal_fd(&web->next_secrets);
-    listeners_commit(&web->listeners, web->next_uses_tls);
+    web->secrets = secrets;
+    listeners_commit(&web->listeners, uses_tls);
 
     int r = web_is_running(web) ? send_configuration(web) : 0;
     if (r < 0)

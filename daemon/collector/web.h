@@ -22,12 +22,20 @@ void web_free(Web *web);
 /* Takes a socket that systemd has opened. From then on the setting `listen` has no say. */
 int web_adopt(Web *web, int fd);
 
-/* Begins a change of settings: reads the secrets, and listens on new addresses. A commit or a cancel follows. */
-int web_prepare(Web *web, const Settings *settings, Error *error);
-void web_cancel(Web *web);
-void web_commit(Web *web);
+/* A descriptor of perfstatd-web, which lasts as long as the Web. */
+int web_program(const Web *web);
 
-/* Checks the secrets as web_prepare() would. */
+/* Reads and checks the secrets, and returns a descriptor of them. It takes a while, and any thread may call
+ * it. */
+int web_read_secrets(int program, const AccessSettings *settings, Error *error);
+
+/* Begins a change of settings by listening on new addresses. A commit, which takes the secrets, or a cancel
+ * follows. */
+int web_prepare(Web *web, const Strings *addresses, Error *error);
+void web_cancel(Web *web);
+void web_commit(Web *web, int secrets, bool uses_tls);
+
+/* Checks the secrets, for a program that has no Web. */
 int web_check_settings(const Settings *settings, Error *error);
 
 /* Starts the web process, after the first commit. Whenever that ends it is started again. */

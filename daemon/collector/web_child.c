@@ -81,7 +81,8 @@ int web_child_start(WebChild *child, int program, const char *mode)
     signal(SIGCHLD, SIG_DFL);
 
     assert(child->pid == 0);
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, channel) < 0 || pipe2(output, O_CLOEXEC | O_NONBLOCK) < 0)
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, channel) < 0 ||
+        pipe2(output, O_CLOEXEC | O_NONBLOCK) < 0)
         r = negative_errno();
     else
         r = spawn(&child->pid, program, mode, channel[1], output[1]);

@@ -1,4 +1,5 @@
-/* Starts and ends the program perfstatd-web. Its standard input is the channel, and its output goes to a pipe. */
+/* Starts and ends the program perfstatd-web. Its standard input is the channel, and its output goes to a
+ * pipe. */
 #pragma once
 
 #include <sys/types.h>
@@ -12,7 +13,8 @@ typedef struct WebChild {
 
 #define NO_WEB_CHILD ((WebChild){ .channel = -1, .output = -1 })
 
-/* Returns a descriptor of the program. It is kept, so that an upgrade cannot put one of another release in its place. */
+/* Returns a descriptor of the program. It is kept, so that an upgrade cannot put one of another release in
+ * its place. */
 int web_program_open(Error *error);
 
 /* `mode` is its one argument. */

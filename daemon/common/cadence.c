@@ -38,3 +38,30 @@ bool cadence_advance(Cadence *cadence, uint64_t now)
     cadence->turn = 0;
     return true;
 }
+
+void cadence_restart(Cadence *cadence, uint64_t now, uint64_t first, uint64_t interval, unsigned n_turns)
+{
+    uint64_t due = cadence->start + cadence->length;
+
+    assert(cadence->interval > 0);
+    if (n_turns > 1 && n_turns == cadence->n_turns && interval == cadence->interval)
+        return;
+    if (now > due)
+        cadence->missed += (now - due) / cadence->interval;
+
+    /* Each turn needs some time. */
+    uint64_t least = n_turns > 1 ? first / 2 : 0;
+    cadence_start(cadence, now, MIN(first, MAX(due - MIN(due, now), least)), interval, n_turns);
+}
+
+void cadence_leave_room(Cadence *cadence, uint64_t began, uint64_t ended)
+{
+    uint64_t taken = ended - began, free_until = ended + taken / 2, due = cadence->start + cadence->length;
+
+    if (taken < cadence->interval / 2 || free_until <= due)
+        return;
+
+    uint64_t skipped = howmany(free_until - due, cadence->interval);
+    cadence->missed += skipped;
+    cadence->start += skipped * cadence->interval;
+}

@@ -21,3 +21,11 @@ uint64_t cadence_deadline(const Cadence *cadence);
 
 /* Ends a turn, once its deadline has come. True if it was the last of its period, so that a sample is due. */
 bool cadence_advance(Cadence *cadence, uint64_t now);
+
+/* Like cadence_start(), but a sample that was due earlier is not put off. Those that are overdue count as
+ * missed. */
+void cadence_restart(Cadence *cadence, uint64_t now, uint64_t first, uint64_t interval, unsigned n_turns);
+
+/* After a sample: if it took most of an interval, skips samples so that the loop has some time for other
+ * things. */
+void cadence_leave_room(Cadence *cadence, uint64_t began, uint64_t ended);

@@ -43,7 +43,7 @@ int channel_receive(int channel, Message *message, int *fds, size_t *n_fds)
         return negative_errno();
 
     const struct cmsghdr *header = CMSG_FIRSTHDR(&envelope);
-    if (header && header->cmsg_type == SCM_RIGHTS) {
+    if (fds && header && header->cmsg_type == SCM_RIGHTS) {
         *n_fds = (header->cmsg_len - CMSG_LEN(0)) / sizeof(int);
         memcpy(fds, CMSG_DATA(header), *n_fds * sizeof(int));
     }

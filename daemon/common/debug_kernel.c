@@ -9,7 +9,8 @@ static int open_and_log(Kernel *kernel, const EventCode *code, Target target, in
     Error what;
 
     int fd = linux_kernel.open(&linux_kernel, code, target, leader, enabled);
-    error_format(&what, "type %" PRIu32 ", config %#" PRIx64 ",%#" PRIx64 ",%#" PRIx64 ", flags %#" PRIx32, code->type, code->config[0], code->config[1], code->config[2], code->flags);
+    error_format(&what, "type %" PRIu32 ", config %#" PRIx64 ",%#" PRIx64 ",%#" PRIx64 ", flags %#" PRIx32,
+                 code->type, code->config[0], code->config[1], code->config[2], code->flags);
     if (target.kind == TARGET_TASK)
         error_append(&what, ", for thread %d", target.id);
     if (target.kind == TARGET_CGROUP)
@@ -32,7 +33,9 @@ Kernel *debug_kernel(void)
 
     if (!log_is_wanted(LOG_DEBUG))
         return &linux_kernel;
-    logging = linux_kernel;
-    logging.open = open_and_log;
+    if (!logging.open) { /* the first call comes before there is any other thread */
+        logging = linux_kernel;
+        logging.open = open_and_log;
+    }
     return &logging;
 }

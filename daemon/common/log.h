@@ -12,14 +12,16 @@ enum { EXIT_USAGE = 2 };
  */
 void log_as_daemon(void);
 
-/* Takes the level that a flag names or, if that is NULL, the one in $SYSTEMD_LOG_LEVEL. The default is info. */
+/* Takes the level that a flag names or, if that is NULL, the one in $SYSTEMD_LOG_LEVEL. The default is info.
+ */
 int log_set_level(const char *name, Error *error);
 bool log_is_wanted(int priority);
 
 /* For a child process: from now on, each line on stderr begins with its priority, as in "<4>". */
 void log_for_relay(void);
 
-/* Logs such lines, and cuts the text up. They are not trusted: none is worse than an error, or has a control character. */
+/* Logs such lines, and cuts the text up. They are not trusted: none is worse than an error, or has a control
+ * character. */
 void log_relay(char *text, const char *event);
 
 /* Logs the counts so far, and makes every message news again. */

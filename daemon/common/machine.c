@@ -45,7 +45,8 @@ static int read_catalog(Machine *machine, const Settings *settings)
     malloc_trim(0);
     if (is_shortage(r))
         return r;
-    log_debug("the catalog's model is %s, with %zu events and %zu metrics", machine->catalog.model ?: "none", machine->catalog.events.n, machine->catalog.metrics.n);
+    log_debug("the catalog's model is %s, with %zu events and %zu metrics", machine->catalog.model ?: "none",
+              machine->catalog.events.n, machine->catalog.metrics.n);
 
     if (r < 0)
         error_format(&machine->catalog_advice, "no catalog %s %s", r == -ENOENT ? "in" : "can be read from",
@@ -93,8 +94,10 @@ int machine_refresh(Machine *machine, const Settings *settings, Error *error)
     if (r < 0)
         return explain_shortage(r, error);
 
-    /* The catalog has only the events of PMUs that were there, and a core PMU is there only with an online CPU. */
-    if (fresh.host->drivers != machine->host->drivers || fresh.host->pmus.n != machine->host->pmus.n || !text_equal(fresh.host->identity.id, machine->host->identity.id)) {
+    /* The catalog has only the events of PMUs that were there, and a core PMU is there only with an online
+     * CPU. */
+    if (fresh.host->drivers != machine->host->drivers || fresh.host->pmus.n != machine->host->pmus.n ||
+        !text_equal(fresh.host->identity.id, machine->host->identity.id)) {
         r = read_catalog(&fresh, settings);
         if (r < 0)
             return explain_shortage(r, error);
@@ -149,19 +152,19 @@ static int add_notes(Plan *plan, const Settings *settings, const Machine *machin
     return strings_add(&plan->arena, &plan->notes, note.message);
 }
 
-static int try_bpf(Machine *machine)
+static void try_bpf(Machine *machine)
 {
     if (machine->has_tried_bpf)
-        return 0;
+        return;
 
     int r = cgroup_switches_try(&machine->bpf_refusal);
-    if (is_shortage(r))
-        return r;
-    if (r >= 0)
-        machine->bpf_refusal.message[0] = '\0';
     log_debug("BPF for cgroups: %s", r >= 0 ? "the program loads" : machine->bpf_refusal.message);
-    machine->has_tried_bpf = true;
-    return 0;
+
+    /* A shortage says nothing about the kernel. The cgroups will try by themselves, and do without for a
+     * while. */
+    machine->has_tried_bpf = !is_shortage(r);
+    if (r >= 0 || is_shortage(r))
+        machine->bpf_refusal.message[0] = '\0';
 }
 
 static int build(Machine *machine, const Settings *settings, PlanRequest *request, Plan **out, Error *error)
@@ -176,13 +179,13 @@ static int build(Machine *machine, const Settings *settings, PlanRequest *reques
         request->descriptor_limit = limit - MIN(limit, OTHER_DESCRIPTORS);
     }
     if (request->cgroups.wanted && !request->survey && !request->reader.cgroups_without_bpf) {
-        r = try_bpf(machine);
+        try_bpf(machine);
         if (machine->bpf_refusal.message[0])
             request->reader.cgroups_without_bpf = machine->bpf_refusal.message;
     }
 
     /* What the host has read since a shortage is not to be trusted. */
-    if (r >= 0 && machine->host->sysfs->shortage < 0)
+    if (machine->host->sysfs->shortage < 0)
         r = machine_refresh(machine, settings, error);
     if (r >= 0)
         r = plan_build(&plan, request, machine->host, &machine->catalog, machine->prober, error);
@@ -210,7 +213,8 @@ int machine_survey(Machine *machine, const Settings *settings, Plan **out, Error
     return build(machine, settings, &request, out, error);
 }
 
-int machine_plan_task(Machine *machine, const Settings *settings, const Strings *metrics, Plan **out, Error *error)
+int machine_plan_task(Machine *machine, const Settings *settings, const Strings *metrics, Plan **out,
+                      Error *error)
 {
     PlanRequest request = settings_request(settings);
 

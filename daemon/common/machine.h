@@ -1,6 +1,6 @@
 /*
- * The running machine: its topology and PMUs, its part of the catalog, and what fits on its counters. It is read
- * once, and every plan is made from it. Both programs start here.
+ * The running machine: its topology and PMUs, its part of the catalog, and what fits on its counters. It is
+ * read once, and every plan is made from it. Both programs start here.
  */
 #pragma once
 
@@ -26,7 +26,8 @@ typedef struct Machine {
 int machine_read(Machine *machine, Kernel *kernel, const Settings *settings, Error *error);
 void machine_done(Machine *machine);
 
-/* Reads the topology and the PMUs again, and the catalog only if PMUs have come or gone. A failure changes nothing. */
+/* Reads the topology and the PMUs again, and the catalog only if PMUs have come or gone. A failure changes
+ * nothing. */
 int machine_refresh(Machine *machine, const Settings *settings, Error *error);
 
 int machine_plan_host(Machine *machine, const Settings *settings, Plan **out, Error *error);
@@ -35,7 +36,8 @@ int machine_plan_host(Machine *machine, const Settings *settings, Plan **out, Er
 int machine_survey(Machine *machine, const Settings *settings, Plan **out, Error *error);
 
 /* A plan for a process. Without `metrics`, it has the settings' metrics and events. */
-int machine_plan_task(Machine *machine, const Settings *settings, const Strings *metrics, Plan **out, Error *error);
+int machine_plan_task(Machine *machine, const Settings *settings, const Strings *metrics, Plan **out,
+                      Error *error);
 
 /* Returns the limit on open files that holds from now on. Planning for the host raises it too. */
 size_t raise_descriptor_limit(void);

@@ -52,14 +52,17 @@ static void log_groups(const Plan *plan)
 
     FOR_EACH(bank, plan->banks)
         if (bank->kind == PMU_CORE)
-            log_debug("probed %s: %u general-purpose counters, of which others hold %u; the cycle counter is %s", bank->name,
-                      bank->capacity.general, bank->capacity.held, bank->capacity.cycles_held ? "held" : "free");
+            log_debug(
+                "probed %s: %u general-purpose counters, of which others hold %u; the cycle counter is %s",
+                bank->name, bank->capacity.general, bank->capacity.held,
+                bank->capacity.cycles_held ? "held" : "free");
     FOR_EACH(group, plan->groups) {
         const Bank *bank = &plan->banks.items[group->bank];
 
         buffer_clear(&text);
         describe_group(&text, plan, group);
-        log_debug("planned a group on %s, at %zu site%s: %s", bank->name, bank->sites.n, text_plural(bank->sites.n), buffer_text(&text) ?: "");
+        log_debug("planned a group on %s, at %zu site%s: %s", bank->name, bank->sites.n,
+                  text_plural(bank->sites.n), buffer_text(&text) ?: "");
     }
 }
 

@@ -183,7 +183,7 @@ void text_table_add_value(TextTable *table, const cJSON *value, bool with_place)
     bool crossed = cJSON_IsTrue(cJSON_GetObjectItemCaseSensitive(value, "threshold"));
 
     text_table_add(table, "%s%s%s\t%s\t%s\t%3.0f%% coverage%s", member_text(value, "metric"),
-                  *where ? " on " : "", where, number_for_people(member_number(value, "value")).text,
-                  member_text(value, "unit"), 100 * member_number(value, "coverage"),
-                  crossed ? "  <- over threshold" : "");
+                   *where ? " on " : "", where, number_for_people(member_number(value, "value")).text,
+                   member_text(value, "unit"), 100 * member_number(value, "coverage"),
+                   crossed ? "  <- over threshold" : "");
 }

@@ -84,7 +84,8 @@ static double count_counters(const Evaluator *evaluator, const Events *events)
 /* What this machine answers to has_event(), aggr_nr() or event_scale(); NaN if it cannot. */
 static double ask_about_event(Evaluator *evaluator, const Expr *query)
 {
-    CLEANUP(tracepoints_done) Tracepoints tracepoints = tracepoints_make(evaluator->machine.host->sysfs, NULL);
+    CLEANUP(tracepoints_done)
+    Tracepoints tracepoints = tracepoints_make(evaluator->machine.host->sysfs, NULL);
     Resolver resolver = { &evaluator->arena, evaluator->machine.host, &evaluator->machine.catalog,
                           &tracepoints, .suggests = false };
     Events events = { 0 };

@@ -45,8 +45,8 @@ static int show_metric(Lister *lister, const Metric *metric, const char *series)
 
     if (!lister->invocation->json) {
         text_table_add(&lister->table, "%s%s%s\t%s\t%s", metric->name, metric->pmu ? " on " : "",
-                      metric->pmu ?: "", reason == REASON_OK ? "yes" : reason_name(reason),
-                      metric->description ?: "");
+                       metric->pmu ?: "", reason == REASON_OK ? "yes" : reason_name(reason),
+                       metric->description ?: "");
         return 0;
     }
     json_line_text(&line, "name", metric->name);
@@ -233,7 +233,9 @@ int command_list(Invocation *invocation)
                   { "events", "lll", list_events } };
     Sysfs sysfs = { .root = "" };
     CLEANUP(lister_done)
-    Lister lister = { .invocation = invocation, .machine.catalog.describes_events = true, .tracepoints = tracepoints_make(&sysfs, NULL) };
+    Lister lister = { .invocation = invocation,
+                      .machine.catalog.describes_events = true,
+                      .tracepoints = tracepoints_make(&sysfs, NULL) };
     size_t kind = 0, n_kinds = 0;
 
     for (size_t i = 0; i < ELEMENTS(kinds) && invocation->n_arguments > 0; i++)

@@ -101,7 +101,8 @@ static int find_command(const char *name, const Command **command, Error *error)
 /* With NULL, whether every command takes it. */
 static bool takes_flag(const Command *command, const Flag *flag)
 {
-    return text_list_has("json help version", ' ', flag->name) || (command && text_list_has(command->flags, ' ', flag->name));
+    return text_list_has("json help version", ' ', flag->name) ||
+           (command && text_list_has(command->flags, ' ', flag->name));
 }
 
 static bool is_spelt_as(const Flag *flag, const char *word)

@@ -126,8 +126,8 @@ static int print_plan_tables(const Plan *plan, const Settings *settings, Totals 
         buffer_clear(&events);
         describe_group(&events, plan, group);
         text_table_add(&groups, "%td\t%s\t%s\t%zu\t%.0f%%\t%s", group - plan->groups.items, bank->name,
-                      print_cpus(&cpus, bank), bank_descriptors(bank, group->counters.n),
-                      100 * group->expected_coverage, buffer_text(&events) ?: "");
+                       print_cpus(&cpus, bank), bank_descriptors(bank, group->counters.n),
+                       100 * group->expected_coverage, buffer_text(&events) ?: "");
     }
 
     text_table_add(&metrics, "%s", "");
@@ -135,10 +135,10 @@ static int print_plan_tables(const Plan *plan, const Settings *settings, Totals 
     FOR_EACH(metric, plan->metrics)
         if (!metric->hidden && metric->availability.reason == REASON_OK)
             text_table_add(&metrics, "%s\t%.0f%%\t%s", metric->name,
-                          100 * plan_expected_coverage(plan, metric), metric->pmu ?: "");
+                           100 * plan_expected_coverage(plan, metric), metric->pmu ?: "");
         else if (!metric->hidden)
             text_table_add(&metrics, "%s\t%s\t%s", metric->name, reason_name(metric->availability.reason),
-                          metric->pmu ?: "");
+                           metric->pmu ?: "");
 
     int r = text_table_print(&groups);
     if (r == 0 && plan->metrics.n > 0)

@@ -26,8 +26,8 @@ static int check_grouping(const char *labels, Error *error)
 {
     if (text_match_regex(labels, "[a-zA-Z_][a-zA-Z0-9_]*(,[a-zA-Z_][a-zA-Z0-9_]*)*") <= 0)
         return error_set(error, -EINVAL, "--by: expected label names such as cluster,rack, not '%s'", labels);
-    if (text_match_regex(labels,
-                           "(.*,)?(formula|step|metric|literal|event)(,.*)?|instance|fleet|operand|complete") > 0)
+    if (text_match_regex(
+            labels, "(.*,)?(formula|step|metric|literal|event)(,.*)?|instance|fleet|operand|complete") > 0)
         return error_set(error, -EINVAL, "--by: '%s' has a name that the rules use themselves", labels);
     return 0;
 }
@@ -92,7 +92,8 @@ static int choose_groups(Arena *arena, const Plan *plan, const SeriesNames *name
         const Metric *metric = &plan->metrics.items[i];
         RuleGroup group = { plan, metric, names->by_metric[i], { .obstacle = metric->availability.detail } };
 
-        if (metric->availability.reason == REASON_OK && fleet_formula(&group.formula, plan, metric, group.series) < 0)
+        if (metric->availability.reason == REASON_OK &&
+            fleet_formula(&group.formula, plan, metric, group.series) < 0)
             return -ENOMEM;
         if (group.formula.obstacle)
             report_omission(comments, plan, metric, group.formula.obstacle);

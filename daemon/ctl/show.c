@@ -25,7 +25,7 @@ static void add_pauses(TextTable *table, const cJSON *properties)
 
         if (ends > 0)
             text_table_add(table, "Paused\t%s (%.0f s left)", reason,
-                          fmax(ends - (double)monotonic_now(), 0) / SECOND);
+                           fmax(ends - (double)monotonic_now(), 0) / SECOND);
         else
             text_table_add(table, "Paused\t%s (until its client is done)", reason);
     }
@@ -37,10 +37,10 @@ static void add_watches(TextTable *table, const cJSON *properties)
 
     cJSON_ArrayForEach(watch, watches)
         text_table_add(table, "%s\tprocess %.0f (%s), threads: %.0f",
-                      watch == watches->child ? "Watching" : "",
-                      cJSON_GetNumberValue(cJSON_GetArrayItem(watch, 0)),
-                      name_text(cJSON_GetStringValue(cJSON_GetArrayItem(watch, 1)) ?: "").text,
-                      cJSON_GetNumberValue(cJSON_GetArrayItem(watch, 2)));
+                       watch == watches->child ? "Watching" : "",
+                       cJSON_GetNumberValue(cJSON_GetArrayItem(watch, 0)),
+                       name_text(cJSON_GetStringValue(cJSON_GetArrayItem(watch, 1)) ?: "").text,
+                       cJSON_GetNumberValue(cJSON_GetArrayItem(watch, 2)));
 }
 
 /* Metrics that are missing for one cause share a line. */
@@ -86,16 +86,16 @@ static int print_status(const cJSON *properties, const cJSON *metrics)
         text_table_add(&table, "Last error\t%.*s", (int)strcspn(last_error, "\n"), last_error);
     text_table_add(&table, "Version\t%s", member_text(properties, "Version"));
     text_table_add(&table, "Processor\t%s (%s)", member_text(properties, "CpuModel"),
-                  member_text(properties, "CpuId"));
+                   member_text(properties, "CpuId"));
     text_table_add(&table, "Catalog\t%s", *catalog ? catalog : "none");
     text_table_add(&table, "CPUs\t%s", member_text(properties, "Cpus"));
     text_table_add(&table, "Samples\t%.0f, one every %g s; gauges cover %g s",
-                  member_number(properties, "SamplesTaken"), member_number(properties, "IntervalUSec") / 1e6,
-                  member_number(properties, "WindowUSec") / 1e6);
+                   member_number(properties, "SamplesTaken"), member_number(properties, "IntervalUSec") / 1e6,
+                   member_number(properties, "WindowUSec") / 1e6);
     double descriptors = member_number(properties, "Descriptors");
     double groups = member_number(properties, "Groups");
     text_table_add(&table, "Counters\t%.0f descriptor%s in %.0f group%s", descriptors,
-                  descriptors == 1 ? "" : "s", groups, groups == 1 ? "" : "s");
+                   descriptors == 1 ? "" : "s", groups, groups == 1 ? "" : "s");
     text_table_add(&table, "Metrics\t%zu of %d available", available, cJSON_GetArraySize(metrics));
     if (!isnan(coverage))
         text_table_add(&table, "Coverage\t%.0f%% at the lowest", 100 * coverage);

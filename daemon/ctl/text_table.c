@@ -10,8 +10,10 @@
 static int set_branches(struct libscols_table *table)
 {
     struct libscols_symbols *symbols = scols_new_symbols();
-    bool failed = !symbols || scols_symbols_set_branch(symbols, "  ├─ ") < 0 || scols_symbols_set_right(symbols, "  └─ ") < 0 ||
-                  scols_symbols_set_vertical(symbols, "  │") < 0 || scols_table_set_symbols(table, symbols) < 0;
+    bool failed = !symbols || scols_symbols_set_branch(symbols, "  ├─ ") < 0 ||
+                  scols_symbols_set_right(symbols, "  └─ ") < 0 ||
+                  scols_symbols_set_vertical(symbols, "  │") < 0 ||
+                  scols_table_set_symbols(table, symbols) < 0;
 
     scols_unref_symbols(symbols);
     return failed ? -ENOMEM : 0;
@@ -20,7 +22,8 @@ static int set_branches(struct libscols_table *table)
 static int make_columns(TextTable *text)
 {
     text->table = scols_new_table();
-    if (!text->table || scols_table_set_column_separator(text->table, "  ") < 0 || set_branches(text->table) < 0)
+    if (!text->table || scols_table_set_column_separator(text->table, "  ") < 0 ||
+        set_branches(text->table) < 0)
         return -ENOMEM;
     scols_table_enable_noheadings(text->table, true);
     scols_table_enable_noencoding(text->table, true);
@@ -79,7 +82,8 @@ size_t text_table_count_rows(const TextTable *text)
     return text->table ? scols_table_get_nlines(text->table) : 0;
 }
 
-/* All our text is UTF-8, whatever the user's locale is. The library asks the locale how wide a character is. */
+/* All our text is UTF-8, whatever the user's locale is. The library asks the locale how wide a character is.
+ */
 static int lay_out(struct libscols_table *table, char **lines)
 {
     locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", NULL);

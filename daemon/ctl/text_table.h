@@ -18,10 +18,10 @@ typedef struct libscols_line TextRow;
 
 /* Cells are separated by tabs. The second adds a row below another in the tree, or at its top for NULL. */
 #define text_table_add(table, ...) text_table_add_below(table, NULL, __VA_ARGS__)
-TextRow *text_table_add_below(TextTable *table, TextRow *parent, const char *format, ...) PRINTF(3, 4);
+TextRow *text_table_add_below(TextTable *text, TextRow *parent, const char *format, ...) PRINTF(3, 4);
 
-size_t text_table_count_rows(const TextTable *table);
+size_t text_table_count_rows(const TextTable *text);
 
 /* Prints the rows and empties the table. */
-int text_table_print(TextTable *table);
-void text_table_done(TextTable *table);
+int text_table_print(TextTable *text);
+void text_table_done(TextTable *text);

@@ -36,6 +36,8 @@ typedef struct Client {
     bool has_waited, waited_in_vain;
     PageKind page;
     uint64_t generation; /* the least that will do */
+    uint64_t serial;     /* of the copy that it is being sent, or 0 */
+    size_t size;
 } Client;
 
 struct HttpServer {
@@ -43,9 +45,10 @@ struct HttpServer {
     HttpCollector collector;
     Access *access;
     Page pages[N_PAGES];
+    uint64_t last_serial;
     /* Those that have not been dismissed. All in a phase get the same time, so each queue is by deadline. */
-    TAILQ_HEAD(, Client) clients[N_PHASES];
-    size_t n_clients;
+    TAILQ_HEAD(ClientQueue, Client) clients[N_PHASES];
+    size_t n_in_phase[N_PHASES], n_clients, limit;
 };
 
 static void enqueue(HttpServer *server, Client *client, Phase phase)
@@ -53,16 +56,28 @@ static void enqueue(HttpServer *server, Client *client, Phase phase)
     client->phase = phase;
     client->deadline = monotonic_now() + time_allowed[phase];
     TAILQ_INSERT_TAIL(&server->clients[phase], client, queue);
+    server->n_in_phase[phase]++;
     server->n_clients++;
 }
 
 static void dequeue(HttpServer *server, Client *client)
 {
     TAILQ_REMOVE(&server->clients[client->phase], client, queue);
+    server->n_in_phase[client->phase]--;
     server->n_clients--;
 }
 
-/* A scraper between two scrapes has a later deadline than any client that has yet to ask for something. */
+/* So a flood of silent connections does not push out a scraper's, and idle ones do not keep newcomers out. */
+static Client *oldest_of_most(const HttpServer *server)
+{
+    Phase most = 0;
+
+    for (Phase phase = 1; phase < N_PHASES; phase++)
+        if (server->n_in_phase[phase] > server->n_in_phase[most])
+            most = phase;
+    return TAILQ_FIRST(&server->clients[most]);
+}
+
 static Client *most_overdue(const HttpServer *server)
 {
     Client *first = NULL;
@@ -222,6 +237,8 @@ static enum MHD_Result send_page(HttpServer *server, Client *client, PageKind ki
     if (!response)
         return send_text(connection, MHD_HTTP_INTERNAL_SERVER_ERROR, "The page could not be written.\n", NULL,
                          NULL);
+    client->serial = server->pages[kind].serial;
+    client->size = (size_t)server->pages[kind].message.length;
     return MHD_queue_response(connection, MHD_HTTP_OK, response);
 }
 
@@ -243,6 +260,7 @@ static enum MHD_Result handle_request(void *context, struct MHD_Connection *conn
         *request = server;
         *body_size = 0;
         client->has_waited = client->waited_in_vain = false;
+        client->serial = 0;
         return MHD_YES;
     }
     enter_phase(server, client, PHASE_ANSWER);
@@ -267,6 +285,7 @@ int http_server_new(HttpServer **out, const HttpCollector *collector)
         return -ENOMEM;
 
     server->collector = *collector;
+    server->limit = HTTP_CONNECTION_LIMIT;
     for (Phase phase = 0; phase < N_PHASES; phase++)
         TAILQ_INIT(&server->clients[phase]);
     server->daemon = MHD_start_daemon(
@@ -305,12 +324,19 @@ void http_server_dismiss_all(HttpServer *server)
         dismiss(server, client);
 }
 
+void http_server_set_limit(HttpServer *server, size_t n_connections)
+{
+    server->limit = n_connections;
+}
+
 void http_server_add(HttpServer *server, int fd, const struct sockaddr *peer, socklen_t length)
 {
-    Client *victim = server->n_clients >= HTTP_CONNECTION_LIMIT ? most_overdue(server) : NULL;
+    Client *victim = server->n_clients >= server->limit ? oldest_of_most(server) : NULL;
 
-    if (victim)
+    if (victim) {
+        server->collector.errors->accept++;
         dismiss(server, victim);
+    }
     server->collector.errors->accept += MHD_add_connection(server->daemon, fd, peer, length) != MHD_YES;
 }
 
@@ -340,11 +366,42 @@ uint64_t http_server_run(HttpServer *server)
     return patience;
 }
 
+/* A client that does not read keeps its copy of a page alive. Before a new one comes, those with the oldest
+ * go. */
+static void limit_copies(HttpServer *server, size_t new_size)
+{
+    enum { MOST_COPIES = 8, MOST_BYTES = 64 << 20 };
+    uint64_t kept[MOST_COPIES];
+    size_t n = 0, bytes = new_size;
+
+    for (Client *client = TAILQ_LAST(&server->clients[PHASE_ANSWER], ClientQueue), *earlier; client;
+         client = earlier) {
+        bool is_counted = client->serial == 0;
+
+        earlier = TAILQ_PREV(client, ClientQueue, queue);
+        for (size_t i = 0; i < n; i++)
+            is_counted |= kept[i] == client->serial;
+        if (is_counted)
+            continue;
+
+        /* However large pages are, the last one may be read to its end. */
+        if (n == 0 || (n + 1 < MOST_COPIES && bytes + client->size <= MOST_BYTES)) {
+            kept[n++] = client->serial;
+            bytes += client->size;
+        } else {
+            server->collector.errors->timeout++;
+            dismiss(server, client);
+        }
+    }
+}
+
 void http_server_take_page(HttpServer *server, const Message *message, int file)
 {
     PageKind kind = (PageKind)message->page;
 
+    limit_copies(server, (size_t)message->length);
     page_take(&server->pages[kind], message, file);
+    server->pages[kind].serial = ++server->last_serial;
     for (Client *client = TAILQ_FIRST(&server->clients[PHASE_WAITING]), *next; client; client = next) {
         next = TAILQ_NEXT(client, queue);
         if (client->page == kind)

@@ -30,7 +30,10 @@ void http_server_set_access(HttpServer *server, Access *access);
 /* Ends all connections. */
 void http_server_dismiss_all(HttpServer *server);
 
-/* Takes the descriptor. At the limit, the connection that is nearest to its deadline makes room. */
+/* At most HTTP_CONNECTION_LIMIT, which is also the default. */
+void http_server_set_limit(HttpServer *server, size_t n_connections);
+
+/* Takes the descriptor. At the limit, the oldest connection in the most crowded phase makes room. */
 void http_server_add(HttpServer *server, int fd, const struct sockaddr *peer, socklen_t length);
 
 /* Call http_server_run() when this is readable, after adding a connection, and when the time it gave is up.

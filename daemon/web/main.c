@@ -1,6 +1,6 @@
 /*
- * perfstatd-web: the part of the daemon that faces the network. Only perfstatd starts it, with the channel as its
- * standard input, and with one of these arguments:
+ * perfstatd-web: the part of the daemon that faces the network. Only perfstatd starts it, with the channel as
+ * its standard input, and with one of these arguments:
  *
  *   --serve         serve until the channel ends
  *   --serve-again   likewise, but what the first one has said about its sandbox is not said again
@@ -32,7 +32,8 @@ static int enter_sandbox(bool tells)
         return r;
 
     if (tells && r < 0)
-        log_warning("the web process runs without a seccomp filter, which this kernel refuses: %s", strerror(-r));
+        log_warning("the web process runs without a seccomp filter, which this kernel refuses: %s",
+                    strerror(-r));
     if (tells && limitation.message[0])
         log_event(is_root ? LOG_WARNING : LOG_INFO, NULL, "%s", limitation.message);
     return 0;
@@ -57,14 +58,14 @@ static _Noreturn void end(int result)
     _exit(result < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
 }
 
-static int serve(void)
+static int serve(size_t descriptor_limit)
 {
     sd_event *loop;
     Server *server;
 
     int r = sd_event_new(&loop);
     if (r >= 0)
-        r = server_new(&server, loop, STDIN_FILENO, end);
+        r = server_new(&server, loop, STDIN_FILENO, descriptor_limit, end);
     malloc_trim(0); /* building the filter took more than serving does */
     return r < 0 ? r : sd_event_loop(loop);
 }
@@ -85,9 +86,10 @@ int main(int argc, char **argv)
     signal(SIGHUP, SIG_IGN); /* "pkill -HUP perfstatd" reaches us too */
     log_for_relay();
 
+    size_t descriptor_limit = (size_t)sysconf(_SC_OPEN_MAX);
     int r = enter_sandbox(is_first);
     if (!checks)
-        end(r < 0 ? r : serve());
+        end(r < 0 ? r : serve(descriptor_limit));
 
     if (r >= 0)
         r = check(&error);

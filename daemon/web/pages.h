@@ -12,6 +12,7 @@ typedef struct Page {
     struct MHD_Response *plain, *gzipped;
     const char *text; /* owned by `plain` */
     Message message;  /* that it came with */
+    uint64_t serial;  /* tells this copy from all others */
     bool is_asked_for;
     struct z_stream_s *compressor; /* kept, because a new one costs more than compressing a small page */
 } Page;

@@ -4,8 +4,8 @@
 #include "core/base/error.h"
 
 /*
- * Leaves root if it can, and gives up every capability. Other processes can no longer trace it. If it has to stay
- * with the collector's user, `limitation` says so.
+ * Leaves root if it can, and gives up every capability. Other processes can no longer trace it. If it has to
+ * stay with the collector's user, `limitation` says so.
  */
 int sandbox_drop_privileges(Error *limitation);
 

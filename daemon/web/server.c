@@ -29,7 +29,7 @@ struct Server {
 
     sd_event_source *channel_ready, *http_ready, *http_timer, *backoff_timer;
     sd_event_source *listeners[LISTENER_LIMIT]; /* each owns its socket */
-    size_t n_listeners;
+    size_t n_listeners, descriptor_limit;
     uint64_t http_due_at; /* when its timer goes off */
 };
 
@@ -159,7 +159,7 @@ static int start(Server *server, int *fds)
     if (errors == MAP_FAILED)
         return negative_errno();
     server->errors = errors;
-    server->tunnels = (Tunnels){ server->loop, server->errors, serve, server, NULL };
+    server->tunnels = (Tunnels){ server->loop, server->errors, serve, server, NULL, 0 };
 
     int r = http_server_new(&server->http,
                             &(HttpCollector){ server->status, server->errors, ask_for_page, server });
@@ -169,7 +169,20 @@ static int start(Server *server, int *fds)
                            on_http_ready, server);
 }
 
-/* Likewise. */
+/* Connections must leave descriptors for newcomers, and for the next settings. One with TLS takes three, and
+ * a handshake one more. */
+static void limit_connections(Server *server, size_t n_listeners)
+{
+    enum { OWN_DESCRIPTORS = 24 };
+    size_t spare =
+        server->descriptor_limit - MIN(server->descriptor_limit, OWN_DESCRIPTORS + 2 * n_listeners);
+    size_t n = MIN(MAX(spare / (access_uses_tls(server->access) ? 6 : 1), 1), HTTP_CONNECTION_LIMIT);
+
+    http_server_set_limit(server->http, n);
+    server->tunnels.limit = n;
+}
+
+/* Sets the descriptors that it takes to -1. */
 static int configure(Server *server, int *fds, size_t n_fds)
 {
     Access *access;
@@ -187,6 +200,7 @@ static int configure(Server *server, int *fds, size_t n_fds)
     access_unref(server->access);
     server->access = access;
     http_server_set_access(server->http, access);
+    limit_connections(server, n_fds - 1);
 
     drop_listeners(server);
     for (size_t i = 1; i < n_fds; i++) {
@@ -241,7 +255,7 @@ static int on_message(sd_event_source *source, int channel, uint32_t events, voi
     return 0;
 }
 
-int server_new(Server **out, sd_event *loop, int channel, void (*end)(int result))
+int server_new(Server **out, sd_event *loop, int channel, size_t descriptor_limit, void (*end)(int result))
 {
     CLEANUP(server_freep) Server *server = calloc(1, sizeof(*server));
     if (!server)
@@ -252,6 +266,7 @@ int server_new(Server **out, sd_event *loop, int channel, void (*end)(int result
     server->http_due_at = UINT64_MAX;
     memset(server->page_files, -1, sizeof(server->page_files));
     server->end = end;
+    server->descriptor_limit = descriptor_limit;
     int r = sd_event_add_io(loop, &server->channel_ready, channel, EPOLLIN, on_message, server);
 
     /* New settings apply before the next client is looked at. */

@@ -198,8 +198,10 @@ static void make_room(Tunnels *tunnels)
             oldest = tunnel;
             n++;
         }
-    if (oldest && n >= HTTP_CONNECTION_LIMIT)
+    if (oldest && n >= tunnels->limit) {
+        tunnels->errors->accept++;
         tunnel_free(oldest);
+    }
 }
 
 void tunnels_add(Tunnels *tunnels, Access *access, int fd, const struct sockaddr_storage *peer,

@@ -15,6 +15,7 @@ typedef struct Tunnels {
     void (*established)(void *context, int fd, const struct sockaddr *peer, socklen_t length);
     void *context;
     struct Tunnel *first;
+    size_t limit; /* of those that the server does not have */
 } Tunnels;
 
 /* Takes the descriptor. */

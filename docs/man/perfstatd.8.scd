@@ -95,10 +95,10 @@ unchanged group. With bad settings it fails, and the old ones stay.
 
 *systemctl restart perfstatd*, an upgrade and a crash keep the totals and leave
 the counters counting, in systemd's descriptor store. *stop* followed by *start*
-begins from zero, and so does the start after a restart that bad settings made
-fail. The store has room for 2046 counters; with more, the totals are
+begins from zero. A restart that fails because of bad settings leaves the totals
+in _/run/perfstatd_ for the next start. The store has room for 2046 counters; with more, the totals are
 kept and the counters reopened. To make room, raise both *FileDescriptorStoreMax=*
-and *Environment=FDSTORE=* in a drop-in.
+and *Environment=FDSTORE=* in a drop-in, up to 14000.
 
 _perfstatd.socket_ is not enabled by default. With it, systemd holds the port, a
 scrape during a restart waits instead of failing, and the *listen* setting is

@@ -121,7 +121,8 @@ static void write_topdown(Buffer *out, const Table *table)
         buffer_printf(out, "<span class='key s%zu'></span>%s\n", i, titles[i]);
 }
 
-/* The colour goes from pale at the lowest CPU's value to strong at the highest's. The CPUs' rows follow the system's. */
+/* The colour goes from pale at the lowest CPU's value to strong at the highest's. The CPUs' rows follow the
+ * system's. */
 static void write_strip(Buffer *out, const Table *table, const Metric *metric, const MetricValue *values)
 {
     double low = INFINITY, high = -INFINITY;
@@ -137,8 +138,7 @@ static void write_strip(Buffer *out, const Table *table, const Metric *metric, c
         return;
     }
 
-    buffer_add(out, table->n_rows > 1 + 64 ? "<div class=strip style=gap:0>"
-                                                                     : "<div class=strip>");
+    buffer_add(out, table->n_rows > 1 + 64 ? "<div class=strip style=gap:0>" : "<div class=strip>");
     for (size_t row = 1; row < table->n_rows; row++) {
         double value = values[row].value;
         if (isnan(value)) {
@@ -210,8 +210,7 @@ void status_page_write(Buffer *out, const Frame *frame)
 
     FOR_EACH(metric, plan->metrics)
         if (!metric->hidden)
-            write_gap(out, metric->name, metric->pmu, table_metric(table, metric)->availability,
-                      &n_missing);
+            write_gap(out, metric->name, metric->pmu, table_metric(table, metric)->availability, &n_missing);
     for (size_t i = 0; i < plan->events.n; i++)
         if (table->events[i].availability.reason != REASON_PAUSED)
             write_gap(out, plan->events.items[i].name, "event", table->events[i].availability, &n_missing);

@@ -1,7 +1,7 @@
 /* The first rules of a formula: each operand on each host or cgroup, and which of those go into sums. */
 #include "core/base/duration.h"
-#include "exporter/rules/translator.h"
 #include "exporter/prometheus.h"
+#include "exporter/rules/translator.h"
 
 #define CGROUP_LABELS "cgroup, nested, unit, pod_uid, container_id"
 

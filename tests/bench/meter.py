@@ -26,7 +26,7 @@ class Bench:
         self.build, self.catalog, self.folder, self.rounds, self.verdicts = build, catalog, folder, 1, []
 
     @contextlib.contextmanager
-    def daemon(self, interval, under=(), build=None, **settings):
+    def daemon(self, interval, under=(), build=None, flags=(), **settings):
         """A perfstatd that has taken a sample, with the reader that was asked for. It saves its state."""
         settings = {"cpus": "all", "interval": f"{interval * 1e3:.0f}ms", **settings}
         folder = Path(tempfile.mkdtemp(dir=self.folder))
@@ -34,7 +34,7 @@ class Bench:
             supervisor = stack.enter_context(contextlib.closing(Supervisor(folder)))
             under = [*PINNED, "env", f"NOTIFY_SOCKET={supervisor.path}", *under]
             stack.enter_context(contextlib.redirect_stdout(None))
-            daemon = stack.enter_context(Daemon(build or self.build, folder, under=under, **settings))
+            daemon = stack.enter_context(Daemon(build or self.build, folder, *flags, under=under, **settings))
             daemon.wait_until_serving()
             if settings.get("reader", "auto") not in ("auto", daemon.scrape().reader):
                 raise SystemExit(f"the daemon does not use the reader {settings['reader']}:\n{daemon.log}")

@@ -1,4 +1,4 @@
-add_executable(fault-driver clients.c driver.c inject.c pages.c web_child.c world.c)
+add_executable(fault-driver clients.c driver.c inject.c one_thread.c pages.c web_child.c world.c)
 # Its malloc() is called before a sanitizer is ready.
 set_source_files_properties(inject.c PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
 set_target_properties(fault-driver PROPERTIES ENABLE_EXPORTS ON)

@@ -66,13 +66,6 @@ void page_check_totals(const char *page)
     }
 }
 
-void page_forget_watches(void)
-{
-    for (size_t i = 0; i < n_totals; i++)
-        if (text_after(totals[i].series, "perfstat_process_"))
-            totals[i].value = 0;
-}
-
 bool page_admits_trouble(const char *page)
 {
     for (Line line = { .next = page }; next_line(&line);)

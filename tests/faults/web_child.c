@@ -53,7 +53,7 @@ int web_child_start(WebChild *child, int program, const char *mode)
 
     /* On one thread the collector cannot answer while the server waits for it, so the wait fails at once. */
     fcntl(channel, F_SETFL, O_NONBLOCK);
-    if (server_new(&server, loop, channel, on_exit_of_server) < 0)
+    if (server_new(&server, loop, channel, SIZE_MAX, on_exit_of_server) < 0)
         on_exit_of_server(-ENOMEM);
     return 0;
 }

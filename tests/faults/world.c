@@ -179,7 +179,6 @@ void world_start(World *world)
     log_as_daemon();
     world->source.file = world->files[world->version];
     world->told_ready = world->is_watched = false;
-    page_forget_watches();
     AS_DAEMON(world, r = manager_new(&world->manager, &world->source, &error));
 
     /* Status 2 says that the settings are at fault, and keeps systemd from trying again. */
@@ -200,22 +199,31 @@ void world_stop(World *world)
         return;
     sd_event_exit(world->manager->loop, 0);
     AS_DAEMON(world, manager_run(world->manager));
+    AS_DAEMON(world, mailbox_empty(&world->manager->mailbox));
+    AS_DAEMON(world, manager_stop(world->manager));
     AS_DAEMON(world, manager_free(STEAL(world->manager)));
     take_notifications(world);
 }
 
+static void on_reloaded(Letter *letter)
+{
+}
+
 void world_reload(World *world)
 {
-    Error error = { "" };
-    int r;
+    BusRequest request = { .kind = REQUEST_RELOAD, .result = 1, .answer.open = on_reloaded };
+    Manager *manager = world->manager;
 
     world->source.file = world->files[!world->version];
-    AS_DAEMON(world, r = manager_reload(world->manager, &error));
-    if (r < 0 && !world->injecting)
+    STAILQ_INSERT_TAIL(&manager->requests, &request, link);
+    AS_DAEMON(world, manager_start_next_job(manager));
+    while (request.result == 1)
+        AS_DAEMON(world, mailbox_empty(&manager->mailbox));
+    if (request.result < 0 && !world->injecting)
         fail("the daemon does not reload");
-    if (r == -EINVAL)
+    if (request.result == -EINVAL)
         fail("a failed reload blames the settings");
-    world->version ^= r >= 0;
+    world->version ^= request.result >= 0;
     world->source.file = world->files[world->version];
     take_notifications(world);
 }

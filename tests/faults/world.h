@@ -61,6 +61,4 @@ bool client_call(World *world, const char *method, Buffer *answer);
 void page_list_series(const char *page, Buffer *series);
 /* Fails the run if a total is lower than on some earlier page. */
 void page_check_totals(const char *page);
-/* A watch ends with the daemon, and another of the same process begins at zero. */
-void page_forget_watches(void);
 bool page_admits_trouble(const char *page);

@@ -51,7 +51,8 @@ static void resolve(Resolver *resolver, const EventSyntax *syntax)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     CLEANUP(parts_done) Parts parts = parts_split(data, size, 1);
-    CLEANUP(tracepoints_done) Tracepoints tracepoints = tracepoints_make(&(Sysfs){ .root = scratch_root() }, NULL);
+    CLEANUP(tracepoints_done)
+    Tracepoints tracepoints = tracepoints_make(&(Sysfs){ .root = scratch_root() }, NULL);
     CLEANUP(arena_done) Arena arena = { 0 };
     static const Catalog none;
     Resolver resolver = {

@@ -1,11 +1,12 @@
-/* A saved state without its header, taken as one of each version. An engine that accepts one must go on counting, and save one that is
- * accepted. */
+/* A saved state without its header, taken as one of each version. An engine that accepts one must go on
+ * counting, and save one that is accepted. */
 #include <xxhash.h>
 
 #include "core/base/duration.h"
 #include "core/base/hash.h"
 #include "core/source/cgroups/cgroups.h"
 #include "core/source/ibs/sampler.h"
+#include "core/source/tasks/watches.h"
 #include "tests/fuzz/machine.h"
 #include "tests/rigs/saved_state.h"
 
@@ -28,7 +29,8 @@ static void check_round_trip(Source *first, Source *second, const void *state, s
     require(restore_source(first, state, size, &error) != -ENOMEM);
     if (first->kind == &cgroups_kind)
         cgroups_link((Cgroups *)first);
-    require(sources_save(&one, 1, &saved) == 0 && restore_source(second, saved.data, saved.length, &error) == 0);
+    require(sources_save(&one, 1, &saved) == 0 &&
+            restore_source(second, saved.data, saved.length, &error) == 0);
     require(sources_save(&other, 1, &again) == 0);
     require(again.length == saved.length && memcmp(again.data, saved.data, saved.length) == 0);
 }
@@ -38,7 +40,8 @@ static void go_on(Engine *engine, Kernel *kernel, Buffer *saved)
     const char *events = "{r1,r2},cs";
     PlanRequest request = { .events = { &events, 1, 1 }, .descriptor_limit = SIZE_MAX };
     CLEANUP(plan_unrefp) Plan *plan = machine_plan(&request, &(Catalog){ 0 });
-    CLEANUP(frame_unrefp) Frame *frame = frame_new(&(FrameRequest){ .length = WHOLE_WINDOW, .scopes = ALL_SCOPES, .totals = true });
+    CLEANUP(frame_unrefp)
+    Frame *frame = frame_new(&(FrameRequest){ .length = WHOLE_WINDOW, .scopes = ALL_SCOPES, .totals = true });
 
     require(plan &&
             engine_apply(engine, plan, &(MeterOptions){ .interval = SECOND, .window = SECOND }, false) == 0);
@@ -85,6 +88,7 @@ static void check_version(uint64_t version, const uint8_t *data, size_t size)
 
     check_engine(state, header.size, kernel);
     check_round_trip(new_cgroups(kernel), new_cgroups(kernel), state, header.size);
+    check_round_trip(&watches_new(kernel)->source, &watches_new(kernel)->source, state, header.size);
     check_round_trip(ibs_source_new(), ibs_source_new(), state, header.size);
 }
 

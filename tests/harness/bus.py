@@ -47,7 +47,8 @@ class Bus:
 
     def start(self):
         command = ["dbus-daemon", "--nofork", "--print-address", f"--config-file={self.folder}/bus.conf"]
-        assert self.running.enter_context(background(command, stdout=subprocess.PIPE)).stdout.readline()
+        self.process = self.running.enter_context(background(command, stdout=subprocess.PIPE))
+        assert self.process.stdout.readline()
 
     def stop(self):
         self.running.close()

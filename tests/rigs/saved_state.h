@@ -28,7 +28,8 @@ static inline int restore_source(Source *source, const void *data, size_t size, 
 }
 
 /* Returns how many of the descriptors it has taken. */
-static inline int restore_engine(Engine *engine, const void *data, size_t size, int *fds, size_t n, Error *error)
+static inline int restore_engine(Engine *engine, const void *data, size_t size, int *fds, size_t n,
+                                 Error *error)
 {
     int r = restore_source(engine_source(engine), data, size, error);
 

@@ -80,6 +80,13 @@ kill_web() {
     eventually scrape >/dev/null
 }
 
+restart_with_typo() {
+    set_window soon
+    if systemctl restart perfstatd; then return 1; fi
+    set_window 1s
+    systemctl start perfstatd
+}
+
 restart_bus() {
     systemctl restart dbus && eventually perfstatctl status --json 2>/dev/null
 }
@@ -137,6 +144,7 @@ beside_perf restart systemctl restart perfstatd
 beside_perf kill crash
 beside_perf kill-web kill_web
 step bus-restart restart_bus
+step typo-restart restart_with_typo
 step pause pause_for_a_while
 step pause-command perfstatctl pause -- perf record -a -o /tmp/perf.data true
 

@@ -14,8 +14,8 @@ pytestmark = [pytest.mark.guest, pytest.mark.xdist_group("guest-service")]
 INTERVAL = 1
 TRACEPOINT = "syscalls:sys_enter_kill"
 CAP_SYS_ADMIN, CAP_PERFMON, CAP_BPF = 1 << 21, 1 << 38, 1 << 39
-STEPS = ["start", "reload", "bad-reload", "good-reload", "restart", "kill", "kill-web", "bus-restart", "pause",
-         "pause-command", "offline", "restart-offline", "online", "off-and-on", "nobody-reset", "restart-at-2",
+STEPS = ["start", "reload", "bad-reload", "good-reload", "restart", "kill", "kill-web", "bus-restart", "typo-restart",
+         "pause", "pause-command", "offline", "restart-offline", "online", "off-and-on", "nobody-reset", "restart-at-2",
          "reopen-at-2"]
 
 
@@ -98,7 +98,7 @@ def test_only_a_restart_or_a_kill_makes_a_new_process(guest):
     """Or else systemd would hide a crash."""
     starts = [guest.scrape(f"{step}-later").value("process_start_time_seconds") for step in STEPS]
     new = [step for step, before, after in zip(STEPS[1:], starts, starts[1:]) if before != after]
-    assert new == ["restart", "kill", "restart-offline", "restart-at-2"]
+    assert new == ["restart", "kill", "typo-restart", "restart-offline", "restart-at-2"]
 
 
 def test_a_bad_reload_fails_with_the_reason_and_the_old_settings_run_on(guest):

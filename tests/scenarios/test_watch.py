@@ -130,7 +130,6 @@ def test_reload_pause_and_reset_apply(bus, counting, threads):
     assert daemon.scrape().count("minor-faults", "process") == approx(10000, rel=0.01)
 
     bus.ctl("pause")
-    assert daemon.open_counters() == 0
     assert "paused" in bus.error("ComputeMetric", "sii", "touched", -1, worker)
     threads.touch(worker, 40000)
     bus.ctl("resume")
@@ -172,7 +171,7 @@ def test_the_commands(bus, counting, threads):
 
     bus.ctl("watch", pid)
     threads.touch(worker, 10000)
-    assert faults(daemon, pid) == approx(30000, rel=0.01) and touched(bus, worker) == approx(10000, rel=0.01)
+    assert faults(daemon, pid) == approx(30000, rel=0.01) == touched(bus, worker)
     bus.ctl("unwatch", pid)
     assert "perfstat_process_" not in daemon.scrape_after(1).text
     assert "not being watched" in bus.ctl("unwatch", pid, status=1).stderr

@@ -19,7 +19,7 @@
 
 #include "tests/scenarios/touch_pages.h"
 
-enum { MOST_WORKERS = 2048 };
+enum { MOST_WORKERS = 4096 };
 
 typedef struct Worker {
     pthread_t thread;

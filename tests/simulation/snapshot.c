@@ -12,7 +12,8 @@ static void take_values(Snapshot *snapshot, Frame *frame, const Table *table)
     for (size_t i = 0; i < plan->metrics.n; i++) {
         if (!table->metrics[i].values)
             continue;
-        MetricValue *values = snapshot->metrics[i].values = arena_new(&frame->arena, MetricValue, table->n_rows);
+        MetricValue *values = snapshot->metrics[i].values =
+            arena_new(&frame->arena, MetricValue, table->n_rows);
         REQUIRE(values, "no memory");
         for (size_t row = 0; row < table->n_rows; row++)
             if (table->rows[row].place != NO_INDEX)
@@ -26,7 +27,8 @@ static bool is_served(const Table *table, const char *event, const Place *place,
         for (size_t row = 0; row < table->n_rows && text_equal(column->event, event); row++) {
             if (!place_equal(&table->rows[row].subject.place, place) || isnan(column->totals[row].count))
                 continue;
-            REQUIRE(column->totals[row].count == total.count, "%s is served with another total than is kept", event);
+            REQUIRE(column->totals[row].count == total.count, "%s is served with another total than is kept",
+                    event);
             return true;
         }
     return false;
@@ -45,7 +47,8 @@ static void take_totals(Snapshot *snapshot, const Table *table, const Ledger *le
             if (!text_equal(ledger->accounts.items[account].event, event_name(event)) || isnan(total.count))
                 continue;
             snapshot->totals[event][place] = total;
-            snapshot->served[event] |= (Mask)is_served(table, event_name(event), &row->subject.place, total) << place;
+            snapshot->served[event] |= (Mask)is_served(table, event_name(event), &row->subject.place, total)
+                                       << place;
         }
 }
 
@@ -56,8 +59,9 @@ void snapshot_take(Snapshot *snapshot, Engine *engine)
     REQUIRE(frame && engine_report(engine, frame) == 0, "no memory");
     const Table *table = frame_table(frame, SUBJECT_PLACE);
     frame_unref(snapshot->frame);
-    *snapshot = (Snapshot){ .frame = frame, .plan = table->plan, .duration = (uint64_t)table->rows[0].duration };
+    *snapshot =
+        (Snapshot){ .frame = frame, .plan = table->plan, .duration = (uint64_t)table->rows[0].duration };
     take_values(snapshot, frame, table);
     FOR_EACH_LEDGER_ROW(row, &engine->ledger)
-        take_totals(snapshot, table, &engine->ledger, row);
+    take_totals(snapshot, table, &engine->ledger, row);
 }

@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 
-#include "tests/rigs/saved_state.h"
 #include "daemon/common/cadence.h"
+#include "tests/rigs/saved_state.h"
 #include "tests/simulation/audit.h"
 
 /* A failed read, a new baseline, a clock that is seen to stand still, and one sample to spare. */
@@ -66,7 +66,8 @@ static void start_sampling(Story *story)
 {
     uint64_t interval = story->choices.interval;
 
-    cadence_start(&story->cadence, world.now, MIN(interval, 500 * MILLISECOND), interval, engine_turns(story->engine));
+    cadence_start(&story->cadence, world.now, MIN(interval, 500 * MILLISECOND), interval,
+                  engine_turns(story->engine));
     story->turn_began = world.now;
 }
 

@@ -14,8 +14,7 @@ static void take_gains(Audit *audit, const Snapshot *snapshot, int event, Total 
                     now.observed_seconds >= seen->observed_seconds,
                 "%s at place %zu went from %.17g in %.17g s to %.17g in %.17g s", event_name(event), place,
                 seen->count, seen->observed_seconds, now.count, now.observed_seconds);
-        gains[place] =
-            (Total){ now.count - seen->count, now.observed_seconds - seen->observed_seconds };
+        gains[place] = (Total){ now.count - seen->count, now.observed_seconds - seen->observed_seconds };
         audit->noise = MAX(audit->noise, 1e-14 * (now.count + now.observed_seconds * SECOND * MOST_RATE));
         *seen = now;
     }

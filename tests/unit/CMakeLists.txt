@@ -3,6 +3,7 @@ add_executable(unit-tests
     catalog.c
     cgroup_path.c
     cgroups.c
+    credentials.c
     drivers.c
     engine.c
     event.c
@@ -22,9 +23,10 @@ add_executable(unit-tests
     rules.c
     settings.c
     state.c
+    stories.c
     user_page.c
 )
-target_link_libraries(unit-tests PRIVATE web PkgConfig::CRITERION)
+target_link_libraries(unit-tests PRIVATE collector web PkgConfig::CRITERION)
 
 # Criterion exits with 0 after a leak or a UBSan report, and when it has run nothing.
 # The time limit is set here because Criterion's own leaks memory in its runner.

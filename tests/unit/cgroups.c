@@ -47,17 +47,17 @@ TestSuite(cgroups, .init = begin, .fini = end);
 
 static void apply_within(const char *json, size_t descriptors)
 {
-    cgroups_stop(cgroups);
-    settings_free(settings);
+    CLEANUP(settings_freep) Settings *old = settings;
+
     rig_apply(json);
     cr_assert_eq(rig_load(json, &settings), 0);
-    cgroups_start(cgroups,
-                  &(CgroupOptions){ &settings->cgroups,
-                                    { .interval = SECOND, .window = 2 * SECOND },
-                                    false,
-                                    descriptors,
-                                    settings->counter_budget,
-                                    mountinfo });
+    cgroups_start(cgroups, &(CgroupOptions){ &settings->cgroups,
+                                             { .interval = SECOND, .window = 2 * SECOND },
+                                             false,
+                                             descriptors,
+                                             settings->counter_budget,
+                                             mountinfo,
+                                             false });
 }
 
 static void apply(const char *json)
@@ -107,7 +107,8 @@ static Figures figures_of(const char *path)
 
     for (size_t row = 0; row < table->n_rows; row++)
         if (strcmp(table->rows[row].subject.name, path) == 0)
-            return (Figures){ table->totals.items[0].totals[row], table->rows[row].cpu_seconds, table->metrics[0].values[row].value };
+            return (Figures){ table->totals.items[0].totals[row], table->rows[row].cpu_seconds,
+                              table->metrics[0].values[row].value };
     cr_assert_fail("%s is not exported", path);
     abort();
 }

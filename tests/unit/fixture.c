@@ -75,7 +75,7 @@ int rig_load(const char *json, Settings **settings)
     return settings_load(settings, &(SettingsSource){ .file = path }, &rig.error);
 }
 
-static int make_plan(const Settings *settings, Plan **plan)
+static int make_plan(const Settings *settings, bool for_tasks, Plan **plan)
 {
     CLEANUP(host_freep) Host *host = NULL;
     CLEANUP(catalog_done) Catalog catalog = { 0 };
@@ -87,6 +87,8 @@ static int make_plan(const Settings *settings, Plan **plan)
     catalog_load(&catalog, directory, host);
     if (!settings_given(settings, "metrics"))
         request.metrics.n = 0;
+    request.for_tasks = for_tasks;
+    request.cgroups.wanted &= !for_tasks;
     return plan_build(plan, &request, host, &catalog, rig.prober, &rig.error);
 }
 
@@ -95,7 +97,12 @@ int rig_plan(const char *json, Plan **plan)
     CLEANUP(settings_freep) Settings *settings = NULL;
 
     int r = rig_load(json, &settings);
-    return r < 0 ? r : make_plan(settings, plan);
+    return r < 0 ? r : make_plan(settings, false, plan);
+}
+
+int rig_plan_for_tasks(const Settings *settings, Plan **plan)
+{
+    return make_plan(settings, true, plan);
 }
 
 void rig_apply(const char *json)
@@ -103,9 +110,10 @@ void rig_apply(const char *json)
     CLEANUP(settings_freep) Settings *settings = NULL;
     CLEANUP(plan_unrefp) Plan *plan = NULL;
 
-    cr_assert(rig_load(json, &settings) == 0 && make_plan(settings, &plan) == 0, "%s", rig.error.message);
+    cr_assert(rig_load(json, &settings) == 0 && make_plan(settings, false, &plan) == 0, "%s",
+              rig.error.message);
     MeterOptions options = { .interval = SECOND,
-                              .window = settings_given(settings, "window") ? settings->window : SECOND };
+                             .window = settings_given(settings, "window") ? settings->window : SECOND };
     cr_assert_eq(engine_apply(rig.engine, plan, &options, rig.keeps_series), 0);
 }
 
@@ -172,7 +180,8 @@ Total rig_total(const char *event, Scope scope, int id)
 
     FOR_EACH(account, table->totals)
         for (size_t row = 0; row < table->n_rows; row++)
-            if (text_equal(account->event, event) && is_at(&table->rows[row], scope, id) && !isnan(account->totals[row].count))
+            if (text_equal(account->event, event) && is_at(&table->rows[row], scope, id) &&
+                !isnan(account->totals[row].count))
                 return account->totals[row];
     return (Total){ NAN, NAN };
 }

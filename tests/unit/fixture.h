@@ -32,6 +32,7 @@ enum { MODEL_CPUS = 8, MODEL_EVENTS = 1024, MODEL_CORE_TYPE = 4 };
 
 typedef struct ModelEvent {
     bool open, enabled, dead;
+    bool is_elsewhere; /* it follows a task, and those run only on the first CPU */
     int cpu, leader;
     EventCode code;
     uint64_t id, value, time_enabled, time_running, opened_at;
@@ -74,6 +75,7 @@ extern Rig rig;
 
 int rig_load(const char *json, Settings **settings);
 int rig_plan(const char *json, Plan **plan);
+int rig_plan_for_tasks(const Settings *settings, Plan **plan);
 void rig_apply(const char *json);
 
 /* Lets a second pass, and samples; that many times. */

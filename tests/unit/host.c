@@ -129,7 +129,8 @@ Test(host, the_longest_cpu_list_is_read_whole)
             cpu_set_add(&written, cpu);
     cpu_set_print(&written, &text);
     fixture_write(buffer_text(&text), "list");
-    cr_expect(sysfs_read_cpus(&(Sysfs){ .root = fixture_root }, &read, "/list") == 0 && cpu_set_equal(&read, &written));
+    cr_expect(sysfs_read_cpus(&(Sysfs){ .root = fixture_root }, &read, "/list") == 0 &&
+              cpu_set_equal(&read, &written));
 }
 
 Test(host, a_pmu_pattern_covers_numbered_instances)

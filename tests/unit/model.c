@@ -46,7 +46,7 @@ void model_advance(uint64_t duration)
         double share = needed == 0 ? 1 : needed + model.held > model.counters ? 0 : model.share[event->cpu];
         if (count_members(event->leader, is_uncore) > model.uncore_counters)
             share = 0;
-        if (model.now - event->opened_at < model.first_turn)
+        if (model.now - event->opened_at < model.first_turn || event->is_elsewhere)
             share = 0;
         event->time_enabled += duration;
         event->time_running += (uint64_t)((double)duration * share);
@@ -66,7 +66,7 @@ void model_unplug(int cpu)
 
 static int model_open(Kernel *kernel, const EventCode *code, Target target, int leader, bool enabled)
 {
-    int fd = 0, cpu = target.cpu;
+    int fd = 0, cpu = MAX(target.cpu, 0);
 
     if (model.open_error)
         return model.open_error;
@@ -81,6 +81,7 @@ static int model_open(Kernel *kernel, const EventCode *code, Target target, int 
     model.events[fd] = (ModelEvent){
         .open = true,
         .enabled = enabled,
+        .is_elsewhere = target.kind == TARGET_TASK && cpu > 0,
         .cpu = cpu,
         .leader = leader < 0 ? fd : leader,
         .code = *code,

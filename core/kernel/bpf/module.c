@@ -86,6 +86,15 @@ static const char *verdict_in(char *log)
     return verdict;
 }
 
+/* The parsed information takes several times the size of its file. */
+static bool has_room_for_btf(void)
+{
+    enum { AMPLE = 32 << 20 };
+    void *room = mmap(NULL, AMPLE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+    return room != MAP_FAILED && munmap(room, AMPLE) == 0;
+}
+
 static int explain(int code, char *log, Error *error)
 {
     const char *verdict = verdict_in(log);
@@ -96,6 +105,9 @@ static int explain(int code, char *log, Error *error)
     if (verdict)
         return error_set(error, -EOPNOTSUPP, "the kernel's verifier refuses the BPF program: %.200s",
                          verdict);
+    /* libbpf gives no cause for this. If the file is there, it is memory that was lacking to read it. */
+    if (code == -ESRCH && access("/sys/kernel/btf/vmlinux", R_OK) == 0 && !has_room_for_btf())
+        return error_set(error, -ENOMEM, "there is no memory to read the kernel's type information for BPF");
     if (code == -ESRCH)
         return error_set(error, code,
                          "BPF needs the kernel's type information, and /sys/kernel/btf/vmlinux gives none");

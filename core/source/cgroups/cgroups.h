@@ -5,6 +5,7 @@
 #pragma once
 
 #include "core/base/words.h"
+#include "core/source/cgroups/dormant.h"
 #include "core/source/cgroups/tree.h"
 #include "core/source/counter_set.h"
 #include "core/source/cpus/engine.h"
@@ -13,10 +14,13 @@ typedef struct Cgroup {
     size_t index;
     CgroupNode *node; /* NULL once it is removed */
     uint64_t removed_at;
+    TAILQ_ENTRY(Cgroup) in_removed;
+    bool is_leaving;       /* during a start */
     struct Cgroup *parent; /* the nearest ancestor that is exported */
-    Subject subject; /* its texts lie in `path`, one after another */
+    Subject subject;       /* its texts lie in `path`, one after another */
     Usage *usage;
     CounterSet *sets; /* one for each CPU, where it is counted with events of its own */
+    size_t n_sets, n_descriptors;
     char path[];
 } Cgroup;
 
@@ -27,15 +31,14 @@ typedef struct CgroupOptions {
     size_t descriptor_budget; /* for events of their own */
     unsigned counter_budget;  /* for the host and those events together, or 0 */
     const char *mountinfo;
+    bool cpus_have_been_away;
 } CgroupOptions;
 
 typedef struct Cgroups Cgroups;
 
-/* A way to count for cgroups. Only `start` is called while it is stopped. */
+/* A way to count for cgroups. change.c starts and stops it. */
 typedef struct CgroupMethod {
     const char *name;
-    int (*start)(Cgroups *cgroups, Error *error);
-    void (*stop)(Cgroups *cgroups);
     int (*attach)(Cgroups *cgroups, Cgroup *cgroup);
     void (*detach)(Cgroups *cgroups, Cgroup *cgroup);
     void (*collect)(Cgroups *cgroups); /* brings all usages up to now */
@@ -59,7 +62,8 @@ struct Cgroups {
     size_t n, n_removed;
     bool parents_are_stale, has_new_room;
     size_t next_to_inspect;
-    uint64_t next_expiry;
+    TAILQ_HEAD(, Cgroup) removed; /* the oldest first */
+    DormantRows dormant;
 
     const CgroupMethod *method; /* NULL while nothing is counted */
     Error why;                  /* there is no method, or it is not BPF */
@@ -91,11 +95,16 @@ int cgroups_new(Cgroups **out, Kernel *kernel, const Engine *engine);
 void cgroups_free(Cgroups *cgroups);
 
 /*
- * Finds the cgroups, and counts for them what the engine's plan says, unless it is paused. The plan, the
- * engine's descriptors and the settings are borrowed until the stop. If nothing can be counted, `why` says so. A failure is a shortage.
+ * change.c. Finds the cgroups, and counts for them what the engine's plan says, unless it is paused. Call it
+ * again whenever the engine's plan or its counters have changed. If nothing can be counted, `why` says so. A
+ * failure is a shortage.
  */
 int cgroups_start(Cgroups *cgroups, const CgroupOptions *options);
 void cgroups_stop(Cgroups *cgroups);
+
+/* Stops counting a cgroup that has a node. It is then like one that has been removed. */
+void cgroups_inspect(const Cgroups *cgroups, Cgroup *cgroup); /* sets `partly_measured` */
+void cgroups_let_go(Cgroups *cgroups, Cgroup *cgroup);
 
 /* Follows cgroups that have come or gone, and tasks that have moved. */
 void cgroups_update(Cgroups *cgroups);
@@ -112,16 +121,36 @@ Cgroup *cgroups_add(Cgroups *cgroups, const char *path);
 /* Likewise, for a row that the ledger has already. */
 Cgroup *cgroups_adopt(Cgroups *cgroups, LedgerRow *totals);
 void cgroups_mark_removed(Cgroups *cgroups, Cgroup *cgroup);
-/* The method must have nothing of it, not even counts that are still to be collected. */
+void cgroups_mark_found(Cgroups *cgroups, Cgroup *cgroup);
+/* True also where that cannot be found out. */
+bool cgroups_path_exists(const Cgroups *cgroups, const char *path);
+/* For one that is removed, and has no counts still to be collected. If it exists, its totals become dormant.
+ */
 void cgroups_drop(Cgroups *cgroups, Cgroup *cgroup);
 /* Gives back the room for indices that are no longer in use. */
 void cgroups_shrink(Cgroups *cgroups);
 /* Brings each cgroup's `parent` up to date. */
 void cgroups_link(Cgroups *cgroups);
 
-/* events.c and switches.c */
+/* In these, `layout` is a UsageSet with the new plan, while that of the cgroups still has the old one. */
 extern const CgroupMethod cgroup_events_method, cgroup_switches_method;
+
+/* events.c. Closing takes the last counts first, and discarding does not. */
+void cgroup_events_close(Cgroups *cgroups, Cgroup *cgroup);
+void cgroup_events_discard(Cgroups *cgroups, Cgroup *cgroup);
+/* Opens new counters and closes the old ones, even on failure. `n_descriptors` adds up the new ones. */
+int cgroup_events_replace(Cgroups *cgroups, Cgroup *cgroup, const UsageSet *layout, size_t *n_descriptors);
+void cgroup_events_take_baseline(Cgroups *cgroups, Cgroup *cgroup, const UsageSet *layout);
+
+/* switches.c. A program that is prepared counts nothing until it replaces the present one. Either may be
+ * NULL. */
+int cgroup_switches_prepare(struct Switches **out, Cgroups *cgroups, const UsageSet *layout, Error *error);
+void cgroup_switches_replace(Cgroups *cgroups, struct Switches *next);
+bool cgroup_switches_have_right_counters(const Cgroups *cgroups);
+/* Has the engine's reader run the program. */
+void cgroup_switches_hook_up(const Cgroups *cgroups);
+/* Brings all usages up to this very moment. */
+void cgroup_switches_settle(Cgroups *cgroups);
 void cgroup_switches_follow_moves(Cgroups *cgroups);
-void cgroup_switches_unload(Cgroups *cgroups);
 /* Whether the program can be loaded at all. */
 int cgroup_switches_try(Error *error);

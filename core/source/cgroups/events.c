@@ -30,98 +30,133 @@ static size_t count_hardware_events(const Plan *plan)
 }
 
 /* A task is counted for the host, for its cgroup and for each ancestor, all at once. */
-static bool exceeds_counter_budget(const Cgroups *cgroups, const Cgroup *cgroup)
+static bool exceeds_counter_budget(const Cgroups *cgroups, const Cgroup *cgroup, const Plan *plan)
 {
     if (cgroups->options.counter_budget == 0)
         return false;
 
-    size_t each = count_hardware_events(cgroups->usages.plan), n = each;
+    size_t each = count_hardware_events(plan), n = each;
     for (const CgroupNode *node = cgroup->node->parent; node; node = node->parent)
         if (node->claim)
             n += each;
     return n > 0 && n + count_hardware_events(engine_plan(cgroups->engine)) > cgroups->options.counter_budget;
 }
 
-static size_t count_cpus(const Cgroups *cgroups)
+static void close_sets(CounterSet *sets, size_t n, Kernel *kernel)
 {
-    return cpu_set_count(&cgroups->usages.plan->layout.selected);
+    for (size_t i = 0; sets && i < n; i++)
+        counter_set_close(&sets[i], kernel);
+    free(sets);
 }
 
-static void close_sets(Cgroups *cgroups, Cgroup *cgroup)
+/* One for each of the plan's CPUs. `in_use` is how much of the budget others have. */
+static int open_sets(CounterSet **out, const Cgroups *cgroups, const Cgroup *cgroup, const UsageSet *layout,
+                     size_t in_use)
 {
-    for (size_t i = 0, n = count_cpus(cgroups); i < n; i++)
-        counter_set_close(&cgroup->sets[i], cgroups->kernel);
-    free(STEAL(cgroup->sets));
-}
+    const CpuSet *cpus = &layout->plan->layout.selected;
+    size_t n = 0;
 
-static int attach(Cgroups *cgroups, Cgroup *cgroup)
-{
-    const Plan *plan = cgroups->usages.plan;
-    size_t needed = count_descriptors(plan), i = 0;
-
-    if (cgroups->n_descriptors + needed > cgroups->options.descriptor_budget)
+    if (in_use + count_descriptors(layout->plan) > cgroups->options.descriptor_budget)
         return -EMFILE;
-    if (exceeds_counter_budget(cgroups, cgroup))
+    if (exceeds_counter_budget(cgroups, cgroup, layout->plan))
         return -EBUSY;
     CLEANUP(closep) int directory = open(cgroup->node->directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (directory < 0)
         return negative_errno();
-    cgroup->sets = calloc(count_cpus(cgroups), sizeof(*cgroup->sets));
-    if (!cgroup->sets)
+    CounterSet *sets = calloc(cpu_set_count(cpus) + 1, sizeof(*sets));
+    if (!sets)
         return -ENOMEM;
 
-    FOR_EACH_CPU(cpu, &plan->layout.selected) {
+    FOR_EACH_CPU(cpu, cpus) {
         Target target = { .cpu = cpu, .kind = TARGET_CGROUP, .id = directory };
 
         /* A CPU that has just gone offline runs nothing, and a new plan will follow. */
-        int r = counter_set_open(&cgroup->sets[i++], &cgroups->usages, cgroups->kernel, target);
+        int r = counter_set_open(&sets[n++], layout, cgroups->kernel, target);
         if (r < 0 && r != -ENODEV) {
-            close_sets(cgroups, cgroup);
+            close_sets(sets, n, cgroups->kernel);
             return r;
         }
     }
-    cgroups->n_descriptors += needed;
+    *out = sets;
     return 0;
 }
 
-static void read_sets(Cgroups *cgroups, Cgroup *cgroup, size_t n)
+static void give_sets(Cgroups *cgroups, Cgroup *cgroup, CounterSet *sets, const Plan *plan)
+{
+    assert(!cgroup->sets);
+    cgroup->sets = sets;
+    cgroup->n_sets = cpu_set_count(&plan->layout.selected);
+    cgroup->n_descriptors = count_descriptors(plan);
+    cgroups->n_descriptors += cgroup->n_descriptors;
+}
+
+static void read_sets(Cgroups *cgroups, Cgroup *cgroup)
 {
     UsageSet *usages = &cgroups->usages;
 
-    for (CounterSet *set = cgroup->sets; set && set < cgroup->sets + n; set++) {
-        cgroups->read_errors += counter_set_read(set, usages, cgroups->kernel, usages->spare_delta);
-        usage_add(cgroup->usage, usages, set->cpu, usages->spare_delta);
+    for (size_t i = 0; usages->plan && i < cgroup->n_sets; i++) {
+        cgroups->read_errors +=
+            counter_set_read(&cgroup->sets[i], usages, cgroups->kernel, usages->spare_delta);
+        usage_add(cgroup->usage, usages, cgroup->sets[i].cpu, usages->spare_delta);
     }
 }
 
-/* An open event would keep the removed cgroup alive in the kernel. */
-static void detach(Cgroups *cgroups, Cgroup *cgroup)
+void cgroup_events_discard(Cgroups *cgroups, Cgroup *cgroup)
 {
-    read_sets(cgroups, cgroup, count_cpus(cgroups));
-    close_sets(cgroups, cgroup);
-    cgroups->n_descriptors -= count_descriptors(cgroups->usages.plan);
+    close_sets(STEAL(cgroup->sets), cgroup->n_sets, cgroups->kernel);
+    cgroups->n_descriptors -= cgroup->n_descriptors;
+    cgroup->n_sets = cgroup->n_descriptors = 0;
+}
+
+/* An open event would keep a removed cgroup alive in the kernel. */
+void cgroup_events_close(Cgroups *cgroups, Cgroup *cgroup)
+{
+    read_sets(cgroups, cgroup);
+    cgroup_events_discard(cgroups, cgroup);
+}
+
+static void take_baseline(CounterSet *sets, const UsageSet *layout, Kernel *kernel)
+{
+    for (size_t i = 0, n = cpu_set_count(&layout->plan->layout.selected); sets && i < n; i++)
+        counter_set_read(&sets[i], layout, kernel, layout->spare_delta);
+}
+
+void cgroup_events_take_baseline(Cgroups *cgroups, Cgroup *cgroup, const UsageSet *layout)
+{
+    take_baseline(cgroup->sets, layout, cgroups->kernel);
+}
+
+int cgroup_events_replace(Cgroups *cgroups, Cgroup *cgroup, const UsageSet *layout, size_t *n_descriptors)
+{
+    CounterSet *sets = NULL;
+
+    int r = open_sets(&sets, cgroups, cgroup, layout, *n_descriptors);
+    if (cgroup->sets) {
+        read_sets(cgroups, cgroup);
+        take_baseline(sets, layout, cgroups->kernel);
+        cgroup_events_discard(cgroups, cgroup);
+    }
+    if (r < 0)
+        return r;
+    give_sets(cgroups, cgroup, sets, layout->plan);
+    *n_descriptors += cgroup->n_descriptors;
+    return 0;
+}
+
+static int attach(Cgroups *cgroups, Cgroup *cgroup)
+{
+    CounterSet *sets = NULL;
+
+    int r = open_sets(&sets, cgroups, cgroup, &cgroups->usages, cgroups->n_descriptors);
+    if (r >= 0)
+        give_sets(cgroups, cgroup, sets, cgroups->usages.plan);
+    return r;
 }
 
 static void collect(Cgroups *cgroups)
 {
-    size_t n = count_cpus(cgroups);
-
     FOR_EACH_CGROUP(cgroup, cgroups)
-        read_sets(cgroups, cgroup, n);
+        read_sets(cgroups, cgroup);
 }
 
-static int start(Cgroups *cgroups, Error *error)
-{
-    if (cgroups->mount.perf_event_is_v1)
-        return error_set(
-            error, -EOPNOTSUPP,
-            "the perf_event controller is mounted as cgroup v1, so the kernel's cgroup events cannot "
-            "be used; unmount it, or boot with cgroup_no_v1=perf_event");
-    return 0;
-}
-
-static void stop(Cgroups *cgroups)
-{
-}
-
-const CgroupMethod cgroup_events_method = { "events", start, stop, attach, detach, collect };
+const CgroupMethod cgroup_events_method = { "events", attach, cgroup_events_close, collect };

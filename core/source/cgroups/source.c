@@ -26,9 +26,12 @@ static void describe_left_out(const Cgroups *cgroups, Error *note)
 {
     error_append(note, "; some are left out, because ");
     if (cgroups->refusal == -EMFILE)
-        error_append(note, "the limit on open files leaves room for only %zu of their events", cgroups->options.descriptor_budget);
+        error_append(note, "the limit on open files leaves room for only %zu of their events",
+                     cgroups->options.descriptor_budget);
     else if (cgroups->refusal == -EBUSY)
         error_append(note, "'counter_budget' leaves no counters for them");
+    else if (cgroups->refusal == -ENAMETOOLONG)
+        error_append(note, "their paths are longer than %d bytes", PATH_MAX);
     else if (cgroups->refusal < 0)
         error_append(note, "they cannot be counted: %s", strerror(-cgroups->refusal));
     else
@@ -68,7 +71,8 @@ static void update_note(Cgroups *cgroups)
 
 static bool note_is_outdated(const Cgroups *cgroups)
 {
-    return cgroups->noted.left_out != (cgroups_left_out(cgroups) > 0) || cgroups->noted.refusal != cgroups->refusal ||
+    return cgroups->noted.left_out != (cgroups_left_out(cgroups) > 0) ||
+           cgroups->noted.refusal != cgroups->refusal ||
            (cgroups->noted.none && cgroups->tree.n_matching > 0);
 }
 
@@ -92,18 +96,15 @@ static int source_start(Source *source, const SourceSetup *setup)
         .descriptor_budget = spare_descriptors(setup),
         .counter_budget = setup->counter_budget,
         .mountinfo = "/proc/self/mountinfo",
+        .cpus_have_been_away = setup->cpus_have_been_away,
     };
 
     int r = cgroups_start(cgroups, &options);
     source->wakeups = &cgroups->changes;
     source->n_wakeups = cgroups->method ? 1 : 0;
+    source->is_volatile = cgroups->method != NULL;
     update_note(cgroups);
     return r;
-}
-
-static void source_stop(Source *source)
-{
-    cgroups_stop((Cgroups *)source);
 }
 
 static void source_read(Source *source)
@@ -147,7 +148,9 @@ static int report_table(Cgroups *cgroups, Frame *frame)
         row->subject.removed = cgroup->node == NULL;
     }
     assert(n == cgroups->n);
-    return usage_set_report(&cgroups->usages, frame, SUBJECT_CGROUP, rows, n, find_obstacle(cgroups)) ? 0 : -ENOMEM;
+    return usage_set_report(&cgroups->usages, frame, SUBJECT_CGROUP, rows, n, find_obstacle(cgroups))
+               ? 0
+               : -ENOMEM;
 }
 
 static int source_report(Source *source, Frame *frame)
@@ -175,9 +178,13 @@ static int source_report(Source *source, Frame *frame)
     return report_table(cgroups, frame);
 }
 
+/* The start that follows opens everything anew. */
 static void source_reset(Source *source)
 {
-    usage_set_zero(&((Cgroups *)source)->usages);
+    Cgroups *cgroups = (Cgroups *)source;
+
+    cgroups_stop(cgroups);
+    usage_set_zero(&cgroups->usages);
 }
 
 static void source_save(Source *source, Buffer *out)
@@ -221,7 +228,6 @@ const SourceKind cgroups_kind = {
     .topic = "cgroups",
     .name = "cgroups",
     .start = source_start,
-    .stop = source_stop,
     .read = source_read,
     .report = source_report,
     .reset = source_reset,

@@ -15,7 +15,9 @@ enum { SMALL_ROWS_SIZE = 2 << 20, MOVES_SIZE = 64 << 10 };
 typedef struct Switches {
     BpfModule *module;
     SwitchConstants constants;
+    CpuSet cpus;
     size_t n_cpus;
+    uint64_t opens; /* the engine's, when it lent its counters */
     int counters, indices, settle;
     volatile SwitchState *states;
     uint64_t *rows;
@@ -30,38 +32,26 @@ static void switches_free(Switches *switches)
 
 DEFINE_CLEANUP(Switches *, switches_free)
 
-void cgroup_switches_unload(Cgroups *cgroups)
-{
-    switches_free(STEAL(cgroups->switches));
-}
-
-static const CpuSet *measured_cpus(const Cgroups *cgroups)
-{
-    return &cgroups->usages.plan->layout.selected;
-}
-
 static size_t row_size(size_t width)
 {
     return (width + 1) * sizeof(uint64_t);
 }
 
-static size_t indices_wanted(const Cgroups *cgroups)
+static size_t indices_wanted(const Cgroups *cgroups, const UsageSet *layout)
 {
     size_t small =
-               SMALL_ROWS_SIZE / (2 * cpu_set_end(measured_cpus(cgroups)) * row_size(cgroups->usages.width)),
-           n = 16;
+        SMALL_ROWS_SIZE / (2 * cpu_set_end(&layout->plan->layout.selected) * row_size(layout->width));
+    size_t most = MAX(FIRST_CGROUP_INDEX + cgroups->options.settings->limit, cgroups->end_index), n = 16;
 
     while (n < cgroups->end_index + cgroups->end_index / 2)
         n *= 2;
-    return MIN(MAX(n, small), FIRST_CGROUP_INDEX + cgroups->options.settings->limit);
+    return MIN(MAX(n, small), most);
 }
 
-static void describe_plan(const Cgroups *cgroups, SwitchConstants *constants)
+static void describe_plan(const Cgroups *cgroups, const UsageSet *usages, SwitchConstants *constants)
 {
-    const UsageSet *usages = &cgroups->usages;
-
-    *constants =
-        (SwitchConstants){ .width = (uint32_t)usages->width, .n_indices = (uint32_t)indices_wanted(cgroups) };
+    *constants = (SwitchConstants){ .width = (uint32_t)usages->width,
+                                    .n_indices = (uint32_t)indices_wanted(cgroups, usages) };
     for (size_t i = 0; i < usages->plan->groups.n; i++) {
         uint8_t *words = constants->words + usages->offsets[i] + DELTA_VALUES;
 
@@ -116,14 +106,15 @@ int cgroup_switches_try(Error *error)
     return r;
 }
 
-static int load(Switches **out, const Cgroups *cgroups, Error *error)
+static int load(Switches **out, const Cgroups *cgroups, const UsageSet *layout, Error *error)
 {
     CLEANUP(switches_freep) Switches *switches = calloc(1, sizeof(*switches));
     if (!switches)
         return error_set(error, -ENOMEM, "there is no memory for BPF");
 
-    switches->n_cpus = cpu_set_end(measured_cpus(cgroups));
-    describe_plan(cgroups, &switches->constants);
+    switches->cpus = layout->plan->layout.selected;
+    switches->n_cpus = cpu_set_end(&switches->cpus);
+    describe_plan(cgroups, layout, &switches->constants);
     int r = load_program(switches, error);
     if (r < 0)
         return r;
@@ -142,10 +133,8 @@ static int load(Switches **out, const Cgroups *cgroups, Error *error)
     return 0;
 }
 
-/* The map holds on to a counter, so it must give each one back before the engine can close it. */
-static int lend_counters(const Cgroups *cgroups, const Switches *switches, bool lending)
+static int lend_counters(const Cgroups *cgroups, const UsageSet *usages, const Switches *switches)
 {
-    const UsageSet *usages = &cgroups->usages;
     const Plan *host = engine_plan(cgroups->engine);
     int r = 0;
 
@@ -158,9 +147,7 @@ static int lend_counters(const Cgroups *cgroups, const Switches *switches, bool 
                 size_t key = (size_t)open->cpu * usages->width + usages->offsets[i] + DELTA_VALUES + member;
                 int fd = open->fds[indices_find(&whole->counters, group->counters.items[member])];
 
-                if (!lending)
-                    bpf_map_remove(switches->counters, (uint32_t)key);
-                else if (open->open && r == 0)
+                if (open->open && r == 0)
                     r = bpf_map_put(switches->counters, (uint32_t)key, (uint32_t)fd);
             }
     }
@@ -170,7 +157,7 @@ static int lend_counters(const Cgroups *cgroups, const Switches *switches, bool 
 /* The kernel's enabled time leaves out the turns of other groups, and a group that is not open has none. */
 static void complete_times(const UsageSet *usages, uint64_t *delta)
 {
-    for (size_t i = 0; i < usages->plan->groups.n; i++) {
+    for (size_t i = 0; usages->plan && i < usages->plan->groups.n; i++) {
         uint64_t *words = delta + usages->offsets[i];
 
         if (words[DELTA_RUNNING] == 0 ||
@@ -196,10 +183,10 @@ static void post(UsageSet *usages, int cpu, const Credit *batch, size_t n)
             usage_prefetch(credit->cgroup->usage, usages);
 
     for (const Credit *credit = batch; credit < batch + n; credit++) {
-        complete_times(usages, credit->row);
+        if (credit->cgroup)
+            complete_times(usages, credit->row);
         for (const Cgroup *cgroup = credit->cgroup; cgroup; cgroup = cgroup->parent)
             usage_add(cgroup->usage, usages, cpu, credit->row);
-        memset(credit->row, 0, row_size(usages->width));
     }
 }
 
@@ -223,44 +210,104 @@ static void drain(Cgroups *cgroups, const Switches *switches, int cpu, bool cred
             __builtin_prefetch(batch[n].cgroup);
         }
         post(&cgroups->usages, cpu, batch, n);
+        for (size_t i = 0; i < n; i++)
+            memset(batch[i].row, 0, row_size(width));
     }
     state->heads[side] = 0;
 }
 
-/* As a rule the engine's reader has just run the program. An offline CPU keeps its rows until it is back. */
-static void settle_all(Cgroups *cgroups, const Switches *switches, bool credits)
+static void settle_cpu(Cgroups *cgroups, const Switches *switches, int cpu, bool credits)
 {
-    FOR_EACH_CPU(cpu, measured_cpus(cgroups)) {
-        volatile const SwitchState *state = &switches->states[cpu];
-        int r = state->heads[!state->side] ? 0 : bpf_run_on(switches->settle, cpu, SETTLE_AND_CHANGE_SIDES);
+    int r = bpf_run_on(switches->settle, cpu, SETTLE_AND_CHANGE_SIDES);
 
-        if (r == 0)
-            drain(cgroups, switches, cpu, credits);
-        cgroups->read_errors += r < 0 && r != -ENXIO;
-    }
+    if (r == 0)
+        drain(cgroups, switches, cpu, credits);
+    cgroups->read_errors += r < 0 && r != -ENXIO;
 }
 
-/* The new program is made ready while the old one still counts. */
-static int resize(Cgroups *cgroups)
+static bool has_left_rows(const Switches *switches, int cpu)
+{
+    return switches->states[cpu].heads[!switches->states[cpu].side] != 0;
+}
+
+/* The program changes sides only if the other one is empty. */
+static void settle_cpu_now(Cgroups *cgroups, int cpu)
+{
+    bool credits = cgroups->usages.plan != NULL;
+
+    if (has_left_rows(cgroups->switches, cpu))
+        drain(cgroups, cgroups->switches, cpu, credits);
+    settle_cpu(cgroups, cgroups->switches, cpu, credits);
+}
+
+void cgroup_switches_settle(Cgroups *cgroups)
+{
+    cgroups_link(cgroups);
+    FOR_EACH_CPU(cpu, &cgroups->switches->cpus)
+        settle_cpu_now(cgroups, cpu);
+}
+
+int cgroup_switches_prepare(Switches **out, Cgroups *cgroups, const UsageSet *layout, Error *error)
 {
     CLEANUP(switches_freep) Switches *switches = NULL;
 
-    int r = load(&switches, cgroups, &(Error){ "" });
-    if (r == 0)
-        r = lend_counters(cgroups, switches, true);
+    if (layout->width > SWITCH_WORD_LIMIT)
+        return error_set(error, -E2BIG,
+                         "there are too many events for the BPF program to read at each switch");
+    int r = load(&switches, cgroups, layout, error);
+    if (r < 0)
+        return r;
+
+    switches->opens = engine_statistics(cgroups->engine)->opens;
+    r = lend_counters(cgroups, layout, switches);
     FOR_EACH_CGROUP(cgroup, cgroups)
         if (r == 0 && cgroup->node)
             r = bpf_map_put(switches->indices, cgroup->node->id, (uint32_t)cgroup->index);
     if (r < 0)
-        return r;
-
-    cgroups_link(cgroups);
-    settle_all(cgroups, cgroups->switches, true);
-    settle_all(cgroups, switches, false);
-    engine_set_tail_call(cgroups->engine, switches->settle);
-    switches_free(cgroups->switches);
-    cgroups->switches = STEAL(switches);
+        return error_set(error, r, "BPF cannot read these counters: %s", strerror(-r));
+    *out = STEAL(switches);
     return 0;
+}
+
+void cgroup_switches_hook_up(const Cgroups *cgroups)
+{
+    engine_set_tail_call(cgroups->engine, cgroups->switches ? cgroups->switches->settle : -1);
+}
+
+/* On each CPU, the new program takes its baseline straight after the old one's last counts. */
+void cgroup_switches_replace(Cgroups *cgroups, Switches *next)
+{
+    CLEANUP(switches_freep) Switches *old = cgroups->switches;
+    CpuSet cpus = next ? next->cpus : (CpuSet){ 0 };
+
+    if (old)
+        cpu_set_unite(&cpus, &old->cpus);
+    cgroups_link(cgroups);
+    FOR_EACH_CPU(cpu, &cpus) {
+        if (old && cpu_set_has(&old->cpus, cpu)) {
+            settle_cpu_now(cgroups, cpu);
+            old->states[cpu].measured = false;
+        }
+        if (next && cpu_set_has(&next->cpus, cpu))
+            settle_cpu(cgroups, next, cpu, false);
+    }
+    cgroups->switches = next;
+    cgroup_switches_hook_up(cgroups);
+}
+
+bool cgroup_switches_have_right_counters(const Cgroups *cgroups)
+{
+    return cgroups->switches->opens == engine_statistics(cgroups->engine)->opens;
+}
+
+static int resize(Cgroups *cgroups)
+{
+    Switches *next = NULL;
+
+    int r = cgroup_switches_prepare(&next, cgroups, &cgroups->usages, &(Error){ "" });
+    if (r >= 0)
+        cgroup_switches_replace(cgroups, next);
+    return r;
 }
 
 static int attach(Cgroups *cgroups, Cgroup *cgroup)
@@ -275,47 +322,17 @@ static void detach(Cgroups *cgroups, Cgroup *cgroup)
     bpf_map_remove(cgroups->switches->indices, cgroup->node->id);
 }
 
+/* As a rule the engine's reader has just run the program. An offline CPU keeps its rows until it is back. */
 static void collect(Cgroups *cgroups)
 {
-    if (4 * indices_wanted(cgroups) > cgroups->switches->constants.n_indices || resize(cgroups) < 0)
-        settle_all(cgroups, cgroups->switches, true);
+    if (4 * indices_wanted(cgroups, &cgroups->usages) <= cgroups->switches->constants.n_indices &&
+        resize(cgroups) == 0)
+        return;
+    FOR_EACH_CPU(cpu, &cgroups->switches->cpus)
+        if (has_left_rows(cgroups->switches, cpu))
+            drain(cgroups, cgroups->switches, cpu, true);
+        else
+            settle_cpu(cgroups, cgroups->switches, cpu, true);
 }
 
-/* The program stays loaded, since the next plan is mostly of the same shape. */
-static void stop(Cgroups *cgroups)
-{
-    engine_set_tail_call(cgroups->engine, -1);
-    for (size_t cpu = 0; cpu < cgroups->switches->n_cpus; cpu++)
-        cgroups->switches->states[cpu].measured = false;
-    lend_counters(cgroups, cgroups->switches, false);
-}
-
-static bool fits(const Cgroups *cgroups, const Switches *switches)
-{
-    SwitchConstants wanted;
-
-    describe_plan(cgroups, &wanted);
-    return switches->n_cpus >= cpu_set_end(measured_cpus(cgroups)) &&
-           memcmp(&wanted, &switches->constants, sizeof(wanted)) == 0;
-}
-
-static int start(Cgroups *cgroups, Error *error)
-{
-    if (cgroups->usages.width > SWITCH_WORD_LIMIT)
-        return error_set(error, -E2BIG,
-                         "there are too many events for the BPF program to read at each switch");
-    if (cgroups->switches && !fits(cgroups, cgroups->switches))
-        cgroup_switches_unload(cgroups);
-
-    int r = cgroups->switches ? 0 : load(&cgroups->switches, cgroups, error);
-    if (r < 0)
-        return r;
-    r = lend_counters(cgroups, cgroups->switches, true);
-    if (r < 0)
-        return error_set(error, r, "BPF cannot read these counters: %s", strerror(-r));
-    settle_all(cgroups, cgroups->switches, false);
-    engine_set_tail_call(cgroups->engine, cgroups->switches->settle);
-    return 0;
-}
-
-const CgroupMethod cgroup_switches_method = { "bpf", start, stop, attach, detach, collect };
+const CgroupMethod cgroup_switches_method = { "bpf", attach, detach, collect };

@@ -50,6 +50,27 @@ void cgroups_mark_removed(Cgroups *cgroups, Cgroup *cgroup)
     cgroup->node = NULL;
     cgroup->removed_at = cgroups_now(cgroups);
     cgroups->n_removed++;
+    TAILQ_INSERT_TAIL(&cgroups->removed, cgroup, in_removed);
+}
+
+static void unmark_removed(Cgroups *cgroups, Cgroup *cgroup)
+{
+    cgroups->n_removed--;
+    TAILQ_REMOVE(&cgroups->removed, cgroup, in_removed);
+}
+
+void cgroups_mark_found(Cgroups *cgroups, Cgroup *cgroup)
+{
+    cgroup->node->claim = cgroup;
+    unmark_removed(cgroups, cgroup);
+}
+
+bool cgroups_path_exists(const Cgroups *cgroups, const char *path)
+{
+    char directory[2 * PATH_MAX];
+
+    snprintf(directory, sizeof(directory), "%s%s", cgroups->mount.directory, path);
+    return !cgroups->mount.directory[0] || access(directory, F_OK) == 0 || errno != ENOENT;
 }
 
 /* Copies a text to *end, and moves that on. */
@@ -105,21 +126,25 @@ Cgroup *cgroups_adopt(Cgroups *cgroups, LedgerRow *totals)
 
 Cgroup *cgroups_add(Cgroups *cgroups, const char *path)
 {
-    LedgerRow *totals = ledger_add_row(&cgroups->usages.ledger, &(Subject){ .kind = SUBJECT_CGROUP, .name = path });
+    LedgerRow *dormant = dormant_find(&cgroups->dormant, path);
+    LedgerRow *totals =
+        dormant
+            ?: ledger_add_row(&cgroups->usages.ledger, &(Subject){ .kind = SUBJECT_CGROUP, .name = path });
     if (!totals)
         return NULL;
 
     Cgroup *cgroup = cgroups_adopt(cgroups, totals);
-    if (!cgroup)
+    if (cgroup && dormant)
+        dormant_take(&cgroups->dormant, path);
+    if (!cgroup && !dormant)
         ledger_remove_row(&cgroups->usages.ledger, totals);
     return cgroup;
 }
 
 void cgroups_drop(Cgroups *cgroups, Cgroup *cgroup)
 {
-    if (cgroup->node)
-        cgroup->node->claim = NULL;
-    cgroups->n_removed -= !cgroup->node;
+    assert(!cgroup->node && !cgroup->sets);
+    unmark_removed(cgroups, cgroup);
     cgroups->n--;
     cgroups->by_index[cgroup->index] = NULL;
     cgroups->first_gap = MIN(cgroups->first_gap, cgroup->index);
@@ -127,7 +152,12 @@ void cgroups_drop(Cgroups *cgroups, Cgroup *cgroup)
         cgroups->end_index--;
     cgroups->parents_are_stale = true;
     tdelete(cgroup->path, &cgroups->by_path, compare_paths);
-    ledger_remove_row(&cgroups->usages.ledger, cgroup->usage->totals);
+
+    usage_post(cgroup->usage, &cgroups->usages);
+    if (cgroups_path_exists(cgroups, cgroup->path))
+        dormant_keep(&cgroups->dormant, &cgroups->usages.ledger, cgroup->usage->totals);
+    else
+        ledger_remove_row(&cgroups->usages.ledger, cgroup->usage->totals);
     usage_free(cgroup->usage);
     free(cgroup);
 }

@@ -2,12 +2,16 @@
 #include "core/source/cgroups/tree.h"
 
 #include <dirent.h>
+#include <fcntl.h>
 #include <search.h>
 #include <stdio.h>
 #include <sys/inotify.h>
 #include <sys/stat.h>
 
 #include "core/base/text.h"
+
+/* Paths of PATH_MAX and more are followed only so that they can be counted as left out, and not for ever. */
+enum { LONGEST_PATH = 4 * PATH_MAX };
 
 static int compare_directories(const void *a, const void *b)
 {
@@ -76,13 +80,60 @@ static CgroupNode *add_node(CgroupTree *tree, CgroupNode *parent, const char *di
     return node;
 }
 
-static void watch(CgroupTree *tree, CgroupNode *node)
+/* The kernel takes a path that is too long only in parts. Returns a descriptor, or -1 and sets errno. */
+static int open_long_path(const char *path)
 {
-    node->watch = inotify_add_watch(tree->inotify, node->directory,
-                                    IN_CREATE | IN_DELETE | IN_ONLYDIR | IN_MASK_CREATE);
+    char part[PATH_MAX];
+    int fd = AT_FDCWD;
+
+    while (*path && fd != -1) {
+        size_t length = strlen(path);
+
+        if (length >= sizeof(part))
+            length = (size_t)((const char *)memrchr(path, '/', sizeof(part)) - path);
+        *(char *)mempcpy(part, path, length) = '\0';
+        path += length + (path[length] == '/');
+
+        CLEANUP(closep) int above = fd;
+        fd = openat(above, part, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    }
+    return fd;
+}
+
+/* A name for a directory that system calls take. It holds a descriptor if the real one is too long. */
+typedef struct ShortPath {
+    int fd;
+    char through_proc[32];
+} ShortPath;
+
+static void short_path_done(ShortPath *path)
+{
+    closep(&path->fd);
+}
+
+static const char *shorten(ShortPath *path, const char *directory)
+{
+    if (strlen(directory) < PATH_MAX)
+        return directory;
+    path->fd = open_long_path(directory);
+    snprintf(path->through_proc, sizeof(path->through_proc), "/proc/self/fd/%d/", path->fd);
+    return path->through_proc;
+}
+
+static void watch(CgroupTree *tree, CgroupNode *node, const char *directory)
+{
+    node->watch =
+        inotify_add_watch(tree->inotify, directory, IN_CREATE | IN_DELETE | IN_ONLYDIR | IN_MASK_CREATE);
     if (node->watch >= 0 && !tsearch(&node->watch, &tree->by_watch, compare_watches))
         inotify_rm_watch(tree->inotify, steal_fd(&node->watch));
     tree->is_blind |= node->watch < 0 && errno != ENOENT && errno != EACCES;
+}
+
+static int find_status(const char *directory, struct stat *status)
+{
+    CLEANUP(short_path_done) ShortPath path = { .fd = -1 };
+
+    return stat(shorten(&path, directory), status);
 }
 
 static void scan(CgroupTree *tree, CgroupNode *node);
@@ -92,11 +143,12 @@ static CgroupNode *reconcile(CgroupTree *tree, CgroupNode *parent, const char *d
 {
     struct stat status;
 
-    if (!cgroup_glob(&tree->settings->match, directory + tree->mount_length))
+    if (strlen(directory) > LONGEST_PATH ||
+        !cgroup_glob(&tree->settings->match, directory + tree->mount_length))
         return NULL;
     CgroupNode *node =
         node_of(tfind(directory, &tree->by_directory, compare_directories), offsetof(CgroupNode, directory));
-    bool exists = stat(directory, &status) == 0;
+    bool exists = find_status(directory, &status) == 0;
     if (!exists && errno == ENOMEM) {
         tree->is_blind = true;
         return node;
@@ -138,8 +190,13 @@ static void scan(CgroupTree *tree, CgroupNode *node)
 
     if (!(cgroup_glob(&tree->settings->match, node->path) & GLOB_MATCHES_BELOW))
         return;
+    ShortPath path = { .fd = -1 };
+    const char *directory = shorten(&path, node->directory);
     if (node->watch < 0)
-        watch(tree, node);
+        watch(tree, node, directory);
+    int n = scandir(directory, &entries, is_child, alphasort);
+    tree->is_blind |= n < 0 && errno != ENOENT && errno != EACCES;
+    short_path_done(&path);
 
     for (CgroupNode *child = TAILQ_FIRST(&node->children), *next; child; child = next) {
         next = TAILQ_NEXT(child, siblings);
@@ -148,8 +205,6 @@ static void scan(CgroupTree *tree, CgroupNode *node)
             scan(tree, kept);
     }
 
-    int n = scandir(node->directory, &entries, is_child, alphasort);
-    tree->is_blind |= n < 0 && errno != ENOENT && errno != EACCES;
     for (int i = 0; i < n; i++) {
         reconcile_name(tree, node, entries[i]->d_name);
         free(entries[i]);
@@ -229,4 +284,26 @@ void cgroup_tree_offer(CgroupTree *tree)
 {
     if (tree->root)
         offer(tree, tree->root);
+}
+
+static void select_anew(CgroupTree *tree, CgroupNode *node)
+{
+    tree->n_matching -= node->matches;
+    node->matches = cgroup_is_selected(tree->settings, node->path);
+    tree->n_matching += node->matches;
+
+    for (CgroupNode *child = TAILQ_FIRST(&node->children), *next; child; child = next) {
+        next = TAILQ_NEXT(child, siblings);
+        if (cgroup_glob(&tree->settings->match, child->path))
+            select_anew(tree, child);
+        else
+            remove_node(tree, child);
+    }
+}
+
+void cgroup_tree_select_anew(CgroupTree *tree)
+{
+    select_anew(tree, tree->root);
+    cgroup_tree_rescan(tree);
+    cgroup_tree_offer(tree);
 }

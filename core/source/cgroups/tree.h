@@ -47,5 +47,8 @@ void cgroup_tree_clear(CgroupTree *tree);
 void cgroup_tree_update(CgroupTree *tree);
 void cgroup_tree_rescan(CgroupTree *tree);
 
+/* After `settings` has changed. The listener has let go of the nodes that no longer match. */
+void cgroup_tree_select_anew(CgroupTree *tree);
+
 /* Tells the listener again of each match that it has not claimed. */
 void cgroup_tree_offer(CgroupTree *tree);

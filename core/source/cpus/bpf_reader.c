@@ -38,8 +38,8 @@ static int load(BpfReader *reader, size_t n_cpus, size_t length, Error *error)
     CollectConstants constants = { (uint32_t)length };
 
     bpf_reader_done(reader);
-    int r = bpf_module_load(&reader->module,
-                            &(BpfRequest){ "collect", &constants, sizeof(constants), maps }, error);
+    int r = bpf_module_load(&reader->module, &(BpfRequest){ "collect", &constants, sizeof(constants), maps },
+                            error);
     if (r < 0)
         return r;
     reader->cells = bpf_module_share(reader->module, "cells");

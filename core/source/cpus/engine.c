@@ -14,13 +14,15 @@ static void fill_bpf_reader(Engine *engine)
     const ReaderChoice *choice = &run->plan->reader;
     Error note = { "" };
 
-    /* One run of the program costs about as much as one read(). With cgroups, it saves their interrupt too. */
+    /* One run of the program costs about as much as one read(). With cgroups, it saves their interrupt too.
+     */
     size_t least_groups = choice->requires_bpf || plan_cgroups_use_bpf(run->plan) ? 1 : 2;
 
     if (!choice->may_use_bpf || !engine->kernel->is_linux)
         bpf_reader_done(&engine->reader);
     else if (!engine->bpf_reader_is_filled && engine->bpf_result == 0)
-        engine->bpf_result = bpf_reader_fill(&engine->reader, &run->groups, least_groups, &engine->bpf_refusal);
+        engine->bpf_result =
+            bpf_reader_fill(&engine->reader, &run->groups, least_groups, &engine->bpf_refusal);
     engine->bpf_reader_is_filled = true;
 
     if (choice->requires_bpf && engine->bpf_result < 0)
@@ -29,14 +31,27 @@ static void fill_bpf_reader(Engine *engine)
 }
 
 /* Someone else may hold the descriptors too, so closing alone would not free the counters. */
-static void stop_groups(Engine *engine, const CounterGroups *groups)
+static void stop_groups(Engine *engine, const CounterGroups *groups, bool spares_overlapping)
 {
-    empty_bpf_reader(engine);
     FOR_EACH(group, *groups) {
+        if (spares_overlapping && group->may_overlap)
+            continue;
         engine->statistics.descriptor_changes += group->open;
         counter_group_enable(group, engine->kernel, false);
         counter_group_close(group, engine->kernel);
     }
+}
+
+void engine_allow_overlap(Engine *engine)
+{
+    engine->overlaps = true;
+}
+
+void engine_retire(Engine *engine)
+{
+    if (engine->retiring)
+        stop_groups(engine, &engine->retiring->groups, false);
+    run_free(STEAL(engine->retiring));
 }
 
 /* Groups go on counting for whoever else holds their descriptors. */
@@ -50,6 +65,7 @@ void engine_free(Engine *engine)
 {
     if (!engine)
         return;
+    engine_retire(engine);
     bpf_reader_done(&engine->reader);
     if (engine->run)
         release_groups(engine, &engine->run->groups);
@@ -94,6 +110,15 @@ static void enable_for_turn(Engine *engine)
     switch_groups(engine, true);
 }
 
+static void take_baselines(Engine *engine)
+{
+    Pass pass = begin_pass(engine);
+
+    FOR_EACH(group, engine->run->groups)
+        if (!group->has_baseline)
+            counter_group_read(group, &pass);
+}
+
 /* Opens whatever is not open. Counting starts from a baseline, taken once all groups are enabled. */
 static void start_groups(Engine *engine)
 {
@@ -103,6 +128,7 @@ static void start_groups(Engine *engine)
         if (group->open)
             continue;
         counter_group_open(group, engine->kernel);
+        engine->statistics.opens += group->open;
         engine->statistics.descriptor_changes += group->open;
         if (group->open && engine->bpf_reader_is_filled)
             empty_bpf_reader(engine);
@@ -113,12 +139,8 @@ static void start_groups(Engine *engine)
         }
     }
     enable_for_turn(engine);
+    take_baselines(engine);
     fill_bpf_reader(engine);
-
-    Pass pass = begin_pass(engine);
-    FOR_EACH(group, run->groups)
-        if (!group->has_baseline)
-            counter_group_read(group, &pass);
 }
 
 /* Returns whether every group is in working order. */
@@ -139,7 +161,8 @@ static bool read_groups(Engine *engine)
             memset(counts, 0, counter_group_counts_size(group));
         counter_group_record(group, counts, run->options.unscaled);
         if (run->options.keeps_summary)
-            counter_group_record(group, counter_group_counts(group, SUMMARY_INDEX(run)), run->options.unscaled);
+            counter_group_record(group, counter_group_counts(group, SUMMARY_INDEX(run)),
+                                 run->options.unscaled);
 
         engine->statistics.read_errors += health == GROUP_UNREADABLE && group->open;
         engine->statistics.failing_groups += !group->open || group->starved_for >= run->window.length;
@@ -208,22 +231,68 @@ static void settle(Engine *engine)
     run_post_tallies(engine->run);
 }
 
-static void take_over_groups(Run *run, const CounterGroups *earlier, bool with_window)
+static int compare_groups(const void *a, const void *b)
 {
-    size_t next = 0;
+    return counter_group_compare(*(CounterGroup *const *)a, *(CounterGroup *const *)b);
+}
 
-    FOR_EACH(group, run->groups)
-        for (size_t i = 0; i < earlier->n; i++) {
-            /* Two plans mostly agree, so the search goes on where the last one ended. */
-            CounterGroup *candidate = &earlier->items[(next + i) % earlier->n];
-            if (!candidate->open || !counter_group_same(group, candidate))
-                continue;
-            counter_group_take_over(group, candidate);
-            if (with_window)
-                memcpy(group->buckets, candidate->buckets, run->window.n_buckets * counter_group_counts_size(group));
-            next += i + 1;
-            break;
-        }
+/* The groups in the order of counter_group_compare(); NULL if memory ran out. */
+static CounterGroup **sort_groups(const CounterGroups *groups)
+{
+    CounterGroup **sorted = calloc(groups->n + 1, sizeof(CounterGroup *));
+
+    for (size_t i = 0; sorted && i < groups->n; i++)
+        sorted[i] = &groups->items[i];
+    if (sorted)
+        qsort(sorted, groups->n, sizeof(CounterGroup *), compare_groups);
+    return sorted;
+}
+
+static int find_predecessors(Run *run, const CounterGroups *earlier)
+{
+    CLEANUP(freep) CounterGroup **old = sort_groups(earlier), **new = sort_groups(&run->groups);
+
+    if (!old || !new)
+        return -ENOMEM;
+    for (size_t i = 0, j = 0; i < run->groups.n && j < earlier->n;) {
+        int order = old[j]->open ? counter_group_compare(new[i], old[j]) : 1;
+
+        if (order == 0)
+            new[i]->predecessor = old[j];
+        i += order <= 0;
+        j += order >= 0;
+    }
+    return 0;
+}
+
+/* False if descriptors have run out, so that the old groups have to make way. Other failures show later. */
+static bool open_ahead(Engine *engine, Run *run)
+{
+    FOR_EACH(group, run->groups) {
+        if (group->predecessor || !group->may_overlap)
+            continue;
+        counter_group_open(group, engine->kernel);
+        engine->statistics.opens += group->open;
+        counter_group_enable(group, engine->kernel, true);
+        engine->statistics.descriptor_changes += group->open;
+        if (group->error == -EMFILE)
+            return false;
+    }
+    return true;
+}
+
+static void take_over_groups(Run *run, bool with_window)
+{
+    FOR_EACH(group, run->groups) {
+        if (group->predecessor && !group->predecessor->open) /* it has just been found dead */
+            group->predecessor = NULL;
+        if (!group->predecessor)
+            continue;
+        counter_group_take_over(group, group->predecessor);
+        if (with_window)
+            memcpy(group->buckets, group->predecessor->buckets,
+                   run->window.n_buckets * counter_group_counts_size(group));
+    }
 }
 
 /*
@@ -235,14 +304,14 @@ static void align_sites(const Run *run, CounterGroup *sites, size_t n, uint64_t 
     const CounterGroup *oldest = NULL;
 
     for (const CounterGroup *group = sites; group < sites + n; group++)
-        if (group->open && (!oldest || group->read_at < oldest->read_at))
+        if (group->predecessor && (!oldest || group->read_at < oldest->read_at))
             oldest = group;
     for (CounterGroup *group = sites; oldest && group < sites + n; group++) {
-        for (size_t bucket = 0; !group->open && bucket < run->window.n_buckets; bucket++)
+        for (size_t bucket = 0; !group->predecessor && bucket < run->window.n_buckets; bucket++)
             counter_group_counts(group, bucket)->enabled = counter_group_counts(oldest, bucket)->enabled;
 
         /* After a restart, the oldest's next reading reaches back to the last one that was saved. */
-        uint64_t since = group->open ? group->read_at : now;
+        uint64_t since = group->predecessor ? group->read_at : now;
         counter_group_counts(group, run->window.newest)->enabled += (double)(since - oldest->read_at);
     }
 }
@@ -250,31 +319,43 @@ static void align_sites(const Run *run, CounterGroup *sites, size_t n, uint64_t 
 int engine_apply(Engine *engine, const Plan *plan, const MeterOptions *options, bool keeps_series)
 {
     Run *old = engine->run, *run;
+    const CounterGroups *earlier = old ? &old->groups : &engine->inherited;
+    bool same_window =
+        old && old->options.interval == options->interval && old->options.window == options->window;
 
     keeps_series = keeps_series && old;
     int r = run_new(&run, plan, options, &engine->ledger, keeps_series);
     if (r < 0)
         return r;
+    if (!engine->paused && find_predecessors(run, earlier) < 0) {
+        run_free(run);
+        return -ENOMEM;
+    }
 
-    bool same_window =
-        old && old->options.interval == options->interval && old->options.window == options->window;
-    const CounterGroups *earlier = old ? &old->groups : &engine->inherited;
+    engine_retire(engine);
+    bool overlaps = old && engine->overlaps && !engine->paused && open_ahead(engine, run);
     if (old)
         settle(engine);
     if (same_window)
         run->window = old->window;
-    if (!engine->paused)
-        take_over_groups(run, earlier, same_window);
+    take_over_groups(run, same_window);
     for (size_t i = 0; i < plan->groups.n; i++)
         align_sites(run, run->sites[i], plan->banks.items[plan->groups.items[i].bank].sites.n,
                     old ? engine->sampled_at : engine->kernel->now(engine->kernel));
-    stop_groups(engine, earlier);
 
-    run_free(old);
+    engine->run = run;
+    if (overlaps)
+        take_baselines(engine);
+    bpf_reader_empty(&engine->reader, earlier);
+    engine->bpf_reader_is_filled = false;
+    engine->bpf_result = 0;
+    stop_groups(engine, earlier, overlaps);
     arena_done(&engine->inherited_memory);
     engine->inherited = (CounterGroups){ 0 };
-    engine->run = run;
-    engine->bpf_result = 0;
+    engine->retiring = old;
+    if (!overlaps)
+        engine_retire(engine);
+
     run_begin(run, &engine->ledger, keeps_series);
     begin_counting(engine);
     return 0;
@@ -314,7 +395,8 @@ void engine_set_paused(Engine *engine, bool paused)
         return;
     if (paused && engine->run) {
         settle(engine);
-        stop_groups(engine, &engine->run->groups);
+        empty_bpf_reader(engine);
+        stop_groups(engine, &engine->run->groups, false);
         clear_windows(engine);
     }
     engine->paused = paused;

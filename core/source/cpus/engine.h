@@ -2,8 +2,8 @@
  * The source for the host. It carries out a plan: keeps its groups open on each CPU, reads them when told to,
  * and keeps the totals.
  *
- * A sample only reads, scales and adds. Sums over scopes, and metrics, are worked out when a frame is asked for.
- * Unlike other sources, the engine keeps counting from a stop to the next start, unless that is for a pause.
+ * A sample only reads, scales and adds. Sums over scopes, and metrics, are worked out when a frame is asked
+ * for.
  */
 #pragma once
 
@@ -13,7 +13,7 @@
 typedef struct Engine Engine;
 
 typedef struct EngineStatistics {
-    uint64_t samples, read_errors, open_errors, reopens;
+    uint64_t samples, opens, read_errors, open_errors, reopens;
     uint64_t descriptor_changes; /* grows whenever a descriptor is opened or closed */
     int last_open_error, last_open_error_cpu;
     size_t failing_groups; /* not open, or not run for a whole window, at the last sample */
@@ -33,6 +33,14 @@ Source *engine_source(Engine *engine);
  * With `keeps_series`, the totals of events and places that the new plan lacks stay in view.
  */
 int engine_apply(Engine *engine, const Plan *plan, const MeterOptions *options, bool keeps_series);
+
+/*
+ * From now on, new groups are opened before the old ones give their last counts, and those stay open until
+ * engine_retire(). So no event goes uncounted, and a source that shares the counters has time to change over.
+ */
+void engine_allow_overlap(Engine *engine);
+void engine_retire(Engine *engine);
+
 const Plan *engine_plan(const Engine *engine);
 
 /* Also reopens groups that have died or could not be opened. */

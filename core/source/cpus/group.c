@@ -196,19 +196,25 @@ GroupHealth counter_group_read(CounterGroup *group, Pass *pass)
 
 void counter_group_record(const CounterGroup *group, Counts *counts, bool unscaled)
 {
-    counts_record(counts, group->delta.enabled, group->delta.running, group->delta.values, group->n, unscaled);
+    counts_record(counts, group->delta.enabled, group->delta.running, group->delta.values, group->n,
+                  unscaled);
     counts->enabled += (double)group->dead_for;
 }
 
-bool counter_group_same(const CounterGroup *a, const CounterGroup *b)
+int counter_group_compare(const CounterGroup *a, const CounterGroup *b)
 {
-    return a->cpu == b->cpu && a->n == b->n && a->takes_turns == b->takes_turns &&
-           memcmp(a->codes, b->codes, a->n * sizeof(*a->codes)) == 0;
+    if (a->cpu != b->cpu)
+        return a->cpu - b->cpu;
+    if (a->n != b->n)
+        return (int)a->n - (int)b->n;
+    if (a->takes_turns != b->takes_turns)
+        return a->takes_turns - b->takes_turns;
+    return memcmp(a->codes, b->codes, a->n * sizeof(*a->codes));
 }
 
 void counter_group_take_over(CounterGroup *group, CounterGroup *from)
 {
-    assert(!group->open && counter_group_same(group, from));
+    assert(!group->open && counter_group_compare(group, from) == 0);
     memcpy(group->fds, from->fds, group->n * sizeof(*group->fds));
     memcpy(group->ids, from->ids, group->n * sizeof(*group->ids));
     memcpy(group->last.values, from->last.values, group->n * sizeof(*group->last.values));

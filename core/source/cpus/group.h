@@ -42,7 +42,9 @@ typedef struct CounterGroup {
     int error;        /* why it is not open, or 0 */
     bool takes_turns; /* we enable and disable it, so the kernel's enabled time leaves some out */
     bool is_read_whole;
-    bool saturates; /* its counters stop at 2^48, where others wrap */
+    bool may_overlap;                 /* it can count for a moment beside the groups of another plan */
+    struct CounterGroup *predecessor; /* while plans change: the equal group of the old one */
+    bool saturates;                   /* its counters stop at 2^48, where others wrap */
     bool open, enabled, has_baseline, dead;
     uint64_t *collected; /* or NULL */
 
@@ -72,7 +74,8 @@ void counter_group_enable(CounterGroup *group, Kernel *kernel, bool enabled);
 /* Sets `delta` to what happened since the last read. Time that could not be read has no running time. */
 GroupHealth counter_group_read(CounterGroup *group, Pass *pass);
 
-bool counter_group_same(const CounterGroup *a, const CounterGroup *b);
+/* As for qsort(). Groups are equal if one can take over from the other. */
+int counter_group_compare(const CounterGroup *a, const CounterGroup *b);
 
 /* Moves the descriptors and the last reading of an equal group. */
 void counter_group_take_over(CounterGroup *group, CounterGroup *from);

@@ -20,13 +20,15 @@ static bool is_worth_saving(const Engine *engine, const CounterGroup *group)
 
 static void put_group(Buffer *out, Kernel *kernel, CounterGroup *group)
 {
-    WORDS_PUT(out, group->cpu, group->takes_turns, group->read_at, group->last.enabled, group->last.running, group->n);
+    WORDS_PUT(out, group->cpu, group->takes_turns, group->read_at, group->last.enabled, group->last.running,
+              group->n);
     for (size_t i = 0; i < group->n; i++) {
         const EventCode *code = &group->codes[i];
 
         if (group->ids[i] == 0)
             kernel->identify(kernel, group->fds[i], &group->ids[i]);
-        WORDS_PUT(out, code->type, code->flags, code->config[0], code->config[1], code->config[2], group->ids[i], group->last.values[i]);
+        WORDS_PUT(out, code->type, code->flags, code->config[0], code->config[1], code->config[2],
+                  group->ids[i], group->last.values[i]);
     }
 }
 
@@ -79,7 +81,8 @@ static int take_groups(Engine *engine, WordReader *reader)
     for (size_t n = words_take_count(reader); n > 0 && !reader->damaged; n--) {
         CounterGroup group;
 
-        if (take_group(reader, &engine->inherited_memory, &group) < 0 || array_push(&engine->inherited_memory, &engine->inherited, group) < 0)
+        if (take_group(reader, &engine->inherited_memory, &group) < 0 ||
+            array_push(&engine->inherited_memory, &engine->inherited, group) < 0)
             return -ENOMEM;
     }
     return reader->damaged ? -EBADMSG : 0;
@@ -121,8 +124,11 @@ static size_t claim_group(CounterGroup *group, Kernel *kernel, int *fds, const u
             if (found[earlier] == found[i])
                 return 0;
     }
-    for (size_t i = 0; i < group->n; i++)
+    for (size_t i = 0; i < group->n; i++) {
         group->fds[i] = steal_fd(&fds[found[i]]);
+        if (kernel->adopt)
+            kernel->adopt(kernel, group->fds[i], &group->codes[i]);
+    }
 
     /* Whose turn it was is not saved. */
     group->open = group->enabled = group->has_baseline = true;

@@ -160,14 +160,10 @@ static int source_start(Source *source, const SourceSetup *setup)
     PlausibilityCheck *check = (PlausibilityCheck *)source;
     uint64_t period = MIN(MAX(setup->options.window, SHORTEST_PERIOD), LONGEST_PERIOD);
 
+    check->counters.n = 0;
     int r = setup->paused ? 0 : plausibility_watch(check, check->engine, period, monotonic_now());
     update_note(check);
     return r;
-}
-
-static void source_stop(Source *source)
-{
-    ((PlausibilityCheck *)source)->counters.n = 0;
 }
 
 static void source_read(Source *source)
@@ -195,7 +191,6 @@ Source *plausibility_source_new(const Engine *engine)
     static const SourceKind kind = {
         .topic = "implausible",
         .start = source_start,
-        .stop = source_stop,
         .read = source_read,
         .report = source_report,
         .free = source_free,

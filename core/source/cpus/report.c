@@ -1,4 +1,5 @@
-/* From the groups' windows to the estimates of the host's table. Counts are summed over the sites of each place. */
+/* From the groups' windows to the estimates of the host's table. Counts are summed over the sites of each
+ * place. */
 #include "core/source/cpus/run.h"
 
 /* The host's table while it is being filled in. */
@@ -11,7 +12,8 @@ typedef struct Filling {
 } Filling;
 
 /* Counts are all doubles. Two columns at a time stay in registers while the buckets go by. */
-static void sum_buckets(const double *ring, const size_t *buckets, size_t n_buckets, size_t width, double *sum)
+static void sum_buckets(const double *ring, const size_t *buckets, size_t n_buckets, size_t width,
+                        double *sum)
 {
     for (size_t next = 0; next < width; next += 2) {
         size_t column = MIN(next, width - 2);
@@ -131,7 +133,9 @@ static void name_rows(Filling *filling, uint64_t duration, LedgerRow **totals)
         filling->first_row[scope] = n;
         for (size_t place = layout->first[scope]; place < layout->first[scope + 1]; place++) {
             totals[n] = run->ledger_rows[place];
-            rows[n++] = (TableRow){ .subject.place = layout->places.items[place], .place = place, .duration = (double)duration };
+            rows[n++] = (TableRow){ .subject.place = layout->places.items[place],
+                                    .place = place,
+                                    .duration = (double)duration };
         }
         FOR_EACH(row, run->departed) {
             if ((*row)->subject.place.scope != scope)

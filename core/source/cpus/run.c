@@ -39,6 +39,8 @@ static int make_groups(Run *run, const Plan *plan)
                 return -ENOMEM;
             open->takes_turns = bank->n_turns > 1;
             open->is_read_whole = group->is_read_whole;
+            open->may_overlap = !(codes[0].flags & EVENT_GROUP_FLAGS) &&
+                                (bank->kind != PMU_CORE || plan->counter_budget == 0);
             open->saturates = text_after(bank->name, "amd_umc");
             run->uses_cpu_times |= counter_group_is_cpu_time(open);
         }
@@ -75,7 +77,8 @@ static int make_tallies(Run *run, const Plan *plan)
         return -ENOMEM;
 
     for (size_t i = 0; i < plan->counters.n; i++) {
-        run->tallies[i] = arena_new(&run->arena, Tally, plan->banks.items[plan->counters.items[i].bank].sites.n);
+        run->tallies[i] =
+            arena_new(&run->arena, Tally, plan->banks.items[plan->counters.items[i].bank].sites.n);
         if (!run->tallies[i])
             return -ENOMEM;
     }
@@ -122,8 +125,8 @@ static LedgerRow *take_earlier_row(EarlierRows *earlier, const Place *place)
 }
 
 /*
- * The totals of CPUs that went offline stay in view, or a sum over the host would fall. Under the same settings,
- * one that is not measured must not appear when it goes, and vanish again when it returns.
+ * The totals of CPUs that went offline stay in view, or a sum over the host would fall. Under the same
+ * settings, one that is not measured must not appear when it goes, and vanish again when it returns.
  */
 static bool stays_in_view(const LedgerRow *row, const Layout *layout, bool keeps_series)
 {
@@ -140,8 +143,8 @@ static int open_rows(Run *run, Ledger *ledger, bool keeps_series)
     if (!run->ledger_rows)
         return -ENOMEM;
     FOR_EACH_LEDGER_ROW(row, ledger)
-        if (array_push(&scratch, &earlier.rows, row) < 0)
-            return -ENOMEM;
+    if (array_push(&scratch, &earlier.rows, row) < 0)
+        return -ENOMEM;
 
     for (size_t i = 0; i < layout->places.n; i++) {
         Subject subject = { .kind = SUBJECT_PLACE, .place = measured_place(layout, i) };
@@ -155,7 +158,8 @@ static int open_rows(Run *run, Ledger *ledger, bool keeps_series)
         run->ledger_rows[i] = row;
     }
     FOR_EACH(row, earlier.rows)
-        if (*row && stays_in_view(*row, layout, keeps_series) && array_push(&run->arena, &run->departed, *row) < 0)
+        if (*row && stays_in_view(*row, layout, keeps_series) &&
+            array_push(&run->arena, &run->departed, *row) < 0)
             return -ENOMEM;
     return 0;
 }
@@ -172,7 +176,8 @@ int run_new(Run **out, const Plan *plan, const MeterOptions *options, Ledger *le
     run->window = window_make(options->window, options->interval);
     run->n_turns = 1;
     run->accounts = ledger_open_accounts(ledger, plan, &run->arena);
-    if (!run->accounts || make_groups(run, plan) < 0 || order_by_cpu(run) < 0 || make_tallies(run, plan) < 0 || open_rows(run, ledger, keeps_series) < 0)
+    if (!run->accounts || make_groups(run, plan) < 0 || order_by_cpu(run) < 0 ||
+        make_tallies(run, plan) < 0 || open_rows(run, ledger, keeps_series) < 0)
         return -ENOMEM;
     *out = STEAL(run);
     return 0;
@@ -182,7 +187,7 @@ void run_begin(const Run *run, Ledger *ledger, bool keeps_series)
 {
     ledger_show_accounts(ledger, run->accounts, run->plan->events.n, keeps_series);
     FOR_EACH_LEDGER_ROW(row, ledger)
-        row->shown = false;
+    row->shown = false;
     FOR_EACH(row, run->departed)
         (*row)->shown = true;
     for (size_t i = 0; i < run->plan->layout.places.n; i++)
@@ -198,7 +203,8 @@ static void tally_site(const Run *run, const Counter *counter, size_t site, Tall
         const Reading *delta = &run->sites[member->group][site].delta;
 
         if (delta->running > 0)
-            merge_add(&merge, count_from_change(delta->values[member->position]), (double)delta->enabled, (double)delta->running);
+            merge_add(&merge, count_from_change(delta->values[member->position]), (double)delta->enabled,
+                      (double)delta->running);
     }
 
     double count = merge_scale(&merge);

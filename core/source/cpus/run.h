@@ -15,13 +15,13 @@ typedef struct Run {
     const Plan *plan;
     MeterOptions options;
     Window window;
-    CounterGroups groups;   /* each of the plan's groups at each of its sites */
-    CounterGroup **sites;   /* by the plan's group: where its own begin */
-    CounterGroup **by_cpu;  /* all the groups, in the order in which they are read */
-    Tally **tallies;        /* by counter and site */
-    uint32_t **site_counts; /* by bank and the plan's place */
-    size_t *accounts;       /* by event, or NO_INDEX */
-    LedgerRow **ledger_rows; /* by the plan's place; NULL if none of its CPUs is measured */
+    CounterGroups groups;        /* each of the plan's groups at each of its sites */
+    CounterGroup **sites;        /* by the plan's group: where its own begin */
+    CounterGroup **by_cpu;       /* all the groups, in the order in which they are read */
+    Tally **tallies;             /* by counter and site */
+    uint32_t **site_counts;      /* by bank and the plan's place */
+    size_t *accounts;            /* by event, or NO_INDEX */
+    LedgerRow **ledger_rows;     /* by the plan's place; NULL if none of its CPUs is measured */
     ARRAY(LedgerRow *) departed; /* places that are not measured any more, but stay in view */
     bool is_posted;              /* the ledger has all of the tallies */
     bool uses_cpu_times;
@@ -42,6 +42,8 @@ struct Engine {
     Error bpf_refusal;         /* it is asked once for each plan */
     int bpf_result;
     Run *run;
+    Run *retiring; /* the last one, until engine_retire() */
+    bool overlaps;
     bool paused;
     uint64_t started_at, sampled_at, pass_ended_at;
     EngineStatistics statistics;

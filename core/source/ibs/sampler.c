@@ -96,7 +96,7 @@ static Reason explain(int code, IbsKind kind, const Plan *plan, Error *why)
 }
 
 int ibs_sampler_start(IbsSampler *sampler, const IbsSettings *settings, const Plan *plan, const char *root,
-                       bool paused)
+                      bool paused)
 {
     size_t most = N_IBS_KINDS * cpu_set_count(&plan->layout.selected) + 1;
     int shortage = 0;
@@ -206,10 +206,24 @@ int ibs_sampler_restore(IbsSampler *sampler, WordReader *reader)
     return 0;
 }
 
+static bool may_go_on(const IbsSampler *sampler, const SourceSetup *setup)
+{
+    return sampler->n_streams > 0 && !sampler->why.message[0] && !setup->paused &&
+           !setup->cpus_have_been_away && sampler->wanted[IBS_OP] == setup->ibs->op &&
+           sampler->wanted[IBS_FETCH] == setup->ibs->fetch && sampler->period == setup->ibs->period &&
+           cpu_set_equal(&sampler->cpus, &setup->plan->layout.selected);
+}
+
 static int source_start(Source *source, const SourceSetup *setup)
 {
     IbsSampler *sampler = (IbsSampler *)source;
     bool lacking = false;
+
+    if (may_go_on(sampler, setup))
+        return 0;
+    ibs_sampler_stop(sampler);
+    sampler->period = setup->ibs->period;
+    sampler->cpus = setup->plan->layout.selected;
 
     int r = ibs_sampler_start(sampler, setup->ibs, setup->plan, "", setup->paused);
     for (IbsKind kind = 0; kind < N_IBS_KINDS; kind++)
@@ -217,12 +231,8 @@ static int source_start(Source *source, const SourceSetup *setup)
     source_set_note(source, sampler->why.message, lacking);
     source->wakeups = sampler->descriptors;
     source->n_wakeups = sampler->n_streams;
+    source->is_volatile = sampler->n_streams > 0;
     return r;
-}
-
-static void source_stop(Source *source)
-{
-    ibs_sampler_stop((IbsSampler *)source);
 }
 
 static void source_read(Source *source)
@@ -259,6 +269,7 @@ static int source_report(Source *source, Frame *frame)
 
 static void source_reset(Source *source)
 {
+    ibs_sampler_drain((IbsSampler *)source);
     ibs_sampler_zero((IbsSampler *)source);
 }
 
@@ -284,7 +295,6 @@ Source *ibs_source_new(void)
         .topic = "ibs",
         .name = "ibs",
         .start = source_start,
-        .stop = source_stop,
         .read = source_read,
         .report = source_report,
         .reset = source_reset,

@@ -19,6 +19,8 @@ typedef struct IbsSampler {
     IbsStream *streams;
     int *descriptors; /* of the streams */
     size_t n_streams;
+    uint64_t period;
+    CpuSet cpus;
     bool wanted[N_IBS_KINDS];
     Reason reasons[N_IBS_KINDS];
     Error why; /* one that is wanted is not sampled everywhere; or empty */
@@ -27,9 +29,10 @@ typedef struct IbsSampler {
 /* A sampler for the running machine; NULL if memory ran out. */
 Source *ibs_source_new(void);
 
-/* `root` is "" for the running machine. While paused, it only finds out what could be sampled. A failure is a shortage. */
+/* `root` is "" for the running machine. While paused, it only finds out what could be sampled. A failure is a
+ * shortage. */
 int ibs_sampler_start(IbsSampler *sampler, const IbsSettings *settings, const Plan *plan, const char *root,
-                       bool paused);
+                      bool paused);
 
 /* Takes in what is left in the rings, and closes them. */
 void ibs_sampler_stop(IbsSampler *sampler);

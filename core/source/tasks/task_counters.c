@@ -62,7 +62,8 @@ static int open_site(TaskCounters *counters, const UsageSet *usages, Kernel *ker
     return MIN(site->clock, 0);
 }
 
-int task_counters_open(TaskCounters *counters, const UsageSet *usages, Kernel *kernel, Target target, bool by_cpu)
+int task_counters_open(TaskCounters *counters, const UsageSet *usages, Kernel *kernel, Target target,
+                       bool by_cpu)
 {
     const CpuSet *cpus = &usages->plan->layout.selected;
 
@@ -116,7 +117,8 @@ static void go_by_clock(TaskSite *site, const UsageSet *usages, uint64_t *delta)
     }
 }
 
-const uint64_t *task_counters_read(TaskCounters *counters, size_t index, const UsageSet *usages, Kernel *kernel)
+const uint64_t *task_counters_read(TaskCounters *counters, size_t index, const UsageSet *usages,
+                                   Kernel *kernel)
 {
     TaskSite *site = &counters->sites[index];
     uint64_t *delta = counters->delta, time = site->clock >= 0 ? read_clock(site, kernel) : 0;
@@ -131,4 +133,16 @@ const uint64_t *task_counters_read(TaskCounters *counters, size_t index, const U
         go_by_clock(site, usages, delta);
     }
     return delta;
+}
+
+/* The clock never runs without the groups. */
+void task_counters_enable(const TaskCounters *counters, const UsageSet *usages, Kernel *kernel, bool enabled)
+{
+    for (const TaskSite *site = counters->sites; site && site < counters->sites + counters->n_sites; site++) {
+        if (!enabled && site->clock >= 0)
+            kernel->set_enabled(kernel, site->clock, false);
+        counter_set_enable(&site->set, usages, kernel, enabled);
+        if (enabled && site->clock >= 0)
+            kernel->set_enabled(kernel, site->clock, true);
+    }
 }

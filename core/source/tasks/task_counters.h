@@ -32,4 +32,8 @@ int task_counters_open(TaskCounters *counters, const UsageSet *usages, Kernel *k
 void task_counters_close(TaskCounters *counters, Kernel *kernel);
 
 /* What happened at the site of that index since it was last read. The delta is valid until the next call. */
-const uint64_t *task_counters_read(TaskCounters *counters, size_t index, const UsageSet *usages, Kernel *kernel);
+const uint64_t *task_counters_read(TaskCounters *counters, size_t index, const UsageSet *usages,
+                                   Kernel *kernel);
+
+/* That goes for the threads that have inherited them too. */
+void task_counters_enable(const TaskCounters *counters, const UsageSet *usages, Kernel *kernel, bool enabled);

@@ -147,6 +147,21 @@ void threads_forget(Threads *threads, uint64_t ended_before)
     }
 }
 
+void threads_limit_ended(Threads *threads, size_t most)
+{
+    size_t n = 0;
+
+    FOR_EACH_THREAD(thread, threads)
+        n += thread->ended_at != 0;
+    for (Thread *thread = TAILQ_FIRST(&threads->all), *next; thread && n > most; thread = next) {
+        next = TAILQ_NEXT(thread, link);
+        if (thread->ended_at != 0) {
+            thread_free(thread, threads);
+            n--;
+        }
+    }
+}
+
 void threads_clear(Threads *threads)
 {
     FOR_EACH_THREAD(thread, threads)

@@ -41,6 +41,8 @@ void threads_read(Threads *threads);
 
 /* Drops those that ended before that time. */
 void threads_forget(Threads *threads, uint64_t ended_before);
+/* Drops the ended ones that were found first, until only so many are left. */
+void threads_limit_ended(Threads *threads, size_t most);
 void threads_clear(Threads *threads);
 
 /* The latest to have had that tid, or NULL. */
@@ -49,5 +51,7 @@ const Thread *threads_find(const Threads *threads, pid_t tid);
 /* Borrows the thread's name. */
 static inline Subject thread_subject(const Thread *thread)
 {
-    return (Subject){ .kind = SUBJECT_THREAD, .pid = thread->id.pid, .tid = thread->id.tid, .name = thread->facts.comm };
+    return (Subject){
+        .kind = SUBJECT_THREAD, .pid = thread->id.pid, .tid = thread->id.tid, .name = thread->facts.comm
+    };
 }

@@ -30,7 +30,8 @@ int tracker_new(Tracker **out, pid_t pid, const TrackerOptions *options, Error *
     if (is_shortage(r))
         return r;
 
-    LedgerRow *totals = ledger_add_row(&tracker->usages.ledger, &(Subject){ .kind = SUBJECT_PROCESS, .pid = pid });
+    LedgerRow *totals =
+        ledger_add_row(&tracker->usages.ledger, &(Subject){ .kind = SUBJECT_PROCESS, .pid = pid });
     if (totals)
         tracker->usage = usage_new(&tracker->usages, totals, options->kernel->now(options->kernel));
     if (!tracker->usage)
@@ -58,29 +59,30 @@ int tracker_set_plan(Tracker *tracker, const Plan *plan, const MeterOptions *opt
     return usage_set_start(&tracker->usages, plan, options, kernel->now(kernel));
 }
 
-static void close_root(Tracker *tracker, Root *root)
+static void close_root(Tracker *tracker, Roots *roots, Root *root)
 {
     tracker->options.for_totals->used -= root->counters.n_descriptors;
+    roots->n_descriptors -= root->counters.n_descriptors;
     task_counters_close(&root->counters, tracker->options.kernel);
 }
 
-static void close_roots(Tracker *tracker)
+static void close_roots(Tracker *tracker, Roots *roots)
 {
-    while (tracker->n_roots > 0)
-        close_root(tracker, &tracker->roots[--tracker->n_roots]);
-    free(STEAL(tracker->roots));
+    while (roots->n > 0)
+        close_root(tracker, roots, &roots->items[--roots->n]);
+    free(STEAL(roots->items));
 }
 
 void tracker_detach(Tracker *tracker)
 {
-    close_roots(tracker);
+    close_roots(tracker, &tracker->roots);
     threads_clear(&tracker->threads);
-    tracker->is_attached = false;
+    tracker->is_attached = tracker->is_paused = false;
 }
 
 void tracker_end(Tracker *tracker)
 {
-    close_roots(tracker);
+    close_roots(tracker, &tracker->roots);
     process_close(&tracker->process);
     tracker->is_attached = false;
 }
@@ -90,17 +92,22 @@ int tracker_take_name(Tracker *tracker)
     ThreadFacts facts;
 
     int r = thread_read_facts((ThreadId){ tracker->process.pid, tracker->process.pid }, &facts);
-    if (r == 0)
-        memcpy(tracker->comm, facts.comm, sizeof(tracker->comm));
-    return r;
+    if (r < 0)
+        return r;
+    memcpy(tracker->comm, facts.comm, sizeof(tracker->comm));
+    tracker->born = facts.born;
+    return 0;
 }
 
-static int open_roots(Tracker *tracker, const ThreadList *list, Error *error)
+/* The tracker's present roots are not held against the budget, since these are to replace them. */
+static int open_roots(Tracker *tracker, Roots *roots, const UsageSet *layout, const ThreadList *list,
+                      Error *error)
 {
     const TrackerOptions *options = &tracker->options;
     DescriptorBudget *budget = options->for_totals;
-    bool by_cpu = !task_counters_may_roam(tracker->usages.plan);
-    size_t needed = list->ids.n * task_counters_descriptors(tracker->usages.plan, by_cpu);
+    bool by_cpu = !task_counters_may_roam(layout->plan);
+    size_t needed = list->ids.n * task_counters_descriptors(layout->plan, by_cpu);
+    size_t left = budget->limit - MIN(budget->used - tracker->roots.n_descriptors, budget->limit);
     Target target = {
         .kind = TARGET_TASK,
         .inherits = true,
@@ -108,39 +115,43 @@ static int open_roots(Tracker *tracker, const ThreadList *list, Error *error)
         .starts_at_exec = options->at_exec,
     };
 
-    if (budget->used + needed > budget->limit)
+    if (needed > left)
         return error_set(
             error, -EMFILE,
             "process %d needs %zu descriptors for its %zu threads, and %zu are left; measure less, "
             "or raise the limit on open files",
-            tracker->process.pid, needed, list->ids.n, budget->limit - MIN(budget->used, budget->limit));
-    tracker->roots = calloc(list->ids.n + 1, sizeof(Root));
-    if (!tracker->roots)
+            tracker->process.pid, needed, list->ids.n, left);
+    roots->items = calloc(list->ids.n + 1, sizeof(Root));
+    if (!roots->items)
         return -ENOMEM;
 
     FOR_EACH(id, list->ids) {
-        Root *root = &tracker->roots[tracker->n_roots++];
+        Root *root = &roots->items[roots->n++];
 
         root->tid = target.id = id->tid;
-        int r = task_counters_open(&root->counters, &tracker->usages, options->kernel, target, by_cpu);
+        int r = task_counters_open(&root->counters, layout, options->kernel, target, by_cpu);
         if (r < 0 && r != -ESRCH)
             return r;
         budget->used += root->counters.n_descriptors;
+        roots->n_descriptors += root->counters.n_descriptors;
     }
     return 0;
 }
 
-/* False if some group could not be read. */
-static bool read_roots(Tracker *tracker)
+/* What they have counted goes to the tracker's usage only if `layout` is its own. False if some group could
+ * not be read. */
+static bool read_roots(Tracker *tracker, const Roots *roots, const UsageSet *layout)
 {
     bool all = true;
 
-    for (size_t i = 0; i < tracker->n_roots; i++) {
-        TaskCounters *counters = &tracker->roots[i].counters;
+    for (size_t i = 0; i < roots->n; i++) {
+        TaskCounters *counters = &roots->items[i].counters;
 
         for (size_t site = 0; site < counters->n_sites; site++) {
-            usage_add(tracker->usage, &tracker->usages, counters->sites[site].set.cpu,
-                      task_counters_read(counters, site, &tracker->usages, tracker->options.kernel));
+            const uint64_t *delta = task_counters_read(counters, site, layout, tracker->options.kernel);
+
+            if (layout == &tracker->usages)
+                usage_add(tracker->usage, &tracker->usages, counters->sites[site].set.cpu, delta);
             all &= !counters->sites[site].is_behind;
         }
     }
@@ -152,25 +163,25 @@ static bool read_roots(Tracker *tracker)
  * which. So that is -EAGAIN, unless we settle for missing it. Even then its half of a group must not make the
  * whole unreadable.
  */
-static int try_to_attach(Tracker *tracker, bool settles, Error *error)
+static int try_to_attach(Tracker *tracker, Roots *roots, const UsageSet *layout, bool settles, Error *error)
 {
     CLEANUP(thread_list_done) ThreadList before = { 0 }, after = { 0 };
 
     int r = process_list_threads(&tracker->process, false, &before);
     if (r >= 0)
-        r = open_roots(tracker, &before, error);
+        r = open_roots(tracker, roots, layout, &before, error);
     if (r >= 0)
         r = process_list_threads(&tracker->process, false, &after);
     if (r < 0)
         return r;
 
     /* The tid of one that has gone may have been another process's by the time we came to it. */
-    for (size_t i = 0; i < tracker->n_roots; i++)
-        if (thread_list_find(&after, tracker->roots[i].tid) == NO_INDEX)
-            close_root(tracker, &tracker->roots[i]);
+    for (size_t i = 0; i < roots->n; i++)
+        if (thread_list_find(&after, roots->items[i].tid) == NO_INDEX)
+            close_root(tracker, roots, &roots->items[i]);
     FOR_EACH(id, after.ids)
         if (thread_list_find(&before, id->tid) == NO_INDEX)
-            return settles && read_roots(tracker) ? 0 : -EAGAIN;
+            return settles && read_roots(tracker, roots, layout) ? 0 : -EAGAIN;
     return 0;
 }
 
@@ -178,7 +189,7 @@ static void update_threads(Tracker *tracker, bool at_exec)
 {
     CLEANUP(thread_list_done) ThreadList list = { 0 };
 
-    if (!tracker->options.for_threads || !tracker->is_attached)
+    if (!tracker->options.for_threads || !tracker->is_attached || tracker->is_paused)
         return;
     if (process_list_threads(&tracker->process, tracker->options.at_exec, &list) < 0)
         list.ids.n = 0;
@@ -191,7 +202,7 @@ static bool lost_race(int result)
     return result == -EAGAIN || result == -EINVAL || result == -ENODEV;
 }
 
-int tracker_attach(Tracker *tracker, Error *error)
+static int attach(Tracker *tracker, Roots *roots, const UsageSet *layout, Error *error)
 {
     enum { STRICT_TRIES = 4, MOST_TRIES = 32 };
     pid_t pid = tracker->process.pid;
@@ -199,13 +210,10 @@ int tracker_attach(Tracker *tracker, Error *error)
 
     for (int tries = 0; lost_race(r) && tries < MOST_TRIES; tries++) {
         error->message[0] = '\0';
-        r = try_to_attach(tracker, tries >= STRICT_TRIES, error);
+        r = try_to_attach(tracker, roots, layout, tries >= STRICT_TRIES, error);
         if (r < 0)
-            close_roots(tracker);
+            close_roots(tracker, roots);
     }
-    tracker->is_attached = r == 0;
-    update_threads(tracker, tracker->options.at_exec);
-
     if (r == 0 || error->message[0])
         return r;
     if (r == -ESRCH)
@@ -214,6 +222,105 @@ int tracker_attach(Tracker *tracker, Error *error)
         return error_set(error, -EACCES, "may not count process %d: another user's needs root or CAP_PERFMON",
                          pid);
     return error_set(error, r == -EINVAL ? -EIO : r, "cannot count process %d: %s", pid, strerror(-r));
+}
+
+int tracker_attach(Tracker *tracker, Error *error)
+{
+    Roots roots = { 0 };
+
+    assert(!tracker->is_attached);
+    int r = attach(tracker, &roots, &tracker->usages, error);
+    tracker->roots = roots;
+    tracker->is_attached = r == 0;
+    update_threads(tracker, tracker->options.at_exec);
+    return r;
+}
+
+static uint64_t now_of(const Tracker *tracker)
+{
+    return tracker->options.kernel->now(tracker->options.kernel);
+}
+
+static void enable_roots(const Tracker *tracker, bool enabled)
+{
+    for (size_t i = 0; i < tracker->roots.n; i++)
+        task_counters_enable(&tracker->roots.items[i].counters, &tracker->usages, tracker->options.kernel,
+                             enabled);
+}
+
+/* Ends the interval, unless that has been done for a pause. */
+static void take_last_counts(Tracker *tracker)
+{
+    if (tracker->is_paused || !tracker->is_attached)
+        return;
+    read_roots(tracker, &tracker->roots, &tracker->usages);
+    usage_set_sample(&tracker->usages, now_of(tracker));
+}
+
+/* The roots go on. The breakdown and the windows begin anew, from that time. */
+static int begin_windows(Tracker *tracker, const Plan *plan, MeterOptions options, uint64_t time)
+{
+    threads_clear(&tracker->threads);
+
+    int r = usage_set_start(&tracker->usages, plan, &options, time);
+    if (r < 0)
+        tracker_detach(tracker);
+    update_threads(tracker, false);
+    return r;
+}
+
+static int replace_roots(Tracker *tracker, const Plan *plan, const MeterOptions *options, Error *error)
+{
+    CLEANUP(usage_set_done) UsageSet layout = { 0 };
+    Roots roots = { 0 };
+
+    int r = usage_set_start(&layout, plan, options, now_of(tracker));
+    if (r >= 0)
+        r = attach(tracker, &roots, &layout, error);
+    if (r < 0)
+        return r;
+
+    for (size_t i = 0; tracker->is_paused && i < roots.n; i++)
+        task_counters_enable(&roots.items[i].counters, &layout, tracker->options.kernel, false);
+    take_last_counts(tracker);
+    read_roots(tracker, &roots, &layout);
+    SWAP(tracker->roots, roots);
+    close_roots(tracker, &roots);
+    return begin_windows(tracker, plan, *options, tracker->usages.sampled_at);
+}
+
+int tracker_change_plan(Tracker *tracker, const Plan *plan, const MeterOptions *options, bool reopens,
+                        Error *error)
+{
+    assert(tracker->is_attached);
+    if (!plan_counts_alike(tracker->usages.plan, plan) || (reopens && !task_counters_may_roam(plan)))
+        return replace_roots(tracker, plan, options, error);
+    if (!reopens && usage_set_go_on(&tracker->usages, plan, options))
+        return 0;
+
+    take_last_counts(tracker);
+    return begin_windows(tracker, plan, *options, tracker->usages.sampled_at);
+}
+
+int tracker_set_paused(Tracker *tracker, bool paused)
+{
+    assert(tracker->is_attached);
+    if (paused == tracker->is_paused)
+        return 0;
+
+    enable_roots(tracker, !paused);
+    take_last_counts(tracker);
+    tracker->is_paused = paused;
+    return begin_windows(tracker, tracker->usages.plan, tracker->usages.options, now_of(tracker));
+}
+
+int tracker_reset(Tracker *tracker)
+{
+    take_last_counts(tracker);
+    usage_set_zero(&tracker->usages);
+    return tracker->usages.plan
+               ? begin_windows(tracker, tracker->usages.plan, tracker->usages.options, now_of(tracker))
+               : 0;
 }
 
 void tracker_find_threads(Tracker *tracker)
@@ -225,7 +332,7 @@ void tracker_sample(Tracker *tracker)
 {
     Kernel *kernel = tracker->options.kernel;
 
-    read_roots(tracker);
+    read_roots(tracker, &tracker->roots, &tracker->usages);
     threads_read(&tracker->threads);
     uint64_t now = kernel->now(kernel);
     tracker_find_threads(tracker);

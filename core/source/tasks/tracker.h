@@ -17,7 +17,7 @@ typedef struct TrackerOptions {
     bool threads_by_cpu;
     bool with_children; /* those that it starts from now on */
     bool at_exec;       /* it is about to exec, and is counted from then; its children join the breakdown */
-    bool user_only; /* the kernel leaves out its own share, which reports have to say */
+    bool user_only;     /* the kernel leaves out its own share, which reports have to say */
 } TrackerOptions;
 
 typedef struct Root {
@@ -25,17 +25,23 @@ typedef struct Root {
     TaskCounters counters;
 } Root;
 
+typedef struct Roots {
+    Root *items;
+    size_t n, n_descriptors;
+} Roots;
+
 /* As a Source of its own, it reports the process and then its threads. */
 typedef struct Tracker {
     Source source;
     TrackerOptions options;
     Process process;
+    uint64_t born; /* as in the ThreadFacts */
     char comm[16];
     UsageSet usages;
     Usage *usage;
     bool is_attached;
-    Root *roots;
-    size_t n_roots;
+    bool is_paused;
+    Roots roots;
     Threads threads;
     uint64_t interval_began_at, interval_ended_at; /* of the last one, with the search for threads */
 } Tracker;
@@ -49,6 +55,20 @@ int tracker_set_plan(Tracker *tracker, const Plan *plan, const MeterOptions *opt
 
 /* Opens the counters. -EMFILE if the budget is too small, and -ESRCH if the process has exited. */
 int tracker_attach(Tracker *tracker, Error *error);
+
+/*
+ * For one that is attached: goes over to another plan without a gap. With `reopens`, counters that are bound
+ * to CPUs are replaced even if the plan counts alike. If new ones cannot be opened, the old plan carries on.
+ */
+int tracker_change_plan(Tracker *tracker, const Plan *plan, const MeterOptions *options, bool reopens,
+                        Error *error);
+
+/* For one that is attached. The counters are only disabled: new ones would take descriptors for every thread.
+ */
+int tracker_set_paused(Tracker *tracker, bool paused);
+
+/* Sets the totals to zero, and empties the windows. */
+int tracker_reset(Tracker *tracker);
 
 /* Closes them, without reading them first. */
 void tracker_detach(Tracker *tracker);

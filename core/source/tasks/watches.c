@@ -37,20 +37,23 @@ static int watch_new(Watch **out, Watches *watches, pid_t pid, Error *error)
 }
 
 /* Takes up the watch's plan, and counts unless there is a pause or nothing left to count. */
-static int watch_start(Watch *watch, const Watches *watches)
+static int watch_start(Watch *watch, const Watches *watches, bool reopens)
 {
-    watch->failure.message[0] = '\0';
-    int r = tracker_set_plan(watch->tracker, watch->plan, &watches->setup.options);
-    if (r < 0 || watch->ended_at != 0 || watches->setup.paused)
-        return r;
-    return tracker_attach(watch->tracker, &watch->failure);
-}
+    const SourceSetup *setup = &watches->setup;
+    Tracker *tracker = watch->tracker;
+    int r = 0;
 
-static void watch_stop(Watch *watch)
-{
-    if (watch->tracker->is_attached)
-        tracker_sample(watch->tracker);
-    tracker_detach(watch->tracker);
+    watch->failure.message[0] = watch->hindrance.message[0] = '\0';
+    if (!tracker->is_attached) {
+        if (watch->ended_at == 0 || !tracker->usages.plan)
+            r = tracker_set_plan(tracker, watch->plan, &setup->options);
+        return r < 0 || watch->ended_at != 0 || setup->paused ? r : tracker_attach(tracker, &watch->failure);
+    }
+
+    r = tracker_change_plan(tracker, watch->plan, &setup->options, reopens, &watch->hindrance);
+    if (tracker->is_attached && tracker_set_paused(tracker, setup->paused) < 0)
+        return -ENOMEM;
+    return r;
 }
 
 static void watch_sample(Watch *watch, const Watches *watches, uint64_t now)
@@ -58,14 +61,18 @@ static void watch_sample(Watch *watch, const Watches *watches, uint64_t now)
     Tracker *tracker = watch->tracker;
     bool has_exited = process_has_exited(&tracker->process); /* asked first, so that the read gets all */
 
+    if (watches->setup.paused)
+        return;
     if (tracker->is_attached || has_exited)
         tracker_sample(tracker);
     else
-        watch_start(watch, watches);
+        watch_start(watch, watches, false);
+    threads_limit_ended(&tracker->threads, WATCH_THREAD_LIMIT);
     threads_forget(&tracker->threads, now - MIN(now, watches->setup.options.window));
 
     if (has_exited && watch->ended_at == 0) {
-        source_log(&watches->source, LOG_INFO, "process %d has exited, which ends its watch", tracker->process.pid);
+        source_log(&watches->source, LOG_INFO, "process %d has exited, which ends its watch",
+                   tracker->process.pid);
         watch->ended_at = now;
         watch->failure.message[0] = '\0';
         tracker_end(tracker);
@@ -81,12 +88,16 @@ static void update_note(Watches *watches)
         if (watch->failure.message[0]) {
             error_format(&note, "a watch is not counting: %s", watch->failure.message);
             lacking = true;
+        } else if (watch->hindrance.message[0]) {
+            error_format(&note, "a watch goes on with its earlier metrics: %s", watch->hindrance.message);
+            lacking = true;
         } else if (!lacking && watch->tracker->threads.n_left_out > 0) {
             error_format(&note,
                          "process %d has more threads than can be told apart; its totals have them all",
                          watch->tracker->process.pid);
         }
     }
+    watches->source.is_volatile = !LIST_EMPTY(&watches->all);
     source_set_note(&watches->source, note.message, lacking);
 }
 
@@ -126,7 +137,8 @@ void watch_set_plan(Watch *watch, const Plan *plan)
 }
 
 /* On failure the watch is as it was. */
-static int watch_change(Watch *watch, const Watches *watches, const Plan *plan, const Strings *metrics, Error *error)
+static int watch_change(Watch *watch, const Watches *watches, const Plan *plan, const Strings *metrics,
+                        Error *error)
 {
     CLEANUP(arena_done) Arena arena = { 0 };
     const Plan *old = watch->plan;
@@ -138,14 +150,13 @@ static int watch_change(Watch *watch, const Watches *watches, const Plan *plan, 
     if (r < 0)
         return r;
 
-    watch_stop(watch);
     watch->plan = plan;
-    r = watch_start(watch, watches);
+    r = watch_start(watch, watches, false);
     watch->plan = old;
     if (r < 0) {
-        *error = watch->failure;
+        *error = watch->hindrance.message[0] ? watch->hindrance : watch->failure;
         if (old)
-            watch_start(watch, watches);
+            watch_start(watch, watches, false);
         return r;
     }
     watch_set_plan(watch, plan);
@@ -194,6 +205,17 @@ int watches_add(Watches *watches, pid_t pid, const Plan *plan, const Strings *me
     return 0;
 }
 
+int watches_add_saved(Watches *watches, pid_t pid, Watch **out)
+{
+    int r = watches_find(watches, pid) ? -EBADMSG : watch_new(out, watches, pid, &(Error){ "" });
+    if (r < 0)
+        return r;
+
+    Watch *added = *out;
+    LIST_INSERT_HEAD(&watches->all, added, link);
+    return 0;
+}
+
 bool watches_remove(Watches *watches, pid_t pid)
 {
     Watch *watch = watches_find(watches, pid);
@@ -221,21 +243,26 @@ static int source_start(Source *source, const SourceSetup *setup)
 {
     Watches *watches = (Watches *)source;
     size_t spare = setup->descriptor_limit - MIN(setup->descriptor_limit, setup->plan->n_descriptors);
+    int shortage = 0;
 
     watches->setup = *setup;
     watches->for_totals.limit = MIN(spare / DESCRIPTOR_DIVISOR, MOST_DESCRIPTORS);
     watches->for_threads.limit = watches->for_totals.limit;
-    FOR_EACH_WATCH(watch, watches)
-        if (watch_start(watch, watches) == -ESRCH)
-            watch->failure.message[0] = '\0'; /* the next sample ends it */
-    update_note(watches);
-    return 0;
-}
+    for (Watch *watch = LIST_FIRST(&watches->all), *next; watch; watch = next) {
+        next = LIST_NEXT(watch, link);
+        if (!watch->plan) { /* it is from the saved state, and these settings cannot plan it */
+            watch_free(watch);
+            continue;
+        }
 
-static void source_stop(Source *source)
-{
-    FOR_EACH_WATCH(watch, (Watches *)source)
-        watch_stop(watch);
+        int r = watch_start(watch, watches, setup->cpus_have_been_away);
+        if (r == -ESRCH) /* the next sample ends it */
+            watch->failure.message[0] = watch->hindrance.message[0] = '\0';
+        if (is_shortage(r) && r != -EMFILE)
+            shortage = r;
+    }
+    update_note(watches);
+    return shortage;
 }
 
 static void source_read(Source *source)
@@ -258,15 +285,17 @@ static void source_read(Source *source)
 static void source_reset(Source *source)
 {
     FOR_EACH_WATCH(watch, (Watches *)source)
-        usage_set_zero(&watch->tracker->usages);
+        tracker_reset(watch->tracker);
 }
 
 Watches *watches_new(Kernel *kernel)
 {
     static const SourceKind kind = {
         .topic = "watch",
+        .name = "watches",
+        .save = watches_save,
+        .restore = watches_restore,
         .start = source_start,
-        .stop = source_stop,
         .read = source_read,
         .report = watches_report,
         .reset = source_reset,

@@ -12,6 +12,7 @@ typedef struct Watch {
     const Plan *plan;
     Tracker *tracker;
     uint64_t ended_at; /* when its process was found to have exited; only its series are left then */
+    Error hindrance;   /* why it goes on with an earlier plan */
     Error failure;     /* why it is not counted, though it should be */
 } Watch;
 
@@ -30,8 +31,8 @@ typedef struct Watches {
 Watches *watches_new(Kernel *kernel);
 
 /*
- * Starts a watch, or gives one another plan. Beside the tracker's failures: -EMFILE at any limit, -ENOENT for an
- * unknown metric, and -ENODEV if nothing can be counted.
+ * Starts a watch, or gives one another plan. Beside the tracker's failures: -EMFILE at any limit, -ENOENT for
+ * an unknown metric, and -ENODEV if nothing can be counted.
  */
 int watches_add(Watches *watches, pid_t pid, const Plan *plan, const Strings *metrics, Error *error);
 
@@ -40,8 +41,15 @@ bool watches_remove(Watches *watches, pid_t pid);
 
 Watch *watches_find(const Watches *watches, pid_t pid);
 
+/* For the saved state. It has no plan, and is not counted, until the next start. */
+int watches_add_saved(Watches *watches, pid_t pid, Watch **out);
+
 /* Takes a reference. The watch takes the plan up at the next start. */
 void watch_set_plan(Watch *watch, const Plan *plan);
 
 /* watches_report.c */
 int watches_report(Source *source, Frame *frame);
+
+/* watches_state.c */
+void watches_save(Source *source, Buffer *out);
+int watches_restore(Source *source, WordReader *section);

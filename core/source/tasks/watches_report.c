@@ -1,6 +1,12 @@
 /* The tables of watched processes, and of the one process or thread that a request names. */
 #include "core/source/tasks/watches.h"
 
+/* The one that it is counted by, which may be an earlier one. */
+static const Plan *plan_of(const Watch *watch)
+{
+    return watch->tracker->usages.plan ?: watch->plan;
+}
+
 static Availability find_obstacle(const Watches *watches, const Watch *watch)
 {
     if (watches->setup.paused)
@@ -55,10 +61,11 @@ static const Thread *find_thread(const Watches *watches, pid_t tid, const Watch 
 }
 
 /* `thread` is NULL for one that has no counters. */
-static Availability find_thread_obstacle(const Watches *watches, const Watch *watch, const Thread *thread, int cpu)
+static Availability find_thread_obstacle(const Watches *watches, const Watch *watch, const Thread *thread,
+                                         int cpu)
 {
     Availability obstacle = find_obstacle(watches, watch);
-    const char *unmeasured = cpu == -1 ? NULL : layout_why_unmeasured(&watch->plan->layout, cpu);
+    const char *unmeasured = cpu == -1 ? NULL : layout_why_unmeasured(&plan_of(watch)->layout, cpu);
 
     if (obstacle.reason != REASON_OK)
         return obstacle;
@@ -69,7 +76,8 @@ static Availability find_thread_obstacle(const Watches *watches, const Watch *wa
     if (!thread)
         return (Availability){ REASON_STARVED, "that thread is new, and is counted from the next sample on" };
     if (cpu != -1 && !thread->by_cpu)
-        return (Availability){ REASON_LIMIT, "for lack of descriptors, that thread is counted only for all CPUs together" };
+        return (Availability){ REASON_LIMIT,
+                               "for lack of descriptors, that thread is counted only for all CPUs together" };
     if (cpu != -1 && !thread->by_cpu[cpu])
         return (Availability){ REASON_STARVED, "it has not run on that CPU" };
     return obstacle;
@@ -83,16 +91,17 @@ static int report_thread(const Watches *watches, Frame *frame)
     const Thread *thread = tid > 0 ? find_thread(watches, tid, &watch) : NULL;
 
     if (!watch)
-        return frame_add_obstacle(frame, watches->setup.plan, SUBJECT_THREAD, (Availability){ REASON_UNKNOWN, "that thread is not being watched" });
+        return frame_add_obstacle(frame, watches->setup.plan, SUBJECT_THREAD,
+                                  (Availability){ REASON_UNKNOWN, "that thread is not being watched" });
     Availability obstacle = find_thread_obstacle(watches, watch, thread, cpu);
     if (!thread || obstacle.reason != REASON_OK)
-        return frame_add_obstacle(frame, watch->plan, SUBJECT_THREAD, obstacle);
+        return frame_add_obstacle(frame, plan_of(watch), SUBJECT_THREAD, obstacle);
 
     UsageRow row = { thread_subject(thread), thread->usage, SYSTEM_PLACE };
     if (cpu != -1) {
         row.usage = thread->by_cpu[cpu];
-        row.place = watch->plan->layout.place_of[cpu][SCOPE_CPU];
-        row.subject.place = watch->plan->layout.places.items[row.place];
+        row.place = plan_of(watch)->layout.place_of[cpu][SCOPE_CPU];
+        row.subject.place = plan_of(watch)->layout.places.items[row.place];
     }
     return usage_set_report(&watch->tracker->usages, frame, SUBJECT_THREAD, &row, 1, obstacle) ? 0 : -ENOMEM;
 }
@@ -109,7 +118,8 @@ int watches_report(Source *source, Frame *frame)
 
         if (watch)
             return report_process(watches, watch, frame);
-        return frame_add_obstacle(frame, watches->setup.plan, SUBJECT_PROCESS, (Availability){ REASON_UNKNOWN, "it is not being watched" });
+        return frame_add_obstacle(frame, watches->setup.plan, SUBJECT_PROCESS,
+                                  (Availability){ REASON_UNKNOWN, "it is not being watched" });
     }
     FOR_EACH_WATCH(watch, watches)
         if (request->processes && report_process(watches, watch, frame) < 0)

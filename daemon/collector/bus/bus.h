@@ -14,8 +14,8 @@ void bus_free(Bus *bus);
 /* Takes effect from the event loop, so that a call in progress still gets its answer. */
 void bus_select(Bus *bus, BusKind kind);
 
-/* Whether the first attempt has had its answer, good or bad. */
-bool bus_is_settled(const Bus *bus);
+/* Whether the first attempt has had its answer, good or bad. Any thread may ask. */
+bool bus_has_tried(const Bus *bus);
 
 /* Tells clients that the properties have changed. */
 void bus_announce(Bus *bus);

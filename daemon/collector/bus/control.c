@@ -1,74 +1,108 @@
-/* The methods that change something, and who may call them. */
-#include <grp.h>
-
-#include "core/base/text.h"
+/* The methods that change something. */
 #include "daemon/collector/bus/interface.h"
 #include "daemon/common/bus_names.h"
 
-#define CONTROL_GROUP "perfstatd"
+enum { WATCH_METRIC_LIMIT = 256, PENDING_LIMIT = 64 };
 
-enum { WATCH_METRIC_LIMIT = 256 };
+/* A call that the service is working on. */
+typedef struct PendingCall {
+    BusRequest request;
+    LIST_ENTRY(PendingCall) link;
+    BusObject *object;
+    sd_bus_message *call;
+    Arena arena;
+} PendingCall;
 
-static int judge_credential(sd_bus_message *credentials, const char *key, bool *allowed)
+static void pending_call_free(PendingCall *pending)
 {
-    const uint32_t *groups;
-    uint32_t user;
-    size_t size;
-
-    if (text_equal(key, "UnixUserID")) {
-        int r = sd_bus_message_read(credentials, "v", "u", &user);
-        *allowed |= r > 0 && (user == 0 || user == geteuid());
-        return r;
-    }
-    if (!text_equal(key, "UnixGroupIDs"))
-        return sd_bus_message_skip(credentials, "v");
-
-    int r = sd_bus_message_enter_container(credentials, 'v', "au");
-    if (r >= 0)
-        r = sd_bus_message_read_array(credentials, 'u', (const void **)&groups, &size);
-    const struct group *control = r >= 0 && !*allowed ? getgrnam(CONTROL_GROUP) : NULL;
-    for (size_t i = 0; control && i < size / sizeof(*groups); i++)
-        *allowed |= groups[i] == control->gr_gid;
-    return r < 0 ? r : sd_bus_message_exit_container(credentials);
+    LIST_REMOVE(pending, link);
+    pending->object->n_pending--;
+    sd_bus_message_unref(pending->call);
+    arena_done(&pending->arena);
+    free(pending);
 }
 
-/* The bus took these from the kernel when the sender connected. Looking in /proc would be open to races. */
-int bus_authorize(sd_bus_message *call, sd_bus_error *error)
-{
-    CLEANUP(sd_bus_message_unrefp) sd_bus_message *credentials = NULL;
-    bool allowed = false;
-    const char *key;
+DEFINE_CLEANUP(PendingCall *, pending_call_free)
 
-    int r = sd_bus_call_method(sd_bus_message_get_bus(call), "org.freedesktop.DBus", "/org/freedesktop/DBus",
-                               "org.freedesktop.DBus", "GetConnectionCredentials", NULL, &credentials, "s",
-                               sd_bus_message_get_sender(call));
-    if (r >= 0)
-        r = sd_bus_message_enter_container(credentials, 'a', "{sv}");
-    while (r >= 0 && !allowed && sd_bus_message_enter_container(credentials, 'e', "sv") > 0) {
-        r = sd_bus_message_read(credentials, "s", &key);
-        if (r >= 0)
-            r = judge_credential(credentials, key, &allowed);
-        if (r >= 0)
-            r = sd_bus_message_exit_container(credentials);
+void bus_drop_requests(BusObject *object)
+{
+    for (PendingCall *pending = LIST_FIRST(&object->pending), *next; pending; pending = next) {
+        next = LIST_NEXT(pending, link);
+        pending_call_free(pending);
     }
-    if (allowed)
-        return 0;
-    return sd_bus_error_setf(error, BUS_ERROR("AccessDenied"),
-                             "Access denied: %s needs root or the group " CONTROL_GROUP,
-                             sd_bus_message_get_member(call));
 }
 
-int method_reload(sd_bus_message *call, void *context, sd_bus_error *error)
+static const char *watch_error_name(int code)
 {
-    BusObject *object = context;
-    Error why = { "" };
+    switch (code) {
+    case -ESRCH:
+        return BUS_ERROR("NoSuchProcess");
+    case -EINVAL:
+        return BUS_ERROR("InvalidArgument");
+    case -ENOENT:
+        return BUS_ERROR("UnknownMetric");
+    case -EMFILE:
+    case -ENFILE:
+        return BUS_ERROR("Limit");
+    default:
+        return BUS_ERROR("NotCounted");
+    }
+}
 
+static void on_answer(Letter *letter)
+{
+    CLEANUP(pending_call_freep) PendingCall *pending = CONTAINER_OF(letter, PendingCall, request.answer);
+    CLEANUP(sd_bus_error_free) sd_bus_error error = SD_BUS_ERROR_NULL;
+    const BusRequest *request = &pending->request;
+    int r = request->result;
+
+    if (r >= 0)
+        r = sd_bus_reply_method_return(pending->call, "");
+    else if (request->kind == REQUEST_RELOAD)
+        bus_fail(&error, BUS_ERROR("BadSettings"), "%s", error_message(&request->error, r));
+    else
+        bus_fail(&error, watch_error_name(r), "%s", error_message(&request->error, r));
+    if (r < 0)
+        sd_bus_reply_method_errno(pending->call, r, &error);
+}
+
+static int pending_call_new(PendingCall **out, sd_bus_message *call, BusObject *object, sd_bus_error *error)
+{
     int r = bus_authorize(call, error);
     if (r < 0)
         return r;
-    r = object->service.reload(object->service.context, &why);
-    return r < 0 ? bus_fail(error, BUS_ERROR("BadSettings"), "%s", error_message(&why, r))
-                 : sd_bus_reply_method_return(call, "");
+    if (object->n_pending == PENDING_LIMIT)
+        return bus_fail(error, BUS_ERROR("Limit"), "%d reloads and watches are waiting already",
+                        PENDING_LIMIT);
+
+    PendingCall *pending = *out = malloc(sizeof(*pending));
+    if (!pending)
+        return -ENOMEM;
+    *pending =
+        (PendingCall){ .request.answer.open = on_answer, .object = object, .call = sd_bus_message_ref(call) };
+    LIST_INSERT_HEAD(&object->pending, pending, link);
+    object->n_pending++;
+    return 0;
+}
+
+/* Takes the call. */
+static int submit(PendingCall *pending)
+{
+    const BusService *service = &pending->object->service;
+
+    service->submit(service->context, &pending->request);
+    return 1;
+}
+
+int method_reload(sd_bus_message *call, void *object, sd_bus_error *error)
+{
+    PendingCall *pending = NULL;
+
+    int r = pending_call_new(&pending, call, object, error);
+    if (!pending)
+        return r;
+    pending->request.kind = REQUEST_RELOAD;
+    return submit(pending);
 }
 
 int method_reset(sd_bus_message *call, void *context, sd_bus_error *error)
@@ -109,23 +143,6 @@ int method_resume(sd_bus_message *call, void *context, sd_bus_error *error)
     return sd_bus_reply_method_return(call, "");
 }
 
-static const char *error_name(int code)
-{
-    switch (code) {
-    case -ESRCH:
-        return BUS_ERROR("NoSuchProcess");
-    case -EINVAL:
-        return BUS_ERROR("InvalidArgument");
-    case -ENOENT:
-        return BUS_ERROR("UnknownMetric");
-    case -EMFILE:
-    case -ENFILE:
-        return BUS_ERROR("Limit");
-    default:
-        return BUS_ERROR("NotCounted");
-    }
-}
-
 /* The names are the call's. */
 static int read_names(sd_bus_message *call, Arena *arena, Strings *names, sd_bus_error *error)
 {
@@ -143,27 +160,24 @@ static int read_names(sd_bus_message *call, Arena *arena, Strings *names, sd_bus
     return r;
 }
 
-int method_watch(sd_bus_message *call, void *context, sd_bus_error *error)
+int method_watch(sd_bus_message *call, void *object, sd_bus_error *error)
 {
-    BusObject *object = context;
-    CLEANUP(arena_done) Arena arena = { 0 };
-    Strings metrics = { 0 };
-    Error why = { "" };
-    int32_t pid;
+    CLEANUP(pending_call_freep) PendingCall *pending = NULL;
 
-    int r = bus_authorize(call, error);
+    int r = pending_call_new(&pending, call, object, error);
+    if (!pending)
+        return r;
+
+    BusRequest *request = &pending->request;
+    request->kind = REQUEST_WATCH;
+    r = sd_bus_message_read(call, "i", &request->pid);
     if (r >= 0)
-        r = sd_bus_message_read(call, "i", &pid);
-    if (r >= 0)
-        r = read_names(call, &arena, &metrics, error);
+        r = read_names(call, &pending->arena, &request->metrics, error);
     if (r < 0)
         return r;
-    if (pid <= 0)
-        return bus_fail(error, BUS_ERROR("InvalidArgument"), "%d is not a pid", pid);
-
-    r = object->service.watch(object->service.context, pid, &metrics, &why);
-    return r < 0 ? bus_fail(error, error_name(r), "%s", error_message(&why, r))
-                 : sd_bus_reply_method_return(call, "");
+    if (request->pid <= 0)
+        return bus_fail(error, BUS_ERROR("InvalidArgument"), "%d is not a pid", request->pid);
+    return submit(STEAL(pending));
 }
 
 int method_unwatch(sd_bus_message *call, void *context, sd_bus_error *error)
@@ -180,4 +194,3 @@ int method_unwatch(sd_bus_message *call, void *context, sd_bus_error *error)
         return bus_fail(error, BUS_ERROR("NotCounted"), "process %d is not being watched", pid);
     return sd_bus_reply_method_return(call, "");
 }
-

@@ -6,13 +6,14 @@
 #include "daemon/collector/bus/rows.h"
 
 /* A frame with the host's table, and the names of its series. */
-static int get_host(const BusObject *object, Frame **frame, const SeriesNames **names)
+static int get_host(BusObject *object, Frame **frame, const SeriesNames **names)
 {
-    int r = bus_get_frame(object, (FrameRequest){ .length = WHOLE_WINDOW, .scopes = SCOPE_BIT(SCOPE_SYSTEM) }, frame);
+    int r = bus_get_frame(object, (FrameRequest){ .length = WHOLE_WINDOW, .scopes = SCOPE_BIT(SCOPE_SYSTEM) },
+                          frame);
     if (r < 0)
         return r;
 
-    *names = series_cache_get(object->service.series, (*frame)->plan);
+    *names = series_cache_get(&object->series, (*frame)->plan);
     return *names ? 0 : -ENOMEM;
 }
 
@@ -26,7 +27,7 @@ int method_list_metrics(sd_bus_message *call, void *object, sd_bus_error *error)
         return r;
 
     const Table *table = frame_table(frame, SUBJECT_PLACE);
-    Rows rows = rows_begin(call);
+    Rows rows = rows_begin(call, object);
     for (size_t i = 0; i < table->plan->metrics.n && !table->plan->metrics.items[i].hidden; i++) {
         const Metric *metric = &table->plan->metrics.items[i];
         const MetricState *state = &table->metrics[i];
@@ -82,7 +83,7 @@ int method_read_counters(sd_bus_message *call, void *object, sd_bus_error *error
     if (r < 0)
         return r;
 
-    Rows rows = rows_begin(call);
+    Rows rows = rows_begin(call, object);
     FOR_EACH(reading, frame->readings) {
         row_begin(&rows, "event", reading->event, reading->pmu);
         row_add(&rows, "instance", "u", reading->site.instance);

@@ -19,7 +19,8 @@ static bool has_text(const Strings *texts, const char *text)
 
 bool filter_has_metric(const Filter *filter, const Metric *metric)
 {
-    return (filter->metrics.n == 0 || has_text(&filter->metrics, metric->name)) && (filter->pmus.n == 0 || has_text(&filter->pmus, metric->pmu));
+    return (filter->metrics.n == 0 || map_get(&filter->has_metric, metric->name)) &&
+           (filter->pmus.n == 0 || map_get(&filter->has_pmu, metric->pmu ?: ""));
 }
 
 static int read_texts(sd_bus_message *call, const char *type, Filter *filter, Strings *texts)
@@ -83,11 +84,13 @@ static int make_request(const Filter *filter, FrameRequest *request, sd_bus_erro
 
     *request = (FrameRequest){ .length = filter->length };
     if (filter->cpu != -1 && !for_thread)
-        return bus_fail(error, BUS_ERROR("InvalidArgument"), "'cpu' is for the scope thread; a CPU has an id");
+        return bus_fail(error, BUS_ERROR("InvalidArgument"),
+                        "'cpu' is for the scope thread; a CPU has an id");
 
     if (for_thread || has_text(&filter->scopes, "process")) {
         if (filter->scopes.n > 1 || !filter->has_id)
-            return bus_fail(error, BUS_ERROR("InvalidArgument"), "the scopes process and thread need an id, and no other scope beside them");
+            return bus_fail(error, BUS_ERROR("InvalidArgument"),
+                            "the scopes process and thread need an id, and no other scope beside them");
         request->task_kind = for_thread ? SUBJECT_THREAD : SUBJECT_PROCESS;
         request->task_id = filter->id;
         request->task_cpu = filter->cpu;
@@ -106,6 +109,14 @@ static int make_request(const Filter *filter, FrameRequest *request, sd_bus_erro
     return 0;
 }
 
+static int make_set(Filter *filter, Map *set, const Strings *texts)
+{
+    FOR_EACH(text, *texts)
+        if (map_put(&filter->arena, set, *text, filter) < 0)
+            return -ENOMEM;
+    return 0;
+}
+
 int filter_read(Filter *filter, sd_bus_message *call, FrameRequest *request, sd_bus_error *error)
 {
     filter->cpu = -1;
@@ -117,5 +128,9 @@ int filter_read(Filter *filter, sd_bus_message *call, FrameRequest *request, sd_
         if (r >= 0)
             r = sd_bus_message_exit_container(call);
     }
+    if (r >= 0)
+        r = make_set(filter, &filter->has_metric, &filter->metrics);
+    if (r >= 0)
+        r = make_set(filter, &filter->has_pmu, &filter->pmus);
     return r < 0 ? r : make_request(filter, request, error);
 }

@@ -9,6 +9,7 @@
 typedef struct Filter {
     Arena arena;
     Strings metrics, scopes, pmus;
+    Map has_metric, has_pmu;
     bool has_id;
     int32_t id, cpu;
     uint64_t length; /* of the part of the window that is asked for */

@@ -32,12 +32,12 @@ const Metric *bus_find_metric(const Plan *plan, const char *name, const char *wh
     Suggestion suggestion = { .wanted = name };
     Error message;
 
-    FOR_EACH_METRIC_NAME(metric, plan) {
+    FOR_EACH_METRIC_NAME(metric, plan)
         if (metric->formula && text_equal_nocase(metric->name, name))
             return metric;
+    FOR_EACH_METRIC_NAME(metric, plan)
         if (metric->formula)
             suggestion_offer(&suggestion, metric->name);
-    }
     error_format(&message, "metric '%.100s'%s is not among those that the daemon measures", name, where);
     suggestion_append(&suggestion, &message);
     bus_fail(error, BUS_ERROR("UnknownMetric"), "%s", message.message);
@@ -145,7 +145,8 @@ GETTER(get_watches)
             continue;
         snprintf(comm, sizeof(comm), "%s", row->subject.name);
         text_repair_utf8(comm);
-        r = sd_bus_message_append(reply, "(isu)", row->subject.pid, comm, row->threads_counted + row->threads_left_out);
+        r = sd_bus_message_append(reply, "(isu)", row->subject.pid, comm,
+                                  row->threads_counted + row->threads_left_out);
     }
     return r < 0 ? r : sd_bus_message_close_container(reply);
 }

@@ -4,13 +4,19 @@
 #include <systemd/sd-bus.h>
 
 #include "core/base/duration.h"
+#include "daemon/collector/bus/backlog.h"
 #include "daemon/collector/bus/leases.h"
 #include "daemon/collector/bus/service.h"
+#include "exporter/series.h"
 
 /* The context of every method and property. */
 typedef struct BusObject {
     BusService service;
     Leases leases;
+    SeriesCache series;
+    Backlog backlog;
+    LIST_HEAD(, PendingCall) pending;
+    size_t n_pending;
 } BusObject;
 
 extern const sd_bus_vtable bus_interface[];
@@ -49,11 +55,18 @@ int method_list_cgroups_over(sd_bus_message *call, void *object, sd_bus_error *e
 
 /* control.c */
 int method_reload(sd_bus_message *call, void *object, sd_bus_error *error);
-int method_reset(sd_bus_message *call, void *object, sd_bus_error *error);
-int method_pause(sd_bus_message *call, void *object, sd_bus_error *error);
-int method_resume(sd_bus_message *call, void *object, sd_bus_error *error);
+int method_reset(sd_bus_message *call, void *context, sd_bus_error *error);
+int method_pause(sd_bus_message *call, void *context, sd_bus_error *error);
+int method_resume(sd_bus_message *call, void *context, sd_bus_error *error);
 int method_watch(sd_bus_message *call, void *object, sd_bus_error *error);
-int method_unwatch(sd_bus_message *call, void *object, sd_bus_error *error);
+int method_unwatch(sd_bus_message *call, void *context, sd_bus_error *error);
 
-/* Whether the sender is root, our own user, or in the group perfstatd. Otherwise sets the error. */
+/* Frees the requests that have had no answer. The service must have no further use for them. */
+void bus_drop_requests(BusObject *object);
+
+/* authorize.c. Whether the sender is root, our own user, or in the group perfstatd. Otherwise sets the error.
+ */
 int bus_authorize(sd_bus_message *call, sd_bus_error *error);
+
+/* The same, from the bus's answer to GetConnectionCredentials. */
+bool bus_credentials_allow(sd_bus_message *credentials, const char *group);

@@ -12,10 +12,11 @@ void rows_count(Rows *rows, const char *text, size_t more)
     TRY(rows, rows->size > REPLY_LIMIT ? -EMSGSIZE : 0);
 }
 
-Rows rows_begin(sd_bus_message *call)
+Rows rows_begin(sd_bus_message *call, BusObject *object)
 {
-    Rows rows = { .call = call };
+    Rows rows = { .call = call, .backlog = &object->backlog };
 
+    TRY(&rows, backlog_admits(rows.backlog, call) ? 0 : -EBUSY);
     TRY(&rows, sd_bus_message_new_method_return(call, &rows.reply));
     TRY(&rows, sd_bus_message_open_container(rows.reply, 'a', "a{sv}"));
     return rows;
@@ -23,8 +24,10 @@ Rows rows_begin(sd_bus_message *call)
 
 void row_add_text(Rows *rows, const char *key, const char *text)
 {
-    CLEANUP(freep) char *valid = strdup(text ?: "");
+    if (rows->result < 0)
+        return;
 
+    CLEANUP(freep) char *valid = strdup(text ?: "");
     rows_count(rows, key, strlen(text ?: "") + ALIGNMENT);
     if (valid)
         text_repair_utf8(valid);
@@ -48,8 +51,13 @@ void row_end(Rows *rows)
 int rows_send(Rows *rows)
 {
     TRY(rows, sd_bus_message_close_container(rows->reply));
+    if (rows->result >= 0)
+        backlog_note_answer(rows->backlog, rows->call, rows->size);
     TRY(rows, sd_bus_send(NULL, rows->reply, NULL));
     sd_bus_message_unref(rows->reply);
+    if (rows->result == -EBUSY)
+        return sd_bus_reply_method_errorf(rows->call, BUS_ERROR("Limit"),
+                                          "too many answers are unread; wait for them first");
     if (rows->result == -EMSGSIZE)
         return sd_bus_reply_method_errorf(rows->call, BUS_ERROR("Limit"),
                                           "the answer would be over %d MiB, which is too large for the bus",

@@ -1,10 +1,11 @@
 #pragma once
 
-#include <systemd/sd-bus.h>
+#include "daemon/collector/bus/interface.h"
 
 /* An answer of type aa{sv}. The first failure sticks, and is returned by rows_send(). */
 typedef struct Rows {
     sd_bus_message *call, *reply;
+    Backlog *backlog;
     size_t size; /* of the reply, or a little more */
     int result;
 } Rows;
@@ -14,7 +15,8 @@ typedef struct Rows {
     (rows_count(rows, key, sizeof(uint64_t)), \
      TRY(rows, sd_bus_message_append((rows)->reply, "{sv}", key, type, value)))
 
-Rows rows_begin(sd_bus_message *call);
+/* A client that leaves too many answers unread gets the error Limit. */
+Rows rows_begin(sd_bus_message *call, BusObject *object);
 int rows_send(Rows *rows);
 
 /* A bus drops a peer whose message is too large, so an answer that would be is refused with the error Limit.

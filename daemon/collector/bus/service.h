@@ -3,22 +3,46 @@
 
 #include <sys/types.h>
 
+#include "core/base/error.h"
 #include "core/meter/frame.h"
-#include "exporter/series.h"
+#include "daemon/common/mailbox.h"
+
+/* Something that takes a new plan, and so is answered later. */
+typedef struct BusRequest {
+    enum { REQUEST_RELOAD, REQUEST_WATCH } kind;
+    pid_t pid;
+    Strings metrics;
+
+    int result; /* of a watch, as watches_add() gives it */
+    Error error;
+    STAILQ_ENTRY(BusRequest) link; /* for the service */
+
+    Letter answer;
+    Mailbox *mailbox; /* that the answer goes through; NULL if the bus runs on the service's loop */
+} BusRequest;
+
+/* The request is the service's no longer. */
+static inline void bus_request_finish(BusRequest *request, int result, const Error *error)
+{
+    request->result = result;
+    request->error = *error;
+    if (request->mailbox)
+        mailbox_post(request->mailbox, &request->answer);
+    else
+        request->answer.open(&request->answer);
+}
 
 typedef struct BusService {
     /* Gives a reference. */
     int (*get_frame)(void *context, const FrameRequest *request, Frame **out);
-    int (*reload)(void *context, Error *error);
     void (*reset)(void *context);
 
     /* Whenever a lease begins or ends. The reason is the oldest lease's, or NULL if there is none. */
     void (*set_paused)(void *context, const char *reason);
 
-    /* As watches_add() and watches_remove(). */
-    int (*watch)(void *context, pid_t pid, const Strings *metrics, Error *error);
+    /* False if the process is not watched. */
     bool (*unwatch)(void *context, pid_t pid);
 
+    void (*submit)(void *context, BusRequest *request);
     void *context;
-    SeriesCache *series;
 } BusService;

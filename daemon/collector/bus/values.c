@@ -1,4 +1,5 @@
-/* The methods that give values, of any subject. All answer from the last sample, and none touches a counter. */
+/* The methods that give values, of any subject. All answer from the last sample, and none touches a counter.
+ */
 #include "daemon/collector/bus/filter.h"
 #include "daemon/collector/bus/interface.h"
 #include "daemon/collector/bus/rows.h"
@@ -17,7 +18,8 @@ static void answer_done(Answer *answer)
 }
 
 /* A thread's values tell much about what it does, so not everyone may see them. */
-static int get_answer(Answer *answer, sd_bus_message *call, const BusObject *object, FrameRequest request, sd_bus_error *error)
+static int get_answer(Answer *answer, sd_bus_message *call, const BusObject *object, FrameRequest request,
+                      sd_bus_error *error)
 {
     int r = request.task_kind == SUBJECT_THREAD ? bus_authorize(call, error) : 0;
     if (r >= 0)
@@ -33,9 +35,11 @@ static int get_answer(Answer *answer, sd_bus_message *call, const BusObject *obj
     return 0;
 }
 
-static int fail_with(const Answer *answer, const Metric *metric, const char *name, const char *why, sd_bus_error *error)
+static int fail_with(const Answer *answer, const Metric *metric, const char *name, const char *why,
+                     sd_bus_error *error)
 {
-    return bus_fail(error, name, "metric '%s'%s is not counted: %s", metric->name, answer->where.message, why);
+    return bus_fail(error, name, "metric '%s'%s is not counted: %s", metric->name, answer->where.message,
+                    why);
 }
 
 /* Says why the metric has no value in that row, or why the table has no row at all. */
@@ -44,12 +48,15 @@ static int fail_for(const Answer *answer, const Metric *metric, size_t row, sd_b
     const Availability *obstacle = &answer->table->obstacle;
 
     if (answer->table->n_rows > 0)
-        return fail_with(answer, metric, BUS_ERROR("NotCounted"), table_why_absent(answer->table, metric, row), error);
+        return fail_with(answer, metric, BUS_ERROR("NotCounted"),
+                         table_why_absent(answer->table, metric, row), error);
 
     /* For a task that is not watched, the plan is only the host's, and says nothing about it. */
     if (metric->availability.reason != REASON_OK && obstacle->reason != REASON_UNKNOWN)
         return fail_with(answer, metric, BUS_ERROR("NotCounted"), metric->availability.detail, error);
-    return fail_with(answer, metric, obstacle->reason == REASON_LIMIT ? BUS_ERROR("Limit") : BUS_ERROR("NotCounted"), obstacle->detail, error);
+    return fail_with(answer, metric,
+                     obstacle->reason == REASON_LIMIT ? BUS_ERROR("Limit") : BUS_ERROR("NotCounted"),
+                     obstacle->detail, error);
 }
 
 /* The one for the row's core type or, failing that, one that is unavailable and so may have been it. */
@@ -66,7 +73,8 @@ static const Metric *choose_variant(const Table *table, const Metric *first, siz
     return chosen;
 }
 
-static int reply_with_value(sd_bus_message *call, const Answer *answer, const Metric *first, int cpu, sd_bus_error *error)
+static int reply_with_value(sd_bus_message *call, const Answer *answer, const Metric *first, int cpu,
+                            sd_bus_error *error)
 {
     const Table *table = answer->table;
     size_t row = 0;
@@ -74,7 +82,9 @@ static int reply_with_value(sd_bus_message *call, const Answer *answer, const Me
     if (table->n_rows == 0)
         return fail_for(answer, first, row, error);
     if (cpu == -1 && plan_count_variants(table->plan, first) > 1 && table->obstacle.reason == REASON_OK)
-        return bus_fail(error, BUS_ERROR("Ambiguous"), "metric '%s'%s has a value for each core type; name a CPU, or call GetMetrics", first->name, answer->where.message);
+        return bus_fail(error, BUS_ERROR("Ambiguous"),
+                        "metric '%s'%s has a value for each core type; name a CPU, or call GetMetrics",
+                        first->name, answer->where.message);
     if (cpu != -1) {
         const char *unmeasured = layout_why_unmeasured(&table->plan->layout, cpu);
 
@@ -111,7 +121,8 @@ int method_compute_metric(sd_bus_message *call, void *object, sd_bus_error *erro
     return first ? reply_with_value(call, &answer, first, request.task_cpu, error) : -ENOENT;
 }
 
-static void add_value(Rows *rows, const Metric *metric, const Subject *subject, const MetricValue *value, double age)
+static void add_value(Rows *rows, const Metric *metric, const Subject *subject, const MetricValue *value,
+                      double age)
 {
     const Place *place = &subject->place;
 
@@ -149,7 +160,8 @@ static size_t select_values(const Answer *answer, const Filter *filter, Rows *ro
             const Subject *subject = &table->rows[row].subject;
             const MetricValue *value = table_value(table, metric, row);
 
-            if (!value || !frame_asks_for(answer->frame, subject) || (filter->has_id && subject_id(subject) != filter->id))
+            if (!value || !frame_asks_for(answer->frame, subject) ||
+                (filter->has_id && subject_id(subject) != filter->id))
                 continue;
             if (rows)
                 add_value(rows, metric, subject, value, age);
@@ -157,6 +169,24 @@ static size_t select_values(const Answer *answer, const Filter *filter, Rows *ro
         }
     }
     return n;
+}
+
+/* Sets *last to the metric of the last name. */
+static int check_names(const Answer *answer, Filter *filter, const Metric **last, sd_bus_error *error)
+{
+    Map known = { 0 };
+
+    FOR_EACH_METRIC_NAME(metric, answer->table->plan)
+        if (filter->metrics.n > 0 && metric->formula &&
+            map_put(&filter->arena, &known, metric->name, (void *)metric) < 0)
+            return -ENOMEM;
+    FOR_EACH(name, filter->metrics) {
+        *last = map_get(&known, *name)
+                    ?: bus_find_metric(answer->table->plan, *name, answer->where.message, error);
+        if (!*last)
+            return -ENOENT;
+    }
+    return 0;
 }
 
 int method_get_metrics(sd_bus_message *call, void *object, sd_bus_error *error)
@@ -173,11 +203,9 @@ int method_get_metrics(sd_bus_message *call, void *object, sd_bus_error *error)
         r = get_answer(&answer, call, object, request, error);
     if (r < 0)
         return r;
-    FOR_EACH(name, filter.metrics) {
-        named = bus_find_metric(answer.table->plan, *name, answer.where.message, error);
-        if (!named)
-            return -ENOENT;
-    }
+    r = check_names(&answer, &filter, &named, error);
+    if (r < 0)
+        return r;
 
     size_t n = select_values(&answer, &filter, NULL);
     if (n > MOST_ROWS)
@@ -185,7 +213,7 @@ int method_get_metrics(sd_bus_message *call, void *object, sd_bus_error *error)
     if (n == 0 && named && request.task_kind != SUBJECT_PLACE)
         return fail_for(&answer, named, 0, error);
 
-    Rows rows = rows_begin(call);
+    Rows rows = rows_begin(call, object);
     select_values(&answer, &filter, &rows);
     return rows_send(&rows);
 }
@@ -233,7 +261,7 @@ static void add_cgroup(Rows *rows, const Table *table, size_t index)
     row_end(rows);
 }
 
-static int list_cgroups(sd_bus_message *call, const BusObject *object, uint64_t length, sd_bus_error *error)
+static int list_cgroups(sd_bus_message *call, BusObject *object, uint64_t length, sd_bus_error *error)
 {
     CLEANUP(frame_unrefp) Frame *frame = NULL;
 
@@ -243,11 +271,13 @@ static int list_cgroups(sd_bus_message *call, const BusObject *object, uint64_t 
 
     const Table *table = frame_table(frame, SUBJECT_CGROUP);
     if (!table)
-        return bus_fail(error, BUS_ERROR("NotCounted"), "no cgroups are selected; see 'cgroups' in perfstatd.json(5)");
+        return bus_fail(error, BUS_ERROR("NotCounted"),
+                        "no cgroups are selected; see 'cgroups' in perfstatd.json(5)");
     if (frame->health.cgroups.failure)
-        return bus_fail(error, BUS_ERROR("NotCounted"), "cgroups cannot be counted: %s", frame->health.cgroups.failure);
+        return bus_fail(error, BUS_ERROR("NotCounted"), "cgroups cannot be counted: %s",
+                        frame->health.cgroups.failure);
 
-    Rows rows = rows_begin(call);
+    Rows rows = rows_begin(call, object);
     for (size_t row = 0; row < table->n_rows; row++)
         add_cgroup(&rows, table, row);
     return rows_send(&rows);

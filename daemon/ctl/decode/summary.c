@@ -83,10 +83,10 @@ static int print_tally(const Summary *summary, LoadSource source, Locality local
         values[i] = tally_percentile(tally, percentiles[i].percent);
     if (table) {
         text_table_add(table, "%s\t%s\t%s\t%.1f%%\t%s\t%s\t%s\t%s\t%s\t%s", load_source_name(source),
-                      locality_name(locality), number_for_people((double)tally->loads).text, 100 * share,
-                      number_for_people((double)tally->timed).text, cell_text(tally_mean(tally)).text,
-                      cell_text(values[0]).text, cell_text(values[1]).text, cell_text(values[2]).text,
-                      cell_text(values[3]).text);
+                       locality_name(locality), number_for_people((double)tally->loads).text, 100 * share,
+                       number_for_people((double)tally->timed).text, cell_text(tally_mean(tally)).text,
+                       cell_text(values[0]).text, cell_text(values[1]).text, cell_text(values[2]).text,
+                       cell_text(values[3]).text);
         return 0;
     }
     json_line_text(&line, "source", load_source_name(source));
@@ -134,8 +134,10 @@ static int print_text(const Summary *summary, const RecordedHost *host)
 
     printf("%s sample%s from %s: %s ibs_op, %s ibs_fetch, %s invalid\n",
            number_for_people((double)summary->samples).text, text_plural(summary->samples),
-           *host->cpuid ? host->cpuid : "an unknown CPU", number_for_people((double)summary->decoded[IBS_OP]).text,
-           number_for_people((double)summary->decoded[IBS_FETCH]).text, number_for_people((double)summary->invalid).text);
+           *host->cpuid ? host->cpuid : "an unknown CPU",
+           number_for_people((double)summary->decoded[IBS_OP]).text,
+           number_for_people((double)summary->decoded[IBS_FETCH]).text,
+           number_for_people((double)summary->invalid).text);
     if (summary->loads == 0)
         return puts("No loads were sampled.") < 0 ? negative_errno() : 0;
 

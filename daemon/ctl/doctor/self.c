@@ -130,7 +130,8 @@ static void report_counting(Doctor *doctor, const Solo *cycles, const Solo *inst
                           ? "stop the program that has pinned the counters"
                           : "see whether the hypervisor filters events, or the kernel is older than the CPU";
     doctor_report(doctor, "counting", grade, grade == GRADE_OK ? NULL : fix, "a loop of %s rounds took %s%s",
-                  number_for_people((double)ROUNDS).text, text.message, low ? ", which is implausibly little" : "");
+                  number_for_people((double)ROUNDS).text, text.message,
+                  low ? ", which is implausibly little" : "");
 }
 
 static void report_scaling(Doctor *doctor, const Solo *solo, const double *counts, size_t n, double coverage)

@@ -111,7 +111,9 @@ static TextRow *add_line(TextTable *text, TextRow *parent, const Line *line)
         value = number_for_people(line->value);
         snprintf(coverage.text, sizeof(coverage.text), "%.0f%%", 100 * line->coverage);
     }
-    return text_table_add_below(text, parent, "%s%s%s\t%s\t%s\t%s\t%s", parent ? "" : "  ", line->name, name_end.text, value.text, line->unit, coverage.text, line->crossed ? "<- over threshold" : "");
+    return text_table_add_below(text, parent, "%s%s%s\t%s\t%s\t%s\t%s", parent ? "" : "  ", line->name,
+                                name_end.text, value.text, line->unit, coverage.text,
+                                line->crossed ? "<- over threshold" : "");
 }
 
 static bool is_shown(const Item *item, size_t index)
@@ -121,19 +123,23 @@ static bool is_shown(const Item *item, size_t index)
     return !metric->hidden && table_applies(item->table, metric, item->row);
 }
 
-/* Adds the metrics that lie directly below one in the top-down tree; with NO_INDEX, those below none that is shown. */
+/* Adds the metrics that lie directly below one in the top-down tree; with NO_INDEX, those below none that is
+ * shown. */
 static void add_metrics(TextTable *text, const Item *item, size_t parent, TextRow *parent_row)
 {
     const Plan *plan = item->table->plan;
 
     for (size_t i = 0; i < plan->metrics.n; i++) {
         const Metric *metric = &plan->metrics.items[i];
-        size_t above = metric->parent != NO_INDEX && is_shown(item, metric->parent) ? metric->parent : NO_INDEX;
+        size_t above =
+            metric->parent != NO_INDEX && is_shown(item, metric->parent) ? metric->parent : NO_INDEX;
 
         if (above != parent || !is_shown(item, i))
             continue;
         const MetricValue *value = &item->table->metrics[i].values[item->row];
-        Line line = { metric->name, metric->pmu, metric->unit.text, value->value * metric->unit.scale, value->coverage, value->verdict == VERDICT_CROSSED };
+        Line line = { metric->name,      metric->pmu,
+                      metric->unit.text, value->value * metric->unit.scale,
+                      value->coverage,   value->verdict == VERDICT_CROSSED };
         add_metrics(text, item, i, add_line(text, parent_row, &line));
     }
 }
@@ -154,15 +160,20 @@ static int print_table(const Item *item)
     ShortText title = place_text(&subject->place);
 
     if (subject->kind != SUBJECT_PLACE)
-        snprintf(title.text, sizeof(title.text), "%s %d (%.16s)", subject_scope(subject), subject_id(subject), name_text(subject->name).text);
-    text_table_add(&text, "%s%s, %s %.3f s\tvalue\t\tcoverage", title.text, subject->partly_measured ? " on the measured CPUs only" : "", item->is_summary ? "summary of" : "at", item->time);
+        snprintf(title.text, sizeof(title.text), "%s %d (%.16s)", subject_scope(subject), subject_id(subject),
+                 name_text(subject->name).text);
+    text_table_add(&text, "%s%s, %s %.3f s\tvalue\t\tcoverage", title.text,
+                   subject->partly_measured ? " on the measured CPUs only" : "",
+                   item->is_summary ? "summary of" : "at", item->time);
 
     for (size_t i = 0; i < plan->events.n; i++) {
         const PlannedEvent *event = &plan->events.items[i];
         const Estimate *estimate = estimate_of(item, i);
 
         if (estimate)
-            add_line(&text, NULL, &(Line){ event->name, has_namesake(plan, event) ? event->pmu : NULL, "", round(estimate->count), coverage_of(estimate), false });
+            add_line(&text, NULL,
+                     &(Line){ event->name, has_namesake(plan, event) ? event->pmu : NULL, "",
+                              round(estimate->count), coverage_of(estimate), false });
     }
     add_metrics(&text, item, NO_INDEX, NULL);
     if (text_table_count_rows(&text) == 1 && !text.failed)

@@ -62,7 +62,8 @@ static int attach(Session *session, pid_t pid, Error *error)
                                .for_threads = invocation->per_thread ? &session->descriptors : NULL,
                                .most_threads = SIZE_MAX,
                                .with_children = true,
-                               .at_exec = pid == 0, .user_only = session->kernel.user_only };
+                               .at_exec = pid == 0,
+                               .user_only = session->kernel.user_only };
     /* The shortest of windows has the last interval alone, even if that is cut short. */
     MeterOptions timing = {
         .interval = 1, .window = 1, .unscaled = invocation->no_scale, .keeps_summary = invocation->summary
@@ -139,9 +140,10 @@ static bool wait_for_sample(void *context, uint64_t deadline)
 int stat_task(Invocation *invocation, uint64_t count)
 {
     CLEANUP(session_done)
-    Session session = {
-        .invocation = invocation, .kernel = task_kernel_make(debug_kernel()), .child = NO_CHILD, .signal_fd = -1
-    };
+    Session session = { .invocation = invocation,
+                        .kernel = task_kernel_make(debug_kernel()),
+                        .child = NO_CHILD,
+                        .signal_fd = -1 };
     char **command = invocation_command(invocation);
     Error *error = invocation->error;
     pid_t pid = 0;

@@ -1,0 +1,235 @@
+/*
+ * Takes up new settings or a new plan without a gap in the counts.
+ *
+ * As a rule nothing has to be touched. Otherwise the new counters are set up while the old ones still count.
+ * Then the old ones are read for the last time, and the new ones straight after for their baseline.
+ */
+#include <sys/epoll.h>
+
+#include "core/base/file.h"
+#include "core/base/text.h"
+#include "core/source/cgroups/cgroups.h"
+
+enum { MOUNTINFO_LIMIT = 64 << 20 };
+
+static int find_mount(Cgroups *cgroups, CgroupMount *mount)
+{
+    CLEANUP(buffer_done) Buffer mounts = { 0 };
+
+    int r = file_read(cgroups->options.mountinfo, MOUNTINFO_LIMIT, &mounts);
+    if (r >= 0 && !buffer_text(&mounts))
+        r = -ENOMEM;
+    if (r < 0)
+        return error_set(&cgroups->why, r, "cannot read %s: %s", cgroups->options.mountinfo, strerror(-r));
+    return cgroup_mount_parse(mount, mounts.data, &cgroups->why);
+}
+
+static void take_last_counts(Cgroups *cgroups)
+{
+    if (cgroups->method == &cgroup_switches_method)
+        cgroup_switches_replace(cgroups, NULL);
+    FOR_EACH_CGROUP(cgroup, cgroups)
+        cgroup_events_close(cgroups, cgroup);
+    if (cgroups->method)
+        usage_set_sample(&cgroups->usages, cgroups_now(cgroups));
+    cgroups->method = NULL;
+}
+
+void cgroups_stop(Cgroups *cgroups)
+{
+    take_last_counts(cgroups);
+    cgroup_tree_clear(&cgroups->tree);
+}
+
+/* Those that the settings no longer have room for keep their totals, in case that was a mistake. */
+static void drop_unselected(Cgroups *cgroups)
+{
+    const CgroupSettings *settings = cgroups->options.settings;
+    size_t n_kept = 0;
+
+    FOR_EACH_CGROUP(cgroup, cgroups) {
+        cgroup->is_leaving = n_kept == settings->limit || !cgroup_is_selected(settings, cgroup->path);
+        n_kept += !cgroup->is_leaving;
+        if (cgroup->is_leaving && cgroup->node)
+            cgroups_let_go(cgroups, cgroup);
+    }
+    if (n_kept < cgroups->n && cgroups->method == &cgroup_switches_method)
+        cgroup_switches_settle(cgroups);
+    FOR_EACH_CGROUP(cgroup, cgroups)
+        if (cgroup->is_leaving)
+            cgroups_drop(cgroups, cgroup);
+}
+
+static bool may_go_on(const Cgroups *cgroups, const Plan *plan)
+{
+    const CgroupOptions *options = &cgroups->options;
+
+    if (!cgroups->method || engine_is_paused(cgroups->engine) || options->cpus_have_been_away ||
+        !plan_counts_alike(cgroups->usages.plan, plan))
+        return false;
+    if (cgroups->method == &cgroup_switches_method)
+        return options->tries_bpf && cgroup_switches_have_right_counters(cgroups);
+    return !options->tries_bpf && options->counter_budget == 0 &&
+           cgroups->n_descriptors <= options->descriptor_budget;
+}
+
+static int go_on(Cgroups *cgroups, const Plan *plan)
+{
+    if (cgroups->method == &cgroup_switches_method)
+        cgroup_switches_hook_up(cgroups);
+    if (usage_set_go_on(&cgroups->usages, plan, &cgroups->options.timing))
+        return 0;
+
+    if (cgroups->method == &cgroup_switches_method)
+        cgroup_switches_settle(cgroups);
+    else
+        cgroups->method->collect(cgroups);
+    usage_set_sample(&cgroups->usages, cgroups_now(cgroups));
+    return usage_set_start(&cgroups->usages, plan, &cgroups->options.timing, cgroups_now(cgroups));
+}
+
+static int change_to_bpf(Cgroups *cgroups, const UsageSet *layout)
+{
+    struct Switches *next;
+
+    int r = cgroup_switches_prepare(&next, cgroups, layout, &cgroups->why);
+    if (r < 0)
+        return r;
+
+    /* Closing takes long, so it comes after the new baseline. */
+    if (cgroups->method == &cgroup_events_method)
+        cgroups->method->collect(cgroups);
+    cgroup_switches_replace(cgroups, next);
+    FOR_EACH_CGROUP(cgroup, cgroups)
+        cgroup_events_discard(cgroups, cgroup);
+    cgroups->method = &cgroup_switches_method;
+    return 0;
+}
+
+static void change_to_events(Cgroups *cgroups, const UsageSet *layout)
+{
+    size_t n_descriptors = 0;
+
+    FOR_EACH_CGROUP(cgroup, cgroups) {
+        int r = cgroup->node ? cgroup_events_replace(cgroups, cgroup, layout, &n_descriptors) : 0;
+
+        cgroup->is_leaving = r < 0 && r != -ENOENT;
+        if (r < 0) {
+            cgroup->node->claim = NULL;
+            cgroups_mark_removed(cgroups, cgroup);
+        }
+    }
+    if (cgroups->method == &cgroup_switches_method) {
+        cgroup_switches_replace(cgroups, NULL);
+        FOR_EACH_CGROUP(cgroup, cgroups)
+            cgroup_events_take_baseline(cgroups, cgroup, layout);
+    }
+    cgroups->method = &cgroup_events_method;
+}
+
+/* Returns how BPF failed, if it was tried. `layout` has the new plan. */
+static int change_method(Cgroups *cgroups, const UsageSet *layout)
+{
+    int r = 0;
+
+    if (engine_is_paused(cgroups->engine)) {
+        take_last_counts(cgroups);
+        return 0;
+    }
+    if (cgroups->options.tries_bpf) {
+        r = change_to_bpf(cgroups, layout);
+        if (r == 0)
+            return 0;
+    }
+    if (!cgroups->mount.perf_event_is_v1) {
+        change_to_events(cgroups, layout);
+        return r;
+    }
+    error_append(
+        &cgroups->why,
+        "%sthe perf_event controller is mounted as cgroup v1, so the kernel's cgroup events cannot be used; "
+        "unmount it, or boot with cgroup_no_v1=perf_event",
+        cgroups->why.message[0] ? ", and " : "");
+    cgroups_stop(cgroups);
+    return r;
+}
+
+static int change_over(Cgroups *cgroups, const Plan *plan, int *bpf_result)
+{
+    CLEANUP(usage_set_done) UsageSet layout = { 0 };
+    bool was_counting = cgroups->method != NULL;
+
+    int r = usage_set_start(&layout, plan, &cgroups->options.timing, cgroups_now(cgroups));
+    if (r < 0)
+        return r;
+    *bpf_result = change_method(cgroups, &layout);
+
+    uint64_t now = cgroups_now(cgroups);
+    if (was_counting && cgroups->method)
+        usage_set_sample(&cgroups->usages, now);
+    FOR_EACH_CGROUP(cgroup, cgroups)
+        if (cgroup->is_leaving)
+            cgroups_drop(cgroups, cgroup);
+        else if (cgroup->node)
+            cgroups_inspect(cgroups, cgroup);
+    return usage_set_start(&cgroups->usages, plan, &cgroups->options.timing, now);
+}
+
+static int find_cgroups(Cgroups *cgroups)
+{
+    if (cgroups->tree.root) {
+        cgroup_tree_select_anew(&cgroups->tree);
+        return 0;
+    }
+
+    int r = cgroup_tree_fill(&cgroups->tree, cgroups->mount.directory, cgroups->options.settings);
+    if (r < 0)
+        return error_set(&cgroups->why, r, "cannot look into %s: %s", cgroups->mount.directory, strerror(-r));
+
+    /* If this fails, or there is no inotify to be had, changes are still found at each sample. */
+    epoll_ctl(cgroups->changes, EPOLL_CTL_ADD, cgroups->tree.inotify,
+              &(struct epoll_event){ .events = EPOLLIN });
+    return 0;
+}
+
+static int take_plan(Cgroups *cgroups, const Plan *plan, int *bpf_result)
+{
+    CgroupMount mount;
+
+    if (!plan)
+        return -ENOENT;
+    if (plan->groups.n == 0)
+        return error_set(&cgroups->why, -ENODEV, "none of their metrics and events is available");
+    int r = find_mount(cgroups, &mount);
+    if (r < 0)
+        return r;
+    if (!text_equal(mount.directory, cgroups->mount.directory))
+        cgroups_stop(cgroups);
+    cgroups->mount = mount;
+
+    drop_unselected(cgroups);
+    r = may_go_on(cgroups, plan) ? go_on(cgroups, plan) : change_over(cgroups, plan, bpf_result);
+    if (r < 0)
+        return error_set(&cgroups->why, r, "%s", strerror(-r));
+    return cgroups->method || engine_is_paused(cgroups->engine) ? find_cgroups(cgroups) : 0;
+}
+
+int cgroups_start(Cgroups *cgroups, const CgroupOptions *options)
+{
+    int bpf_result = 0;
+
+    cgroups->options = *options;
+    cgroups->tree.settings = options->settings;
+    cgroups->why.message[0] = '\0';
+    cgroups->refusal = 0;
+
+    int r = take_plan(cgroups, engine_plan(cgroups->engine)->cgroups, &bpf_result);
+    if (r < 0) {
+        cgroups_stop(cgroups);
+        drop_unselected(cgroups);
+        usage_set_stop(&cgroups->usages);
+    }
+    if (is_shortage(r))
+        return r;
+    return is_shortage(bpf_result) ? bpf_result : 0;
+}

@@ -1,0 +1,54 @@
+/*
+ * A job for the worker: all that is slow about a reload, a new plan or a new watch. Probing can take many
+ * seconds. The job shares nothing with the loop but the settings, which do not change, and the machine, which
+ * is lent to it.
+ */
+#pragma once
+
+#include "daemon/common/machine.h"
+
+typedef struct WatchPlanning {
+    pid_t pid;
+    Strings metrics;
+    Plan *plan; /* NULL if it could not be made */
+    int result;
+    const char *failure;
+} WatchPlanning;
+
+/* A group that does not get its counters. */
+typedef struct StarvedGroup {
+    ProbeSite site;
+    EventCode codes[GROUP_LIMIT];
+    size_t n; /* 0 for none */
+} StarvedGroup;
+
+typedef enum PlanningKind { PLANNING_RELOAD, PLANNING_AGAIN, PLANNING_WATCH } PlanningKind;
+
+typedef struct Planning {
+    Arena arena;
+    PlanningKind kind;
+
+    /* What is in force. At the start there are no settings, and the machine is zeroed. */
+    const SettingsSource *source;
+    const Settings *settings;
+    Machine *machine;
+    size_t n_rivals; /* groups of ours that are open on one CPU */
+    int web_program;
+    ARRAY(WatchPlanning) watches;
+    StarvedGroup starved; /* if there is one, a plan is made only if that would split it */
+
+    /* What comes of it. Only a reload has new settings, a new machine and secrets. */
+    int result;
+    Error error;
+    Plan *plan; /* the host's, or NULL */
+    Settings *new_settings;
+    uint64_t settings_hash;
+    Machine new_machine;
+    int secrets;
+} Planning;
+
+/* Copies the names. */
+int planning_add_watch(Planning *planning, pid_t pid, const Strings *metrics);
+
+void planning_run(Planning *planning);
+void planning_done(Planning *planning);
