@@ -134,11 +134,15 @@ size_t planner_find_counter(const Planner *planner, size_t bank, const Event *ev
     return NO_INDEX;
 }
 
-static PlannedEvent *find_exported(const Plan *plan, const char *name, const char *pmu)
+static PlannedEvent *find_exported(const Side *side, const char *name, const char *pmu)
 {
-    FOR_EACH(event, plan->events)
+    const size_t *first = map_get(&side->first_events, name);
+
+    for (size_t i = first ? *first : NO_INDEX; i < side->plan->events.n; i++) {
+        PlannedEvent *event = &side->plan->events.items[i];
         if (text_equal(event->name, name) && text_equal(event->pmu, pmu))
             return event;
+    }
     return NULL;
 }
 
@@ -146,14 +150,20 @@ static int export_event(Planner *planner, const char *name, const char *pmu, siz
                         Availability availability)
 {
     Plan *plan = planner->plan;
+    Side *side = planner->side;
     PlannedEvent event = { name, pmu, availability, counter, NO_INDEX };
 
-    if (find_exported(planner->side->plan, name, pmu))
+    if (find_exported(side, name, pmu))
         return 0;
     if (arena_adopt(&plan->arena, &event.name) < 0 || arena_adopt(&plan->arena, &event.pmu) < 0 ||
         arena_adopt(&plan->arena, &event.availability.detail) < 0)
         return -ENOMEM;
-    return array_push(&plan->arena, &planner->side->plan->events, event);
+    if (!map_get(&side->first_events, name)) {
+        size_t *first = arena_copy(&planner->scratch, &side->plan->events.n, 1, sizeof(*first));
+        if (!first || map_put(&planner->scratch, &side->first_events, event.name, first) < 0)
+            return -ENOMEM;
+    }
+    return array_push(&plan->arena, &side->plan->events, event);
 }
 
 static int add_counter(Planner *planner, size_t bank, const Event *event, size_t *index)
@@ -199,8 +209,8 @@ int planner_count(Planner *planner, const Event *event, size_t *counter)
 /* As in perf, each name that the user lists gets a counter of its own. */
 static int count_listed(Planner *planner, const Event *event, Indices *counters)
 {
-    const PlannedEvent *same = find_exported(planner->side->plan, event->name, event->pmu_name);
-    const PlannedEvent *shared = same ?: find_exported(planner->main_side.plan, event->name, event->pmu_name);
+    const PlannedEvent *same = find_exported(planner->side, event->name, event->pmu_name);
+    const PlannedEvent *shared = same ?: find_exported(&planner->main_side, event->name, event->pmu_name);
     Availability availability;
     size_t bank, counter = shared ? shared->counter : NO_INDEX;
 

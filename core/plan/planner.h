@@ -90,6 +90,7 @@ typedef struct Side {
     Plan *plan;              /* gets the metrics, events and inputs */
     ARRAY(Context) contexts; /* the first is for all core types together */
     ARRAY(MetricDraft) metrics;
+    Map first_events; /* from a name to the index of the plan's first event that has it */
 } Side;
 
 typedef struct Planner {

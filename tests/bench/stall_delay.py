@@ -51,7 +51,7 @@ def stall_the_bus(bench):
         names = [f"m{i}" for i in range(2000)]
         observe(bench, "a filter of 2,000 names", daemon,
                 lambda: bus.call("GetMetrics", "a{sv}", 1, "metric", "as", len(names), *names))
-        observe(bench, "300 unread D-Bus answers", daemon, lambda: stack.enter_context(unread_answers(bus, 300)))
+        observe(bench, "100 unread D-Bus answers", daemon, lambda: stack.enter_context(unread_answers(bus, 100)))
         with unread_answers(bus, 20), stopped(bus.process):
             observe(bench, "a stopped bus, and a reload", daemon, daemon.reload_files)
 

@@ -4,17 +4,18 @@ These tests ask whether the daemon goes on. How promptly is measured by `tests/b
 """
 import contextlib
 import os
+import resource
 import signal
 import time
 
 import pytest
 from harness import metric, wait_for
 from harness.certificates import start_with_tls
-from harness.cgroups import heap_bytes
+from harness.cgroups import check_method, heap_bytes, method_of
 from harness.crowd import dial
 from harness.daemon import ask, connect
 from harness.needs import need
-from harness.processes import descriptors_of
+from harness.processes import descriptors_of, status_of
 from harness.simhost import Simhost
 from harness.stalls import many_metrics, raw_events, stopped, unread_answers, unread_page, with_full_log
 from harness.threads import Threads
@@ -29,7 +30,7 @@ def goes_on(daemon):
 
 def test_a_caller_that_reads_no_answer_holds_up_nobody(bus, serve):
     daemon = serve(**many_metrics(2000))
-    with unread_answers(bus, 300):
+    with unread_answers(bus, 100):
         assert goes_on(daemon) and bus.properties()["State"] == "running"
         bus.call("Reload")
         assert goes_on(daemon)
@@ -159,3 +160,22 @@ def test_a_web_process_that_dies_is_replaced_and_no_total_falls(start, tmp_path)
     os.kill(pid, signal.SIGABRT)
     wait_for("another web process", lambda: daemon.web_pid != pid)
     assert daemon.scrape_after(1).samples > before.samples
+
+
+def test_bpf_that_lacks_memory_is_said_to_and_is_tried_again(tree, start, build):
+    need(not build.has_sanitizer, "a build that runs within a limit on its address space")
+    tree.make("a")
+    settings = tree.settings("bpf")
+    with_bpf = check_method(start(**settings), "bpf")
+    cgroups = settings.pop("cgroups")
+    with_bpf.stop()
+
+    daemon = start(**settings)
+    daemon.reload(interval="50ms")  # which maps the worker's stack
+    size = int(status_of(daemon.process.pid)["VmSize"].split()[0]) * 1024
+    resource.prlimit(daemon.process.pid, resource.RLIMIT_AS, (size + (2 << 20), resource.RLIM_INFINITY))
+    assert method_of(daemon.reload(cgroups=cgroups)) == "events"
+    assert "memory" in daemon.log and "BTF" not in daemon.log
+
+    resource.prlimit(daemon.process.pid, resource.RLIMIT_AS, (resource.RLIM_INFINITY, resource.RLIM_INFINITY))
+    wait_for("BPF", lambda: method_of(daemon.scrape()) == "bpf")

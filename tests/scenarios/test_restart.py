@@ -1,9 +1,11 @@
 """Counters and totals wait in systemd's store for the next process. Only real descriptors can, so no simhost."""
 import os
+import resource
 import struct
 
 import pytest
 from harness.daemon import Daemon
+from harness.needs import need
 from harness.scrape import assert_no_total_falls
 
 PAGES = 20_000
@@ -116,3 +118,14 @@ def test_a_crash_in_the_middle_of_a_save_leaves_the_state_before(launch, supervi
     second = launch(FDSTORE=8)
     assert "discarding" in second.log
     assert_no_total_falls(before, second.scrape())
+
+
+def test_no_more_is_stored_than_the_next_process_can_be_told_the_names_of(start, supervisor):
+    """Whatever FDSTORE allows: LISTEN_FDNAMES would exceed 128 KiB, and systemd could not start the daemon."""
+    n_cpus = len(os.sched_getaffinity(0))
+    events = [f"software/config=2,name=e{i}/" for i in range(14_600 // n_cpus + 1)]
+    need(len(events) <= 8000 and resource.getrlimit(resource.RLIMIT_NOFILE)[1] > 16_000, "2 CPUs and 16,000 open files")
+    daemon = start(metrics=[], events=events, cpus="all", scopes=["system"], interval="1s", reader="syscall",
+                   **supervisor.options(FDSTORE=20_000))
+    assert daemon.open_counters() > 14_600 and not supervisor.stored("counters")
+    assert len(supervisor.stored("state")) == 2
