@@ -6,6 +6,13 @@
 #include "daemon/common/log.h"
 #include "tests/fuzz/fuzz.h"
 
+static int lowest_free_descriptor(void)
+{
+    CLEANUP(closep) int fd = dup(STDERR_FILENO);
+
+    return fd;
+}
+
 /* The first byte says whether a descriptor goes along. None may ever arrive. */
 static void check_message(const uint8_t *data, size_t size)
 {
@@ -20,14 +27,12 @@ static void check_message(const uint8_t *data, size_t size)
     else
         require(send(pair[0], data + 1, size - 1, 0) == (ssize_t)size - 1);
 
+    int lowest = lowest_free_descriptor();
     int r = channel_receive_request(pair[1], &message);
     require(r == 0 || r == -EBADMSG || (r == -EPIPE && size == 1));
     require(r < 0 || (!with_descriptor && size - 1 == sizeof(message) && message.page < N_PAGES));
     require(channel_receive(pair[1], &message, NULL, &n_fds) == -EAGAIN);
-
-    int next = dup(pair[0]);
-    require(next == pair[1] + 1);
-    close(next);
+    require(lowest_free_descriptor() == lowest);
     close(pair[0]);
     close(pair[1]);
 }
