@@ -231,9 +231,10 @@ int store_new(Store **out, Sources *sources, Engine *engine, Web *web)
                       .capacity = (size_t)MIN(capacity, MOST_STORED),
                       .files = { -1, -1 } };
 
-    if (getenv("RUNTIME_DIRECTORY"))
-        snprintf(store->left_behind, sizeof(store->left_behind), "%.*s/state",
-                 (int)strcspn(getenv("RUNTIME_DIRECTORY"), ":"), getenv("RUNTIME_DIRECTORY"));
+    const char *folders = getenv("RUNTIME_DIRECTORY");
+    if (folders)
+        snprintf(store->left_behind, sizeof(store->left_behind), "%.*s/state", (int)strcspn(folders, ":"),
+                 folders);
 
     store->may_have_file = store->left_behind[0] != '\0';
 

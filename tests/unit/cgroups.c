@@ -47,7 +47,7 @@ TestSuite(cgroups, .init = begin, .fini = end);
 
 static void apply_within(const char *json, size_t descriptors)
 {
-    CLEANUP(settings_freep) Settings *old = settings;
+    Settings *old = settings;
 
     rig_apply(json);
     cr_assert_eq(rig_load(json, &settings), 0);
@@ -58,6 +58,7 @@ static void apply_within(const char *json, size_t descriptors)
                                              settings->counter_budget,
                                              mountinfo,
                                              false });
+    settings_free(old);
 }
 
 static void apply(const char *json)

@@ -141,8 +141,13 @@ static void model_sleep(Kernel *kernel, uint64_t duration)
 }
 
 Model model = {
-    .kernel = { model_open, model_read, model_set_enabled, model_identify, model_close, model_now,
-                model_sleep, false },
+    .kernel = { .open = model_open,
+                .read = model_read,
+                .set_enabled = model_set_enabled,
+                .identify = model_identify,
+                .close = model_close,
+                .now = model_now,
+                .sleep = model_sleep },
     .now = HOUR,
     .counters = 4,
     .uncore_counters = 3,

@@ -98,7 +98,7 @@ static void make_sources(void)
 /* The host's counters are always open. The others count only for a daemon that lives to read them. */
 static void pass_time(bool is_read)
 {
-    uint64_t duration = (1 + choose(100)) * 10 * MILLISECOND;
+    uint64_t duration = 10 * MILLISECOND * (1 + choose(100));
 
     model.load = 1 + choose(8);
     model_advance(duration);
