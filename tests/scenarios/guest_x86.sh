@@ -57,9 +57,12 @@ fi
 # The second socket's uncore PMUs are reached through CPU 2.
 start_daemon hotplug "$build/perfstatd" -I 500ms --window 1s --scopes system,socket,cpu
 save_scrape online 1
+has_planned() { (($(grep -c 'online CPUs are now' hotplug.log) >= $1)); } # samples go on meanwhile
 echo 0 >$cpus/cpu2/online
+eventually has_planned 1
 save_scrape offline 5
 echo 1 >$cpus/cpu2/online
+eventually has_planned 2
 spin 2
 save_scrape back 5
 stop_daemon
