@@ -61,7 +61,10 @@ count_with events syscall
 
 trap 'journalctl --no-pager -u perfstatd >journal.log; cat journal.log >&2' EXIT
 tar -C installed -c . | tar -C / -x --keep-directory-symlink --no-overwrite-dir --no-same-owner
-install -D -m 644 cgroups.json /etc/perfstatd/conf.d/10-cgroups.json
+# As a drop-in it would add to the essentials. Four groups rotate in step with two tasks that take turns, so that
+# one of them hardly runs for a cgroup.
+install -D -m 644 cgroups.json /etc/perfstatd/perfstatd.json
+mkdir -p /etc/perfstatd/conf.d
 systemd-sysusers
 systemctl daemon-reload
 systemctl reload dbus
