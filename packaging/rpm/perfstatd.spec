@@ -59,6 +59,10 @@ if [ -d /run/systemd/system ]; then
         systemctl try-restart perfstatd.service || :
     fi
 fi
+# The unit keeps this folder when it stops, for the totals that a failed start leaves there.
+if [ "$1" -eq 0 ]; then
+    rm -rf /run/perfstatd
+fi
 
 %files
 %license LICENSE
