@@ -54,7 +54,7 @@ static const char *const allowed_calls[] = {
     "brk", "madvise", "mremap", "munmap", "clock_gettime", "clock_gettime64", "gettimeofday", "time", "getrandom",
     /* Itself. */
     "exit", "exit_group", "futex", "futex_time64", "getpid", "getrusage", "gettid", "restart_syscall",
-    "rt_sigprocmask", "rt_sigreturn", "sched_yield",
+    "rt_sigprocmask", "rt_sigreturn", "sched_yield", "sigaltstack",
 };
 /* clang-format on */
 
