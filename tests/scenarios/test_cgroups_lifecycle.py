@@ -128,6 +128,10 @@ def test_10000_cgroups_leave_nothing_behind(build, tmp_path, tree, attribute, me
         """Of several readings, since a scrape's connection may still be there."""
         return min(daemon.scrape_after(1) and allocations.bytes_in_use() for _ in range(5))
 
+    def heap_now():
+        """The web process gets no ASAN_OPTIONS, so under the sanitizer it keeps what it frees."""
+        return heap_bytes(daemon, with_children=not build.has_sanitizer)
+
     tree.make("stays")
     # AddressSanitizer would hold on to what is freed.
     no_quarantine = ["env", "ASAN_OPTIONS=exitcode=99:quarantine_size_mb=0:thread_local_quarantine_size_kb=0"]
@@ -135,10 +139,10 @@ def test_10000_cgroups_leave_nothing_behind(build, tmp_path, tree, attribute, me
     under = no_quarantine if build.has_sanitizer else allocations.under
     daemon = attribute(linger="20ms", options={"interval": "20ms", "under": under})
     in_use = least_in_use()
-    before, heap = holdings(daemon), [heap_bytes(daemon)]
+    before, heap = holdings(daemon), [heap_now()]
     peak = churn(0)
     for batch in range(1, 20):
-        heap.append(heap_bytes(daemon))
+        heap.append(heap_now())
         churn(batch)
     gained = least_in_use() - in_use
     after = holdings(daemon)
