@@ -16,6 +16,7 @@ from harness.ctl import Ctl  # noqa: E402
 from harness.daemon import Daemon  # noqa: E402
 from harness.needs import need, need_root, need_tools  # noqa: E402
 from harness.supervisor import Supervisor  # noqa: E402
+from harness.threads import Threads  # noqa: E402
 
 
 def pytest_addoption(parser):
@@ -102,6 +103,12 @@ def supervisor():
     need_root()
     with tempfile.TemporaryDirectory() as folder, contextlib.closing(Supervisor(Path(folder))) as supervisor:
         yield supervisor
+
+
+@pytest.fixture
+def threads(build):
+    with Threads(build) as threads:
+        yield threads
 
 
 @pytest.fixture

@@ -105,19 +105,25 @@ class Bus:
             yield lambda: [plain(x["payload"])[1] for x in signals() if x["member"] == "PropertiesChanged"]
 
     @contextlib.contextmanager
-    def connection(self):
-        """Gives call(member, signature, *ctypes_values). Unlike with busctl, all calls have the same sender."""
+    def client(self):
+        """Gives libsystemd, and an sd_bus that is connected to this bus."""
         library, bus = ctypes.CDLL("libsystemd.so.0"), ctypes.c_void_p()
-
-        def call(member, signature="", *values):
-            words = (word.encode() for word in (NAME, PATH, NAME, member))
-            assert library.sd_bus_call_method(bus, *words, None, None, signature.encode(), *values) >= 0
-
         library.sd_bus_new(ctypes.byref(bus))
         library.sd_bus_set_address(bus, self.address.encode())
         library.sd_bus_set_bus_client(bus, True)
         try:
             assert library.sd_bus_start(bus) >= 0
-            yield call
+            yield library, bus
         finally:
             library.sd_bus_close_unref(bus)
+
+    @contextlib.contextmanager
+    def connection(self):
+        """Gives call(member, signature, *ctypes_values). Unlike with busctl, all calls have the same sender."""
+        with self.client() as (library, bus):
+
+            def call(member, signature="", *values):
+                words = (word.encode() for word in (NAME, PATH, NAME, member))
+                assert library.sd_bus_call_method(bus, *words, None, None, signature.encode(), *values) >= 0
+
+            yield call

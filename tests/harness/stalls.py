@@ -23,13 +23,8 @@ def raw_events(n):
 @contextlib.contextmanager
 def unread_answers(bus, n):
     """Calls GetMetrics({}) n times, and reads no answer."""
-    library, handle = ctypes.CDLL("libsystemd.so.0"), ctypes.c_void_p()
     words = [word.encode() for word in (NAME, PATH, NAME, "GetMetrics")]
-    library.sd_bus_new(ctypes.byref(handle))
-    library.sd_bus_set_address(handle, bus.address.encode())
-    library.sd_bus_set_bus_client(handle, True)
-    try:
-        assert library.sd_bus_start(handle) >= 0
+    with bus.client() as (library, handle):
         for _ in range(n):
             call = ctypes.c_void_p()
             assert library.sd_bus_message_new_method_call(handle, ctypes.byref(call), *words) >= 0
@@ -38,8 +33,6 @@ def unread_answers(bus, n):
             library.sd_bus_message_unref(call)
         assert library.sd_bus_flush(handle) >= 0
         yield
-    finally:
-        library.sd_bus_close_unref(handle)
 
 
 @contextlib.contextmanager

@@ -9,7 +9,6 @@ from harness import PATIENCE, metric, wait_for
 from harness.cgroups import check_method, wait_for_cgroups
 from harness.daemon import Daemon
 from harness.scrape import assert_no_total_falls
-from harness.threads import Threads
 from pytest import approx
 
 PAGES = 10_000
@@ -28,12 +27,6 @@ def reload_during(work, daemon, *changes):
 
 def faults_of(daemon, threads):
     return daemon.scrape_after(2).count("page-faults", "process", pid=threads.pid)
-
-
-@pytest.fixture
-def threads(build):
-    with Threads(build) as threads:
-        yield threads
 
 
 def test_a_cgroup_is_counted_while_reloads_change_its_events(tree, attribute):

@@ -10,7 +10,6 @@ from harness import PATIENCE, free_address, metric, wait_for
 from harness.bus import background
 from harness.needs import need, need_tools
 from harness.simhost import Simhost
-from harness.threads import Threads
 from pytest import approx
 
 FAULTS = [metric("touched", "page\\-faults"), metric("halved", "page\\-faults / 2", ScaleUnit="10things")]
@@ -21,12 +20,6 @@ NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 def counting(serve):
     """With this window a metric covers the whole test, however slow the machine is."""
     return lambda **options: serve(**{"define": FAULTS, "metrics": [], "interval": "50ms", "window": "10m", **options})
-
-
-@pytest.fixture
-def threads(build):
-    with Threads(build) as threads:
-        yield threads
 
 
 def watch(bus, pid, *metrics):
