@@ -73,8 +73,9 @@ other than GET and HEAD get 405, and other paths 404. *perfstatd.json*(5) descri
 
 The limits are fixed:
 
-- 512 connections, and 512 unfinished TLS handshakes. Beyond that, the one that
-  has waited longest is closed.
+- 512 connections, and 512 unfinished TLS handshakes. Beyond that, the oldest in
+  the most common state is closed. A low limit on open files allows fewer.
+- 8 pages, and 64 MB, held for clients that are slow to read them.
 - 16 KiB for the headers of a request.
 - 10 seconds for a handshake, and 10 for the first complete request.
 - 10 seconds for the collector to write a page; after that the status is 503.
