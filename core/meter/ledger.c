@@ -36,8 +36,8 @@ static int make_room(Ledger *ledger)
     if (ledger->accounts.n < ledger->room)
         return 0;
     FOR_EACH_LEDGER_ROW(row, ledger)
-    if (grow_row(row, ledger->room, room) < 0)
-        return -ENOMEM;
+        if (grow_row(row, ledger->room, room) < 0)
+            return -ENOMEM;
     ledger->room = room;
     return 0;
 }
@@ -123,8 +123,7 @@ void ledger_remove_row(Ledger *ledger, LedgerRow *row)
 
 void ledger_zero(Ledger *ledger)
 {
-    FOR_EACH_LEDGER_ROW(row, ledger)
-    {
+    FOR_EACH_LEDGER_ROW(row, ledger) {
         row->cpu_seconds = 0;
         for (size_t i = 0; i < ledger->accounts.n; i++)
             if (!isnan(row->totals[i].count))
@@ -148,10 +147,9 @@ void ledger_save(const Ledger *ledger, Buffer *out)
     }
 
     FOR_EACH_LEDGER_ROW(row, ledger)
-    n_rows++;
+        n_rows++;
     WORDS_PUT(out, n_rows);
-    FOR_EACH_LEDGER_ROW(row, ledger)
-    {
+    FOR_EACH_LEDGER_ROW(row, ledger) {
         const Place *place = &row->subject.place;
 
         WORDS_PUT(out, row->subject.kind, place->scope, place->id, place->socket, place->die,

@@ -26,8 +26,7 @@ static int take_account(WordReader *reader, Ledger *ledger)
 
     if (ledger_open_account(ledger, event, pmu, &account) < 0)
         return -ENOMEM;
-    FOR_EACH_LEDGER_ROW(row, ledger)
-    {
+    FOR_EACH_LEDGER_ROW(row, ledger) {
         if (n_totals == 0)
             break;
         n_totals--;

@@ -63,5 +63,5 @@ void snapshot_take(Snapshot *snapshot, Engine *engine)
         (Snapshot){ .frame = frame, .plan = table->plan, .duration = (uint64_t)table->rows[0].duration };
     take_values(snapshot, frame, table);
     FOR_EACH_LEDGER_ROW(row, &engine->ledger)
-    take_totals(snapshot, table, &engine->ledger, row);
+        take_totals(snapshot, table, &engine->ledger, row);
 }

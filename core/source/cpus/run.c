@@ -143,8 +143,8 @@ static int open_rows(Run *run, Ledger *ledger, bool keeps_series)
     if (!run->ledger_rows)
         return -ENOMEM;
     FOR_EACH_LEDGER_ROW(row, ledger)
-    if (array_push(&scratch, &earlier.rows, row) < 0)
-        return -ENOMEM;
+        if (array_push(&scratch, &earlier.rows, row) < 0)
+            return -ENOMEM;
 
     for (size_t i = 0; i < layout->places.n; i++) {
         Subject subject = { .kind = SUBJECT_PLACE, .place = measured_place(layout, i) };
@@ -187,7 +187,7 @@ void run_begin(const Run *run, Ledger *ledger, bool keeps_series)
 {
     ledger_show_accounts(ledger, run->accounts, run->plan->events.n, keeps_series);
     FOR_EACH_LEDGER_ROW(row, ledger)
-    row->shown = false;
+        row->shown = false;
     FOR_EACH(row, run->departed)
         (*row)->shown = true;
     for (size_t i = 0; i < run->plan->layout.places.n; i++)
