@@ -34,9 +34,10 @@ class Calls:
 
     Each is an interrupt, unless that CPU is polling in its idle loop, which is why /proc/interrupts will not do.
     The scheduler's calls are left out: it wakes a scraper there, or balances the load on a tick that hit the process.
+    `only` narrows them down further, as a filter on the tracepoint.
     """
 
-    def __init__(self, pid, cpu):
+    def __init__(self, pid, cpu, only=None):
         tracepoint = tracepoint_id("csd/csd_queue_cpu")
         need(tracepoint and platform.machine() in PERF_EVENT_OPEN, "the tracepoint csd:csd_queue_cpu")
         attr = struct.pack("IIQ", TYPE_TRACEPOINT, ATTR_SIZE, tracepoint).ljust(ATTR_SIZE, b"\0")
@@ -44,6 +45,7 @@ class Calls:
         self.fd = libc.syscall(PERF_EVENT_OPEN[platform.machine()], attr, pid, -1, -1, ctypes.c_ulong(0))
         assert self.fd >= 0, os.strerror(ctypes.get_errno())
         wanted = f"cpu == {cpu} && func.function != sched_ttwu_pending && func.function != nohz_csd_func"
+        wanted += f" && {only}" if only else ""
         fcntl.ioctl(self.fd, SET_FILTER, wanted.encode() + b"\0")
 
     def __enter__(self):

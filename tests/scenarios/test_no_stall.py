@@ -14,7 +14,6 @@ from harness.certificates import start_with_tls
 from harness.cgroups import check_method, heap_bytes, method_of
 from harness.crowd import dial
 from harness.daemon import ask, connect
-from harness.needs import need
 from harness.processes import descriptors_of, status_of
 from harness.simhost import Simhost
 from harness.stalls import many_metrics, raw_events, stopped, unread_answers, unread_page, with_full_log
@@ -127,8 +126,9 @@ def test_newcomers_evict_idle_connections_and_not_each_other(start):
 
 
 def test_ended_threads_are_not_kept_without_end(bus, serve, build):
+    if build.has_sanitizer:
+        pytest.skip("AddressSanitizer keeps freed memory, so the heap's size says nothing")
     daemon = serve(window="1h", **TOUCHED)
-    need(not build.has_sanitizer, "a build whose heap is its own")
     with Threads(build) as threads:
         bus.call("Watch", "ias", threads.pid, 0)
 
@@ -163,7 +163,8 @@ def test_a_web_process_that_dies_is_replaced_and_no_total_falls(start, tmp_path)
 
 
 def test_bpf_that_lacks_memory_is_said_to_and_is_tried_again(tree, start, build):
-    need(not build.has_sanitizer, "a build that runs within a limit on its address space")
+    if build.has_sanitizer:
+        pytest.skip("AddressSanitizer cannot run within a limit on the address space")
     tree.make("a")
     settings = tree.settings("bpf")
     with_bpf = check_method(start(**settings), "bpf")

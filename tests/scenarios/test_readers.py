@@ -97,9 +97,12 @@ def test_a_cpu_that_is_left_out_is_neither_interrupted_nor_run_on(start_with_rea
     daemon = start_with_reader(**{**groups(3), "cpus": str(HERE)}, **cgroups)
     assert os.sched_getaffinity(daemon.process.pid) == os.sched_getaffinity(daemon.web_pid) == {HERE}
     daemon.scrape_after(2)
-    with Calls(daemon.process.pid, THERE) as calls:
+    with (Calls(daemon.process.pid, THERE, "func.function != flush_tlb_func") as calls,
+          Calls(daemon.process.pid, THERE, "func.function == flush_tlb_func") as flushes):
         daemon.scrape_after(3)
         assert calls.count() == 0
+        # It may have started on that CPU. The kernel forgets so at the first TLB flush that it sends there.
+        assert flushes.count() <= 1
         daemon.reload(cpus="all")
         daemon.scrape_after(2)
         assert calls.count() > 0 and os.sched_getaffinity(daemon.process.pid) == set(CPUS)
