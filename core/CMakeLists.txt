@@ -49,6 +49,7 @@ add_library(core STATIC
     kernel/cpu_times.c
     kernel/kernel.c
     kernel/ring.c
+    kernel/rivals.c
     kernel/task_kernel.c
     kernel/user_page.c
     meter/evaluate.c
@@ -78,6 +79,7 @@ add_library(core STATIC
     plan/reason.c
     plan/schedule.c
     plan/select.c
+    plan/sharing.c
     plan/tree.c
     record/events.c
     record/features.c
@@ -91,10 +93,12 @@ add_library(core STATIC
     source/cgroups/events.c
     source/cgroups/path.c
     source/cgroups/source.c
+    source/cgroups/survey.c
     source/cgroups/switches.c
     source/cgroups/table.c
     source/cgroups/tree.c
     source/counter_set.c
+    source/cpus/activity.c
     source/cpus/bpf_reader.c
     source/cpus/engine.c
     source/cpus/group.c
@@ -102,6 +106,7 @@ add_library(core STATIC
     source/cpus/plausibility.c
     source/cpus/report.c
     source/cpus/run.c
+    source/cpus/turns.c
     source/ibs/sampler.c
     source/source.c
     source/tasks/process.c

@@ -55,6 +55,7 @@ add_library(collector STATIC
     collector/manager_frames.c
     collector/manager_plans.c
     collector/manager_sampling.c
+    collector/manager_sharing.c
     collector/manager_status.c
     collector/planning.c
     collector/privileges.c

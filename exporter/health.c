@@ -30,6 +30,9 @@ static void write_sampling(Sink *sink, const Health *health, double age)
     sink_single(sink, FAMILY_GAUGE, "perfstatd_window_seconds", "Time that a gauge covers.",
                 (double)health->window / SECOND);
     sink_single(sink, FAMILY_GAUGE, "perfstatd_paused", "Whether counting is paused.", health->paused);
+    sink_single(sink, FAMILY_GAUGE, "perfstatd_sharing_counters",
+                "Whether the hardware counters are left free half of the time, because some task is counted.",
+                health->leaves_room);
     write_info(sink, "perfstatd_reader_info", "How the counters are read.",
                (Label){ "reader", health->reads_with_bpf ? "bpf" : "syscall" });
 }

@@ -28,8 +28,14 @@ static size_t buffer_spare(const Buffer *buffer)
 int file_read(const char *path, size_t limit, Buffer *content)
 {
     CLEANUP(closep) int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+
+    return fd < 0 ? negative_errno() : file_read_rest(fd, limit, content);
+}
+
+int file_read_rest(int fd, size_t limit, Buffer *content)
+{
     struct stat status;
-    if (fd < 0 || fstat(fd, &status) < 0)
+    if (fstat(fd, &status) < 0)
         return negative_errno();
 
     buffer_clear(content);

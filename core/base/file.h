@@ -5,6 +5,7 @@
 
 /* Replaces the buffer's content with the file's; -EFBIG past the limit. */
 int file_read(const char *path, size_t limit, Buffer *content);
+int file_read_rest(int fd, size_t limit, Buffer *content);
 
 /* Reads a short file, such as a sysfs attribute, without its trailing white space. */
 int file_read_text(char *text, size_t size, const char *path_format, ...) PRINTF(3, 4);

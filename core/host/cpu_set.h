@@ -18,6 +18,11 @@ static inline void cpu_set_add(CpuSet *set, int cpu)
     set->words[cpu / 64] |= UINT64_C(1) << cpu % 64;
 }
 
+static inline void cpu_set_remove(CpuSet *set, int cpu)
+{
+    set->words[cpu / 64] &= ~(UINT64_C(1) << cpu % 64);
+}
+
 static inline bool cpu_set_has(const CpuSet *set, int cpu)
 {
     return cpu >= 0 && cpu < CPU_LIMIT && set->words[cpu / 64] >> cpu % 64 & 1;

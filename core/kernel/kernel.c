@@ -73,6 +73,11 @@ static void linux_sleep(Kernel *kernel, uint64_t duration)
     nanosleep(&(struct timespec){ (time_t)(duration / SECOND), (long)(duration % SECOND) }, NULL);
 }
 
+static int linux_read_cpu_times(Kernel *kernel, CpuTimes *times)
+{
+    return cpu_times_refresh(times, "/proc/stat");
+}
+
 Kernel linux_kernel = {
     .open = linux_open,
     .read = linux_read,
@@ -82,6 +87,7 @@ Kernel linux_kernel = {
     .now = linux_now,
     .sleep = linux_sleep,
     .is_linux = true,
+    .read_cpu_times = linux_read_cpu_times,
 };
 
 /* KVM's mediated vPMU refuses while a VM runs, and Apple's PMU always does. */

@@ -2,7 +2,7 @@
 
 #include <sys/types.h>
 
-#include "core/event/code.h"
+#include "core/kernel/cpu_times.h"
 
 /* What an event counts: all that a CPU does, unless it says otherwise. */
 typedef struct Target {
@@ -29,6 +29,9 @@ struct Kernel {
     uint64_t (*now)(Kernel *kernel);
     void (*sleep)(Kernel *kernel, uint64_t duration);
     bool is_linux; /* so its descriptors can be handed to BPF */
+
+    /* Optional: without it, every CPU counts as busy. */
+    int (*read_cpu_times)(Kernel *kernel, CpuTimes *times);
 
     /* Optional: tells of an event that an earlier process has opened. */
     void (*adopt)(Kernel *kernel, int fd, const EventCode *code);

@@ -25,8 +25,12 @@ static int open_as_allowed(Kernel *kernel, const EventCode *code, Target target,
 
     if (rights->user_only && !needs_kernel_mode(code))
         allowed.flags |= USER_MODE;
-    if (rights->tasks_only && target.kind == TARGET_CPU)
+
+    /* A trial on a task gets only what CPUs leave over, unless it is pinned. */
+    if (rights->tasks_only && target.kind == TARGET_CPU) {
         target = OWN_TASK;
+        allowed.flags |= leader < 0 ? EVENT_PINNED : 0;
+    }
     return rights->real->open(rights->real, &allowed, target, leader, enabled);
 }
 

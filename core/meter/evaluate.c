@@ -219,6 +219,33 @@ static void judge_host(Table *table)
     }
 }
 
+static bool starves_some_row(const Table *table, const Estimate *estimates)
+{
+    for (size_t row = 0; row < table->n_rows; row++)
+        if (estimates[row].running == 0 && estimates[row].enabled >= STARVATION_TIME)
+            return true;
+    return false;
+}
+
+/* The rows that did get their counters keep their values. */
+static void judge_workloads(Table *table)
+{
+    const Availability starved = { REASON_STARVED, "an event has had no counter for a whole window" };
+    const Plan *plan = table->plan;
+
+    for (size_t i = 0; i < plan->metrics.n; i++) {
+        const Recipe *recipe = &plan->metrics.items[i].recipe;
+
+        for (size_t j = 0; table->metrics[i].values && j < recipe->program.n_operands; j++)
+            if (recipe->operands[j].kind == OPERAND_INPUT &&
+                starves_some_row(table, table->estimates[recipe->operands[j].index]))
+                table->metrics[i].availability = starved;
+    }
+    for (size_t i = 0; i < plan->events.n; i++)
+        if (table->events[i].estimates && starves_some_row(table, table->events[i].estimates))
+            table->events[i].availability = starved;
+}
+
 /* Each starts out as available as the plan and the table's obstacle let it be. */
 static int make_states(Table *table, Arena *arena)
 {
@@ -268,7 +295,11 @@ int table_evaluate(Table *table, Arena *arena)
         return -ENOMEM;
     for (size_t first = 0; first < table->n_rows; first += N_LANES)
         evaluate_metrics(&(Block){ table, first, MIN(table->n_rows - first, (size_t)N_LANES), registers });
-    if (table->kind == SUBJECT_PLACE && table->obstacle.reason == REASON_OK)
+    if (table->obstacle.reason != REASON_OK)
+        return 0;
+    if (table->kind == SUBJECT_PLACE)
         judge_host(table);
+    else
+        judge_workloads(table);
     return 0;
 }

@@ -30,7 +30,7 @@ typedef struct ProcessHealth {
 typedef struct Health {
     const char *version, *state, *last_error;
     Strings notes;
-    bool paused;
+    bool paused, leaves_room;
 
     const char *settings_hash;
     Strings settings_files, listen;

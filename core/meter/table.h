@@ -6,7 +6,11 @@
  */
 #pragma once
 
+#include "core/base/duration.h"
 #include "core/meter/ledger.h"
+
+/* A workload that has run for so long without a counter is starved, and not just waiting for its turn. */
+#define STARVATION_TIME (500 * MILLISECOND)
 
 /* What is known about one of the plan's inputs for one subject. The times are sums over its sites. */
 typedef struct Estimate {

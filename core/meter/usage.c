@@ -82,6 +82,7 @@ static void drop_plan(UsageSet *set)
         usage->starved = false;
     }
     LIST_INIT(&set->starved);
+    set->is_starved = false;
     plan_unref(STEAL(set->plan));
     arena_done(&set->arena);
     memset(&set->classes, 0, sizeof(set->classes));
@@ -201,13 +202,14 @@ void usage_set_done(UsageSet *set)
 }
 
 /* Time on a CPU without a counter stands for the same share of the interval. */
-static void close_interval(Usage *usage, const UsageSet *set, uint64_t elapsed)
+static void close_interval(Usage *usage, UsageSet *set, uint64_t elapsed)
 {
     for (size_t i = 0; i < set->plan->events.n; i++) {
         UsageTally *tally = &usage->tallies[i];
 
         if (tally->observed >= tally->enabled)
             continue;
+        set->is_starved |= tally->unserved >= STARVATION_TIME;
         double share = (double)(tally->enabled - tally->observed) / (double)tally->enabled;
         tally->missed += MIN(elapsed, (uint64_t)((double)elapsed * share));
     }
@@ -220,6 +222,7 @@ void usage_set_sample(UsageSet *set, uint64_t now)
 
     if (!set->plan)
         return;
+    set->is_starved = false;
     LIST_FOREACH(usage, &set->starved, in_starved) {
         uint64_t began = MAX(set->sampled_at, usage->since);
 
@@ -246,8 +249,11 @@ static bool tally_counter(const UsageSet *set, const Counter *counter, const uin
 
     double count = merge_scale(&merge);
     tally->enabled += (uint64_t)merge.enabled;
-    if (isnan(count))
+    if (isnan(count)) {
+        tally->unserved += merge.running == 0 ? (uint64_t)merge.enabled : 0;
         return merge.enabled > 0;
+    }
+    tally->unserved = 0;
     tally->count += count;
     tally->observed += (uint64_t)merge.enabled;
     return false;

@@ -18,6 +18,7 @@ typedef struct UsageTally {
     double count;
     uint64_t missed;            /* wall time that counts as not observed */
     uint64_t enabled, observed; /* on a CPU, in the last interval in which it ran */
+    uint64_t unserved;          /* time on a CPU since it last had a counter */
 } UsageTally;
 
 typedef struct Usage {
@@ -38,12 +39,16 @@ typedef struct CpuClass {
     bool *has_bank, *in_view;
 } CpuClass;
 
+#define STARVED_ADVICE \
+    "some events get no hardware counter; see whether another program has pinned them, or measure less"
+
 /* A zeroed UsageSet has no plan, and counts nothing. It must not move once it has a Usage. */
 typedef struct UsageSet {
     Ledger ledger;
     LIST_HEAD(, Usage) all, starved;
     uint64_t interval; /* the serial number of the one that is open */
     uint64_t sampled_at;
+    bool is_starved; /* in the last interval, some subject had been without a counter for STARVATION_TIME */
 
     /* The rest belongs to the plan. */
     Arena arena;

@@ -4,18 +4,31 @@
 static const Availability out_of_descriptors = { REASON_LIMIT,
                                                  "the limit on open files leaves no room for it" };
 
+static bool are_same_input(const Plan *plan, const Input *a, const Input *b)
+{
+    if (a->view != b->view || a->terms.n != b->terms.n)
+        return false;
+    for (size_t i = 0; i < a->terms.n; i++) {
+        const InputTerm *first = &a->terms.items[i], *second = &b->terms.items[i];
+
+        if (first->counter != second->counter)
+            return false;
+        for (size_t j = 0; j < plan->counters.items[first->counter].memberships.n; j++)
+            if (input_term_uses(first, j) != input_term_uses(second, j))
+                return false;
+    }
+    return true;
+}
+
 static int find_input(Planner *planner, const Input *wanted, size_t *index)
 {
     Arena *arena = &planner->plan->arena;
     Plan *plan = planner->side->plan;
     size_t size = wanted->terms.n * sizeof(InputTerm);
 
-    for (*index = 0; *index < plan->inputs.n; ++*index) {
-        const Input *input = &plan->inputs.items[*index];
-        if (input->view == wanted->view && input->terms.n == wanted->terms.n &&
-            (size == 0 || memcmp(input->terms.items, wanted->terms.items, size) == 0))
+    for (*index = 0; *index < plan->inputs.n; ++*index)
+        if (are_same_input(planner->plan, &plan->inputs.items[*index], wanted))
             return 0;
-    }
 
     Input input = *wanted;
     input.terms.items = arena_copy(arena, wanted->terms.items, 1, size);
@@ -34,21 +47,25 @@ static bool holds_all(const Plan *plan, const Group *group, const Indices *count
 
 /*
  * Operands that were counted over the same stretches of time give a truer ratio than better estimates from
- * different ones. So a counter is merged over its groups only if that is the same for all the operands.
+ * different ones. So only the groups that have all the operands are merged, if there are any.
  */
-static size_t choose_membership(const Plan *plan, const Counter *counter, const Indices *counters)
+static int choose_memberships(Plan *plan, InputTerm *term, const Indices *counters)
 {
-    size_t first = NO_INDEX, n_on_bank = 0;
+    const Counter *counter = &plan->counters.items[term->counter];
+    size_t n_used = 0;
 
-    FOR_EACH(other, *counters)
-        n_on_bank += plan->counters.items[*other].bank == counter->bank;
-    if (n_on_bank == 1 || counter->memberships.n == 1)
-        return NO_INDEX;
-    for (size_t i = 0; i < counter->memberships.n && first == NO_INDEX; i++)
-        if (holds_all(plan, &plan->groups.items[counter->memberships.items[i].group], counters,
-                      counter->bank))
-            first = i;
-    return first;
+    if (counter->memberships.n == 1)
+        return 0;
+    bool *uses = arena_new(&plan->arena, bool, counter->memberships.n);
+    if (!uses)
+        return -ENOMEM;
+    for (size_t i = 0; i < counter->memberships.n; i++) {
+        uses[i] = holds_all(plan, &plan->groups.items[counter->memberships.items[i].group], counters,
+                            counter->bank);
+        n_used += uses[i];
+    }
+    term->uses = n_used > 0 ? uses : NULL;
+    return 0;
 }
 
 static int count_counters(Planner *planner, const Meaning *counted, uint32_t *by_place)
@@ -101,10 +118,12 @@ static int make_operand(Planner *planner, const Metric *metric, const Meaning *m
         return -ENOMEM;
     FOR_EACH(index, meaning->counters) {
         const Counter *counter = &plan->counters.items[*index];
+        InputTerm term = { .counter = *index };
+
         if (counter->codes[0].type == EVENT_TYPE_CPU_TIME)
             operand->factor = 1.0 / SECOND;
-        if (array_push(&planner->scratch, &input.terms,
-                       (InputTerm){ *index, choose_membership(plan, counter, counters) }) < 0)
+        if (choose_memberships(planner->plan, &term, counters) < 0 ||
+            array_push(&planner->scratch, &input.terms, term) < 0)
             return -ENOMEM;
     }
     return find_input(planner, &input, &operand->index);
@@ -267,7 +286,7 @@ static int connect_event(Planner *planner, PlannedEvent *event)
         event->availability = out_of_descriptors;
         return 0;
     }
-    Input input = { .view = 0, .terms = { &(InputTerm){ event->counter, NO_INDEX }, 1, 1 } };
+    Input input = { .view = 0, .terms = { &(InputTerm){ event->counter, NULL }, 1, 1 } };
     return find_input(planner, &input, &event->input);
 }
 

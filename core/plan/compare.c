@@ -10,8 +10,7 @@ static bool have_same_cpus(const Plan *a, const Plan *b)
         a->views.n != b->views.n)
         return false;
     for (size_t i = 0; i < a->banks.n; i++)
-        if (!cpu_set_equal(&a->banks.items[i].cpus, &b->banks.items[i].cpus) ||
-            a->banks.items[i].n_turns != b->banks.items[i].n_turns)
+        if (!cpu_set_equal(&a->banks.items[i].cpus, &b->banks.items[i].cpus))
             return false;
     for (size_t i = 0; i < a->views.n; i++)
         if (!cpu_set_equal(&a->views.items[i].cpus, &b->views.items[i].cpus))

@@ -287,7 +287,7 @@ static int add_listed_group(Planner *planner, const GroupSyntax *group)
 
     FOR_EACH(counter, wanted.counters)
         if (array_push(&planner->scratch, &planner->group_requests,
-                       (GroupRequest){ { counter, 1, 1 }, GROUP_TOGETHER }) < 0)
+                       (GroupRequest){ .counters = { counter, 1, 1 }, .kind = GROUP_TOGETHER }) < 0)
             return -ENOMEM;
     return 0;
 }

@@ -253,6 +253,14 @@ const Bank *plan_find_unattributable(const Plan *plan, const Metric *metric)
     return NULL;
 }
 
+bool plan_uses_core_pmu(const Plan *plan)
+{
+    FOR_EACH(group, plan->groups)
+        if (plan->banks.items[group->bank].kind == PMU_CORE)
+            return true;
+    return false;
+}
+
 bool plan_is_lacking(const Plan *plan)
 {
     bool lacking = false;

@@ -38,7 +38,8 @@ typedef struct Bank {
     CpuSet cpus;      /* those that its counts stand for */
     CpuSet missed;    /* sites that are needed, but whose CPU must not be disturbed */
     Capacity capacity;
-    unsigned n_turns; /* more than 1 if its groups take turns to keep within the counter budget */
+    unsigned n_turns;  /* more than 1 if its groups do not all fit at once */
+    bool keeps_budget; /* so only one turn may ever be enabled */
 } Bank;
 
 typedef struct Membership {
@@ -52,18 +53,22 @@ typedef struct Counter {
     ARRAY(Membership) memberships; /* where it is opened; nowhere if descriptors ran out */
 } Counter;
 
+/* The turn of a pinned group. */
+#define EVERY_TURN UINT_MAX
+
 typedef struct Group {
     size_t bank;
     Indices counters; /* the leader first */
     unsigned turn;
     bool is_read_whole; /* Intel's slots leads it, and its members are fractions of one reading */
+    bool has_clock;     /* its last member counts the nanoseconds for which it runs */
     double expected_coverage;
     size_t shared; /* in a plan for cgroups: the host's group that this is a part of */
 } Group;
 
 typedef struct InputTerm {
     size_t counter;
-    size_t membership; /* which of its memberships, or NO_INDEX to merge them all */
+    const bool *uses; /* by its memberships: those that are merged; NULL for all */
 } InputTerm;
 
 typedef struct Input {
@@ -206,7 +211,7 @@ static inline bool plan_cgroups_use_bpf(const Plan *plan)
 
 static inline bool input_term_uses(const InputTerm *term, size_t membership)
 {
-    return term->membership == NO_INDEX || term->membership == membership;
+    return !term->uses || term->uses[membership];
 }
 
 /* The codes of a group's members at one of its sites. */
@@ -217,6 +222,8 @@ double plan_expected_coverage(const Plan *plan, const Metric *metric);
 
 /* A bank that keeps an available metric from being measured for a cgroup or a task, or NULL. */
 const Bank *plan_find_unattributable(const Plan *plan, const Metric *metric);
+
+bool plan_uses_core_pmu(const Plan *plan);
 
 /* Whether a metric or event is unavailable for a reason that an operator could fix. */
 bool plan_is_lacking(const Plan *plan);

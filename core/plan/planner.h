@@ -4,7 +4,7 @@
  *   counters.c  takes the listed events, and keeps the banks and counters that all stages add to
  *   bind.c      expands formulas, with meaning.c for each name in them, and judge.c for the result
  *   select.c    decides which metrics there are, for which core types, and what they need counted
- *   schedule.c  packs the counters into groups
+ *   schedule.c  packs the counters into groups, and sharing.c shares the PMU among those
  *   assemble.c  compiles the metrics against those groups
  *
  * attribute.c runs the first three and the last a second time, for cgroups.
@@ -82,6 +82,7 @@ typedef struct CounterDraft {
 typedef struct GroupRequest {
     Indices counters;
     enum { GROUP_TOGETHER, GROUP_AS_WRITTEN, GROUP_APART } kind;
+    bool is_essential; /* for IPC or frequency, which stay well covered whatever else is asked for */
 } GroupRequest;
 
 /* What is planned twice where cgroups share the host's counters: once for the host, and once for them. */

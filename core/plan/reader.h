@@ -10,6 +10,7 @@ typedef enum Reader { READER_AUTO, READER_SYSCALL, READER_BPF } Reader;
 typedef struct ReaderChoice {
     bool may_use_bpf;
     bool requires_bpf;               /* going without is a fault, and not just slower */
+    bool bpf_lacks_times;            /* this kernel lets BPF read a counter, but not how long it has run */
     const char *cgroups_without_bpf; /* why cgroups cannot share the host's counters, or NULL */
 } ReaderChoice;
 

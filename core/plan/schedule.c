@@ -1,15 +1,6 @@
-#include "core/plan/planner.h"
+#include <linux/perf_event.h>
 
-/* The scheduling of one bank. */
-typedef struct Scheduler {
-    Planner *planner;
-    size_t index;
-    Bank *bank;
-    unsigned budget;
-    size_t first_group;
-    EventSets together; /* for the packer */
-    EventSets apart;    /* each to be a group of its own, unless another group has it */
-} Scheduler;
+#include "core/plan/scheduler.h"
 
 static const Counter *counter_at(const Planner *planner, size_t index)
 {
@@ -28,7 +19,7 @@ static void put_in_order(const Planner *planner, size_t *counters, size_t n)
         }
 }
 
-static bool counters_fit(const Scheduler *scheduler, const size_t *counters, size_t n)
+bool scheduler_fits(const Scheduler *scheduler, const size_t *counters, size_t n)
 {
     size_t ordered[GROUP_LIMIT];
     EventCode codes[GROUP_LIMIT];
@@ -54,10 +45,10 @@ static bool set_fits(void *scheduler, const EventSet *set)
     size_t counters[GROUP_LIMIT];
 
     unpack_set(set, counters);
-    return counters_fit(scheduler, counters, set->n);
+    return scheduler_fits(scheduler, counters, set->n);
 }
 
-static int add_group(Scheduler *scheduler, const size_t *counters, size_t n)
+int scheduler_add_group(Scheduler *scheduler, const size_t *counters, size_t n)
 {
     Plan *plan = scheduler->planner->plan;
     Group group = {
@@ -100,7 +91,7 @@ static int add_group_unless_opened(Scheduler *scheduler, const EventSet *set)
     size_t counters[GROUP_LIMIT];
 
     unpack_set(set, counters);
-    return is_opened(scheduler->planner, set) ? 0 : add_group(scheduler, counters, set->n);
+    return is_opened(scheduler->planner, set) ? 0 : scheduler_add_group(scheduler, counters, set->n);
 }
 
 /* False if the set is full. */
@@ -200,8 +191,8 @@ static int take_written(Scheduler *scheduler, const GroupRequest *wanted)
     }
     if (part.n == 0)
         return 0;
-    if (part.n == 1 || counters_fit(scheduler, part.items, part.n))
-        return add_group(scheduler, part.items, part.n);
+    if (part.n == 1 || scheduler_fits(scheduler, part.items, part.n))
+        return scheduler_add_group(scheduler, part.items, part.n);
 
     /* Software members are not lost: their own bank opens whatever no group has taken. */
     int r = note_split(scheduler, &part);
@@ -261,52 +252,6 @@ static int pack_bank(Scheduler *scheduler)
     return r;
 }
 
-/* Adds the group to those that are on the PMU at one time, if there is room for it. */
-static bool join(const Scheduler *scheduler, const Group *group, size_t counters[GROUP_LIMIT], size_t *n)
-{
-    size_t total = *n + group->counters.n;
-
-    if (total > GROUP_LIMIT)
-        return false;
-    memcpy(counters + *n, group->counters.items, group->counters.n * sizeof(*counters));
-    if (*n > 0 && !counters_fit(scheduler, counters, total))
-        return false;
-    *n = total;
-    return true;
-}
-
-/* The kernel would run as many groups as it can. To keep within a budget, they are enabled in turns. */
-static void assign_turns(Scheduler *scheduler, Group *groups, size_t n_groups)
-{
-    size_t counters[GROUP_LIMIT], n = 0;
-
-    for (size_t i = 0; i < n_groups; i++) {
-        if (!join(scheduler, &groups[i], counters, &n)) {
-            scheduler->bank->n_turns++;
-            n = 0;
-            join(scheduler, &groups[i], counters, &n);
-        }
-        groups[i].turn = scheduler->bank->n_turns - 1;
-    }
-    for (size_t i = 0; i < n_groups; i++)
-        groups[i].expected_coverage = 1.0 / scheduler->bank->n_turns;
-}
-
-/* At each tick the kernel starts one group further down its list, and goes on until one does not fit. */
-static void expect_rotation(const Scheduler *scheduler, Group *groups, size_t n_groups)
-{
-    for (size_t i = 0; i < n_groups; i++)
-        groups[i].expected_coverage = 0;
-    for (size_t first = 0; first < n_groups; first++) {
-        size_t counters[GROUP_LIMIT], n = 0;
-        for (size_t i = first; i < first + n_groups && join(scheduler, &groups[i % n_groups], counters, &n);
-             i++)
-            groups[i % n_groups].expected_coverage++;
-    }
-    for (size_t i = 0; i < n_groups; i++)
-        groups[i].expected_coverage /= (double)n_groups;
-}
-
 static int schedule_bank(Planner *planner, size_t index)
 {
     Plan *plan = planner->plan;
@@ -334,15 +279,7 @@ static int schedule_bank(Planner *planner, size_t index)
     if (r < 0 || bank->kind == PMU_FREE)
         return r;
     r = pack_bank(&scheduler);
-    if (r < 0)
-        return r;
-
-    Group *groups = plan->groups.items + scheduler.first_group;
-    if (scheduler.budget > 0)
-        assign_turns(&scheduler, groups, plan->groups.n - scheduler.first_group);
-    else
-        expect_rotation(&scheduler, groups, plan->groups.n - scheduler.first_group);
-    return 0;
+    return r < 0 ? r : scheduler_share_counters(&scheduler);
 }
 
 /* A group is opened at all of its sites or at none, so that sums always cover the same CPUs. */
@@ -374,7 +311,7 @@ static int keep_within_descriptors(Planner *planner)
 static int gather_rest(Planner *planner, size_t index)
 {
     Scheduler scheduler = { .planner = planner, .index = index, .bank = &planner->plan->banks.items[index] };
-    size_t rest[GROUP_LIMIT], n = 0;
+    size_t rest[GROUP_LIMIT], n = 0, most = GROUP_LIMIT - planner->plan->reader.bpf_lacks_times;
 
     for (size_t i = 0; i < planner->counters.n; i++) {
         EventSet alone = { 0 };
@@ -383,11 +320,44 @@ static int gather_rest(Planner *planner, size_t index)
         if (counter_at(planner, i)->bank != index || is_opened(planner, &alone))
             continue;
         rest[n++] = i;
-        if (n == GROUP_LIMIT && add_group(&scheduler, rest, n) < 0)
+        if (n == most && scheduler_add_group(&scheduler, rest, n) < 0)
             return -ENOMEM;
-        n %= GROUP_LIMIT;
+        n %= most;
     }
-    return n > 0 ? add_group(&scheduler, rest, n) : 0;
+    return n > 0 ? scheduler_add_group(&scheduler, rest, n) : 0;
+}
+
+static int add_clock_counter(Planner *planner, size_t bank)
+{
+    Plan *plan = planner->plan;
+    const EventCode clock = { .type = PERF_TYPE_SOFTWARE, .config = { PERF_COUNT_SW_CPU_CLOCK } };
+    EventCode *codes = arena_new(&plan->arena, EventCode, plan->banks.items[bank].n_instances);
+
+    if (!codes || array_push(&planner->scratch, &planner->counters,
+                             (CounterDraft){ clock, NO_INDEX, false, NO_INDEX }) < 0)
+        return -ENOMEM;
+    for (size_t i = 0; i < plan->banks.items[bank].n_instances; i++)
+        codes[i] = clock;
+    return array_push(&plan->arena, &plan->counters,
+                      (Counter){ .name = "cpu-clock", .bank = bank, .codes = codes });
+}
+
+/* A member that counts nanoseconds tells how long its group has run, where BPF may not ask for that. */
+static int add_clocks(Planner *planner, size_t bank)
+{
+    Plan *plan = planner->plan;
+    size_t clock = plan->counters.n;
+
+    FOR_EACH(group, plan->groups) {
+        if (group->bank != bank || group->counters.n == GROUP_LIMIT)
+            continue;
+        if (clock == plan->counters.n && add_clock_counter(planner, bank) < 0)
+            return -ENOMEM;
+        if (array_push(&plan->arena, &group->counters, clock) < 0)
+            return -ENOMEM;
+        group->has_clock = true;
+    }
+    return 0;
 }
 
 int planner_schedule(Planner *planner)
@@ -399,5 +369,8 @@ int planner_schedule(Planner *planner)
         r = schedule_bank(planner, i);
     for (size_t i = 0; r == 0 && i < plan->banks.n; i++)
         r = plan->banks.items[i].kind == PMU_FREE ? gather_rest(planner, i) : 0;
+    for (size_t i = 0; r == 0 && i < plan->banks.n; i++)
+        if (plan->cgroups && plan->reader.bpf_lacks_times && bank_is_attributable(&plan->banks.items[i]))
+            r = add_clocks(planner, i);
     return r < 0 ? r : keep_within_descriptors(planner);
 }

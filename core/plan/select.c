@@ -61,10 +61,12 @@ static bool must_not_group(Planner *planner, const Bound *bound, const Bank *ban
     }
 }
 
-/* Counts the metric's events, and group_requests for those of each bank to be in one group. */
+/* Counts the metric's events, and asks for those of each bank to be in one group. */
 static int require_events(Planner *planner, const Bound *bound)
 {
     const Plan *plan = planner->plan;
+    bool is_essential =
+        bound->definition && text_list_has("ipc effective_frequency", ' ', bound->definition->name);
     Indices all = { 0 };
 
     FOR_EACH(leaf, bound->leaves) {
@@ -82,7 +84,7 @@ static int require_events(Planner *planner, const Bound *bound)
     }
 
     for (size_t bank = 0; bank < plan->banks.n; bank++) {
-        GroupRequest wanted = { .kind = GROUP_TOGETHER };
+        GroupRequest wanted = { .kind = GROUP_TOGETHER, .is_essential = is_essential };
         FOR_EACH(counter, all)
             if (plan->counters.items[*counter].bank == bank &&
                 array_push(&planner->scratch, &wanted.counters, *counter) < 0)

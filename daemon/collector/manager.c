@@ -92,6 +92,8 @@ static int make_loop(Manager *manager)
         r = sd_event_add_signal(manager->loop, NULL, signals[i], on_signal, manager);
     if (r >= 0)
         r = mailbox_init(&manager->mailbox, manager->loop);
+    if (r >= 0)
+        r = manager_make_tick(manager);
     return r < 0 ? r : manager_make_timer(manager);
 }
 
@@ -108,6 +110,7 @@ static int make_sources(Manager *manager)
         return -ENOMEM;
 
     engine_allow_overlap(manager->engine);
+    engine_spare_idle_cpus(manager->engine);
     int r = cgroups_new(&cgroups, kernel, manager->engine);
     if (r < 0)
         return r;
@@ -193,6 +196,8 @@ void manager_free(Manager *manager)
     series_cache_clear(&manager->series);
     wakeups_done(&manager->wakeups);
     sources_done(&manager->sources);
+    manager_forget_rivals(manager);
+    sd_event_source_disable_unref(manager->tick);
     sd_event_source_disable_unref(manager->watchdog);
     sd_event_source_disable_unref(manager->timer);
     mailbox_done(&manager->mailbox);

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "core/kernel/rivals.h"
 #include "core/source/tasks/watches.h"
 #include "daemon/collector/affinity.h"
 #include "daemon/collector/bus/thread.h"
@@ -46,6 +47,10 @@ typedef struct Manager {
     Hotplug hotplug;
     bool cpus_have_been_away; /* since the sources were last started */
 
+    Rivals *rivals;
+    bool cannot_see_rivals;
+    sd_event_source *tick, *arrivals;
+
     sd_event_source *timer, *watchdog;
     Cadence cadence;
     uint64_t progressed_at;  /* when counters were last read, or would have been but for a pause */
@@ -85,6 +90,14 @@ void manager_start_sources(Manager *manager, bool cpus_have_been_away);
 int manager_make_timer(Manager *manager);
 void manager_start_sampling(Manager *manager);
 void manager_note_diagnosis(Manager *manager, const StarvedGroup *starved, bool is_split);
+
+/* manager_sharing.c */
+int manager_make_tick(Manager *manager);
+/* For each new plan. */
+void manager_look_out_for_rivals(Manager *manager);
+void manager_forget_rivals(Manager *manager);
+/* Call it whenever the engine has done something, or watches have changed. */
+void manager_share_counters(Manager *manager);
 
 /* manager_status.c: what systemd, the bus and /healthz are told. */
 const char *manager_state(const Manager *manager);

@@ -81,6 +81,7 @@ static int apply_plan(Manager *manager, const Planning *planning, const Settings
     manager->looked_for_drivers_at = monotonic_now();
     give_watches_plans(manager, planning);
     series_cache_clear(&manager->series);
+    manager_look_out_for_rivals(manager);
     hotplug_forget(&manager->hotplug);
     affinity_follow(&manager->affinity, &planning->plan->layout);
     web_share_affinity(manager->web);
@@ -194,6 +195,7 @@ static void finish_watch(Manager *manager, Planning *planning)
         r = watches_add(manager->watches, watch->pid, watch->plan, &watch->metrics, &planning->error);
     if (r >= 0)
         store_save(manager->store);
+    manager_share_counters(manager);
     manager_invalidate(manager);
     answer_requests(manager, r, &planning->error);
 }

@@ -16,6 +16,7 @@ static void arm_timer(Manager *manager)
 {
     sd_event_source_set_time(manager->timer, howmany(cadence_deadline(&manager->cadence), MICROSECOND));
     sd_event_source_set_enabled(manager->timer, SD_EVENT_ONESHOT);
+    manager_share_counters(manager);
 }
 
 /* The timer goes on during a pause, so that a collector which hangs then is noticed too. */

@@ -1,5 +1,5 @@
 /*
- * When to sample, and when to change turns under a counter budget. Deadlines lie on a fixed grid, so that
+ * When to sample, and when to change turns. Deadlines lie on a fixed grid, so that
  * being late once does not make every later sample late, and a stall is not followed by a burst.
  */
 #pragma once

@@ -157,7 +157,7 @@ static void try_bpf(Machine *machine)
     if (machine->has_tried_bpf)
         return;
 
-    int r = cgroup_switches_try(&machine->bpf_refusal);
+    int r = cgroup_switches_try(&machine->bpf_lacks_times, &machine->bpf_refusal);
     log_debug("BPF for cgroups: %s", r >= 0 ? "the program loads" : machine->bpf_refusal.message);
 
     /* A shortage says nothing about the kernel. The cgroups will try by themselves, and do without for a
@@ -180,6 +180,7 @@ static int build(Machine *machine, const Settings *settings, PlanRequest *reques
     }
     if (request->cgroups.wanted && !request->survey && !request->reader.cgroups_without_bpf) {
         try_bpf(machine);
+        request->reader.bpf_lacks_times = machine->bpf_lacks_times;
         if (machine->bpf_refusal.message[0])
             request->reader.cgroups_without_bpf = machine->bpf_refusal.message;
     }

@@ -18,7 +18,7 @@ typedef struct Machine {
     Catalog catalog;
     Error catalog_advice; /* empty if there is a catalog for this CPU */
     Prober *prober;
-    bool has_tried_bpf;
+    bool has_tried_bpf, bpf_lacks_times;
     Error bpf_refusal; /* why cgroups cannot be counted by BPF; or empty */
 } Machine;
 

@@ -66,6 +66,45 @@ static void log_groups(const Plan *plan)
     }
 }
 
+static double event_coverage(const Plan *plan, const PlannedEvent *event)
+{
+    double coverage = 0;
+
+    FOR_EACH(member, plan->counters.items[event->counter].memberships)
+        coverage += plan->groups.items[member->group].expected_coverage;
+    return coverage;
+}
+
+/* One line for all that will be counted too rarely to be trusted. Events count only if no metric does. */
+static void warn_of_low_coverage(const Plan *plan)
+{
+    const double least = 0.05;
+    const char *name = NULL;
+    double lowest = least;
+    size_t n = 0;
+
+    for (size_t i = 0; i < plan->metrics.n + plan->events.n && !(i == plan->metrics.n && n > 0); i++) {
+        Gap item = gap_at(plan, i);
+        if (!item.name || item.availability.reason != REASON_OK)
+            continue;
+
+        double coverage = i < plan->metrics.n
+                              ? plan_expected_coverage(plan, &plan->metrics.items[i])
+                              : event_coverage(plan, &plan->events.items[i - plan->metrics.n]);
+        n += coverage < least;
+        if (coverage < lowest) {
+            lowest = coverage;
+            name = item.name;
+        }
+    }
+    if (n > 0)
+        log_event(
+            LOG_WARNING, "coverage",
+            "%zu of the metrics or events will be counted under 5%% of the time, %s only %.1f%%; ask for "
+            "fewer, and see 'perfstatctl plan'",
+            n, name, 100 * lowest);
+}
+
 size_t plan_log(const Plan *plan)
 {
     size_t n = 0;
@@ -85,6 +124,7 @@ size_t plan_log(const Plan *plan)
                       metric->threshold_fault);
             n++;
         }
+    warn_of_low_coverage(plan);
     if (plan->cgroups && !plan->cgroups->mirrors_host)
         n += plan_log(plan->cgroups);
     return n;

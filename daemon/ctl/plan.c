@@ -109,7 +109,7 @@ static void print_capacity(const Bank *bank, unsigned budget)
         printf("; others hold %u", bank->capacity.held);
     if (bank->capacity.cycles_held)
         printf("; its cycle counter is taken");
-    if (bank->n_turns > 1)
+    if (bank->n_turns > 1 && bank->keeps_budget)
         printf("; to use at most %u, groups are enabled in %u turns", budget, bank->n_turns);
     puts(".");
 }

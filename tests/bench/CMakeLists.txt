@@ -7,9 +7,9 @@ target_link_libraries(formula-cost PRIVATE core)
 add_executable(parse-json parse_json.c)
 target_link_libraries(parse-json PRIVATE PkgConfig::CJSON)
 
+# The scenarios use these three too.
 add_executable(ping-pong ping_pong.c)
-
-# The scenarios use this one too.
+add_executable(periodic-load periodic_load.c)
 add_executable(cgroup-load cgroup_load.c)
 # A sanitizer would add page faults of its own to the known ones.
 target_compile_options(cgroup-load PRIVATE -fno-sanitize=all)

@@ -25,11 +25,14 @@ class Bench:
         self.other_build = other_build
         self.build, self.catalog, self.folder, self.rounds, self.verdicts = build, catalog, folder, 1, []
 
+    def new_folder(self):
+        return Path(tempfile.mkdtemp(dir=self.folder))
+
     @contextlib.contextmanager
     def daemon(self, interval, under=(), build=None, flags=(), **settings):
         """A perfstatd that has taken a sample, with the reader that was asked for. It saves its state."""
         settings = {"cpus": "all", "interval": f"{interval * 1e3:.0f}ms", **settings}
-        folder = Path(tempfile.mkdtemp(dir=self.folder))
+        folder = self.new_folder()
         with contextlib.ExitStack() as stack:
             supervisor = stack.enter_context(contextlib.closing(Supervisor(folder)))
             under = [*PINNED, "env", f"NOTIFY_SOCKET={supervisor.path}", *under]

@@ -1,13 +1,16 @@
-/* ping-pong FOLDER FOLDER: two processes, one in each of these cgroups, pass a byte to and fro. Run on one
- * CPU, each pass is a task switch. Prints the nanoseconds for one, from the quickest of many short batches:
- * the others were disturbed. */
+/*
+ * ping-pong FOLDER FOLDER [BATCHES]: two processes, one in each of these cgroups, pass a byte to and fro, 200
+ * times in a batch. Run on one CPU, each pass is a task switch. Prints the nanoseconds for one, from the
+ * median batch.
+ */
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/wait.h>
 #include <time.h>
 
 #include "tests/bench/join_cgroup.h"
 
-enum { BATCHES = 100, ROUND_TRIPS = 200 };
+enum { ROUND_TRIPS = 200 };
 
 static double now(void)
 {
@@ -36,12 +39,17 @@ static double time_a_switch(int in, int out)
     return (now() - start) / (2 * ROUND_TRIPS);
 }
 
+static int compare_times(const void *a, const void *b)
+{
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
 int main(int argc, char **argv)
 {
     int ping[2], pong[2];
 
-    if (argc != 3)
-        errx(2, "usage: ping-pong FOLDER FOLDER");
+    if (argc < 3)
+        errx(2, "usage: ping-pong FOLDER FOLDER [BATCHES]");
     if (pipe(ping) < 0 || pipe(pong) < 0)
         err(1, "pipe");
     pid_t child = fork();
@@ -54,13 +62,16 @@ int main(int argc, char **argv)
         return 0;
     }
 
-    double best = time_a_switch(pong[0], ping[1]);
-    for (int i = 1; i < BATCHES; i++) {
-        double time = time_a_switch(pong[0], ping[1]);
-        best = time < best ? time : best;
-    }
+    size_t batches = argc > 3 ? strtoul(argv[3], NULL, 10) : 500;
+    double *times = calloc(batches + 1, sizeof(*times));
+    if (!times)
+        err(1, "calloc");
+    for (size_t i = 0; i < batches; i++)
+        times[i] = time_a_switch(pong[0], ping[1]);
     close(ping[1]);
     waitpid(child, NULL, 0);
-    printf("%.1f\n", best);
+    qsort(times, batches, sizeof(*times), compare_times);
+    printf("%.1f\n", times[batches / 2]);
+    free(times);
     return 0;
 }

@@ -29,9 +29,10 @@ class Share:
         shutil.copy(Path(__file__).with_suffix(".sh"), share)
 
     @staticmethod
-    def shell(script):
+    def shell(script, **variables):
         """The command that runs a bash script of the share, with guest.sh's functions defined."""
-        return ["bash", "-euo", "pipefail", "-c", '. ./guest.sh; . "./$0"', script.name]
+        return ["env", *(f"{name}={value}" for name, value in variables.items()),
+                "bash", "-euo", "pipefail", "-c", '. ./guest.sh; . "./$0"', script.name]
 
     def scrape(self, name):
         return Scrape((self.share / f"{name}.prom").read_text())
@@ -66,7 +67,8 @@ class Guest(Share):
         drop_ins.mkdir(parents=True)
         shutil.copy(TOP / "units/cap-sys-admin.conf", drop_ins)
 
-    def run(self, script, *options):
+    def run(self, script, *options, **variables):
         """Boots with the rig's `options`, and runs the script."""
         shutil.copy(script, self.share)
-        run_rig(RIGS / "guest", "run", "--share", self.share, "--timeout", "600", *options, "--", *self.shell(script))
+        run_rig(RIGS / "guest", "run", "--share", self.share, "--timeout", "600", *options, "--",
+                *self.shell(script, **variables))

@@ -44,3 +44,18 @@ stop_daemon() {
     wait "$daemon" || { cat "$daemon_log" >&2; return 1; }
     unset daemon
 }
+
+# count_interrupts NAME WAIT SECONDS: writes NAME.log with each CPU's interrupts a second, from WAIT seconds on. No
+# process starts meanwhile, which would be a lot of work for an emulated CPU.
+count_interrupts() {
+    local before after
+    [[ -p /run/never ]] || mkfifo /run/never
+    read -r -t "$2" <>/run/never || true
+    read -r -N 100000 before </proc/interrupts || true
+    read -r -t "$3" <>/run/never || true
+    read -r -N 100000 after </proc/interrupts || true
+    printf %s "$before" "$after" | awk -v seconds="$3" '
+        /CPU0/ { cpus = NF; sign = sign ? 1 : -1; next }
+        { for (cpu = 0; cpu < cpus; cpu++) sum[cpu] += sign * $(cpu + 2) }
+        END { for (cpu = 0; cpu < cpus; cpu++) print sum[cpu] / seconds }' >"$1.log"
+}

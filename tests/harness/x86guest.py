@@ -35,12 +35,12 @@ class X86Guest(Share):
         self.build, self.model, self.kernel = build, model, kernel
         self.sockets = 1 if model == "alderlake" else 2
 
-    def run(self, script, **variables):
+    def run(self, script, *options, **variables):
         shutil.copy(script, self.share)
         variables.update(build=self.build.folder, model=self.model, PATH="/usr/sbin:/usr/bin:/run")
-        machine = ["--model", self.model, "--kernel", self.kernel, "--sockets", str(self.sockets)]
+        machine = ["--model", self.model, "--kernel", self.kernel, "--sockets", str(self.sockets), *options]
         run_rig(RIG, "run", *machine, "--share", self.share, "--timeout", "600", "--",
-                "env", *(f"{name}={value}" for name, value in variables.items()), *self.shell(Path(script)))
+                *self.shell(Path(script), **variables))
 
     def lines(self, name):
         return [json.loads(line) for line in (self.share / f"{name}.jsonl").read_text().splitlines()]
@@ -75,3 +75,10 @@ def served(scrape, scope, **labels):
     """For check_busy_loop()."""
     suffixes = {"effective_frequency": "_hertz", **{f"topdown_{name}": "_ratio" for name in SHARES}}
     return lambda name: scrape.value(f"perfstat_{scope}_{name}{suffixes.get(name, '')}", **labels)
+
+
+def stat_values(lines, pmu=None):
+    """For check_busy_loop(), from the output of perfstatctl stat."""
+    scales = {"%": 0.01, "GHz": 1e9}
+    return {line["metric"]: line["value"] * scales.get(line["unit"], 1)
+            for line in lines if "metric" in line and line.get("pmu") == pmu}.__getitem__

@@ -37,8 +37,9 @@ done
 mkdir /sys/fs/cgroup/busy
 spin 1 busy
 for reader in auto syscall; do
-    # The host leaves top-down to the cgroup: taking turns with that register makes its shares lag, for perf too.
-    echo '{"metrics": "ipc", "cgroups": {"match": "/busy", "metrics": "Essentials"}}' >cgroups.json
+    # With events of its own, a cgroup would take turns with the host at the top-down register, and its shares lag.
+    [[ $reader == auto ]] && for_host=Essentials || for_host=ipc
+    echo "{\"metrics\": \"$for_host\", \"cgroups\": {\"match\": \"/busy\", \"metrics\": \"Essentials\"}}" >cgroups.json
     start_daemon "cgroups-$reader" "$build/perfstatd" --config cgroups.json -I 1s --reader "$reader"
     sleep 2
     save_scrape "cgroups-$reader" 1

@@ -13,7 +13,7 @@ pytestmark = [pytest.mark.guest, pytest.mark.xdist_group("guest-cgroups")]
 
 HERTZ = 1e9  # the emulator's clock
 EVENTS = [f"c{n}" for n in range(1, 10)]
-METHODS = {"bpf": "bpf", "events": "events", "refused": "events"}
+METHODS = {"bpf": "bpf", "events": "events", "refused": "bpf"}  # 6.12 refuses the helper that tells a counter's times
 
 
 @pytest.fixture(scope="module")
@@ -46,7 +46,7 @@ def test_multiplexed_cycles_match_the_cpu_time_of_each_cgroup(guests, run, metho
     guest = guest_of(guests, run)
     before, after = guest.scrape(f"{run}-before"), guest.scrape(f"{run}-after")
     start, end = booked_seconds(guest, f"{run}-before"), booked_seconds(guest, f"{run}-after")
-    assert (method_of(after), after.reader) == (method, "bpf" if method == "bpf" else "syscall")
+    assert (method_of(after), after.reader) == (method, "syscall" if run.startswith(("events", "refused")) else "bpf")
     for cgroup in "/test", "/test/small", "/test/large":
         known = (end[cgroup] - start[cgroup]) * HERTZ
         counts = [after.count(event, "cgroup", cgroup=cgroup) - before.count(event, "cgroup", cgroup=cgroup)
@@ -62,10 +62,6 @@ def test_multiplexed_cycles_match_the_cpu_time_of_each_cgroup(guests, run, metho
 def test_no_total_falls_when_a_cpu_goes_and_returns(guests, run):
     moments = "after", "offline", "hotplug-before", "hotplug-after"
     assert_no_total_falls(*(guest_of(guests, run).scrape(f"{run}-{moment}") for moment in moments))
-
-
-def test_where_the_verifier_refuses_the_log_says_so(guests):
-    assert re.search(r"cgroup events.*verifier.*BPF", guests["6.12"].log("refused"))
 
 
 def test_a_refused_reader_is_a_fault_only_if_it_was_asked_for(guests):

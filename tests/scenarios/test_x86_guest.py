@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from harness.cgroups import method_of
 from harness.scrape import assert_no_total_falls
-from harness.x86guest import MODELS, X86Guest, check_busy_loop, served
+from harness.x86guest import MODELS, X86Guest, check_busy_loop, served, stat_values
 from pytest import approx
 
 pytestmark = pytest.mark.guest
@@ -48,7 +48,7 @@ def test_default_settings_serve_the_true_essentials(guest, reader):
 @pytest.mark.parametrize("reader", ["auto", "syscall"])
 def test_a_cgroup_has_the_true_essentials(guest, reader):
     scrape = guest.scrape(f"cgroups-{reader}")
-    assert method_of(scrape) == ("bpf" if (reader, guest.kernel) == ("auto", "6.1") else "events")
+    assert method_of(scrape) == ("bpf" if reader == "auto" else "events")
     labels, hertz = guest.core_types[0]
     check_busy_loop(served(scrape, "cgroup", cgroup="/busy", **labels), hertz, guest.task_clock_error)
 
@@ -56,10 +56,8 @@ def test_a_cgroup_has_the_true_essentials(guest, reader):
 @pytest.mark.parametrize("subject", ["process", "cpu"])
 def test_one_thread_of_a_core_has_the_true_essentials(guest, subject):
     labels, hertz = guest.core_types[0]
-    scales = {"%": 0.01, "GHz": 1e9}
-    values = {line["metric"]: line["value"] * scales.get(line["unit"], 1)
-              for line in guest.lines(subject) if "metric" in line and line.get("pmu") == labels.get("pmu")}
-    check_busy_loop(values.__getitem__, hertz, guest.task_clock_error if subject == "process" else 0.03)
+    check_busy_loop(stat_values(guest.lines(subject), labels.get("pmu")), hertz,
+                    guest.task_clock_error if subject == "process" else 0.03)
 
 
 def test_the_doctor_finds_the_counters_sound_and_rdpmc_agrees(guest):

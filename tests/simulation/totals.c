@@ -43,8 +43,10 @@ static void check_cpu(Audit *audit, int event, int cpu, Total gain)
             "%s on CPU %d gained %.0f in %.0f ns, not %.0f to %.0f", name, cpu, gain.count, observed, least,
             most);
 
-    /* A group that is off for part of each interval cannot tell when its CPU went. */
-    bool knows_its_end = !audit->takes_turns || event == SOFTWARE_EVENT;
+    /* A group that was off for a part of the interval cannot tell when its CPU went. One that kept its turn
+     * can. */
+    bool knows_its_end = !audit->takes_turns || event == SOFTWARE_EVENT ||
+                         is_near(observed, (double)truth->alive, noise / MOST_RATE);
     double whole = (double)(world.now - world.span_began), due = knows_its_end ? (double)truth->alive : whole;
     REQUIRE(is_undisturbed(cpu) ? is_near(observed, due, noise / MOST_RATE)
                                 : is_between(observed, 0, whole, noise),

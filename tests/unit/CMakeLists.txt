@@ -24,6 +24,8 @@ add_executable(unit-tests
     settings.c
     state.c
     stories.c
+    survey.c
+    turns.c
     user_page.c
 )
 target_link_libraries(unit-tests PRIVATE collector web PkgConfig::CRITERION)

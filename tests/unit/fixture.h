@@ -46,6 +46,11 @@ typedef struct Model {
     unsigned counters, held;  /* of the core PMU */
     unsigned uncore_counters; /* a larger group opens, and never runs */
     double load, share[MODEL_CPUS];
+    bool rotates; /* groups that do not all fit share the counters evenly */
+    uint64_t rotated,
+        switches;       /* for how long they have, on any CPU; and how many were enabled or disabled */
+    uint64_t busy_time; /* of each CPU: a load under 1 is idle for the rest */
+    int end;            /* of the descriptors that have ever been used */
     int read_error, open_error;
     bool refuses_guests;        /* a core event must have exclude_guest */
     uint64_t first_turn;        /* how long an event waits for its first turn on the counters */
@@ -57,6 +62,7 @@ extern Model model;
 /* Events a second at load 1. */
 double model_rate(uint64_t config, int cpu);
 void model_advance(uint64_t duration);
+int model_read_cpu_times(Kernel *kernel, CpuTimes *times);
 size_t model_count_open(void);
 
 /* Kills the CPU's groups, as taking it offline does. */

@@ -21,7 +21,7 @@ static unsigned count_members(int leader, bool (*is_counted)(const EventCode *))
 {
     unsigned n = 0;
 
-    for (int fd = 0; fd < MODEL_EVENTS; fd++)
+    for (int fd = 0; fd < model.end; fd++)
         n += model.events[fd].open && model.events[fd].leader == leader && is_counted(&model.events[fd].code);
     return n;
 }
@@ -35,15 +35,51 @@ size_t model_count_open(void)
     return n;
 }
 
+/* Each group is taken to fill the PMU. */
+static double share_by_rotation(int cpu)
+{
+    unsigned n_events = 0, n_groups = 0;
+
+    for (int fd = 0; fd < model.end; fd++) {
+        const ModelEvent *event = &model.events[fd];
+
+        if (!event->open || event->cpu != cpu || !is_core(&event->code) ||
+            !model.events[event->leader].enabled)
+            continue;
+        n_events++;
+        n_groups += event->leader == fd;
+    }
+    return model.rotates && n_events > model.counters ? 1.0 / n_groups : 1;
+}
+
+int model_read_cpu_times(Kernel *kernel, CpuTimes *times)
+{
+    const uint64_t tick = 10 * MILLISECOND;
+
+    if (!times->by_cpu)
+        *times = (CpuTimes){ .by_cpu = calloc(CPU_LIMIT, sizeof(*times->by_cpu)), .fd = -1 };
+    for (int cpu = 0; cpu < MODEL_CPUS; cpu++)
+        times->by_cpu[cpu].busy = model.busy_time / tick * tick;
+    return 0;
+}
+
 void model_advance(uint64_t duration)
 {
+    double shares[MODEL_CPUS];
+
     model.now += duration;
-    for (ModelEvent *event = model.events; event < model.events + MODEL_EVENTS; event++) {
+    model.busy_time += (uint64_t)((double)duration * MIN(model.load, 1));
+    for (int cpu = 0; cpu < MODEL_CPUS; cpu++) {
+        shares[cpu] = share_by_rotation(cpu);
+        model.rotated += shares[cpu] < 1 ? duration : 0;
+    }
+    for (ModelEvent *event = model.events; event < model.events + model.end; event++) {
         if (!event->open || event->dead || !model.events[event->leader].enabled)
             continue;
 
         unsigned needed = count_members(event->leader, is_core);
         double share = needed == 0 ? 1 : needed + model.held > model.counters ? 0 : model.share[event->cpu];
+        share *= needed == 0 ? 1 : shares[event->cpu];
         if (count_members(event->leader, is_uncore) > model.uncore_counters)
             share = 0;
         if (model.now - event->opened_at < model.first_turn || event->is_elsewhere)
@@ -78,6 +114,7 @@ static int model_open(Kernel *kernel, const EventCode *code, Target target, int 
         fd++;
     if (fd == MODEL_EVENTS)
         return -EMFILE;
+    model.end = MAX(model.end, fd + 1);
     model.events[fd] = (ModelEvent){
         .open = true,
         .enabled = enabled,
@@ -115,6 +152,7 @@ static ssize_t model_read(Kernel *kernel, int fd, void *buffer, size_t size)
 static int model_set_enabled(Kernel *kernel, int fd, bool enabled)
 {
     model.events[fd].enabled = enabled;
+    model.switches++;
     return 0;
 }
 

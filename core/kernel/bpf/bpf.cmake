@@ -18,6 +18,13 @@ set(bpf_flags -target bpf -mcpu=v2 -O2 -g -fdebug-prefix-map=${PROJECT_SOURCE_DI
 file(GLOB bpf_headers kernel/bpf/*.h)
 
 set(bpf_names collect switches)
+# A kprobe finds its arguments in registers.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|aarch64)$")
+    string(REGEX REPLACE "x86_64" "x86" bpf_target ${CMAKE_SYSTEM_PROCESSOR})
+    string(REGEX REPLACE "aarch64" "arm64" bpf_target ${bpf_target})
+    list(APPEND bpf_flags -D__TARGET_ARCH_${bpf_target})
+    list(APPEND bpf_names rivals)
+endif()
 foreach(name IN LISTS bpf_names)
     add_custom_command(OUTPUT ${name}.bpf.o DEPENDS kernel/bpf/${name}.bpf.c ${bpf_headers} COMMAND_EXPAND_LISTS
                        COMMAND ${BPF_CLANG} ${bpf_flags} -c ${CMAKE_CURRENT_SOURCE_DIR}/kernel/bpf/${name}.bpf.c -o ${name}.bpf.o)

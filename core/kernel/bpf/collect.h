@@ -1,4 +1,4 @@
-/* What collect.bpf.c shares with the daemon, and the kinds of word that switches.bpf.c has too. */
+/* What collect.bpf.c shares with the daemon. */
 #pragma once
 
 #include <linux/types.h>

@@ -40,9 +40,11 @@ void bpf_module_free(BpfModule *module)
 
 static int configure(struct bpf_object *object, const BpfRequest *request)
 {
-    int r = bpf_map__set_initial_value(bpf_object__find_map_by_name(object, ".rodata"), request->constants,
-                                       request->constants_size);
+    int r = 0;
 
+    if (request->constants)
+        r = bpf_map__set_initial_value(bpf_object__find_map_by_name(object, ".rodata"), request->constants,
+                                       request->constants_size);
     for (const BpfMapSize *size = request->maps; r == 0 && size->name; size++) {
         struct bpf_map *map = bpf_object__find_map_by_name(object, size->name);
 
@@ -121,6 +123,8 @@ static int load(BpfModule *module, const BpfRequest *request, char *log, size_t 
 
     while (image->name && !text_equal(image->name, request->name))
         image++;
+    if (!image->name) /* it is not built for this architecture */
+        return -EOPNOTSUPP;
     LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = request->name);
     module->object = bpf_object__open_mem(image->bytes, image->size, &options);
     if (!module->object)
@@ -204,6 +208,13 @@ int bpf_map_put(int map, uint32_t key, uint32_t value)
 void bpf_map_remove(int map, uint32_t key)
 {
     bpf_map_delete_elem(map, &key);
+}
+
+bool bpf_map_has_entries(int map)
+{
+    uint64_t first;
+
+    return bpf_map_get_next_key(map, NULL, &first) == 0;
 }
 
 int bpf_run_on(int program, int cpu, uint64_t argument)

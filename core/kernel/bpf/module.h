@@ -13,7 +13,7 @@ typedef struct BpfMapSize {
 
 typedef struct BpfRequest {
     const char *name;      /* of the source, less its .bpf.c */
-    const void *constants; /* its read-only data, which the verifier folds into the code */
+    const void *constants; /* its read-only data, which the verifier folds into the code; or NULL */
     size_t constants_size;
     const BpfMapSize *maps; /* ends in one without a name */
 } BpfRequest;
@@ -41,6 +41,9 @@ void bpf_module_dispatch(BpfModule *module);
 /* For maps from one 32-bit number to another, or to a descriptor. */
 int bpf_map_put(int map, uint32_t key, uint32_t value);
 void bpf_map_remove(int map, uint32_t key);
+
+/* For a hash whose keys have at most 64 bits. */
+bool bpf_map_has_entries(int map);
 
 /* Runs a raw_tp program on that CPU and waits for it. It takes one interrupt, or none on the caller's own. */
 int bpf_run_on(int program, int cpu, uint64_t argument);

@@ -43,6 +43,11 @@ void bpf_map_remove(int map, uint32_t key)
 {
 }
 
+bool bpf_map_has_entries(int map)
+{
+    return false;
+}
+
 int bpf_run_on(int program, int cpu, uint64_t argument)
 {
     return -ENOSYS;

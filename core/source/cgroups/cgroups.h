@@ -74,7 +74,7 @@ struct Cgroups {
 
     size_t most_exported; /* since memory was last given back */
     struct {
-        bool left_out, none;
+        bool left_out, none, starved;
         int refusal;
     } noted; /* what the note was written for */
 };
@@ -152,5 +152,5 @@ void cgroup_switches_hook_up(const Cgroups *cgroups);
 /* Brings all usages up to this very moment. */
 void cgroup_switches_settle(Cgroups *cgroups);
 void cgroup_switches_follow_moves(Cgroups *cgroups);
-/* Whether the program can be loaded at all. */
-int cgroup_switches_try(Error *error);
+/* Whether the program can be loaded at all, and if so, whether it needs a clock in each group. */
+int cgroup_switches_try(bool *lacks_times, Error *error);

@@ -57,7 +57,10 @@ static void update_note(Cgroups *cgroups)
     cgroups->noted.left_out = cgroups->method && cgroups_left_out(cgroups) > 0;
     cgroups->noted.none = cgroups->method && cgroups->tree.n_matching == 0;
     cgroups->noted.refusal = cgroups->refusal;
+    cgroups->noted.starved = cgroups->usages.is_starved;
     describe_method(cgroups, &note);
+    if (cgroups->noted.starved)
+        error_append(&note, "; for one or more of them, " STARVED_ADVICE);
     if (cgroups->noted.left_out)
         describe_left_out(cgroups, &note);
     if (cgroups->noted.none)
@@ -66,13 +69,15 @@ static void update_note(Cgroups *cgroups)
     /* With nothing to count, as in a VM, the plan has said what there is to fix. */
     const Plan *plan = engine_plan(cgroups->engine)->cgroups;
     bool broken = !cgroups->method && cgroups->why.message[0] && plan && plan->groups.n > 0;
-    source_set_note(&cgroups->source, note.message, broken || cgroups->noted.left_out);
+    source_set_note(&cgroups->source, note.message,
+                    broken || cgroups->noted.left_out || cgroups->noted.starved);
 }
 
 static bool note_is_outdated(const Cgroups *cgroups)
 {
     return cgroups->noted.left_out != (cgroups_left_out(cgroups) > 0) ||
            cgroups->noted.refusal != cgroups->refusal ||
+           cgroups->noted.starved != cgroups->usages.is_starved ||
            (cgroups->noted.none && cgroups->tree.n_matching > 0);
 }
 

@@ -6,8 +6,8 @@
 #include <sys/epoll.h>
 
 #include "core/kernel/bpf/module.h"
-#include "core/kernel/bpf/switches.h"
 #include "core/source/cgroups/cgroups.h"
+#include "core/source/cgroups/survey.h"
 
 /* Rows up to this size are not worth saving, since more of them means loading the program again. */
 enum { SMALL_ROWS_SIZE = 2 << 20, MOVES_SIZE = 64 << 10 };
@@ -20,7 +20,7 @@ typedef struct Switches {
     uint64_t opens; /* the engine's, when it lent its counters */
     int counters, indices, settle;
     volatile SwitchState *states;
-    uint64_t *rows;
+    char *rows, *surveys;
 } Switches;
 
 static void switches_free(Switches *switches)
@@ -32,15 +32,10 @@ static void switches_free(Switches *switches)
 
 DEFINE_CLEANUP(Switches *, switches_free)
 
-static size_t row_size(size_t width)
-{
-    return (width + 1) * sizeof(uint64_t);
-}
-
 static size_t indices_wanted(const Cgroups *cgroups, const UsageSet *layout)
 {
     size_t small =
-        SMALL_ROWS_SIZE / (2 * cpu_set_end(&layout->plan->layout.selected) * row_size(layout->width));
+        SMALL_ROWS_SIZE / (2 * cpu_set_end(&layout->plan->layout.selected) * SWITCH_ROW_SIZE(layout->width));
     size_t most = MAX(FIRST_CGROUP_INDEX + cgroups->options.settings->limit, cgroups->end_index), n = 16;
 
     while (n < cgroups->end_index + cgroups->end_index / 2)
@@ -50,13 +45,18 @@ static size_t indices_wanted(const Cgroups *cgroups, const UsageSet *layout)
 
 static void describe_plan(const Cgroups *cgroups, const UsageSet *usages, SwitchConstants *constants)
 {
-    *constants = (SwitchConstants){ .width = (uint32_t)usages->width,
-                                    .n_indices = (uint32_t)indices_wanted(cgroups, usages) };
+    *constants = (SwitchConstants){
+        .width = (uint32_t)usages->width,
+        .n_indices = (uint32_t)indices_wanted(cgroups, usages),
+        .has_times = !engine_plan(cgroups->engine)->reader.bpf_lacks_times,
+    };
     for (size_t i = 0; i < usages->plan->groups.n; i++) {
-        uint8_t *words = constants->words + usages->offsets[i] + DELTA_VALUES;
+        uint8_t *words = constants->words + usages->offsets[i];
 
-        memset(words, WORD_NEXT_COUNTER, usages->plan->groups.items[i].counters.n);
-        words[0] = WORD_FIRST_COUNTER;
+        memset(words + DELTA_VALUES, SWITCH_WORD_COUNTER, usages->plan->groups.items[i].counters.n);
+        words[DELTA_RUNNING] = constants->has_times ? SWITCH_WORD_TIMES : SWITCH_WORD_CLOCK;
+        if (constants->has_times)
+            words[DELTA_VALUES] = SWITCH_WORD_NONE;
     }
 }
 
@@ -82,7 +82,8 @@ static int load_program(Switches *switches, Error *error)
         { "counters", n_cpus * constants->width, 0 },
         { "indices", constants->n_indices, 0 },
         { "states", n_cpus, 0 },
-        { "rows", n_cpus * 2 * constants->n_indices, row_size(constants->width) },
+        { "rows", n_cpus * 2 * constants->n_indices, SWITCH_ROW_SIZE(constants->width) },
+        { "surveys", n_cpus * 2 * SWITCH_SURVEYS, SWITCH_SURVEY_SIZE(constants->width) },
         { "moves", MOVES_SIZE, 0 },
         { 0 },
     };
@@ -92,18 +93,29 @@ static int load_program(Switches *switches, Error *error)
 }
 
 /* It measures no CPU, and so does nothing while it is loaded. */
-int cgroup_switches_try(Error *error)
+static int try_program(bool has_times, Error *error)
 {
     Switches smallest = {
         .n_cpus = 1,
-        .constants = { .width = DELTA_VALUES + 1,
+        .constants = { .width = DELTA_GROUPS + DELTA_VALUES + 1,
                        .n_indices = FIRST_CGROUP_INDEX + 1,
-                       .words[DELTA_VALUES] = WORD_FIRST_COUNTER },
+                       .has_times = has_times,
+                       .words[DELTA_GROUPS + DELTA_RUNNING] =
+                           has_times ? SWITCH_WORD_TIMES : SWITCH_WORD_CLOCK },
     };
     int r = load_program(&smallest, error);
 
     bpf_module_free(smallest.module);
     return r;
+}
+
+/* Some stable releases of Linux 6.12 offer bpf_perf_event_read_value() to no type of program. */
+int cgroup_switches_try(bool *lacks_times, Error *error)
+{
+    int r = try_program(true, error);
+
+    *lacks_times = r == -EOPNOTSUPP;
+    return *lacks_times ? try_program(false, error) : r;
 }
 
 static int load(Switches **out, const Cgroups *cgroups, const UsageSet *layout, Error *error)
@@ -125,12 +137,28 @@ static int load(Switches **out, const Cgroups *cgroups, const UsageSet *layout, 
     switches->settle = bpf_module_program(module, "settle");
     switches->states = bpf_module_share(module, "states");
     switches->rows = bpf_module_share(module, "rows");
-    if (!switches->states || !switches->rows || bpf_module_listen(module, "moves", on_move, switches) < 0 ||
+    switches->surveys = bpf_module_share(module, "surveys");
+    if (!switches->states || !switches->rows || !switches->surveys ||
+        bpf_module_listen(module, "moves", on_move, switches) < 0 ||
         epoll_ctl(cgroups->changes, EPOLL_CTL_ADD, bpf_module_map(module, "moves"),
                   &(struct epoll_event){ .events = EPOLLIN }) < 0)
         return error_set(error, -ENOMEM, "cannot share memory with the BPF program: %m");
     *out = STEAL(switches);
     return 0;
+}
+
+static int lend_group(const Switches *switches, const Group *group, const Group *whole,
+                      const CounterGroup *open, size_t offset)
+{
+    uint32_t first = (uint32_t)((size_t)open->cpu * switches->constants.width + offset);
+    int r = 0;
+
+    if (whole->has_clock)
+        r = bpf_map_put(switches->counters, first + DELTA_RUNNING, (uint32_t)open->fds[open->n - 1]);
+    for (uint32_t i = 0; r == 0 && i < group->counters.n; i++)
+        r = bpf_map_put(switches->counters, first + DELTA_VALUES + i,
+                        (uint32_t)open->fds[indices_find(&whole->counters, group->counters.items[i])]);
+    return r;
 }
 
 static int lend_counters(const Cgroups *cgroups, const UsageSet *usages, const Switches *switches)
@@ -143,37 +171,66 @@ static int lend_counters(const Cgroups *cgroups, const UsageSet *usages, const S
         const CounterGroup *sites = engine_sites(cgroups->engine, group->shared);
 
         for (const CounterGroup *open = sites; open < sites + host->banks.items[group->bank].sites.n; open++)
-            for (size_t member = 0; member < group->counters.n; member++) {
-                size_t key = (size_t)open->cpu * usages->width + usages->offsets[i] + DELTA_VALUES + member;
-                int fd = open->fds[indices_find(&whole->counters, group->counters.items[member])];
-
-                if (open->open && r == 0)
-                    r = bpf_map_put(switches->counters, (uint32_t)key, (uint32_t)fd);
-            }
+            if (open->open && r == 0)
+                r = lend_group(switches, group, whole, open, usages->offsets[i]);
     }
     return r;
 }
 
-/* The kernel's enabled time leaves out the turns of other groups, and a group that is not open has none. */
+/*
+ * The kernel's enabled time leaves out the turns in which we had a hardware group wait. A group that is not
+ * open has none, nor has one with a clock. The cgroup's own time then stands in. It is read a moment apart,
+ * so it is not taken where the two nearly agree.
+ */
 static void complete_times(const UsageSet *usages, uint64_t *delta)
 {
-    for (size_t i = 0; usages->plan && i < usages->plan->groups.n; i++) {
-        uint64_t *words = delta + usages->offsets[i];
+    for (size_t i = 0; i < usages->plan->groups.n; i++) {
+        uint64_t *words = delta + usages->offsets[i], time = delta[DELTA_TIME];
+        bool may_wait = usages->plan->banks.items[usages->plan->groups.items[i].bank].kind != PMU_FREE;
 
-        if (words[DELTA_RUNNING] == 0 ||
-            usages->plan->banks.items[usages->plan->groups.items[i].bank].n_turns > 1)
-            words[DELTA_ENABLED] = delta[DELTA_TIME];
         words[DELTA_ENABLED] = MAX(words[DELTA_ENABLED], words[DELTA_RUNNING]);
+        if (words[DELTA_RUNNING] == 0 || (may_wait && words[DELTA_ENABLED] < time - time / 128))
+            words[DELTA_ENABLED] = time;
     }
 }
 
+/* One side of one CPU's rows. */
+typedef struct Side {
+    const Switches *switches;
+    int cpu;
+    size_t side;
+} Side;
+
 typedef struct Credit {
-    uint64_t *row;
+    SwitchRow *row;
     Cgroup *cgroup;
 } Credit;
 
+static SwitchRow *row_at(const Side *side, size_t index)
+{
+    const SwitchConstants *constants = &side->switches->constants;
+    size_t key = SWITCH_ROW(*constants, (size_t)side->cpu, side->side, index);
+
+    return (SwitchRow *)(side->switches->rows + key * SWITCH_ROW_SIZE(constants->width));
+}
+
+static SwitchSurvey *survey_at(const Side *side, size_t number)
+{
+    size_t key = SWITCH_SURVEY((size_t)side->cpu, side->side, number);
+
+    return (SwitchSurvey *)(side->switches->surveys +
+                            key * SWITCH_SURVEY_SIZE(side->switches->constants.width));
+}
+
+static void add_delta(UsageSet *usages, const Cgroup *cgroup, int cpu, uint64_t *delta)
+{
+    complete_times(usages, delta);
+    for (; cgroup; cgroup = cgroup->parent)
+        usage_add(cgroup->usage, usages, cpu, delta);
+}
+
 /* Each step down to a usage's totals is a cache miss, so it is taken for a whole batch at once. */
-static void post(UsageSet *usages, int cpu, const Credit *batch, size_t n)
+static void post(UsageSet *usages, const Side *side, const Credit *batch, size_t n)
 {
     for (const Credit *credit = batch; credit < batch + n; credit++)
         if (credit->cgroup)
@@ -183,10 +240,13 @@ static void post(UsageSet *usages, int cpu, const Credit *batch, size_t n)
             usage_prefetch(credit->cgroup->usage, usages);
 
     for (const Credit *credit = batch; credit < batch + n; credit++) {
-        if (credit->cgroup)
-            complete_times(usages, credit->row);
-        for (const Cgroup *cgroup = credit->cgroup; cgroup; cgroup = cgroup->parent)
-            usage_add(cgroup->usage, usages, cpu, credit->row);
+        if (!credit->cgroup)
+            continue;
+        add_delta(usages, credit->cgroup, side->cpu, (uint64_t *)credit->row->delta);
+        if (credit->row->survey == 0)
+            continue;
+        survey_estimate(survey_at(side, credit->row->survey - 1), usages, usages->spare_delta);
+        add_delta(usages, credit->cgroup, side->cpu, usages->spare_delta);
     }
 }
 
@@ -194,26 +254,29 @@ static void post(UsageSet *usages, int cpu, const Credit *batch, size_t n)
 static void drain(Cgroups *cgroups, const Switches *switches, int cpu, bool credits)
 {
     volatile SwitchState *state = &switches->states[cpu];
-    size_t side = !state->side, width = switches->constants.width;
+    const Side side = { switches, cpu, !state->side };
+    size_t width = switches->constants.width;
     Credit batch[16];
 
-    for (uint64_t link = state->heads[side]; link >= LINK_FIRST_INDEX;) {
+    credits = credits && cgroups->usages.plan;
+    for (size_t link = state->heads[side.side]; link >= LINK_FIRST_INDEX;) {
         size_t n = 0;
 
-        for (; link >= LINK_FIRST_INDEX && n < ELEMENTS(batch); link = batch[n++].row[width]) {
-            size_t index = (size_t)link - LINK_FIRST_INDEX;
+        for (; link >= LINK_FIRST_INDEX && n < ELEMENTS(batch); link = batch[n++].row->link) {
+            size_t index = link - LINK_FIRST_INDEX;
 
-            batch[n].row =
-                switches->rows + SWITCH_ROW(switches->constants, (size_t)cpu, side, index) * (width + 1);
+            batch[n].row = row_at(&side, index);
             batch[n].cgroup = credits && index < cgroups->end_index ? cgroups->by_index[index] : NULL;
-            prefetch(batch[n].row, row_size(width));
+            prefetch(batch[n].row, SWITCH_ROW_SIZE(width));
             __builtin_prefetch(batch[n].cgroup);
         }
-        post(&cgroups->usages, cpu, batch, n);
+        post(&cgroups->usages, &side, batch, n);
         for (size_t i = 0; i < n; i++)
-            memset(batch[i].row, 0, row_size(width));
+            memset(batch[i].row, 0, SWITCH_ROW_SIZE(width));
     }
-    state->heads[side] = 0;
+    memset(survey_at(&side, 0), 0, state->n_surveys[side.side] * SWITCH_SURVEY_SIZE(width));
+    state->n_surveys[side.side] = 0;
+    state->heads[side.side] = 0;
 }
 
 static void settle_cpu(Cgroups *cgroups, const Switches *switches, int cpu, bool credits)
@@ -233,11 +296,9 @@ static bool has_left_rows(const Switches *switches, int cpu)
 /* The program changes sides only if the other one is empty. */
 static void settle_cpu_now(Cgroups *cgroups, int cpu)
 {
-    bool credits = cgroups->usages.plan != NULL;
-
     if (has_left_rows(cgroups->switches, cpu))
-        drain(cgroups, cgroups->switches, cpu, credits);
-    settle_cpu(cgroups, cgroups->switches, cpu, credits);
+        drain(cgroups, cgroups->switches, cpu, true);
+    settle_cpu(cgroups, cgroups->switches, cpu, true);
 }
 
 void cgroup_switches_settle(Cgroups *cgroups)
@@ -310,16 +371,26 @@ static int resize(Cgroups *cgroups)
     return r;
 }
 
+static void announce_indices(const Switches *switches)
+{
+    for (size_t cpu = 0; cpu < switches->n_cpus; cpu++)
+        switches->states[cpu].index_is_stale = true;
+}
+
 static int attach(Cgroups *cgroups, Cgroup *cgroup)
 {
     if (cgroup->index >= cgroups->switches->constants.n_indices)
         return resize(cgroups);
-    return bpf_map_put(cgroups->switches->indices, cgroup->node->id, (uint32_t)cgroup->index);
+
+    int r = bpf_map_put(cgroups->switches->indices, cgroup->node->id, (uint32_t)cgroup->index);
+    announce_indices(cgroups->switches);
+    return r;
 }
 
 static void detach(Cgroups *cgroups, Cgroup *cgroup)
 {
     bpf_map_remove(cgroups->switches->indices, cgroup->node->id);
+    announce_indices(cgroups->switches);
 }
 
 /* As a rule the engine's reader has just run the program. An offline CPU keeps its rows until it is back. */

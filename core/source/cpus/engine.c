@@ -74,6 +74,7 @@ void engine_free(Engine *engine)
     run_free(engine->run);
     ledger_done(&engine->ledger);
     cpu_times_done(&engine->cpu_times);
+    activity_done(&engine->activity);
     free(engine);
 }
 
@@ -86,28 +87,6 @@ static Pass begin_pass(Engine *engine)
     pass.now = engine->kernel->now(engine->kernel);
     pass.slack = engine->pass_ended_at - engine->sampled_at;
     return pass;
-}
-
-/* Enables the groups whose turn it is, or disables the others. */
-static void switch_groups(Engine *engine, bool enabled)
-{
-    const Run *run = engine->run;
-    const Plan *plan = run->plan;
-
-    for (size_t i = 0; i < plan->groups.n; i++) {
-        const Bank *bank = &plan->banks.items[plan->groups.items[i].bank];
-        bool has_turn = plan->groups.items[i].turn == run->turn % bank->n_turns;
-
-        for (size_t site = 0; has_turn == enabled && site < bank->sites.n; site++)
-            counter_group_enable(&run->sites[i][site], engine->kernel, enabled);
-    }
-}
-
-/* Those whose turn is over make way first, so that the budget holds at every moment. */
-static void enable_for_turn(Engine *engine)
-{
-    switch_groups(engine, false);
-    switch_groups(engine, true);
 }
 
 static void take_baselines(Engine *engine)
@@ -138,7 +117,7 @@ static void start_groups(Engine *engine)
             engine->statistics.last_open_error_cpu = group->cpu;
         }
     }
-    enable_for_turn(engine);
+    turns_apply(engine);
     take_baselines(engine);
     fill_bpf_reader(engine);
 }
@@ -167,7 +146,7 @@ static bool read_groups(Engine *engine)
         engine->statistics.read_errors += health == GROUP_UNREADABLE && group->open;
         engine->statistics.failing_groups += !group->open || group->starved_for >= run->window.length;
         group->dead = health == GROUP_DEAD;
-        healthy &= !group->dead && group->open && (group->enabled || group->takes_turns);
+        healthy &= !group->dead && group->open && (group->enabled || group->is_waiting);
     }
     run_tally(run);
     engine->sampled_at = pass.now;
@@ -187,7 +166,7 @@ static void close_dead_groups(Engine *engine)
 
     /* A group that is waiting for its turn cannot tell that it has died with the others. */
     FOR_EACH(group, engine->run->groups)
-        if (group->dead || (group->takes_turns && cpu_set_has(&affected, group->cpu))) {
+        if (group->dead || (group->is_waiting && cpu_set_has(&affected, group->cpu))) {
             counter_group_enable(group, engine->kernel, false); /* systemd may hold it for a while */
             counter_group_close(group, engine->kernel);
             engine->statistics.reopens++;
@@ -203,6 +182,7 @@ void engine_sample(Engine *engine)
         close_dead_groups(engine);
         start_groups(engine);
     }
+    turns_end_round(engine->run);
     engine->pass_ended_at = engine->kernel->now(engine->kernel);
     engine->statistics.samples++;
 }
@@ -366,19 +346,6 @@ const Plan *engine_plan(const Engine *engine)
     return engine->run->plan;
 }
 
-unsigned engine_turns(const Engine *engine)
-{
-    return engine->run->n_turns;
-}
-
-void engine_next_turn(Engine *engine)
-{
-    if (engine->run->n_turns == 1)
-        return;
-    engine->run->turn++;
-    enable_for_turn(engine);
-}
-
 void engine_reset(Engine *engine)
 {
     run_post_tallies(engine->run);
@@ -490,6 +457,7 @@ Engine *engine_new(Kernel *kernel)
     if (engine) {
         engine->source.kind = &kind;
         engine->kernel = kernel;
+        memcpy(engine->random, &(uint64_t){ kernel->now(kernel) }, sizeof(engine->random));
     }
     return engine;
 }

@@ -49,9 +49,21 @@ void engine_sample(Engine *engine);
 /* Adds the host's table, the readings and the engine's part of the health, as far as they are asked for. */
 int engine_report(Engine *engine, Frame *frame);
 
-/* Under a counter budget an interval has several turns, and engine_next_turn() is due at the end of each. */
+/* turns.c. An interval may have several turns of equal length. engine_next_turn() is due at the end of each.
+ */
 unsigned engine_turns(const Engine *engine);
 void engine_next_turn(Engine *engine);
+
+/* From now on, groups that do not fit take turns on quiet CPUs, where the kernel would rotate them. */
+void engine_spare_idle_cpus(Engine *engine);
+
+/* While it is wanted, the core PMUs are free half of the time, for those who count tasks. */
+void engine_leave_room(Engine *engine, bool is_wanted);
+bool engine_leaves_room(const Engine *engine);
+
+/* When engine_tick() is due, or UINT64_MAX. Any other call may change that. */
+uint64_t engine_tick_due(const Engine *engine);
+void engine_tick(Engine *engine);
 
 /* Clears totals and windows, and takes a fresh baseline everywhere. */
 void engine_reset(Engine *engine);

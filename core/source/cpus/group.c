@@ -47,6 +47,13 @@ void counter_group_enable(CounterGroup *group, Kernel *kernel, bool enabled)
         group->enabled = enabled;
 }
 
+void counter_group_give_turn(CounterGroup *group, Kernel *kernel, bool has_turn)
+{
+    counter_group_enable(group, kernel, has_turn);
+    group->is_waiting = !has_turn;
+    group->has_waited |= group->is_waiting;
+}
+
 static GroupHealth read_cpu_times(const CounterGroup *group, const Pass *pass, GroupReading *reading)
 {
     if (pass->cpu_times->result < 0)
@@ -56,7 +63,7 @@ static GroupHealth read_cpu_times(const CounterGroup *group, const Pass *pass, G
     reading->enabled = reading->running = pass->now;
     for (size_t i = 0; i < group->n; i++)
         reading->values[i] =
-            MAX(pass->cpu_times->by_cpu[group->cpu][group->codes[i].config[0]], group->last.values[i]);
+            MAX(pass->cpu_times->by_cpu[group->cpu].events[group->codes[i].config[0]], group->last.values[i]);
     return GROUP_HEALTHY;
 }
 
@@ -77,6 +84,8 @@ static bool is_behind(const CounterGroup *group, const Pass *pass, uint64_t enab
 {
     uint64_t elapsed = pass->now - group->read_at, clock_error = elapsed / 128;
 
+    if (group->has_waited)
+        return group->has_baseline && enabled == group->last.enabled;
     if (pass->vouched_type == group->codes[0].type && cpu_set_has(&pass->vouched, group->cpu))
         return false;
     return group->has_baseline && enabled - group->last.enabled + pass->slack + clock_error < elapsed;
@@ -101,8 +110,7 @@ static bool take_collected(const CounterGroup *group, const Pass *pass, GroupRea
     if (enabled < group->last.enabled)
         return false;
 
-    bool lags = group->takes_turns ? enabled == group->last.enabled : is_behind(group, pass, enabled);
-    if (group->enabled && lags)
+    if (group->enabled && is_behind(group, pass, enabled))
         return false;
     reading->n = group->n;
     reading->enabled = enabled;
@@ -170,6 +178,8 @@ GroupHealth counter_group_read(CounterGroup *group, Pass *pass)
 
     /* After a read that failed, the next one only gives a baseline: its time has been written off already. */
     bool continues = group->has_baseline;
+    group->delta_has_wait = group->has_waited;
+    group->has_waited = group->is_waiting;
     group->has_baseline = group->open && reading.n == group->n;
     delta->enabled = elapsed;
     delta->running = group->dead_for = 0;
@@ -178,7 +188,7 @@ GroupHealth counter_group_read(CounterGroup *group, Pass *pass)
 
     if (continues && reading.running > last->running) {
         delta->running = reading.running - last->running;
-        if (!group->takes_turns)
+        if (!group->delta_has_wait)
             delta->enabled = reading.enabled - last->enabled;
         delta->enabled = MAX(delta->enabled, delta->running);
         if (health == GROUP_DEAD)
@@ -207,8 +217,6 @@ int counter_group_compare(const CounterGroup *a, const CounterGroup *b)
         return a->cpu - b->cpu;
     if (a->n != b->n)
         return (int)a->n - (int)b->n;
-    if (a->takes_turns != b->takes_turns)
-        return a->takes_turns - b->takes_turns;
     return memcmp(a->codes, b->codes, a->n * sizeof(*a->codes));
 }
 
@@ -222,6 +230,8 @@ void counter_group_take_over(CounterGroup *group, CounterGroup *from)
     group->last.running = from->last.running;
     group->read_at = from->read_at;
     group->starved_for = from->starved_for;
+    group->is_waiting = from->is_waiting;
+    group->has_waited = from->has_waited;
     group->open = from->open;
     group->enabled = from->enabled;
     group->has_baseline = from->has_baseline;

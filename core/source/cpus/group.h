@@ -38,9 +38,10 @@ typedef struct CounterGroup {
     size_t n;
     EventCode *codes;
     int *fds;
-    uint64_t *ids;    /* the kernel's names for them; 0 until someone has asked */
-    int error;        /* why it is not open, or 0 */
-    bool takes_turns; /* we enable and disable it, so the kernel's enabled time leaves some out */
+    uint64_t *ids;   /* the kernel's names for them; 0 until someone has asked */
+    int error;       /* why it is not open, or 0 */
+    bool is_waiting; /* we have disabled it until its next turn */
+    bool has_waited; /* since the last read, so the kernel's enabled time leaves some out */
     bool is_read_whole;
     bool may_overlap;                 /* it can count for a moment beside the groups of another plan */
     struct CounterGroup *predecessor; /* while plans change: the equal group of the old one */
@@ -49,6 +50,7 @@ typedef struct CounterGroup {
     uint64_t *collected; /* or NULL */
 
     Reading last, delta;
+    bool delta_has_wait;
     uint64_t read_at;
     uint64_t dead_for; /* the part of the last interval that came after its death, and is not in `delta` */
     uint64_t starved_for;
@@ -70,6 +72,9 @@ int counter_group_init(CounterGroup *group, Arena *arena, const EventCode *codes
 void counter_group_open(CounterGroup *group, Kernel *kernel);
 void counter_group_close(CounterGroup *group, Kernel *kernel);
 void counter_group_enable(CounterGroup *group, Kernel *kernel, bool enabled);
+
+/* Enables it, or has it wait for a later turn. */
+void counter_group_give_turn(CounterGroup *group, Kernel *kernel, bool has_turn);
 
 /* Sets `delta` to what happened since the last read. Time that could not be read has no running time. */
 GroupHealth counter_group_read(CounterGroup *group, Pass *pass);

@@ -1,7 +1,7 @@
 /*
  * The section "cpus" of the saved state has the ledger, and then the last reading of each open group:
  *
- *   groups:  count, then each: CPU, takes turns, time read, enabled, running, count,
+ *   groups:  count, then each: CPU, has waited, time read, enabled, running, count,
  *                              then for each member: type, flags, three configs, id, value
  *
  * Descriptors come back in any order. Each is matched to its member by the id that the kernel has for it.
@@ -20,7 +20,7 @@ static bool is_worth_saving(const Engine *engine, const CounterGroup *group)
 
 static void put_group(Buffer *out, Kernel *kernel, CounterGroup *group)
 {
-    WORDS_PUT(out, group->cpu, group->takes_turns, group->read_at, group->last.enabled, group->last.running,
+    WORDS_PUT(out, group->cpu, group->has_waited, group->read_at, group->last.enabled, group->last.running,
               group->n);
     for (size_t i = 0; i < group->n; i++) {
         const EventCode *code = &group->codes[i];
@@ -52,7 +52,7 @@ static int take_group(WordReader *reader, Arena *arena, CounterGroup *group)
 {
     const EventCode no_codes[GROUP_LIMIT] = { { 0 } };
     int cpu = (int)words_take(reader, CPU_LIMIT - 1);
-    bool takes_turns = words_take(reader, true);
+    bool has_waited = words_take(reader, true);
     uint64_t read_at = words_take(reader, UINT64_MAX);
     uint64_t enabled = words_take(reader, UINT64_MAX);
     uint64_t running = words_take(reader, UINT64_MAX);
@@ -61,7 +61,7 @@ static int take_group(WordReader *reader, Arena *arena, CounterGroup *group)
     reader->damaged |= n == 0;
     if (counter_group_init(group, arena, no_codes, n, cpu, 0) < 0)
         return -ENOMEM;
-    group->takes_turns = takes_turns;
+    group->has_waited = has_waited;
     group->read_at = read_at;
     group->last.enabled = enabled;
     group->last.running = running;
@@ -130,10 +130,10 @@ static size_t claim_group(CounterGroup *group, Kernel *kernel, int *fds, const u
             kernel->adopt(kernel, group->fds[i], &group->codes[i]);
     }
 
-    /* Whose turn it was is not saved. */
-    group->open = group->enabled = group->has_baseline = true;
-    if (group->takes_turns)
-        counter_group_enable(group, kernel, false);
+    /* Whose turn it was is not saved, so the kernel is told in either case. */
+    group->open = group->has_baseline = true;
+    group->enabled = group->has_waited;
+    counter_group_give_turn(group, kernel, !group->has_waited);
     return group->n;
 }
 

@@ -82,20 +82,19 @@ static double busy_while_running(const CheckedCounter *checked, double busy, dou
     double running = MIN((double)checked->running, elapsed);
 
     busy = MIN(busy, elapsed);
-    return checked->group->takes_turns ? busy - (elapsed - running) : busy * running / elapsed;
+    return checked->has_waited ? busy - (elapsed - running) : busy * running / elapsed;
 }
 
 static void judge(PlausibilityCheck *check, const CheckedCounter *checked, double busy)
 {
-    CpuSet *implausible = &check->implausible[checked->kind], cpu = { 0 };
+    CpuSet *implausible = &check->implausible[checked->kind];
     double running = (double)checked->running;
     bool was_busy = busy >= MAX((double)LEAST_BUSY_TIME, running * LEAST_BUSY_SHARE);
 
-    cpu_set_add(&cpu, checked->group->cpu);
     if (was_busy && is_too_few(checked, busy))
-        cpu_set_unite(implausible, &cpu);
+        cpu_set_add(implausible, checked->group->cpu);
     else if (was_busy || (running > 0 && !is_too_few(checked, running)))
-        cpu_set_subtract(implausible, &cpu);
+        cpu_set_remove(implausible, checked->group->cpu);
 }
 
 static void end_period(PlausibilityCheck *check, const char *stat_path, uint64_t elapsed)
@@ -108,13 +107,14 @@ static void end_period(PlausibilityCheck *check, const char *stat_path, uint64_t
     bool knows_busy = doubtful && cpu_times_refresh(&check->times, stat_path) == 0;
 
     FOR_EACH(checked, check->counters) {
-        const uint64_t *times = knows_busy ? check->times.by_cpu[checked->group->cpu] : NULL;
+        const uint64_t *times = knows_busy ? check->times.by_cpu[checked->group->cpu].events : NULL;
         uint64_t total = times ? times[CPU_TIME_USER] + times[CPU_TIME_SYSTEM] : 0;
         uint64_t busy = check->knows_busy_before ? total - MIN(total, checked->busy_before) : 0;
 
         judge(check, checked, busy_while_running(checked, (double)busy, (double)elapsed));
         checked->busy_before = total;
         checked->count = checked->running = 0;
+        checked->has_waited = false;
     }
     check->knows_busy_before = knows_busy;
 }
@@ -126,6 +126,7 @@ bool plausibility_sample(PlausibilityCheck *check, const char *stat_path, uint64
 
         checked->count += delta->running > 0 ? delta->values[checked->position] : 0;
         checked->running += delta->running;
+        checked->has_waited |= checked->group->delta_has_wait;
     }
     if (now - check->began_at < check->period)
         return false;

@@ -15,6 +15,7 @@ typedef struct CheckedCounter {
     CheckedEvent kind;
     uint64_t count, running;
     uint64_t busy_before;
+    bool has_waited; /* for one of our turns */
 } CheckedCounter;
 
 /* A zeroed one watches nothing. */

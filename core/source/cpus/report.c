@@ -220,6 +220,7 @@ int engine_report(Engine *engine, Frame *frame)
     assert(!frame->plan);
     frame->plan = plan_ref(engine->run->plan);
     health->paused = engine->paused;
+    health->leaves_room = engine->room.is_wanted;
     health->interval = engine->run->options.interval;
     health->window = engine->run->options.window;
     health->samples = engine->statistics.samples;

@@ -28,7 +28,6 @@ static int make_groups(Run *run, const Plan *plan)
         const Bank *bank = &plan->banks.items[group->bank];
 
         run->sites[group - plan->groups.items] = run->groups.items + run->groups.n;
-        run->n_turns = MAX(run->n_turns, bank->n_turns);
         FOR_EACH(site, bank->sites) {
             CounterGroup *open = &run->groups.items[run->groups.n++];
             EventCode codes[GROUP_LIMIT];
@@ -37,7 +36,6 @@ static int make_groups(Run *run, const Plan *plan)
             if (counter_group_init(open, &run->arena, codes, group->counters.n, site->cpu,
                                    SUMMARY_INDEX(run) + 1) < 0)
                 return -ENOMEM;
-            open->takes_turns = bank->n_turns > 1;
             open->is_read_whole = group->is_read_whole;
             open->may_overlap = !(codes[0].flags & EVENT_GROUP_FLAGS) &&
                                 (bank->kind != PMU_CORE || plan->counter_budget == 0);
@@ -174,10 +172,9 @@ int run_new(Run **out, const Plan *plan, const MeterOptions *options, Ledger *le
     run->plan = plan_ref(plan);
     run->options = *options;
     run->window = window_make(options->window, options->interval);
-    run->n_turns = 1;
     run->accounts = ledger_open_accounts(ledger, plan, &run->arena);
     if (!run->accounts || make_groups(run, plan) < 0 || order_by_cpu(run) < 0 ||
-        make_tallies(run, plan) < 0 || open_rows(run, ledger, keeps_series) < 0)
+        make_tallies(run, plan) < 0 || turns_prepare(run) < 0 || open_rows(run, ledger, keeps_series) < 0)
         return -ENOMEM;
     *out = STEAL(run);
     return 0;

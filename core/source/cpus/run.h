@@ -1,6 +1,7 @@
 /* The engine's insides, which only the files of this folder see. */
 #pragma once
 
+#include "core/source/cpus/activity.h"
 #include "core/source/cpus/bpf_reader.h"
 #include "core/source/cpus/engine.h"
 
@@ -8,6 +9,12 @@
 typedef struct Tally {
     double count, observed;
 } Tally;
+
+/* The order of a bank's turns in one round. */
+typedef struct Deck {
+    unsigned *turns;
+    unsigned n_dealt; /* the last of them has the counters now */
+} Deck;
 
 /* One plan being carried out. All its memory is allocated before it starts. */
 typedef struct Run {
@@ -25,8 +32,16 @@ typedef struct Run {
     ARRAY(LedgerRow *) departed; /* places that are not measured any more, but stay in view */
     bool is_posted;              /* the ledger has all of the tallies */
     bool uses_cpu_times;
-    unsigned n_turns, turn;
+    Deck *decks; /* by bank */
 } Run;
+
+/* When other programs get the counters. */
+typedef struct Room {
+    bool is_wanted;
+    unsigned n_changes;  /* since it has been wanted */
+    uint64_t since;      /* when the first was due */
+    uint64_t not_before; /* the host gets as much time back as it gave */
+} Room;
 
 /* Besides Counts for each bucket of the window, a group has these two. */
 #define SUM_INDEX(run) ((run)->window.n_buckets)
@@ -48,6 +63,12 @@ struct Engine {
     uint64_t started_at, sampled_at, pass_ended_at;
     EngineStatistics statistics;
 
+    bool spares_idle_cpus;
+    Activity activity;
+    Room room;
+    uint64_t tick_due;
+    unsigned short random[3];
+
     /* Groups that an earlier process left open, until the first plan takes or closes them. */
     Arena inherited_memory;
     CounterGroups inherited;
@@ -62,6 +83,13 @@ void run_free(Run *run);
 /* Adds the groups' last deltas to the tallies. */
 void run_tally(Run *run);
 void run_post_tallies(Run *run);
+
+/* turns.c */
+int turns_prepare(Run *run);
+/* Enables the groups whose turn it is, and disables the others. */
+void turns_apply(Engine *engine);
+/* The next turn begins a round. */
+void turns_end_round(Run *run);
 
 /* handover.c */
 void engine_save(Source *source, Buffer *out);

@@ -91,6 +91,9 @@ static void update_note(Watches *watches)
         } else if (watch->hindrance.message[0]) {
             error_format(&note, "a watch goes on with its earlier metrics: %s", watch->hindrance.message);
             lacking = true;
+        } else if (watch->tracker->usages.is_starved) {
+            error_format(&note, "process %d is watched, but " STARVED_ADVICE, watch->tracker->process.pid);
+            lacking = true;
         } else if (!lacking && watch->tracker->threads.n_left_out > 0) {
             error_format(&note,
                          "process %d has more threads than can be told apart; its totals have them all",
@@ -99,6 +102,14 @@ static void update_note(Watches *watches)
     }
     watches->source.is_volatile = !LIST_EMPTY(&watches->all);
     source_set_note(&watches->source, note.message, lacking);
+}
+
+bool watches_use_core_pmu(const Watches *watches)
+{
+    FOR_EACH_WATCH(watch, watches)
+        if (watch->tracker->is_attached && plan_uses_core_pmu(watch->tracker->usages.plan))
+            return true;
+    return false;
 }
 
 Watch *watches_find(const Watches *watches, pid_t pid)

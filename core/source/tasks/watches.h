@@ -41,6 +41,9 @@ bool watches_remove(Watches *watches, pid_t pid);
 
 Watch *watches_find(const Watches *watches, pid_t pid);
 
+/* Whether one that is counting needs hardware counters. */
+bool watches_use_core_pmu(const Watches *watches);
+
 /* For the saved state. It has no plan, and is not counted, until the next start. */
 int watches_add_saved(Watches *watches, pid_t pid, Watch **out);
 

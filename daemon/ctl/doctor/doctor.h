@@ -43,6 +43,9 @@ void doctor_spin(uint64_t rounds);
 /* A generic hardware event of the doctor's PMU, in user space only, which takes the least privilege. */
 EventCode doctor_event(const Doctor *doctor, uint64_t generic);
 
+/* It gets a counter even while whole CPUs are counted, as by the daemon. */
+EventCode doctor_pinned_event(const Doctor *doctor, uint64_t generic);
+
 /* Opens it, enabled, for the calling thread. */
 int doctor_open(const Doctor *doctor, EventCode code);
 

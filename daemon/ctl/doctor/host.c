@@ -140,9 +140,16 @@ static void check_bpf(Doctor *doctor)
     const ReaderChoice *reader = &doctor->local.plan->reader;
     bool wanted = reader->may_use_bpf && doctor->local.plan->cgroups;
     Error why = { "" };
+    bool lacks_times;
 
-    int for_reading = bpf_reader_try(&why), r = for_reading ?: cgroup_switches_try(&why);
-    if (r == 0)
+    int for_reading = bpf_reader_try(&why), for_cgroups = cgroup_switches_try(&lacks_times, &why);
+    int r = for_reading ?: for_cgroups;
+    if (for_reading < 0 && for_cgroups == 0 && !reader->requires_bpf)
+        doctor_report(
+            doctor, "bpf", GRADE_NOTE, NULL,
+            "the program for cgroups loads, but this kernel does not let BPF read a counter's times, so "
+            "each group is read with an interrupt");
+    else if (r == 0)
         doctor_report(doctor, "bpf", GRADE_OK, NULL,
                       "the programs that read counters and count for cgroups load");
     else if ((wanted || for_reading < 0) && reader->requires_bpf)

@@ -43,6 +43,14 @@ EventCode doctor_event(const Doctor *doctor, uint64_t generic)
                         { pmu << 32 | generic } };
 }
 
+EventCode doctor_pinned_event(const Doctor *doctor, uint64_t generic)
+{
+    EventCode code = doctor_event(doctor, generic);
+
+    code.flags |= EVENT_PINNED;
+    return code;
+}
+
 static int open_here(const Doctor *doctor, const EventCode *code)
 {
     return kernel_open(&linux_kernel, code, (Target){ .cpu = doctor->cpu, .kind = TARGET_TASK }, -1, true);
@@ -89,7 +97,7 @@ static double count_loop(const int *fds, size_t n, double *counts)
 
 static Solo run_solo(const Doctor *doctor, const char *name, uint64_t generic)
 {
-    CLEANUP(closep) int fd = doctor_open(doctor, doctor_event(doctor, generic));
+    CLEANUP(closep) int fd = doctor_open(doctor, doctor_pinned_event(doctor, generic));
     Solo solo = { name, generic, MIN(fd, 0), NAN };
 
     if (fd >= 0)
@@ -164,11 +172,10 @@ static void report_scaling(Doctor *doctor, const Solo *solo, const double *count
 static void test_scaling(Doctor *doctor, const Solo *solo)
 {
     size_t n = MIN((doctor->capacity.general ?: ASSUMED_COUNTERS) + SURPLUS_EVENTS, (unsigned)MOST_EVENTS);
-    EventCode code = doctor_event(doctor, solo->generic), pinned = code;
+    EventCode code = doctor_event(doctor, solo->generic), pinned = doctor_pinned_event(doctor, solo->generic);
     double counts[MOST_EVENTS] = { 0 };
     int fds[MOST_EVENTS];
 
-    pinned.flags |= EVENT_PINNED;
     for (size_t i = 0; i < n; i++) {
         fds[i] = doctor_open(doctor, i == 0 ? pinned : code);
         if (fds[i] < 0) {

@@ -136,7 +136,7 @@ static void report_comparison(Doctor *doctor, const Comparison *last, int n)
 void doctor_test_user_page(Doctor *doctor, uint64_t generic)
 {
     CLEANUP(user_page_unmapp) const UserPage *page = NULL;
-    EventCode code = doctor_event(doctor, generic);
+    EventCode code = doctor_pinned_event(doctor, generic);
     Comparison last = { 0 };
     Error ignored;
 

@@ -33,6 +33,11 @@ static bool wait_for_signal(void *engine, uint64_t deadline)
 {
     sigset_t signals = ending_signals();
 
+    while (engine_tick_due(engine) < deadline) {
+        if (signal_wait(&signals, engine_tick_due(engine), NULL))
+            return true;
+        engine_tick(engine);
+    }
     return signal_wait(&signals, deadline, NULL);
 }
 

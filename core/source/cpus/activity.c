@@ -1,0 +1,49 @@
+#include "core/source/cpus/activity.h"
+
+#include "core/base/duration.h"
+
+/* Work earns this many times its length in credit, which runs down with the clock. */
+enum { CREDIT_FOR_WORK = 20 };
+#define MOST_CREDIT ((int64_t)(12 * SECOND))
+/* A quiet CPU is busy again after about 120 ms of work. For less, rotation would start when it is over. */
+#define CREDIT_TO_WAKE ((int64_t)(2 * SECOND))
+/* The times come in steps of 10 ms, and take a while to read on a large host. */
+#define LEAST_PERIOD (100 * MILLISECOND)
+
+static void update_cpu(Activity *activity, int cpu, uint64_t busy, int64_t elapsed)
+{
+    CpuActivity *own = &activity->by_cpu[cpu];
+    int64_t worked = MIN((int64_t)(busy - own->busy), elapsed);
+
+    own->credit = MIN(MAX(own->credit + CREDIT_FOR_WORK * worked - elapsed, 0), MOST_CREDIT);
+    if (own->credit == 0)
+        cpu_set_add(&activity->quiet, cpu);
+    else if (own->credit > CREDIT_TO_WAKE)
+        cpu_set_remove(&activity->quiet, cpu);
+}
+
+void activity_look(Activity *activity, Kernel *kernel, CpuTimes *times, const CpuSet *cpus)
+{
+    uint64_t now = kernel->now(kernel);
+
+    if (!kernel->read_cpu_times || (activity->looked_at > 0 && now < activity->looked_at + LEAST_PERIOD))
+        return;
+    if (!activity->by_cpu)
+        activity->by_cpu = calloc(CPU_LIMIT, sizeof(*activity->by_cpu));
+    if (!activity->by_cpu || kernel->read_cpu_times(kernel, times) < 0) {
+        activity->quiet = (CpuSet){ 0 };
+        return;
+    }
+
+    FOR_EACH_CPU(cpu, cpus) {
+        if (activity->looked_at > 0)
+            update_cpu(activity, cpu, times->by_cpu[cpu].busy, (int64_t)(now - activity->looked_at));
+        activity->by_cpu[cpu].busy = times->by_cpu[cpu].busy;
+    }
+    activity->looked_at = now;
+}
+
+void activity_done(Activity *activity)
+{
+    free(activity->by_cpu);
+}

@@ -1,0 +1,23 @@
+"""What other tools get to count of a command, on each x86 model, beside perf stat -a and no tool."""
+from concurrent.futures import ThreadPoolExecutor
+
+from harness import others
+from harness.x86guest import MODELS, X86Guest
+
+ROUNDS, TOOLS = 1, ["none", "perf", "perfstatd"]
+
+
+def count(bench, model):
+    guest = X86Guest(bench.build, bench.new_folder(), model, "6.1")
+    guest.run(others.SCRIPT, "--append", "nmi_watchdog=0", tools=" ".join(TOOLS))
+    shares = {name: [others.coverage(guest, tool, job) for tool in TOOLS] for job, name in others.JOBS.items()}
+    return {**shares, "perf record": [others.share_of_samples(guest, tool) for tool in TOOLS]}
+
+
+def measure(bench):
+    print(f"  {'':46}" + "".join(f"{tool:>11}" for tool in TOOLS))
+    with ThreadPoolExecutor(2) as pool:
+        for model, shares in zip(MODELS, pool.map(lambda model: count(bench, model), MODELS)):
+            for name, row in shares.items():
+                print(f"  {model:16}{name:30}" + "".join(f"{share:11.0%}" for share in row))
+            bench.target(f"lowest share of another tool: {model}", min(row[-1] for row in shares.values()), at_least=0.33)

@@ -1,0 +1,22 @@
+# shellcheck shell=bash disable=SC2154 # the caller sets $build, $tools and $seconds
+# Runs in either guest, for idle.py: the interrupts of an idle machine beside each tool.
+
+# The shell's own work then keeps only CPU 0 awake. The tools may run anywhere.
+taskset -p -c 0 $$ >/dev/null
+anywhere=(taskset -c "0-$(($(nproc --all) - 1))")
+
+for tool in $tools; do
+    case $tool in
+    perfstatd) "${anywhere[@]}" "$build/perfstatd" --config idle.json --bus none 2>perfstatd.log & ;;
+    perf) "${anywhere[@]}" perf stat -a -I 5000 -o /dev/null -e "$(cat idle.events)" & ;;
+    none) sleep infinity & ;;
+    esac
+    pid=$!
+    [[ $tool != perfstatd ]] || eventually grep -q serving perfstatd.log
+    # To perfstatd, a CPU stays busy for up to 12 s after long work.
+    [[ $tool == perfstatd ]] && settling=14 || settling=3
+    count_interrupts "idle-$tool" "$settling" "$seconds"
+    [[ $tool != perfstatd ]] || scrape >idle.prom
+    kill "$pid"
+    wait "$pid" || true
+done
