@@ -5,7 +5,7 @@ import time
 
 from harness.cgroups import READERS, Tree, heap_bytes, method_of
 from harness.interrupts import GROUP
-from meter import CPUS, microseconds_per_sample
+from meter import microseconds_per_sample
 
 ROUNDS, CGROUPS, INTERVAL_MS = 3, 1000, 250
 
@@ -27,18 +27,11 @@ def sample_microseconds(daemon):
     return microseconds_per_sample(daemon.process.pid, INTERVAL_MS / 1e3, 6)
 
 
-def switch_nanoseconds(tree, first, second):
-    under = ["taskset", "-c", str(CPUS[-1])]
-    return float(tree.build.run("tests/bench/ping-pong", tree.top / first, tree.top / second, under=under).stdout)
-
-
 def costs_of(bench, tree, method, names):
     with running(bench, tree, method, exported=len(names)) as daemon:
         costs = {
             "perf descriptors": daemon.open_counters(),
             "us per sample, all idle": sample_microseconds(daemon),
-            "ns per switch between cgroups": switch_nanoseconds(tree, *names[:2]),
-            "ns per switch within a cgroup": switch_nanoseconds(tree, names[0], names[0]),
         }
         for share in 10, 1:
             with contextlib.ExitStack() as tasks:
@@ -55,10 +48,7 @@ def report(rounds):
     print(f"{'':32}{'host only':>10}{'bpf':>10}{'events':>10}")
     for row in rounds[0][None]:
         line = f"{row:32}" + "".join(f"{median(lambda costs: costs[method][row]):10.0f}" for method in rounds[0])
-        if "switch" in row:
-            added = [median(lambda costs: costs[method][row] - costs[None][row]) for method in READERS]
-            line += "   added: {:.0f} and {:.0f}".format(*added)
-        elif "sample" in row:
+        if "sample" in row:
             ratios = [costs["bpf"][row] / costs["events"][row] for costs in rounds]
             line += f"   bpf / events: {statistics.median(ratios):.3f} ({min(ratios):.3f} to {max(ratios):.3f})"
         print(line)

@@ -20,4 +20,6 @@ def measure(bench):
         for model, shares in zip(MODELS, pool.map(lambda model: count(bench, model), MODELS)):
             for name, row in shares.items():
                 print(f"  {model:16}{name:30}" + "".join(f"{share:11.0%}" for share in row))
-            bench.target(f"lowest share of another tool: {model}", min(row[-1] for row in shares.values()), at_least=0.33)
+            # Even alone, perf 6.1 multiplexes some of these itself, and cannot open a generic group on a hybrid CPU.
+            lowest = min(row[-1] / row[0] for row in shares.values() if row[0] > 0)
+            bench.target(f"another tool's share of what it gets alone: {model}", lowest, at_least=0.33)

@@ -4,7 +4,8 @@
 taskset -p -c 0 $$ >/dev/null
 cpu=0
 for load in $loads; do
-    taskset -c $((++cpu)) "$build/tests/bench/periodic-load" "${load%:*}" "${load#*:}" 600 &
+    cpu=$((cpu + 1))
+    taskset -c $cpu "$build/tests/bench/periodic-load" "${load%:*}" "${load#*:}" 600 &
 done
 
 perf stat -a -A -x ';' -o perf.log -e "$events" sleep 60

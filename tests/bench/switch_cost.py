@@ -2,10 +2,10 @@
 import time
 from functools import partial
 
-from cgroup_cost import running, switch_nanoseconds
+from cgroup_cost import running
 from harness.cgroups import Tree
 from harness.interrupts import GROUP
-from meter import in_turn
+from meter import CPUS, in_turn
 from meter import running as running_command
 
 ROUNDS, PACKAGES = 5, {"perf": "linux-perf"}
@@ -13,7 +13,8 @@ SWITCHES = 500 * 200  # away from each cgroup, in one run of ping-pong
 
 
 def alone(tree):
-    return switch_nanoseconds(tree, "a", "b"), 0
+    under = ["taskset", "-c", str(CPUS[-1])]
+    return float(tree.build.run("tests/bench/ping-pong", tree.top / "a", tree.top / "b", under=under).stdout), 0
 
 
 def with_perf(tree, *options):
