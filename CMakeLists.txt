@@ -39,6 +39,7 @@ if(PERFSTATD_SANITIZE)
     add_link_options(-fsanitize=address,undefined)
 endif()
 
+include(core/embed_text.cmake)
 add_subdirectory(core)
 add_subdirectory(config)
 add_subdirectory(exporter)

@@ -226,16 +226,39 @@ static cJSON *write_catalog(const Settings *settings)
     return settings->catalog ? cJSON_CreateString(settings->catalog) : cJSON_CreateNull();
 }
 
-static int read_thresholds(KeyInput *input, const cJSON *value)
+static int read_boolean(KeyInput *input, const cJSON *value, bool *on)
 {
     const char *word = cJSON_IsBool(value) ? json_kind(value)
                        : input->file       ? NULL
                                            : cJSON_GetStringValue(value);
 
-    input->settings->thresholds = text_equal(word, "true");
-    return input->settings->thresholds || text_equal(word, "false")
-               ? 0
-               : value_expected(input, value, "true or false");
+    *on = text_equal(word, "true");
+    return *on || text_equal(word, "false") ? 0 : value_expected(input, value, "true or false");
+}
+
+static int read_drilldown(KeyInput *input, const cJSON *value)
+{
+    return read_boolean(input, value, &input->settings->drilldown);
+}
+
+static cJSON *write_drilldown(const Settings *settings)
+{
+    return cJSON_CreateBool(settings->drilldown);
+}
+
+static int read_waiting(KeyInput *input, const cJSON *value)
+{
+    return read_boolean(input, value, &input->settings->waiting);
+}
+
+static cJSON *write_waiting(const Settings *settings)
+{
+    return cJSON_CreateBool(settings->waiting);
+}
+
+static int read_thresholds(KeyInput *input, const cJSON *value)
+{
+    return read_boolean(input, value, &input->settings->thresholds);
 }
 
 static cJSON *write_thresholds(const Settings *settings)
@@ -279,6 +302,8 @@ const Key settings_keys[] = {
     { "counter_budget", read_counter_budget, write_counter_budget, false, NULL },
     { "catalog", read_catalog, write_catalog, false, NULL },
     { "thresholds", read_thresholds, write_thresholds, false, NULL },
+    { "drilldown", read_drilldown, write_drilldown, false, NULL },
+    { "waiting", read_waiting, write_waiting, false, NULL },
     { "reader", read_reader, write_reader, false, NULL },
     { "bus", read_bus, write_bus, false, NULL },
     { "cgroups", read_cgroups, write_cgroups, true, finish_cgroups },

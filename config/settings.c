@@ -17,6 +17,7 @@ void settings_free(Settings *settings)
     cJSON_Delete(settings->define);
     cJSON_Delete(settings->built_in_json);
     cJSON_Delete(settings->corrections_json);
+    cJSON_Delete(settings->topdown_json);
     arena_done(&settings->arena);
     free(settings);
 }
@@ -24,6 +25,17 @@ void settings_free(Settings *settings)
 bool settings_given(const Settings *settings, const char *key)
 {
     return settings->origins[settings_key_find(key) - settings_keys];
+}
+
+bool settings_given_by_flag(const Settings *settings, const char *key)
+{
+    return text_after(settings->origins[settings_key_find(key) - settings_keys] ?: "", "--");
+}
+
+void settings_cover_all_cpus(Settings *settings)
+{
+    if (!settings_given_by_flag(settings, "cpus"))
+        memset(&settings->cpus, 0xff, sizeof(settings->cpus));
 }
 
 int settings_note(Settings *settings, const char *note)
@@ -227,6 +239,8 @@ PlanRequest settings_request(const Settings *settings)
         .defined = settings->defined,
         .built_in = settings->built_in,
         .corrections = settings->corrections,
+        .node_notes = settings->node_notes,
+        .drilldown = settings->drilldown,
         .cpus = cpu_set_count(&settings->cpus) > 0 ? &settings->cpus : NULL,
         .counter_budget = settings->counter_budget,
         .thresholds = settings->thresholds,

@@ -22,12 +22,13 @@ typedef struct Settings {
     size_t n_define;
     Definitions defined, built_in;
     Corrections corrections;
+    NodeNotes node_notes;
     Map defined_names;
     ScopeMask scopes;
     CpuSet cpus;             /* empty for the default */
     unsigned counter_budget; /* 0 for no limit */
     const char *catalog;     /* NULL for the installed one */
-    bool thresholds;
+    bool thresholds, drilldown, waiting;
     Reader reader;
     BusKind bus;
     CgroupSettings cgroups;
@@ -36,7 +37,7 @@ typedef struct Settings {
 
     const char *origins[KEY_LIMIT]; /* by key: the last file and line, or flag, that set it */
     bool cgroups_match_given;
-    cJSON *built_in_json, *corrections_json;
+    cJSON *built_in_json, *corrections_json, *topdown_json;
 } Settings;
 
 typedef struct Override {
@@ -55,6 +56,12 @@ void settings_free(Settings *settings);
 DEFINE_CLEANUP(Settings *, settings_free)
 
 bool settings_given(const Settings *settings, const char *key);
+
+/* Whether a flag has set it, and not a file. */
+bool settings_given_by_flag(const Settings *settings, const char *key);
+
+/* For a workload, which is counted wherever it runs unless a flag says otherwise. */
+void settings_cover_all_cpus(Settings *settings);
 
 /* A settings file that has the same effect, to be freed by the caller; NULL if memory ran out. */
 char *settings_print(const Settings *settings);

@@ -24,6 +24,8 @@ add_library(core STATIC
     catalog/definition.c
     catalog/entry.c
     catalog/unit.c
+    diagnose/topdown.c
+    diagnose/verdict.c
     event/cpu_term.c
     event/generic.c
     event/resolve.c
@@ -67,6 +69,7 @@ add_library(core STATIC
     plan/bind.c
     plan/compare.c
     plan/counters.c
+    plan/drilldown.c
     plan/hyphens.c
     plan/judge.c
     plan/layout.c
@@ -100,6 +103,7 @@ add_library(core STATIC
     source/counter_set.c
     source/cpus/activity.c
     source/cpus/bpf_reader.c
+    source/cpus/drilldown.c
     source/cpus/engine.c
     source/cpus/group.c
     source/cpus/handover.c
@@ -108,6 +112,11 @@ add_library(core STATIC
     source/cpus/run.c
     source/cpus/turns.c
     source/ibs/sampler.c
+    source/scheduler/files.c
+    source/scheduler/members.c
+    source/scheduler/scheduler.c
+    source/scheduler/victim.c
+    source/scheduler/waits.c
     source/source.c
     source/tasks/process.c
     source/tasks/task_counters.c

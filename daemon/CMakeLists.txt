@@ -40,6 +40,7 @@ add_library(collector STATIC
     collector/bus/authorize.c
     collector/bus/backlog.c
     collector/bus/bus.c
+    collector/bus/cgroups.c
     collector/bus/control.c
     collector/bus/describe.c
     collector/bus/filter.c
@@ -77,6 +78,7 @@ add_executable(perfstatctl
     ctl/child.c
     ctl/client.c
     ctl/control.c
+    ctl/counting.c
     ctl/decode/decode.c
     ctl/decode/print.c
     ctl/decode/progress.c
@@ -102,6 +104,10 @@ add_executable(perfstatctl
     ctl/text_table.c
     ctl/top/cgroups.c
     ctl/top/top.c
+    ctl/why/descent.c
+    ctl/why/findings.c
+    ctl/why/task_times.c
+    ctl/why/why.c
 )
 target_link_libraries(perfstatctl PRIVATE common PkgConfig::SMARTCOLS)
 
@@ -112,3 +118,5 @@ if(ARCHIVE_FOUND)
 else()
     message(WARNING "libarchive is not installed, so the catalog can be imported from a tree but not from a tarball")
 endif()
+
+embed_text(web ../exporter/page/page.css ../exporter/page/page.js)

@@ -21,6 +21,7 @@ typedef struct Slice {
 
 typedef struct Section {
     Sink *sink;
+    const Frame *frame;
     const char *scope;
     const Slice *slices, *end;
 } Section;
@@ -36,6 +37,7 @@ FrameRequest exposition_request(ScopeMask scopes)
         .cgroups = true,
         .processes = true,
         .ibs = true,
+        .delays = true,
         .totals = true,
         .process_usage = true,
     };
@@ -55,7 +57,7 @@ static const Labels *label_place(Sink *sink, const Place *place)
     return SINK_LABELS(sink, { scope_name(place->scope), id.text });
 }
 
-static const Labels *label_subject(Sink *sink, const Subject *subject)
+const Labels *label_subject(Sink *sink, const Subject *subject)
 {
     if (subject->kind == SUBJECT_PLACE)
         return label_place(sink, &subject->place);
@@ -81,16 +83,17 @@ static void write_point(const Section *section, const Slice *slice, size_t row, 
 static void write_totals(const Section *section, bool seconds)
 {
     FOR_EACH_SLICE(slice, section)
-    FOR_EACH(account, slice->table->totals) {
-        const Labels *event =
-            SINK_LABELS(section->sink, { "event", account->event }, { "pmu", account->pmu });
+        FOR_EACH(account, slice->table->totals) {
+            const Labels *event =
+                SINK_LABELS(section->sink, { "event", account->event }, { "pmu", account->pmu });
 
-        for (size_t row = slice->first; row < slice->end; row++) {
-            const Total *total = &account->totals[row];
+            for (size_t row = slice->first; row < slice->end; row++) {
+                const Total *total = &account->totals[row];
 
-            write_point(section, slice, row, event, seconds ? total->observed_seconds : round(total->count));
+                write_point(section, slice, row, event,
+                            seconds ? total->observed_seconds : round(total->count));
+            }
         }
-    }
 }
 
 static void write_counters(const Section *section)
@@ -159,17 +162,17 @@ static void write_gauges(const Section *section)
     CLEANUP(buffer_done) Buffer help = { 0 };
 
     FOR_EACH_SLICE(slice, section)
-    for (size_t i = 0; i < slice->table->plan->metrics.n; i++) {
-        const Metric *metric = &slice->table->plan->metrics.items[i];
-        const char *series = slice->names->by_metric[i];
+        for (size_t i = 0; i < slice->table->plan->metrics.n; i++) {
+            const Metric *metric = &slice->table->plan->metrics.items[i];
+            const char *series = slice->names->by_metric[i];
 
-        if (!begins_family(section, slice, metric, series))
-            continue;
-        section->sink->family(section->sink, FAMILY_GAUGE, describe(&help, metric), "perfstat_%s_%s",
-                              section->scope, series);
-        for (const Slice *having = slice; having < section->end; having++)
-            write_values(section, having, series);
-    }
+            if (!begins_family(section, slice, metric, series))
+                continue;
+            section->sink->family(section->sink, FAMILY_GAUGE, describe(&help, metric), "perfstat_%s_%s",
+                                  section->scope, series);
+            for (const Slice *having = slice; having < section->end; having++)
+                write_values(section, having, series);
+        }
 }
 
 static void write_verdicts(const Section *section, const Slice *slice)
@@ -190,13 +193,30 @@ static void write_verdicts(const Section *section, const Slice *slice)
     }
 }
 
+static void write_bottlenecks(const Section *section, const Slice *slice)
+{
+    Sink *sink = section->sink;
+
+    sink->family(sink, FAMILY_GAUGE, "The share of each top-down node on the path to the host's bottleneck.",
+                 "perfstat_%s_bottleneck_ratio", section->scope);
+    FOR_EACH(index, section->frame->bottlenecks) {
+        const Metric *metric = &slice->table->plan->metrics.items[*index];
+        const MetricValue *values = slice->table->metrics[*index].values;
+        const Labels *labels = SINK_LABELS(sink, { "level", number_text(metric->node.level).text },
+                                           { "node", metric->name }, { "pmu", metric->pmu });
+
+        for (size_t row = slice->first; values && row < slice->end; row++)
+            write_point(section, slice, row, labels, values[row].value * metric->unit.base_scale);
+    }
+}
+
 /* One point for each row, or none where that gives NaN. */
 static void write_column(const Section *section, const Labels *labels,
                          double (*value_of)(const TableRow *row))
 {
     FOR_EACH_SLICE(slice, section)
-    for (size_t row = slice->first; row < slice->end; row++)
-        write_point(section, slice, row, labels, value_of(&slice->table->rows[row]));
+        for (size_t row = slice->first; row < slice->end; row++)
+            write_point(section, slice, row, labels, value_of(&slice->table->rows[row]));
 }
 
 static double cpu_seconds_of(const TableRow *row)
@@ -246,17 +266,19 @@ static void write_workload_facts(const Section *section)
     write_column(section, SINK_LABELS(sink, { "state", "left_out" }), threads_left_out_of);
 }
 
-static void write_section(Sink *sink, const Slice *slices, size_t n)
+static void write_section(Sink *sink, const Frame *frame, const Slice *slices, size_t n)
 {
     const Subject *subject = &slices->table->rows[slices->first].subject;
-    Section section = { sink, subject_scope(subject), slices, slices + n };
+    Section section = { sink, frame, subject_scope(subject), slices, slices + n };
 
     write_counters(&section);
     write_gauges(&section);
-    if (subject->kind == SUBJECT_PLACE)
+    if (subject->kind == SUBJECT_PLACE) {
         write_verdicts(&section, slices);
-    else
+        write_bottlenecks(&section, slices);
+    } else {
         write_workload_facts(&section);
+    }
 }
 
 /* The whole table. False if memory ran out. */
@@ -291,7 +313,7 @@ static void write_host_info(Sink *sink, const Plan *plan)
                { "hypervisor", cpu->virtualized ? "true" : "false" });
 }
 
-static void write_host(Sink *sink, Slice slice, ScopeMask scopes)
+static void write_host(Sink *sink, const Frame *frame, Slice slice)
 {
     const Table *table = slice.table;
 
@@ -301,8 +323,8 @@ static void write_host(Sink *sink, Slice slice, ScopeMask scopes)
         slice.end = slice.first;
         while (slice.end < table->n_rows && table->rows[slice.end].subject.place.scope == scope)
             slice.end++;
-        if (scopes & SCOPE_BIT(scope))
-            write_section(sink, &slice, 1);
+        if (frame->request.scopes & SCOPE_BIT(scope))
+            write_section(sink, frame, &slice, 1);
     }
     write_host_info(sink, table->plan);
 }
@@ -319,9 +341,9 @@ void exposition_write(Sink *sink, const Frame *frame, SeriesCache *cache)
         if (!make_slice(&slice, sink, table, cache, &arena))
             return;
         if (table->kind == SUBJECT_PLACE)
-            write_host(sink, slice, frame->request.scopes);
+            write_host(sink, frame, slice);
         else if (table->kind == SUBJECT_CGROUP && table->n_rows > 0)
-            write_section(sink, &slice, 1);
+            write_section(sink, frame, &slice, 1);
         else if (table->kind == SUBJECT_PROCESS && table->n_rows > 0)
             sink->failed |= array_push(&arena, &processes, slice) < 0;
 
@@ -329,6 +351,7 @@ void exposition_write(Sink *sink, const Frame *frame, SeriesCache *cache)
             exposition_write_availability(sink, table, slice.names);
     }
     if (processes.n > 0)
-        write_section(sink, processes.items, processes.n);
+        write_section(sink, frame, processes.items, processes.n);
+    exposition_write_delays(sink, &frame->delays);
     exposition_write_ibs(sink, &frame->ibs);
 }

@@ -11,6 +11,11 @@ FrameRequest exposition_request(ScopeMask scopes);
 /* Writes the perfstat_* families of the frame's tables. */
 void exposition_write(Sink *sink, const Frame *frame, SeriesCache *cache);
 
+const Labels *label_subject(Sink *sink, const Subject *subject);
+
+/* delays.c: the time that the host and cgroups have spent not running. */
+void exposition_write_delays(Sink *sink, const DelayRows *rows);
+
 /* ibs.c: the families perfstat_ibs_*. */
 void exposition_write_ibs(Sink *sink, const IbsReport *ibs);
 

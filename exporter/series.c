@@ -22,7 +22,7 @@ static bool has_suffix(Buffer *name, const char *suffix)
 }
 
 /* `number` tells apart names that would be equal; it is 1 for the first of them. */
-static const char *spell(Buffer *name, const Metric *metric, bool for_tasks, unsigned number)
+static const char *spell(Buffer *name, const Metric *metric, const Plan *plan, unsigned number)
 {
     static const char *const reserved[] = { "total", "count", "sum", "bucket" };
     static const char families_for_tasks[] =
@@ -46,7 +46,9 @@ static const char *spell(Buffer *name, const Metric *metric, bool for_tasks, uns
     for (size_t i = 0; i < ELEMENTS(reserved); i++)
         if (has_suffix(name, reserved[i]))
             add_suffix(name, "value");
-    if (for_tasks && text_list_has(families_for_tasks, ' ', buffer_text(name) ?: ""))
+    if (plan->drills_down && text_equal(buffer_text(name), "bottleneck_ratio"))
+        add_suffix(name, "value");
+    if (plan->for_tasks && text_list_has(families_for_tasks, ' ', buffer_text(name) ?: ""))
         add_suffix(name, "value");
     return buffer_text(name);
 }
@@ -56,7 +58,7 @@ static int name_metric(SeriesNames *names, const Plan *plan, const Metric *metri
 {
     CLEANUP(buffer_done) Buffer name = { 0 };
 
-    for (unsigned number = 1; spell(&name, metric, plan->for_tasks, number); number++) {
+    for (unsigned number = 1; spell(&name, metric, plan, number); number++) {
         const Metric *owner = series_find(names, name.data);
 
         if (!owner || text_equal_nocase(owner->name, metric->name)) {
@@ -83,8 +85,9 @@ static int describe_metric(SeriesNames *names, const Plan *plan, size_t index, E
     int r = name_metric(names, plan, metric, &names->by_metric[index], error);
     if (r < 0)
         return r;
-    if (text_list_has("events events_created observed_seconds observed_seconds_created", ' ',
-                      names->by_metric[index]))
+    if (text_list_has("events events_created observed_seconds observed_seconds_created waiting_seconds "
+                      "throttled_seconds cpu_pressure_seconds steal_seconds displaced_seconds",
+                      ' ', names->by_metric[index]))
         names->fit_openmetrics = false;
     if (metric->availability.reason != REASON_OK || !metric->applies) /* a survey compiles nothing */
         return 0;

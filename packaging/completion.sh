@@ -44,13 +44,13 @@ _perfstat_offer_value() {
 _perfstat_takes_value() {
     [[ " --config --listen --web.listen-address -I --interval --window -M --metrics -e --events --scopes -C --cpus
         --counter-budget --catalog --reader --bus --log-level --count --cpu --thread -p --pid --for --by --range
-        --output " =~ [[:space:]]"$1"[[:space:]] ]]
+        --output --cgroup " =~ [[:space:]]"$1"[[:space:]] ]]
 }
 
 # The arguments are the words so far that are neither flags nor their values.
 _perfstat_offer_argument() {
     case $#:${1-} in
-    0:) _perfstat_offer 'status top get reload reset pause resume watch unwatch stat list explain plan rules catalog
+    0:) _perfstat_offer 'status top get reload reset pause resume watch unwatch why stat list explain plan rules catalog
         doctor eval decode help' ;;
     1:get | 1:explain) _perfstat_offer_names metrics ;;
     1:watch | 1:unwatch) _perfstat_offer_pids ;;
@@ -73,6 +73,7 @@ _perfstat_offer_flags() {
     decode) flags+=' --summary' ;;
     pause) flags+=' --for' ;;
     stat) flags+=" $settings --count --summary --no-scale --pid --per-thread" ;;
+    why) flags+=" $settings --cgroup --pid" ;;
     list) flags+=" $settings --all" ;;
     eval) flags+=" $settings --batch" ;;
     rules) flags+=" $settings --by --range --output" ;;

@@ -29,6 +29,20 @@ const char *origin_name(Origin origin)
     return origin == ORIGIN_USER ? "define" : origin == ORIGIN_BUILT_IN ? "built-in" : "catalog";
 }
 
+/* Intel's descriptions end in "Sample with: A;B", and perhaps then ". Related metrics: ...". */
+static int read_hint(Definition *definition, Arena *arena, const Entry *entry)
+{
+    static const char marker[] = "Sample with: ";
+    const char *found = strstr(entry_text(entry, "PublicDescription") ?: "", marker);
+
+    if (!found)
+        return 0;
+    found += strlen(marker);
+    size_t length = strcspn(found, " ");
+    definition->sample_with = arena_strndup(arena, found, length - (length > 0 && found[length - 1] == '.'));
+    return definition->sample_with ? 0 : -ENOMEM;
+}
+
 int definition_read(Definition *definition, Arena *arena, const Entry *entry, Origin origin)
 {
     int constraint = constraint_parse(entry_text(entry, "MetricConstraint"));
@@ -55,13 +69,14 @@ int definition_read(Definition *definition, Arena *arena, const Entry *entry, Or
         definition->level = entry_text(entry, "Level");
         definition->follows = entry_text(entry, "Follows");
     }
-    return entry_pmu(entry, arena, &definition->pmu);
+    return read_hint(definition, arena, entry) ?: entry_pmu(entry, arena, &definition->pmu);
 }
 
 int definition_adopt(Definition *definition, Arena *arena)
 {
-    const char **texts[] = { &definition->name,   &definition->formula,    &definition->description,
-                             &definition->groups, &definition->scale_unit, &definition->threshold };
+    const char **texts[] = { &definition->name,       &definition->formula,    &definition->description,
+                             &definition->groups,     &definition->scale_unit, &definition->threshold,
+                             &definition->sample_with };
 
     assert(definition->origin == ORIGIN_CATALOG);
     for (size_t i = 0; i < ELEMENTS(texts); i++)

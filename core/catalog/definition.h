@@ -22,7 +22,8 @@ typedef struct Definition {
     const char *name, *formula, *description;
     const char *groups; /* separated by ; */
     const char *scale_unit, *threshold;
-    const char *pmu; /* the pattern that its Unit stands for */
+    const char *sample_with; /* the events that its description advises, separated by ; */
+    const char *pmu;         /* the pattern that its Unit stands for */
     Constraint constraint;
     Repetition repetition;
     Origin origin;

@@ -1,6 +1,18 @@
 #pragma once
 
+#include "core/base/arena.h"
 #include "core/base/text.h"
+
+/* What config/topdown.json says about one node of a top-down tree. What it leaves out is NULL or NaN. */
+typedef struct NodeNote {
+    const char *name, *title, *meaning;
+    const char *sample_with; /* events, separated by ; */
+    double threshold;
+    bool is_root;
+    bool overlaps; /* with its siblings, so it is named only if none of those is */
+} NodeNote;
+
+typedef ARRAY(NodeNote) NodeNotes;
 
 enum { N_TOPDOWN_SHARES = 4 };
 

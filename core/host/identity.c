@@ -147,11 +147,11 @@ int cpu_id_match(const char *id, const char *pattern)
     if (text_after(id, "0x") && text_to_u64(id, &midr) == 0 && text_to_u64(pattern, &wanted) == 0)
         return (midr & ~release) == (wanted & ~release) && (midr & release) >= (wanted & release);
 
-    /* An x86 id ends in the stepping, which counts only for a pattern that has one. */
-    char compared[sizeof(((CpuIdentity *)NULL)->id)];
-    snprintf(compared, sizeof(compared), "%s", id);
-    char *stepping = strrchr(compared, '-');
-    if (stepping && count_hyphens(compared) == 3 && count_hyphens(pattern) < 3)
-        *stepping = '\0';
-    return pattern_match(compared, pattern);
+    /* An x86 id ends in the stepping, which counts only for a pattern that has one. Of several alternatives,
+     * some may not. */
+    if (count_hyphens(id) != 3)
+        return pattern_match(id, pattern);
+    char model[sizeof(((CpuIdentity *)NULL)->id)];
+    snprintf(model, sizeof(model), "%.*s", (int)(strrchr(id, '-') - id), id);
+    return pattern_match(model, pattern) ?: count_hyphens(pattern) >= 3 ? pattern_match(id, pattern) : 0;
 }

@@ -246,9 +246,23 @@ static void judge_workloads(Table *table)
             table->events[i].availability = starved;
 }
 
+static bool is_dormant(const Table *table, size_t stage)
+{
+    return table->measured_stages && !table->measured_stages[stage];
+}
+
+static bool has_only_dormant_groups(const Table *table, const PlannedEvent *event)
+{
+    FOR_EACH(member, table->plan->counters.items[event->counter].memberships)
+        if (!is_dormant(table, table->plan->groups.items[member->group].stage))
+            return false;
+    return true;
+}
+
 /* Each starts out as available as the plan and the table's obstacle let it be. */
 static int make_states(Table *table, Arena *arena)
 {
+    const Availability dormant = { REASON_DORMANT, "it is off the path that the drilldown follows" };
     const Plan *plan = table->plan;
 
     table->metrics = arena_new(arena, MetricState, plan->metrics.n);
@@ -259,15 +273,21 @@ static int make_states(Table *table, Arena *arena)
     for (size_t i = 0; i < plan->events.n; i++) {
         const PlannedEvent *event = &plan->events.items[i];
 
-        if (event->availability.reason == REASON_OK)
-            table->events[i] = (EventState){ table->obstacle, NAN, table->estimates[event->input] };
-        else
+        if (event->availability.reason != REASON_OK)
             table->events[i] = (EventState){ event->availability, NAN, NULL };
+        else if (has_only_dormant_groups(table, event))
+            table->events[i] = (EventState){ dormant, NAN, NULL };
+        else
+            table->events[i] = (EventState){ table->obstacle, NAN, table->estimates[event->input] };
     }
     for (size_t i = 0; i < plan->metrics.n; i++) {
         table->metrics[i] = (MetricState){ plan->metrics.items[i].availability, NAN, NULL };
         if (plan->metrics.items[i].availability.reason != REASON_OK)
             continue;
+        if (is_dormant(table, plan->metrics.items[i].stage)) {
+            table->metrics[i].availability = dormant;
+            continue;
+        }
         table->metrics[i].availability = table->obstacle;
         table->metrics[i].values = arena_new(arena, MetricValue, table->n_rows);
         if (!table->metrics[i].values)

@@ -30,6 +30,9 @@ typedef struct ProcessHealth {
 typedef struct Health {
     const char *version, *state, *last_error;
     Strings notes;
+    Strings faults; /* those of the notes that call for action */
+    const char *pause_reason;
+    uint64_t pause_ends_at; /* 0 if that is not known */
     bool paused, leaves_room;
 
     const char *settings_hash;

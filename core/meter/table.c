@@ -39,6 +39,19 @@ const MetricValue *table_value(const Table *table, const Metric *metric, size_t 
     return values && !metric->hidden && !isnan(values[row].value) ? &values[row] : NULL;
 }
 
+double *table_base_values(const Table *table, size_t row, Arena *arena)
+{
+    double *values = arena_new(arena, double, table->plan->metrics.n);
+
+    for (size_t i = 0; values && i < table->plan->metrics.n; i++) {
+        const Metric *metric = &table->plan->metrics.items[i];
+        const MetricValue *value = table_value(table, metric, row);
+
+        values[i] = value ? value->value * metric->unit.base_scale : NAN;
+    }
+    return values;
+}
+
 const char *table_why_absent(const Table *table, const Metric *metric, size_t index)
 {
     const TableRow *row = &table->rows[index];

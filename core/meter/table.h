@@ -67,7 +67,8 @@ typedef struct Table {
     const Plan *plan;
     SubjectKind kind;
     uint64_t sampled_at;
-    Availability obstacle; /* what keeps all of it from being counted, if anything */
+    Availability obstacle;       /* what keeps all of it from being counted, if anything */
+    const bool *measured_stages; /* NULL if the plan has only the base */
     size_t n_rows;
     TableRow *rows;
     Estimate **estimates; /* by the plan's input, and by row */
@@ -109,6 +110,9 @@ static inline bool table_applies(const Table *table, const Metric *metric, size_
 
     return metric->availability.reason == REASON_OK && place != NO_INDEX && metric->applies[place];
 }
+
+/* Each metric's value for the row, in its base unit, or NaN. NULL if memory ran out. */
+double *table_base_values(const Table *table, size_t row, Arena *arena);
 
 /* NULL where it is absent, and for a metric that only a threshold needs. */
 const MetricValue *table_value(const Table *table, const Metric *metric, size_t row);

@@ -49,22 +49,26 @@ static bool holds_all(const Plan *plan, const Group *group, const Indices *count
  * Operands that were counted over the same stretches of time give a truer ratio than better estimates from
  * different ones. So only the groups that have all the operands are merged, if there are any.
  */
-static int choose_memberships(Plan *plan, InputTerm *term, const Indices *counters)
+static int choose_memberships(Planner *planner, const Metric *metric, InputTerm *term,
+                              const Indices *counters)
 {
+    const Plan *plan = planner->plan;
     const Counter *counter = &plan->counters.items[term->counter];
-    size_t n_used = 0;
+    size_t n = counter->memberships.n;
+    bool has_all = false; /* some group that runs whenever the metric is wanted */
 
-    if (counter->memberships.n == 1)
+    if (n == 1)
         return 0;
-    bool *uses = arena_new(&plan->arena, bool, counter->memberships.n);
+    bool *uses = arena_new(&planner->plan->arena, bool, n);
     if (!uses)
         return -ENOMEM;
-    for (size_t i = 0; i < counter->memberships.n; i++) {
-        uses[i] = holds_all(plan, &plan->groups.items[counter->memberships.items[i].group], counters,
-                            counter->bank);
-        n_used += uses[i];
+    for (size_t i = 0; i < n; i++) {
+        const Group *group = &plan->groups.items[counter->memberships.items[i].group];
+
+        uses[i] = holds_all(plan, group, counters, counter->bank);
+        has_all |= uses[i] && (group->stage == BASE_STAGE || group->stage == metric->stage);
     }
-    term->uses = n_used > 0 ? uses : NULL;
+    term->uses = has_all ? uses : NULL;
     return 0;
 }
 
@@ -122,7 +126,7 @@ static int make_operand(Planner *planner, const Metric *metric, const Meaning *m
 
         if (counter->codes[0].type == EVENT_TYPE_CPU_TIME)
             operand->factor = 1.0 / SECOND;
-        if (choose_memberships(planner->plan, &term, counters) < 0 ||
+        if (choose_memberships(planner, metric, &term, counters) < 0 ||
             array_push(&planner->scratch, &input.terms, term) < 0)
             return -ENOMEM;
     }
@@ -311,5 +315,5 @@ int planner_assemble(Planner *planner)
         if (r == 0 && draft->threshold && metric->availability.reason == REASON_OK)
             r = compile_threshold(planner, metric, draft->threshold);
     }
-    return r < 0 ? r : plan_link_tree(plan, &planner->scratch);
+    return r;
 }

@@ -15,6 +15,7 @@ static PlanRequest request_for_cgroups(const PlanRequest *host)
     PlanRequest request = *host;
 
     request.for_tasks = true;
+    request.drilldown = false;
     request.cgroups.wanted = false;
     if (!mirrors_host(host)) {
         request.metrics = host->cgroups.metrics;
@@ -87,6 +88,9 @@ static int narrow_groups(Plan *plan, Plan *narrow, const bool *needed)
     FOR_EACH(whole, plan->groups) {
         Group group = *whole;
 
+        /* A counter's groups of the base stage come first, so its other memberships can be cut off. */
+        if (whole->stage != BASE_STAGE)
+            continue;
         group.counters = (Indices){ 0 };
         group.shared = (size_t)(whole - plan->groups.items);
         FOR_EACH(counter, whole->counters)

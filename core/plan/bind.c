@@ -46,12 +46,14 @@ static bool suits_cpu(const Planner *planner, const Context *context, const Defi
            (!definition->not_for || !cpu_matches(planner, context, definition->not_for));
 }
 
-/* Catalog formulas refer to each other whatever the user defines, and built-in ones only to what they follow.
- */
+/* Whatever the user defines, catalog formulas refer to each other, and so do built-in ones. */
 static const LibraryEntry *find_reference(const Planner *planner, const Definition *from, const char *name)
 {
-    if (from->origin == ORIGIN_BUILT_IN && !from->follows)
-        return NULL;
+    if (from->origin == ORIGIN_BUILT_IN && !from->follows) {
+        const LibraryEntry *entry = library_find(&planner->library, name, ORIGIN_BUILT_IN);
+
+        return entry && entry->definition->origin == ORIGIN_BUILT_IN ? entry : NULL;
+    }
     return library_find(&planner->library, name, from->origin == ORIGIN_USER ? ORIGIN_USER : ORIGIN_CATALOG);
 }
 

@@ -151,7 +151,7 @@ static int export_event(Planner *planner, const char *name, const char *pmu, siz
 {
     Plan *plan = planner->plan;
     Side *side = planner->side;
-    PlannedEvent event = { name, pmu, availability, counter, NO_INDEX };
+    PlannedEvent event = { name, pmu, availability, counter, NO_INDEX, planner->is_listing };
 
     if (find_exported(side, name, pmu))
         return 0;
@@ -308,7 +308,9 @@ int planner_add_listed_events(Planner *planner)
                              COUNTER_LIMIT);
     }
     FOR_EACH(group, list) {
+        planner->is_listing = true;
         int r = add_listed_group(planner, group);
+        planner->is_listing = false;
         if (r < 0)
             return r;
     }

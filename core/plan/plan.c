@@ -137,6 +137,7 @@ int plan_build(Plan **out, const PlanRequest *request, const Host *host, const C
         planner_add_listed_events,
         planner_select_metrics,
         planner_select_for_cgroups,
+        planner_count_stages,
         planner_schedule,
         planner_assemble,
         planner_assemble_for_cgroups,
@@ -148,6 +149,7 @@ int plan_build(Plan **out, const PlanRequest *request, const Host *host, const C
     plan->references = 1;
     plan->reader = request->reader;
     plan->counter_budget = request->counter_budget;
+    plan->drills_down = request->drilldown;
     plan->for_tasks = request->for_tasks;
     plan->identity = host->identity;
     plan->smt_on = host->topology.smt_on;
@@ -229,10 +231,12 @@ double plan_expected_coverage(const Plan *plan, const Metric *metric)
             const Counter *counter = &plan->counters.items[term->counter];
             double coverage = 0;
 
-            for (size_t membership = 0; membership < counter->memberships.n; membership++)
-                if (input_term_uses(term, membership))
-                    coverage +=
-                        plan->groups.items[counter->memberships.items[membership].group].expected_coverage;
+            for (size_t j = 0; j < counter->memberships.n; j++) {
+                const Group *group = &plan->groups.items[counter->memberships.items[j].group];
+
+                if (input_term_uses(term, j) && (group->stage == BASE_STAGE || group->stage == metric->stage))
+                    coverage += group->expected_coverage;
+            }
             lowest = MIN(lowest, coverage);
         }
     }

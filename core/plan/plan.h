@@ -8,11 +8,14 @@
  *   Group     counters that are scheduled and read together, at each of their bank's sites
  *   Input     a sum of counters over a set of CPUs, which a formula uses
  *   Metric    a program over inputs
+ *   Stage     for a drilldown: the children of one node of the top-down tree, and the groups that only they
+ * need
  */
 #pragma once
 
 #include "core/catalog/catalog.h"
 #include "core/catalog/correction.h"
+#include "core/catalog/topdown.h"
 #include "core/catalog/unit.h"
 #include "core/expr/program.h"
 #include "core/plan/layout.h"
@@ -21,6 +24,10 @@
 #include "core/plan/reason.h"
 
 enum { METRIC_LIMIT = 10000 };
+
+/* A stage has the index of the node above it, plus 1. What is always measured is in the base stage. */
+#define BASE_STAGE ((size_t)0)
+#define STAGE_BELOW(node) ((node) + 1)
 
 typedef struct Site {
     int cpu;
@@ -38,7 +45,7 @@ typedef struct Bank {
     CpuSet cpus;      /* those that its counts stand for */
     CpuSet missed;    /* sites that are needed, but whose CPU must not be disturbed */
     Capacity capacity;
-    unsigned n_turns;  /* more than 1 if its groups do not all fit at once */
+    unsigned n_turns; /* the most that share the counters; more than 1 if its groups do not all fit at once */
     bool keeps_budget; /* so only one turn may ever be enabled */
 } Bank;
 
@@ -59,6 +66,7 @@ typedef struct Counter {
 typedef struct Group {
     size_t bank;
     Indices counters; /* the leader first */
+    size_t stage;
     unsigned turn;
     bool is_read_whole; /* Intel's slots leads it, and its members are fractions of one reading */
     bool has_clock;     /* its last member counts the nanoseconds for which it runs */
@@ -96,6 +104,16 @@ typedef struct Recipe {
     Operand *operands;
 } Recipe;
 
+/* A metric's part in the top-down tree that a diagnosis follows. */
+typedef struct Node {
+    unsigned level;                    /* from 1 at the roots; 0 for a metric that is no node */
+    double threshold;                  /* as a share */
+    bool lifts_parent;                 /* when it crosses its threshold, so does the node above it */
+    bool overlaps;                     /* as in the NodeNote */
+    const char *title;                 /* such as "DRAM bound" */
+    const char *meaning, *sample_with; /* a sentence and an event for perf record; either may be NULL */
+} Node;
+
 /* On a hybrid CPU one name may have a Metric for each core type; they are next to each other. */
 typedef struct Metric {
     const char *name, *description, *groups;
@@ -106,6 +124,8 @@ typedef struct Metric {
     Unit unit;
     Availability availability;
     size_t parent; /* the metric above it in the top-down tree, or NO_INDEX */
+    Node node;
+    size_t stage;
     bool hidden;   /* only a threshold needs it */
     bool is_share; /* of top-down level 1, so that it can only lie between 0 and 1 */
 
@@ -128,6 +148,7 @@ typedef struct PlannedEvent {
     const char *name, *pmu;
     Availability availability;
     size_t counter, input;
+    bool is_listed; /* asked for by name, and not only for a metric */
 } PlannedEvent;
 
 typedef ARRAY(Bank) Banks;
@@ -152,6 +173,7 @@ typedef struct Plan {
     size_t n_descriptors_wanted; /* more, if some groups had to be left out */
     Strings notes;               /* what an operator should know about how the request was met */
 
+    bool drills_down;
     bool for_tasks;    /* its counts are those of tasks or cgroups, not of whole CPUs */
     bool mirrors_host; /* it is for cgroups, and they were not given metrics or events of their own */
     struct Plan
@@ -167,6 +189,8 @@ typedef struct PlanRequest {
     Strings metrics, events;
     Definitions defined, built_in;
     Corrections corrections;
+    NodeNotes node_notes;
+    bool drilldown;     /* add the whole top-down tree, in stages */
     const CpuSet *cpus; /* NULL for all that are not isolated */
     unsigned counter_budget;
     bool thresholds;

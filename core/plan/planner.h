@@ -67,7 +67,9 @@ typedef struct Context {
 typedef struct MetricDraft {
     Bound *bound;
     Context *context;
-    Expr *threshold; /* the meaning of its ids is a Bound */
+    Expr *threshold;  /* the meaning of its ids is a Bound */
+    bool is_deferred; /* only a drilldown wants it, and its events are counted once its stage is known */
+    bool is_compared; /* a threshold needs it at all times */
 } MetricDraft;
 
 /* Goes with the Counter of the same index. */
@@ -82,6 +84,7 @@ typedef struct CounterDraft {
 typedef struct GroupRequest {
     Indices counters;
     enum { GROUP_TOGETHER, GROUP_AS_WRITTEN, GROUP_APART } kind;
+    size_t stage;
     bool is_essential; /* for IPC or frequency, which stay well covered whatever else is asked for */
 } GroupRequest;
 
@@ -108,8 +111,10 @@ typedef struct Planner {
     Resolver resolver;
     Library library;
     Census system;
-    Bound *binding; /* the innermost one in progress */
-    bool blamed;    /* the error already names the metric at fault */
+    Bound *binding;  /* the innermost one in progress */
+    bool is_listing; /* the events that are added now were named in the settings */
+    bool defers;     /* the metrics that are added now */
+    bool blamed;     /* the error already names the metric at fault */
     size_t n_operations, n_suggestions;
     ARRAY(Pmus) bank_pmus;
     ARRAY(CounterDraft) counters;
@@ -159,14 +164,21 @@ int bound_judge(Planner *planner, Context *context, Bound *bound);
 
 /* select.c */
 int planner_select_metrics(Planner *planner);
+int planner_add_metric(Planner *planner, const char *name);
+int planner_require_events(Planner *planner, const Bound *bound, size_t stage);
+
+/* drilldown.c */
+/* Adds the nodes of this host's top-down tree that are not among the names already. */
+int planner_select_tree(Planner *planner, Map *taken);
+int planner_count_stages(Planner *planner);
 
 /* attribute.c */
 int planner_select_for_cgroups(Planner *planner);
 int planner_assemble_for_cgroups(Planner *planner);
 int planner_plan_cgroups_apart(Planner *planner);
 
-/* tree.c. Sets each metric's parent. */
-int plan_link_tree(Plan *plan, Arena *scratch);
+/* tree.c. Sets each metric's parent and node. */
+int planner_link_tree(Planner *planner);
 
 /* schedule.c, assemble.c */
 int planner_schedule(Planner *planner);

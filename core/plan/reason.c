@@ -5,7 +5,8 @@
 const char *reason_name(Reason reason)
 {
     static const char *const names[N_REASONS] = {
-        "ok", "unknown", "unsupported", "no_pmu", "limit", "permission", "implausible", "starved", "paused",
+        "ok",         "unknown",     "unsupported", "no_pmu",  "limit",
+        "permission", "implausible", "starved",     "dormant", "paused",
     };
     return names[reason];
 }

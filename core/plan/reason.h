@@ -12,6 +12,7 @@ typedef enum Reason {
     REASON_PERMISSION,
     REASON_IMPLAUSIBLE,
     REASON_STARVED,
+    REASON_DORMANT, /* a node of the top-down tree that is off the path to the bottleneck */
     REASON_PAUSED,
     N_REASONS,
 } Reason;

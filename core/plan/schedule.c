@@ -19,7 +19,7 @@ static void put_in_order(const Planner *planner, size_t *counters, size_t n)
         }
 }
 
-bool scheduler_fits(const Scheduler *scheduler, const size_t *counters, size_t n)
+bool scheduler_fits(const StageScheduler *scheduler, const size_t *counters, size_t n)
 {
     size_t ordered[GROUP_LIMIT];
     EventCode codes[GROUP_LIMIT];
@@ -48,12 +48,13 @@ static bool set_fits(void *scheduler, const EventSet *set)
     return scheduler_fits(scheduler, counters, set->n);
 }
 
-int scheduler_add_group(Scheduler *scheduler, const size_t *counters, size_t n)
+int scheduler_add_group(StageScheduler *scheduler, const size_t *counters, size_t n)
 {
     Plan *plan = scheduler->planner->plan;
     Group group = {
         .bank = scheduler->index,
         .counters = { arena_copy(&plan->arena, counters, n, sizeof(*counters)), n, n },
+        .stage = scheduler->stage,
         .expected_coverage = 1,
     };
 
@@ -68,8 +69,9 @@ int scheduler_add_group(Scheduler *scheduler, const size_t *counters, size_t n)
     return array_push(&plan->arena, &plan->groups, group);
 }
 
-static bool is_opened(const Planner *planner, const EventSet *set)
+static bool is_opened(const StageScheduler *scheduler, const EventSet *set)
 {
+    const Planner *planner = scheduler->planner;
     size_t first = 0;
 
     for (size_t i = 0; i < set->n; i++)
@@ -80,18 +82,18 @@ static bool is_opened(const Planner *planner, const EventSet *set)
 
         while (i < set->n && indices_find(&group->counters, set->items[i]) != NO_INDEX)
             i++;
-        if (i == set->n)
+        if (i == set->n && (group->stage == BASE_STAGE || group->stage == scheduler->stage))
             return true;
     }
     return false;
 }
 
-static int add_group_unless_opened(Scheduler *scheduler, const EventSet *set)
+static int add_group_unless_opened(StageScheduler *scheduler, const EventSet *set)
 {
     size_t counters[GROUP_LIMIT];
 
     unpack_set(set, counters);
-    return is_opened(scheduler->planner, set) ? 0 : scheduler_add_group(scheduler, counters, set->n);
+    return is_opened(scheduler, set) ? 0 : scheduler_add_group(scheduler, counters, set->n);
 }
 
 /* False if the set is full. */
@@ -102,7 +104,7 @@ static bool add_with_leader(const Planner *planner, EventSet *set, size_t counte
 }
 
 /* Takes the counters one by one, except that fractions of slots stay with slots and with each other. */
-static int take_singly(Scheduler *scheduler, const Indices *counters, bool apart)
+static int take_singly(StageScheduler *scheduler, const Indices *counters, bool apart)
 {
     Planner *planner = scheduler->planner;
     EventSet fractions = { 0 };
@@ -122,7 +124,7 @@ static int take_singly(Scheduler *scheduler, const Indices *counters, bool apart
     return fractions.n > 0 ? array_push(&planner->scratch, &scheduler->together, fractions) : 0;
 }
 
-static int take_request(Scheduler *scheduler, const GroupRequest *wanted)
+static int take_request(StageScheduler *scheduler, const GroupRequest *wanted)
 {
     Planner *planner = scheduler->planner;
     EventSet set = { 0 };
@@ -160,7 +162,7 @@ static size_t common_bank(const Planner *planner, const Indices *counters)
     return common;
 }
 
-static int note_split(Scheduler *scheduler, const Indices *counters)
+static int note_split(StageScheduler *scheduler, const Indices *counters)
 {
     CLEANUP(buffer_done) Buffer note = { 0 };
 
@@ -173,7 +175,7 @@ static int note_split(Scheduler *scheduler, const Indices *counters)
 }
 
 /* Opens this bank's part of a group that the user wrote, as written if that can run. */
-static int take_written(Scheduler *scheduler, const GroupRequest *wanted)
+static int take_written(StageScheduler *scheduler, const GroupRequest *wanted)
 {
     Planner *planner = scheduler->planner;
     size_t common = common_bank(planner, &wanted->counters);
@@ -199,7 +201,7 @@ static int take_written(Scheduler *scheduler, const GroupRequest *wanted)
     return r < 0 ? r : take_singly(scheduler, &part, false);
 }
 
-static int make_rules(Scheduler *scheduler, PackRules *rules)
+static int make_rules(StageScheduler *scheduler, PackRules *rules)
 {
     Planner *planner = scheduler->planner;
     const Bank *bank = scheduler->bank;
@@ -221,7 +223,7 @@ static int make_rules(Scheduler *scheduler, PackRules *rules)
     return 0;
 }
 
-static int pack_batch(Scheduler *scheduler, const EventSets *batch, const PackRules *rules)
+static int pack_batch(StageScheduler *scheduler, const EventSets *batch, const PackRules *rules)
 {
     EventSets packed;
 
@@ -232,7 +234,7 @@ static int pack_batch(Scheduler *scheduler, const EventSets *batch, const PackRu
 }
 
 /* Packing takes time by the square of the sets, so more than any catalog asks for are packed in batches. */
-static int pack_bank(Scheduler *scheduler)
+static int pack_bank(StageScheduler *scheduler)
 {
     enum { BATCH = 512 };
     Planner *planner = scheduler->planner;
@@ -241,7 +243,7 @@ static int pack_bank(Scheduler *scheduler)
     int r = 0;
 
     FOR_EACH(set, scheduler->together)
-        if (!is_opened(planner, set) && array_push(&planner->scratch, &wanted, *set) < 0)
+        if (!is_opened(scheduler, set) && array_push(&planner->scratch, &wanted, *set) < 0)
             return -ENOMEM;
     if (wanted.n > 0)
         r = make_rules(scheduler, &rules);
@@ -252,13 +254,57 @@ static int pack_bank(Scheduler *scheduler)
     return r;
 }
 
+static int schedule_stage(StageScheduler *scheduler)
+{
+    int r = 0;
+
+    scheduler->first_group = scheduler->planner->plan->groups.n;
+    FOR_EACH(wanted, scheduler->planner->group_requests)
+        if (r == 0 && wanted->stage == scheduler->stage)
+            r = wanted->kind == GROUP_AS_WRITTEN ? take_written(scheduler, wanted)
+                                                 : take_request(scheduler, wanted);
+    if (r < 0 || scheduler->bank->kind == PMU_FREE)
+        return r;
+    return pack_bank(scheduler) ?: scheduler_share_counters(scheduler);
+}
+
+/* Each stage's turns get numbers of their own. At most one stage of each level is awake at a time. */
+static int schedule_stages(const StageScheduler *base)
+{
+    enum { MOST_LEVELS = 16 };
+    Planner *planner = base->planner;
+    Plan *plan = planner->plan;
+    unsigned most_by_level[MOST_LEVELS] = { 0 }, n_numbered = base->n_turns;
+
+    for (size_t node = 0; node < plan->metrics.n; node++) {
+        StageScheduler stage = { .planner = planner,
+                                 .index = base->index,
+                                 .bank = base->bank,
+                                 .budget = base->budget,
+                                 .stage = STAGE_BELOW(node) };
+        unsigned level = plan->metrics.items[node].node.level;
+
+        int r = level > 0 && level < MOST_LEVELS ? schedule_stage(&stage) : 0;
+        if (r < 0)
+            return r;
+        if (stage.n_turns == 0 || stage.first_group == plan->groups.n)
+            continue;
+        for (size_t i = stage.first_group; i < plan->groups.n; i++)
+            plan->groups.items[i].turn += n_numbered;
+        n_numbered += stage.n_turns;
+        most_by_level[level] = MAX(most_by_level[level], stage.n_turns);
+    }
+    for (size_t level = 0; level < MOST_LEVELS; level++)
+        base->bank->n_turns += most_by_level[level];
+    return 0;
+}
+
 static int schedule_bank(Planner *planner, size_t index)
 {
     Plan *plan = planner->plan;
     Bank *bank = &plan->banks.items[index];
-    Scheduler scheduler = { .planner = planner, .index = index, .bank = bank, .first_group = plan->groups.n };
+    StageScheduler scheduler = { .planner = planner, .index = index, .bank = bank };
     bool used = false;
-    int r = 0;
 
     FOR_EACH(counter, plan->counters)
         used |= counter->bank == index;
@@ -271,15 +317,11 @@ static int schedule_bank(Planner *planner, size_t index)
         scheduler.budget = general == 0 || budget < general ? budget : 0;
     }
 
-    for (size_t i = 0; r == 0 && i < planner->group_requests.n; i++) {
-        const GroupRequest *wanted = &planner->group_requests.items[i];
-        r = wanted->kind == GROUP_AS_WRITTEN ? take_written(&scheduler, wanted)
-                                             : take_request(&scheduler, wanted);
-    }
+    int r = schedule_stage(&scheduler);
     if (r < 0 || bank->kind == PMU_FREE)
         return r;
-    r = pack_bank(&scheduler);
-    return r < 0 ? r : scheduler_share_counters(&scheduler);
+    bank->n_turns = scheduler.n_turns;
+    return plan->drills_down ? schedule_stages(&scheduler) : 0;
 }
 
 /* A group is opened at all of its sites or at none, so that sums always cover the same CPUs. */
@@ -310,14 +352,16 @@ static int keep_within_descriptors(Planner *planner)
 /* Events without scarce counters that no written group has taken along share one group for each PMU. */
 static int gather_rest(Planner *planner, size_t index)
 {
-    Scheduler scheduler = { .planner = planner, .index = index, .bank = &planner->plan->banks.items[index] };
+    StageScheduler scheduler = { .planner = planner,
+                                 .index = index,
+                                 .bank = &planner->plan->banks.items[index] };
     size_t rest[GROUP_LIMIT], n = 0, most = GROUP_LIMIT - planner->plan->reader.bpf_lacks_times;
 
     for (size_t i = 0; i < planner->counters.n; i++) {
         EventSet alone = { 0 };
 
         event_set_add(&alone, i);
-        if (counter_at(planner, i)->bank != index || is_opened(planner, &alone))
+        if (counter_at(planner, i)->bank != index || is_opened(&scheduler, &alone))
             continue;
         rest[n++] = i;
         if (n == most && scheduler_add_group(&scheduler, rest, n) < 0)
@@ -349,7 +393,7 @@ static int add_clocks(Planner *planner, size_t bank)
     size_t clock = plan->counters.n;
 
     FOR_EACH(group, plan->groups) {
-        if (group->bank != bank || group->counters.n == GROUP_LIMIT)
+        if (group->bank != bank || group->stage != BASE_STAGE || group->counters.n == GROUP_LIMIT)
             continue;
         if (clock == plan->counters.n && add_clock_counter(planner, bank) < 0)
             return -ENOMEM;

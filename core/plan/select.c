@@ -38,6 +38,7 @@ static int add_metric(Planner *planner, Metric metric, MetricDraft draft)
             return -ENOMEM;
     unit_parse(&metric.unit, scale_unit);
 
+    draft.is_deferred = planner->defers;
     int r = array_push(arena, &planner->side->plan->metrics, metric);
     return r < 0 ? r : array_push(&planner->scratch, &planner->side->metrics, draft);
 }
@@ -62,7 +63,7 @@ static bool must_not_group(Planner *planner, const Bound *bound, const Bank *ban
 }
 
 /* Counts the metric's events, and asks for those of each bank to be in one group. */
-static int require_events(Planner *planner, const Bound *bound)
+int planner_require_events(Planner *planner, const Bound *bound, size_t stage)
 {
     const Plan *plan = planner->plan;
     bool is_essential =
@@ -84,7 +85,7 @@ static int require_events(Planner *planner, const Bound *bound)
     }
 
     for (size_t bank = 0; bank < plan->banks.n; bank++) {
-        GroupRequest wanted = { .kind = GROUP_TOGETHER, .is_essential = is_essential };
+        GroupRequest wanted = { .kind = GROUP_TOGETHER, .stage = stage, .is_essential = is_essential };
         FOR_EACH(counter, all)
             if (plan->counters.items[*counter].bank == bank &&
                 array_push(&planner->scratch, &wanted.counters, *counter) < 0)
@@ -128,9 +129,9 @@ static int add_variant(Planner *planner, Metric metric, Context *context, Bound 
 
     int r = metric.availability.reason == REASON_OK ? planner_find_view(planner, &cpus, &metric.view) : 0;
     if (r == 0 && metric.availability.reason == REASON_OK && !planner->side->request->survey &&
-        (!metric.hidden || planner->side->request->thresholds))
-        r = require_events(planner, bound);
-    return r < 0 ? r : add_metric(planner, metric, (MetricDraft){ bound, context, NULL });
+        !planner->defers && (!metric.hidden || planner->side->request->thresholds))
+        r = planner_require_events(planner, bound, BASE_STAGE);
+    return r < 0 ? r : add_metric(planner, metric, (MetricDraft){ .bound = bound, .context = context });
 }
 
 static int bind_and_judge(Planner *planner, Context *context, const LibraryEntry *entry, unsigned instance,
@@ -237,7 +238,7 @@ static int add_instance(Planner *planner, const LibraryEntry *entry, const char 
     if (!availability.detail || !bound)
         return -ENOMEM;
     return add_metric(planner, (Metric){ .name = name, .availability = availability },
-                      (MetricDraft){ bound, whole, NULL });
+                      (MetricDraft){ .bound = bound, .context = whole });
 }
 
 /* POWER's hypervisor counts per chip and per core, and says how many of each there are. */
@@ -251,17 +252,18 @@ static unsigned count_repetitions(const Planner *planner, Repetition repetition)
     return (unsigned)MAX(MIN(n, CPU_LIMIT), 1);
 }
 
-static int add_named(Planner *planner, const LibraryEntry *entry)
+int planner_add_metric(Planner *planner, const char *name)
 {
+    const LibraryEntry *entry = library_find(&planner->library, name, ORIGIN_USER);
     const Definition *definition = entry->definition;
 
     if (definition->repetition == REPEAT_NEVER)
         return add_instance(planner, entry, definition->name, 0);
 
     for (unsigned i = 0, n = count_repetitions(planner, definition->repetition); i < n; i++) {
-        const char *name = arena_printf(&planner->scratch, "%s_%s%u", definition->name,
-                                        definition->repetition == REPEAT_PER_CHIP ? "chip" : "core", i);
-        int r = name ? add_instance(planner, entry, name, i) : -ENOMEM;
+        const char *numbered = arena_printf(&planner->scratch, "%s_%s%u", definition->name,
+                                            definition->repetition == REPEAT_PER_CHIP ? "chip" : "core", i);
+        int r = numbered ? add_instance(planner, entry, numbered, i) : -ENOMEM;
         if (r < 0)
             return r;
     }
@@ -301,8 +303,11 @@ static int add_threshold(Planner *planner, size_t index)
     for (size_t i = 0; r == 0 && i < leaves.n; i++) {
         Bound *needed = leaves.items[i]->meaning;
 
-        if (needed->is_planned)
+        if (needed->is_planned) {
+            /* With `thresholds`, what a threshold compares is always measured. */
+            planner->side->metrics.items[needed->metric].is_compared = planner->side->request->thresholds;
             continue;
+        }
         r = bound_judge(planner, draft.context, needed);
         if (r == 0 && draft.bound->is_users && needed->availability.reason == REASON_UNKNOWN) {
             const char **fault = &planner->side->plan->metrics.items[index].threshold_fault;
@@ -366,7 +371,7 @@ static int list_wanted(Planner *planner, Strings *names)
             return r;
     }
     FOR_EACH(entry, planner->library.entries)
-        if ((request->survey || ((*entry)->definition->origin == ORIGIN_USER && !request->only_named)) &&
+        if (!request->only_named && (request->survey || (*entry)->definition->origin == ORIGIN_USER) &&
             array_push(&planner->scratch, names, (*entry)->definition->name) < 0)
             return -ENOMEM;
     return 0;
@@ -383,13 +388,16 @@ int planner_select_metrics(Planner *planner)
             continue;
         r = map_put(&planner->scratch, &taken, names.items[i], &names);
         if (r == 0)
-            r = add_named(planner, library_find(&planner->library, names.items[i], ORIGIN_USER));
+            r = planner_add_metric(planner, names.items[i]);
     }
+    if (r == 0 && planner->side->request->drilldown)
+        r = planner_select_tree(planner, &taken);
 
     bool gives_verdicts = !planner->side->request->survey && !planner->side->request->for_tasks;
     for (size_t i = 0, n = planner->side->metrics.n; r == 0 && i < n && gives_verdicts; i++)
         if (planner->side->plan->metrics.items[i].availability.reason == REASON_OK &&
-            planner->side->metrics.items[i].bound->definition->threshold)
+            planner->side->metrics.items[i].bound->definition->threshold &&
+            !planner->side->metrics.items[i].is_deferred)
             r = add_threshold(planner, i);
-    return r;
+    return r < 0 ? r : planner_link_tree(planner);
 }

@@ -22,26 +22,26 @@ typedef struct Groups {
     size_t n;
 } Groups;
 
-static Groups groups_of(const Scheduler *scheduler)
+static Groups groups_of(const StageScheduler *scheduler)
 {
     const Plan *plan = scheduler->planner->plan;
 
     return (Groups){ plan->groups.items + scheduler->first_group, plan->groups.n - scheduler->first_group };
 }
 
-static uint32_t flags_of(const Scheduler *scheduler, const Group *group)
+static uint32_t flags_of(const StageScheduler *scheduler, const Group *group)
 {
     return scheduler->planner->counters.items[group->counters.items[0]].identity.flags & EVENT_GROUP_FLAGS;
 }
 
 /* Under a budget even a pinned group has to wait for its turn. */
-static bool is_always_on(const Scheduler *scheduler, const Group *group)
+static bool is_always_on(const StageScheduler *scheduler, const Group *group)
 {
     return scheduler->budget == 0 && (flags_of(scheduler, group) & EVENT_PINNED);
 }
 
 /* Adds the counters, if there is room for them. */
-static bool load_add(Load *load, const Scheduler *scheduler, const Indices *counters)
+static bool load_add(Load *load, const StageScheduler *scheduler, const Indices *counters)
 {
     size_t total = load->n + counters->n;
 
@@ -54,7 +54,7 @@ static bool load_add(Load *load, const Scheduler *scheduler, const Indices *coun
     return true;
 }
 
-static bool load_add_group(Load *load, const Scheduler *scheduler, const Group *group)
+static bool load_add_group(Load *load, const StageScheduler *scheduler, const Group *group)
 {
     bool is_exclusive = flags_of(scheduler, group) & EVENT_EXCLUSIVE;
 
@@ -64,7 +64,7 @@ static bool load_add_group(Load *load, const Scheduler *scheduler, const Group *
     return true;
 }
 
-static Load load_of_pinned(const Scheduler *scheduler)
+static Load load_of_pinned(const StageScheduler *scheduler)
 {
     Groups groups = groups_of(scheduler);
     Load load = { .n = 0 };
@@ -75,7 +75,7 @@ static Load load_of_pinned(const Scheduler *scheduler)
     return load;
 }
 
-static void assign_turns(const Scheduler *scheduler)
+static void assign_turns(StageScheduler *scheduler)
 {
     Groups groups = groups_of(scheduler);
     Load pinned = load_of_pinned(scheduler), load = pinned;
@@ -94,11 +94,11 @@ static void assign_turns(const Scheduler *scheduler)
         group->turn = turn;
         is_empty = false;
     }
-    scheduler->bank->n_turns = turn + 1;
+    scheduler->n_turns = turn + 1;
 }
 
 /* At each tick the kernel starts one group further down its list, and goes on until one does not fit. */
-static void expect_rotation(const Scheduler *scheduler)
+static void expect_rotation(const StageScheduler *scheduler)
 {
     Groups groups = groups_of(scheduler);
     Load pinned = load_of_pinned(scheduler);
@@ -127,7 +127,7 @@ static void expect_rotation(const Scheduler *scheduler)
 }
 
 /* A group can count on the lower of what the two ways give it. */
-static void share_out(const Scheduler *scheduler)
+static void share_out(StageScheduler *scheduler)
 {
     Groups groups = groups_of(scheduler);
 
@@ -135,13 +135,13 @@ static void share_out(const Scheduler *scheduler)
     if (scheduler->budget == 0)
         expect_rotation(scheduler);
     FOR_EACH(group, groups) {
-        double by_turns = group->turn == EVERY_TURN ? 1 : 1.0 / scheduler->bank->n_turns;
+        double by_turns = group->turn == EVERY_TURN ? 1 : 1.0 / scheduler->n_turns;
 
         group->expected_coverage = scheduler->budget > 0 ? by_turns : MIN(group->expected_coverage, by_turns);
     }
 }
 
-static int list_essentials(const Scheduler *scheduler, Indices *essentials)
+static int list_essentials(const StageScheduler *scheduler, Indices *essentials)
 {
     Planner *planner = scheduler->planner;
 
@@ -165,7 +165,7 @@ static Load lacking_in(const Group *group, const Indices *essentials)
 }
 
 /* The group that lacks the fewest gets the rest, if the turn has room. On fixed counters they always fit. */
-static int add_to_turn(const Scheduler *scheduler, Groups turn, const Indices *essentials)
+static int add_to_turn(const StageScheduler *scheduler, Groups turn, const Indices *essentials)
 {
     Load load = load_of_pinned(scheduler), lacking = { .n = GROUP_LIMIT };
     Group *taker = NULL;
@@ -189,13 +189,13 @@ static int add_to_turn(const Scheduler *scheduler, Groups turn, const Indices *e
     return 0;
 }
 
-static int add_to_turns(const Scheduler *scheduler, const Indices *essentials)
+static int add_to_turns(const StageScheduler *scheduler, const Indices *essentials)
 {
     Groups groups = groups_of(scheduler);
     size_t end = 0;
     int r = 0;
 
-    for (unsigned turn = 0; r == 0 && turn < scheduler->bank->n_turns; turn++) {
+    for (unsigned turn = 0; r == 0 && turn < scheduler->n_turns; turn++) {
         size_t first = end;
 
         while (end < groups.n && (groups.items[end].turn == turn || groups.items[end].turn == EVERY_TURN))
@@ -205,7 +205,7 @@ static int add_to_turns(const Scheduler *scheduler, const Indices *essentials)
     return r;
 }
 
-static double coverage_of(const Scheduler *scheduler, const Indices *essentials)
+static double coverage_of(const StageScheduler *scheduler, const Indices *essentials)
 {
     Groups groups = groups_of(scheduler);
     double coverage = 0;
@@ -217,7 +217,7 @@ static double coverage_of(const Scheduler *scheduler, const Indices *essentials)
 }
 
 /* Each copy goes between two turns that lack the essentials. Next to another, it would only run with that. */
-static int add_copies(Scheduler *scheduler, const Indices *essentials, size_t n_copies)
+static int add_copies(StageScheduler *scheduler, const Indices *essentials, size_t n_copies)
 {
     size_t since_last = 0;
 
@@ -242,7 +242,7 @@ static int add_copies(Scheduler *scheduler, const Indices *essentials, size_t n_
 }
 
 /* Adds the essentials wherever there is room, and gives them turns of their own while that is too little. */
-static int favour_essentials(Scheduler *scheduler)
+static int favour_essentials(StageScheduler *scheduler)
 {
     Indices essentials = { 0 };
 
@@ -257,14 +257,18 @@ static int favour_essentials(Scheduler *scheduler)
 
         double shortfall = ESSENTIAL_COVERAGE - coverage_of(scheduler, &essentials);
         if (shortfall > 0)
-            r = add_copies(scheduler, &essentials, (size_t)ceil(shortfall * scheduler->bank->n_turns));
+            r = add_copies(scheduler, &essentials, (size_t)ceil(shortfall * scheduler->n_turns));
     }
     return r;
 }
 
-int scheduler_share_counters(Scheduler *scheduler)
+int scheduler_share_counters(StageScheduler *scheduler)
 {
     scheduler->bank->keeps_budget = scheduler->budget > 0;
     share_out(scheduler);
-    return scheduler->bank->n_turns > 1 ? favour_essentials(scheduler) : 0;
+
+    /* A stage always shares the counters with the base. */
+    bool has_rivals =
+        scheduler->n_turns > 1 || (scheduler->stage != BASE_STAGE && groups_of(scheduler).n > 0);
+    return has_rivals ? favour_essentials(scheduler) : 0;
 }

@@ -65,6 +65,8 @@ int sources_report(Sources *sources, Frame *frame)
         int r = source->kind->report(source, frame);
         if (r == 0 && source->note.message[0])
             r = strings_add(&frame->arena, &frame->health.notes, source->note.message);
+        if (r == 0 && source->note.message[0] && source->lacking)
+            r = strings_add(&frame->arena, &frame->health.faults, source->note.message);
         if (r < 0)
             return r;
     }

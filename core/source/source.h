@@ -22,6 +22,7 @@ typedef struct SourceSetup {
     bool cpus_have_been_away; /* so whatever was open on them is dead */
     size_t descriptor_limit;
     unsigned counter_budget;
+    bool measures_waiting;
     const CgroupSettings *cgroups;
     const IbsSettings *ibs;
 } SourceSetup;

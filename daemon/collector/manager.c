@@ -5,8 +5,10 @@
 #include <systemd/sd-daemon.h>
 
 #include "core/source/cgroups/cgroups.h"
+#include "core/source/cpus/drilldown.h"
 #include "core/source/cpus/plausibility.h"
 #include "core/source/ibs/sampler.h"
+#include "core/source/scheduler/scheduler.h"
 #include "daemon/collector/closer.h"
 #include "daemon/collector/privileges.h"
 #include "daemon/common/debug_kernel.h"
@@ -23,12 +25,13 @@ static void on_reset(void *context)
     manager_announce(manager);
 }
 
-static void on_pause(void *context, const char *reason)
+static void on_pause(void *context, const char *reason, uint64_t ends_at)
 {
     Manager *manager = context;
     bool paused = reason != NULL;
 
     snprintf(manager->pause_reason, sizeof(manager->pause_reason), "%s", reason ?: "");
+    manager->pause_ends_at = ends_at;
     if (paused != manager->paused) {
         if (paused)
             log_event(LOG_INFO, "pause", "paused: %s", reason);
@@ -117,7 +120,9 @@ static int make_sources(Manager *manager)
     sources_add(sources, &cgroups->source);
 
     manager->watches = watches_new(kernel);
-    if (sources_add(sources, (Source *)manager->watches) < 0 || sources_add(sources, ibs_source_new()) < 0)
+    if (sources_add(sources, (Source *)manager->watches) < 0 || sources_add(sources, ibs_source_new()) < 0 ||
+        sources_add(sources, (Source *)scheduler_new()) < 0 ||
+        sources_add(sources, drilldown_source_new(manager->engine)) < 0)
         return -ENOMEM;
     for (size_t i = 0; i < sources->n; i++)
         sources->items[i]->log = log_write;

@@ -37,6 +37,7 @@ typedef struct Manager {
     Wakeups wakeups;
     bool paused;
     char pause_reason[128];
+    uint64_t pause_ends_at;
 
     Frame *kept_frame; /* the last one of the host for the bus, until it is out of date */
     SeriesCache series;

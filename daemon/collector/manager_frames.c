@@ -20,12 +20,14 @@ static int report_health(Manager *manager, Frame *frame)
     health->state = manager_state(manager);
     health->last_error = arena_strdup(&frame->arena, manager->last_error.message);
     health->settings_hash = arena_strdup(&frame->arena, manager->settings_hash);
+    health->pause_reason = arena_strdup(&frame->arena, manager->pause_reason);
+    health->pause_ends_at = manager->pause_ends_at;
     health->reload_failed = manager->reload_failed;
     health->missed_samples = manager->cadence.missed;
     health->sampling_time = manager->sample_time;
     health->errors[CAUSE_RELOAD] = manager->reload_errors;
     health->errors[CAUSE_PLAN] = manager->plan_errors;
-    if (!health->last_error || !health->settings_hash ||
+    if (!health->last_error || !health->pause_reason || !health->settings_hash ||
         copy_strings(&frame->arena, &health->settings_files, &manager->settings->files) < 0 ||
         copy_strings(&frame->arena, &health->listen, &manager->settings->listen) < 0)
         return -ENOMEM;
@@ -49,7 +51,7 @@ static int make_frame(Manager *manager, const FrameRequest *request, Frame **out
 static bool asks_only_for_places(const FrameRequest *request)
 {
     return request->scopes != 0 && !request->cgroups && !request->processes && !request->ibs &&
-           !request->totals && !request->readings && !request->process_usage &&
+           !request->delays && !request->totals && !request->readings && !request->process_usage &&
            request->task_kind == SUBJECT_PLACE;
 }
 

@@ -37,6 +37,7 @@ void manager_start_sources(Manager *manager, bool cpus_have_been_away)
         .cpus_have_been_away = cpus_have_been_away,
         .descriptor_limit = raise_descriptor_limit(),
         .counter_budget = settings->counter_budget,
+        .measures_waiting = settings->waiting,
         .cgroups = &settings->cgroups,
         .ibs = &settings->ibs,
     };

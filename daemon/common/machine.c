@@ -211,6 +211,17 @@ int machine_survey(Machine *machine, const Settings *settings, Plan **out, Error
     PlanRequest request = settings_request(settings);
 
     request.survey = true;
+    request.drilldown = false;
+    return build(machine, settings, &request, out, error);
+}
+
+int machine_survey_tree(Machine *machine, const Settings *settings, bool for_tasks, Plan **out, Error *error)
+{
+    PlanRequest request = settings_request(settings);
+
+    request.survey = request.drilldown = request.only_named = true;
+    request.for_tasks = for_tasks;
+    request.events = (Strings){ 0 };
     return build(machine, settings, &request, out, error);
 }
 
@@ -220,6 +231,7 @@ int machine_plan_task(Machine *machine, const Settings *settings, const Strings 
     PlanRequest request = settings_request(settings);
 
     request.for_tasks = true;
+    request.drilldown = false;
     request.cgroups.wanted = false;
     if (metrics->n > 0) {
         request.metrics = *metrics;

@@ -35,6 +35,9 @@ int machine_plan_host(Machine *machine, const Settings *settings, Plan **out, Er
 /* A plan that judges every known metric, and counts nothing. */
 int machine_survey(Machine *machine, const Settings *settings, Plan **out, Error *error);
 
+/* Likewise, but only for the nodes of the top-down tree. */
+int machine_survey_tree(Machine *machine, const Settings *settings, bool for_tasks, Plan **out, Error *error);
+
 /* A plan for a process. Without `metrics`, it has the settings' metrics and events. */
 int machine_plan_task(Machine *machine, const Settings *settings, const Strings *metrics, Plan **out,
                       Error *error);

@@ -61,6 +61,7 @@ bool child_start(Child *child)
 
     if (send(gate, "", 1, MSG_NOSIGNAL) != 1 || read(gate, &reason, sizeof(reason)) != sizeof(reason))
         return true;
+    child->has_failed = true;
     log_error("cannot run %s: %s", child->name, strerror(reason));
     child_wait(child, UINT64_MAX);
     return false;
@@ -73,7 +74,7 @@ bool child_wait(Child *child, uint64_t deadline)
 
     if (child->pid == 0)
         return true;
-    while (waitpid(child->pid, &status, WNOHANG) == 0) {
+    while (wait4(child->pid, &status, WNOHANG, &child->usage) == 0) {
         if (!signal_wait(&child->awaited, deadline, &sent))
             return false;
         if (sent.si_signo != SIGCHLD && sent.si_code != SI_KERNEL)

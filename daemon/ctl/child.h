@@ -2,6 +2,7 @@
 #pragma once
 
 #include <signal.h>
+#include <sys/resource.h>
 
 #include "core/base/error.h"
 
@@ -9,8 +10,10 @@ typedef struct Child {
     pid_t pid; /* 0 when there is none to wait for */
     int gate;  /* to the child, while it is held */
     const char *name;
-    int status;       /* once it has ended: as a shell would give it */
-    sigset_t awaited; /* blocked from child_prepare() on */
+    bool has_failed;     /* the command could not be run */
+    int status;          /* once it has ended: as a shell would give it */
+    struct rusage usage; /* likewise */
+    sigset_t awaited;    /* blocked from child_prepare() on */
 } Child;
 
 #define NO_CHILD ((Child){ .gate = -1 })

@@ -10,7 +10,7 @@ typedef struct Invocation {
     size_t n_arguments;
     const char *json, *help, *version, *batch, *count, *summary, *no_scale, *all, *cpu, *thread, *length;
     const char *by, *range, *output, *cgroups, *pid, *per_thread;
-    Strings groupings, pids; /* every --by, and every --pid */
+    Strings groupings, pids, cgroup_list; /* every --by, --pid and --cgroup */
     Error *error;
 } Invocation;
 
@@ -41,6 +41,7 @@ int command_status(Invocation *invocation);
 int command_top(Invocation *invocation);
 int command_unwatch(Invocation *invocation);
 int command_watch(Invocation *invocation);
+int command_why(Invocation *invocation);
 
 /* The part of stat that is for a process or a command. */
 int stat_task(Invocation *invocation, uint64_t count);

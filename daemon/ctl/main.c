@@ -29,6 +29,9 @@ static const Command commands[] = {
     { "watch", "PID [-M METRICS]", "Make the daemon count a process and its threads", command_watch, 1, 1, "",
       false },
     { "unwatch", "PID", "Stop counting a process", command_unwatch, 1, 1, "", false },
+    { "why", "[--cgroup PATH | -p PID | -- COMMAND]",
+      "Say what holds the host, a service, a process or a command back", command_why, 0, 0, "cgroup pid",
+      true },
     { "stat", "[--count N] [--summary] [--no-scale] [-p PID] [--per-thread] [-- COMMAND]",
       "Measure the host, a process or a command now, and print each interval", command_stat, 0, 0,
       "count summary no-scale pid per-thread", true },
@@ -78,7 +81,7 @@ static int print_help(void)
     for (size_t i = 0; i < ELEMENTS(commands); i++)
         printf("  %s%s%s\n      %s\n", commands[i].name, *commands[i].usage ? " " : "", commands[i].usage,
                commands[i].summary);
-    printf("\nThe commands from stat on need no daemon, and all but decode take its settings.\n"
+    printf("\nThe commands from why on need no daemon, and all but decode take its settings.\n"
            "The others take --bus.\n%s",
            settings_flags_help);
     return 0;
@@ -172,6 +175,7 @@ static int run(Invocation *invocation, char **argv)
         { "output", 0, true, &invocation->output, NULL },
         { "all", 0, false, &invocation->all, NULL },
         { "cgroups", 0, false, &invocation->cgroups, NULL },
+        { "cgroup", 0, true, NULL, &invocation->cgroup_list },
         { "cpu", 0, true, &invocation->cpu, NULL },
         { "thread", 0, true, &invocation->thread, NULL },
         { "pid", 'p', true, &invocation->pid, &invocation->pids },

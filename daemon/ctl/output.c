@@ -58,6 +58,21 @@ void json_line_indices(JsonLine *line, const char *key, const Indices *indices)
     add(line, key, list);
 }
 
+cJSON *json_line_list(JsonLine *line, const char *key)
+{
+    add(line, key, cJSON_CreateArray());
+    return cJSON_GetObjectItemCaseSensitive(line->object, key);
+}
+
+void json_line_append(JsonLine *line, cJSON *list, JsonLine *item)
+{
+    if (item->failed || !cJSON_AddItemToArray(list, item->object)) {
+        cJSON_Delete(item->object);
+        line->failed = true;
+    }
+    *item = (JsonLine){ 0 };
+}
+
 void json_line_availability(JsonLine *line, Availability availability)
 {
     json_line_bool(line, "available", availability.reason == REASON_OK);
@@ -68,13 +83,18 @@ void json_line_availability(JsonLine *line, Availability availability)
 
 int json_line_print(JsonLine *line)
 {
+    return json_line_write(line, stdout);
+}
+
+int json_line_write(JsonLine *line, FILE *out)
+{
     CLEANUP(freep) char *text = line->failed ? NULL : cJSON_PrintUnformatted(line->object);
 
     cJSON_Delete(line->object);
     *line = (JsonLine){ 0 };
     if (!text)
         return -ENOMEM;
-    return puts(text) < 0 ? negative_errno() : 0;
+    return fprintf(out, "%s\n", text) < 0 ? negative_errno() : 0;
 }
 
 ShortText place_text(const Place *place)

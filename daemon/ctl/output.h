@@ -23,11 +23,16 @@ void json_line_bool(JsonLine *line, const char *key, bool value);
 void json_line_strings(JsonLine *line, const char *key, const Strings *strings);
 void json_line_indices(JsonLine *line, const char *key, const Indices *indices);
 
+/* Adds an empty list, to which other lines can be moved as objects. */
+cJSON *json_line_list(JsonLine *line, const char *key);
+void json_line_append(JsonLine *line, cJSON *list, JsonLine *item);
+
 /* Adds "available", "reason" and, where there is one, "detail". */
 void json_line_availability(JsonLine *line, Availability availability);
 
 /* Prints the line and empties it. */
 int json_line_print(JsonLine *line);
+int json_line_write(JsonLine *line, FILE *out);
 
 typedef struct ShortText {
     char text[64];

@@ -11,6 +11,8 @@
 #include "daemon/web/negotiate.h"
 #include "daemon/web/pages.h"
 
+extern const char page_css[], page_js[];
+
 typedef enum Phase { PHASE_FIRST_REQUEST, PHASE_WAITING, PHASE_ANSWER, PHASE_IDLE, N_PHASES } Phase;
 
 /* libmicrohttpd's own timeout starts anew with every byte, so a client that trickles would never meet it. */
@@ -151,13 +153,13 @@ static void on_request_done(void *context, struct MHD_Connection *connection, vo
 }
 
 /* `header`, unless NULL, is added with its value. */
-static enum MHD_Result send_text(struct MHD_Connection *connection, unsigned status, const char *text,
-                                 const char *header, const char *value)
+static enum MHD_Result send_constant(struct MHD_Connection *connection, unsigned status, const char *type,
+                                     const char *text, const char *header, const char *value)
 {
     struct MHD_Response *response =
         MHD_create_response_from_buffer(strlen(text), (void *)text, MHD_RESPMEM_PERSISTENT);
 
-    response = response_with_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, "text/plain; charset=utf-8");
+    response = response_with_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, type);
     if (header)
         response = response_with_header(response, header, value);
     if (!response)
@@ -165,6 +167,18 @@ static enum MHD_Result send_text(struct MHD_Connection *connection, unsigned sta
     enum MHD_Result result = MHD_queue_response(connection, status, response);
     MHD_destroy_response(response);
     return result;
+}
+
+static enum MHD_Result send_text(struct MHD_Connection *connection, unsigned status, const char *text,
+                                 const char *header, const char *value)
+{
+    return send_constant(connection, status, "text/plain; charset=utf-8", text, header, value);
+}
+
+/* These say nothing about the host, and so need no password. */
+static enum MHD_Result send_asset(struct MHD_Connection *connection, const char *type, const char *text)
+{
+    return send_constant(connection, MHD_HTTP_OK, type, text, MHD_HTTP_HEADER_CACHE_CONTROL, "no-cache");
 }
 
 static const char *header_of(struct MHD_Connection *connection, const char *name)
@@ -270,6 +284,10 @@ static enum MHD_Result handle_request(void *context, struct MHD_Connection *conn
                          (PageKind)negotiate_format(header_of(connection, MHD_HTTP_HEADER_ACCEPT)));
     if (text_equal(path, "/"))
         return send_page(server, client, PAGE_STATUS);
+    if (text_equal(path, "/page.css"))
+        return send_asset(connection, "text/css; charset=utf-8", page_css);
+    if (text_equal(path, "/page.js"))
+        return send_asset(connection, "text/javascript; charset=utf-8", page_js);
     if (!text_equal(path, "/healthz"))
         return send_text(connection, MHD_HTTP_NOT_FOUND, "perfstatd serves /, /metrics and /healthz.\n", NULL,
                          NULL);

@@ -40,7 +40,8 @@ static struct MHD_Response *add_headers(struct MHD_Response *response, PageKind 
 
     if (kind == PAGE_STATUS)
         response = response_with_header(response, "Content-Security-Policy",
-                                        "default-src 'none'; style-src 'unsafe-inline'");
+                                        "default-src 'none'; style-src 'self'; script-src 'self'; "
+                                        "connect-src 'self'; base-uri 'none'; form-action 'none'");
     response = response_with_header(response, MHD_HTTP_HEADER_VARY, "Accept, Accept-Encoding");
     response = response_with_header(response, MHD_HTTP_HEADER_CACHE_CONTROL, "no-store");
     return response_with_header(response, MHD_HTTP_HEADER_CONTENT_TYPE, types[kind]);

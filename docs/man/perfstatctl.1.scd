@@ -34,7 +34,8 @@ others need root or the group *perfstatd*.
 	Show the values of the last interval (or 32nd of the window), with top-down bars for each CPU, until
 	*q* is pressed or _N_ frames were shown. With *--json*, or when the output is not a
 	terminal, _N_ is 1 by default. *--cgroups* shows a row for each cgroup
-	instead, busiest first, with the CPUs that it kept busy and as many metrics
+	instead, busiest first, with the CPUs that it kept busy, its delays if
+	*waiting* is set, and as many metrics
 	as fit the terminal. "(partly)" marks one that may also run on CPUs that are
 	not measured.
 
@@ -72,6 +73,12 @@ others need root or the group *perfstatd*.
 These read the daemon's settings and take the same flags, such as *-M*, *-e*,
 *-I* and *--config*; see *perfstatd.json*(5). Counting needs the same privileges
 as it does for the daemon.
+
+*why* [*--cgroup* _PATH_ | *-p*|*--pid* _PID_ | *--* _COMMAND_...]
+	Say within ten seconds what holds the host, a cgroup, a process or _COMMAND_
+	back: a CPU quota, the hypervisor, others that have the CPU, or a bottleneck
+	in the top-down tree. It prints the verdict, the evidence, what it could not
+	look at, and the next step.
 
 *stat* [*--count* _N_] [*--summary*] [*--no-scale*]
 	Measure now, and print each interval, _N_ times or until interrupted.
@@ -162,7 +169,7 @@ This needs no daemon, settings or privileges, and no AMD CPU.
 
 # EXIT STATUS
 
-0 on success, 1 on failure, and 2 for bad usage or bad settings. *pause* and *stat*
+0 on success, 1 on failure, and 2 for bad usage or bad settings. *pause*, *why* and *stat*
 with a command exit with that command's status: 128 plus the number of a signal
 that ended it, 127 if it was not found, and 126 if it could not be run.
 

@@ -61,8 +61,8 @@ setting. These flags make perfstatd do one thing and exit:
 	OpenMetrics cannot tell from the counters.
 
 */*
-	A status page without scripts: values, top-down bars, a heat strip of the
-	CPUs, coverage, and each missing metric with its reason.
+	A status page: health, what holds the host back, the top-down tree, cgroups
+	and values. It loads _/page.css_ and _/page.js_, and nothing else.
 
 */healthz*
 	200, or 503 when sampling is late. It needs no token or password.

@@ -107,6 +107,15 @@ that form, and their value follows a blank or *=*.
 	cost in coverage. Default: false; verdicts then come from what is measured
 	anyway.
 
+*waiting*
+	Whether to export time spent waiting for a CPU, throttled or stolen, and who
+	ran instead, for the host and the selected cgroups. Default: false. It has no
+	flag.
+
+*drilldown*
+	Whether to follow the bottleneck down the top-down tree, and export the path.
+	Default: false. It has no flag.
+
 *cgroups*
 	An object that selects the services and containers to count for; see
 	*CGROUPS*. Default: null, which is none. It has no flag.

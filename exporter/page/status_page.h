@@ -2,7 +2,9 @@
 
 #include "core/meter/frame.h"
 
-#define STATUS_PAGE_REQUEST ((FrameRequest){ .length = WHOLE_WINDOW, .scopes = SCOPE_BIT(SCOPE_CPU) })
+#define STATUS_PAGE_REQUEST \
+    ((FrameRequest){        \
+        .length = WHOLE_WINDOW, .scopes = SCOPE_BIT(SCOPE_CPU), .cgroups = true, .delays = true })
 
-/* One self-contained HTML page, from a frame for that request. */
+/* The HTML, from a frame for that request. The web process serves page.css and page.js. */
 void status_page_write(Buffer *out, const Frame *frame);

@@ -32,7 +32,7 @@ groups:
       # What a host never had, such as IPC in a VM, is no fault.
       - alert: PerfstatdMetricUnavailable
         expr: |-
-          perfstat_metric_available{reason!="paused"} == 0
+          perfstat_metric_available{reason!~"paused|dormant"} == 0
           and ignoring (reason) last_over_time(perfstat_metric_available{reason="ok"}[1d])
         for: 10m
         labels: {severity: warning}
@@ -52,3 +52,22 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "perfstatd on {{ $labels.instance }} leaves out {{ $value }} of the cgroups that match"
+
+      # Each is a share of that time plus the time that it ran. Both need the setting `waiting`.
+      - alert: PerfstatdServiceThrottled
+        expr: |-
+          (rate(perfstat_cgroup_throttled_seconds_total[5m]) > 0.05)
+          / (rate(perfstat_cgroup_throttled_seconds_total[5m]) + rate(perfstat_cgroup_cpu_seconds_total[5m])) > 0.25
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "A CPU quota holds {{ $labels.cgroup }} on {{ $labels.instance }} back {{ $value | humanizePercentage }} of the time"
+
+      - alert: PerfstatdServiceKeptWaiting
+        expr: |-
+          (sum without (culprit) (rate(perfstat_cgroup_displaced_seconds_total[5m])) > 0.05)
+          / (sum without (culprit) (rate(perfstat_cgroup_displaced_seconds_total[5m])) + rate(perfstat_cgroup_cpu_seconds_total[5m])) > 0.25
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.cgroup }} on {{ $labels.instance }} waits for a CPU {{ $value | humanizePercentage }} of the time"

@@ -104,3 +104,36 @@ tests:
           - exp_labels: {instance: crowded, severity: warning}
             exp_annotations: {summary: perfstatd on crowded leaves out 7 of the cgroups that match}
       - {eval_time: 25m, alertname: PerfstatdCgroupsLeftOut}
+
+  - name: services that are held up
+    interval: 1m
+    input_series:
+      - {series: 'perfstat_cgroup_cpu_seconds_total{instance="a",cgroup="/quota"}', values: 0+12x30}
+      - {series: 'perfstat_cgroup_throttled_seconds_total{instance="a",cgroup="/quota"}', values: 0+48x30}
+      - {series: 'perfstat_cgroup_displaced_seconds_total{instance="a",cgroup="/quota",culprit="other"}', values: 0+1x30}
+      - {series: 'perfstat_cgroup_cpu_seconds_total{instance="a",cgroup="/crowded"}', values: 0+30x30}
+      - {series: 'perfstat_cgroup_throttled_seconds_total{instance="a",cgroup="/crowded"}', values: 0x30}
+      - {series: 'perfstat_cgroup_displaced_seconds_total{instance="a",cgroup="/crowded",culprit="/batch"}', values: 0+24x30}
+      - {series: 'perfstat_cgroup_displaced_seconds_total{instance="a",cgroup="/crowded",culprit="other"}', values: 0+6x30}
+      - {series: 'perfstat_cgroup_cpu_seconds_total{instance="a",cgroup="/nearly-idle"}', values: 0+0.1x30}
+      - {series: 'perfstat_cgroup_displaced_seconds_total{instance="a",cgroup="/nearly-idle",culprit="other"}', values: 0+0.5x30}
+    alert_rule_test:
+      - {eval_time: 10m, alertname: PerfstatdServiceThrottled}
+      - eval_time: 25m
+        alertname: PerfstatdServiceThrottled
+        exp_alerts:
+          - exp_labels: {instance: a, cgroup: /quota, severity: warning}
+            exp_annotations: {summary: A CPU quota holds /quota on a back 80% of the time}
+      - eval_time: 25m
+        alertname: PerfstatdServiceKeptWaiting
+        exp_alerts:
+          - exp_labels: {instance: a, cgroup: /crowded, severity: warning}
+            exp_annotations: {summary: /crowded on a waits for a CPU 50% of the time}
+
+  - name: a node that leaves the path
+    interval: 1m
+    input_series:
+      - {series: 'perfstat_metric_available{instance="a",metric="tma_dram_bound",reason="ok"}', values: 1 1 stale}
+      - {series: 'perfstat_metric_available{instance="a",metric="tma_dram_bound",reason="dormant"}', values: _ _ 0x30}
+    alert_rule_test:
+      - {eval_time: 25m, alertname: PerfstatdMetricUnavailable}

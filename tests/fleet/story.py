@@ -35,7 +35,7 @@ class Fleet:
         self.rules, self.has_catalog = folder / "rules", bool(reference)
         self.daemons, self.hosts, self.printed = {}, {}, {}
         settings = {"interval": "500ms", "window": "1s", "scopes": ["system", "socket", "cpu"], "define": DEFINED,
-                    "catalog": folder / "catalog", "metrics": ["Essentials"], "ibs": BOTH}
+                    "catalog": folder / "catalog", "metrics": ["Essentials"], "ibs": BOTH, "drilldown": True}
         if reference:
             build.run("perfstatctl", "catalog", "import", reference / "catalog-6.12.tar.xz", settings["catalog"])
             settings["metrics"] += ["TopdownL1", "TopdownL2"]

@@ -15,7 +15,7 @@ def test_they_fire_when_they_should_and_only_then():
 
 def test_the_daemon_serves_every_series_that_they_use(fleet):
     names = set(re.findall(r"\bperfstatd?_\w+", ALERTS.read_text()))
-    names.remove("perfstatd_cgroups")  # this fleet has none; test_cgroups.py has the alert fire
+    names = {name for name in names if "_cgroup" not in name}  # this fleet has none; see test_cgroup_rules.py
     assert names and names <= set(fleet.scrapes["alderlake"].families)
 
 

@@ -1,5 +1,6 @@
 """Real cgroups with steady work under a Prometheus: the rules, the panels that need no PMU, and the alert."""
 import contextlib
+import re
 import sys
 import time
 from statistics import median
@@ -42,7 +43,7 @@ def run(build, tmp_path_factory):
 
         globs = [tree.path(glob) for glob in ("", "*.service", "*.service/*", "kubepods/*/*")]
         settings = {"interval": "500ms", "window": "2s", "cpus": "all", "define": [metric(*x) for x in EXACT.items()],
-                    "cgroups": {"match": globs, "limit": len(EXPORTED)}}
+                    "waiting": True, "cgroups": {"match": globs, "limit": len(EXPORTED)}}
         daemon = running.enter_context(Daemon(build, folder, **settings))
         daemon.wait_until_serving()
         tree.make("late.service")
@@ -92,12 +93,19 @@ def test_the_alert_notices_a_cgroup_that_is_left_out(run):
     assert run.prometheus.query('ALERTS{alertname="PerfstatdCgroupsLeftOut"}')
 
 
+def test_the_daemon_serves_the_series_that_the_alerts_on_cgroups_use(run):
+    names = set(re.findall(r"\bperfstat_cgroup_\w+", ALERTS.read_text()))
+    assert names and all(run.prometheus.query(name) for name in names)
+
+
 def test_the_panels_that_need_no_pmu_have_data(run):
     ranges = {"CPUs kept busy": (0, 4), "Context switches": (1, 1e5), "Page faults": (100, 1e5),
               "CPU migrations": (0, 1e4), "Coverage": (0.01, 1), "Number of cgroups": (0, len(EXPORTED)),
-              "Hosts by method": (1, 1)}
+              "Hosts by method": (1, 1), "Waiting for a CPU": (0, 8), "Throttled by a quota": (0, 0),
+              "Who ran instead": (0, 8)}
     assert len(WORKLOADS) == len(ranges) + 5, "test_cgroup_queries.py has the other five"
     for title, (low, high) in ranges.items():
         lines = run.prometheus.graph(fill_variables(WORKLOADS[title], __rate_interval=RANGE), run.span)
-        assert len(lines) == {"Number of cgroups": 3, "Hosts by method": 1}.get(title, len(EXPORTED)), title
+        n_lines = {"Number of cgroups": 3, "Hosts by method": 1}.get(title, len(EXPORTED))
+        assert len(lines) >= 10 if title == "Who ran instead" else len(lines) == n_lines, title
         assert all(low <= median(values) <= high for _, values in lines), (title, lines)

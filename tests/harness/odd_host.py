@@ -15,7 +15,8 @@ state = pathlib.Path(sys.argv[2])
 runpy.run_path(sys.argv[1])["run"](pickle.loads((state / "files").read_bytes()), sys.argv[3:], state)
 """
 ARM_EVENTS = dict(cpu_cycles=0x11, inst_retired=0x08, br_mis_pred=0x10, br_retired=0x21, br_mis_pred_retired=0x22,
-                  op_retired=0x3A, op_spec=0x3B, stall_slot_backend=0x3D, stall_slot_frontend=0x3E, stall_slot=0x3F)
+                  op_retired=0x3A, op_spec=0x3B, stall_slot_backend=0x3D, stall_slot_frontend=0x3E, stall_slot=0x3F,
+                  stall_frontend=0x23, stall_backend=0x24)
 
 
 class OddHost(Simhost):

@@ -30,9 +30,9 @@ class Simhost:
         self.state = state
         return [*SIMHOST, *self.arguments, *(["--state", state] if state else []), "--"]
 
-    def set_load(self, factor, share=1):
-        """Multiplies the rates, and the running share of every core group."""
-        (self.state / "load").write_text(f"{factor} {share}\n")
+    def set_load(self, factor, share=1, swap_stalls=False):
+        """Multiplies the rates, and the running share of every core group. The swap makes the frontend the bottleneck."""
+        (self.state / "load").write_text(f"{factor} {share} {swap_stalls:d}\n")
 
     def list_as_online(self, pid, cpus):
         """Changes only the simulated sysfs of that process: events on the other CPUs go on counting."""

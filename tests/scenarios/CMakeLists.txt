@@ -12,8 +12,11 @@ find_program(PERFSTATD_PYTHON python3 HINTS /usr/bin DOC "The Python that runs p
 set(pytest "${PERFSTATD_PYTHON}" -B -m pytest "${CMAKE_CURRENT_SOURCE_DIR}" "--build=${PROJECT_BINARY_DIR}")
 
 # A scenario mostly waits for samples, so there are more workers than CPUs.
-add_test(NAME scenarios COMMAND ${pytest} -m "not guest" --numprocesses=8)
+add_test(NAME scenarios COMMAND ${pytest} -m "not guest and not alone" --numprocesses=8)
 set_tests_properties(scenarios PROPERTIES LABELS scenario TIMEOUT 900)
+
+add_test(NAME contention COMMAND ${pytest} -m alone)
+set_tests_properties(contention PROPERTIES LABELS contention TIMEOUT 600 RUN_SERIAL ON)
 
 # The first run also makes the guests.
 add_test(NAME guest COMMAND ${pytest} -m guest --numprocesses=2)

@@ -5,6 +5,8 @@ import pytest
 from harness.cgroups import check_method
 from pytest import approx
 
+pytestmark = pytest.mark.alone
+
 ROUND_TRIPS = 200  # in a batch of ping-pong
 ON_ONE_CPU = ["nice", "-n", "-15", "taskset", "-c", str(max(os.sched_getaffinity(0)))]
 

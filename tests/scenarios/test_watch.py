@@ -239,7 +239,7 @@ def test_any_name_makes_a_valid_label(bus, counting):
 
 
 def test_a_hybrid_cpu_has_a_value_for_each_core_type(bus, serve, threads):
-    daemon = serve(host=Simhost("alderlake"), metrics=["ipc"])
+    daemon = serve(host=Simhost("alderlake"), metrics=["ipc"], window="1m")  # the host leaves turns to the watch
     watch(bus, threads.pid)
     scrape = daemon.scrape_after(3)
     assert set(scrape.by("pmu", "perfstat_process_ipc")) == {"cpu_core", "cpu_atom"}

@@ -217,6 +217,16 @@ bool bpf_map_has_entries(int map)
     return bpf_map_get_next_key(map, NULL, &first) == 0;
 }
 
+int bpf_map_take(int map, void *keys, void *values, uint32_t *n)
+{
+    uint64_t position;
+
+    int r = bpf_map_lookup_and_delete_batch(map, NULL, &position, keys, values, n, NULL);
+    if (r < 0 && r != -ENOENT) /* which only says that it has come to the end */
+        *n = 0;
+    return r == -ENOENT ? 0 : r;
+}
+
 int bpf_run_on(int program, int cpu, uint64_t argument)
 {
     LIBBPF_OPTS(bpf_test_run_opts, options, .ctx_in = &argument, .ctx_size_in = sizeof(argument),

@@ -48,6 +48,11 @@ bool bpf_map_has_entries(int map)
     return false;
 }
 
+int bpf_map_take(int map, void *keys, void *values, uint32_t *n)
+{
+    return -ENOSYS;
+}
+
 int bpf_run_on(int program, int cpu, uint64_t argument)
 {
     return -ENOSYS;

@@ -6,23 +6,8 @@
  */
 #include <sys/epoll.h>
 
-#include "core/base/file.h"
 #include "core/base/text.h"
 #include "core/source/cgroups/cgroups.h"
-
-enum { MOUNTINFO_LIMIT = 64 << 20 };
-
-static int find_mount(Cgroups *cgroups, CgroupMount *mount)
-{
-    CLEANUP(buffer_done) Buffer mounts = { 0 };
-
-    int r = file_read(cgroups->options.mountinfo, MOUNTINFO_LIMIT, &mounts);
-    if (r >= 0 && !buffer_text(&mounts))
-        r = -ENOMEM;
-    if (r < 0)
-        return error_set(&cgroups->why, r, "cannot read %s: %s", cgroups->options.mountinfo, strerror(-r));
-    return cgroup_mount_parse(mount, mounts.data, &cgroups->why);
-}
 
 static void take_last_counts(Cgroups *cgroups)
 {
@@ -200,7 +185,7 @@ static int take_plan(Cgroups *cgroups, const Plan *plan, int *bpf_result)
         return -ENOENT;
     if (plan->groups.n == 0)
         return error_set(&cgroups->why, -ENODEV, "none of their metrics and events is available");
-    int r = find_mount(cgroups, &mount);
+    int r = cgroup_mount_find(&mount, cgroups->options.mountinfo, &cgroups->why);
     if (r < 0)
         return r;
     if (!text_equal(mount.directory, cgroups->mount.directory))

@@ -3,6 +3,7 @@
 #include <fnmatch.h>
 #include <stdio.h>
 
+#include "core/base/file.h"
 #include "core/base/text.h"
 
 typedef struct Component {
@@ -143,7 +144,7 @@ int cgroup_mount_parse(CgroupMount *mount, char *mountinfo, Error *error)
     bool has_v1 = false;
     int best_height = INT_MIN;
 
-    mount->directory[0] = '\0';
+    mount->directory[0] = mount->cpu_v1[0] = '\0';
     mount->perf_event_is_v1 = false;
     for (char *line, *tail; (line = strsep(&mountinfo, "\n"));) {
         if (!(tail = strstr(line, " - ")))
@@ -158,6 +159,8 @@ int cgroup_mount_parse(CgroupMount *mount, char *mountinfo, Error *error)
         } else if (text_equal(type, "cgroup")) {
             has_v1 = true;
             mount->perf_event_is_v1 |= text_list_has(options, ',', "perf_event");
+            if (text_list_has(options, ',', "cpu"))
+                unescape(directory, mount->cpu_v1, sizeof(mount->cpu_v1));
         }
     }
     if (mount->directory[0])
@@ -165,4 +168,17 @@ int cgroup_mount_parse(CgroupMount *mount, char *mountinfo, Error *error)
     return error_set(error, -ENOENT, "%s",
                      has_v1 ? "this host has only cgroup v1; boot it with systemd.unified_cgroup_hierarchy=1"
                             : "cgroup2 is not mounted");
+}
+
+int cgroup_mount_find(CgroupMount *mount, const char *mountinfo_path, Error *error)
+{
+    enum { MOUNTINFO_LIMIT = 64 << 20 };
+    CLEANUP(buffer_done) Buffer mounts = { 0 };
+
+    int r = file_read(mountinfo_path, MOUNTINFO_LIMIT, &mounts);
+    if (r >= 0 && !buffer_text(&mounts))
+        r = -ENOMEM;
+    if (r < 0)
+        return error_set(error, r, "cannot read %s: %s", mountinfo_path, strerror(-r));
+    return cgroup_mount_parse(mount, mounts.data, error);
 }

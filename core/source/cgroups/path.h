@@ -19,7 +19,9 @@ void cgroup_path_names(const char *path, CgroupNames *names);
 typedef struct CgroupMount {
     char directory[PATH_MAX];
     bool perf_event_is_v1;
+    char cpu_v1[PATH_MAX]; /* where the cpu controller is mounted as cgroup v1; or empty */
 } CgroupMount;
 
 /* Finds cgroup2 in the text of a mountinfo file, which it cuts up. Of several mounts it takes the widest. */
 int cgroup_mount_parse(CgroupMount *mount, char *mountinfo, Error *error);
+int cgroup_mount_find(CgroupMount *mount, const char *mountinfo_path, Error *error);

@@ -183,6 +183,8 @@ void engine_sample(Engine *engine)
         start_groups(engine);
     }
     turns_end_round(engine->run);
+    if (engine->run->plan->drills_down)
+        memcpy(engine->run->measured, engine->run->awake, STAGE_BELOW(engine->run->plan->metrics.n));
     engine->pass_ended_at = engine->kernel->now(engine->kernel);
     engine->statistics.samples++;
 }

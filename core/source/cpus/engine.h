@@ -61,6 +61,9 @@ void engine_spare_idle_cpus(Engine *engine);
 void engine_leave_room(Engine *engine, bool is_wanted);
 bool engine_leaves_room(const Engine *engine);
 
+/* Wakes the stages below these metrics, which are paths down the top-down tree. All others become dormant. */
+void engine_follow_path(Engine *engine, const Indices *nodes);
+
 /* When engine_tick() is due, or UINT64_MAX. Any other call may change that. */
 uint64_t engine_tick_due(const Engine *engine);
 void engine_tick(Engine *engine);

@@ -200,7 +200,8 @@ GroupHealth counter_group_read(CounterGroup *group, Pass *pass)
     }
     last->enabled = reading.enabled;
     last->running = reading.running;
-    group->starved_for = continues && delta->running == 0 ? group->starved_for + elapsed : 0;
+    group->starved_for =
+        continues && delta->running == 0 && !group->is_dormant ? group->starved_for + elapsed : 0;
     return is_half_full(group) ? GROUP_DEAD : health;
 }
 

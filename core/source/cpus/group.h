@@ -41,6 +41,7 @@ typedef struct CounterGroup {
     uint64_t *ids;   /* the kernel's names for them; 0 until someone has asked */
     int error;       /* why it is not open, or 0 */
     bool is_waiting; /* we have disabled it until its next turn */
+    bool is_dormant; /* it waits for a drilldown to come its way */
     bool has_waited; /* since the last read, so the kernel's enabled time leaves some out */
     bool is_read_whole;
     bool may_overlap;                 /* it can count for a moment beside the groups of another plan */

@@ -178,7 +178,8 @@ static void source_read(Source *source)
 static int source_report(Source *source, Frame *frame)
 {
     frame->health.implausible_counters = ((PlausibilityCheck *)source)->n_implausible;
-    return 0;
+    return source->note.message[0] ? strings_add(&frame->arena, &frame->health.faults, source->note.message)
+                                   : 0;
 }
 
 static void source_free(Source *source)

@@ -157,6 +157,10 @@ static int report_table(Engine *engine, Frame *frame)
 
     if (!table || !totals)
         return -ENOMEM;
+    table->measured_stages =
+        arena_copy(&frame->arena, run->measured, STAGE_BELOW(run->plan->metrics.n), sizeof(bool));
+    if (!table->measured_stages)
+        return -ENOMEM;
     table->sampled_at = engine->sampled_at;
     if (engine->paused)
         table->obstacle = (Availability){ REASON_PAUSED, "counting is paused" };

@@ -13,6 +13,7 @@ typedef struct Tally {
 /* The order of a bank's turns in one round. */
 typedef struct Deck {
     unsigned *turns;
+    unsigned n;       /* those of the stages that are awake */
     unsigned n_dealt; /* the last of them has the counters now */
 } Deck;
 
@@ -32,7 +33,8 @@ typedef struct Run {
     ARRAY(LedgerRow *) departed; /* places that are not measured any more, but stay in view */
     bool is_posted;              /* the ledger has all of the tallies */
     bool uses_cpu_times;
-    Deck *decks; /* by bank */
+    Deck *decks;            /* by bank */
+    bool *awake, *measured; /* by stage: its groups are enabled; and they were before the last sample, too */
 } Run;
 
 /* When other programs get the counters. */

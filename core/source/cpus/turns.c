@@ -22,19 +22,52 @@ enum { INTERRUPTS_PER_SECOND = 8 };
 enum { TICKS_ON_QUIET_CPUS = 9 }; /* in one stretch */
 enum { TICK_COST_DIVISOR = 20 };  /* on a large host, ticks come more rarely than take this share of a CPU */
 
+static void fill_decks(Run *run)
+{
+    for (size_t i = 0; i < run->plan->banks.n; i++)
+        run->decks[i] = (Deck){ .turns = run->decks[i].turns, .n_dealt = 1 };
+
+    /* The groups of a turn follow each other. */
+    FOR_EACH(group, run->plan->groups) {
+        Deck *deck = &run->decks[group->bank];
+
+        if (!run->awake[group->stage] || group->turn == EVERY_TURN ||
+            (deck->n > 0 && deck->turns[deck->n - 1] == group->turn))
+            continue;
+        assert(deck->n < run->plan->banks.items[group->bank].n_turns);
+        deck->turns[deck->n++] = group->turn;
+    }
+    for (size_t i = 0; i < run->plan->banks.n; i++)
+        run->decks[i].n = MAX(run->decks[i].n, 1U);
+}
+
 int turns_prepare(Run *run)
 {
+    run->awake = arena_new(&run->arena, bool, STAGE_BELOW(run->plan->metrics.n));
+    run->measured = arena_new(&run->arena, bool, STAGE_BELOW(run->plan->metrics.n));
     run->decks = arena_new(&run->arena, Deck, run->plan->banks.n);
-    for (size_t i = 0; run->decks && i < run->plan->banks.n; i++) {
-        unsigned n = run->plan->banks.items[i].n_turns;
-
-        run->decks[i] = (Deck){ arena_new(&run->arena, unsigned, n), 1 };
-        if (!run->decks[i].turns)
+    if (!run->awake || !run->measured || !run->decks)
+        return -ENOMEM;
+    for (size_t i = 0; i < run->plan->banks.n; i++)
+        if (!(run->decks[i].turns = arena_new(&run->arena, unsigned, run->plan->banks.items[i].n_turns)))
             return -ENOMEM;
-        for (unsigned turn = 0; turn < n; turn++)
-            run->decks[i].turns[turn] = turn;
+
+    run->awake[BASE_STAGE] = run->measured[BASE_STAGE] = true;
+    fill_decks(run);
+    return 0;
+}
+
+void engine_follow_path(Engine *engine, const Indices *nodes)
+{
+    Run *run = engine->run;
+
+    for (size_t node = 0; node < run->plan->metrics.n; node++) {
+        run->awake[STAGE_BELOW(node)] = indices_find(nodes, node) != NO_INDEX;
+        run->measured[STAGE_BELOW(node)] &= run->awake[STAGE_BELOW(node)];
     }
-    return run->decks ? 0 : -ENOMEM;
+    fill_decks(run);
+    turns_end_round(run);
+    turns_apply(engine);
 }
 
 static bool spares_quiet_cpus(const Engine *engine, const Bank *bank)
@@ -56,13 +89,19 @@ unsigned engine_turns(const Engine *engine)
     unsigned in_round = 1;
     double interrupts = 1; /* for one change of turn */
 
-    FOR_EACH(group, plan->groups) {
-        const Bank *bank = &plan->banks.items[group->bank];
+    FOR_EACH(bank, plan->banks) {
+        size_t n_groups = 0;
+        unsigned n_turns = 1;
 
         if (!takes_turns(engine, bank))
             continue;
+        FOR_EACH(group, plan->groups)
+            if (&plan->banks.items[group->bank] == bank && group->turn != EVERY_TURN) {
+                n_groups++;
+                n_turns = MAX(n_turns, group->turn + 1);
+            }
         in_round = MAX(in_round, bank->n_turns);
-        interrupts += 2.0 * (double)bank->n_instances / bank->n_turns;
+        interrupts += 2.0 * (double)(n_groups * bank->n_instances) / n_turns;
     }
 
     double affordable = (double)engine->run->options.interval / SECOND * INTERRUPTS_PER_SECOND / interrupts;
@@ -104,6 +143,8 @@ static void switch_group(Engine *engine, size_t index, bool enables)
 
         waits |= bank->kind == PMU_CORE && leaves_room(&engine->room, is_quiet);
         waits &= group->turn != EVERY_TURN;
+        open->is_dormant = !run->awake[group->stage];
+        waits |= open->is_dormant;
         if (waits != enables)
             counter_group_give_turn(open, engine->kernel, enables);
     }
@@ -127,16 +168,16 @@ void turns_end_round(Run *run)
 {
     for (size_t i = 0; i < run->plan->banks.n; i++) {
         Deck *deck = &run->decks[i];
-        unsigned n = run->plan->banks.items[i].n_turns;
 
-        SWAP(deck->turns[deck->n_dealt - 1], deck->turns[n - 1]);
-        deck->n_dealt = n;
+        SWAP(deck->turns[deck->n_dealt - 1], deck->turns[deck->n - 1]);
+        deck->n_dealt = deck->n;
     }
 }
 
-static void deal(Engine *engine, Deck *deck, unsigned n)
+static void deal(Engine *engine, Deck *deck)
 {
-    unsigned next = deck->n_dealt % n, chosen = next + (unsigned)nrand48(engine->random) % (n - next);
+    unsigned next = deck->n_dealt % deck->n,
+             chosen = next + (unsigned)nrand48(engine->random) % (deck->n - next);
 
     SWAP(deck->turns[next], deck->turns[chosen]);
     deck->n_dealt = next + 1;
@@ -150,7 +191,7 @@ void engine_next_turn(Engine *engine)
     for (size_t i = 0; i < plan->banks.n && !engine->paused; i++) {
         if (!takes_turns(engine, &plan->banks.items[i]))
             continue;
-        deal(engine, &engine->run->decks[i], plan->banks.items[i].n_turns);
+        deal(engine, &engine->run->decks[i]);
         any = true;
     }
     if (!any)
@@ -171,8 +212,9 @@ void engine_spare_idle_cpus(Engine *engine)
 static bool needs_frequent_reads(const Engine *engine, const Group *group)
 {
     const Bank *bank = &engine->run->plan->banks.items[group->bank];
+    bool is_rotated = engine->run->decks[group->bank].n > 1 && !bank->keeps_budget;
 
-    return group->is_read_whole && (engine->room.is_wanted || (bank->n_turns > 1 && !bank->keeps_budget));
+    return group->is_read_whole && engine->run->awake[group->stage] && (engine->room.is_wanted || is_rotated);
 }
 
 /* A read resets the register if the group is on the counters just then, and costs no interrupt otherwise. */

@@ -11,8 +11,7 @@
 #include "core/base/file.h"
 #include "core/base/text.h"
 
-/* The pid of the process that a thread belongs to, or 0. */
-static pid_t find_owner(pid_t tid)
+pid_t thread_find_owner(pid_t tid)
 {
     CLEANUP(buffer_done) Buffer status = { 0 };
     char path[64];
@@ -29,7 +28,7 @@ int process_open(Process *process, pid_t pid, Error *error)
 
     if (opened.pidfd < 0) {
         int r = negative_errno();
-        pid_t owner = find_owner(pid);
+        pid_t owner = thread_find_owner(pid);
 
         if (owner > 0 && owner != pid)
             return error_set(error, -EINVAL, "%d is a thread of process %d; name the process", pid, owner);
@@ -102,6 +101,24 @@ int process_list_threads(const Process *process, bool descendants, ThreadList *l
     if (list->ids.n > 0)
         qsort(list->ids.items, list->ids.n, sizeof(ThreadId), compare_tids);
     return process_has_exited(process) ? -ESRCH : MIN(r, 0);
+}
+
+int threads_list_named(const Indices *ids, bool are_threads, ThreadList *list)
+{
+    int r = 0;
+
+    thread_list_done(list);
+    for (size_t i = 0; r != -ENOMEM && i < ids->n; i++) {
+        pid_t id = (pid_t)ids->items[i], owner = are_threads ? thread_find_owner(id) : 0;
+
+        if (!are_threads)
+            r = add_threads(list, id);
+        else if (owner > 0)
+            r = array_push(&list->arena, &list->ids, (ThreadId){ owner, id });
+    }
+    if (list->ids.n > 0)
+        qsort(list->ids.items, list->ids.n, sizeof(ThreadId), compare_tids);
+    return r == -ENOMEM ? r : 0;
 }
 
 size_t thread_list_find(const ThreadList *list, pid_t tid)

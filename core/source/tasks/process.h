@@ -36,6 +36,13 @@ bool process_has_exited(const Process *process);
 /* Replaces the list with its threads and, if asked, those of its descendants. -ESRCH once it has exited. */
 int process_list_threads(const Process *process, bool descendants, ThreadList *list);
 
+/* Replaces the list with the threads of those processes, or with just those threads. Any that is gone is left
+ * out. */
+int threads_list_named(const Indices *ids, bool are_threads, ThreadList *list);
+
+/* The pid of the process that a thread belongs to, or 0. */
+pid_t thread_find_owner(pid_t tid);
+
 /* Its index, or NO_INDEX. */
 size_t thread_list_find(const ThreadList *list, pid_t tid);
 void thread_list_done(ThreadList *list);

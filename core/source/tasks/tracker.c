@@ -158,6 +158,13 @@ static bool read_roots(Tracker *tracker, const Roots *roots, const UsageSet *lay
     return all;
 }
 
+static int list_threads(const Tracker *tracker, bool with_descendants, ThreadList *list)
+{
+    if (tracker->options.named)
+        return threads_list_named(tracker->options.named, tracker->options.names_threads, list);
+    return process_list_threads(&tracker->process, with_descendants, list);
+}
+
 /*
  * A thread that starts meanwhile may have inherited all counters, some or none, and there is no telling
  * which. So that is -EAGAIN, unless we settle for missing it. Even then its half of a group must not make the
@@ -167,11 +174,11 @@ static int try_to_attach(Tracker *tracker, Roots *roots, const UsageSet *layout,
 {
     CLEANUP(thread_list_done) ThreadList before = { 0 }, after = { 0 };
 
-    int r = process_list_threads(&tracker->process, false, &before);
+    int r = list_threads(tracker, tracker->options.with_descendants, &before);
     if (r >= 0)
         r = open_roots(tracker, roots, layout, &before, error);
     if (r >= 0)
-        r = process_list_threads(&tracker->process, false, &after);
+        r = list_threads(tracker, tracker->options.with_descendants, &after);
     if (r < 0)
         return r;
 
@@ -191,7 +198,7 @@ static void update_threads(Tracker *tracker, bool at_exec)
 
     if (!tracker->options.for_threads || !tracker->is_attached || tracker->is_paused)
         return;
-    if (process_list_threads(&tracker->process, tracker->options.at_exec, &list) < 0)
+    if (list_threads(tracker, tracker->options.at_exec, &list) < 0)
         list.ids.n = 0;
     threads_update(&tracker->threads, &tracker->process, &list, at_exec);
 }

@@ -15,9 +15,12 @@ typedef struct TrackerOptions {
     DescriptorBudget *for_totals, *for_threads; /* without the second there is no breakdown */
     size_t most_threads;                        /* in the breakdown at once */
     bool threads_by_cpu;
-    bool with_children; /* those that it starts from now on */
-    bool at_exec;       /* it is about to exec, and is counted from then; its children join the breakdown */
-    bool user_only;     /* the kernel leaves out its own share, which reports have to say */
+    bool with_children;    /* those that it starts from now on */
+    bool with_descendants; /* those that it has already */
+    const Indices *named;  /* if not NULL, these processes or threads are counted as one in its place */
+    bool names_threads;
+    bool at_exec;   /* it is about to exec, and is counted from then; its children join the breakdown */
+    bool user_only; /* the kernel leaves out its own share, which reports have to say */
 } TrackerOptions;
 
 typedef struct Root {

@@ -189,7 +189,8 @@ static void on_leases_changed(void *context)
     const BusObject *object = context;
     const Lease *oldest = object->leases.first;
 
-    object->service.set_paused(object->service.context, oldest ? oldest->reason : NULL);
+    object->service.set_paused(object->service.context, oldest ? oldest->reason : NULL,
+                               leases_end(&object->leases));
 }
 
 int bus_new(Bus **out, sd_event *loop, const BusService *service)

@@ -105,6 +105,18 @@ void leases_release_untimed(Leases *leases)
     end_leases(leases, is_untimed, NULL);
 }
 
+uint64_t leases_end(const Leases *leases)
+{
+    uint64_t last_usec = 0;
+
+    for (const Lease *lease = leases->first; lease; lease = lease->next) {
+        if (lease->ends_usec == 0)
+            return 0;
+        last_usec = MAX(last_usec, lease->ends_usec);
+    }
+    return MIN(last_usec, UINT64_MAX / MICROSECOND) * MICROSECOND;
+}
+
 void leases_done(Leases *leases)
 {
     leases->changed = NULL;

@@ -32,4 +32,7 @@ void leases_release(Leases *leases, const char *holder);
 /* Ends those that depend on their holder, because the bus is gone. */
 void leases_release_untimed(Leases *leases);
 
+/* When the last one runs out, or 0 if some lasts as long as its holder. */
+uint64_t leases_end(const Leases *leases);
+
 void leases_done(Leases *leases);

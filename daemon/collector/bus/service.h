@@ -37,8 +37,9 @@ typedef struct BusService {
     int (*get_frame)(void *context, const FrameRequest *request, Frame **out);
     void (*reset)(void *context);
 
-    /* Whenever a lease begins or ends. The reason is the oldest lease's, or NULL if there is none. */
-    void (*set_paused)(void *context, const char *reason);
+    /* Whenever a lease begins or ends. The reason is the oldest lease's, or NULL if there is none.
+     * `ends_at` is when the last one runs out, or 0 if that depends on its holder. */
+    void (*set_paused)(void *context, const char *reason, uint64_t ends_at);
 
     /* False if the process is not watched. */
     bool (*unwatch)(void *context, pid_t pid);

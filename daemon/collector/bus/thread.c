@@ -30,6 +30,7 @@ typedef struct Call {
     const FrameRequest *frame_request;
     Frame **frame;
     const char *reason;
+    uint64_t ends_at;
     pid_t pid;
     BusRequest *request;
 } Call;
@@ -47,7 +48,7 @@ static void on_call(Letter *letter)
         service->reset(service->context);
         break;
     case CALL_SET_PAUSED:
-        service->set_paused(service->context, call->reason);
+        service->set_paused(service->context, call->reason, call->ends_at);
         break;
     case CALL_UNWATCH:
         call->result = service->unwatch(service->context, call->pid);
@@ -81,9 +82,9 @@ static void reset(void *thread)
     call_on_loop(thread, (Call){ .kind = CALL_RESET });
 }
 
-static void set_paused(void *thread, const char *reason)
+static void set_paused(void *thread, const char *reason, uint64_t ends_at)
 {
-    call_on_loop(thread, (Call){ .kind = CALL_SET_PAUSED, .reason = reason });
+    call_on_loop(thread, (Call){ .kind = CALL_SET_PAUSED, .reason = reason, .ends_at = ends_at });
 }
 
 static bool unwatch(void *thread, pid_t pid)

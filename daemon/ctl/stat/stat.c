@@ -19,16 +19,6 @@ static ScopeMask choose_scopes(const Invocation *invocation, const Layout *layou
     return invocation->settings->scopes;
 }
 
-static sigset_t ending_signals(void)
-{
-    sigset_t signals;
-
-    sigemptyset(&signals);
-    sigaddset(&signals, SIGINT);
-    sigaddset(&signals, SIGTERM);
-    return signals;
-}
-
 static bool wait_for_signal(void *engine, uint64_t deadline)
 {
     sigset_t signals = ending_signals();

@@ -14,8 +14,9 @@ typedef struct Row {
 } Row;
 
 typedef struct Column {
-    const char *metric, *pmu; /* NULL for the column of CPUs */
-    const char *heading;      /* what is still to be printed of it */
+    const char *metric, *pmu; /* NULL for a column that is a member of the row itself */
+    const char *member;
+    const char *heading; /* what is still to be printed of it */
     size_t width;
 } Column;
 
@@ -50,13 +51,31 @@ static bool belongs_in(const cJSON *value, const Column *column)
            text_equal(value_text(value, VALUE_PMU), column->pmu);
 }
 
+/* The last part of the largest one's path, if the waiting is worth a name. */
+static ShortText culprit_text(const Row *row)
+{
+    enum { WIDEST = 20 };
+    const cJSON *largest = cJSON_GetArrayItem(cJSON_GetObjectItemCaseSensitive(row->cgroup, "culprits"), 0);
+    const char *path = value_text(largest, 0), *slash = strrchr(path, '/');
+    ShortText name = { "-" };
+
+    if (!(cJSON_GetNumberValue(cJSON_GetArrayItem(largest, 1)) >= 0.005))
+        return name;
+    if (text_equal(path, member_text(row->cgroup, "cgroup")))
+        return (ShortText){ "itself" };
+    snprintf(name.text, WIDEST + 1, "%s", slash && slash[1] ? slash + 1 : path);
+    return name_text(name.text);
+}
+
 static ShortText cell_text(const Row *row, const Column *column)
 {
     ShortText cell = { "-" };
     const cJSON *value;
 
-    if (!column->metric && row->cpus >= 0)
-        snprintf(cell.text, sizeof(cell.text), "%.2f", row->cpus);
+    if (column->member && member_number(row->cgroup, column->member) >= 0)
+        snprintf(cell.text, sizeof(cell.text), "%.2f", member_number(row->cgroup, column->member));
+    if (text_equal(column->member, "culprits"))
+        return culprit_text(row);
     cJSON_ArrayForEach(value, values_of(row))
         if (belongs_in(value, column))
             return number_for_people(cJSON_GetNumberValue(cJSON_GetArrayItem(value, VALUE_NUMBER)));
@@ -101,10 +120,10 @@ static int gather_rows(Sheet *sheet, const cJSON *cgroups)
     return 0;
 }
 
-static int add_column(Sheet *sheet, const char *metric, const char *pmu, char *heading)
+static int add_column(Sheet *sheet, Column column, char *heading)
 {
-    Column column = { metric, pmu, heading, NARROWEST_COLUMN };
-
+    column.heading = heading;
+    column.width = NARROWEST_COLUMN;
     if (!heading)
         return -ENOMEM;
     text_disarm(heading);
@@ -132,9 +151,32 @@ static int add_columns_of(Sheet *sheet, const Row *row)
         FOR_EACH(column, sheet->columns)
             known |= belongs_in(value, column);
         if (r == 0 && !known)
-            r = add_column(sheet, metric, pmu,
+            r = add_column(sheet, (Column){ .metric = metric, .pmu = pmu },
                            arena_printf(&sheet->arena, "%s %s%s%s", metric, pmu, *pmu ? " " : "",
                                         value_text(value, VALUE_UNIT)));
+    }
+    return r;
+}
+
+/* All but the first are there only if the daemon measures waiting. */
+static int add_member_columns(Sheet *sheet)
+{
+    static const char *const members[][2] = {
+        { "cpus", "CPUs" },
+        { "waiting", "waiting" },
+        { "throttled", "throttled" },
+        { "culprits", "waits for" },
+    };
+    int r = 0;
+
+    for (size_t i = 0; r == 0 && i < ELEMENTS(members); i++) {
+        bool is_known = i == 0;
+
+        FOR_EACH(row, sheet->rows)
+            is_known |= cJSON_HasObjectItem(row->cgroup, members[i][0]);
+        if (is_known)
+            r = add_column(sheet, (Column){ .member = members[i][0] },
+                           arena_strdup(&sheet->arena, members[i][1]));
     }
     return r;
 }
@@ -147,8 +189,7 @@ static int gather_columns(Sheet *sheet)
     FOR_EACH(row, sheet->rows)
         if (cJSON_GetArraySize(values_of(row)) > cJSON_GetArraySize(values_of(fullest)))
             fullest = row;
-    int r =
-        add_column(sheet, NULL, NULL, arena_strdup(&sheet->arena, "CPUs")) ?: add_columns_of(sheet, fullest);
+    int r = add_member_columns(sheet) ?: add_columns_of(sheet, fullest);
     FOR_EACH(row, sheet->rows)
         r = r ?: add_columns_of(sheet, row);
     return r;

@@ -1,0 +1,12 @@
+# Compiles files of the current folder into a target. Each becomes a C string that is named after it, as page_css is.
+function(embed_text target)
+    foreach(file IN LISTS ARGN)
+        set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
+        file(READ ${file} bytes HEX)
+        string(REGEX REPLACE "(..)" "'\\\\x\\1'," bytes "${bytes}")
+        get_filename_component(name ${file} NAME)
+        string(MAKE_C_IDENTIFIER ${name} symbol)
+        file(CONFIGURE OUTPUT ${symbol}.c CONTENT "const char ${symbol}[] = { ${bytes} 0 };\n")
+        target_sources(${target} PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/${symbol}.c)
+    endforeach()
+endfunction()

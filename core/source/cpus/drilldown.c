@@ -1,0 +1,139 @@
+#include "core/source/cpus/drilldown.h"
+
+#include "core/diagnose/topdown.h"
+
+/* A path grows at once. It turns or shrinks only after so many samples that all speak for that. */
+enum { SAMPLES_TO_TURN = 3 };
+
+typedef struct Drilldown {
+    Source source;
+    Engine *engine;
+    const Plan *plan; /* that the paths are in; NULL if it does not drill down */
+    Paths paths;
+    unsigned doubts[CORE_TYPE_LIMIT];
+} Drilldown;
+
+typedef struct Nodes {
+    size_t items[CORE_TYPE_LIMIT * PATH_LIMIT], n;
+} Nodes;
+
+static Nodes list_nodes(const Drilldown *drilldown)
+{
+    Nodes nodes = { .n = 0 };
+
+    for (size_t i = 0; i < drilldown->paths.n; i++)
+        for (size_t level = 0; level < drilldown->paths.items[i].n; level++)
+            nodes.items[nodes.n++] = drilldown->paths.items[i].nodes[level];
+    return nodes;
+}
+
+static void follow(const Drilldown *drilldown)
+{
+    Nodes nodes = list_nodes(drilldown);
+
+    engine_follow_path(drilldown->engine, &(Indices){ nodes.items, nodes.n, 0 });
+}
+
+/* Cuts the path off at the first node that the new plan lacks. */
+static void carry_over(Path *path, const Plan *old, const Plan *plan)
+{
+    for (size_t level = 0; level < path->n; level++) {
+        const char *name = old->metrics.items[path->nodes[level]].name;
+        size_t parent = level > 0 ? path->nodes[level - 1] : NO_INDEX;
+
+        path->nodes[level] = NO_INDEX;
+        for (size_t i = 0; i < plan->metrics.n; i++)
+            if (topdown_is_child(&plan->metrics.items[i], parent, path->pmu) &&
+                text_equal(plan->metrics.items[i].name, name))
+                path->nodes[level] = i;
+        if (path->nodes[level] == NO_INDEX)
+            path->n = level;
+    }
+    path->pmu = path->n > 0 ? plan->metrics.items[path->nodes[0]].pmu : NULL;
+}
+
+static int source_start(Source *source, const SourceSetup *setup)
+{
+    Drilldown *drilldown = (Drilldown *)source;
+    CLEANUP(plan_unrefp) Plan *old = (Plan *)drilldown->plan;
+
+    drilldown->plan = setup->plan->drills_down ? plan_ref(setup->plan) : NULL;
+    if (!drilldown->plan)
+        drilldown->paths.n = 0;
+    for (size_t i = 0; i < drilldown->paths.n; i++)
+        carry_over(&drilldown->paths.items[i], old, drilldown->plan);
+    if (drilldown->plan)
+        follow(drilldown);
+    return 0;
+}
+
+static bool leads_on_from(const Path *path, const Path *earlier)
+{
+    return path->n >= earlier->n &&
+           memcmp(path->nodes, earlier->nodes, earlier->n * sizeof(*path->nodes)) == 0;
+}
+
+static void source_read(Source *source)
+{
+    Drilldown *drilldown = (Drilldown *)source;
+    bool has_changed = false;
+
+    if (!drilldown->plan)
+        return;
+    CLEANUP(frame_unrefp)
+    Frame *frame = frame_new(&(FrameRequest){ .length = WHOLE_WINDOW, .scopes = SCOPE_BIT(SCOPE_SYSTEM) });
+    if (!frame || engine_report(drilldown->engine, frame) < 0)
+        return;
+    const double *shares = table_base_values(frame_table(frame, SUBJECT_PLACE), SYSTEM_PLACE, &frame->arena);
+    if (!shares)
+        return;
+
+    Paths found = topdown_walk(drilldown->plan, shares);
+    for (size_t i = 0; i < found.n; i++) {
+        Path *path = &drilldown->paths.items[i];
+
+        if (i >= drilldown->paths.n)
+            path->n = 0;
+        if (!leads_on_from(&found.items[i], path) && ++drilldown->doubts[i] < SAMPLES_TO_TURN)
+            continue;
+        has_changed |= path_last(path) != path_last(&found.items[i]);
+        *path = found.items[i];
+        drilldown->doubts[i] = 0;
+    }
+    has_changed |= found.n < drilldown->paths.n;
+    drilldown->paths.n = found.n;
+    if (has_changed)
+        follow(drilldown);
+}
+
+static int source_report(Source *source, Frame *frame)
+{
+    Nodes nodes = list_nodes((Drilldown *)source);
+
+    for (size_t i = 0; i < nodes.n; i++)
+        if (array_push(&frame->arena, &frame->bottlenecks, nodes.items[i]) < 0)
+            return -ENOMEM;
+    return 0;
+}
+
+static void source_free(Source *source)
+{
+    plan_unref(((Drilldown *)source)->plan);
+    free(source);
+}
+
+Source *drilldown_source_new(Engine *engine)
+{
+    static const SourceKind kind = {
+        .topic = "drilldown",
+        .start = source_start,
+        .read = source_read,
+        .report = source_report,
+        .free = source_free,
+    };
+    Drilldown *drilldown = calloc(1, sizeof(*drilldown));
+
+    if (drilldown)
+        *drilldown = (Drilldown){ .source.kind = &kind, .engine = engine };
+    return (Source *)drilldown;
+}

@@ -1,0 +1,54 @@
+/* The daemon's sources, run in the foreground for the host, for cgroups or for tasks. stat and why share
+ * this. */
+#pragma once
+
+#include "core/kernel/task_kernel.h"
+#include "core/source/cgroups/cgroups.h"
+#include "core/source/tasks/tracker.h"
+#include "daemon/common/machine.h"
+
+/* What is counted. With neither tasks nor cgroups, the host is. */
+typedef struct Targets {
+    Indices tasks; /* processes, or threads; all are counted as one */
+    bool are_threads;
+    bool at_exec, with_descendants, per_thread; /* as in the TrackerOptions */
+    Strings cgroups;                            /* paths below the mount */
+} Targets;
+
+/* It starts out zeroed, and must not move. */
+typedef struct Counting {
+    Arena arena;
+    Targets targets;
+    TaskKernel kernel;
+    Machine machine;
+    CgroupSettings selection;
+
+    /* From start to stop. */
+    DescriptorBudget descriptors;
+    Engine *engine;
+    Cgroups *cgroups;
+    Tracker *tracker;
+} Counting;
+
+/* Reads the machine. The targets are borrowed, and may change but for their kind. */
+int counting_prepare(Counting *counting, const Settings *settings, const Targets *targets, Error *error);
+void counting_done(Counting *counting);
+
+/* A plan for the settings' metrics and events. */
+int counting_plan(Counting *counting, const Settings *settings, Plan **out, Error *error);
+
+/* The part of such a plan that the tables are by. */
+const Plan *counting_plan_of_tables(const Plan *plan);
+
+int counting_start(Counting *counting, const Plan *plan, const MeterOptions *options, Error *error);
+void counting_stop(Counting *counting);
+
+void counting_sample(Counting *counting);
+int counting_report(Counting *counting, uint64_t length, ScopeMask scopes, Frame **out);
+
+/* Does what is due between samples. Returns when to call it again, at the latest at the deadline. */
+uint64_t counting_attend(Counting *counting, uint64_t deadline);
+
+/* From a path as users type it, with or without the mount and the first slash. -EINVAL if there is no such
+ * cgroup. */
+int cgroup_path_parse(Arena *arena, const char *typed, const char **path, Error *error);

@@ -1,0 +1,26 @@
+/* The parts of the status page, in their order. */
+#pragma once
+
+#include "core/diagnose/topdown.h"
+#include "core/meter/frame.h"
+#include "exporter/page/markup.h"
+
+typedef struct StatusPage {
+    Buffer *out;
+    const Frame *frame;
+    const Table *host;    /* the system's row, and then one for each CPU */
+    const double *shares; /* the system's values in base units */
+    Paths paths;
+    double clock_offset; /* from the monotonic clock to Unix time, in seconds */
+} StatusPage;
+
+/* problems.c */
+void page_write_problems(const StatusPage *page);
+void page_write_notes(const StatusPage *page);
+
+/* values.c */
+void page_write_topdown(const StatusPage *page);
+void page_write_values(const StatusPage *page);
+
+/* workloads.c */
+void page_write_cgroups(const StatusPage *page);

@@ -1,0 +1,85 @@
+"""Busy processes in cgroups, with quotas, on a host whose cpu controller is of either version."""
+import contextlib
+import os
+import subprocess
+from pathlib import Path
+
+from . import wait_for
+from .needs import need
+
+CPUS = sorted(os.sched_getaffinity(0))
+V1 = Path("/sys/fs/cgroup/cpu")
+
+
+class Contention:
+    """A context manager. The tree gets the greatest weight, so that a busy machine's other work hardly counts."""
+
+    def __init__(self, tree):
+        self.tree, self.is_v1, self.processes = tree, (V1 / "cpu.shares").exists(), []
+        self.top = V1 / tree.top.name if self.is_v1 else tree.top
+
+    def __enter__(self):
+        if self.is_v1:
+            self.top.mkdir()
+            (self.top / "cpu.shares").write_text("262144")
+        else:
+            need((self.top / "cpu.weight").exists(), "the cpu controller, enabled below the root cgroup")
+            (self.top / "cpu.weight").write_text("10000")
+            (self.top / "cgroup.subtree_control").write_text("+cpu")
+        return self
+
+    def __exit__(self, *exception):
+        self.stop()
+        for folder, _, _ in os.walk(self.top, topdown=False) if self.is_v1 else ():
+            os.rmdir(folder)
+
+    def stop(self):
+        for process in self.processes:
+            process.kill()
+            process.wait()
+
+    def make(self, name):
+        for top in self.top, self.tree.top:
+            (top / name).mkdir(parents=True, exist_ok=True)
+
+    def limit(self, name, cpus):
+        self.make(name)
+        (self.top / name / ("cpu.cfs_quota_us" if self.is_v1 else "cpu.max")).write_text(str(round(cpus * 100000)))
+
+    def starve(self, name):
+        """The least weight."""
+        self.make(name)
+        (self.top / name / ("cpu.shares" if self.is_v1 else "cpu.weight")).write_text("2")
+
+    def joining(self, name, cpu=CPUS[-1]):
+        """The words that run a command in that cgroup, on that CPU."""
+        self.make(name)
+        files = {top / name / "cgroup.procs" for top in (self.top, self.tree.top)}
+        return ["taskset", "-c", str(cpu), "sh", "-ec", "".join(f"echo $$ >{file}; " for file in files) + 'exec "$@"', "sh"]
+
+    def load(self, percent=100, seconds=120):
+        return [self.tree.build.folder / "tests/bench/periodic-load", "1000", str(percent), str(seconds)]
+
+    def run(self, name, percent=100, cpu=CPUS[-1]):
+        process = subprocess.Popen([*self.joining(name, cpu), *self.load(percent)])
+        self.processes.append(process)
+        wait_for("the load", lambda: Path(f"/proc/{process.pid}/comm").read_text() == "periodic-load\n")
+        return process
+
+
+@contextlib.contextmanager
+def bystander(tree):
+    """Busy on another CPU than a Contention's, with the usual weight."""
+    need(len(CPUS) > 1, "two CPUs")
+    command = ["taskset", "-c", str(CPUS[0]), tree.build.folder / "tests/bench/periodic-load", "1000", "100", "120"]
+    with subprocess.Popen(command) as process:
+        try:
+            tree.move(process.pid, "")
+            yield
+        finally:
+            process.kill()
+
+
+def waited(process):
+    """Seconds, by the kernel's schedstat."""
+    return int(Path(f"/proc/{process.pid}/schedstat").read_text().split()[1]) / 1e9

@@ -1,0 +1,26 @@
+# shellcheck shell=bash disable=SC2154 # the test sets $build
+# Runs in either guest, for test_guest_why.py. The loads are on CPU 1.
+
+top=/sys/fs/cgroup
+taskset -p -c 0 $$ >/dev/null
+echo +cpu >$top/cgroup.subtree_control
+mkdir $top/{service,neighbour}
+
+# run CGROUP COMMAND...
+run() { (echo "$BASHPID" >"$top/$1/cgroup.procs" && exec taskset -c 1 "${@:2}") & }
+why() { "$build/perfstatctl" why --json --cgroup /service >"$1.log"; }
+
+run service sh -c 'while :; do :; done'
+service=$!
+why alone
+run neighbour sh -c 'while :; do :; done'
+why neighbour
+kill $!
+echo 20000 >$top/service/cpu.max
+why quota
+echo max >$top/service/cpu.max
+kill $service
+
+run service dd if=/dev/urandom of=/dev/null bs=1M
+why kernel
+kill $!

@@ -1,0 +1,39 @@
+"""perfstatctl why on Debian's kernels, with their own PMU drivers and the cpu controller of cgroup2."""
+import json
+from pathlib import Path
+
+import pytest
+from harness.guest import Guest
+from harness.x86guest import KERNEL, X86Guest
+from pytest import approx
+
+pytestmark = pytest.mark.guest
+SCRIPT = Path(__file__).with_name("guest_why.sh")
+
+
+def check_delays(guest):
+    alone, neighbour, quota, kernel = (json.loads(guest.log(run)) for run in ("alone", "neighbour", "quota", "kernel"))
+    assert alone["running"] > 0.9 and alone["not_looked_at"] == []
+    assert neighbour["verdict"] == "waiting" and neighbour["waiting"] == approx(0.5, abs=0.1)
+    assert [culprit["cgroup"] for culprit in neighbour["culprits"]][0] == "/neighbour"
+    assert quota["verdict"] == "throttled" and quota["throttled"] == approx(0.8, abs=0.1) and quota["culprits"] == []
+    return alone, kernel
+
+
+@pytest.mark.parametrize("model, kernel", [("sapphirerapids", "6.1"), ("amdzen4", "6.12")])
+def test_x86(build, tmp_path, model, kernel):
+    guest = X86Guest(build, tmp_path, model, kernel)
+    guest.run(SCRIPT)
+    in_user_mode, in_kernel = check_delays(guest)
+    assert in_kernel["verdict"] == "bottleneck"
+    assert in_kernel["path"][0] == {"metric": "topdown_frontend_bound", "value": approx(KERNEL["frontend_bound"], abs=0.05)}
+    if model == "sapphirerapids":  # the model has a second level only there
+        assert [node["metric"] for node in in_kernel["path"]] == ["topdown_frontend_bound", "topdown_fetch_latency"]
+    assert in_user_mode["path"][0]["metric"] == "topdown_backend_bound"
+
+
+def test_arm(build, tmp_path):
+    guest = Guest(build, tmp_path)
+    guest.run(SCRIPT, "--icount", "--kernel", "6.12", build=".")
+    alone, _ = check_delays(guest)
+    assert (alone["path"], alone["end"]) == ([], "below_thresholds"), "the emulated CPU never stalls"
