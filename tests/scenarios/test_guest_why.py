@@ -34,6 +34,6 @@ def test_x86(build, tmp_path, model, kernel):
 
 def test_arm(build, tmp_path):
     guest = Guest(build, tmp_path)
-    guest.run(SCRIPT, "--icount", "--kernel", "6.12", build=".")
+    guest.run(SCRIPT, "--kernel", "6.12", build=".")
     alone, _ = check_delays(guest)
     assert (alone["path"], alone["end"]) == ([], "below_thresholds"), "the emulated CPU never stalls"

@@ -5,6 +5,8 @@
  * added to it since we last looked is laid over the history of who ran on that CPU. We look when the task
  * comes on, when it moves to another CPU, and at each sample if it is still waiting. All of that has
  * interrupts off.
+ *
+ * Loops are unrolled, because the verifier of Linux 6.1 refuses some that the compiler has rotated.
  */
 #include <linux/bpf.h>
 
@@ -112,7 +114,8 @@ __attribute__((noinline)) int blame(__u32 cpu, __u32 victim, __u64 time, __u64 n
     __u64 known = now - state->history[(state->newest + 1) % WAIT_HISTORY].began_at, left = time;
     __u64 stretch = known < time ? (time << 8) / (known + 1) : 1 << 8; /* with eight binary places */
 
-    for (__u32 age = 0; age < WAIT_HISTORY && left > 0; age++) {
+#pragma unroll
+    for (__u32 age = 0; age < WAIT_HISTORY; age++) {
         __u32 entry = (state->newest - age) % WAIT_HISTORY;
         __s64 length = now - state->history[entry].began_at;
         __u64 part = length > 0 ? length * stretch >> 8 : 0;
@@ -120,6 +123,8 @@ __attribute__((noinline)) int blame(__u32 cpu, __u32 victim, __u64 time, __u64 n
         part = part < left ? part : left;
         add_here(victim, state->history[entry].owner, part);
         left -= part;
+        if (left == 0)
+            return 0;
         now = state->history[entry].began_at;
     }
     return add_here(victim, WAIT_UNKNOWN, left);
@@ -128,11 +133,15 @@ __attribute__((noinline)) int blame(__u32 cpu, __u32 victim, __u64 time, __u64 n
 static __always_inline __u32 owner_of(struct task_struct *task, const int is_direct)
 {
     struct task_struct *ancestor = task;
+    __s32 process = constants.process;
 
     if (FIELD(task, pid) == 0)
         return WAIT_NOBODY;
-    for (int i = 0; constants.process != 0 && i < MOST_ANCESTORS; i++) {
-        if (FIELD(ancestor, tgid) == constants.process)
+#pragma unroll
+    for (int i = 0; i < MOST_ANCESTORS; i++) {
+        if (process == 0)
+            break;
+        if (FIELD(ancestor, tgid) == process)
             return WAIT_PROCESS;
         ancestor = FIELD(ancestor, real_parent);
     }
@@ -149,7 +158,10 @@ static __always_inline __u32 throttled_time_of(struct task_struct *task, const i
     struct task_group *group = FIELD(task, sched_task_group);
     __u64 sum = 0;
 
-    for (int i = 0; bpf_core_type_exists(struct cfs_bandwidth) && i < MOST_ANCESTORS / 2; i++) {
+#pragma unroll
+    for (int i = 0; i < MOST_ANCESTORS / 2; i++) {
+        if (!bpf_core_type_exists(struct cfs_bandwidth))
+            break;
         struct task_group *parent = FIELD(group, parent);
 
         if (!parent || !bpf_core_field_exists(group->cfs_bandwidth.throttled_time))
@@ -272,6 +284,7 @@ static __always_inline void look_at_queue(struct task_struct *running, __u64 now
     struct rq *queue = BPF_CORE_READ(running, se.cfs_rq, rq);
     struct list_head *link = BPF_CORE_READ(queue, cfs_tasks.next);
 
+#pragma unroll
     for (int i = 0; i < MOST_QUEUED && link != &queue->cfs_tasks; i++) {
         struct task_struct *task = (void *)link - bpf_core_field_offset(running->se.group_node);
 
@@ -295,6 +308,7 @@ int settle(void *context)
 
     const struct rq *queue = running->se.cfs_rq->rq;
     __u32 owner = owner_of(running, 1);
+#pragma unroll
     for (int i = 0; i < WAIT_HISTORY && !state->measured; i++) {
         state->history[i].owner = WAIT_UNKNOWN;
         state->history[i].began_at = queue->clock;
@@ -306,6 +320,7 @@ int settle(void *context)
 
     note_steal(state, queue, owner);
     look_at_queue(running, queue->clock);
+#pragma unroll
     for (__u32 line = 0; line < WAIT_CACHE; line++)
         write_back(line);
     state->side ^= 1;
