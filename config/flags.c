@@ -1,7 +1,6 @@
 #include "config/flags.h"
 
 #include <ctype.h>
-#include <getopt.h>
 #include <stdio.h>
 
 #include "core/base/suggest.h"
@@ -23,8 +22,6 @@ const char settings_flags_help[] =
     "      --bus BUS            system, session or none\n"
     "      --log-level LEVEL    err, warning, notice, info or debug (info)\n";
 
-#define FLAG_LETTERS "CIMeh"
-
 static const struct {
     Flag flag;
     const char *key;
@@ -44,57 +41,47 @@ static const struct {
     { { "bus", 0, true, NULL, NULL }, "bus" },
 };
 
-enum { MOST_FLAGS = 48 };
+enum { MOST_FLAGS = 64 };
 
-/* All the flags of one command, also in the two forms that getopt_long() takes. */
+/* All the flags of one command. getopt_long() would take --cpu for --cpus, and any new flag would break some
+ * abbreviation. */
 typedef struct OptionTable {
     size_t n;
     Flag flags[MOST_FLAGS];
     const char *keys[MOST_FLAGS]; /* the setting that each stands for, if any */
-    struct option options[MOST_FLAGS + 1];
-    char letters[2 * MOST_FLAGS + 3];
 } OptionTable;
 
 static void add_option(OptionTable *table, Flag flag, const char *key)
 {
-    /* A setting that is true or false may be given as --thresholds=false. */
-    int without_value = key ? optional_argument : no_argument;
-    size_t length = strlen(table->letters);
-
     assert(table->n < MOST_FLAGS);
-    table->options[table->n] =
-        (struct option){ flag.name, flag.takes_value ? required_argument : without_value, NULL, 0 };
     table->flags[table->n] = flag;
     table->keys[table->n++] = key;
-    if (flag.letter)
-        snprintf(table->letters + length, sizeof(table->letters) - length, "%c%s", flag.letter,
-                 flag.takes_value ? ":" : "");
 }
 
-/* getopt_long() would take --cpu for --cpus, and every new flag would break some abbreviation. */
-static int find_flag(const OptionTable *table, const char *word, Error *error)
+/* The spelling is "-x" or "--name". NULL if there is no such flag. */
+static const Flag *find_flag(const OptionTable *table, const char *spelling)
 {
-    char name[64];
-    Suggestion suggestion = { .wanted = name };
+    for (const Flag *flag = table->flags; flag < table->flags + table->n; flag++)
+        if (spelling[1] == '-' ? text_equal(spelling + 2, flag->name) : spelling[1] == flag->letter)
+            return flag;
+    return NULL;
+}
 
-    snprintf(name, sizeof(name), "%s", word + strspn(word, "-"));
-    name[strcspn(name, "=")] = '\0';
-    for (size_t i = 0; i < table->n; i++) {
-        const Flag *flag = &table->flags[i];
+static int refuse_flag(CommandLine *line, const OptionTable *table, const char *spelling, Error *error)
+{
+    Suggestion suggestion = { .wanted = spelling + strspn(spelling, "-") };
 
-        if (word[1] == flag->letter || (strspn(word, "-") == 2 && text_equal(name, flag->name)))
-            return (int)i;
-        suggestion_offer(&suggestion, flag->name);
-    }
-
-    error_format(error, "unknown flag '%s'", word);
+    line->unknown = spelling;
+    for (size_t i = table->n; i-- > 0;) /* of equals, a setting's flag before an alias for it */
+        suggestion_offer(&suggestion, table->flags[i].name);
+    error_format(error, "unknown flag '%s'", spelling);
     if (suggestion_is_close(&suggestion))
         error_append(error, "; did you mean '--%s'?", suggestion.nearest[0]);
     return -EINVAL;
 }
 
 /* A formula may begin with a minus too. It has a blank where a flag has none, or no flag's letter. */
-static bool looks_like_flag(const char *word)
+static bool looks_like_flag(const OptionTable *table, const char *word)
 {
     const char *name = word + strspn(word, "-");
 
@@ -103,43 +90,54 @@ static bool looks_like_flag(const char *word)
     if (name > word + 1)
         return true;
     /* -p takes a number, so -page_faults is a formula. */
-    return *name == 'p' ? !name[1 + strspn(name + 1, "0123456789")] : strchr(FLAG_LETTERS, *name) != NULL;
+    return *name == 'p' ? !name[1 + strspn(name + 1, "0123456789")] : find_flag(table, word) != NULL;
 }
 
-/* Takes the flag that the arguments begin with, and returns how many of them that used up. */
-static int take_flag(CommandLine *line, const OptionTable *table, char **arguments, Error *error)
+/* `attached` is a value in the flag's own word, or NULL. Returns 1 if it has used up the next word. */
+static int take_flag(CommandLine *line, const OptionTable *table, const Flag *flag, const char *attached,
+                     const char *next, Error *error)
 {
-    char *argv[] = { "", arguments[0], arguments[1], NULL };
+    const char *key = table->keys[flag - table->flags];
+    const char *value = attached ?: flag->takes_value ? next : key ? "true" : "";
 
-    int index = find_flag(table, arguments[0], error);
-    if (index < 0) {
-        line->unknown = arguments[0];
-        return index;
-    }
-
-    const Flag *flag = &table->flags[index];
-    const char *key = table->keys[index];
-    optind = 0;
-    int result = getopt_long(arguments[1] ? 3 : 2, argv, table->letters, table->options, NULL);
-    if (result == ':')
+    if (!value)
         return error_set(error, -EINVAL, "--%s needs a value", flag->name);
-    if (result == '?' || optind == 1)
+    if (attached && !flag->takes_value && !key) /* a setting may be given as --thresholds=false */
         return error_set(error, -EINVAL, "--%s takes no value", flag->name);
-
-    const char *value = optarg ?: "";
-    if (key && array_push(&line->arena, &line->settings.overrides,
-                          (Override){ key, flag->name, optarg ?: "true" }) < 0)
+    if (key && array_push(&line->arena, &line->settings.overrides, (Override){ key, flag->name, value }) < 0)
         return -ENOMEM;
     if (flag->values && array_push(&line->arena, flag->values, value) < 0)
         return -ENOMEM;
     if (flag->value)
         *flag->value = value;
-    return optind - 1;
+    return flag->takes_value && !attached;
 }
 
-int command_line_parse(CommandLine *line, char **arguments, const Flag *flags, bool one_word, Error *error)
+/* "--name", "--name=value", or letters as in "-ddd" and "-ax,". Returns as take_flag() does. */
+static int take_flags(CommandLine *line, const OptionTable *table, const char *word, const char *next,
+                      Error *error)
 {
-    OptionTable table = { .letters = "+:" };
+    bool is_long = word[1] == '-';
+
+    for (const char *rest = word + 1;;) {
+        size_t length = is_long ? strcspn(rest, "=") : 1;
+        const char *spelling = arena_printf(&line->arena, "-%.*s", (int)length, rest);
+        const Flag *flag = spelling ? find_flag(table, spelling) : NULL;
+        if (!flag)
+            return spelling ? refuse_flag(line, table, spelling, error) : -ENOMEM;
+
+        rest += length;
+        if (!*rest || is_long || flag->takes_value)
+            return take_flag(line, table, flag, *rest ? rest + is_long : NULL, next, error);
+        int r = take_flag(line, table, flag, NULL, NULL, error);
+        if (r < 0)
+            return r;
+    }
+}
+
+int command_line_parse(CommandLine *line, char **arguments, const Flag *flags, ParseUntil until, Error *error)
+{
+    OptionTable table = { .n = 0 };
 
     for (; flags->name; flags++)
         add_option(&table, *flags, NULL);
@@ -148,19 +146,26 @@ int command_line_parse(CommandLine *line, char **arguments, const Flag *flags, b
     add_option(&table, (Flag){ "config", 0, true, &line->settings.file, NULL }, NULL);
     add_option(&table, (Flag){ "log-level", 0, true, &line->log_level, NULL }, NULL);
 
-    while (*arguments && !text_equal(*arguments, "--") && !(one_word && line->words.n > 0)) {
-        int r = 1;
+    while (*arguments && !text_equal(*arguments, "--") &&
+           !(until == UNTIL_AFTER_A_WORD && line->words.n > 0)) {
+        const char *word = *arguments;
+        int r = 0;
 
-        if (looks_like_flag(*arguments))
-            r = take_flag(line, &table, arguments, error);
-        else if (array_push(&line->arena, &line->words, *arguments) < 0)
-            r = -ENOMEM;
+        if (until == UNTIL_A_COMMAND ? word[0] == '-' && word[1] : looks_like_flag(&table, word))
+            r = take_flags(line, &table, word, arguments[1], error);
+        else if (until == UNTIL_A_COMMAND)
+            break;
+        else
+            r = array_push(&line->arena, &line->words, word);
         if (r < 0)
             return r;
-        arguments += r;
+        arguments += 1 + r;
     }
     line->rest = arguments;
-    line->command = text_equal(*arguments, "--") ? arguments + 1 : NULL;
+    if (text_equal(*arguments, "--"))
+        line->command = arguments + 1;
+    else
+        line->command = until == UNTIL_A_COMMAND && *arguments ? arguments : NULL;
     return 0;
 }
 

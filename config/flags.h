@@ -18,12 +18,20 @@ typedef struct CommandLine {
     Strings words; /* that are not flags */
     const char *log_level;
     char **rest;         /* where parsing stopped */
-    const char *unknown; /* the flag at which it failed, if that is why */
+    const char *unknown; /* the flag at which it failed, if that is why: "-x" or "--name" */
     char **command;      /* what follows "--", or NULL */
 } CommandLine;
 
-/* Adds to the line, which borrows from the arguments. It stops after the first word if `one_word` is set. */
-int command_line_parse(CommandLine *line, char **arguments, const Flag *flags, bool one_word, Error *error);
+/* Parsing also stops at "--". */
+typedef enum ParseUntil {
+    UNTIL_THE_END,
+    UNTIL_AFTER_A_WORD,
+    UNTIL_A_COMMAND, /* the first word begins one, as if "--" stood before it */
+} ParseUntil;
+
+/* Adds to the line, which borrows from the arguments. The caller's flags go before the settings'. */
+int command_line_parse(CommandLine *line, char **arguments, const Flag *flags, ParseUntil until,
+                       Error *error);
 void command_line_done(CommandLine *line);
 
 extern const char settings_flags_help[];

@@ -112,21 +112,28 @@ static int check_keys(const JsonFile *file, const cJSON *parent, Error *error)
     return 0;
 }
 
-int json_file_read(JsonFile *file, const char *path, Error *error)
+int json_file_read_text(JsonFile *file, const char *path, size_t limit, Error *error)
 {
     *file = (JsonFile){ .path = path };
-    int r = file_read(path, FILE_LIMIT, &file->text);
+    int r = file_read(path, limit, &file->text);
     if (r == -EFBIG)
-        return error_set(error, -EINVAL, "%s: the file is larger than %d MiB", path, FILE_LIMIT >> 20);
+        return error_set(error, -EINVAL, "%s: the file is larger than %zu MiB", path, limit >> 20);
     if (r < 0)
         return error_set(error, r, "cannot read %s: %s", path, strerror(-r));
 
     if (text_after(file->text.data, "\xff\xfe") || text_after(file->text.data, "\xfe\xff"))
         r = convert_from_utf16(file, error);
-    if (r == 0)
-        r = check_bytes(file, error);
-    if (r == 0)
-        r = json_make_strict(file, error);
+    return r < 0 ? r : check_bytes(file, error);
+}
+
+int json_file_read(JsonFile *file, const char *path, Error *error)
+{
+    return json_file_read_text(file, path, FILE_LIMIT, error) ?: json_file_parse(file, error);
+}
+
+int json_file_parse(JsonFile *file, Error *error)
+{
+    int r = json_make_strict(file, error);
     if (r < 0 || !file->text.data[strspn(file->text.data, JSON_BLANKS)])
         return r;
 

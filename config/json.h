@@ -14,6 +14,11 @@ typedef struct JsonFile {
 
 /* Borrows the path. What cJSON would misread, such as a repeated key or an escaped NUL, is refused. */
 int json_file_read(JsonFile *file, const char *path, Error *error);
+
+/* Its two steps. After the first, the text is valid UTF-8, and may begin with a byte-order mark. */
+int json_file_read_text(JsonFile *file, const char *path, size_t limit, Error *error);
+int json_file_parse(JsonFile *file, Error *error);
+
 void json_file_done(JsonFile *file);
 
 /* The line on which a value of a JsonFile, or its key, begins. */

@@ -74,6 +74,8 @@ static int read_key(Settings *settings, const JsonFile *file, bool is_drop_in, c
     const char **origin = &settings->origins[key - settings_keys];
     KeyInput input = { settings, file, key->adds_up && (is_drop_in || *origin), value, error, 0 };
 
+    if (settings->only_named && !text_list_has("catalog define", ' ', key->name))
+        return 0;
     int r = key->read(&input, value);
     if (r < 0)
         return error_prefix(error, r, "%s:%u: %s", file->path, json_line(input.culprit), key->name);
@@ -87,6 +89,8 @@ static int read_file(Settings *settings, const char *path, bool is_drop_in, Erro
     const cJSON *item;
 
     int r = path ? json_file_read(&file, path, error) : -ENOMEM;
+    if (r == -EACCES && settings->only_named)
+        return settings_note(settings, arena_strdup(&settings->arena, error->message));
     if (r == 0)
         r = strings_add(&settings->arena, &settings->files, path);
     settings->n_bytes += file.text.length;
@@ -159,7 +163,7 @@ static int read_files(Settings *settings, const char *chosen, Error *error)
     const char *directory =
         arena_printf(&settings->arena, "%.*sconf.d", slash ? (int)(slash - path) + 1 : 0, path);
     r = directory ? file_list(&settings->arena, &names, "%s", directory) : -ENOMEM;
-    if (r < 0 && r != -ENOENT && r != -ENOTDIR)
+    if (r < 0 && r != -ENOENT && r != -ENOTDIR && !(r == -EACCES && settings->only_named))
         return error_set(error, r, "cannot read %s: %s", directory, strerror(-r));
 
     FOR_EACH(name, names) {
@@ -207,8 +211,10 @@ int settings_load(Settings **out, const SettingsSource *source, Error *error)
     CLEANUP(settings_freep) Settings *settings = calloc(1, sizeof(*settings));
 
     int r = settings ? set_defaults(settings) : -ENOMEM;
-    if (r == 0)
+    if (r == 0) {
+        settings->only_named = source->only_definitions;
         r = read_files(settings, source->file, error);
+    }
     if (r == 0)
         r = read_overrides(settings, source, error);
     if (r == 0)
@@ -244,6 +250,8 @@ PlanRequest settings_request(const Settings *settings)
         .cpus = cpu_set_count(&settings->cpus) > 0 ? &settings->cpus : NULL,
         .counter_budget = settings->counter_budget,
         .thresholds = settings->thresholds,
+        .judges_tasks = settings->judges_tasks,
+        .only_named = settings->only_named,
         .descriptor_limit = SIZE_MAX,
         .reader = reader_choose(settings->reader),
         .cgroups = { settings->cgroups.match.n > 0, settings->cgroups.metrics, settings->cgroups.events },

@@ -35,6 +35,9 @@ typedef struct Settings {
     IbsSettings ibs;
     AccessSettings access;
 
+    bool only_named;   /* definitions are measured only if `metrics` has them */
+    bool judges_tasks; /* as in the PlanRequest */
+
     const char *origins[KEY_LIMIT]; /* by key: the last file and line, or flag, that set it */
     bool cgroups_match_given;
     cJSON *built_in_json, *corrections_json, *topdown_json;
@@ -46,7 +49,8 @@ typedef struct Override {
 
 /* Where settings come from. It is kept, so that a reload can read them again. */
 typedef struct SettingsSource {
-    const char *file; /* NULL for the default one, which need not exist */
+    const char *file;      /* NULL for the default one, which need not exist */
+    bool only_definitions; /* take nothing from the files but those and the catalog */
     ARRAY(Override) overrides;
 } SettingsSource;
 

@@ -24,6 +24,7 @@ add_library(core STATIC
     catalog/definition.c
     catalog/entry.c
     catalog/unit.c
+    diagnose/compare.c
     diagnose/topdown.c
     diagnose/verdict.c
     event/cpu_term.c

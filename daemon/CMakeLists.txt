@@ -83,12 +83,17 @@ add_executable(perfstatctl
     ctl/decode/print.c
     ctl/decode/progress.c
     ctl/decode/summary.c
+    ctl/diff/diff.c
+    ctl/diff/interleave.c
+    ctl/diff/recording.c
+    ctl/diff/report.c
     ctl/doctor/doctor.c
     ctl/doctor/host.c
     ctl/doctor/pmu.c
     ctl/doctor/self.c
     ctl/doctor/user_page.c
     ctl/eval.c
+    ctl/group_witness.c
     ctl/import.c
     ctl/list.c
     ctl/local.c
@@ -97,10 +102,14 @@ add_executable(perfstatctl
     ctl/plan.c
     ctl/rules.c
     ctl/show.c
-    ctl/stat/measure.c
-    ctl/stat/report.c
+    ctl/stat/advice.c
+    ctl/stat/figures.c
+    ctl/stat/print_json.c
+    ctl/stat/print_perf.c
+    ctl/stat/print_table.c
+    ctl/stat/request.c
+    ctl/stat/run.c
     ctl/stat/stat.c
-    ctl/stat/task.c
     ctl/text_table.c
     ctl/top/cgroups.c
     ctl/top/top.c

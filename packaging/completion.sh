@@ -28,10 +28,10 @@ _perfstat_offer_pids() {
 
 _perfstat_offer_value() {
     case $1 in
-    --config) _perfstat_offer_paths -f ;;
+    --config | -o) _perfstat_offer_paths -f ;;
     --catalog | --output) _perfstat_offer_paths -d ;;
     -M | --metrics) _perfstat_offer_names metrics groups ;;
-    -e | --events) _perfstat_offer_names events ;;
+    -e | --events | --event) _perfstat_offer_names events ;;
     -C | --cpus) _perfstat_offer all ;;
     -p | --pid) _perfstat_offer_pids ;;
     --scopes) _perfstat_offer 'system socket node die core cpu' ;;
@@ -44,19 +44,21 @@ _perfstat_offer_value() {
 _perfstat_takes_value() {
     [[ " --config --listen --web.listen-address -I --interval --window -M --metrics -e --events --scopes -C --cpus
         --counter-budget --catalog --reader --bus --log-level --count --cpu --thread -p --pid --for --by --range
-        --output --cgroup " =~ [[:space:]]"$1"[[:space:]] ]]
+        -o --output -G --cgroup --for-each-cgroup -t --tid --event --interval-print --interval-count -D --delay --timeout
+        -r --repeat --warmup --pre --post -x --field-separator --log-fd --run --fail-above " =~ [[:space:]]"$1"[[:space:]] ]]
 }
 
 # The arguments are the words so far that are neither flags nor their values.
 _perfstat_offer_argument() {
     case $#:${1-} in
-    0:) _perfstat_offer 'status top get reload reset pause resume watch unwatch why stat list explain plan rules catalog
+    0:) _perfstat_offer 'status top get reload reset pause resume watch unwatch why stat diff list explain plan rules catalog
         doctor eval decode help' ;;
     1:get | 1:explain) _perfstat_offer_names metrics ;;
     1:watch | 1:unwatch) _perfstat_offer_pids ;;
     1:list) _perfstat_offer 'metrics groups events' ;;
+    1:stat) _perfstat_offer_paths -c ;;
     1:catalog) _perfstat_offer import ;;
-    1:decode | 2:catalog) _perfstat_offer_paths -f ;;
+    1:decode | [12]:diff | 2:catalog) _perfstat_offer_paths -f ;;
     3:catalog) _perfstat_offer_paths -d ;;
     esac
 }
@@ -72,7 +74,10 @@ _perfstat_offer_flags() {
     watch) flags+=' --metrics' ;;
     decode) flags+=' --summary' ;;
     pause) flags+=' --for' ;;
-    stat) flags+=" $settings --count --summary --no-scale --pid --per-thread" ;;
+    stat) flags+=" $settings --count --summary --no-scale --pid --tid --per-thread --all-cpus --cpu --no-aggr --per-socket
+        --per-die --per-core --per-node --cgroup --for-each-cgroup --event --detailed --interval-print --interval-count
+        --delay --timeout --repeat --warmup --pre --post --field-separator --json-output --output --append --log-fd" ;;
+    diff) flags+=" $settings --run --repeat --warmup --pre --post --all-cpus --event --detailed --fail-above --markdown" ;;
     why) flags+=" $settings --cgroup --pid" ;;
     list) flags+=" $settings --all" ;;
     eval) flags+=" $settings --batch" ;;

@@ -307,15 +307,23 @@ int pmu_find_event(Pmu *pmu, const char *name, char *terms, size_t size)
     return -ENOENT;
 }
 
+static int read_event_file(const Pmu *pmu, const char *name, const char *suffix, char *text, size_t size)
+{
+    FOR_EACH(file, pmu->event_names)
+        if (text_equal_nocase(*file, name))
+            return sysfs_read_text(pmu->sysfs, text, size, "%s/events/%s.%s", pmu->path, *file, suffix);
+    return -ENOENT;
+}
+
 double pmu_event_scale(const Pmu *pmu, const char *name)
 {
     char text[64];
+    double scale = read_event_file(pmu, name, "scale", text, sizeof(text)) == 0 ? strtod(text, NULL) : 1;
 
-    FOR_EACH(file, pmu->event_names)
-        if (text_equal_nocase(*file, name) &&
-            sysfs_read_text(pmu->sysfs, text, sizeof(text), "%s/events/%s.scale", pmu->path, *file) == 0) {
-            double scale = strtod(text, NULL);
-            return scale > 0 && isfinite(scale) ? scale : 1;
-        }
-    return 1;
+    return scale > 0 && isfinite(scale) ? scale : 1;
+}
+
+int pmu_event_unit(const Pmu *pmu, const char *name, char *unit, size_t size)
+{
+    return read_event_file(pmu, name, "unit", unit, size);
 }

@@ -61,3 +61,6 @@ int pmu_find_event(Pmu *pmu, const char *name, char *terms, size_t size);
 
 /* What the driver says that a count of one of its events has to be multiplied by. */
 double pmu_event_scale(const Pmu *pmu, const char *name);
+
+/* The unit that this gives, such as Joules; -ENOENT if it has none. */
+int pmu_event_unit(const Pmu *pmu, const char *name, char *unit, size_t size);

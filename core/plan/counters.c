@@ -146,16 +146,21 @@ static PlannedEvent *find_exported(const Side *side, const char *name, const cha
     return NULL;
 }
 
-static int export_event(Planner *planner, const char *name, const char *pmu, size_t counter,
-                        Availability availability)
+static int export_event(Planner *planner, const Event *resolved, size_t counter, Availability availability)
 {
     Plan *plan = planner->plan;
     Side *side = planner->side;
-    PlannedEvent event = { name, pmu, availability, counter, NO_INDEX, planner->is_listing };
+    const char *name = resolved->name;
+    PlannedEvent event = { name, resolved->pmu_name, availability, counter, NO_INDEX, NULL, { 1, NULL } };
+    char unit[32];
 
-    if (find_exported(side, name, pmu))
+    if (find_exported(side, name, event.pmu))
         return 0;
-    if (arena_adopt(&plan->arena, &event.name) < 0 || arena_adopt(&plan->arena, &event.pmu) < 0 ||
+    if (resolved->sysfs_name &&
+        pmu_event_unit(resolved->pmus.items[0], resolved->sysfs_name, unit, sizeof(unit)) == 0)
+        event.scaling = (Scaling){ event_scale(resolved), unit };
+    if (arena_adopt(&plan->arena, &event.scaling.unit) < 0 || arena_adopt(&plan->arena, &event.name) < 0 ||
+        arena_adopt(&plan->arena, &event.pmu) < 0 ||
         arena_adopt(&plan->arena, &event.availability.detail) < 0)
         return -ENOMEM;
     if (!map_get(&side->first_events, name)) {
@@ -203,7 +208,7 @@ int planner_count(Planner *planner, const Event *event, size_t *counter)
         return r;
     *counter = planner_find_counter(planner, bank, event);
     r = *counter == NO_INDEX ? add_counter(planner, bank, event, counter) : 0;
-    return r < 0 ? r : export_event(planner, event->name, event->pmu_name, *counter, (Availability){ 0 });
+    return r < 0 ? r : export_event(planner, event, *counter, (Availability){ 0 });
 }
 
 /* As in perf, each name that the user lists gets a counter of its own. */
@@ -227,11 +232,28 @@ static int count_listed(Planner *planner, const Event *event, Indices *counters)
         else if (r == 0 && counter == NO_INDEX)
             r = add_counter(planner, bank, event, &counter);
         if (r == 0)
-            r = export_event(planner, event->name, event->pmu_name, counter, availability);
+            r = export_event(planner, event, counter, availability);
         if (r < 0)
             return r;
     }
     return counter == NO_INDEX ? 0 : array_push(&planner->scratch, counters, counter);
+}
+
+/* A name= term, a pattern and a hybrid CPU's two events go by their labels. */
+static int note_spelling(Planner *planner, const EventSyntax *syntax, const Event *event, bool is_alone)
+{
+    PlannedEvent *exported = find_exported(planner->side, event->name, event->pmu_name);
+    Arena *arena = &planner->plan->arena;
+
+    FOR_EACH(term, syntax->terms)
+        is_alone &= !text_equal(term->name, "name");
+    if (!exported->written)
+        exported->written =
+            !is_alone || strchr(syntax->text, '*')
+                ? exported->name
+                : arena_printf(arena, "%s%s%s", syntax->text,
+                               *syntax->modifiers && !syntax->has_terms ? ":" : "", syntax->modifiers);
+    return exported->written ? 0 : -ENOMEM;
 }
 
 static int add_listed_event(Planner *planner, const EventSyntax *syntax, Indices *counters)
@@ -248,14 +270,16 @@ static int add_listed_event(Planner *planner, const EventSyntax *syntax, Indices
         return r;
     if (r < 0) {
         planner->n_suggestions++;
-        const char *name = event_label_as_written(&planner->scratch, syntax);
-        return name ? export_event(planner, name, "", NO_INDEX,
-                                   (Availability){ reason_of_unresolved(r), why.message })
-                    : -ENOMEM;
+        Event unresolved = { .name = event_label_as_written(&planner->scratch, syntax), .pmu_name = "" };
+        if (!unresolved.name)
+            return -ENOMEM;
+        return export_event(planner, &unresolved, NO_INDEX,
+                            (Availability){ reason_of_unresolved(r), why.message })
+                   ?: note_spelling(planner, syntax, &unresolved, true);
     }
 
     FOR_EACH(event, events) {
-        r = count_listed(planner, event, counters);
+        r = count_listed(planner, event, counters) ?: note_spelling(planner, syntax, event, events.n == 1);
         if (r < 0)
             return r;
     }
@@ -308,9 +332,7 @@ int planner_add_listed_events(Planner *planner)
                              COUNTER_LIMIT);
     }
     FOR_EACH(group, list) {
-        planner->is_listing = true;
         int r = add_listed_group(planner, group);
-        planner->is_listing = false;
         if (r < 0)
             return r;
     }

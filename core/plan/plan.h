@@ -143,12 +143,19 @@ typedef struct Metric {
     ScopeMask scopes;
 } Metric;
 
+/* How its driver says that a count is to be shown. The unit is NULL for a plain number. */
+typedef struct Scaling {
+    double factor;
+    const char *unit;
+} Scaling;
+
 /* A name under which a counter is exported. */
 typedef struct PlannedEvent {
     const char *name, *pmu;
     Availability availability;
     size_t counter, input;
-    bool is_listed; /* asked for by name, and not only for a metric */
+    const char *written; /* as the user has spelt it; NULL if only a metric needs it */
+    Scaling scaling;
 } PlannedEvent;
 
 typedef ARRAY(Bank) Banks;
@@ -194,6 +201,7 @@ typedef struct PlanRequest {
     const CpuSet *cpus; /* NULL for all that are not isolated */
     unsigned counter_budget;
     bool thresholds;
+    bool judges_tasks; /* a plan for tasks gives verdicts on thresholds too */
     ReaderChoice reader;
     size_t descriptor_limit;
     const char *tracepoint_table;

@@ -111,10 +111,9 @@ typedef struct Planner {
     Resolver resolver;
     Library library;
     Census system;
-    Bound *binding;  /* the innermost one in progress */
-    bool is_listing; /* the events that are added now were named in the settings */
-    bool defers;     /* the metrics that are added now */
-    bool blamed;     /* the error already names the metric at fault */
+    Bound *binding; /* the innermost one in progress */
+    bool defers;    /* the metrics that are added now */
+    bool blamed;    /* the error already names the metric at fault */
     size_t n_operations, n_suggestions;
     ARRAY(Pmus) bank_pmus;
     ARRAY(CounterDraft) counters;

@@ -393,7 +393,8 @@ int planner_select_metrics(Planner *planner)
     if (r == 0 && planner->side->request->drilldown)
         r = planner_select_tree(planner, &taken);
 
-    bool gives_verdicts = !planner->side->request->survey && !planner->side->request->for_tasks;
+    bool gives_verdicts = !planner->side->request->survey &&
+                          (!planner->side->request->for_tasks || planner->side->request->judges_tasks);
     for (size_t i = 0, n = planner->side->metrics.n; r == 0 && i < n && gives_verdicts; i++)
         if (planner->side->plan->metrics.items[i].availability.reason == REASON_OK &&
             planner->side->metrics.items[i].bound->definition->threshold &&

@@ -98,7 +98,7 @@ static int run(char **argv, Error *error)
     };
     CLEANUP(command_line_done) CommandLine line = { 0 };
 
-    int r = command_line_parse(&line, argv + 1, flags, false, error);
+    int r = command_line_parse(&line, argv + 1, flags, UNTIL_THE_END, error);
     if (r >= 0)
         r = log_set_level(line.log_level, error);
     if (r < 0)

@@ -211,7 +211,7 @@ int machine_survey(Machine *machine, const Settings *settings, Plan **out, Error
     PlanRequest request = settings_request(settings);
 
     request.survey = true;
-    request.drilldown = false;
+    request.drilldown = request.only_named = false;
     return build(machine, settings, &request, out, error);
 }
 

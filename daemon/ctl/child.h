@@ -1,22 +1,31 @@
-/* The COMMAND of perfstatctl pause and stat. */
+/* The COMMAND of perfstatctl pause, why, stat and diff. */
 #pragma once
 
 #include <signal.h>
 #include <sys/resource.h>
 
 #include "core/base/error.h"
+#include "daemon/ctl/group_witness.h"
 
 typedef struct Child {
     pid_t pid; /* 0 when there is none to wait for */
     int gate;  /* to the child, while it is held */
     const char *name;
-    bool has_failed;     /* the command could not be run */
-    int status;          /* once it has ended: as a shell would give it */
-    struct rusage usage; /* likewise */
-    sigset_t awaited;    /* blocked from child_prepare() on */
+    bool is_quiet; /* set it first: the command gets no input, and its output is dropped */
+    GroupWitness witness;
+    uint64_t started_at, ended_at;
+    bool was_interrupted; /* someone has asked us to end */
+    bool has_failed;      /* the command could not be run */
+    int status;           /* once it has ended: as a shell would give it */
+    struct rusage usage;  /* likewise */
+    sigset_t awaited;     /* blocked from child_prepare() on */
 } Child;
 
-#define NO_CHILD ((Child){ .gate = -1 })
+#define NO_CHILD ((Child){ .gate = -1, .witness = NO_WITNESS })
+
+/* Commands get the signal mask and the limit on open files that hold at the first call. child_prepare() makes
+ * one. */
+void child_save_surroundings(void);
 
 /* Forks. The child is held just before its exec, so that counters can be set on it. */
 int child_prepare(Child *child, char **command, Error *error);
@@ -32,3 +41,8 @@ bool child_wait(Child *child, uint64_t deadline);
 
 /* A child that is still held never runs its command. One that runs is waited for. */
 void child_done(Child *child);
+
+static inline double seconds_of(struct timeval time)
+{
+    return (double)time.tv_sec + (double)time.tv_usec / 1e6;
+}

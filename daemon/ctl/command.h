@@ -2,6 +2,14 @@
 
 #include "config/flags.h"
 
+/* Those that only stat and diff take. */
+typedef struct StatFlags {
+    const char *all_cpus, *per_cpu, *per_socket, *per_die, *per_core, *per_node;
+    const char *interval, *interval_count, *delay, *timeout, *repeat, *warmup, *pre, *post;
+    const char *separator, *perf_json, *append, *log_fd, *markdown;
+    Strings events, tids, each_cgroup, details, runs, bounds;
+} StatFlags;
+
 /* One run of perfstatctl. A flag that was not given is NULL. */
 typedef struct Invocation {
     CommandLine line;
@@ -11,6 +19,7 @@ typedef struct Invocation {
     const char *json, *help, *version, *batch, *count, *summary, *no_scale, *all, *cpu, *thread, *length;
     const char *by, *range, *output, *cgroups, *pid, *per_thread;
     Strings groupings, pids, cgroup_list; /* every --by, --pid and --cgroup */
+    StatFlags stat;
     Error *error;
 } Invocation;
 
@@ -25,6 +34,7 @@ int pid_parse(const char *text, pid_t *pid, Error *error);
 /* Each returns a negative errno, or an exit status. */
 int command_catalog(Invocation *invocation);
 int command_decode(Invocation *invocation);
+int command_diff(Invocation *invocation);
 int command_doctor(Invocation *invocation);
 int command_eval(Invocation *invocation);
 int command_explain(Invocation *invocation);
@@ -43,5 +53,5 @@ int command_unwatch(Invocation *invocation);
 int command_watch(Invocation *invocation);
 int command_why(Invocation *invocation);
 
-/* The part of stat that is for a process or a command. */
-int stat_task(Invocation *invocation, uint64_t count);
+/* For a flag of perf stat that ours lacks: what to use instead. NULL for any other. */
+const char *stat_advice_for(const char *flag);

@@ -71,6 +71,7 @@ static int start_tasks(Counting *counting, const Plan *plan, const MeterOptions 
         .for_totals = &counting->descriptors,
         .for_threads = targets->per_thread ? &counting->descriptors : NULL,
         .most_threads = SIZE_MAX,
+        .scopes = targets->task_scopes,
         .with_children = true,
         .with_descendants = targets->with_descendants,
         .named = targets->are_threads || targets->tasks.n > 1 ? &targets->tasks : NULL,

@@ -12,6 +12,7 @@ typedef struct Targets {
     Indices tasks; /* processes, or threads; all are counted as one */
     bool are_threads;
     bool at_exec, with_descendants, per_thread; /* as in the TrackerOptions */
+    ScopeMask task_scopes;                      /* likewise */
     Strings cgroups;                            /* paths below the mount */
 } Targets;
 

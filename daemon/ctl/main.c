@@ -10,9 +10,9 @@ enum { ANY_NUMBER = INT_MAX };
 typedef struct Command {
     const char *name, *usage, *summary;
     int (*run)(Invocation *invocation);
-    size_t least, most; /* arguments */
-    const char *flags;  /* its own, separated by blanks */
-    bool takes_settings;
+    size_t least, most;  /* arguments */
+    const char *flags;   /* its own, separated by blanks */
+    bool takes_settings; /* stat and diff load theirs by themselves */
 } Command;
 
 static const Command commands[] = {
@@ -32,9 +32,17 @@ static const Command commands[] = {
     { "why", "[--cgroup PATH | -p PID | -- COMMAND]",
       "Say what holds the host, a service, a process or a command back", command_why, 0, 0, "cgroup pid",
       true },
-    { "stat", "[--count N] [--summary] [--no-scale] [-p PID] [--per-thread] [-- COMMAND]",
-      "Measure the host, a process or a command now, and print each interval", command_stat, 0, 0,
-      "count summary no-scale pid per-thread", true },
+    { "stat", "[-a] [-p PIDS] [-G CGROUPS] [-r N] [-x SEP | -j] [-o FILE] [FLAG]... [-- COMMAND]",
+      "Measure the host, cgroups, processes or a command now, with the flags of perf stat", command_stat, 0,
+      0,
+      "count summary no-scale pid tid per-thread all-cpus cpu no-aggr per-socket per-die per-core per-node "
+      "cgroup "
+      "for-each-cgroup event detailed interval-print interval-count delay timeout repeat warmup pre post "
+      "field-separator json-output output append log-fd",
+      false },
+    { "diff", "A B | --run COMMAND --run COMMAND [-r N] [--fail-above NAME=N%]... [--markdown]",
+      "Say whether two recordings of 'stat -r N --json', or two commands, really differ", command_diff, 0, 2,
+      "run repeat warmup pre post all-cpus event detailed fail-above markdown", false },
     { "list", "[metrics|groups|events] [PATTERN] [--all]", "Show what this host offers", command_list, 0, 2,
       "all", true },
     { "explain", "METRIC", "Show a metric's formula and events, and whether it is available", command_explain,
@@ -110,15 +118,13 @@ static bool takes_flag(const Command *command, const Flag *flag)
 
 static bool is_spelt_as(const Flag *flag, const char *word)
 {
-    const char *rest = word[1] == '-' ? text_after(word + 2, flag->name) : NULL;
-
-    return word[1] == flag->letter || (rest && (!*rest || *rest == '='));
+    return word[1] == '-' ? text_equal(word + 2, flag->name) : word[1] == flag->letter;
 }
 
 /* Parses by the command's own table of flags. Without a command, it stops when it has found that. */
 static int parse(Invocation *invocation, char **arguments, const Command *command, const Flag *all)
 {
-    Flag own[16] = { { 0 } };
+    Flag own[40] = { { 0 } };
     size_t n = 0;
 
     for (const Flag *flag = all; flag->name; flag++)
@@ -126,7 +132,12 @@ static int parse(Invocation *invocation, char **arguments, const Command *comman
             own[n++] = *flag;
     assert(n < ELEMENTS(own));
 
-    int r = command_line_parse(&invocation->line, arguments, own, !command, invocation->error);
+    bool is_stat = command && command->run == command_stat;
+    ParseUntil until = is_stat ? UNTIL_A_COMMAND : command ? UNTIL_THE_END : UNTIL_AFTER_A_WORD;
+    int r = command_line_parse(&invocation->line, arguments, own, until, invocation->error);
+    if (is_stat && invocation->line.unknown && stat_advice_for(invocation->line.unknown))
+        return error_set(invocation->error, -EINVAL, "%s is a flag of perf stat that perfstatctl lacks; %s",
+                         invocation->line.unknown, stat_advice_for(invocation->line.unknown));
     for (const Flag *flag = all; invocation->line.unknown && flag->name; flag++) {
         if (!is_spelt_as(flag, invocation->line.unknown))
             continue;
@@ -141,7 +152,7 @@ static int check_usage(Invocation *invocation, const Command *command)
 {
     CommandLine *line = &invocation->line;
 
-    if (invocation->pids.n > 1)
+    if (invocation->pids.n > 1 && command->run != command_stat)
         return error_set(invocation->error, -EINVAL, "--pid takes one process, and is given %zu times",
                          invocation->pids.n);
 
@@ -162,6 +173,7 @@ static int check_usage(Invocation *invocation, const Command *command)
 
 static int run(Invocation *invocation, char **argv)
 {
+    StatFlags *stat = &invocation->stat;
     const Flag flags[] = {
         { "json", 0, false, &invocation->json, NULL },
         { "help", 'h', false, &invocation->help, NULL },
@@ -172,15 +184,40 @@ static int run(Invocation *invocation, char **argv)
         { "no-scale", 0, false, &invocation->no_scale, NULL },
         { "by", 0, true, &invocation->by, &invocation->groupings },
         { "range", 0, true, &invocation->range, NULL },
-        { "output", 0, true, &invocation->output, NULL },
+        { "output", 'o', true, &invocation->output, NULL },
         { "all", 0, false, &invocation->all, NULL },
         { "cgroups", 0, false, &invocation->cgroups, NULL },
-        { "cgroup", 0, true, NULL, &invocation->cgroup_list },
-        { "cpu", 0, true, &invocation->cpu, NULL },
+        { "cgroup", 'G', true, NULL, &invocation->cgroup_list },
+        { "cpu", 'C', true, &invocation->cpu, NULL },
         { "thread", 0, true, &invocation->thread, NULL },
         { "pid", 'p', true, &invocation->pid, &invocation->pids },
         { "per-thread", 0, false, &invocation->per_thread, NULL },
         { "for", 0, true, &invocation->length, NULL },
+        { "all-cpus", 'a', false, &stat->all_cpus, NULL },
+        { "no-aggr", 'A', false, &stat->per_cpu, NULL },
+        { "per-socket", 0, false, &stat->per_socket, NULL },
+        { "per-die", 0, false, &stat->per_die, NULL },
+        { "per-core", 0, false, &stat->per_core, NULL },
+        { "per-node", 0, false, &stat->per_node, NULL },
+        { "tid", 't', true, NULL, &stat->tids },
+        { "for-each-cgroup", 0, true, NULL, &stat->each_cgroup },
+        { "event", 0, true, NULL, &stat->events },
+        { "detailed", 'd', false, NULL, &stat->details },
+        { "interval-print", 0, true, &stat->interval, NULL },
+        { "interval-count", 0, true, &stat->interval_count, NULL },
+        { "delay", 'D', true, &stat->delay, NULL },
+        { "timeout", 0, true, &stat->timeout, NULL },
+        { "repeat", 'r', true, &stat->repeat, NULL },
+        { "warmup", 0, true, &stat->warmup, NULL },
+        { "pre", 0, true, &stat->pre, NULL },
+        { "post", 0, true, &stat->post, NULL },
+        { "field-separator", 'x', true, &stat->separator, NULL },
+        { "json-output", 'j', false, &stat->perf_json, NULL },
+        { "append", 0, false, &stat->append, NULL },
+        { "log-fd", 0, true, &stat->log_fd, NULL },
+        { "run", 0, true, NULL, &stat->runs },
+        { "fail-above", 0, true, NULL, &stat->bounds },
+        { "markdown", 0, false, &stat->markdown, NULL },
         { 0 },
     };
     const CommandLine *line = &invocation->line;

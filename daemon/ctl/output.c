@@ -138,3 +138,20 @@ ShortText name_text(const char *name)
     text_disarm(result.text);
     return result;
 }
+
+const char *shell_words(Arena *arena, const char *before, const char *const *words)
+{
+    static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,/:@%";
+    CLEANUP(buffer_done) Buffer text = { 0 };
+
+    buffer_add(&text, before);
+    for (; *words; words++) {
+        const char *quote = **words && !(*words)[strspn(*words, plain)] ? "" : "'";
+
+        buffer_printf(&text, " %s", quote);
+        for (const char *c = *words; *c; c++)
+            buffer_append(&text, *c == '\'' ? "'\\''" : c, *c == '\'' ? 4 : 1);
+        buffer_add(&text, quote);
+    }
+    return buffer_text(&text) ? arena_strdup(arena, text.data) : NULL;
+}

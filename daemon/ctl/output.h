@@ -46,3 +46,6 @@ ShortText name_text(const char *name);
 
 /* "system", "cpu 3" or "socket 1 die 0 core 2". */
 ShortText place_text(const Place *place);
+
+/* `before`, and then each word after a blank, quoted as a shell needs it. NULL if memory ran out. */
+const char *shell_words(Arena *arena, const char *before, const char *const *words);

@@ -80,22 +80,24 @@ as it does for the daemon.
 	in the top-down tree. It prints the verdict, the evidence, what it could not
 	look at, and the next step.
 
-*stat* [*--count* _N_] [*--summary*] [*--no-scale*]
-	Measure now, and print each interval, _N_ times or until interrupted.
-	*--summary* adds the values of the whole run. *--no-scale* leaves counts as
-	they were read, not scaled for the time without a counter. With events and no
-	*metrics* setting, only the events are measured. An unknown name is an error.
-	With *--json*, each line has _time_, the seconds since the start, and
-	_duration_, those that its value or count covers. Counters are read one
-	after another, so for a rate, divide by the duration on the same line.
+*stat* [_FLAG_]... [[*--*] _COMMAND_...]
+	Measure now, with the flags under *FLAGS OF STAT*. It counts _COMMAND_ from
+	its exec, with its threads and children, and prints one total and the times to
+	standard error. Without one it counts the host, and prints each interval until
+	interrupted. Of the settings it takes only the catalog and the definitions,
+	unless *--config* is given. With events and no metrics, only the events are
+	measured. An unknown name is an error. Your own processes need no privileges
+	where *kernel.perf_event_paranoid* is 2 or less; at 2, only user mode is counted.
 
-*stat* [*-p*|*--pid* _PID_] [*--per-thread*] [*--* _COMMAND_...]
-	Measure a running process, or _COMMAND_ from its exec, with the threads and
-	children that it starts. When it ends, the last part of an interval is
-	printed. With both, _PID_ is measured while _COMMAND_ runs. *--per-thread*
-	adds each thread. The flags above apply too; after _N_ intervals _COMMAND_ is
-	still waited for. Your own processes need no privileges where
-	*kernel.perf_event_paranoid* is 2 or less; at 2, only user mode is counted.
+*diff* _A_ _B_ [*--fail-above* _NAME_=_N_%]... [*--markdown*]
+	Compare two files of *stat -r* _N_ *--json -o* _FILE_: for each event and
+	metric the medians, the change, its interval, and whether it is significant.
+	The exit status is 1 if _NAME_ has changed significantly and beyond _N_%, which is
+	negative for a fall, and 2 if that cannot be told.
+
+*diff --run* _COMMAND_ *--run* _COMMAND_ [*-r* _N_] [_FLAG_]...
+	Run two shell commands in turns, by default 10 times after one warm-up, and
+	compare those. Events that would multiplex are spread over further passes.
 
 *list* [*metrics*|*groups*|*events*] [_PATTERN_] [*--all*]
 	Show what this host offers; metrics by default. _PATTERN_ is a part of a
@@ -145,6 +147,53 @@ as it does for the daemon.
 	_tools/perf/pmu-events/arch_, a tarball of either, or a linux-source .deb. A
 	failure leaves an earlier catalog as it was.
 
+# FLAGS OF STAT
+
+They are those of *perf-stat*(1). One that is lacking is refused with advice.
+
+*-a*, *--all-cpus*; *-C*, *--cpu* _LIST_
+	Count all that runs on every CPU, or on these. *--cpus* instead limits where
+	a command or process is counted.
+
+*-p*, *--pid* _PIDS_; *-t*, *--tid* _TIDS_; *--per-thread*
+	Count these processes or threads as one, until all have ended or while
+	_COMMAND_ runs. The last adds each thread.
+
+*-G*, *--cgroup* _PATHS_; *--for-each-cgroup* _PATHS_
+	Count each of these cgroups. With as many as events, *-G* pairs them.
+
+*-A*, *--no-aggr*; *--per-core*, *--per-die*, *--per-socket*, *--per-node*
+	Break the counts down, as *--scopes* does.
+
+*--event* _EVENTS_; *-d*, *--detailed*
+	The first is *-e*. The second adds cache events, and more if it is repeated.
+
+*-I*, *--interval-print* _TIME_; *--count*, *--interval-count* _N_; *--summary*
+	Print each interval; only _N_ of them, though _COMMAND_ is waited for; and at the
+	end the whole run. A bare _TIME_ is milliseconds, and is refused below 100.
+
+*-D*, *--delay* _MS_; *--timeout* _MS_
+	Start counting later. Stop after that long, and send _COMMAND_ SIGTERM.
+
+*-r*, *--repeat* _N_; *--warmup* _N_
+	Run _COMMAND_ so often, after so many runs that are discarded, and print the
+	median with its interval. *--json* records every run.
+
+*--pre* _COMMAND_; *--post* _COMMAND_
+	Run these in a shell around each run. If one fails, that is the end.
+
+*-x*, *--field-separator* _SEP_; *-j*, *--json-output*
+	Print the CSV or JSON of perf 6.12, to standard error. In our own *--json*,
+	each line has _time_, the seconds since the start, and _duration_, those that
+	its value or count covers. Counters are read one after another, so for a rate,
+	divide by the duration on the same line.
+
+*-o*, *--output* _FILE_; *--append*; *--log-fd* _N_
+	Print the results there.
+
+*--no-scale*
+	Leave counts as they were read, not scaled for the time without a counter.
+
 # DECODING RECORDINGS
 
 This needs no daemon, settings or privileges, and no AMD CPU.
@@ -185,7 +234,7 @@ Watch two levels of top-down for ten seconds:
 
 Measure a build:
 
-	perfstatctl stat -M ipc --summary -- make -j8
+	perfstatctl stat -M ipc -- make -j8
 
 Write recording rules for each cluster, and for each rack in it:
 

@@ -241,7 +241,7 @@ void page_write_values(const StatusPage *page)
     end_if_begun(page, has_metrics);
 
     for (size_t i = 0; i < plan->events.n; i++) {
-        if (page->host->events[i].availability.reason != REASON_OK || !plan->events.items[i].is_listed)
+        if (page->host->events[i].availability.reason != REASON_OK || !plan->events.items[i].written)
             continue;
         begin_once(page, &has_events, "events", "Events");
         write_event(page, i);

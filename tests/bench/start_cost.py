@@ -19,7 +19,7 @@ for command in json.load(sys.stdin):
 
 
 def milliseconds(under, commands):
-    stopwatch = [*under, "env", f"PERF_CPUID={CPUID}", "/usr/bin/python3", "-c", STOPWATCH]
+    stopwatch = [*under, "/usr/bin/python3", "-c", STOPWATCH]
     lines = subprocess.check_output(stopwatch, input=json.dumps(list(commands.values()), default=str), text=True)
     return dict(zip(commands, map(float, lines.split())))
 
@@ -34,4 +34,5 @@ def measure(bench):
 
     for host, under in {"real kernel": [], "simhost skylakex": simhost("skylakex", 4)}.items():
         print(f" {host}: {MODEL}, {sum(file.stat().st_size for file in files) / 1e6:.1f} MB")
-        Rounds(milliseconds(under, commands) for _ in range(bench.rounds)).show("ms", against="parsing alone")
+        as_that_cpu = [*under, "env", f"PERF_CPUID={CPUID}"]
+        Rounds(milliseconds(as_that_cpu, commands) for _ in range(bench.rounds)).show("ms", against="parsing alone")

@@ -346,7 +346,7 @@ int main(int argc, char **argv)
     Error error = { "expected two settings files and some steps" };
     uint64_t call, stride, runs = 0, failures = 0;
 
-    if (command_line_parse(&line, argv + 1, flags, false, &error) < 0 || line.words.n <= N_VERSIONS ||
+    if (command_line_parse(&line, argv + 1, flags, UNTIL_THE_END, &error) < 0 || line.words.n <= N_VERSIONS ||
         line.words.n > MOST_STEPS || text_to_u64(every, &stride) < 0 || text_to_u64(from, &call) < 0)
         return log_exit_status(-EINVAL, &error);
     world = (World){ .files = { line.words.items[0], line.words.items[1] } };

@@ -17,7 +17,7 @@ for tool in $tools; do
     perf stat -x , -o "$tool-group.log" -e '{cycles,instructions,branches,branch-misses}' -- "${loop[@]}"
     perf record -q -B -N -c 10000000 -e cycles:u -o /run/perf.data -- "${loop[@]}"
     perf script -i /run/perf.data -F period | wc -l >"$tool-record.log"
-    "$build/perfstatctl" stat --json -- "${loop[@]}" >"$tool-stat.jsonl"
+    "$build/perfstatctl" stat --json -o "$tool-stat.jsonl" -- "${loop[@]}"
     if [[ $tool == perfstatd ]]; then
         "$build/perfstatctl" doctor --json >doctor.jsonl || true
         is_alone() { scrape | grep -qx 'perfstatd_sharing_counters 0'; }

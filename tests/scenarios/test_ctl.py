@@ -136,9 +136,9 @@ def test_a_misspelt_name_is_an_error_with_a_suggestion(tool, arguments, nearest)
 
 @pytest.mark.parametrize("arguments, message", [
     (["stat", "--csv"], "unknown flag '--csv'\n"),
-    (["stat", "--repeat", "3"], "unknown flag '--repeat'\n"),
+    (["plan", "--repeat", "3"], "plan takes no --repeat\n"),
     (["stat", "--sumary"], "unknown flag '--sumary'; did you mean '--summary'?\n"),
-    (["stat", "--cpu", "0"], "stat takes no --cpu\n"),
+    (["stat", "--thread", "0"], "stat takes no --thread\n"),
     (["stat", "--inter", "1s"], "unknown flag '--inter'; did you mean '--interval'?\n"),
     (["stat", "--count"], "--count needs a value\n"),
     (["stat", "--summary=yes"], "--summary takes no value\n"),

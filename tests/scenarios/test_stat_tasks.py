@@ -4,18 +4,20 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
 import pytest
-from harness import PATIENCE, metric
+from harness import PATIENCE, metric, wait_for
 from harness.bus import background
 from harness.needs import need, need_root, need_tools
+from harness.processes import descriptors_of
 from harness.simhost import Simhost
 from harness.threads import Threads
 from pytest import approx
 
-FLAGS = ["--config", "/dev/null", "--json", "-e", "page-faults"]
+FLAGS = ["--config", "/dev/null", "--json", "--log-fd", "1", "-e", "page-faults"]
 STARTUP = 2000  # faults at the most that a few small programs take to start
 
 
@@ -150,7 +152,7 @@ def test_the_breakdown_of_a_command_has_its_children(build):
 def test_a_task_cannot_drive_the_terminal_by_its_name(build, tmp_path):
     program = tmp_path / "a\033[2J\u009b2Jé"
     program.symlink_to(shutil.which("true"))
-    table = build.run("perfstatctl", "stat", "--config", "/dev/null", "-e", "page-faults", "--", program).stdout
+    table = build.run("perfstatctl", "stat", "--config", "/dev/null", "-e", "page-faults", "--", program).stderr
     assert "(a?[2J??2Jé)" in table
 
 
@@ -173,12 +175,12 @@ def test_attaching_to_a_process_that_keeps_starting_threads(build):
 def test_work_on_a_cpu_that_is_left_out_is_neither_counted_nor_made_up(build):
     need(os.sched_getaffinity(0) >= {0, 1}, "CPUs 0 and 1")
     work = "start a 0\nstart b 1\ntouch 0 {}\ntouch 1 90000\n"
-    counts = [stat(build, "-C", "0", "--", workload(build), input=work.format(pages),
+    counts = [stat(build, "--cpus", "0", "--", workload(build), input=work.format(pages),
                    under=["taskset", "-c", "0"])[0] for pages in (1, 30001)]
     assert counts[1]["count"] - counts[0]["count"] == approx(30000, rel=0.01)
     assert counts[0]["count"] < STARTUP and counts[1]["coverage"] == 1
-    assert counts[1]["partly_measured"] and "partly_measured" not in stat(build, "-C", "all", "--", "true")[0]
-    table = build.run("perfstatctl", "stat", "--config", "/dev/null", "-e", "faults", "-C", "0", "--", "true").stdout
+    assert counts[1]["partly_measured"] and "partly_measured" not in stat(build, "--cpus", "all", "--", "true")[0]
+    table = build.run("perfstatctl", "stat", "--config", "/dev/null", "-e", "faults", "--cpus", "0", "--", "true").stderr
     assert "on the measured CPUs only" in table
 
 
@@ -201,10 +203,73 @@ def test_an_ordinary_user_counts_their_own_in_user_mode(build):
     assert "CAP_PERFMON" in refusal.stderr
 
 
+def test_the_output_of_the_command_stays_its_own(ctl):
+    result = ctl().run("stat", "--json", "-e", "cs", "printf", "%s", "-I")
+    assert result.stdout == "-I" and [line["event"] for line in lines_of(result.stderr)] == ["context-switches"]
+
+
+def test_a_command_that_outlasts_the_interval_has_one_total(ctl, build):
+    script = f"echo brief 1 30000 | {workload(build)} >/dev/null; sleep 0.3"
+    (line,) = lines_of(ctl(interval="50ms").run("stat", "--json", "-e", "page-faults", "sh", "-c", script).stderr)
+    assert line["count"] == approx(30000 + STARTUP / 2, abs=STARTUP / 2) and line["duration"] > 0.3
+
+
+def test_an_interrupt_gives_the_hosts_counts_so_far(build):
+    with stat_in_background(build, "-I", "1h") as process:
+        wait_for("its counters", lambda: "[perf_event]" in "".join(descriptors_of(process.pid).values()))
+        process.send_signal(signal.SIGINT)
+        assert "system" in {line["scope"] for line in lines_of(process.stdout.read())} and process.wait() == 0
+
+
+@pytest.mark.parametrize("to_group", [False, True])
+def test_a_signal_reaches_the_command_once(build, to_group):
+    script = ("import signal, sys; signal.pthread_sigmask(0, [2]); print(flush=True); signal.sigwait([2]);"
+              "sys.exit(2 if signal.sigtimedwait([2], 1) else 1)")
+    command = [build.folder / "perfstatctl", "stat", *FLAGS, sys.executable, "-c", script]
+    with background(command, stdout=subprocess.PIPE, start_new_session=True) as process:
+        assert process.stdout.readline()
+        (os.killpg if to_group else os.kill)(process.pid, signal.SIGINT)
+        assert process.wait(PATIENCE) == 1, "that many signals"
+
+
+def test_a_command_is_counted_outside_the_daemons_cpus(ctl, build):
+    need(os.sched_getaffinity(0) >= {0, 1}, "CPUs 0 and 1")
+    script = f"echo brief 1 30000 | taskset -c 1 {workload(build)} >/dev/null"
+    result = ctl(cpus="0").run("stat", "--json", "-e", "page-faults", "--scopes", "system,cpu", "sh", "-c", script)
+    whole, *cpus = lines_of(result.stderr)
+    assert whole["count"] == sum(line["count"] for line in cpus) > 30000 and "partly_measured" not in whole
+    assert (cpus[1]["scope"], cpus[1]["id"], cpus[1]["pid"]) == ("cpu", 1, whole["id"]) and cpus[1]["count"] > 30000
+
+
+def test_only_definitions_come_from_the_daemons_settings(build, tmp_path):
+    (tmp_path / "perfstatd").mkdir()
+    (tmp_path / "perfstatd/perfstatd.json").write_text(json.dumps({
+        "metrics": ["no_such_metric"], "cgroups": {"match": "/**"}, "tls": {"cert_file": "/no/such/file"},
+        "define": [metric("twice", "2 * page\\-faults"), metric("foreign", "no_such_event")]}))
+    as_etc = ["unshare", "-m", "sh", "-c", 'mount --bind "$0" /etc && exec "$@"', tmp_path]
+    faults, twice = lines_of(build.run("perfstatctl", "stat", "--json", "-M", "twice", "true", under=as_etc).stderr)
+    assert twice["value"] == 2 * faults["count"] > 0
+    assert "page_faults_per_second" in build.run("perfstatctl", "stat", "true", under=as_etc).stderr
+
+
+def test_thresholds_are_judged_for_a_command(ctl):
+    define = [metric("many", "page\\-faults", MetricThreshold="many > minor\\-faults / 2")]
+    for flags, verdict in ([], None), (["--thresholds"], True):
+        *_, line = lines_of(ctl(define=define, metrics=[]).run("stat", "--json", *flags, "true").stderr)
+        assert (line["metric"], line.get("threshold")) == ("many", verdict)
+
+
+def test_each_run_gets_the_surroundings_of_the_first(ctl):
+    tool, script = ctl(), "ulimit -n; exec grep -E 'Sig(Blk|Ign)' /proc/self/status"
+    tool.under += ["prlimit", "--nofile=100:1000"]
+    alone = subprocess.check_output([*tool.under, "sh", "-c", script], text=True)
+    assert tool.run("stat", "-a", "-r", "2", "-e", "cs", "--pre", script, "sh", "-c", script).stdout == 4 * alone
+
+
 def test_formulas_are_those_for_a_task(ctl):
     local = ctl(define=[metric("answer", "(1 if #core_wide else 2) * page\\-faults / page\\-faults")], metrics=[])
-    assert "process " in local.text("stat", "--", "true")
-    lines = lines_of(local.text("stat", "--json", "--", "true"))
+    assert "process " in local.run("stat", "--", "true").stderr
+    lines = lines_of(local.run("stat", "--json", "--", "true").stderr)
     assert [line["value"] for line in lines if "metric" in line] == [2]
 
 
@@ -217,7 +282,7 @@ def test_a_built_in_uncore_metric_is_refused_for_being_one(ctl, model):
 def test_hardware_metrics_on_a_simulated_host(ctl):
     local = ctl(Simhost("sapphirerapids"))
     (for_host,) = local.stat("-M", "ipc", "-C", "0")
-    *_, for_task = lines_of(local.text("stat", "--json", "-M", "ipc", "--", "sleep", "0.1"))
+    *_, for_task = lines_of(local.run("stat", "--json", "-M", "ipc", "--", "sleep", "0.1").stderr)
     assert for_task["scope"] == "process" and for_task["value"] == approx(for_host["value"], rel=0.01)
     assert "cannot be attributed" in local.run("stat", "-e", "power/energy-pkg/", "--", "true", status=1).stderr
 
@@ -225,7 +290,11 @@ def test_hardware_metrics_on_a_simulated_host(ctl):
 @pytest.mark.parametrize("arguments, status, message", [
     (["-p", "x"], 2, "expected a pid"), (["-p", "0"], 2, "expected a pid"), (["--per-thread"], 2, "needs -p"),
     (["-p", str(2**31 - 1)], 1, "there is no process"), (["--"], 2, "expected a command"),
-    (["-p", "1", "-p", "2"], 2, "takes one process"),
+    (["-p", "1", "-a"], 2, "cannot be combined"), (["-I", "5"], 2, "-I 5 is ambiguous; write 5s or 5ms"),
+    (["-r", "3"], 2, "need a command"), (["-r", "1001", "true"], 2, "from 1 to 1000"), (["-x,"], 2, "choose one of"),
+    (["-G", "no/such"], 2, "there is no cgroup"), (["-D", "soon"], 2, "expected milliseconds"),
+    (["-t", str(2**31 - 1)], 1, "there is no thread"), (["-ai"], 2, "-i is a flag of perf stat that perfstatctl lacks; children"),
+    (["--topdown"], 2, "use -M EssentialTopdown"), (["--log-fd", "99"], 2, "not open for writing"),
 ])
 def test_bad_usage(build, arguments, status, message):
     assert message in build.run("perfstatctl", "stat", *FLAGS, *arguments, status=status).stderr

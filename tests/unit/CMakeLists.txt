@@ -3,6 +3,7 @@ add_executable(unit-tests
     catalog.c
     cgroup_path.c
     cgroups.c
+    compare.c
     credentials.c
     drivers.c
     engine.c

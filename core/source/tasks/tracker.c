@@ -45,10 +45,27 @@ void tracker_free(Tracker *tracker)
     if (!tracker)
         return;
     tracker_detach(tracker);
+    for (size_t i = 0; i < tracker->n_places; i++)
+        usage_free(tracker->by_place[i]);
+    free(tracker->by_place);
     usage_free(tracker->usage);
     usage_set_done(&tracker->usages);
     process_close(&tracker->process);
     free(tracker);
+}
+
+static int add_places(Tracker *tracker, const Layout *layout)
+{
+    assert(!tracker->by_place);
+    tracker->by_place = calloc(layout->places.n, sizeof(Usage *));
+    if (!tracker->by_place)
+        return -ENOMEM;
+    tracker->n_places = layout->places.n;
+    for (size_t i = 0; i < layout->places.n; i++)
+        if (tracker->options.scopes & SCOPE_BIT(layout->places.items[i].scope) &&
+            !(tracker->by_place[i] = usage_new(&tracker->usages, NULL, tracker->usages.sampled_at)))
+            return -ENOMEM;
+    return 0;
 }
 
 int tracker_set_plan(Tracker *tracker, const Plan *plan, const MeterOptions *options)
@@ -56,7 +73,9 @@ int tracker_set_plan(Tracker *tracker, const Plan *plan, const MeterOptions *opt
     Kernel *kernel = tracker->options.kernel;
 
     tracker_detach(tracker);
-    return usage_set_start(&tracker->usages, plan, options, kernel->now(kernel));
+
+    int r = usage_set_start(&tracker->usages, plan, options, kernel->now(kernel));
+    return r < 0 || !tracker->options.scopes ? r : add_places(tracker, &plan->layout);
 }
 
 static void close_root(Tracker *tracker, Roots *roots, Root *root)
@@ -105,7 +124,7 @@ static int open_roots(Tracker *tracker, Roots *roots, const UsageSet *layout, co
 {
     const TrackerOptions *options = &tracker->options;
     DescriptorBudget *budget = options->for_totals;
-    bool by_cpu = !task_counters_may_roam(layout->plan);
+    bool by_cpu = options->scopes || !task_counters_may_roam(layout->plan);
     size_t needed = list->ids.n * task_counters_descriptors(layout->plan, by_cpu);
     size_t left = budget->limit - MIN(budget->used - tracker->roots.n_descriptors, budget->limit);
     Target target = {
@@ -138,6 +157,14 @@ static int open_roots(Tracker *tracker, Roots *roots, const UsageSet *layout, co
     return 0;
 }
 
+static void add_delta(Tracker *tracker, int cpu, const uint64_t *delta)
+{
+    usage_add(tracker->usage, &tracker->usages, cpu, delta);
+    FOR_EACH_SCOPE(scope, tracker->options.scopes)
+        usage_add(tracker->by_place[tracker->usages.plan->layout.place_of[cpu][scope]], &tracker->usages, cpu,
+                  delta);
+}
+
 /* What they have counted goes to the tracker's usage only if `layout` is its own. False if some group could
  * not be read. */
 static bool read_roots(Tracker *tracker, const Roots *roots, const UsageSet *layout)
@@ -151,7 +178,7 @@ static bool read_roots(Tracker *tracker, const Roots *roots, const UsageSet *lay
             const uint64_t *delta = task_counters_read(counters, site, layout, tracker->options.kernel);
 
             if (layout == &tracker->usages)
-                usage_add(tracker->usage, &tracker->usages, counters->sites[site].set.cpu, delta);
+                add_delta(tracker, counters->sites[site].set.cpu, delta);
             all &= !counters->sites[site].is_behind;
         }
     }
@@ -399,15 +426,22 @@ static int source_report(Source *source, Frame *frame)
     const Availability none = { REASON_OK, NULL };
     UsageRow process = make_row(tracker, tracker_subject(tracker), tracker->usage);
     uint64_t since = frame->request.length == WHOLE_RUN ? 0 : tracker->interval_began_at;
-    ARRAY(UsageRow) threads = { 0 };
+    ARRAY(UsageRow) places = { 0 }, threads = { 0 };
 
+    for (size_t i = 0; i < MAX(tracker->n_places, (size_t)1); i++) {
+        process.place = i;
+        process.subject.place = tracker->usages.plan->layout.places.items[i];
+        process.usage = i == SYSTEM_PLACE ? tracker->usage : tracker->by_place[i];
+        if (process.usage && array_push(&arena, &places, process) < 0)
+            return -ENOMEM;
+    }
     FOR_EACH_THREAD(thread, &tracker->threads) {
         if (thread->ended_at != 0 && thread->ended_at < since)
             continue;
         if (array_push(&arena, &threads, make_row(tracker, thread_subject(thread), thread->usage)) < 0)
             return -ENOMEM;
     }
-    if (!usage_set_report(&tracker->usages, frame, SUBJECT_PROCESS, &process, 1, none) ||
+    if (!usage_set_report(&tracker->usages, frame, SUBJECT_PROCESS, places.items, places.n, none) ||
         !usage_set_report(&tracker->usages, frame, SUBJECT_THREAD, threads.items, threads.n, none))
         return -ENOMEM;
     return 0;

@@ -15,6 +15,8 @@ typedef struct TrackerOptions {
     DescriptorBudget *for_totals, *for_threads; /* without the second there is no breakdown */
     size_t most_threads;                        /* in the breakdown at once */
     bool threads_by_cpu;
+    ScopeMask
+        scopes; /* narrower than the system, by which its counts are broken down too; only with one plan */
     bool with_children;    /* those that it starts from now on */
     bool with_descendants; /* those that it has already */
     const Indices *named;  /* if not NULL, these processes or threads are counted as one in its place */
@@ -42,6 +44,8 @@ typedef struct Tracker {
     char comm[16];
     UsageSet usages;
     Usage *usage;
+    Usage **by_place; /* NULL for those outside the options' scopes */
+    size_t n_places;
     bool is_attached;
     bool is_paused;
     Roots roots;

@@ -1,98 +1,196 @@
-/* perfstatctl stat: the daemon's engine, run in the foreground. */
-#include <signal.h>
+/* perfstatctl stat: the daemon's sources, run in the foreground with the flags of perf stat. */
+#include <fcntl.h>
+#include <time.h>
 
-#include "core/base/duration.h"
-#include "core/source/cpus/engine.h"
-#include "daemon/common/debug_kernel.h"
 #include "daemon/common/log.h"
-#include "daemon/ctl/local.h"
-#include "daemon/ctl/stat/measure.h"
-#include "daemon/ctl/wait.h"
+#include "daemon/ctl/output.h"
+#include "daemon/ctl/stat/run.h"
 
-static ScopeMask choose_scopes(const Invocation *invocation, const Layout *layout)
+typedef struct Stat {
+    Arena arena;
+    Request request;
+    Runner runner;
+    Plan *plan;
+    char **command;
+    FILE *out;
+} Stat;
+
+static void stat_done(Stat *stat)
 {
-    bool one_socket = layout_count_places(layout, SCOPE_SOCKET) == 1;
-
-    /* People need not see the same numbers twice. */
-    if (one_socket && !invocation->json && !settings_given(invocation->settings, "scopes"))
-        return SCOPE_BIT(SCOPE_SYSTEM);
-    return invocation->settings->scopes;
+    runner_done(&stat->runner);
+    plan_unref(stat->plan);
+    if (stat->out)
+        fclose(stat->out);
+    arena_done(&stat->arena);
 }
 
-static bool wait_for_signal(void *engine, uint64_t deadline)
+/* Standard output belongs to the command. Scripts that read perf's formats expect stderr in any case. */
+static int open_output(Stat *stat, const Invocation *invocation)
 {
-    sigset_t signals = ending_signals();
+    const StatFlags *flags = &invocation->stat;
+    uint64_t fd = stat->command || format_is_perfs(stat->request.format) ? STDERR_FILENO : STDOUT_FILENO;
 
-    while (engine_tick_due(engine) < deadline) {
-        if (signal_wait(&signals, engine_tick_due(engine), NULL))
-            return true;
-        engine_tick(engine);
+    if (invocation->output && flags->log_fd)
+        return error_set(invocation->error, -EINVAL, "-o and --log-fd cannot be combined");
+    if (invocation->output && !text_equal(invocation->output, "-")) {
+        stat->out = fopen(invocation->output, flags->append ? "ae" : "we");
+        if (!stat->out)
+            return error_set(invocation->error, -EIO, "cannot write %s: %m", invocation->output);
+        if (stat->request.format != FORMAT_JSON)
+            fprintf(stat->out, "# started on %s\n", ctime_r(&(time_t){ time(NULL) }, (char[32]){ "" }));
+        return 0;
     }
-    return signal_wait(&signals, deadline, NULL);
+
+    bool is_number = !flags->log_fd || (text_to_u64(flags->log_fd, &fd) == 0 && fd <= INT_MAX);
+    CLEANUP(closep) int copy = is_number ? fcntl((int)fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1) : -1;
+    stat->out = copy >= 0 ? fdopen(copy, flags->append ? "a" : "w") : NULL;
+    if (!stat->out)
+        return error_set(invocation->error, -EINVAL, "the descriptor %s is not open for writing",
+                         flags->log_fd ?: "for the results");
+    steal_fd(&copy);
+    return 0;
 }
 
-static void next_turn(void *engine)
+static int flush(const Stat *stat)
 {
-    engine_next_turn(engine);
+    return fflush(stat->out) != 0 || ferror(stat->out) ? negative_errno() : 0;
 }
 
-static int make_plan(const Invocation *invocation, Plan **plan)
+static int print(void *context, const Figures *figures)
 {
-    CLEANUP(machine_done) Machine machine = { 0 };
+    const Stat *stat = context;
 
-    int r = local_read_machine(&machine, invocation);
-    if (r >= 0)
-        r = machine_plan_host(&machine, invocation->settings, plan, invocation->error);
-    return r < 0 ? r : local_check_for_stat(*plan, invocation->error);
+    if (stat->request.format == FORMAT_PEOPLE)
+        return figures_print_table(figures, stat->out) ?: flush(stat);
+    if (stat->request.format == FORMAT_JSON)
+        return figures_print_json(figures, stat->out) ?: flush(stat);
+    return figures_print_as_perf(figures, &stat->request, stat->out) ?: flush(stat);
 }
 
-static int stat_host(const Invocation *invocation, uint64_t count)
+static int run_once(Stat *stat)
 {
-    CLEANUP(plan_unrefp) Plan *plan = NULL;
-    CLEANUP(engine_freep) Engine *engine = engine_new(debug_kernel());
-    sigset_t signals = ending_signals();
-    MeterOptions options = {
-        .interval = invocation->settings->interval,
-        .window = invocation->settings->interval,
-        .unscaled = invocation->no_scale,
-        .keeps_summary = invocation->summary,
-    };
+    CLEANUP(figures_done) Figures total = { 0 };
 
-    int r = engine ? make_plan(invocation, &plan) : -ENOMEM;
-    if (r < 0)
-        return r;
-    sigprocmask(SIG_BLOCK, &signals, NULL);
-    engine_source(engine)->log = log_write;
-    r = engine_apply(engine, plan, &options, false);
-    if (r < 0)
-        return r;
+    int r = runner_run(&stat->runner, stat->plan, stat->command, &total);
+    return r < 0 || !total.frame ? r : print(stat, &total);
+}
 
-    return measure(&(Measurement){
-        .invocation = invocation,
-        .source = engine_source(engine),
-        .scopes = choose_scopes(invocation, &plan->layout),
-        .count = count,
-        .wait = wait_for_signal,
-        .n_turns = engine_turns(engine),
-        .next_turn = next_turn,
-        .context = engine,
-    });
+/* Every run has the same plan, and so the same figures in the same order. */
+typedef struct Series {
+    Figures first;
+    double *values; /* a row for each figure and then each time, with a column for each run */
+    size_t n_runs;
+} Series;
+
+static void series_done(Series *series)
+{
+    figures_done(&series->first);
+}
+
+static int series_add(Series *series, Stat *stat, Figures *figures)
+{
+    size_t n = figures->list.n, width = stat->request.repeat;
+
+    if (series->n_runs == 0)
+        series->values = arena_new(&stat->arena, double, (n + N_TIMES) * width);
+    else if (n != series->first.list.n)
+        return error_set(stat->runner.error, -EIO, "a cgroup or a CPU has gone between two runs");
+    if (!series->values)
+        return -ENOMEM;
+    for (size_t i = 0; i < n + N_TIMES; i++)
+        series->values[i * width + series->n_runs] =
+            i < n ? figures->list.items[i].value : figures->times[i - n];
+
+    if (series->n_runs++ == 0)
+        SWAP(series->first, *figures);
+    for (size_t i = 0; series->n_runs > 1 && i < n; i++) {
+        Figure *mean = &series->first.list.items[i];
+
+        mean->running += (figures->list.items[i].running - mean->running) / (double)series->n_runs;
+        mean->coverage += (figures->list.items[i].coverage - mean->coverage) / (double)series->n_runs;
+    }
+    return 0;
+}
+
+static int series_print(Series *series, Stat *stat)
+{
+    Figures *figures = &series->first;
+    size_t n = figures->list.n;
+    Summary *summaries = arena_new(&stat->arena, Summary, n + N_TIMES);
+
+    if (!summaries)
+        return -ENOMEM;
+    for (size_t i = 0; i < n + N_TIMES; i++)
+        summaries[i] = summarize(series->values + i * stat->request.repeat, series->n_runs);
+    for (size_t i = 0; i < n; i++)
+        figures->list.items[i].runs = &summaries[i];
+    memcpy(figures->of_times, summaries + n, sizeof(figures->of_times));
+    figures->n_runs = series->n_runs;
+    return print(stat, figures);
+}
+
+static int record_run(Stat *stat, const Figures *figures)
+{
+    const char *command = shell_words(&stat->arena, "", (const char *const *)stat->command);
+
+    if (!command)
+        return -ENOMEM;
+    return figures_print_json(figures, stat->out)
+               ?: figures_print_json_run(figures, command + 1, stat->runner.status, stat->out) ?: flush(stat);
+}
+
+/* A run that the user cuts short is left out. The status is that of the last one that has failed. */
+static int run_repeatedly(Stat *stat)
+{
+    CLEANUP(series_done) Series series = { 0 };
+    const Request *request = &stat->request;
+    Runner *runner = &stat->runner;
+    size_t n = request->warmup + request->repeat;
+    int r = 0, status = 0;
+
+    for (size_t i = 0; r == 0 && i < n && !runner->has_failed && !runner->was_interrupted; i++) {
+        CLEANUP(figures_done) Figures figures = { 0 };
+
+        show_progress(i, n);
+        r = runner_run(runner, stat->plan, stat->command, &figures);
+        show_progress(0, 0);
+        status = runner->status ?: status;
+        if (r < 0 || i < request->warmup || !figures.frame || runner->was_interrupted)
+            continue;
+        figures.run = i - request->warmup + 1;
+        r = request->format == FORMAT_JSON ? record_run(stat, &figures) : series_add(&series, stat, &figures);
+    }
+    runner->status = status;
+    return r < 0 || series.n_runs == 0 ? r : series_print(&series, stat);
+}
+
+/* People need not see the same numbers twice. */
+static void drop_lone_socket(Request *request, const Plan *plan)
+{
+    if (request->format == FORMAT_PEOPLE && !settings_given(request->settings, "scopes") &&
+        layout_count_places(&plan->layout, SCOPE_SOCKET) == 1)
+        request->scopes = SCOPE_BIT(SCOPE_SYSTEM);
 }
 
 int command_stat(Invocation *invocation)
 {
-    Settings *settings = invocation->settings;
-    uint64_t count = UINT64_MAX;
+    CLEANUP(stat_done) Stat stat = { .command = invocation_command(invocation) };
+    Request *request = &stat.request;
 
-    if (settings->events.n > 0 && !settings_given(settings, "metrics"))
-        settings->metrics.n = 0;
+    stat.runner = (Runner){ request, invocation->error, .print_interval = print, .context = &stat };
+    int r = request_parse(request, invocation, stat.command != NULL);
 
-    int r = invocation_count(invocation, &count);
+    /* Remarks would get between the lines of a script's input. */
+    if (r == 0 && format_is_perfs(request->format) && !invocation->line.log_level)
+        r = log_set_level("warning", invocation->error);
+    r = r ?: runner_prepare(&stat.runner, &stat.plan) ?: open_output(&stat, invocation);
     if (r < 0)
         return r;
-    if (invocation->pid || invocation_command(invocation))
-        return stat_task(invocation, count);
-    if (invocation->per_thread)
-        return error_set(invocation->error, -EINVAL, "--per-thread needs -p PID or -- COMMAND");
-    return stat_host(invocation, count);
+
+    drop_lone_socket(request, stat.plan);
+    r = request->repeat > 0 ? run_repeatedly(&stat) : run_once(&stat);
+    if (r == 0 || (stat.command && r == -EPIPE))
+        return stat.runner.status;
+    int own_status = log_exit_status(r, invocation->error);
+    return stat.runner.status ?: own_status;
 }

@@ -62,7 +62,7 @@ static const char *take_cycles(Inquiry *inquiry, const Table *table)
         const PlannedEvent *event = &table->plan->events.items[i];
         const Estimate *cycles = table->events[i].estimates;
 
-        if (!event->is_listed || !cycles || !(cycles->count > 0))
+        if (!event->written || !cycles || !(cycles->count > 0))
             continue;
         inquiry->least_cpus += cycles->count / MOST_HERTZ / (table->rows[0].duration / SECOND);
         if (cycles->count > most) {

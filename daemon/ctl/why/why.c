@@ -55,24 +55,6 @@ void inquiry_wait(Inquiry *inquiry, uint64_t deadline)
     }
 }
 
-/* As a shell needs it. NULL if memory ran out. */
-static const char *quote_words(Arena *arena, const char *before, const char *const *words)
-{
-    static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,/:@%";
-    CLEANUP(buffer_done) Buffer text = { 0 };
-
-    buffer_add(&text, before);
-    for (; *words; words++) {
-        const char *quote = **words && !(*words)[strspn(*words, plain)] ? "" : "'";
-
-        buffer_printf(&text, " %s", quote);
-        for (const char *c = *words; *c; c++)
-            buffer_append(&text, *c == '\'' ? "'\\''" : c, *c == '\'' ? 4 : 1);
-        buffer_add(&text, quote);
-    }
-    return buffer_text(&text) ? arena_strdup(arena, text.data) : NULL;
-}
-
 static int choose_cgroup(Inquiry *inquiry, const char *typed, Targets *targets, Error *error)
 {
     Findings *findings = &inquiry->findings;
@@ -80,7 +62,7 @@ static int choose_cgroup(Inquiry *inquiry, const char *typed, Targets *targets, 
     int r = cgroup_path_parse(&inquiry->arena, typed, &findings->cgroup, error);
     if (r < 0)
         return r;
-    const char *target = quote_words(
+    const char *target = shell_words(
         &inquiry->arena, "-a -G", (const char *[]){ findings->cgroup[1] ? findings->cgroup + 1 : "/", NULL });
     findings->title = findings->cgroup;
     findings->perf_target = target ? arena_printf(&inquiry->arena, "%s -- sleep 10", target) : NULL;
@@ -107,7 +89,7 @@ static int choose_process(Inquiry *inquiry, const Invocation *invocation, Target
     findings->cgroup = arena_strdup(&inquiry->arena, cgroup);
     findings->title =
         command ? "The command" : arena_printf(&inquiry->arena, "Process %d (%s)", pid, facts.comm);
-    findings->perf_target = command ? quote_words(&inquiry->arena, "--", (const char *const *)command)
+    findings->perf_target = command ? shell_words(&inquiry->arena, "--", (const char *const *)command)
                                     : arena_printf(&inquiry->arena, "-p %d -- sleep 10", pid);
     targets->with_descendants = true;
     return findings->cgroup ? array_push(&inquiry->arena, &targets->tasks, (size_t)pid) : -ENOMEM;
@@ -161,11 +143,6 @@ static int watch_delays(Inquiry *inquiry)
         return r;
     return inquiry_note_blind_spot(inquiry, "who runs while it waits",
                                    inquiry->scheduler->bpf_refusal.message);
-}
-
-static double seconds_of(struct timeval time)
-{
-    return (double)time.tv_sec + (double)time.tv_usec / 1e6;
 }
 
 static int judge_delays(Inquiry *inquiry, Frame *frame, double cgroup_time_before)

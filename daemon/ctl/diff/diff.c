@@ -1,0 +1,175 @@
+/* perfstatctl diff: whether two sets of runs really differ, and whether that fails a check. */
+#include "daemon/ctl/diff/diff.h"
+
+#include <math.h>
+#include <stdio.h>
+
+#include "daemon/common/log.h"
+
+/* Of --fail-above. A negative one is for a fall. */
+typedef struct Bound {
+    const char *name;
+    double change;
+} Bound;
+
+typedef ARRAY(Bound) Bounds;
+
+static void diff_done(Diff *diff)
+{
+    recording_done(&diff->a);
+    recording_done(&diff->b);
+    arena_done(&diff->arena);
+}
+
+static int parse_bounds(Arena *arena, const Strings *texts, Bounds *bounds, Error *error)
+{
+    FOR_EACH(text, *texts) {
+        const char *equals = strrchr(*text, '=');
+        char *end = NULL;
+        double percent = equals ? strtod(equals + 1, &end) : NAN;
+
+        if (!isfinite(percent) || equals == *text || end == equals + 1 || !text_equal(end, "%"))
+            return error_set(
+                error, -EINVAL,
+                "--fail-above: expected a name and a percentage, such as instructions=2%%, not '%s'", *text);
+        Bound bound = { arena_strndup(arena, *text, (size_t)(equals - *text)), percent / 100 };
+        if (!bound.name || array_push(arena, bounds, bound) < 0)
+            return -ENOMEM;
+    }
+    return 0;
+}
+
+static void warn_of_recording(const Recording *recording, const Recording *other)
+{
+    Error lone = { "" };
+
+    if (recording->is_mixed)
+        log_warning("%s has runs of different commands or hosts", recording->name);
+    if (recording->n_failed > 0)
+        log_warning("in %s, the command has failed in %zu of %zu runs", recording->name, recording->n_failed,
+                    recording->n_runs);
+    FOR_EACH(quantity, recording->quantities)
+        if (!map_get(&other->by_key, (*quantity)->key))
+            error_append(&lone, "%s%s", *lone.message ? ", " : "", (*quantity)->name);
+    if (*lone.message)
+        log_warning("only %s has %s", recording->name, lone.message);
+}
+
+static int read_recordings(Diff *diff, const Invocation *invocation)
+{
+    int r = recording_read(&diff->a, invocation->arguments[0], invocation->error)
+                ?: recording_read(&diff->b, invocation->arguments[1], invocation->error);
+
+    if (r == 0 && !text_equal(diff->a.host, diff->b.host))
+        log_warning("the hosts differ: %s, and %s", diff->a.host, diff->b.host);
+    if (r == 0 && !text_equal(diff->a.command, diff->b.command))
+        log_warning("the commands differ: %s, and %s", diff->a.command, diff->b.command);
+    return r;
+}
+
+static const char *make_title(Diff *diff, const Quantity *quantity)
+{
+    bool needs_pmu =
+        text_after(quantity->pmu, "cpu_") || (text_equal(quantity->kind, "metric") && *quantity->pmu);
+
+    return arena_printf(&diff->arena, "%s%s%s%s%s", quantity->name, needs_pmu ? " on " : "",
+                        needs_pmu ? quantity->pmu : "", *quantity->where ? ", " : "", quantity->where);
+}
+
+/* A rise from 0 has no size, and is as a rule a few stray events. */
+static double size_of(const Comparison *comparison)
+{
+    return isfinite(comparison->change) ? fabs(comparison->change) : 0;
+}
+
+static int compare_rows(const void *a, const void *b)
+{
+    const Comparison *first = ((const DiffRow *)a)->comparison, *second = ((const DiffRow *)b)->comparison;
+
+    if (first->is_significant != second->is_significant)
+        return first->is_significant ? -1 : 1;
+    if (first->is_significant && size_of(first) != size_of(second))
+        return size_of(first) > size_of(second) ? -1 : 1;
+    return (first > second) - (first < second);
+}
+
+static int compare(Diff *diff, Error *error)
+{
+    Comparison *comparisons = arena_new(&diff->arena, Comparison, diff->a.quantities.n);
+
+    if (!comparisons)
+        return -ENOMEM;
+    FOR_EACH(quantity, diff->a.quantities) {
+        const Quantity *other = map_get(&diff->b.by_key, (*quantity)->key);
+        DiffRow row = { *quantity, &comparisons[diff->rows.n], make_title(diff, *quantity) };
+
+        if (!other)
+            continue;
+        comparisons[diff->rows.n] = (Comparison){ .a = (*quantity)->values.items, .b = other->values.items };
+        if (!row.title || array_push(&diff->arena, &diff->rows, row) < 0)
+            return -ENOMEM;
+    }
+    if (diff->rows.n == 0)
+        return error_set(error, -EINVAL, "the two have no event or metric in common");
+
+    int r = compare_runs(comparisons, diff->rows.n, diff->a.n_runs, diff->b.n_runs);
+    if (r == 0)
+        qsort(diff->rows.items, diff->rows.n, sizeof(DiffRow), compare_rows);
+    return r;
+}
+
+/* Returns 1 if it is crossed. A check that cannot be made must not pass. */
+static int check_bound(const Diff *diff, const Bound *bound, Error *error)
+{
+    bool is_known = false, is_crossed = false;
+
+    FOR_EACH(row, diff->rows) {
+        double change = row->comparison->change;
+
+        if (!text_equal_nocase(row->quantity->name, bound->name))
+            continue;
+        if (row->comparison->has_too_few_runs)
+            return error_set(error, -EINVAL, "--fail-above: %s has too few runs to tell; it takes %d of each",
+                             row->title, LEAST_RUNS_TO_COMPARE);
+        is_known = true;
+        if (row->comparison->is_significant &&
+            (signbit(bound->change) ? change < bound->change : change > bound->change)) {
+            log_error("%s has changed by %+.2f%%, which is beyond %g%%", row->title, 100 * change,
+                      100 * bound->change);
+            is_crossed = true;
+        }
+    }
+    return is_known ? is_crossed
+                    : error_set(error, -EINVAL, "--fail-above: '%s' is not among the rows", bound->name);
+}
+
+int command_diff(Invocation *invocation)
+{
+    CLEANUP(diff_done) Diff diff = { 0 };
+    const StatFlags *flags = &invocation->stat;
+    Bounds bounds = { 0 };
+    int status = 0;
+
+    if (invocation->n_arguments + flags->runs.n != 2 || flags->runs.n == 1)
+        return error_set(invocation->error, -EINVAL, "diff takes two files, or --run twice");
+    if (invocation->json && flags->markdown)
+        return error_set(invocation->error, -EINVAL, "choose one of --json and --markdown");
+    int r = parse_bounds(&diff.arena, &flags->bounds, &bounds, invocation->error)
+                ?: flags->runs.n > 0 ? diff_run_commands(&diff, invocation)
+                                     : read_recordings(&diff, invocation);
+    if (r != 0)
+        return r;
+
+    warn_of_recording(&diff.a, &diff.b);
+    warn_of_recording(&diff.b, &diff.a);
+    r = compare(&diff, invocation->error)
+            ?: invocation->json ? diff_print_json(&diff)
+                                : diff_print_text(&diff, flags->markdown);
+    if (r == 0 && fflush(stdout) != 0)
+        r = negative_errno();
+    for (size_t i = 0; r >= 0 && i < bounds.n; i++) {
+        r = check_bound(&diff, &bounds.items[i], invocation->error);
+        status |= r > 0;
+    }
+    return r < 0 ? r : status;
+}

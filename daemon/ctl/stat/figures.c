@@ -1,0 +1,141 @@
+#include "daemon/ctl/stat/figures.h"
+
+const char *const time_events[N_TIMES] = { "duration_time", "user_time", "system_time" };
+
+static Figure read_event(const Table *table, size_t row, size_t index)
+{
+    const PlannedEvent *event = &table->plan->events.items[index];
+    const Estimate *estimates = table->events[index].estimates;
+    Scaling scaling = event->scaling;
+
+    if (text_after(event->name, "task-clock") || text_after(event->name, "cpu-clock"))
+        scaling = (Scaling){ 1e-6, "msec" };
+    Figure figure = {
+        .position = index,
+        .name = event->name,
+        .written = event->written ?: event->name,
+        .pmu = event->pmu,
+        .unit = scaling.unit ?: "",
+        .is_unsupported = !estimates,
+        .value = NAN,
+        .coverage = 1,
+    };
+    FOR_EACH(other, table->plan->events)
+        figure.has_namesake |= other != event && text_equal(other->name, event->name);
+    if (!estimates || estimates[row].n_sites == 0)
+        return figure;
+
+    const Estimate *estimate = &estimates[row];
+    const Bank *bank = &table->plan->banks.items[table->plan->counters.items[event->counter].bank];
+    figure.count = round(estimate->count);
+    figure.value = figure.count * scaling.factor;
+    figure.duration = estimate_duration(estimate, &table->rows[row]);
+    figure.running = estimate->running;
+    figure.n_cpus = MAX(estimate->n_sites / (unsigned)bank->n_instances, 1U);
+    if (estimate->enabled > 0) /* a task that did not run has missed nothing */
+        figure.coverage = estimate_coverage(estimate);
+    return figure;
+}
+
+static Figure read_metric(const Table *table, size_t row, const Metric *metric)
+{
+    const MetricValue *value = &table_metric(table, metric)->values[row];
+
+    return (Figure){
+        .metric = metric,
+        .position = table->plan->events.n + (size_t)(metric - table->plan->metrics.items),
+        .name = metric->name,
+        .pmu = metric->pmu,
+        .unit = metric->unit.text,
+        .has_namesake = metric->pmu != NULL,
+        .value = value->value * metric->unit.scale + 0.0,
+        .coverage = value->coverage,
+        .duration = value->duration,
+        .verdict = value->verdict,
+    };
+}
+
+static Figure read_time(const Figures *figures, TimeKind kind)
+{
+    double count = round(figures->times[kind] * SECOND);
+
+    return (Figure){ .position = NO_INDEX - N_TIMES + kind,
+                     .name = time_events[kind],
+                     .written = time_events[kind],
+                     .unit = "ns",
+                     .value = count,
+                     .count = count,
+                     .coverage = 1,
+                     .duration = figures->times[TIME_ELAPSED] * SECOND,
+                     .running = fmax(count, 1),
+                     .n_cpus = 1 };
+}
+
+/* Sets the cgroup's name as it was typed. False if -G has paired the event with other cgroups only. */
+static bool match_cgroup(Figure *figure, const Request *request)
+{
+    for (size_t i = 0; i < request->targets.cgroups.n; i++)
+        if (text_equal(request->targets.cgroups.items[i], figure->subject->name) &&
+            (request->cgroup_events.n == 0 || figure->metric || request->settings->metrics.n > 0 ||
+             strpbrk(request->cgroup_events.items[i], "{*") ||
+             strcasestr(request->cgroup_events.items[i], figure->written))) {
+            figure->cgroup = request->typed_cgroups.items[i];
+            return true;
+        }
+    return request->targets.cgroups.n == 0;
+}
+
+static int add(Figures *figures, const Request *request, const Subject *subject, Figure figure)
+{
+    figure.subject = subject;
+    return match_cgroup(&figure, request) ? array_push(&figures->arena, &figures->list, figure) : 0;
+}
+
+static int add_subject(Figures *figures, const Request *request, const Table *table, size_t row)
+{
+    const Subject *subject = &table->rows[row].subject;
+    int r = 0;
+
+    for (size_t i = 0; r == 0 && i < table->plan->events.n; i++) {
+        Figure figure = read_event(table, row, i);
+
+        if (figure.n_cpus > 0 || (figure.is_unsupported && table->plan->events.items[i].written))
+            r = add(figures, request, subject, figure);
+    }
+    for (TimeKind kind = 0; r == 0 && kind < N_TIMES; kind++)
+        if (strings_have(&request->times, time_events[kind]) &&
+            (kind == TIME_ELAPSED || (subject->kind == SUBJECT_PROCESS && row == 0)))
+            r = add(figures, request, subject, read_time(figures, kind));
+    FOR_EACH(metric, table->plan->metrics)
+        if (r == 0 && !metric->hidden && table_applies(table, metric, row))
+            r = add(figures, request, subject, read_metric(table, row, metric));
+    return r;
+}
+
+/* People need not see the threads that slept, and one that was found just now has nothing to show. */
+static bool is_shown(const Request *request, const TableRow *row)
+{
+    if (row->subject.kind == SUBJECT_THREAD)
+        return row->duration > 0 && (row->cpu_time > 0 || request->format != FORMAT_PEOPLE);
+    if (request->targets.per_thread && format_is_perfs(request->format))
+        return false;
+    return request->scopes & SCOPE_BIT(row->subject.place.scope);
+}
+
+int figures_list(Figures *figures, const Request *request)
+{
+    int r = 0;
+
+    FOR_EACH(table, figures->frame->tables)
+        for (size_t row = 0; r == 0 && row < (*table)->n_rows; row++)
+            if (is_shown(request, &(*table)->rows[row]))
+                r = add_subject(figures, request, *table, row);
+    return r;
+}
+
+void figures_done(Figures *figures)
+{
+    frame_unref(figures->frame);
+    arena_done(&figures->arena);
+    *figures = (Figures){ 0 };
+}
