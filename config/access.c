@@ -1,5 +1,6 @@
-/* The keys `tls` and `auth`: objects of texts, which merge across files. */
+/* The keys `tls` and `auth`, which are objects of texts and merge across files; and `web_config_file`. */
 #include "config/values.h"
+#include "core/base/text.h"
 
 static const char **value_at(const Settings *settings, size_t offset)
 {
@@ -74,6 +75,20 @@ int read_tls(KeyInput *input, const cJSON *value)
 int read_auth(KeyInput *input, const cJSON *value)
 {
     return read_fields(input, auth_fields, value);
+}
+
+/* As with node_exporter, an empty path is none. */
+int read_web_config_file(KeyInput *input, const cJSON *value)
+{
+    input->offset = offsetof(AccessSettings, web_config_file);
+    return read_path(input,
+                     text_equal(cJSON_GetStringValue(value), "") ? &(cJSON){ .type = cJSON_NULL } : value);
+}
+
+cJSON *write_web_config_file(const Settings *settings)
+{
+    return settings->access.web_config_file ? cJSON_CreateString(settings->access.web_config_file)
+                                            : cJSON_CreateNull();
 }
 
 cJSON *write_tls(const Settings *settings)

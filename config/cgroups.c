@@ -104,14 +104,24 @@ static int read_linger(KeyInput *input, const cJSON *value)
     return cJSON_IsNull(value) ? 0 : read_duration(input, value, &input->settings->cgroups.linger);
 }
 
+static int read_mount(KeyInput *input, const cJSON *value)
+{
+    const char *path = cJSON_GetStringValue(value);
+    size_t length = path ? strlen(path) : 0;
+
+    if (!cJSON_IsNull(value) && (!path || *path != '/'))
+        return value_expected(input, value, "an absolute path, such as \"/host/sys/fs/cgroup\"");
+    while (length > 1 && path[length - 1] == '/')
+        length--;
+    input->settings->cgroups.mount = path ? arena_strndup(&input->settings->arena, path, length) : NULL;
+    return path && !input->settings->cgroups.mount ? -ENOMEM : 0;
+}
+
 static const Member members[] = {
-    { "match", read_match, 0 },
-    { "exclude", read_exclude, 0 },
-    { "metrics", read_metrics, 0 },
-    { "events", read_events, 0 },
-    { "limit", read_limit, 0 },
-    { "linger", read_linger, 0 },
-    { NULL, NULL, 0 },
+    { "match", read_match, 0 },     { "exclude", read_exclude, 0 },
+    { "metrics", read_metrics, 0 }, { "events", read_events, 0 },
+    { "limit", read_limit, 0 },     { "linger", read_linger, 0 },
+    { "mount", read_mount, 0 },     { NULL, NULL, 0 },
 };
 
 int read_cgroups(KeyInput *input, const cJSON *value)
@@ -147,7 +157,7 @@ cJSON *write_cgroups(const Settings *settings)
 {
     const CgroupSettings *cgroups = &settings->cgroups;
 
-    if (cgroups->match.n == 0)
+    if (cgroups->match.n == 0 && !cgroups->mount)
         return cJSON_CreateNull();
 
     cJSON *object = cJSON_CreateObject();
@@ -155,6 +165,7 @@ cJSON *write_cgroups(const Settings *settings)
         cJSON_AddItemToObjectCS(object, "exclude", write_strings(&cgroups->exclude)) &&
         cJSON_AddItemToObjectCS(object, "metrics", write_strings(&cgroups->metrics)) &&
         cJSON_AddItemToObjectCS(object, "events", write_strings(&cgroups->events)) &&
+        (!cgroups->mount || cJSON_AddStringToObject(object, "mount", cgroups->mount)) &&
         cJSON_AddNumberToObject(object, "limit", (double)cgroups->limit) &&
         cJSON_AddStringToObject(object, "linger", duration_text(cgroups->linger).text))
         return object;

@@ -5,15 +5,25 @@
 #include "core/base/suggest.h"
 #include "core/base/text.h"
 #include "core/base/typo.h"
+#include "core/host/pattern.h"
 
 enum { NAME_LIMIT = 256 };
 
 static const char *const metric_keys[] = {
-    "MetricName",       "MetricExpr",         "MetricGroup",
-    "MetricThreshold",  "MetricConstraint",   "ScaleUnit",
-    "BriefDescription", "PublicDescription",  "Unit",
-    "AggregationMode",  "MetricgroupNoGroup", "DefaultMetricgroupName",
+    "MetricName",
+    "MetricExpr",
+    "MetricGroup",
+    "MetricThreshold",
+    "MetricConstraint",
+    "ScaleUnit",
+    "BriefDescription",
+    "PublicDescription",
+    "Unit",
+    "AggregationMode",
+    "MetricgroupNoGroup",
+    "DefaultMetricgroupName",
     "ArchStdEvent",
+    "CpuId",
 };
 
 /* A metric pasted from the kernel's files may have these too. They change nothing about it. */
@@ -107,6 +117,17 @@ static int check_scale_unit(KeyInput *input, const cJSON *field)
     return 0;
 }
 
+int check_cpu_id(const char *pattern, Error *error)
+{
+    static const char beginnings[] = "\\(?(GenuineIntel|AuthenticAMD|HygonGenuine|IBM|0x|\\.\\*).*";
+
+    if (pattern && pattern_is_tame(pattern) && text_match_regex(pattern, beginnings) != 0)
+        return 0;
+    return error_set(error, -EINVAL,
+                     "expected a pattern as in the catalog's mapfile.csv, such as GenuineIntel-6-8F or "
+                     "AuthenticAMD-25-.*");
+}
+
 static int check_field(KeyInput *input, const cJSON *field)
 {
     CLEANUP(arena_done) Arena scratch = { 0 };
@@ -120,6 +141,8 @@ static int check_field(KeyInput *input, const cJSON *field)
         return formula_parse(&formula, &scratch, text, 0, error);
     if (text_equal(key, "MetricName") || text_equal(key, "ArchStdEvent"))
         return check_name(text, error);
+    if (text_equal(key, "CpuId"))
+        return check_cpu_id(text, error);
     if (text_equal(key, "ScaleUnit"))
         return check_scale_unit(input, field);
     if (text_equal(key, "MetricConstraint") && constraint_parse(text) < 0)
@@ -185,8 +208,9 @@ static void tidy_fields(cJSON *object)
     cJSON_ArrayForEach(field, object) {
         char *text = cJSON_GetStringValue(field);
 
-        if (!text || !text_list_has("MetricName MetricGroup MetricConstraint ScaleUnit Unit AggregationMode",
-                                    ' ', field->string))
+        if (!text ||
+            !text_list_has("MetricName MetricGroup MetricConstraint ScaleUnit Unit AggregationMode CpuId",
+                           ' ', field->string))
             continue;
         const char *tidy = typo_tidy(text);
         memmove(text, tidy, strlen(tidy) + 1);
@@ -201,6 +225,7 @@ static const Definition *find_rival(const Settings *settings, const Definition *
         return NULL;
     FOR_EACH(other, settings->defined)
         if (text_equal_nocase(other->name, definition->name) &&
+            text_equal(other->cpu_id, definition->cpu_id) &&
             (!other->pmu || !definition->pmu || text_equal(other->pmu, definition->pmu)))
             return other;
     return NULL;
@@ -210,32 +235,41 @@ static const Definition *find_rival(const Settings *settings, const Definition *
 static bool is_repetition(const Definition *a, const Definition *b)
 {
     return text_equal(a->formula, b->formula) && text_equal(a->scale_unit, b->scale_unit) &&
-           text_equal(a->threshold, b->threshold) && text_equal(a->pmu, b->pmu);
+           text_equal(a->threshold, b->threshold) && text_equal(a->pmu, b->pmu) &&
+           (b->is_offered || !a->is_offered);
 }
 
-static int add_metric(KeyInput *input, const cJSON *object)
+static int add_metric(KeyInput *input, const cJSON *object, bool is_offered)
 {
     Settings *settings = input->settings;
     cJSON *copy = cJSON_Duplicate(object, true);
     Definition definition;
 
-    if (!cJSON_AddItemToArray(settings->define, copy))
+    if (!cJSON_AddItemToArray(is_offered ? settings->library : settings->define, copy))
         return -ENOMEM;
     if (cJSON_IsObject(copy))
         tidy_fields(copy);
     int r = check_metric(input, copy);
     if (r < 0)
         return r;
+    if (input->cpu_id && !entry_text(&(Entry){ .json = copy }, "CpuId")) {
+        cJSON_DeleteItemFromObject(copy, "CpuId");
+        if (!cJSON_AddStringToObject(copy, "CpuId", input->cpu_id))
+            return -ENOMEM;
+    }
     if (settings->n_define++ >= METRIC_LIMIT)
         return error_set(input->error, -EINVAL, "more than %d metrics are defined", METRIC_LIMIT);
     if (definition_read(&definition, &settings->arena, &(Entry){ .json = copy }, ORIGIN_USER) < 0 ||
         !(definition.where = arena_printf(&settings->arena, "%s:%u", input->file->path, json_line(object))))
         return -ENOMEM;
+    definition.is_offered = is_offered;
 
     const Definition *rival = find_rival(settings, &definition);
     if (rival && !is_repetition(rival, &definition))
-        return error_set(input->error, -EINVAL, "metric '%s' is already defined at %s", definition.name,
-                         rival->where);
+        return error_set(
+            input->error, -EINVAL,
+            "metric '%s' is already defined at %s; if they are for different CPUs, give each a CpuId",
+            definition.name, rival->where);
     if (rival)
         return settings_note(settings, arena_printf(&settings->arena,
                                                     "%s: metric '%s' repeats the one at %s, and is skipped",
@@ -245,7 +279,7 @@ static int add_metric(KeyInput *input, const cJSON *object)
 }
 
 /* A list may be pasted into a list, and the kernel's have events among their metrics. */
-static int add_entries(KeyInput *input, const cJSON *value, size_t *n_events)
+static int add_entries(KeyInput *input, const cJSON *value, bool are_offered, size_t *n_events)
 {
     const cJSON *item;
 
@@ -254,20 +288,20 @@ static int add_entries(KeyInput *input, const cJSON *value, size_t *n_events)
         return 0;
     }
     if (!cJSON_IsArray(value))
-        return add_metric(input, value);
+        return add_metric(input, value, are_offered);
     cJSON_ArrayForEach(item, value) {
-        int r = add_entries(input, item, n_events);
+        int r = add_entries(input, item, are_offered, n_events);
         if (r < 0)
             return r;
     }
     return 0;
 }
 
-int read_define(KeyInput *input, const cJSON *value)
+static int read_metrics(KeyInput *input, const cJSON *value, bool are_offered)
 {
     size_t n_events = 0;
 
-    int r = add_entries(input, value, &n_events);
+    int r = add_entries(input, value, are_offered, &n_events);
     if (r < 0 || n_events == 0)
         return r;
     return settings_note(
@@ -275,4 +309,14 @@ int read_define(KeyInput *input, const cJSON *value)
         arena_printf(&input->settings->arena,
                      "%s:%u: %zu event%s among the metrics skipped; only the catalog defines events",
                      input->file->path, json_line(value), n_events, text_plural(n_events)));
+}
+
+int read_define(KeyInput *input, const cJSON *value)
+{
+    return read_metrics(input, value, false);
+}
+
+int read_library(KeyInput *input, const cJSON *value)
+{
+    return read_metrics(input, value, true);
 }

@@ -20,6 +20,8 @@ const char settings_flags_help[] =
     "      --thresholds         also count the events that only thresholds need\n"
     "      --reader READER      auto, bpf or syscall\n"
     "      --bus BUS            system, session or none\n"
+    "      --web.config.file F  TLS, users and headers, in the YAML of Prometheus's exporters\n"
+    "      --auto-reload        reload when a file of settings changes\n"
     "      --log-level LEVEL    err, warning, notice, info or debug (info)\n";
 
 static const struct {
@@ -39,6 +41,8 @@ static const struct {
     { { "thresholds", 0, false, NULL, NULL }, "thresholds" },
     { { "reader", 0, true, NULL, NULL }, "reader" },
     { { "bus", 0, true, NULL, NULL }, "bus" },
+    { { "web.config.file", 0, true, NULL, NULL }, "web_config_file" },
+    { { "auto-reload", 0, false, NULL, NULL }, "auto_reload" },
 };
 
 enum { MOST_FLAGS = 64 };

@@ -96,6 +96,11 @@ static cJSON *write_define(const Settings *settings)
     return cJSON_Duplicate(settings->define, true);
 }
 
+static cJSON *write_library(const Settings *settings)
+{
+    return cJSON_Duplicate(settings->library, true);
+}
+
 /* Returns the word's position among the choices. */
 static int choose(KeyInput *input, const char *word, const char *const *choices)
 {
@@ -256,6 +261,16 @@ static cJSON *write_waiting(const Settings *settings)
     return cJSON_CreateBool(settings->waiting);
 }
 
+static int read_auto_reload(KeyInput *input, const cJSON *value)
+{
+    return read_boolean(input, value, &input->settings->auto_reload);
+}
+
+static cJSON *write_auto_reload(const Settings *settings)
+{
+    return cJSON_CreateBool(settings->auto_reload);
+}
+
 static int read_thresholds(KeyInput *input, const cJSON *value)
 {
     return read_boolean(input, value, &input->settings->thresholds);
@@ -297,6 +312,7 @@ const Key settings_keys[] = {
     { "metrics", read_metrics, write_metrics, true, NULL },
     { "events", read_events, write_events, true, NULL },
     { "define", read_define, write_define, true, NULL },
+    { "library", read_library, write_library, true, NULL },
     { "scopes", read_scopes, write_scopes, false, NULL },
     { "cpus", read_cpus, write_cpus, false, NULL },
     { "counter_budget", read_counter_budget, write_counter_budget, false, NULL },
@@ -310,6 +326,8 @@ const Key settings_keys[] = {
     { "ibs", read_ibs, write_ibs, true, NULL },
     { "tls", read_tls, write_tls, true, finish_tls },
     { "auth", read_auth, write_auth, true, finish_auth },
+    { "web_config_file", read_web_config_file, write_web_config_file, false, NULL },
+    { "auto_reload", read_auto_reload, write_auto_reload, false, NULL },
     { NULL, NULL, NULL, false, NULL },
 };
 _Static_assert(ELEMENTS(settings_keys) <= KEY_LIMIT, "each key needs an origin");

@@ -18,7 +18,7 @@ typedef struct Settings {
 
     Strings listen, metrics, events;
     uint64_t interval, window;
-    cJSON *define; /* the objects as they were written */
+    cJSON *define, *library; /* the objects as they were written */
     size_t n_define;
     Definitions defined, built_in;
     Corrections corrections;
@@ -28,7 +28,7 @@ typedef struct Settings {
     CpuSet cpus;             /* empty for the default */
     unsigned counter_budget; /* 0 for no limit */
     const char *catalog;     /* NULL for the installed one */
-    bool thresholds, drilldown, waiting;
+    bool thresholds, drilldown, waiting, auto_reload;
     Reader reader;
     BusKind bus;
     CgroupSettings cgroups;
@@ -58,6 +58,9 @@ typedef struct SettingsSource {
 int settings_load(Settings **out, const SettingsSource *source, Error *error);
 void settings_free(Settings *settings);
 DEFINE_CLEANUP(Settings *, settings_free)
+
+/* Changes whenever one of the files does, or one comes or goes. It reads none of them. */
+int settings_fingerprint(const SettingsSource *source, uint64_t *fingerprint);
 
 bool settings_given(const Settings *settings, const char *key);
 

@@ -43,6 +43,7 @@ add_library(core STATIC
     host/identity.c
     host/pattern.c
     host/pmu.c
+    host/snapshot.c
     host/sysfs.c
     host/topology.c
     ibs/classify.c
@@ -79,6 +80,8 @@ add_library(core STATIC
     plan/meaning.c
     plan/pack.c
     plan/plan.c
+    plan/pmu_model.c
+    plan/pmu_study.c
     plan/probe.c
     plan/reason.c
     plan/schedule.c

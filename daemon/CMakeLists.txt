@@ -4,6 +4,7 @@ pkg_check_modules(ZLIB REQUIRED IMPORTED_TARGET GLOBAL zlib)
 
 add_library(common STATIC
     common/cadence.c
+    common/capture.c
     common/channel.c
     common/debug_kernel.c
     common/describe.c
@@ -12,6 +13,7 @@ add_library(common STATIC
     common/machine.c
     common/mailbox.c
     common/plan_log.c
+    common/policy.c
 )
 target_compile_definitions(common PUBLIC
     PERFSTATD_VERSION="${PROJECT_VERSION}"
@@ -22,14 +24,16 @@ target_link_libraries(common PUBLIC config exporter PkgConfig::SYSTEMD Threads::
 # Each daemon's code but for its main() is a library, so that tests can drive it.
 add_library(web STATIC
     web/access.c
+    web/hasher.c
     web/http.c
     web/negotiate.c
     web/pages.c
     web/sandbox.c
     web/server.c
+    web/tls.c
     web/tunnel.c
 )
-target_link_libraries(web PUBLIC common PkgConfig::CAP PkgConfig::GNUTLS PkgConfig::MICROHTTPD PkgConfig::SECCOMP
+target_link_libraries(web PUBLIC common PkgConfig::CAP PkgConfig::CRYPT PkgConfig::GNUTLS PkgConfig::MICROHTTPD PkgConfig::SECCOMP
                       PkgConfig::ZLIB)
 
 add_executable(perfstatd-web web/main.c)
@@ -46,6 +50,7 @@ add_library(collector STATIC
     collector/bus/filter.c
     collector/bus/interface.c
     collector/bus/leases.c
+    collector/bus/peers.c
     collector/bus/rows.c
     collector/bus/thread.c
     collector/bus/values.c
@@ -66,15 +71,17 @@ add_library(collector STATIC
     collector/wakeups.c
     collector/web.c
     collector/web_child.c
+    collector/web_config.c
     collector/worker.c
 )
-target_link_libraries(collector PUBLIC common PkgConfig::CAP)
+target_link_libraries(collector PUBLIC common PkgConfig::CAP PkgConfig::YAML)
 
 add_executable(perfstatd collector/main.c)
 target_link_libraries(perfstatd PRIVATE collector)
 add_dependencies(perfstatd perfstatd-web)
 
 add_executable(perfstatctl
+    ctl/capture.c
     ctl/child.c
     ctl/client.c
     ctl/control.c

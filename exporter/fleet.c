@@ -49,6 +49,44 @@ bool fleet_has_formula(const Plan *plan, const Metric *metric)
     return !formula.obstacle;
 }
 
+typedef enum Growth { GROWTH_NONE, GROWTH_LINEAR, GROWTH_OTHER } Growth;
+
+/* How a step's value goes with the counts, given that of its operands. */
+static Growth growth_of(const Instruction *step, const uint8_t *growths)
+{
+    Growth a = growths[step->operands[0]], b = step->op == EXPR_NEGATE ? a : growths[step->operands[1]];
+
+    if (step->op == EXPR_NEGATE || step->op == EXPR_ADD || step->op == EXPR_SUBTRACT)
+        return a == b ? a : GROWTH_OTHER;
+    if (step->op == EXPR_MULTIPLY && a == GROWTH_NONE)
+        return b;
+    return (step->op == EXPR_MULTIPLY || step->op == EXPR_DIVIDE) && b == GROWTH_NONE ? a : GROWTH_OTHER;
+}
+
+/* Returns 1 for a weighted sum of hardware counts. Software events have one formula everywhere, and need no
+ * such care. */
+static int is_sum_of_hardware_counts(const Plan *plan, const Recipe *recipe)
+{
+    const Program *program = &recipe->program;
+    CLEANUP(freep) uint8_t *growths = calloc(program_n_registers(program) + 1, 1);
+    bool uses_hardware = false;
+
+    if (!growths)
+        return -ENOMEM;
+    for (size_t i = 0; i < program->n_operands; i++) {
+        const Operand *operand = &recipe->operands[i];
+
+        if (operand->kind != OPERAND_DURATION)
+            growths[i] = operand->kind == OPERAND_INPUT ? GROWTH_LINEAR : GROWTH_OTHER;
+        uses_hardware |= operand->kind == OPERAND_INPUT &&
+                         bank_of(plan, plan->inputs.items[operand->index].terms.items)->kind != PMU_FREE;
+    }
+    for (size_t i = 0; i < program->n_instructions; i++)
+        growths[program->n_operands + program->n_constants + i] =
+            (uint8_t)growth_of(&program->instructions[i], growths);
+    return uses_hardware && growths[program->result] == GROWTH_LINEAR;
+}
+
 /* Numbers are hashed as text, so that all hosts agree. Deployed rules rely on this text never changing. */
 static void spell_program(Buffer *text, const Program *program)
 {
@@ -81,8 +119,10 @@ int fleet_formula(FleetFormula *out, const Plan *plan, const Metric *metric, con
         buffer_printf(&text, "%d %d %s %s;", operand->kind, is_core, operand->name,
                       operand->kind == OPERAND_INPUT && !is_core ? metric->pmu ?: "" : "");
     }
-    if (!buffer_text(&text))
+    int is_sum = plan->for_tasks || metric->level ? 0 : is_sum_of_hardware_counts(plan, &metric->recipe);
+    if (!buffer_text(&text) || is_sum < 0)
         return -ENOMEM;
+    formula.is_summed = is_sum;
     snprintf(formula.hash, sizeof(formula.hash), "%012" PRIx64, hash_bytes(text.data, text.length) >> 16);
     *out = formula;
     return 0;

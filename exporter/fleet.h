@@ -9,6 +9,7 @@
 typedef struct FleetFormula {
     char hash[13];
     const char *core_pmu; /* the one core PMU whose events it uses, or NULL */
+    bool is_summed;       /* a fleet's value is the sum of its hosts', whichever formula each has */
     const char *obstacle; /* why the system scope's counters do not determine it, or NULL */
 } FleetFormula;
 

@@ -2,6 +2,7 @@
 #include <time.h>
 
 #include "core/base/duration.h"
+#include "core/base/text.h"
 #include "exporter/exposition.h"
 
 static void write_info(Sink *sink, const char *name, const char *help, Label label)
@@ -35,6 +36,19 @@ static void write_sampling(Sink *sink, const Health *health, double age)
                 health->leaves_room);
     write_info(sink, "perfstatd_reader_info", "How the counters are read.",
                (Label){ "reader", health->reads_with_bpf ? "bpf" : "syscall" });
+}
+
+static void write_state(Sink *sink, const Health *health)
+{
+    static const char *const states[] = { "running", "degraded", "paused" };
+
+    sink->family(sink, FAMILY_GAUGE, "1 for the daemon's state, and 0 for the others.", "perfstatd_state");
+    for (size_t i = 0; i < ELEMENTS(states); i++)
+        SINK_POINT(sink, text_equal(states[i], health->state), { "state", states[i] });
+    if (health->certificate_expires_at > 0)
+        sink_single(sink, FAMILY_GAUGE, "perfstatd_tls_certificate_expiry_timestamp_seconds",
+                    "When the first certificate of the served chain expires, in Unix time.",
+                    health->certificate_expires_at);
 }
 
 static void write_troubles(Sink *sink, const Health *health)
@@ -103,6 +117,7 @@ void exposition_write_health(Sink *sink, const Frame *frame)
     sink_single(sink, FAMILY_GAUGE, "perfstatd_config_last_reload_successful",
                 "Whether the settings on disk were taken when last read.", !health->reload_failed);
     write_sampling(sink, health, table_age(frame_table(frame, SUBJECT_PLACE)));
+    write_state(sink, health);
     write_troubles(sink, health);
     write_cpus(sink, &frame->plan->layout);
     if (health->cgroups.method)

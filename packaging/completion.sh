@@ -28,7 +28,7 @@ _perfstat_offer_pids() {
 
 _perfstat_offer_value() {
     case $1 in
-    --config | -o) _perfstat_offer_paths -f ;;
+    --config | -o | --host | --web.config.file) _perfstat_offer_paths -f ;;
     --catalog | --output) _perfstat_offer_paths -d ;;
     -M | --metrics) _perfstat_offer_names metrics groups ;;
     -e | --events | --event) _perfstat_offer_names events ;;
@@ -45,13 +45,13 @@ _perfstat_takes_value() {
     [[ " --config --listen --web.listen-address -I --interval --window -M --metrics -e --events --scopes -C --cpus
         --counter-budget --catalog --reader --bus --log-level --count --cpu --thread -p --pid --for --by --range
         -o --output -G --cgroup --for-each-cgroup -t --tid --event --interval-print --interval-count -D --delay --timeout
-        -r --repeat --warmup --pre --post -x --field-separator --log-fd --run --fail-above " =~ [[:space:]]"$1"[[:space:]] ]]
+        -r --repeat --warmup --pre --post -x --field-separator --log-fd --run --fail-above --host --web.config.file " =~ [[:space:]]"$1"[[:space:]] ]]
 }
 
 # The arguments are the words so far that are neither flags nor their values.
 _perfstat_offer_argument() {
     case $#:${1-} in
-    0:) _perfstat_offer 'status top get reload reset pause resume watch unwatch why stat diff list explain plan rules catalog
+    0:) _perfstat_offer 'status top get reload reset pause resume watch unwatch why stat diff list explain plan capture rules catalog
         doctor eval decode help' ;;
     1:get | 1:explain) _perfstat_offer_names metrics ;;
     1:watch | 1:unwatch) _perfstat_offer_pids ;;
@@ -66,9 +66,9 @@ _perfstat_offer_argument() {
 # $1 is perfstatd, or a command of perfstatctl.
 _perfstat_offer_flags() {
     local flags='--json' settings='--listen --web.listen-address --interval --window --metrics --events --scopes
-        --cpus --counter-budget --catalog --thresholds --reader'
+        --cpus --counter-budget --catalog --thresholds --reader --web.config.file --auto-reload'
     case $1 in
-    perfstatd) flags="$settings --print-config --check --strict --save-tracepoints" ;;
+    perfstatd) flags="$settings --print-config --check --strict --host --save-tracepoints" ;;
     top) flags+=' --count --cgroups' ;;
     get) flags+=' --cpu --thread --pid' ;;
     watch) flags+=' --metrics' ;;
@@ -79,10 +79,12 @@ _perfstat_offer_flags() {
         --delay --timeout --repeat --warmup --pre --post --field-separator --json-output --output --append --log-fd" ;;
     diff) flags+=" $settings --run --repeat --warmup --pre --post --all-cpus --event --detailed --fail-above --markdown" ;;
     why) flags+=" $settings --cgroup --pid" ;;
-    list) flags+=" $settings --all" ;;
+    list) flags+=" $settings --all --host" ;;
     eval) flags+=" $settings --batch" ;;
-    rules) flags+=" $settings --by --range --output" ;;
-    explain | plan | doctor) flags+=" $settings" ;;
+    rules) flags+=" $settings --by --range --output --host" ;;
+    explain | plan) flags+=" $settings --host" ;;
+    capture) flags+=" $settings --output" ;;
+    doctor) flags+=" $settings" ;;
     esac
     _perfstat_offer "$flags --config --bus --log-level --help --version"
 }

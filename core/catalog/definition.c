@@ -63,8 +63,9 @@ int definition_read(Definition *definition, Arena *arena, const Entry *entry, Or
         definition->standard = entry_text(entry, "ArchStdEvent");
         definition->name = definition->name ?: definition->standard;
     }
-    if (origin == ORIGIN_BUILT_IN) {
+    if (origin != ORIGIN_CATALOG)
         definition->cpu_id = entry_text(entry, "CpuId");
+    if (origin == ORIGIN_BUILT_IN) {
         definition->not_for = entry_text(entry, "NotFor");
         definition->level = entry_text(entry, "Level");
         definition->follows = entry_text(entry, "Follows");

@@ -28,9 +28,10 @@ typedef struct Definition {
     Repetition repetition;
     Origin origin;
     const char *where; /* file and line of a user's metric */
+    bool is_offered;   /* a user's, but measured only when it is named */
 
     /* A built-in metric has several definitions, of which the first that works on the host is used. */
-    const char *cpu_id;   /* only for CPUs that match */
+    const char *cpu_id;   /* only for CPUs that match; a user's may have this too */
     const char *not_for;  /* but not for those that match this */
     const char *level;    /* which cache it is about, where that differs between CPUs */
     const char *follows;  /* in place of a formula: this catalog metric, in its base unit */

@@ -33,14 +33,9 @@ void tracepoints_keep_access(void)
 }
 
 /* Each line is a name, which in a saved table is followed by a blank and its id. */
-static int read_list(Tracepoints *tracepoints, const char *path)
+static int parse_list(Tracepoints *tracepoints, const char *list)
 {
-    CLEANUP(buffer_done) Buffer content = { 0 };
-
-    int r = path ? sysfs_check(tracepoints->sysfs, file_read(path, LIST_LIMIT, &content)) : -ENOMEM;
-    if (r < 0)
-        return r;
-    char *text = arena_strdup(&tracepoints->arena, content.data);
+    char *text = arena_strdup(&tracepoints->arena, list);
     if (!text)
         return -ENOMEM;
 
@@ -53,6 +48,14 @@ static int read_list(Tracepoints *tracepoints, const char *path)
             return -ENOMEM;
     }
     return 0;
+}
+
+static int read_list(Tracepoints *tracepoints, const char *path)
+{
+    CLEANUP(buffer_done) Buffer content = { 0 };
+
+    int r = path ? sysfs_check(tracepoints->sysfs, file_read(path, LIST_LIMIT, &content)) : -ENOMEM;
+    return r < 0 ? r : parse_list(tracepoints, content.data);
 }
 
 static int read_tracefs(Tracepoints *tracepoints, const char *directory)
@@ -74,6 +77,10 @@ static int load(Tracepoints *tracepoints)
     Arena *arena = &tracepoints->arena;
     int r = -ENOENT;
 
+    if (sysfs_is_snapshot(tracepoints->sysfs)) {
+        const char *table = snapshot_text(tracepoints->sysfs->snapshot, SNAPSHOT_TRACEPOINTS);
+        return table ? parse_list(tracepoints, table) : r;
+    }
     for (size_t i = 0; i < ELEMENTS(mount_points) && r < 0 && r != -ENOMEM; i++)
         r = read_tracefs(tracepoints, mount_points[i]);
     if (r == 0 || r == -ENOMEM)

@@ -76,10 +76,16 @@ static void narrow_power_pmu(const Host *host)
 
 int host_read(Host **out, const char *root, const char *cpu_id, Error *error)
 {
+    return host_read_from(out, &(Sysfs){ .root = root }, cpu_id, error);
+}
+
+int host_read_from(Host **out, const Sysfs *sysfs, const char *cpu_id, Error *error)
+{
+    const char *root = sysfs->root;
     CLEANUP(host_freep) Host *host = calloc(1, sizeof(*host));
     if (!host)
         return -ENOMEM;
-    host->sysfs = arena_copy(&host->arena, &(Sysfs){ .root = root }, 1, sizeof(Sysfs));
+    host->sysfs = arena_copy(&host->arena, sysfs, 1, sizeof(Sysfs));
     if (!host->sysfs || arena_adopt(&host->arena, &host->sysfs->root) < 0)
         return -ENOMEM;
 

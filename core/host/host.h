@@ -21,6 +21,9 @@ typedef struct Host {
 
 /* `root` is "" for the running machine. `cpu_id`, if not NULL, overrides the CPU's identity. */
 int host_read(Host **out, const char *root, const char *cpu_id, Error *error);
+/* The same through a Sysfs like this one, whose snapshot is borrowed. */
+int host_read_from(Host **out, const Sysfs *sysfs, const char *cpu_id, Error *error);
+
 void host_free(Host *host);
 DEFINE_CLEANUP(Host *, host_free)
 

@@ -9,11 +9,19 @@
 
 #include "core/base/arena.h"
 #include "core/host/cpu_set.h"
+#include "core/host/snapshot.h"
 
 typedef struct Sysfs {
     const char *root; /* goes before every path; "" for the running machine */
     int shortage;     /* the first, or 0 */
+    SysfsSnapshot
+        *snapshot; /* if it is sealed, it stands in for the files; otherwise it gets what is read. Or NULL */
 } Sysfs;
+
+static inline bool sysfs_is_snapshot(const Sysfs *sysfs)
+{
+    return sysfs->snapshot && sysfs->snapshot->is_sealed;
+}
 
 /* Passes a result on, and remembers it if it is a shortage. */
 int sysfs_check(Sysfs *sysfs, int result);

@@ -39,6 +39,7 @@ typedef struct Health {
     Strings settings_files, listen;
     uint64_t interval, window;
     bool reload_failed;
+    double certificate_expires_at; /* in Unix time; 0 without TLS */
 
     uint64_t samples, missed_samples, sampling_time, reopens, web_restarts;
     uint64_t errors[N_CAUSES];

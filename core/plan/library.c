@@ -59,23 +59,60 @@ static const Definition *correct(Arena *arena, const Definition *definition, con
     return corrected;
 }
 
-int library_build(Library *library, Arena *arena, const PlanRequest *request, const Catalog *catalog)
+static bool is_for_host(const Definition *definition, const Host *host)
+{
+    bool is_for = sysfs_check(host->sysfs, cpu_id_match(host->identity.id, definition->cpu_id)) > 0;
+
+    FOR_EACH(pmu, host->core_pmus)
+        is_for |= sysfs_check(host->sysfs, cpu_id_match((*pmu)->cpu_id, definition->cpu_id)) > 0;
+    return is_for;
+}
+
+/* On Arm each core type has an id of its own, and may have a definition of its own. */
+static int refuse_overlap(const Library *library, const Definition *definition, const Host *host,
+                          Error *error)
+{
+    for (const LibraryEntry *entry = map_get(&library->by_name, definition->name); entry;
+         entry = entry->namesake) {
+        const Definition *other = entry->definition;
+
+        if ((!other->pmu || !definition->pmu || text_equal(other->pmu, definition->pmu)) &&
+            cpu_id_match(host->identity.id, other->cpu_id) > 0 &&
+            cpu_id_match(host->identity.id, definition->cpu_id) > 0)
+            return error_set(error, -EINVAL, "%s: metric '%s' is already defined for %s, at %s",
+                             definition->where, definition->name, host->identity.id, other->where);
+    }
+    return 0;
+}
+
+static int offer(Library *library, const Definition *given, const PlanRequest *request,
+                 const Catalog *catalog)
+{
+    const Definition *definition = complete(library->arena, given, catalog);
+
+    if (definition && definition->standard && !definition->formula)
+        return 0;
+    if (definition && definition->origin != ORIGIN_BUILT_IN)
+        definition = correct(library->arena, definition, &request->corrections);
+    return definition ? add(library, definition) : -ENOMEM;
+}
+
+/* Of the user's namesakes, one with a CpuId goes first. */
+int library_build(Library *library, Arena *arena, const PlanRequest *request, const Host *host,
+                  const Catalog *catalog, Error *error)
 {
     const Definitions *sources[N_ORIGINS] = { &request->defined, &request->built_in, &catalog->metrics };
+    int r = 0;
 
     *library = (Library){ .arena = arena };
+    FOR_EACH(given, request->defined)
+        if (r == 0 && given->cpu_id && is_for_host(given, host))
+            r = refuse_overlap(library, given, host, error) ?: offer(library, given, request, catalog);
     for (Origin origin = 0; origin < N_ORIGINS; origin++)
-        FOR_EACH(given, *sources[origin]) {
-            const Definition *definition = complete(arena, given, catalog);
-
-            if (definition && definition->standard && !definition->formula)
-                continue;
-            if (definition && origin != ORIGIN_BUILT_IN)
-                definition = correct(arena, definition, &request->corrections);
-            if (!definition || add(library, definition) < 0)
-                return -ENOMEM;
-        }
-    return 0;
+        FOR_EACH(given, *sources[origin])
+            if (r == 0 && !(origin == ORIGIN_USER && given->cpu_id))
+                r = offer(library, given, request, catalog);
+    return r;
 }
 
 const LibraryEntry *library_find(const Library *library, const char *name, Origin origin)

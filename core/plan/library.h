@@ -16,7 +16,9 @@ typedef struct Library {
 } Library;
 
 /* Applies the request's corrections, to the catalog's metrics and to copies of them among the user's. */
-int library_build(Library *library, Arena *arena, const PlanRequest *request, const Catalog *catalog);
+/* The user's definitions for other CPUs are left out. -EINVAL if two with a CpuId are for this one. */
+int library_build(Library *library, Arena *arena, const PlanRequest *request, const Host *host,
+                  const Catalog *catalog, Error *error);
 
 /* The first definition of a name from that origin or a later one; NULL if there is none. */
 const LibraryEntry *library_find(const Library *library, const char *name, Origin origin);

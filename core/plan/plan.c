@@ -174,7 +174,7 @@ int plan_build(Plan **out, const PlanRequest *request, const Host *host, const C
     if (r == 0)
         r = arena_adopt(&plan->arena, &plan->reader.cgroups_without_bpf);
     if (r == 0)
-        r = library_build(&planner.library, &planner.scratch, request, catalog);
+        r = library_build(&planner.library, &planner.scratch, request, host, catalog, error);
     for (size_t i = 0; i < ELEMENTS(stages) && r == 0; i++)
         r = stages[i](&planner);
 

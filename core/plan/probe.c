@@ -4,18 +4,12 @@
 
 #include "core/base/duration.h"
 #include "core/base/error.h"
+#include "core/plan/pmu_model.h"
 
 enum { MOST_COUNTERS = 32 };
 
 /* How many groups of other programs a probe may have to wait for. */
 enum { OTHER_PROGRAMS_GROUPS = 8 };
-
-typedef struct Measured {
-    uint32_t pmu_type;
-    Capacity capacity;
-    EventCode filler, cycles;
-    unsigned largest_group; /* for an uncore PMU that accepts groups which it cannot run; otherwise 0 */
-} Measured;
 
 typedef struct Starved {
     uint32_t pmu_type;
@@ -25,8 +19,11 @@ typedef struct Starved {
 
 struct Prober {
     Kernel *kernel;
+    const PmuModels *models; /* that answer in its place; or NULL */
+    ProbeListener *listener;
+    void *context;
     Arena arena;
-    ARRAY(Measured) measured;
+    ARRAY(PmuMeasure) measured;
     ARRAY(Starved) starved;
     size_t n_rivals;
     int shortage; /* since it was last asked for */
@@ -44,6 +41,17 @@ Prober *prober_new(Kernel *kernel)
     if (prober)
         prober->kernel = kernel;
     return prober;
+}
+
+void prober_use_models(Prober *prober, const PmuModels *models)
+{
+    prober->models = models;
+}
+
+void prober_listen(Prober *prober, ProbeListener *listener, void *context)
+{
+    prober->listener = listener;
+    prober->context = context;
 }
 
 int prober_inherit(Prober *prober, const Prober *earlier)
@@ -114,11 +122,15 @@ static int trial_open(Prober *prober, const Trial *trial, int cpu, int *fds)
     return check(prober, kernel_open_group(prober->kernel, trial->codes, trial->n, ON_CPU(cpu), true, fds));
 }
 
-static int trial_check(Prober *prober, const Trial *trial, int cpu)
+static int trial_check(Prober *prober, const Trial *trial, const ProbeSite *site)
 {
     int fds[GROUP_LIMIT];
 
-    int r = trial_open(prober, trial, cpu, fds);
+    if (prober->models) {
+        const PmuModel *model = pmu_models_find(prober->models, site->pmu_type);
+        return model ? pmu_model_judge(model, trial->codes, trial->n) : 0;
+    }
+    int r = trial_open(prober, trial, site->cpu, fds);
     if (r == 0)
         kernel_close_group(prober->kernel, fds, trial->n);
     return r;
@@ -174,14 +186,14 @@ static bool copies_run(Prober *prober, const EventCode *code, unsigned n, const 
 }
 
 /* A generic event without a PMU in its code goes to the core PMU of whichever CPU it is opened on. */
-static Measured measure(Prober *prober, const ProbeSite *site)
+static PmuMeasure measure(Prober *prober, const ProbeSite *site)
 {
     const EventCode fillers[] = {
         { site->pmu_type, site->flags, { 0xc4 } }, /* a valid code or a harmless one, wherever it opens */
         { PERF_TYPE_HARDWARE, site->flags, { PERF_COUNT_HW_BRANCH_MISSES } },
     };
-    Measured measured = { site->pmu_type,
-                          .cycles = { PERF_TYPE_HARDWARE, site->flags, { PERF_COUNT_HW_CPU_CYCLES } } };
+    PmuMeasure measured = { site->pmu_type,
+                            .cycles = { PERF_TYPE_HARDWARE, site->flags, { PERF_COUNT_HW_CPU_CYCLES } } };
     Capacity *capacity = &measured.capacity;
 
     for (size_t i = 0; i < ELEMENTS(fillers) && capacity->general < 2; i++) {
@@ -207,9 +219,9 @@ static Measured measure(Prober *prober, const ProbeSite *site)
 }
 
 /* In most kernels, AMD's uncore driver does not check a group's size at all. */
-static Measured measure_uncore(Prober *prober, const ProbeSite *site, const EventCode *code)
+static PmuMeasure measure_uncore(Prober *prober, const ProbeSite *site, const EventCode *code)
 {
-    Measured measured = { .pmu_type = site->pmu_type, .filler = *code };
+    PmuMeasure measured = { .pmu_type = site->pmu_type, .filler = *code };
     unsigned runs = 1, starves = MOST_COUNTERS;
 
     if (copies_that_open(prober, code, site->cpu) < starves || copies_run(prober, code, starves, site) ||
@@ -227,7 +239,7 @@ static Measured measure_uncore(Prober *prober, const ProbeSite *site, const Even
     return measured;
 }
 
-static Measured *find_measured(Prober *prober, const ProbeSite *site)
+static PmuMeasure *find_measured(Prober *prober, const ProbeSite *site)
 {
     FOR_EACH(measured, prober->measured)
         if (measured->pmu_type == site->pmu_type)
@@ -235,16 +247,20 @@ static Measured *find_measured(Prober *prober, const ProbeSite *site)
     return NULL;
 }
 
-/* An uncore PMU has no event that every model knows, so it is measured with the sample, if there is one. */
-static Measured get_measured(Prober *prober, const ProbeSite *site, const EventCode *sample)
+PmuMeasure prober_measure(Prober *prober, const ProbeSite *site, const EventCode *sample)
 {
     if (site->kind != PMU_CORE && !sample)
-        return (Measured){ 0 };
+        return (PmuMeasure){ 0 };
 
-    const Measured *known = find_measured(prober, site);
-    Measured measured = known                    ? *known
-                        : site->kind == PMU_CORE ? measure(prober, site)
-                                                 : measure_uncore(prober, site, sample);
+    if (prober->models) {
+        const PmuModel *model = pmu_models_find(prober->models, site->pmu_type);
+        return model ? model->measure : (PmuMeasure){ 0 };
+    }
+
+    const PmuMeasure *known = find_measured(prober, site);
+    PmuMeasure measured = known                    ? *known
+                          : site->kind == PMU_CORE ? measure(prober, site)
+                                                   : measure_uncore(prober, site, sample);
     if (!known && prober->shortage == 0)
         (void)array_push(&prober->arena, &prober->measured, measured); /* or it is measured again */
     return measured;
@@ -252,13 +268,16 @@ static Measured get_measured(Prober *prober, const ProbeSite *site, const EventC
 
 Capacity prober_capacity(Prober *prober, const ProbeSite *site)
 {
-    return get_measured(prober, site, NULL).capacity;
+    return prober_measure(prober, site, NULL).capacity;
 }
 
 int prober_open(Prober *prober, const ProbeSite *site, const EventCode *codes, size_t n)
 {
     Trial trial = trial_of(codes, n);
-    return site->pmu_type == EVENT_TYPE_CPU_TIME ? 0 : trial_check(prober, &trial, site->cpu);
+
+    if (prober->listener)
+        check(prober, prober->listener(prober->context, site, codes, n));
+    return site->pmu_type == EVENT_TYPE_CPU_TIME ? 0 : trial_check(prober, &trial, site);
 }
 
 /* No group may have more than half of one that starved, so that a few rounds find sizes that run. */
@@ -285,7 +304,7 @@ bool prober_fits(Prober *prober, const ProbeSite *site, const EventCode *codes, 
     if (resembles_starved(prober, site, codes, n))
         return false;
 
-    Measured measured = get_measured(prober, site, n > 2 ? codes : NULL);
+    PmuMeasure measured = prober_measure(prober, site, n > 2 ? codes : NULL);
     Capacity capacity = measured.capacity;
     unsigned spared = budget > 0 && budget < capacity.general ? capacity.general - budget : 0;
     unsigned largest = measured.largest_group ?: capacity.general == 0 ? budget : 0;
@@ -295,24 +314,24 @@ bool prober_fits(Prober *prober, const ProbeSite *site, const EventCode *codes, 
     Trial trial = trial_of(codes, n);
     trial_add(&trial, &measured.filler, MAX(capacity.held, spared));
     trial_add(&trial, &measured.cycles, capacity.cycles_held);
-    return trial_check(prober, &trial, site->cpu) == 0;
+    return trial_check(prober, &trial, site) == 0;
 }
 
 bool prober_has_own_counter(Prober *prober, const ProbeSite *site, const EventCode *leader,
                             const EventCode *code)
 {
-    Measured measured = get_measured(prober, site, NULL);
+    PmuMeasure measured = prober_measure(prober, site, NULL);
     Trial trial = trial_of(leader, leader != NULL);
 
     trial_add(&trial, code, 1);
     trial_add(&trial, &measured.filler, measured.capacity.general);
     trial_add(&trial, &measured.cycles, measured.capacity.cycles_held);
-    return measured.capacity.general > 0 && trial_check(prober, &trial, site->cpu) == 0;
+    return measured.capacity.general > 0 && trial_check(prober, &trial, site) == 0;
 }
 
 bool prober_learn(Prober *prober, const ProbeSite *site, const EventCode *codes, size_t n)
 {
-    Measured *known = find_measured(prober, site);
+    PmuMeasure *known = find_measured(prober, site);
 
     /* Splitting cannot help while every counter is taken, and is not needed if the group runs by now. */
     Trial whole = trial_of(codes, n),

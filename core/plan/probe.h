@@ -32,12 +32,23 @@ typedef struct Capacity {
     bool cycles_held; /* the dedicated cycle counter is taken, as a rule by the NMI watchdog */
 } Capacity;
 
+/* What the prober finds out about a PMU. */
+typedef struct PmuMeasure {
+    uint32_t pmu_type;
+    Capacity capacity;
+    EventCode filler, cycles; /* events that stand in for those of others */
+    unsigned largest_group;   /* for an uncore PMU that accepts groups which it cannot run; otherwise 0 */
+} PmuMeasure;
+
 Prober *prober_new(Kernel *kernel);
 void prober_free(Prober *prober);
 DEFINE_CLEANUP(Prober *, prober_free)
 
 /* Whether the kernel accepts the group at all: 0, or its reason. */
 int prober_open(Prober *prober, const ProbeSite *site, const EventCode *codes, size_t n);
+
+/* An uncore PMU has no event that every model knows, so it is measured with the sample, if there is one. */
+PmuMeasure prober_measure(Prober *prober, const ProbeSite *site, const EventCode *sample);
 
 Capacity prober_capacity(Prober *prober, const ProbeSite *site);
 
@@ -60,3 +71,11 @@ int prober_take_shortage(Prober *prober);
 
 /* Tells how many groups of ours are taking turns on a PMU, and so how long a probe may wait for its own. */
 void prober_expect_rivals(Prober *prober, size_t n_groups);
+
+/* From now on these answer, and the kernel is never asked. They are borrowed. */
+typedef struct PmuModels PmuModels;
+void prober_use_models(Prober *prober, const PmuModels *models);
+
+/* Has each call of prober_open() told to the listener. */
+typedef int ProbeListener(void *context, const ProbeSite *site, const EventCode *codes, size_t n);
+void prober_listen(Prober *prober, ProbeListener *listener, void *context);

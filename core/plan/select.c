@@ -209,7 +209,7 @@ static Availability why_no_definition(Planner *planner, const Definition *first)
 {
     if (first->origin == ORIGIN_BUILT_IN && planner->host->core_pmus.n == 0)
         return lack_of_core_pmu(planner);
-    if (first->origin == ORIGIN_BUILT_IN)
+    if (first->origin == ORIGIN_BUILT_IN || !first->pmu)
         return (Availability){ REASON_UNSUPPORTED, NO_EVENTS_KNOWN };
     if (host_find_pmu(planner->host, first->pmu))
         return (Availability){ REASON_LIMIT, arena_printf(&planner->scratch,
@@ -335,11 +335,23 @@ static bool is_topdown_elsewhere(const Planner *planner, const char *name)
     return !has_intels_names && fnmatch("tma_*", name, FNM_CASEFOLD) == 0;
 }
 
+static bool is_defined_elsewhere(const Planner *planner, const char *name)
+{
+    FOR_EACH(definition, planner->side->request->defined)
+        if (definition->cpu_id &&
+            (text_equal_nocase(definition->name, name) || text_list_has(definition->groups, ';', name)))
+            return true;
+    return false;
+}
+
 static int add_unknown(Planner *planner, const char *name, Error *why)
 {
     Metric metric = { .name = name, .availability = { REASON_UNKNOWN, why->message } };
 
-    if (!is_topdown_elsewhere(planner, name)) {
+    if (is_defined_elsewhere(planner, name)) {
+        metric.availability =
+            (Availability){ REASON_UNSUPPORTED, "by its CpuId, it is defined only for other CPUs" };
+    } else if (!is_topdown_elsewhere(planner, name)) {
         if (planner->n_suggestions++ < MOST_SUGGESTIONS && library_suggest(&planner->library, name, why) < 0)
             return -ENOMEM;
     } else if (planner->host->core_pmus.n == 0) {
@@ -371,7 +383,9 @@ static int list_wanted(Planner *planner, Strings *names)
             return r;
     }
     FOR_EACH(entry, planner->library.entries)
-        if (!request->only_named && (request->survey || (*entry)->definition->origin == ORIGIN_USER) &&
+        if (!request->only_named &&
+            (request->survey ||
+             ((*entry)->definition->origin == ORIGIN_USER && !(*entry)->definition->is_offered)) &&
             array_push(&planner->scratch, names, (*entry)->definition->name) < 0)
             return -ENOMEM;
     return 0;

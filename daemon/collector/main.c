@@ -11,14 +11,16 @@
 
 static int print_help(void)
 {
-    printf("Usage: perfstatd [FLAG]...\n"
-           "Count CPU events, evaluate perf's metrics, and serve them to Prometheus.\n\n%s\n"
-           "      --print-config       print the merged settings, and exit\n"
-           "      --check              check the settings, and exit\n"
-           "      --strict             with --check, also fail on whatever is unavailable here\n"
-           "      --save-tracepoints   as root, save their ids for the unprivileged daemon, and exit\n"
-           "      --version, --help\n",
-           settings_flags_help);
+    printf(
+        "Usage: perfstatd [FLAG]...\n"
+        "Count CPU events, evaluate perf's metrics, and serve them to Prometheus.\n\n%s\n"
+        "      --print-config       print the merged settings, and exit\n"
+        "      --check              check the settings, and exit\n"
+        "      --strict             with --check, also fail on whatever is unavailable here\n"
+        "      --host FILE          with --check, check for the host that 'perfstatctl capture' has saved\n"
+        "      --save-tracepoints   as root, save their ids for the unprivileged daemon, and exit\n"
+        "      --version, --help\n",
+        settings_flags_help);
     return 0;
 }
 
@@ -35,17 +37,18 @@ static int print_config(const SettingsSource *source, Error *error)
     return puts(text) < 0 || fflush(stdout) != 0 ? negative_errno() : 0;
 }
 
-static int check(const SettingsSource *source, bool strict, Error *error)
+/* Another host's certificates and passwords are not here to be checked. */
+static int check(const SettingsSource *source, const char *host, bool strict, Error *error)
 {
     CLEANUP(settings_freep) Settings *settings = NULL;
     CLEANUP(machine_done) Machine machine = { 0 };
     CLEANUP(plan_unrefp) Plan *plan = NULL;
 
     int r = settings_load(&settings, source, error);
-    if (r >= 0)
+    if (r >= 0 && !host)
         r = web_check_settings(settings, error);
     if (r >= 0)
-        r = machine_read(&machine, debug_kernel(), settings, error);
+        r = machine_read_capture(&machine, host, debug_kernel(), settings, error);
     if (r >= 0)
         r = machine_plan_host(&machine, settings, &plan, error);
     if (r >= 0)
@@ -58,7 +61,7 @@ static int check(const SettingsSource *source, bool strict, Error *error)
         return error_set(error, -ENODEV, "%zu of the metrics and events %s unavailable here", missing,
                          missing == 1 ? "is" : "are");
     Error refusal;
-    if (plan->reader.requires_bpf && bpf_reader_try(&refusal) < 0) {
+    if (!host && plan->reader.requires_bpf && bpf_reader_try(&refusal) < 0) {
         if (strict)
             return error_set(error, -ENODEV, READER_FAULT "%s", refusal.message);
         log_warning(READER_FAULT "%s", refusal.message);
@@ -86,13 +89,14 @@ static int serve(const SettingsSource *source, Error *error)
 static int run(char **argv, Error *error)
 {
     const char *help = NULL, *version = NULL, *printing = NULL, *checking = NULL, *strict = NULL,
-               *saving = NULL;
+               *saving = NULL, *host = NULL;
     const Flag flags[] = {
         { "help", 'h', false, &help, NULL },
         { "version", 0, false, &version, NULL },
         { "print-config", 0, false, &printing, NULL },
         { "check", 0, false, &checking, NULL },
         { "strict", 0, false, &strict, NULL },
+        { "host", 0, true, &host, NULL },
         { "save-tracepoints", 0, false, &saving, NULL },
         { 0 },
     };
@@ -106,8 +110,8 @@ static int run(char **argv, Error *error)
     if (line.words.n > 0 || (line.command && *line.command))
         return error_set(error, -EINVAL, "unexpected argument '%s'; see --help",
                          line.words.n ? line.words.items[0] : *line.command);
-    if (strict && !checking)
-        return error_set(error, -EINVAL, "--strict goes with --check");
+    if ((strict || host) && !checking)
+        return error_set(error, -EINVAL, "--%s goes with --check", strict ? "strict" : "host");
 
     if (help)
         return print_help();
@@ -117,7 +121,7 @@ static int run(char **argv, Error *error)
         return privileges_save_tracepoints(error);
     if (printing)
         return print_config(&line.settings, error);
-    return checking ? check(&line.settings, strict, error) : serve(&line.settings, error);
+    return checking ? check(&line.settings, host, strict, error) : serve(&line.settings, error);
 }
 
 int main(int argc, char **argv)

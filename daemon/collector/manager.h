@@ -29,6 +29,9 @@ typedef struct Manager {
     Planning planning;
     STAILQ_HEAD(, BusRequest) requests, requests_in_hand;
     bool wants_reload, wants_plan, is_reloading, is_stopping;
+    bool wants_look_at_files;
+    uint64_t looked_at_files_at, fingerprint, known_secrets; /* the last two as in the Planning */
+    Error renewal_fault;  /* why the secrets on disk are not in force; or empty */
     StarvedGroup starved; /* one that is to be looked into */
 
     Sources sources; /* owns the next two */
@@ -85,6 +88,8 @@ bool manager_stop(Manager *manager);
 int manager_take_first_settings(Manager *manager, Error *error);
 /* Call it whenever something has been asked for. */
 void manager_start_next_job(Manager *manager);
+/* Has certificates and, if that is set, the settings looked at every few seconds. */
+void manager_watch_files(Manager *manager, uint64_t now);
 void manager_start_sources(Manager *manager, bool cpus_have_been_away);
 
 /* manager_sampling.c */

@@ -12,6 +12,13 @@ static int copy_strings(Arena *arena, Strings *copies, const Strings *texts)
     return 0;
 }
 
+static int add_fault(Frame *frame, const char *text)
+{
+    return *text ? strings_add(&frame->arena, &frame->health.notes, text)
+                       ?: strings_add(&frame->arena, &frame->health.faults, text)
+                 : 0;
+}
+
 static int report_health(Manager *manager, Frame *frame)
 {
     Health *health = &frame->health;
@@ -31,7 +38,11 @@ static int report_health(Manager *manager, Frame *frame)
         copy_strings(&frame->arena, &health->settings_files, &manager->settings->files) < 0 ||
         copy_strings(&frame->arena, &health->listen, &manager->settings->listen) < 0)
         return -ENOMEM;
-    return web_report(manager->web, health, frame->request.process_usage);
+
+    const Secrets *secrets = web_secrets(manager->web);
+    return add_fault(frame, manager->renewal_fault.message)
+               ?: add_fault(frame, secrets_have_expired(secrets) ? secrets_describe_expiry(secrets).message : "")
+               ?: web_report(manager->web, health, frame->request.process_usage);
 }
 
 static int make_frame(Manager *manager, const FrameRequest *request, Frame **out)

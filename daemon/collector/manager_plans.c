@@ -14,6 +14,7 @@
 #include "daemon/common/plan_log.h"
 
 #define LONGEST_REPAIR_BACKOFF MINUTE
+#define FILES_PERIOD (4 * SECOND) /* just under the default interval */
 
 /* What went without memory or descriptors is tried again, ever more rarely while that does not help. */
 static void schedule_repair(Manager *manager)
@@ -112,7 +113,11 @@ static int apply_settings(Manager *manager, Planning *planning)
     SWAP(manager->settings, planning->new_settings);
     SWAP(manager->machine, planning->new_machine);
     snprintf(manager->settings_hash, sizeof(manager->settings_hash), "%016" PRIx64, planning->settings_hash);
-    web_commit(manager->web, steal_fd(&planning->secrets), manager->settings->access.certificate != NULL);
+    manager->fingerprint = planning->fingerprint;
+    manager->known_secrets = planning->secrets.hash;
+    manager->looked_at_files_at = monotonic_now();
+    manager->renewal_fault.message[0] = '\0';
+    web_commit(manager->web, &planning->secrets);
     plan_log(planning->plan);
     manager_start_sampling(manager);
     return 0;
@@ -131,6 +136,8 @@ static void finish_reload(Manager *manager, Planning *planning)
     int r = apply_settings(manager, planning);
 
     manager->is_reloading = false;
+    if (!is_shortage(r))
+        manager->fingerprint = planning->fingerprint;
     manager->reload_failed = r < 0;
     manager->reload_errors += r < 0;
     if (r < 0) {
@@ -201,6 +208,48 @@ static void finish_watch(Manager *manager, Planning *planning)
     answer_requests(manager, r, &planning->error);
 }
 
+void manager_watch_files(Manager *manager, uint64_t now)
+{
+    if (now < manager->looked_at_files_at + FILES_PERIOD)
+        return;
+    manager->looked_at_files_at = now;
+    manager->wants_look_at_files =
+        manager->settings->auto_reload || secrets_are_wanted(&manager->settings->access);
+}
+
+/* A certificate and its key are not replaced at one moment, so a fault may be gone at the next look. */
+static void finish_look(Manager *manager, Planning *planning)
+{
+    const Secrets *in_force = web_secrets(manager->web);
+    bool is_new = planning->secrets.file >= 0;
+
+    if (is_shortage(planning->result))
+        return;
+    manager->wants_reload |= manager->settings->auto_reload && planning->fingerprint != manager->fingerprint;
+    if (planning->result == 0 && !is_new)
+        return;
+
+    /* A file that is being written may be empty for a moment, and that must not open the door. */
+    manager->known_secrets =
+        planning->result == 0 || planning->result == -EINVAL ? planning->secrets.hash : 0;
+    if (planning->result == 0 &&
+        (planning->secrets.protections & in_force->protections) != in_force->protections)
+        planning->result =
+            error_set(&planning->error, -EINVAL, "they turn TLS or authentication off, which takes a reload");
+    if (planning->result < 0) {
+        error_format(&manager->renewal_fault,
+                     "the files for TLS or authentication have changed, but the old ones stay: %s",
+                     error_message(&planning->error, planning->result));
+        log_event(LOG_WARNING, "web", "%s", manager->renewal_fault.message);
+        return;
+    }
+    manager->renewal_fault.message[0] = '\0';
+    if (planning->secrets.hash != in_force->hash) {
+        log_event(LOG_INFO, "web", "the files for TLS or authentication have changed, and are now in force");
+        web_renew(manager->web, &planning->secrets);
+    }
+}
+
 static int prepare_job(Manager *manager, PlanningKind kind)
 {
     Planning *planning = &manager->planning;
@@ -214,7 +263,8 @@ static int prepare_job(Manager *manager, PlanningKind kind)
         .n_rivals = manager->settings ? engine_plan(manager->engine)->groups.n
                                       : engine_count_inherited(manager->engine),
         .web_program = web_program(manager->web),
-        .secrets = -1,
+        .known_secrets = manager->known_secrets,
+        .secrets = NO_SECRETS,
     };
     if (kind == PLANNING_WATCH)
         return planning_add_watch(planning, request->pid, &request->metrics);
@@ -264,6 +314,8 @@ static void on_done(void *context)
         finish_reload(manager, planning);
     else if (planning->kind == PLANNING_AGAIN)
         finish_plan(manager, planning);
+    else if (planning->kind == PLANNING_LOOK_AT_FILES)
+        finish_look(manager, planning);
     else
         finish_watch(manager, planning);
     planning_done(planning);
@@ -288,6 +340,9 @@ void manager_start_next_job(Manager *manager)
             manager->planning.starved = manager->starved;
         manager->wants_plan = false;
         manager->starved.n = 0;
+    } else if (manager->wants_look_at_files) {
+        manager->wants_look_at_files = false;
+        r = prepare_job(manager, PLANNING_LOOK_AT_FILES);
     } else {
         return;
     }

@@ -22,7 +22,8 @@ const char *manager_state(const Manager *manager)
         return "paused";
     if (manager->reload_failed || manager->plan_is_lacking || manager->repair_after != 0 ||
         a_source_is_lacking(manager) || engine_statistics(manager->engine)->failing_groups > 0 ||
-        !web_is_running(manager->web))
+        !web_is_running(manager->web) || *manager->renewal_fault.message ||
+        secrets_have_expired(web_secrets(manager->web)))
         return "degraded";
     return "running";
 }

@@ -52,7 +52,8 @@ static int reload(Planning *planning)
 {
     Machine *machine = &planning->new_machine;
 
-    int r = settings_load(&planning->new_settings, planning->source, &planning->error);
+    int r = settings_fingerprint(planning->source, &planning->fingerprint)
+                ?: settings_load(&planning->new_settings, planning->source, &planning->error);
     if (r < 0)
         return r;
     const Settings *settings = planning->new_settings;
@@ -61,10 +62,9 @@ static int reload(Planning *planning)
         return -ENOMEM;
     planning->settings_hash = hash_bytes(text, strlen(text));
 
-    planning->secrets = web_read_secrets(planning->web_program, &settings->access, &planning->error);
-    if (planning->secrets < 0)
-        return planning->secrets;
-    r = machine_read(machine, debug_kernel(), settings, &planning->error);
+    r = secrets_read(&planning->secrets, &settings->access, &planning->error)
+            ?: web_check_secrets(planning->web_program, &planning->secrets, &planning->error)
+            ?: machine_read(machine, debug_kernel(), settings, &planning->error);
     if (r >= 0 && planning->machine->prober)
         r = prober_inherit(machine->prober, planning->machine->prober);
     if (r >= 0)
@@ -91,12 +91,28 @@ static int plan_again(Planning *planning)
     return r;
 }
 
+static int look_at_files(Planning *planning)
+{
+    const Settings *settings = planning->settings;
+
+    int r = settings->auto_reload ? settings_fingerprint(planning->source, &planning->fingerprint) : 0;
+    if (r == 0)
+        r = secrets_read(&planning->secrets, &settings->access, &planning->error);
+    if (r == 0 && planning->secrets.hash == planning->known_secrets)
+        secrets_done(&planning->secrets);
+    return r < 0 || planning->secrets.file < 0
+               ? r
+               : web_check_secrets(planning->web_program, &planning->secrets, &planning->error);
+}
+
 void planning_run(Planning *planning)
 {
     if (planning->kind == PLANNING_RELOAD)
         planning->result = reload(planning);
     else if (planning->kind == PLANNING_AGAIN)
         planning->result = plan_again(planning);
+    else if (planning->kind == PLANNING_LOOK_AT_FILES)
+        planning->result = look_at_files(planning);
     else
         plan_watches(planning, planning->machine, planning->settings);
 }
@@ -108,7 +124,7 @@ void planning_done(Planning *planning)
     plan_unref(planning->plan);
     settings_free(planning->new_settings);
     machine_done(&planning->new_machine);
-    closep(&planning->secrets);
+    secrets_done(&planning->secrets);
     arena_done(&planning->arena);
-    *planning = (Planning){ .secrets = -1 };
+    *planning = (Planning){ .secrets = NO_SECRETS };
 }

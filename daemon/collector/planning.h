@@ -1,10 +1,11 @@
 /*
- * A job for the worker: all that is slow about a reload, a new plan or a new watch. Probing can take many
- * seconds. The job shares nothing with the loop but the settings, which do not change, and the machine, which
- * is lent to it.
+ * A job for the worker: all that is slow about a reload, a new plan, a new watch or a look at files. Probing
+ * can take many seconds. The job shares nothing with the loop but the settings, which do not change, and the
+ * machine, which is lent to it.
  */
 #pragma once
 
+#include "daemon/collector/secrets.h"
 #include "daemon/common/machine.h"
 
 typedef struct WatchPlanning {
@@ -22,7 +23,12 @@ typedef struct StarvedGroup {
     size_t n; /* 0 for none */
 } StarvedGroup;
 
-typedef enum PlanningKind { PLANNING_RELOAD, PLANNING_AGAIN, PLANNING_WATCH } PlanningKind;
+typedef enum PlanningKind {
+    PLANNING_RELOAD,
+    PLANNING_AGAIN,
+    PLANNING_WATCH,
+    PLANNING_LOOK_AT_FILES
+} PlanningKind;
 
 typedef struct Planning {
     Arena arena;
@@ -34,17 +40,20 @@ typedef struct Planning {
     Machine *machine;
     size_t n_rivals; /* groups of ours that are open on one CPU */
     int web_program;
+    uint64_t known_secrets; /* the hash of those that were last tried */
     ARRAY(WatchPlanning) watches;
     StarvedGroup starved; /* if there is one, a plan is made only if that would split it */
 
-    /* What comes of it. Only a reload has new settings, a new machine and secrets. */
+    /* What comes of it. Only a reload has new settings and a new machine. A look has secrets if they differ.
+     */
     int result;
     Error error;
     Plan *plan; /* the host's, or NULL */
     Settings *new_settings;
     uint64_t settings_hash;
     Machine new_machine;
-    int secrets;
+    Secrets secrets;
+    uint64_t fingerprint; /* of the files of settings */
 } Planning;
 
 /* Copies the names. */

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "core/event/tracepoints.h"
+#include "daemon/collector/secrets.h"
 #include "daemon/common/log.h"
 #include "daemon/common/machine.h"
 
@@ -73,6 +74,11 @@ static bool may_read_settings(const Settings *settings)
     const AccessSettings *access = &settings->access;
     bool all = may_read(settings->catalog) && may_read(access->certificate) && may_read(access->key) &&
                may_read(access->client_ca) && may_read(access->token_file) && may_read(access->password_file);
+    CLEANUP(secrets_done) Secrets secrets = NO_SECRETS;
+
+    /* That file names others. */
+    if (access->web_config_file)
+        all &= secrets_read(&secrets, access, &(Error){ "" }) == 0;
 
     FOR_EACH(path, settings->files)
         all &= may_read(*path);

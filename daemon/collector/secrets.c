@@ -2,12 +2,15 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <time.h>
 
 #include "core/base/file.h"
-#include "core/base/words.h"
-#include "daemon/common/channel.h"
+#include "core/base/hash.h"
+#include "core/base/text.h"
+#include "daemon/collector/policy_draft.h"
 
-enum { FILE_LIMIT = 4 << 20 };
+/* At the highest cost, checking one password takes about two seconds. */
+enum { FILE_LIMIT = 4 << 20, LOWEST_COST = 4, HIGHEST_COST = 15 };
 
 /* Wipes what may have been a key or a password. */
 static void wipe(Buffer *buffer)
@@ -17,59 +20,102 @@ static void wipe(Buffer *buffer)
     buffer_done(buffer);
 }
 
-static int read_file(const char *key, const char *path, Buffer *content, Error *error)
+static void draft_done(PolicyDraft *draft)
 {
-    int r = file_read(path, FILE_LIMIT, content);
-
-    if (r < 0 && !is_shortage(r))
-        return error_set(error, -EINVAL, "%s: cannot read %s: %s", key, path, strerror(-r));
-    return r;
+    FOR_EACH(file, draft->files)
+        wipe(file);
+    arena_done(&draft->arena);
 }
 
-static int put_tls_file(Buffer *out, const char *path, Error *error)
+int draft_read_file(PolicyDraft *draft, const char *key, const char *path, Pem *content)
 {
-    CLEANUP(wipe) Buffer content = { 0 };
+    if (!path || array_push(&draft->arena, &draft->files, (Buffer){ 0 }) < 0)
+        return path ? -ENOMEM : 0;
+    Buffer *file = &draft->files.items[draft->files.n - 1];
 
-    int r = path ? read_file("tls", path, &content, error) : 0;
+    int r = file_read(path, FILE_LIMIT, file);
     if (r < 0)
-        return r;
-    words_put_text(out, path ?: "");
-    words_put_bytes(out, content.data ?: "", content.length);
+        return is_shortage(r)
+                   ? r
+                   : error_set(draft->error, -EINVAL, "%s: cannot read %s: %s", key, path, strerror(-r));
+    *content = (Pem){ path, file->data, file->length };
     return 0;
 }
 
-static int read_line(const char *path, Buffer *content, Error *error)
+int draft_add_hashed_user(PolicyDraft *draft, const char *name, const char *hash)
 {
-    int r = read_file("auth", path, content, error);
-    if (r < 0)
+    int r = text_match_regex(hash, "[$]2[abxy][$][0-9]{2}[$][./A-Za-z0-9]{53}");
+    if (r <= 0)
+        return r
+                   ?: error_set(
+                          draft->error, -EINVAL,
+                          "the password of '%s' is not a bcrypt hash; make one with 'htpasswd -nBC 10 \"\"'",
+                          name);
+
+    long cost = strtol(hash + strlen("$2y$"), NULL, 10);
+    if (cost < LOWEST_COST || cost > HIGHEST_COST)
+        return error_set(draft->error, -EINVAL, "the hash for '%s' has the cost %ld; expected %d to %d", name,
+                         cost, LOWEST_COST, HIGHEST_COST);
+    return array_push(&draft->arena, &draft->policy.users, (Pair){ name, hash });
+}
+
+static int read_line(PolicyDraft *draft, const char *path, const char **line)
+{
+    Pem content = { 0 };
+
+    int r = draft_read_file(draft, "auth", path, &content);
+    if (r < 0 || !path)
         return r;
 
-    while (content->length > 0 && strchr("\r\n", content->data[content->length - 1]))
-        content->data[--content->length] = '\0';
-    if (content->length == 0)
-        return error_set(error, -EINVAL, "auth: %s is empty; expected the secret on one line", path);
-    if (strcspn(content->data, "\r\n") < content->length)
-        return error_set(error, -EINVAL, "auth: %s is not plain text; expected the secret on one line", path);
+    char *text = draft->files.items[draft->files.n - 1].data;
+    while (content.length > 0 && strchr("\r\n", text[content.length - 1]))
+        text[--content.length] = '\0';
+    if (content.length == 0)
+        return error_set(draft->error, -EINVAL, "auth: %s is empty; expected the secret on one line", path);
+    if (strcspn(text, "\r\n") < content.length)
+        return error_set(draft->error, -EINVAL, "auth: %s is not plain text; expected the secret on one line",
+                         path);
+    *line = text;
     return 0;
 }
 
-/* With a user, the secret is "user:password", as basic authentication sends it. */
-static int put_auth_file(Buffer *out, const char *path, const char *user, Error *error)
+/* A hash must never pass for the password itself. htpasswd puts the user before it. */
+static int add_own_user(PolicyDraft *draft, const AccessSettings *settings)
 {
-    CLEANUP(wipe) Buffer line = { 0 }, secret = { 0 };
+    const char *line = NULL;
 
-    int r = path ? read_line(path, &line, error) : 0;
-    if (r < 0)
+    int r = read_line(draft, settings->password_file, &line);
+    if (r < 0 || !line)
         return r;
-    if (path && user)
-        buffer_printf(&secret, "%s:", user);
-    buffer_append(&secret, line.data, line.length);
-    if (!buffer_text(&secret))
-        return -ENOMEM;
 
-    words_put_text(out, path ?: "");
-    words_put_text(out, secret.data);
-    return 0;
+    const char *colon = strchr(line, ':'), *hash = colon && colon[1] == '$' ? colon + 1 : line;
+    if (is_bcrypt_hash(hash))
+        r = draft_add_hashed_user(draft, settings->user, hash);
+    else if ((r = text_match_regex(hash, "[$]([1567y]|apr1|argon2[a-z]*)[$].+[$].{22,}")) == 0)
+        r = array_push(&draft->arena, &draft->policy.users, (Pair){ settings->user, line });
+    else if (r > 0)
+        r = error_set(draft->error, -EINVAL,
+                      "expected a password or its bcrypt hash, not another kind of hash");
+    return r == -EINVAL ? error_prefix(draft->error, r, "auth: %s", settings->password_file) : r;
+}
+
+static int add_own_keys(PolicyDraft *draft, const AccessSettings *settings)
+{
+    Policy *policy = &draft->policy;
+
+    if (settings->certificate && policy->certificate.name)
+        return error_set(draft->error, -EINVAL, "tls: %s sets up TLS too; keep one of them",
+                         settings->web_config_file);
+    FOR_EACH(user, policy->users)
+        if (text_equal(user->name, settings->user))
+            return error_set(draft->error, -EINVAL, "auth: %s has the user '%s' too",
+                             settings->web_config_file, user->name);
+    if (settings->client_ca)
+        policy->asks_clients = policy->requires_clients = true;
+    return draft_read_file(draft, "tls", settings->certificate, &policy->certificate)
+               ?: draft_read_file(draft, "tls", settings->key, &policy->key)
+               ?: draft_read_file(draft, "tls", settings->client_ca, &policy->client_ca)
+               ?: read_line(draft, settings->token_file, &policy->token) ?: add_own_user(draft, settings);
 }
 
 static int make_sealed_file(const void *content, size_t size)
@@ -86,20 +132,47 @@ static int make_sealed_file(const void *content, size_t size)
     return steal_fd(&fd);
 }
 
-int secrets_read(const AccessSettings *settings, Error *error)
+static unsigned protections_of(const Policy *policy)
 {
-    CLEANUP(wipe) Buffer all = { 0 };
+    return (policy->certificate.name ? USES_TLS : 0) |
+           (policy->client_ca.name && policy->requires_clients ? VERIFIES_CLIENTS : 0) |
+           (policy->token || policy->users.n > 0 ? ASKS_FOR_A_SECRET : 0);
+}
 
-    int r = put_tls_file(&all, settings->certificate, error);
-    if (r >= 0)
-        r = put_tls_file(&all, settings->key, error);
-    if (r >= 0)
-        r = put_tls_file(&all, settings->client_ca, error);
-    if (r >= 0)
-        r = put_auth_file(&all, settings->token_file, NULL, error);
-    if (r >= 0)
-        r = put_auth_file(&all, settings->password_file, settings->user, error);
+int secrets_read(Secrets *secrets, const AccessSettings *settings, Error *error)
+{
+    CLEANUP(draft_done) PolicyDraft draft = { .error = error };
+    CLEANUP(wipe) Buffer words = { 0 };
+
+    int r = settings->web_config_file ? draft_read_web_config(&draft, settings->web_config_file) : 0;
+    if (r == 0)
+        r = add_own_keys(&draft, settings);
     if (r < 0)
         return r;
-    return all.failed ? -ENOMEM : make_sealed_file(all.data, all.length);
+    policy_write(&draft.policy, &words);
+    r = words.failed ? -ENOMEM : make_sealed_file(words.data, words.length);
+    if (r < 0)
+        return r;
+    *secrets = (Secrets){ r, hash_bytes(words.data, words.length), protections_of(&draft.policy), 0 };
+    return 0;
+}
+
+void secrets_done(Secrets *secrets)
+{
+    closep(&secrets->file);
+}
+
+bool secrets_have_expired(const Secrets *secrets)
+{
+    return secrets->expires_at > 0 && secrets->expires_at < (double)time(NULL);
+}
+
+Error secrets_describe_expiry(const Secrets *secrets)
+{
+    char day[32] = "";
+    Error text;
+
+    strftime(day, sizeof(day), "%F", gmtime_r(&(time_t){ (time_t)secrets->expires_at }, &(struct tm){ 0 }));
+    error_format(&text, "the TLS certificate, or one in its chain, expired on %s", day);
+    return text;
 }

@@ -4,8 +4,28 @@
 #include "config/access_settings.h"
 #include "core/base/error.h"
 
-/*
- * Reads all the files, and returns a descriptor of their content in the form that channel.h describes.
- * Whatever is wrong with one is -EINVAL. Certificates are not looked into: web_child_check() has that done.
- */
-int secrets_read(const AccessSettings *settings, Error *error);
+enum { USES_TLS = 1, VERIFIES_CLIENTS = 2, ASKS_FOR_A_SECRET = 4 };
+
+typedef struct Secrets {
+    int file;      /* a sealed one, with a Policy; or -1 */
+    uint64_t hash; /* of its content */
+    unsigned protections;
+    double expires_at; /* the certificate, in Unix time; 0 until web_check_secrets() has found that out */
+} Secrets;
+
+#define NO_SECRETS ((Secrets){ .file = -1 })
+
+/* Reads all the files. Whatever is wrong with one is -EINVAL. Certificates are not looked into. */
+int secrets_read(Secrets *secrets, const AccessSettings *settings, Error *error);
+void secrets_done(Secrets *secrets);
+
+bool secrets_have_expired(const Secrets *secrets);
+
+/* A sentence on when that happened. */
+Error secrets_describe_expiry(const Secrets *secrets);
+
+static inline bool secrets_are_wanted(const AccessSettings *settings)
+{
+    return settings->certificate || settings->token_file || settings->password_file ||
+           settings->web_config_file;
+}

@@ -1,11 +1,13 @@
 /*
  * The state lives in two memory files that are written in turn, so that a crash in the middle of one write
- * leaves the one before. Nothing that a half-written state has was ever served.
+ * leaves the one before. Nothing that a half-written state has was ever served. systemd keeps them for us.
+ * Without it, as in a container, they are ordinary files in $RUNTIME_DIRECTORY.
  */
 #include "daemon/collector/store.h"
 
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <systemd/sd-daemon.h>
@@ -14,6 +16,7 @@
 #include "core/base/text.h"
 #include "core/meter/state.h"
 #include "daemon/common/log.h"
+#include "daemon/common/runtime.h"
 
 /* The default is the unit's FileDescriptorStoreMax=. A message can carry 253 descriptors. */
 enum { N_FILES = 2, DEFAULT_CAPACITY = 2048, MOST_IN_MESSAGE = 250, STATE_LIMIT = 1 << 30 };
@@ -218,6 +221,28 @@ static int make_files(Store *store)
     return r;
 }
 
+/* Counters cannot be handed over this way, so it is as if the store were too small for them. */
+static int use_runtime_directory(Store *store)
+{
+    static const char *const names[N_FILES] = { "state.0", "state.1" };
+    char path[PATH_MAX];
+    int r = 0;
+
+    for (size_t i = 0; r == 0 && i < N_FILES && runtime_path(path, sizeof(path), NULL, names[i]); i++) {
+        CLEANUP(closep) int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
+
+        r = fd < 0 || flock(fd, LOCK_EX | LOCK_NB) < 0 ? negative_errno()
+                                                       : take_state_file(store, steal_fd(&fd), i);
+    }
+    if (r < 0 && !is_shortage(r))
+        log_event(LOG_WARNING, "state", "totals will not survive a restart: %s: %s", path,
+                  r == -EWOULDBLOCK ? "another daemon has it" : strerror(-r));
+    store->active = store->files_are_stored = store->overflowing =
+        store->files[0] >= 0 && store->files[1] >= 0;
+    store->capacity = 0;
+    return is_shortage(r) ? r : 0;
+}
+
 int store_new(Store **out, Sources *sources, Engine *engine, Web *web)
 {
     CLEANUP(store_freep) Store *store = calloc(1, sizeof(*store));
@@ -231,14 +256,12 @@ int store_new(Store **out, Sources *sources, Engine *engine, Web *web)
                       .capacity = (size_t)MIN(capacity, MOST_STORED),
                       .files = { -1, -1 } };
 
-    const char *folders = getenv("RUNTIME_DIRECTORY");
-    if (folders)
-        snprintf(store->left_behind, sizeof(store->left_behind), "%.*s/state", (int)strcspn(folders, ":"),
-                 folders);
+    store->may_have_file = getenv("NOTIFY_SOCKET") &&
+                           runtime_path(store->left_behind, sizeof(store->left_behind), NULL, "state");
 
-    store->may_have_file = store->left_behind[0] != '\0';
-
-    int r = inherit(store, web);
+    int r = getenv("NOTIFY_SOCKET") ? 0 : use_runtime_directory(store);
+    if (r == 0)
+        r = inherit(store, web);
     if (r < 0)
         return r;
     if (getenv("NOTIFY_SOCKET") && capacity >= N_FILES) {
@@ -255,7 +278,7 @@ int store_new(Store **out, Sources *sources, Engine *engine, Web *web)
 static int note_result(int result)
 {
     if (result < 0)
-        log_event(LOG_WARNING, "state", "cannot keep the state with systemd: %s", strerror(-result));
+        log_event(LOG_WARNING, "state", "cannot keep the state: %s", strerror(-result));
     return result;
 }
 

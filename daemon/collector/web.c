@@ -8,7 +8,6 @@
 #include "core/base/duration.h"
 #include "daemon/collector/listeners.h"
 #include "daemon/collector/process_usage.h"
-#include "daemon/collector/secrets.h"
 #include "daemon/collector/web_child.h"
 #include "daemon/common/log.h"
 
@@ -26,7 +25,7 @@ struct Web {
     sd_event *loop;
     WebHandlers handlers;
     Listeners listeners;
-    int secrets;
+    Secrets secrets;
     WrittenPage pages[N_PAGES];
 
     int status_file, errors_file;
@@ -152,7 +151,7 @@ static int on_output(sd_event_source *source, int fd, uint32_t events, void *web
 
 static int send_configuration(const Web *web)
 {
-    int fds[MESSAGE_DESCRIPTOR_LIMIT] = { web->secrets };
+    int fds[MESSAGE_DESCRIPTOR_LIMIT] = { web->secrets.file };
     size_t n = 1;
 
     for (const Listener *listener = web->listeners.first; listener; listener = listener->next) {
@@ -201,7 +200,7 @@ static int on_restart_timer(sd_event_source *source, uint64_t time, void *contex
 
 int web_start(Web *web, Error *error)
 {
-    assert(web->secrets >= 0);
+    assert(web->secrets.file >= 0);
     int r = start_child(web);
     return r < 0 ? error_set(error, -EIO, "cannot start perfstatd-web: %s", strerror(-r)) : 0;
 }
@@ -248,7 +247,7 @@ int web_new(Web **out, sd_event *loop, const WebHandlers *handlers, Error *error
     *web = (Web){
         .loop = loop,
         .handlers = *handlers,
-        .secrets = -1,
+        .secrets = NO_SECRETS,
         .pages = { [0 ... N_PAGES - 1] = { .file = -1, .read_only = -1 } },
         .status_file = -1,
         .errors_file = -1,
@@ -295,7 +294,7 @@ void web_free(Web *web)
         munmap((void *)web->errors, sizeof(*web->errors));
     closep(&web->status_file);
     closep(&web->errors_file);
-    closep(&web->secrets);
+    secrets_done(&web->secrets);
     closep(&web->program);
     free(web);
 }
@@ -310,12 +309,16 @@ int web_program(const Web *web)
     return web->program;
 }
 
-int web_read_secrets(int program, const AccessSettings *settings, Error *error)
+int web_check_secrets(int program, Secrets *secrets, Error *error)
 {
-    CLEANUP(closep) int secrets = secrets_read(settings, error);
+    return secrets->protections & USES_TLS
+               ? web_child_check(program, secrets->file, &secrets->expires_at, error)
+               : 0;
+}
 
-    int r = secrets >= 0 && settings->certificate ? web_child_check(program, secrets, error) : 0;
-    return r < 0 ? r : steal_fd(&secrets);
+const Secrets *web_secrets(const Web *web)
+{
+    return &web->secrets;
 }
 
 int web_check_settings(const Settings *settings, Error *error)
@@ -324,8 +327,11 @@ int web_check_settings(const Settings *settings, Error *error)
     if (program < 0)
         return program;
 
-    CLEANUP(closep) int secrets = web_read_secrets(program, &settings->access, error);
-    return MIN(secrets, 0);
+    CLEANUP(secrets_done) Secrets secrets = NO_SECRETS;
+    int r = secrets_read(&secrets, &settings->access, error) ?: web_check_secrets(program, &secrets, error);
+    return r == 0 && secrets_have_expired(&secrets)
+               ? error_set(error, -EINVAL, "%s", secrets_describe_expiry(&secrets).message)
+               : r;
 }
 
 int web_prepare(Web *web, const Strings *addresses, Error *error)
@@ -338,15 +344,24 @@ void web_cancel(Web *web)
     listeners_cancel(&web->listeners);
 }
 
-void web_commit(Web *web, int secrets, bool uses_tls)
+void web_renew(Web *web, Secrets *secrets)
 {
-    closep(&web->secrets);
-    web->secrets = secrets;
-    listeners_commit(&web->listeners, uses_tls);
+    secrets_done(&web->secrets);
+    web->secrets = *secrets;
+    *secrets = NO_SECRETS;
+    web_invalidate(web); /* the pages have the old headers */
+    if (secrets_have_expired(&web->secrets))
+        log_event(LOG_WARNING, "web", "%s", secrets_describe_expiry(&web->secrets).message);
 
     int r = web_is_running(web) ? send_configuration(web) : 0;
     if (r < 0)
         restart_later(web, r);
+}
+
+void web_commit(Web *web, Secrets *secrets)
+{
+    listeners_commit(&web->listeners, secrets->protections & USES_TLS);
+    web_renew(web, secrets);
 }
 
 void web_invalidate(Web *web)
@@ -383,6 +398,7 @@ int web_report(Web *web, Health *health, bool with_usage)
     report_errors(web, health, CAUSE_TLS, web->errors->tls);
     report_errors(web, health, CAUSE_AUTH, web->errors->auth);
     report_errors(web, health, CAUSE_TIMEOUT, web->errors->timeout);
+    health->certificate_expires_at = web->secrets.expires_at;
     health->web_restarts = web->restarts;
     return with_usage ? process_usage_read(&web->usage, &health->process) : 0;
 }

@@ -5,6 +5,7 @@
 
 #include "config/settings.h"
 #include "core/meter/health.h"
+#include "daemon/collector/secrets.h"
 #include "daemon/common/channel.h"
 
 typedef struct WebHandlers {
@@ -25,17 +26,24 @@ int web_adopt(Web *web, int fd);
 /* A descriptor of perfstatd-web, which lasts as long as the Web. */
 int web_program(const Web *web);
 
-/* Reads and checks the secrets, and returns a descriptor of them. It takes a while, and any thread may call
- * it. */
-int web_read_secrets(int program, const AccessSettings *settings, Error *error);
+/* Has the certificate checked, and finds out when it expires. It takes a while, and any thread may call it.
+ */
+int web_check_secrets(int program, Secrets *secrets, Error *error);
+
+/* Those in force. */
+const Secrets *web_secrets(const Web *web);
+
+/* Takes them, for the same addresses. */
+void web_renew(Web *web, Secrets *secrets);
 
 /* Begins a change of settings by listening on new addresses. A commit, which takes the secrets, or a cancel
  * follows. */
 int web_prepare(Web *web, const Strings *addresses, Error *error);
 void web_cancel(Web *web);
-void web_commit(Web *web, int secrets, bool uses_tls);
+void web_commit(Web *web, Secrets *secrets);
 
-/* Checks the secrets, for a program that has no Web. */
+/* Checks the secrets, for a program that has no Web. To this one, a certificate that has expired is an error.
+ */
 int web_check_settings(const Settings *settings, Error *error);
 
 /* Starts the web process, after the first commit. Whenever that ends it is started again. */

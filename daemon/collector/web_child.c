@@ -116,7 +116,7 @@ void web_child_done(WebChild *child)
     closep(&child->output);
 }
 
-int web_child_check(int program, int secrets, Error *error)
+int web_child_check(int program, int secrets, double *expires_at, Error *error)
 {
     CLEANUP(web_child_done) WebChild child = NO_WEB_CHILD;
     char said[sizeof(Error)] = "";
@@ -130,10 +130,11 @@ int web_child_check(int program, int secrets, Error *error)
     /* The channel ends when the child does. */
     poll(&(struct pollfd){ .fd = child.channel, .events = POLLIN }, 1, CHECK_PATIENCE_MS);
     int status = web_child_end(&child);
-    if (WIFEXITED(status) && WEXITSTATUS(status) == 0)
-        return 0;
-
     const char *why = read(child.output, said, sizeof(said) - 1) > 0 ? text_trim(said) : "it gave no answer";
+    if (WIFEXITED(status) && WEXITSTATUS(status) == 0) {
+        *expires_at = strtod(why, NULL);
+        return 0;
+    }
     if (WIFEXITED(status) && WEXITSTATUS(status) == EXIT_USAGE)
         return error_set(error, -EINVAL, "%s", why);
     return error_set(error, -EIO, PROGRAM " could not check the certificate: %s", why);

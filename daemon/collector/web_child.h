@@ -25,4 +25,4 @@ int web_child_end(WebChild *child);
 void web_child_done(WebChild *child);
 
 /* Has a process of its own try the certificates and the key. Whatever is wrong with them is -EINVAL. */
-int web_child_check(int program, int secrets, Error *error);
+int web_child_check(int program, int secrets, double *expires_at, Error *error);

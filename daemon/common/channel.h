@@ -50,18 +50,7 @@ typedef struct HttpErrors {
     _Atomic uint64_t accept, tls, auth, timeout;
 } HttpErrors;
 
-/*
- * The secrets are a sealed memory file of words, as in words.h. For each of these it has a path, which is
- * empty if the settings name none, and the content. That of a password is "user:password".
- */
-typedef enum SecretKind {
-    SECRET_CERTIFICATE,
-    SECRET_KEY,
-    SECRET_CLIENT_CA,
-    SECRET_TOKEN,
-    SECRET_PASSWORD,
-    N_SECRETS
-} SecretKind;
+/* The secrets are a sealed memory file with a Policy, as policy.h describes it. */
 
 /* Never waits. */
 int channel_send(int channel, const Message *message, const int *fds, size_t n_fds);

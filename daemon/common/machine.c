@@ -65,7 +65,10 @@ static int read_catalog(Machine *machine, const Settings *settings)
 
 static int read_host(Machine *machine, Error *error)
 {
-    int r = host_read(&machine->host, "", getenv("PERF_CPUID"), error);
+    Sysfs sysfs = { .root = "",
+                    .snapshot = machine->capture.snapshot.is_sealed ? &machine->capture.snapshot : NULL };
+
+    int r = host_read_from(&machine->host, &sysfs, getenv("PERF_CPUID"), error);
     if (r < 0)
         return r;
 
@@ -84,6 +87,25 @@ int machine_read(Machine *machine, Kernel *kernel, const Settings *settings, Err
     if (r >= 0)
         r = read_catalog(machine, settings);
     return explain_shortage(r, error);
+}
+
+int machine_read_capture(Machine *machine, const char *path, Kernel *kernel, const Settings *settings,
+                         Error *error)
+{
+    int r = path ? capture_read(&machine->capture, path, error) : 0;
+    if (r < 0)
+        return r;
+    r = machine_read(machine, kernel, settings, error);
+    if (!path || is_shortage(r))
+        return r;
+    if (r < 0)
+        return error_prefix(error, -EINVAL, "%s", path);
+
+    prober_use_models(machine->prober, &machine->capture.models);
+    machine->has_tried_bpf = true;
+    machine->bpf_lacks_times = machine->capture.bpf_lacks_times;
+    error_format(&machine->bpf_refusal, "%s", machine->capture.bpf_refusal);
+    return 0;
 }
 
 int machine_refresh(Machine *machine, const Settings *settings, Error *error)
@@ -113,6 +135,7 @@ void machine_done(Machine *machine)
     prober_free(STEAL(machine->prober));
     catalog_done(&machine->catalog);
     host_free(STEAL(machine->host));
+    capture_done(&machine->capture);
 }
 
 /* Nothing here uses select(), so any number is safe. */
@@ -152,7 +175,7 @@ static int add_notes(Plan *plan, const Settings *settings, const Machine *machin
     return strings_add(&plan->arena, &plan->notes, note.message);
 }
 
-static void try_bpf(Machine *machine)
+void machine_try_bpf(Machine *machine)
 {
     if (machine->has_tried_bpf)
         return;
@@ -175,11 +198,11 @@ static int build(Machine *machine, const Settings *settings, PlanRequest *reques
 
     request->tracepoint_table = TRACEPOINT_TABLE;
     if (!request->for_tasks) {
-        limit = raise_descriptor_limit();
+        limit = machine->capture.descriptor_limit ?: raise_descriptor_limit();
         request->descriptor_limit = limit - MIN(limit, OTHER_DESCRIPTORS);
     }
     if (request->cgroups.wanted && !request->survey && !request->reader.cgroups_without_bpf) {
-        try_bpf(machine);
+        machine_try_bpf(machine);
         request->reader.bpf_lacks_times = machine->bpf_lacks_times;
         if (machine->bpf_refusal.message[0])
             request->reader.cgroups_without_bpf = machine->bpf_refusal.message;

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "config/settings.h"
+#include "daemon/common/capture.h"
 
 /* Where a privileged helper leaves the tracepoints' ids for the daemon. */
 #define TRACEPOINT_TABLE "/run/perfstatd/tracepoints"
@@ -12,8 +13,10 @@
 /* For the event loop, the bus, listeners, the web process, and the files that planning reads. */
 enum { OTHER_DESCRIPTORS = 32 };
 
-/* Set `catalog.describes_events` in a zeroed one if that is wanted, and then read it. */
+/* Set `catalog.describes_events` in a zeroed one if that is wanted, and then read it. One from a capture must
+ * not move. */
 typedef struct Machine {
+    Capture capture; /* empty for the running machine */
     Host *host;
     Catalog catalog;
     Error catalog_advice; /* empty if there is a catalog for this CPU */
@@ -24,6 +27,14 @@ typedef struct Machine {
 
 /* The settings say where the catalog is. */
 int machine_read(Machine *machine, Kernel *kernel, const Settings *settings, Error *error);
+
+/* The machine that a capture describes. With a NULL path, it is the running one. */
+int machine_read_capture(Machine *machine, const char *path, Kernel *kernel, const Settings *settings,
+                         Error *error);
+
+/* Finds out whether cgroups can be counted by BPF, unless that is known. */
+void machine_try_bpf(Machine *machine);
+
 void machine_done(Machine *machine);
 
 /* Reads the topology and the PMUs again, and the catalog only if PMUs have come or gone. A failure changes

@@ -2,8 +2,11 @@
 
 #include <math.h>
 #include <stdio.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 
 #include "daemon/common/bus_names.h"
+#include "daemon/common/runtime.h"
 
 /* The settings say which bus the daemon is on. They may be broken just now, and then only the flags count. */
 static BusKind find_bus(const Invocation *invocation, int *result)
@@ -18,17 +21,35 @@ static BusKind find_bus(const Invocation *invocation, int *result)
     return *result < 0 ? BUS_NONE : settings->bus;
 }
 
+static int connect_directly(sd_bus **out)
+{
+    CLEANUP(sd_bus_unrefp) sd_bus *bus = NULL;
+    CLEANUP(closep) int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    struct sockaddr_un address = { .sun_family = AF_UNIX };
+
+    if (!runtime_path(address.sun_path, sizeof(address.sun_path), USUAL_RUNTIME_DIRECTORY, CONTROL_SOCKET) ||
+        connect(fd, (const struct sockaddr *)&address, sizeof(address)) < 0 || sd_bus_new(&bus) < 0 ||
+        sd_bus_set_fd(bus, fd, fd) < 0)
+        return -ENOTCONN;
+    steal_fd(&fd);
+    int r = sd_bus_start(bus);
+    if (r >= 0)
+        *out = STEAL(bus);
+    return MIN(r, 0);
+}
+
+/* The daemon's own socket serves where it is on no bus, or where there is none. */
 int client_connect(sd_bus **bus, const Invocation *invocation)
 {
     int r;
 
-    bool session = find_bus(invocation, &r) == BUS_SESSION;
-    if (r < 0)
+    BusKind kind = find_bus(invocation, &r);
+    if (r < 0 || (kind == BUS_NONE && connect_directly(bus) == 0))
         return r;
-    r = session ? sd_bus_open_user(bus) : sd_bus_open_system(bus);
-    if (r < 0)
+    r = kind == BUS_SESSION ? sd_bus_open_user(bus) : sd_bus_open_system(bus);
+    if (r < 0 && (kind == BUS_SESSION || connect_directly(bus) < 0))
         return error_set(invocation->error, -ENOTCONN, "cannot reach the %s bus: %s",
-                         session ? "session" : "system", strerror(-r));
+                         kind == BUS_SESSION ? "session" : "system", strerror(-r));
     return 0;
 }
 

@@ -17,8 +17,8 @@ typedef struct Invocation {
     const char *const *arguments;
     size_t n_arguments;
     const char *json, *help, *version, *batch, *count, *summary, *no_scale, *all, *cpu, *thread, *length;
-    const char *by, *range, *output, *cgroups, *pid, *per_thread;
-    Strings groupings, pids, cgroup_list; /* every --by, --pid and --cgroup */
+    const char *by, *range, *output, *cgroups, *pid, *per_thread, *host;
+    Strings groupings, pids, cgroup_list, hosts; /* every --by, --pid, --cgroup and --host */
     StatFlags stat;
     Error *error;
 } Invocation;
@@ -32,6 +32,7 @@ char **invocation_command(const Invocation *invocation);
 int pid_parse(const char *text, pid_t *pid, Error *error);
 
 /* Each returns a negative errno, or an exit status. */
+int command_capture(Invocation *invocation);
 int command_catalog(Invocation *invocation);
 int command_decode(Invocation *invocation);
 int command_diff(Invocation *invocation);

@@ -20,7 +20,9 @@ static const char *quote_glob(Arena *arena, const char *path)
 int counting_prepare(Counting *counting, const Settings *settings, const Targets *targets, Error *error)
 {
     counting->targets = *targets;
-    counting->selection = (CgroupSettings){ .limit = targets->cgroups.n, .linger = 24 * HOUR };
+    counting->selection = (CgroupSettings){ .mount = settings->cgroups.mount,
+                                            .limit = targets->cgroups.n,
+                                            .linger = 24 * HOUR };
     FOR_EACH(path, targets->cgroups) {
         const char *glob = quote_glob(&counting->arena, *path);
 
@@ -168,11 +170,12 @@ uint64_t counting_attend(Counting *counting, uint64_t deadline)
     return MIN(deadline, engine_tick_due(counting->engine));
 }
 
-int cgroup_path_parse(Arena *arena, const char *typed, const char **path, Error *error)
+int cgroup_path_parse(Arena *arena, const Settings *settings, const char *typed, const char **path,
+                      Error *error)
 {
     CgroupMount mount;
 
-    int r = cgroup_mount_find(&mount, "/proc/self/mountinfo", error);
+    int r = cgroup_mount_find(&mount, "/proc/self/mountinfo", settings->cgroups.mount, error);
     if (r < 0)
         return r;
     const char *below = text_after(typed, mount.directory);

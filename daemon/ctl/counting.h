@@ -52,4 +52,5 @@ uint64_t counting_attend(Counting *counting, uint64_t deadline);
 
 /* From a path as users type it, with or without the mount and the first slash. -EINVAL if there is no such
  * cgroup. */
-int cgroup_path_parse(Arena *arena, const char *typed, const char **path, Error *error);
+int cgroup_path_parse(Arena *arena, const Settings *settings, const char *typed, const char **path,
+                      Error *error);

@@ -105,7 +105,8 @@ static int list_groups(Lister *lister)
     Strings groups = { 0 };
     Library library;
 
-    int r = library_build(&library, &lister->arena, &request, &lister->machine.catalog);
+    int r = library_build(&library, &lister->arena, &request, lister->machine.host, &lister->machine.catalog,
+                          lister->invocation->error);
     if (r == 0)
         r = library_list_groups(&library, &groups);
     strings_sort(&groups);
@@ -231,11 +232,8 @@ int command_list(Invocation *invocation)
     } kinds[] = { { "metrics", "lll", list_metrics },
                   { "groups", "lrl", list_groups },
                   { "events", "lll", list_events } };
-    Sysfs sysfs = { .root = "" };
     CLEANUP(lister_done)
-    Lister lister = { .invocation = invocation,
-                      .machine.catalog.describes_events = true,
-                      .tracepoints = tracepoints_make(&sysfs, NULL) };
+    Lister lister = { .invocation = invocation, .machine.catalog.describes_events = true };
     size_t kind = 0, n_kinds = 0;
 
     for (size_t i = 0; i < ELEMENTS(kinds) && invocation->n_arguments > 0; i++)
@@ -252,6 +250,7 @@ int command_list(Invocation *invocation)
     int r = local_read_machine(&lister.machine, invocation);
     if (r < 0)
         return r;
+    lister.tracepoints = tracepoints_make(lister.machine.host->sysfs, NULL);
     lister.resolver = (Resolver){ &lister.arena, lister.machine.host, &lister.machine.catalog,
                                   &lister.tracepoints, .suggests = false };
 

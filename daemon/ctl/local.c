@@ -4,7 +4,8 @@
 
 int local_read_machine(Machine *machine, const Invocation *invocation)
 {
-    return machine_read(machine, debug_kernel(), invocation->settings, invocation->error);
+    return machine_read_capture(machine, invocation->host, debug_kernel(), invocation->settings,
+                                invocation->error);
 }
 
 int local_plan_make(LocalPlan *local, const Invocation *invocation, bool survey)

@@ -43,16 +43,18 @@ static const Command commands[] = {
     { "diff", "A B | --run COMMAND --run COMMAND [-r N] [--fail-above NAME=N%]... [--markdown]",
       "Say whether two recordings of 'stat -r N --json', or two commands, really differ", command_diff, 0, 2,
       "run repeat warmup pre post all-cpus event detailed fail-above markdown", false },
-    { "list", "[metrics|groups|events] [PATTERN] [--all]", "Show what this host offers", command_list, 0, 2,
-      "all", true },
-    { "explain", "METRIC", "Show a metric's formula and events, and whether it is available", command_explain,
-      1, 1, "", true },
-    { "plan", "", "Show the groups that would be opened", command_plan, 0, 0, "", true },
+    { "list", "[metrics|groups|events] [PATTERN] [--all] [--host FILE]", "Show what this host offers",
+      command_list, 0, 2, "all host", true },
+    { "explain", "METRIC [--host FILE]", "Show a metric's formula and events, and whether it is available",
+      command_explain, 1, 1, "host", true },
+    { "plan", "[--host FILE]", "Show the groups that would be opened", command_plan, 0, 0, "host", true },
+    { "capture", "[-o FILE]", "Save this host's description, so that --host FILE can plan for it anywhere",
+      command_capture, 0, 0, "output", true },
     { "doctor", "", "Check whether this host's counters can be used and trusted", command_doctor, 0, 0, "",
       true },
-    { "rules", "[--by LABELS]... [--range TIME] [--output DIR]",
-      "Write Prometheus recording rules for the configured metrics", command_rules, 0, 0, "by range output",
-      true },
+    { "rules", "[--by LABELS]... [--range TIME] [--host FILE]... [--output DIR]",
+      "Write Prometheus recording rules for the configured metrics", command_rules, 0, 0,
+      "by range output host", true },
     { "catalog", "import SOURCE DIR", "Take perf's catalog from a kernel tree, tarball or source package",
       command_catalog, 3, 3, "", true },
     { "eval", "EXPR [ID=VALUE]... | --batch", "Try a formula", command_eval, 0, ANY_NUMBER, "batch", true },
@@ -156,6 +158,9 @@ static int check_usage(Invocation *invocation, const Command *command)
         return error_set(invocation->error, -EINVAL, "--pid takes one process, and is given %zu times",
                          invocation->pids.n);
 
+    if (invocation->hosts.n > 1 && command->run != command_rules)
+        return error_set(invocation->error, -EINVAL, "%s takes one --host", command->name);
+
     /* For a command that runs no other, "--" only ends the flags. */
     bool runs_another = strstr(command->usage, "-- COMMAND");
     if (runs_another && line->command && !*line->command)
@@ -193,6 +198,7 @@ static int run(Invocation *invocation, char **argv)
         { "pid", 'p', true, &invocation->pid, &invocation->pids },
         { "per-thread", 0, false, &invocation->per_thread, NULL },
         { "for", 0, true, &invocation->length, NULL },
+        { "host", 0, true, &invocation->host, &invocation->hosts },
         { "all-cpus", 'a', false, &stat->all_cpus, NULL },
         { "no-aggr", 'A', false, &stat->per_cpu, NULL },
         { "per-socket", 0, false, &stat->per_socket, NULL },

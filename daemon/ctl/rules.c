@@ -1,4 +1,5 @@
-/* perfstatctl rules: Prometheus recording rules for the configured metrics, as this host's CPU has them. */
+/* perfstatctl rules: Prometheus recording rules for the configured metrics, as this host's CPU, or each
+ * captured one, has them. */
 #include "exporter/rules/rules.h"
 
 #include <stdio.h>
@@ -15,7 +16,7 @@
  */
 typedef struct RuleGroup {
     const Plan *plan;
-    const Metric *metric;
+    const Metric *metric; /* NULL for the total over all formulas of the series */
     const char *series;
     FleetFormula formula;
 } RuleGroup;
@@ -71,38 +72,52 @@ static int read_options(Invocation *invocation, RuleOptions *options)
     return 0;
 }
 
-static void report_omission(Buffer *comments, const Plan *plan, const Metric *metric, const char *why)
+static void report_omission(Buffer *comments, const char *host, const Plan *plan, const Metric *metric,
+                            const char *why)
 {
     Error line;
 
-    error_format(&line, "no rules for %s%s%s%s: %s", metric->name, plan->for_tasks ? " per cgroup" : "",
-                 metric->pmu ? " on " : "", metric->pmu ?: "", why);
+    error_format(&line, "%s%sno rules for %s%s%s%s: %s", host ?: "", host ? ": " : "", metric->name,
+                 plan->for_tasks ? " per cgroup" : "", metric->pmu ? " on " : "", metric->pmu ?: "", why);
     log_warning("%s", line.message);
     for (char *c = line.message; *c; c++)
         *c = *c >= ' ' && *c <= '~' ? *c : '?';
     buffer_printf(comments, "# %s\n", line.message);
 }
 
-static int choose_groups(Arena *arena, const Plan *plan, const SeriesNames *names, RuleGroups *groups,
-                         Buffer *comments)
+/* Hosts that have a formula in common need its rules once. */
+static int add_once(Arena *arena, RuleGroups *groups, RuleGroup group)
 {
-    Strings chosen = { 0 };
+    FOR_EACH(other, *groups)
+        if (other->plan->for_tasks == group.plan->for_tasks && !other->metric == !group.metric &&
+            (group.metric ? text_equal(other->formula.hash, group.formula.hash)
+                          : text_equal(other->series, group.series)))
+            return 0;
+    return array_push(arena, groups, group);
+}
 
-    for (size_t i = 0; i < plan->metrics.n && !plan->metrics.items[i].hidden; i++) {
+static int choose_groups(Invocation *invocation, const Plan *plan, const SeriesNames *names,
+                         RuleGroups *groups, Buffer *comments)
+{
+    Arena *arena = &invocation->line.arena;
+    int r = 0;
+
+    for (size_t i = 0; r == 0 && i < plan->metrics.n && !plan->metrics.items[i].hidden; i++) {
         const Metric *metric = &plan->metrics.items[i];
         RuleGroup group = { plan, metric, names->by_metric[i], { .obstacle = metric->availability.detail } };
 
         if (metric->availability.reason == REASON_OK &&
             fleet_formula(&group.formula, plan, metric, group.series) < 0)
             return -ENOMEM;
-        if (group.formula.obstacle)
-            report_omission(comments, plan, metric, group.formula.obstacle);
-        if (group.formula.obstacle || strings_have(&chosen, group.formula.hash))
+        if (group.formula.obstacle) {
+            report_omission(comments, invocation->host, plan, metric, group.formula.obstacle);
             continue;
-        if (strings_add(arena, &chosen, group.formula.hash) < 0 || array_push(arena, groups, group) < 0)
-            return -ENOMEM;
+        }
+        r = add_once(arena, groups, group);
+        if (r == 0 && group.formula.is_summed)
+            r = add_once(arena, groups, (RuleGroup){ .plan = plan, .series = group.series });
     }
-    return 0;
+    return r;
 }
 
 static int save(const char *directory, const RuleGroup *group, const char *text, Error *error)
@@ -111,7 +126,7 @@ static int save(const char *directory, const RuleGroup *group, const char *text,
 
     mkdir(directory, 0777);
     snprintf(path, sizeof(path), "%s/%s%s-%s.yml", directory, group->plan->for_tasks ? "cgroup_" : "",
-             group->series, group->formula.hash);
+             group->series, group->metric ? group->formula.hash : "total");
     FILE *file = fopen(path, "we");
     bool written = file && fprintf(file, HEADER "groups:\n%s", text) > 0;
     if (!file || fclose(file) != 0 || !written)
@@ -123,7 +138,10 @@ static int write_group(const Invocation *invocation, const RuleGroup *group, con
 {
     CLEANUP(buffer_done) Buffer text = { 0 };
 
-    rules_write_group(&text, group->plan, group->metric, group->series, options);
+    if (group->metric)
+        rules_write_group(&text, group->plan, group->metric, group->series, options);
+    else
+        rules_write_total(&text, group->series, options);
     if (!buffer_text(&text))
         return -ENOMEM;
     if (invocation->output)
@@ -131,21 +149,36 @@ static int write_group(const Invocation *invocation, const RuleGroup *group, con
     return fputs(text.data, stdout) < 0 ? negative_errno() : 0;
 }
 
+typedef struct Hosts {
+    LocalPlan *plans;
+    size_t n;
+} Hosts;
+
+static void hosts_done(Hosts *hosts)
+{
+    for (size_t i = 0; hosts->plans && i < hosts->n; i++)
+        local_plan_done(&hosts->plans[i]);
+    free(hosts->plans);
+}
+
 int command_rules(Invocation *invocation)
 {
-    CLEANUP(local_plan_done) LocalPlan local = { 0 };
+    CLEANUP(hosts_done) Hosts hosts = { .n = MAX(invocation->hosts.n, (size_t)1) };
     CLEANUP(buffer_done) Buffer comments = { 0 };
-    Arena *arena = &invocation->line.arena;
     RuleGroups groups = { 0 };
     RuleOptions options;
 
-    int r = read_options(invocation, &options);
-    if (r >= 0)
-        r = local_plan_make(&local, invocation, false);
-    if (r >= 0)
-        r = choose_groups(arena, local.plan, local.series, &groups, &comments);
-    if (r >= 0 && local.plan->cgroups)
-        r = choose_groups(arena, local.plan->cgroups, local.cgroup_series, &groups, &comments);
+    hosts.plans = calloc(hosts.n, sizeof(*hosts.plans));
+    int r = hosts.plans ? read_options(invocation, &options) : -ENOMEM;
+    for (size_t i = 0; r >= 0 && i < hosts.n; i++) {
+        LocalPlan *local = &hosts.plans[i];
+
+        invocation->host = invocation->hosts.n > 0 ? invocation->hosts.items[i] : NULL;
+        r = local_plan_make(local, invocation, false)
+                ?: choose_groups(invocation, local->plan, local->series, &groups, &comments);
+        if (r >= 0 && local->plan->cgroups)
+            r = choose_groups(invocation, local->plan->cgroups, local->cgroup_series, &groups, &comments);
+    }
     if (r < 0)
         return r;
     if (!buffer_text(&comments))

@@ -1,27 +1,73 @@
-/* Who may read: TLS with its certificates, and the secrets of HTTP authentication. */
+/* Who may read, by the collector's Policy. tls.c has the certificates, and access.c the secrets of HTTP. */
 #pragma once
 
 #include <gnutls/gnutls.h>
 
 #include "core/base/error.h"
+#include "daemon/common/policy.h"
+
+/* Only digests are compared, so that the time taken tells nothing, not even the length. */
+typedef struct Digest {
+    unsigned char bytes[32];
+} Digest;
+
+enum { REMEMBERED_FAILURES = 64, PASSWORD_LIMIT = 256, HASH_SIZE = 64 };
 
 /* Counted by reference, because a connection keeps the certificate that it began with. */
-typedef struct Access Access;
+typedef struct Access {
+    unsigned references;
+    Arena arena;
+    const char *words; /* a mapping, from which the policy borrows */
+    size_t size;
+    Policy policy;
 
-/* From the collector's secrets, as channel.h describes them. Whatever is wrong with one is -EINVAL. */
+    gnutls_certificate_credentials_t certificates; /* NULL without TLS */
+    const char *priorities;
+    time_t expires_at;
+
+    /* Each user's last good credentials. Strangers cannot push these out, so a scraper pays for bcrypt only
+     * once. */
+    Digest *admitted;
+    Digest refused[REMEMBERED_FAILURES];
+    size_t n_refused;
+} Access;
+
+/* From a sealed file of the collector's. Whatever is wrong with a secret is -EINVAL. */
 int access_new(Access **out, int secrets, Error *error);
 Access *access_ref(Access *access);
 void access_unref(Access *access);
 DEFINE_CLEANUP(Access *, access_unref)
 
-bool access_uses_tls(const Access *access);
-bool access_verifies_clients(const Access *access);
+/* Takes over the good credentials of users whose hashes are the same. */
+void access_inherit(Access *access, const Access *earlier);
 
-/* A server's session on the socket, whose handshake fails for any client that is not to be trusted. */
-int access_start_session(const Access *access, int fd, gnutls_session_t *session);
+typedef enum Admission { REFUSED, ADMITTED, NEEDS_HASHING } Admission;
 
-/* Judges an Authorization header, which may be NULL. */
-bool access_admits(const Access *access, const char *authorization);
+/* A password that only bcrypt can judge. */
+typedef struct Attempt {
+    char password[PASSWORD_LIMIT], hash[HASH_SIZE];
+    size_t user; /* NO_INDEX for a stranger, who takes as long as any */
+    Digest digest;
+} Attempt;
+
+/* Judges an Authorization header, which may be NULL. After NEEDS_HASHING, have the attempt tried, and ask
+ * again. */
+Admission access_judge(const Access *access, const char *authorization, Attempt *attempt);
+void access_learn(Access *access, const Attempt *attempt, bool matches);
 
 /* What to answer in WWW-Authenticate. */
 const char *access_challenge(const Access *access);
+
+/* tls.c */
+int access_prepare_tls(Access *access, Error *error);
+
+static inline bool access_uses_tls(const Access *access)
+{
+    return access->certificates;
+}
+
+/* A server's session on the socket, whose handshake fails for any client that is not to be trusted. */
+int access_start_session(Access *access, int fd, gnutls_session_t *session);
+
+/* After the handshake. GnuTLS takes key exchanges and ciphers in any combination, and the policy may not. */
+bool access_allows_suite(const Access *access, gnutls_session_t session);

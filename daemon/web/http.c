@@ -1,26 +1,36 @@
 /*
  * A client is always in one phase, and is dismissed if it stays there for too long. One that asks for a page
  * which is out of date is suspended until the collector has sent a new one; the others are served meanwhile.
+ * So is one whose password has yet to be hashed.
  */
 #include "daemon/web/http.h"
 
+#include <math.h>
+#include <netinet/in.h>
 #include <sys/queue.h>
 
 #include "core/base/duration.h"
+#include "core/base/hash.h"
 #include "core/base/text.h"
 #include "daemon/web/negotiate.h"
 #include "daemon/web/pages.h"
 
 extern const char page_css[], page_js[];
 
-typedef enum Phase { PHASE_FIRST_REQUEST, PHASE_WAITING, PHASE_ANSWER, PHASE_IDLE, N_PHASES } Phase;
+typedef enum Phase {
+    PHASE_FIRST_REQUEST,
+    PHASE_HASHING,
+    PHASE_WAITING,
+    PHASE_ANSWER,
+    PHASE_IDLE,
+    N_PHASES
+} Phase;
 
 /* libmicrohttpd's own timeout starts anew with every byte, so a client that trickles would never meet it. */
 static const uint64_t time_allowed[N_PHASES] = {
-    [PHASE_FIRST_REQUEST] = 10 * SECOND,
-    [PHASE_WAITING] = 10 * SECOND,
-    [PHASE_ANSWER] = 30 * SECOND,
-    [PHASE_IDLE] = 2 * MINUTE, /* longer than the usual scrape intervals */
+    [PHASE_FIRST_REQUEST] = 10 * SECOND, [PHASE_HASHING] = 10 * SECOND, [PHASE_WAITING] = 10 * SECOND,
+    [PHASE_ANSWER] = 30 * SECOND,        [PHASE_IDLE] = 2 * MINUTE, /* longer than the usual scrape intervals
+                                                                     */
 };
 
 /* The headers of a request have to fit in this. Connections on their way out need the spare places. */
@@ -30,12 +40,13 @@ typedef struct Client {
     TAILQ_ENTRY(Client) queue;
     struct MHD_Connection *connection;
     int fd;
+    uint64_t origin; /* a hash of its address */
     uint64_t deadline;
     Phase phase;
     bool dismissed;
 
     /* About the page that its present request is for. */
-    bool has_waited, waited_in_vain;
+    bool has_passed_limit, has_waited, waited_in_vain;
     PageKind page;
     uint64_t generation; /* the least that will do */
     uint64_t serial;     /* of the copy that it is being sent, or 0 */
@@ -51,7 +62,30 @@ struct HttpServer {
     /* Those that have not been dismissed. All in a phase get the same time, so each queue is by deadline. */
     TAILQ_HEAD(ClientQueue, Client) clients[N_PHASES];
     size_t n_in_phase[N_PHASES], n_clients, limit;
+
+    Attempt attempt;      /* that the hasher has */
+    Access *attempt_for;  /* NULL while it is idle */
+    double requests_left; /* under the rate limit */
+    uint64_t refilled_at;
 };
+
+static bool is_suspended(const Client *client)
+{
+    return client->phase == PHASE_HASHING || client->phase == PHASE_WAITING;
+}
+
+/* Of IPv6, the network's part: a host can choose the rest. */
+static uint64_t origin_of(struct MHD_Connection *connection)
+{
+    const void *address =
+        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS)->client_addr;
+    const struct sockaddr_in *v4 = address;
+    const struct sockaddr_in6 *v6 = address;
+
+    if (!address || v4->sin_family != AF_INET6)
+        return address && v4->sin_family == AF_INET ? hash_bytes(&v4->sin_addr, sizeof(v4->sin_addr)) : 0;
+    return hash_bytes(&v6->sin6_addr, sizeof(v6->sin6_addr) / (IN6_IS_ADDR_V4MAPPED(&v6->sin6_addr) ? 1 : 2));
+}
 
 static void enqueue(HttpServer *server, Client *client, Phase phase)
 {
@@ -94,7 +128,7 @@ static Client *most_overdue(const HttpServer *server)
 
 static void dismiss(HttpServer *server, Client *client)
 {
-    if (client->phase == PHASE_WAITING)
+    if (is_suspended(client))
         MHD_resume_connection(client->connection);
     shutdown(client->fd, SHUT_RDWR); /* libmicrohttpd then finds it ended */
     client->dismissed = true;
@@ -115,6 +149,7 @@ static void on_connection_change(void *context, struct MHD_Connection *connectio
         }
         client->connection = connection;
         client->fd = fd;
+        client->origin = origin_of(connection);
         enqueue(server, client, PHASE_FIRST_REQUEST);
     } else if (client) {
         if (!client->dismissed)
@@ -140,7 +175,7 @@ static void enter_phase(HttpServer *server, Client *client, Phase phase)
 /* libmicrohttpd then calls handle_request() for it again. */
 static void stop_waiting(HttpServer *server, Client *client, bool in_vain)
 {
-    assert(client->phase == PHASE_WAITING);
+    assert(is_suspended(client));
     client->waited_in_vain = in_vain;
     enter_phase(server, client, PHASE_ANSWER);
     MHD_resume_connection(client->connection);
@@ -152,9 +187,22 @@ static void on_request_done(void *context, struct MHD_Connection *connection, vo
     enter_phase(context, client_of(connection), PHASE_IDLE);
 }
 
+/* A page's response is sent many times, and must have each of the policy's headers once. */
+static enum MHD_Result send_response(const HttpServer *server, struct MHD_Connection *connection,
+                                     unsigned status, struct MHD_Response *response)
+{
+    FOR_EACH(header, server->access->policy.headers) {
+        MHD_del_response_header(response, header->name, header->value);
+        if (MHD_add_response_header(response, header->name, header->value) != MHD_YES)
+            return MHD_NO;
+    }
+    return MHD_queue_response(connection, status, response);
+}
+
 /* `header`, unless NULL, is added with its value. */
-static enum MHD_Result send_constant(struct MHD_Connection *connection, unsigned status, const char *type,
-                                     const char *text, const char *header, const char *value)
+static enum MHD_Result send_constant(const HttpServer *server, struct MHD_Connection *connection,
+                                     unsigned status, const char *type, const char *text, const char *header,
+                                     const char *value)
 {
     struct MHD_Response *response =
         MHD_create_response_from_buffer(strlen(text), (void *)text, MHD_RESPMEM_PERSISTENT);
@@ -164,21 +212,23 @@ static enum MHD_Result send_constant(struct MHD_Connection *connection, unsigned
         response = response_with_header(response, header, value);
     if (!response)
         return MHD_NO;
-    enum MHD_Result result = MHD_queue_response(connection, status, response);
+    enum MHD_Result result = send_response(server, connection, status, response);
     MHD_destroy_response(response);
     return result;
 }
 
-static enum MHD_Result send_text(struct MHD_Connection *connection, unsigned status, const char *text,
-                                 const char *header, const char *value)
+static enum MHD_Result send_text(const HttpServer *server, struct MHD_Connection *connection, unsigned status,
+                                 const char *text, const char *header, const char *value)
 {
-    return send_constant(connection, status, "text/plain; charset=utf-8", text, header, value);
+    return send_constant(server, connection, status, "text/plain; charset=utf-8", text, header, value);
 }
 
 /* These say nothing about the host, and so need no password. */
-static enum MHD_Result send_asset(struct MHD_Connection *connection, const char *type, const char *text)
+static enum MHD_Result send_asset(const HttpServer *server, struct MHD_Connection *connection,
+                                  const char *type, const char *text)
 {
-    return send_constant(connection, MHD_HTTP_OK, type, text, MHD_HTTP_HEADER_CACHE_CONTROL, "no-cache");
+    return send_constant(server, connection, MHD_HTTP_OK, type, text, MHD_HTTP_HEADER_CACHE_CONTROL,
+                         "no-cache");
 }
 
 static const char *header_of(struct MHD_Connection *connection, const char *name)
@@ -226,19 +276,101 @@ static enum MHD_Result wait_for_page(HttpServer *server, Client *client, PageKin
     return MHD_YES;
 }
 
+static Admission judge(const HttpServer *server, const Client *client, Attempt *attempt)
+{
+    return access_judge(server->access, header_of(client->connection, MHD_HTTP_HEADER_AUTHORIZATION),
+                        attempt);
+}
+
+/* So a stranger's flood delays only those who share its address. */
+static Client *oldest_of_least_crowded_origin(const HttpServer *server)
+{
+    Client *chosen = NULL, *client, *other;
+    size_t fewest = SIZE_MAX;
+
+    TAILQ_FOREACH(client, &server->clients[PHASE_HASHING], queue) {
+        size_t n = 0;
+
+        TAILQ_FOREACH(other, &server->clients[PHASE_HASHING], queue)
+            n += other->origin == client->origin;
+        if (n < fewest) {
+            fewest = n;
+            chosen = client;
+        }
+    }
+    return chosen;
+}
+
+static void keep_hasher_busy(HttpServer *server)
+{
+    for (Client *client; !server->attempt_for && (client = oldest_of_least_crowded_origin(server));)
+        if (judge(server, client, &server->attempt) != NEEDS_HASHING)
+            stop_waiting(server, client, false);
+        else if (send(server->collector.hasher, &server->attempt, sizeof(Attempt), MSG_NOSIGNAL) < 0)
+            stop_waiting(server, client, true);
+        else
+            server->attempt_for = access_ref(server->access);
+}
+
+void http_server_take_verdict(HttpServer *server)
+{
+    bool matches;
+
+    if (recv(server->collector.hasher, &matches, sizeof(matches), MSG_DONTWAIT) != sizeof(matches) ||
+        !server->attempt_for)
+        return;
+    access_learn(server->attempt_for, &server->attempt, matches);
+    access_unref(STEAL(server->attempt_for));
+    for (Client *client = TAILQ_FIRST(&server->clients[PHASE_HASHING]), *next; client; client = next) {
+        next = TAILQ_NEXT(client, queue);
+        if (judge(server, client, &server->attempt) != NEEDS_HASHING)
+            stop_waiting(server, client, false);
+    }
+    explicit_bzero(&server->attempt, sizeof(server->attempt));
+}
+
+/* Only those who are admitted draw on it, or a stranger could use it up. */
+static bool passes_rate_limit(HttpServer *server, Client *client)
+{
+    const Policy *policy = &server->access->policy;
+    uint64_t now = monotonic_now();
+
+    if (policy->request_interval == 0 || client->has_passed_limit)
+        return true;
+    double earned = server->refilled_at > 0
+                        ? (double)(now - server->refilled_at) / (double)policy->request_interval
+                        : INFINITY;
+    server->requests_left = fmin(server->requests_left + earned, (double)policy->request_burst);
+    server->refilled_at = now;
+    client->has_passed_limit = server->requests_left >= 1;
+    server->requests_left -= client->has_passed_limit;
+    return client->has_passed_limit;
+}
+
 static enum MHD_Result send_page(HttpServer *server, Client *client, PageKind kind)
 {
     struct MHD_Connection *connection = client->connection;
+    Admission admission = judge(server, client, &(Attempt){ .user = 0 });
 
-    if (!access_admits(server->access, header_of(connection, MHD_HTTP_HEADER_AUTHORIZATION))) {
+    if (admission == NEEDS_HASHING && client->waited_in_vain)
+        return send_text(server, connection, MHD_HTTP_SERVICE_UNAVAILABLE,
+                         "Too many passwords are waiting to be checked.\n", NULL, NULL);
+    if (admission == NEEDS_HASHING) {
+        enter_phase(server, client, PHASE_HASHING);
+        MHD_suspend_connection(connection);
+        return MHD_YES;
+    }
+    if (admission == REFUSED) {
         server->collector.errors->auth++;
-        return send_text(connection, MHD_HTTP_UNAUTHORIZED, "This needs authentication.\n",
+        return send_text(server, connection, MHD_HTTP_UNAUTHORIZED, "This needs authentication.\n",
                          MHD_HTTP_HEADER_WWW_AUTHENTICATE, access_challenge(server->access));
     }
 
+    if (!passes_rate_limit(server, client))
+        return send_text(server, connection, MHD_HTTP_TOO_MANY_REQUESTS, "Too many requests.\n", NULL, NULL);
     if (client->waited_in_vain)
-        return send_text(connection, MHD_HTTP_SERVICE_UNAVAILABLE, "The collector does not answer.\n", NULL,
-                         NULL);
+        return send_text(server, connection, MHD_HTTP_SERVICE_UNAVAILABLE, "The collector does not answer.\n",
+                         NULL, NULL);
     if (!will_do(server, &server->pages[kind], client)) {
         if (ask_for_page(server, client, kind) < 0)
             return MHD_NO;
@@ -249,11 +381,11 @@ static enum MHD_Result send_page(HttpServer *server, Client *client, PageKind ki
     bool gzipped = negotiate_gzip(header_of(connection, MHD_HTTP_HEADER_ACCEPT_ENCODING));
     struct MHD_Response *response = page_response(&server->pages[kind], gzipped);
     if (!response)
-        return send_text(connection, MHD_HTTP_INTERNAL_SERVER_ERROR, "The page could not be written.\n", NULL,
-                         NULL);
+        return send_text(server, connection, MHD_HTTP_INTERNAL_SERVER_ERROR,
+                         "The page could not be written.\n", NULL, NULL);
     client->serial = server->pages[kind].serial;
     client->size = (size_t)server->pages[kind].message.length;
-    return MHD_queue_response(connection, MHD_HTTP_OK, response);
+    return send_response(server, connection, MHD_HTTP_OK, response);
 }
 
 static enum MHD_Result handle_request(void *context, struct MHD_Connection *connection, const char *path,
@@ -266,14 +398,14 @@ static enum MHD_Result handle_request(void *context, struct MHD_Connection *conn
     if (!client || client->dismissed)
         return MHD_NO;
     if (!text_equal(method, MHD_HTTP_METHOD_GET) && !text_equal(method, MHD_HTTP_METHOD_HEAD))
-        return send_text(connection, MHD_HTTP_METHOD_NOT_ALLOWED, "Only GET and HEAD are allowed.\n",
+        return send_text(server, connection, MHD_HTTP_METHOD_NOT_ALLOWED, "Only GET and HEAD are allowed.\n",
                          MHD_HTTP_HEADER_ALLOW, "GET, HEAD");
 
     /* An answer before the request is complete would close the connection. */
     if (!*request || *body_size > 0) {
         *request = server;
         *body_size = 0;
-        client->has_waited = client->waited_in_vain = false;
+        client->has_passed_limit = client->has_waited = client->waited_in_vain = false;
         client->serial = 0;
         return MHD_YES;
     }
@@ -285,15 +417,15 @@ static enum MHD_Result handle_request(void *context, struct MHD_Connection *conn
     if (text_equal(path, "/"))
         return send_page(server, client, PAGE_STATUS);
     if (text_equal(path, "/page.css"))
-        return send_asset(connection, "text/css; charset=utf-8", page_css);
+        return send_asset(server, connection, "text/css; charset=utf-8", page_css);
     if (text_equal(path, "/page.js"))
-        return send_asset(connection, "text/javascript; charset=utf-8", page_js);
+        return send_asset(server, connection, "text/javascript; charset=utf-8", page_js);
     if (!text_equal(path, "/healthz"))
-        return send_text(connection, MHD_HTTP_NOT_FOUND, "perfstatd serves /, /metrics and /healthz.\n", NULL,
-                         NULL);
+        return send_text(server, connection, MHD_HTTP_NOT_FOUND,
+                         "perfstatd serves /, /metrics and /healthz.\n", NULL, NULL);
     if (is_late(server))
-        return send_text(connection, MHD_HTTP_SERVICE_UNAVAILABLE, "Sampling is late.\n", NULL, NULL);
-    return send_text(connection, MHD_HTTP_OK, "ok\n", NULL, NULL);
+        return send_text(server, connection, MHD_HTTP_SERVICE_UNAVAILABLE, "Sampling is late.\n", NULL, NULL);
+    return send_text(server, connection, MHD_HTTP_OK, "ok\n", NULL, NULL);
 }
 
 int http_server_new(HttpServer **out, const HttpCollector *collector)
@@ -325,6 +457,7 @@ void http_server_free(HttpServer *server)
     MHD_stop_daemon(server->daemon);
     for (PageKind kind = 0; kind < N_PAGES; kind++)
         page_done(&server->pages[kind]);
+    access_unref(server->attempt_for);
     access_unref(server->access);
     free(server);
 }
@@ -368,6 +501,7 @@ uint64_t http_server_run(HttpServer *server)
     MHD_UNSIGNED_LONG_LONG milliseconds;
 
     MHD_run(server->daemon);
+    keep_hasher_busy(server);
     uint64_t now = monotonic_now();
     uint64_t patience =
         MHD_get_timeout(server->daemon, &milliseconds) == MHD_YES ? milliseconds * MILLISECOND : UINT64_MAX;
@@ -376,7 +510,7 @@ uint64_t http_server_run(HttpServer *server)
         if (client->deadline > now)
             return MIN(patience, client->deadline - now);
         server->collector.errors->timeout += client->phase != PHASE_IDLE;
-        if (client->phase == PHASE_WAITING)
+        if (is_suspended(client))
             stop_waiting(server, client, true);
         else
             dismiss(server, client);

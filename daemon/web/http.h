@@ -8,7 +8,7 @@
 
 typedef struct HttpServer HttpServer;
 
-/* What the server has of the collector. All of it is borrowed. */
+/* What the server has of the collector and the hasher. All of it is borrowed. */
 typedef struct HttpCollector {
     const CollectorStatus *status;
     HttpErrors *errors;
@@ -17,6 +17,7 @@ typedef struct HttpCollector {
      * returns. */
     int (*ask_for_page)(void *context, PageKind kind, bool waits);
     void *context;
+    int hasher; /* as in hasher.h */
 } HttpCollector;
 
 enum { HTTP_CONNECTION_LIMIT = 512 };
@@ -45,3 +46,6 @@ uint64_t http_server_run(HttpServer *server);
 
 /* For a MESSAGE_PAGE. Run the server afterwards. */
 void http_server_take_page(HttpServer *server, const Message *message, int file);
+
+/* When the hasher's socket is readable. Likewise. */
+void http_server_take_verdict(HttpServer *server);

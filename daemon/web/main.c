@@ -4,7 +4,7 @@
  *
  *   --serve         serve until the channel ends
  *   --serve-again   likewise, but what the first one has said about its sandbox is not said again
- *   --check         try the secrets of one message, print what is wrong with them, and exit
+ *   --check         try the secrets of one message; print what is wrong, or when the certificate expires
  */
 #include <malloc.h>
 #include <poll.h>
@@ -16,10 +16,12 @@
 #include "daemon/common/channel.h"
 #include "daemon/common/log.h"
 #include "daemon/web/access.h"
+#include "daemon/web/hasher.h"
 #include "daemon/web/sandbox.h"
 #include "daemon/web/server.h"
 
-static int enter_sandbox(bool tells)
+/* The hasher starts without privileges, but before the filter forbids new threads. */
+static int enter_sandbox(bool tells, int *hasher)
 {
     Error limitation = { "" };
     bool is_root = geteuid() == 0;
@@ -27,6 +29,8 @@ static int enter_sandbox(bool tells)
     int r = sandbox_drop_privileges(&limitation);
     if (r < 0)
         return -EPERM;
+    if (hasher && (*hasher = hasher_start()) < 0)
+        return *hasher;
     r = sandbox_filter_calls();
     if (is_shortage(r))
         return r;
@@ -47,7 +51,11 @@ static int check(Error *error)
 
     poll(&(struct pollfd){ .fd = STDIN_FILENO, .events = POLLIN }, 1, -1);
     int r = channel_receive(STDIN_FILENO, &message, &secrets, &(size_t){ 1 });
-    return r < 0 ? r : access_new(&access, secrets, error);
+    if (r >= 0)
+        r = access_new(&access, secrets, error);
+    if (r >= 0)
+        fprintf(stderr, "%.0f", (double)access->expires_at);
+    return r;
 }
 
 /* Libraries' exit handlers may need calls that the filter forbids. */
@@ -58,14 +66,14 @@ static _Noreturn void end(int result)
     _exit(result < 0 ? EXIT_FAILURE : EXIT_SUCCESS);
 }
 
-static int serve(size_t descriptor_limit)
+static int serve(int hasher, size_t descriptor_limit)
 {
     sd_event *loop;
     Server *server;
 
     int r = sd_event_new(&loop);
     if (r >= 0)
-        r = server_new(&server, loop, STDIN_FILENO, descriptor_limit, end);
+        r = server_new(&server, loop, STDIN_FILENO, hasher, descriptor_limit, end);
     malloc_trim(0); /* building the filter took more than serving does */
     return r < 0 ? r : sd_event_loop(loop);
 }
@@ -87,9 +95,9 @@ int main(int argc, char **argv)
     log_for_relay();
 
     size_t descriptor_limit = (size_t)sysconf(_SC_OPEN_MAX);
-    int r = enter_sandbox(is_first);
+    int hasher = -1, r = enter_sandbox(is_first, checks ? NULL : &hasher);
     if (!checks)
-        end(r < 0 ? r : serve(descriptor_limit));
+        end(r < 0 ? r : serve(hasher, descriptor_limit));
 
     if (r >= 0)
         r = check(&error);

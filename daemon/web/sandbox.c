@@ -101,7 +101,7 @@ int sandbox_filter_calls(void)
     /* Libraries try things that they can do without, so a call that is not allowed fails rather than kills.
      */
     CLEANUP(seccomp_releasep) scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(EPERM));
-    int r = filter ? 0 : -ENOMEM;
+    int r = filter ? seccomp_attr_set(filter, SCMP_FLTATR_CTL_TSYNC, true) : -ENOMEM; /* for the hasher too */
 
     for (size_t i = 0; r >= 0 && i < ELEMENTS(allowed_calls); i++)
         r = allow(filter, allowed_calls[i], NULL);

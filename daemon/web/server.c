@@ -17,7 +17,7 @@
 
 struct Server {
     sd_event *loop;
-    int channel;
+    int channel, hasher;
     int page_files[N_PAGES];
     void (*end)(int result);
 
@@ -27,7 +27,7 @@ struct Server {
     HttpServer *http;
     Tunnels tunnels;
 
-    sd_event_source *channel_ready, *http_ready, *http_timer, *backoff_timer;
+    sd_event_source *channel_ready, *hasher_ready, *http_ready, *http_timer, *backoff_timer;
     sd_event_source *listeners[LISTENER_LIMIT]; /* each owns its socket */
     size_t n_listeners, descriptor_limit;
     uint64_t http_due_at; /* when its timer goes off */
@@ -48,6 +48,15 @@ static void run_http(Server *server)
 
 static int on_http_ready(sd_event_source *source, int fd, uint32_t events, void *server)
 {
+    run_http(server);
+    return 0;
+}
+
+static int on_hasher_ready(sd_event_source *source, int fd, uint32_t events, void *context)
+{
+    Server *server = context;
+
+    http_server_take_verdict(server->http);
     run_http(server);
     return 0;
 }
@@ -161,8 +170,8 @@ static int start(Server *server, int *fds)
     server->errors = errors;
     server->tunnels = (Tunnels){ server->loop, server->errors, serve, server, NULL, 0 };
 
-    int r = http_server_new(&server->http,
-                            &(HttpCollector){ server->status, server->errors, ask_for_page, server });
+    int r = http_server_new(&server->http, &(HttpCollector){ server->status, server->errors, ask_for_page,
+                                                             server, server->hasher });
     if (r < 0)
         return r;
     return sd_event_add_io(server->loop, &server->http_ready, http_server_fd(server->http), EPOLLIN,
@@ -192,11 +201,13 @@ static int configure(Server *server, int *fds, size_t n_fds)
         return r;
 
     /* A client that was let in under the old settings must not stay in under stricter ones. */
-    if (server->access &&
-        (access_uses_tls(access) != access_uses_tls(server->access) || access_verifies_clients(access))) {
+    if (server->access && (access_uses_tls(access) != access_uses_tls(server->access) ||
+                           access->policy.asks_clients || access->policy.versions.n > 0)) {
         tunnels_close_all(&server->tunnels);
         http_server_dismiss_all(server->http);
     }
+    if (server->access)
+        access_inherit(access, server->access);
     access_unref(server->access);
     server->access = access;
     http_server_set_access(server->http, access);
@@ -255,7 +266,8 @@ static int on_message(sd_event_source *source, int channel, uint32_t events, voi
     return 0;
 }
 
-int server_new(Server **out, sd_event *loop, int channel, size_t descriptor_limit, void (*end)(int result))
+int server_new(Server **out, sd_event *loop, int channel, int hasher, size_t descriptor_limit,
+               void (*end)(int result))
 {
     CLEANUP(server_freep) Server *server = calloc(1, sizeof(*server));
     if (!server)
@@ -263,11 +275,15 @@ int server_new(Server **out, sd_event *loop, int channel, size_t descriptor_limi
 
     server->loop = loop;
     server->channel = channel;
+    server->hasher = hasher;
     server->http_due_at = UINT64_MAX;
     memset(server->page_files, -1, sizeof(server->page_files));
     server->end = end;
     server->descriptor_limit = descriptor_limit;
     int r = sd_event_add_io(loop, &server->channel_ready, channel, EPOLLIN, on_message, server);
+
+    if (r >= 0 && hasher >= 0)
+        r = sd_event_add_io(loop, &server->hasher_ready, hasher, EPOLLIN, on_hasher_ready, server);
 
     /* New settings apply before the next client is looked at. */
     if (r >= 0)
@@ -290,6 +306,7 @@ void server_free(Server *server)
         return;
     drop_listeners(server);
     sd_event_source_disable_unref(server->channel_ready);
+    sd_event_source_disable_unref(server->hasher_ready);
     sd_event_source_disable_unref(server->http_ready);
     sd_event_source_disable_unref(server->http_timer);
     sd_event_source_disable_unref(server->backoff_timer);

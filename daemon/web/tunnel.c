@@ -167,6 +167,8 @@ static int on_outer_ready(sd_event_source *source, int fd, uint32_t events, void
     int r = gnutls_handshake(tunnel->session);
     if (r == GNUTLS_E_AGAIN || r == GNUTLS_E_INTERRUPTED)
         return 0;
+    if (r == 0 && !access_allows_suite(tunnel->access, tunnel->session))
+        r = GNUTLS_E_NO_CIPHER_SUITES;
     if (r < 0) {
         tunnel->tunnels->errors->tls++;
         gnutls_alert_send_appropriate(tunnel->session, r);

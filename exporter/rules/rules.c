@@ -10,6 +10,8 @@
 #include "core/base/text.h"
 #include "exporter/rules/translator.h"
 
+#define SUMMAND "summand"
+
 enum { DEEPEST_INLINE = 16 };
 
 /* A, B and C are the operands. A small letter is one that may be a plain number. */
@@ -219,6 +221,14 @@ static void write_groupings(Translator *translator, Arena *arena, const char *al
 static void write_host_levels(Translator *translator, Arena *arena, const char *series, double scale)
 {
     write_level(translator, "instance", NULL, series, scale);
+    if (translator->formula.is_summed) {
+        buffer_printf(&translator->expression, "instance:perfstat_%s:rate%s{formula=\"%s\"}", series,
+                      translator->options->range_text, translator->formula.hash);
+        const char *name = arena_printf(arena, "%s_" SUMMAND, series);
+        translator->out->failed |= !name;
+        translator_finish_rule(translator, "step", name ?: "", NO_INDEX);
+        return;
+    }
     write_level(translator, "fleet", "", series, scale);
     write_groupings(translator, arena, NULL, series, scale);
 }
@@ -263,4 +273,23 @@ void rules_write_group(Buffer *out, const Plan *plan, const Metric *metric, cons
     else
         write_host_levels(&translator, &arena, series, metric->unit.base_scale);
     buffer_done(&translator.expression);
+}
+
+void rules_write_total(Buffer *out, const char *series, const RuleOptions *options)
+{
+    CLEANUP(arena_done) Arena arena = { 0 };
+    const char *range = options->range_text;
+
+    buffer_printf(out, "  - name: perfstatd %s total %s\n    rules:\n", series, range);
+    for (size_t i = 0; i <= options->groupings.n; i++) {
+        const char *by = i > 0 ? options->groupings.items[i - 1] : "",
+                   *level = i > 0 ? rules_level_name(&arena, by) : "fleet";
+
+        out->failed |= !level;
+        buffer_printf(
+            out,
+            "      - record: %s:perfstat_%s:rate%s\n        expr: sum by (%s) (step:perfstat_%s_" SUMMAND
+            ":rate%s)\n",
+            level ?: "", series, range, by, series, range);
+    }
 }

@@ -16,3 +16,6 @@ const char *rules_level_name(Arena *arena, const char *labels);
  * A plan for tasks is taken to be that of the cgroups. */
 void rules_write_group(Buffer *out, const Plan *plan, const Metric *metric, const char *series,
                        const RuleOptions *options);
+
+/* Appends the group that adds up a series over all its formulas, for those that are summed. */
+void rules_write_total(Buffer *out, const char *series, const RuleOptions *options);

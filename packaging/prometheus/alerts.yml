@@ -53,11 +53,57 @@ groups:
         annotations:
           summary: "perfstatd on {{ $labels.instance }} leaves out {{ $value }} of the cgroups that match"
 
+      - alert: PerfstatdDegraded
+        expr: perfstatd_state{state="degraded"} == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "perfstatd on {{ $labels.instance }} is degraded; 'perfstatctl status' says why"
+
+      - alert: PerfstatdLacksPermission
+        expr: count without (metric) (perfstat_metric_available{reason="permission"} == 0)
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "perfstatd on {{ $labels.instance }} may not count {{ $value }} of its metrics"
+
+      - alert: PerfstatdCountersNotTrusted
+        expr: |-
+          perfstatd_counters_implausible > 0
+          or count without (metric, reason) (perfstat_metric_available{reason="implausible"} == 0)
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The counters of {{ $labels.instance }} give impossible values; run 'perfstatctl doctor'"
+
+      # Short-lived certificates are renewed late, so it has to stay the same one, too.
+      - alert: PerfstatdCertificateExpires
+        expr: |-
+          perfstatd_tls_certificate_expiry_timestamp_seconds - time() < 3600
+          or perfstatd_tls_certificate_expiry_timestamp_seconds - time() < 7 * 86400
+            and perfstatd_tls_certificate_expiry_timestamp_seconds == perfstatd_tls_certificate_expiry_timestamp_seconds offset 7d
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The TLS certificate of perfstatd on {{ $labels.instance }} expires soon, or has expired"
+
+      # A host that does next to nothing often has a high share too. This needs the metric topdown_memory_bound.
+      - alert: PerfstatdHostMemoryBound
+        expr: |-
+          max without (pmu) (avg_over_time(perfstat_system_topdown_memory_bound_ratio[10m])) > 0.4
+          and sum without (event, pmu) (rate(perfstat_system_events_total{event="cycles"}[10m])) > 1e9
+        for: 30m
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.instance }} waits for memory {{ $value | humanizePercentage }} of the time"
+
       # Each is a share of that time plus the time that it ran. Both need the setting `waiting`.
+      # Where kubernetes.yml has found a pod's name, its alerts take over.
       - alert: PerfstatdServiceThrottled
         expr: |-
           (rate(perfstat_cgroup_throttled_seconds_total[5m]) > 0.05)
           / (rate(perfstat_cgroup_throttled_seconds_total[5m]) + rate(perfstat_cgroup_cpu_seconds_total[5m])) > 0.25
+          unless on (job, instance, cgroup) cgroup:perfstat_cgroup_names:info
         for: 15m
         labels: {severity: warning}
         annotations:
@@ -67,6 +113,7 @@ groups:
         expr: |-
           (sum without (culprit) (rate(perfstat_cgroup_displaced_seconds_total[5m])) > 0.05)
           / (sum without (culprit) (rate(perfstat_cgroup_displaced_seconds_total[5m])) + rate(perfstat_cgroup_cpu_seconds_total[5m])) > 0.25
+          unless on (job, instance, cgroup) cgroup:perfstat_cgroup_names:info
         for: 15m
         labels: {severity: warning}
         annotations:

@@ -11,7 +11,7 @@ License:        MIT
 BuildRequires:  bison clang cmake flex gcc make scdoc
 BuildRequires:  pkgconfig(libarchive) pkgconfig(libcjson) pkgconfig(libmicrohttpd) pkgconfig(libsystemd)
 BuildRequires:  pkgconfig(libcap) pkgconfig(libseccomp) pkgconfig(smartcols) pkgconfig(libxxhash)
-BuildRequires:  pkgconfig(gnutls) pkgconfig(libbpf) pkgconfig(libzstd) pkgconfig(zlib)
+BuildRequires:  pkgconfig(gnutls) pkgconfig(libbpf) pkgconfig(libzstd) pkgconfig(zlib) pkgconfig(libxcrypt) pkgconfig(yaml-0.1)
 Requires(post): systemd
 Requires(preun): systemd
 Requires(postun): systemd
@@ -78,6 +78,7 @@ fi
 %{_datadir}/dbus-1/system.d/org.perfstatd.Daemon1.conf
 %{_datadir}/dbus-1/interfaces/org.perfstatd.Daemon1.xml
 %{_datadir}/bash-completion/completions/perfstat*
+%{_datadir}/zsh/site-functions/_perfstatd
 %dir %{_datadir}/perfstatd
 %{_datadir}/perfstatd/grafana
 %{_datadir}/perfstatd/prometheus

@@ -176,7 +176,7 @@ int main(int argc, char **argv)
         errx(EXIT_FAILURE, "%s", error.message);
     if (catalog_load(&catalog, argv[1], host) < 0 || catalog.metrics.n == 0)
         errx(EXIT_FAILURE, "%s has no metrics for %s", argv[1], compiler.cpu_id);
-    if (library_build(&compiler.library, &compiler.arena, &(PlanRequest){ 0 }, &catalog) < 0)
+    if (library_build(&compiler.library, &compiler.arena, &(PlanRequest){ 0 }, host, &catalog, &error) < 0)
         must(NULL);
 
     FOR_EACH(definition, catalog.metrics) {

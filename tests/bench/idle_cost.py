@@ -36,4 +36,5 @@ def measure(bench):
         means = [sum(counts) / len(counts) for counts in (idle.interrupts(guest, tool) for tool in TOOLS)]
         coverage = min(guest.scrape("idle").by("event", "perfstat_event_coverage_ratio").values())
         print(f"  {machine:28}" + "".join(f"{mean:11.0f}" for mean in means) + f"{coverage:11.0%}")
-        bench.target(f"interrupts added to the worst idle CPU: {machine}", idle.most_added(guest, "perfstatd"), at_most=15)
+        bench.target(f"interrupts added to the worst idle CPU: {machine}", idle.most_added(guest, "perfstatd"),
+                     at_most=15)

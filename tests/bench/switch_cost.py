@@ -57,7 +57,8 @@ def measure(bench):
             "cgroups by events": partial(with_daemon, bench, tree, "events"),
         })
     times.show("ns a switch", against="host only")
-    bench.target("ping-pong with cgroups, against the host only", times.ratio("cgroups by BPF", "host only"), at_most=1.15)
+    bench.target("ping-pong with cgroups, against the host only", times.ratio("cgroups by BPF", "host only"),
+                 at_most=1.15)
     bench.target("nanoseconds that `waiting` adds to a switch",
                  (times.ratio("waiting", "host only") - 1) * times.median("host only"), at_most=300)
     bench.target("error of its switches and CPU time, in percent", errors.median("cgroups by BPF"), at_most=3)

@@ -30,7 +30,8 @@ def whole_trees(ctl, catalog, model, swap_stalls=False):
         while True:
             over = sorted(((line["metric"] not in OVERLAPPING, line["value"] / 100, line["metric"]) for line in lines
                            if line.get("pmu") == pmu and group in groups.get((line["metric"], pmu), ())
-                           and line.get("threshold", line["value"] / 100 > USUAL.get(line["metric"], 0.1))), reverse=True)
+                           and line.get("threshold", line["value"] / 100 > USUAL.get(line["metric"], 0.1))),
+                          reverse=True)
             if not over or (path and len(over) > 1 and over[1][0] and over[0][1] - over[1][1] < 0.05):
                 break
             path.append((over[0][2], approx(over[0][1], abs=0.02)))
@@ -57,7 +58,8 @@ def test_why_finds_the_path_of_the_whole_tree(ctl, each_catalog, model):
     print(model, paths_of(answer))
     assert all(expected.values()) and paths_of(answer) == expected
     event = re.fullmatch(r"perf record -g -e (\S+) -a -- sleep 10", answer["record"])[1]
-    assert ctl(Simhost(model), catalog=each_catalog).stat("-e", event.removesuffix("pp").removesuffix(":"), kind="event")
+    assert ctl(Simhost(model), catalog=each_catalog).stat("-e", event.removesuffix("pp").removesuffix(":"),
+                                                          kind="event")
 
 
 @pytest.mark.parametrize("model", MODELS)

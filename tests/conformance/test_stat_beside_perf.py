@@ -30,9 +30,11 @@ def test_units_and_the_ratios_beside_events(both, flags):
     assert len(ours) == len(perfs) == 6 * (1 + len(flags))
     for perf, our in zip(perfs, ours):
         assert all(our.get(key) == perf.get(key) for key in ("socket", "aggregate-number", "unit", "event"))
-        assert our["counter-value"] / our["event-runtime"] == approx(perf["counter-value"] / perf["event-runtime"], rel=0.02)
+        assert our["counter-value"] / our["event-runtime"] == approx(perf["counter-value"] / perf["event-runtime"],
+                                                                     rel=0.02)
         if our["event"] in ("instructions", "branch-misses"):
-            assert (our["metric-value"], our["metric-unit"]) == (approx(perf["metric-value"], rel=0.02), perf["metric-unit"])
+            assert (our["metric-value"], our["metric-unit"]) == (approx(perf["metric-value"], rel=0.02),
+                                                                 perf["metric-unit"])
 
 
 @pytest.mark.parametrize("flags", [[], ["-a"], ["-a", "--per-socket"], ["-a", "-A"]], ids=str)

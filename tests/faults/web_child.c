@@ -53,7 +53,7 @@ int web_child_start(WebChild *child, int program, const char *mode)
 
     /* On one thread the collector cannot answer while the server waits for it, so the wait fails at once. */
     fcntl(channel, F_SETFL, O_NONBLOCK);
-    if (server_new(&server, loop, channel, SIZE_MAX, on_exit_of_server) < 0)
+    if (server_new(&server, loop, channel, -1, SIZE_MAX, on_exit_of_server) < 0)
         on_exit_of_server(-ENOMEM);
     return 0;
 }
@@ -82,9 +82,11 @@ void web_child_done(WebChild *child)
     closep(&child->output);
 }
 
-int web_child_check(int program, int secrets, Error *error)
+int web_child_check(int program, int secrets, double *expires_at, Error *error)
 {
     CLEANUP(access_unrefp) Access *access = NULL;
 
-    return access_new(&access, secrets, error);
+    int r = access_new(&access, secrets, error);
+    *expires_at = r == 0 ? (double)access->expires_at : 0;
+    return r;
 }

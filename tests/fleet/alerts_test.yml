@@ -1,5 +1,5 @@
 # For promtool test rules. Each instance is named for its story.
-rule_files: [../../packaging/prometheus/alerts.yml]
+rule_files: [../../packaging/prometheus/alerts.yml, ../../packaging/prometheus/kubernetes.yml]
 evaluation_interval: 1m
 tests:
   - name: sampling stalled
@@ -137,3 +137,82 @@ tests:
       - {series: 'perfstat_metric_available{instance="a",metric="tma_dram_bound",reason="dormant"}', values: _ _ 0x30}
     alert_rule_test:
       - {eval_time: 25m, alertname: PerfstatdMetricUnavailable}
+
+  - name: a host that needs care
+    interval: 1m
+    input_series:
+      - {series: 'perfstatd_state{instance="typo",state="degraded"}', values: 1x30}
+      - {series: 'perfstatd_state{instance="vm",state="degraded"}', values: 0x30}
+      - {series: 'perfstatd_state{instance="vm",state="running"}', values: 1x30}
+      - {series: 'perfstat_metric_available{instance="denied",metric="ipc",reason="permission"}', values: 0x30}
+      - {series: 'perfstat_metric_available{instance="vm",metric="ipc",reason="no_pmu"}', values: 0x30}
+      - {series: 'perfstatd_counters_implausible{instance="broken"}', values: 2x30}
+      - {series: 'perfstatd_counters_implausible{instance="vm"}', values: 0x30}
+    alert_rule_test:
+      - {eval_time: 10m, alertname: PerfstatdDegraded}
+      - eval_time: 20m
+        alertname: PerfstatdDegraded
+        exp_alerts:
+          - exp_labels: {instance: typo, state: degraded, severity: warning}
+            exp_annotations: {summary: "perfstatd on typo is degraded; 'perfstatctl status' says why"}
+      - eval_time: 20m
+        alertname: PerfstatdLacksPermission
+        exp_alerts:
+          - exp_labels: {instance: denied, reason: permission, severity: warning}
+            exp_annotations: {summary: "perfstatd on denied may not count 1 of its metrics"}
+      - eval_time: 20m
+        alertname: PerfstatdCountersNotTrusted
+        exp_alerts:
+          - exp_labels: {instance: broken, severity: warning}
+            exp_annotations: {summary: "The counters of broken give impossible values; run 'perfstatctl doctor'"}
+
+  - name: certificates
+    interval: 1m
+    input_series:
+      - {series: 'perfstatd_tls_certificate_expiry_timestamp_seconds{instance="last hour"}', values: 3000x30}
+      - {series: 'perfstatd_tls_certificate_expiry_timestamp_seconds{instance="good for a day"}', values: 86400x30}
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: PerfstatdCertificateExpires
+        exp_alerts:
+          - exp_labels: {instance: last hour, severity: warning}
+            exp_annotations: {summary: "The TLS certificate of perfstatd on last hour expires soon, or has expired"}
+
+  - name: memory bound
+    interval: 1m
+    input_series:
+      - {series: 'perfstat_system_topdown_memory_bound_ratio{instance="bound"}', values: 0.62x60}
+      - {series: 'perfstat_system_topdown_memory_bound_ratio{instance="usual"}', values: 0.25x60}
+      - {series: 'perfstat_system_topdown_memory_bound_ratio{instance="idle"}', values: 0.7x60}
+      - {series: 'perfstat_system_events_total{instance="bound",event="cycles",pmu="cpu"}', values: 0+600000000000x60}
+      - {series: 'perfstat_system_events_total{instance="usual",event="cycles",pmu="cpu"}', values: 0+600000000000x60}
+      - {series: 'perfstat_system_events_total{instance="idle",event="cycles",pmu="cpu"}', values: 0+600000000x60}
+    alert_rule_test:
+      - {eval_time: 20m, alertname: PerfstatdHostMemoryBound}
+      - eval_time: 50m
+        alertname: PerfstatdHostMemoryBound
+        exp_alerts:
+          - exp_labels: {instance: bound, severity: info}
+            exp_annotations: {summary: "bound waits for memory 62% of the time"}
+
+  - name: containers have names
+    interval: 1m
+    input_series:
+      - {series: 'perfstat_cgroup_cpu_seconds_total{instance="a",cgroup="/c",container_id="abc",pod_uid="u"}', values: 0+12x30}
+      - {series: 'perfstat_cgroup_throttled_seconds_total{instance="a",cgroup="/c",container_id="abc",pod_uid="u"}', values: 0+48x30}
+      - {series: 'perfstat_cgroup_displaced_seconds_total{instance="a",cgroup="/c",container_id="abc",pod_uid="u",culprit="other"}', values: 0+12x30}
+      - {series: 'kube_pod_container_info{namespace="shop",pod="db-0",container="db",container_id="containerd://abc"}', values: 1x30}
+      - {series: 'kube_pod_info{namespace="shop",pod="db-0",uid="u"}', values: 1x30}
+    alert_rule_test:
+      - {eval_time: 25m, alertname: PerfstatdServiceThrottled}
+      - {eval_time: 25m, alertname: PerfstatdServiceKeptWaiting}
+      - eval_time: 25m
+        alertname: PerfstatdContainerThrottled
+        exp_alerts:
+          - exp_labels: {instance: a, cgroup: /c, container_id: abc, pod_uid: u, namespace: shop, pod: db-0, container: db, severity: warning}
+            exp_annotations: {summary: "A CPU limit holds shop/db-0 db back 80% of the time"}
+      - eval_time: 25m
+        alertname: PerfstatdContainerKeptWaiting
+        exp_alerts:
+          - exp_labels: {instance: a, cgroup: /c, container_id: abc, pod_uid: u, namespace: shop, pod: db-0, container: db, severity: warning}
+            exp_annotations: {summary: "shop/db-0 db waits for a CPU 50% of the time"}

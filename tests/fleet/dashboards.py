@@ -10,5 +10,5 @@ WORKLOADS = {panel["title"]: panel["targets"][0]["expr"] for panel in DASHBOARDS
 
 def fill_variables(query, **values):
     """As Grafana would, with everything selected unless `values` say otherwise."""
-    values = {"job": "perfstatd", "instance": ".+", "cgroup": ".+", "nested": ".+", **values}
+    values = {"job": "perfstatd", "instance": ".+", "cgroup": ".+", "nested": ".+", "namespace": ".+", **values}
     return re.sub(r"\$([a-z_]+)", lambda match: values[match[1]], query)

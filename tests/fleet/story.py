@@ -12,7 +12,8 @@ from language import DEFINED
 
 ALERTS = TOP / "packaging/prometheus/alerts.yml"
 RANGE = 15  # seconds
-RACKS = {"sapphirerapids": "a", "alderlake": "a", "amdzen4": "b"}  # each simulated host is named for its model
+RACKS = {"sapphirerapids": "a", "alderlake": "a", "amdzen4": "b",
+         "skylakex": "b"}  # each simulated host is named for its model
 REAL = "real"
 
 
@@ -31,15 +32,17 @@ class Fleet:
 
     STARVED, PAUSED = "sapphirerapids", "alderlake"
 
-    def __init__(self, build, folder, reference, running):
+    def __init__(self, build, folder, reference, running, program):
         self.rules, self.has_catalog = folder / "rules", bool(reference)
         self.daemons, self.hosts, self.printed = {}, {}, {}
         settings = {"interval": "500ms", "window": "1s", "scopes": ["system", "socket", "cpu"], "define": DEFINED,
-                    "catalog": folder / "catalog", "metrics": ["Essentials"], "ibs": BOTH, "drilldown": True}
+                    "catalog": folder / "catalog", "metrics": ["Essentials", "topdown_memory_bound"], "ibs": BOTH,
+                    "drilldown": True}
         if reference:
             build.run("perfstatctl", "catalog", "import", reference / "catalog-6.12.tar.xz", settings["catalog"])
             settings["metrics"] += ["TopdownL1", "TopdownL2"]
 
+        anywhere, options = Ctl(build, folder, **settings), ["--range", f"{RANGE}s", "--by", "cluster,rack"]
         self.bus = Bus(build, folder)
         running.callback(self.bus.stop)
         self.bus.start()
@@ -52,9 +55,11 @@ class Fleet:
             if name == REAL and daemon.scrape().reason("ipc") != "no_pmu":
                 continue  # its counts would be in the fleet's sums, and are not steady
             self.daemons[name] = daemon
-            ctl, options = Ctl(build, folder, _host(name), **settings), ["--range", f"{RANGE}s", "--by", "cluster,rack"]
-            self.printed[name] = ctl.run("rules", *options)
-            ctl.run("rules", *options, "--output", self.rules)
+            Ctl(build, folder, _host(name), **settings).run("capture", "-o", folder / name / "host.json")
+            self.printed[name] = anywhere.run("rules", *options, "--host", folder / name / "host.json")
+        hosts = [word for name in self.daemons for word in ("--host", folder / name / "host.json")]
+        anywhere.run("rules", *options, *hosts, "--output", self.rules)
+        (folder / "rules.yml").write_text(anywhere.text("rules", *options, *hosts))
         self.bus.wait_for_daemon()
 
         # With unequal loads, a mean of the hosts' ratios is not the ratio of their sums.
@@ -64,7 +69,7 @@ class Fleet:
         self.feed_ibs()
         targets = {daemon.address: {"instance": name, "cluster": "test", "rack": RACKS.get(name, "c")}
                    for name, daemon in self.daemons.items()}
-        self.prometheus = running.enter_context(Prometheus(folder, targets, [self.rules / "*.yml", ALERTS]))
+        self.prometheus = running.enter_context(Prometheus(folder, targets, [folder / "rules.yml", ALERTS], program))
         self.prometheus.wait_until_ready()
 
     def play(self):
@@ -115,12 +120,7 @@ class Fleet:
         """Until each group of rules has been evaluated twice more: the first may have begun before the call."""
         for _ in range(2):
             start = time.time()
-            wait_for("the rules", lambda: time.sleep(0.2) or self._oldest_evaluation() > start)
-
-    def _oldest_evaluation(self):
-        lines = self.prometheus.get("/metrics").text.splitlines()
-        name = "prometheus_rule_group_last_evaluation_timestamp_seconds"
-        return min(float(line.split()[-1]) for line in lines if line.startswith(name))
+            wait_for("the rules", lambda: time.sleep(0.2) or self.prometheus.rules_evaluated_until() > start)
 
     def recorded(self, level, series, span):
         return self.prometheus.stored(f"{level}:perfstat_{series}:rate{RANGE}s", span)

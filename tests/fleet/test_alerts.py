@@ -10,13 +10,14 @@ def test_they_fire_when_they_should_and_only_then():
     cases = TOP / "tests/fleet/alerts_test.yml"
     status, output = promtool("test", "rules", cases)
     assert status == 0, output
-    assert set(re.findall(r"alert: (\w+)", ALERTS.read_text())) == set(re.findall(r"name: (P\w+)", cases.read_text()))
+    shipped = "".join(path.read_text() for path in ALERTS.parent.iterdir())
+    assert set(re.findall(r"alert: (\w+)", shipped)) == set(re.findall(r"name: (P\w+)", cases.read_text()))
 
 
 def test_the_daemon_serves_every_series_that_they_use(fleet):
     names = set(re.findall(r"\bperfstatd?_\w+", ALERTS.read_text()))
-    names = {name for name in names if "_cgroup" not in name}  # this fleet has none; see test_cgroup_rules.py
-    assert names and names <= set(fleet.scrapes["alderlake"].families)
+    names = {name for name in names if not re.search("_cgroup|_tls", name)}  # this fleet has neither
+    assert names and names <= set(fleet.scrapes["sapphirerapids"].families)
 
 
 def test_starving_is_noticed_and_pausing_is_not(fleet):

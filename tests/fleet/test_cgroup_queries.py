@@ -3,7 +3,7 @@ import json
 import re
 
 import pytest
-from dashboards import WORKLOADS, fill_variables
+from dashboards import DASHBOARDS, WORKLOADS, fill_variables
 from harness import TOP, metric
 from harness.ctl import Ctl
 from harness.prometheus import promtool
@@ -81,7 +81,7 @@ def expect(rules, tmp_path):
                   "exp_samples": [{"labels": selector("", **{label: key}), "value": round(1000 * value)}
                                   for key, value in answers.items()]} for query, label, answers in cases]
         (tmp_path / "test.yml").write_text(json.dumps({
-            "rule_files": [str(path) for path in rules.values()],
+            "rule_files": [str(path) for path in (*rules.values(), TOP / "packaging/prometheus/kubernetes.yml")],
             "tests": [{"interval": "1m", "input_series": [*inputs, *more], "promql_expr_test": tests}],
         }))
         status, output = promtool("test", "rules", tmp_path / "test.yml")
@@ -131,3 +131,25 @@ def test_the_hardware_panels_find_the_noisy_neighbour_and_its_victim(expect):
                "IPC lost since $earlier earlier": (0, 0.75), "Backend bound": (0.8, 0.6)}
     expect(*[(fill_variables(WORKLOADS[title], instance="c", earlier="5m", __rate_interval="3m"), "cgroup",
               dict(zip(["/noisy", "/victim"], values))) for title, values in answers.items()], more=more)
+
+
+def test_the_panels_for_pods_have_names(expect):
+    second, third = ({"instance": "a", "cgroup": f"{SPLIT_PATH}/{n}"} for n in "23")
+    more = [series("kube_pod_container_info", "1x10", instance=replica, namespace="batch", pod="job-1", container=name,
+                   container_id=f"containerd://{id}") for id, name in (("1", "db"), ("3", "sidecar"))
+            for replica in "xy"]
+    more += [series("kube_pod_info", "1x10", uid=WHOLE, namespace="shop", pod="db-0"),
+             series("perfstat_cgroup_throttled_seconds_total", steadily(0.5), **third),
+             series("perfstat_cgroup_displaced_seconds_total", steadily(0.3),
+                    culprit=f"{WHOLE_PATH}/cri-containerd-1.scope", **third),
+             series("perfstat_cgroup_displaced_seconds_total", steadily(0.1), culprit="/cron.service", **third),
+             series("perfstat_cgroup_displaced_seconds_total", steadily(0.9), culprit="other", **second)]
+    answers = {"CPUs kept busy": {"db": 0.5, "sidecar": 1}, "IPC": {"db": 1, "sidecar": 0.1},
+               "Throttled by a limit": {"sidecar": 0.5}, "Waiting for a CPU": {"sidecar": 0.4},
+               "Who ran instead": {"batch/job-1/db": 0.3, "/cron.service": 0.1}}
+    queries = {panel["title"]: panel["targets"][0]["expr"] for panel in DASHBOARDS["pods"]["panels"]}
+    expect(*[(fill_variables(query, namespace="batch", __rate_interval="3m"), "instead" if "instead" in title
+              else "container",
+              answers[title]) for title, query in queries.items()],
+           (fill_variables(queries["CPUs kept busy"], namespace="shop", __rate_interval="3m"), "pod", {"db-0": 1}),
+           more=more)

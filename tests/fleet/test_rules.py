@@ -18,7 +18,8 @@ ESSENTIALS = {
 
 def gauges(fleet, name):
     families = (family for family in fleet.scrapes[name].families if not family.endswith("_total"))
-    return {family.removeprefix("perfstat_system_") for family in families if family.startswith("perfstat_system_")}
+    names = {family.removeprefix("perfstat_system_") for family in families if family.startswith("perfstat_system_")}
+    return names - {"bottleneck_ratio"}
 
 
 def compare(fleet, name, all_series, span):
@@ -49,9 +50,7 @@ def test_promtool_accepts_the_rules(fleet, tmp_path):
 
 
 def test_no_rule_ever_fails(fleet):
-    lines = fleet.prometheus.get("/metrics").text.splitlines()
-    failures = [line for line in lines if line.startswith("prometheus_rule_evaluation_failures_total")]
-    assert failures and not [line for line in failures if not line.endswith(" 0")]
+    assert set(fleet.prometheus.rule_failures()) == {0}
     groups = fleet.prometheus.api("rules")["groups"]
     print(f"\n{sum(len(group['rules']) for group in groups)} rules in {len(groups)} groups")
 
@@ -102,6 +101,13 @@ def test_fleet_ipc_is_total_instructions_over_total_cycles(fleet, span):
     print(f"\n{span}: fleet IPC {min(values):.5f} to {max(values):.5f}, totals {total:.5f}, mean of hosts {mean:.5f}")
     assert values == approx([total] * len(values), rel=0.001)
     assert mean != approx(total, rel=0.002), "the test could not tell a mean from the right answer"
+
+
+def test_memory_bandwidth_is_one_sum_over_all_vendors(fleet):
+    series = "memory_bandwidth_bytes_per_second"
+    assert len({labels["formula"] for labels, _ in fleet.recorded("instance", series, fleet.steady)}) > 1
+    ((_, values),) = fleet.recorded("fleet", series, fleet.steady)
+    assert values[-1] == approx(sum(fleet.scrapes[name].value(f"perfstat_system_{series}") for name in RACKS), rel=0.01)
 
 
 def test_groupings_sum_their_own_hosts(fleet):

@@ -46,7 +46,7 @@ def findings(build, tmp_path):
 
 
 def test_the_dashboards_fit_the_schema(findings):
-    assert set(DASHBOARDS) == {"fleet", "host", "health", "memory", "workloads"}
+    assert set(DASHBOARDS) == {"fleet", "host", "health", "memory", "pods", "workloads"}
     assert findings(DASHBOARDS.values()) == (0, "")
 
 

@@ -75,7 +75,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     check_names(parts.texts[1]);
     check_glob(parts.texts[0], parts.texts[1]);
-    require(refused(cgroup_mount_parse(&mount, parts.texts[2], &error), &error) ||
+    require(refused(cgroup_mount_parse(&mount, parts.texts[2], NULL, &error), &error) ||
             (mentioned && *mount.directory));
     return 0;
 }

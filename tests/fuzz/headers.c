@@ -22,8 +22,9 @@ static const Access *the_access(void)
         AccessSettings settings = { .token_file = token,
                                     .user = "me",
                                     .password_file = scratch_path("password") };
-        CLEANUP(closep) int secrets = secrets_read(&settings, &error);
-        require(secrets >= 0 && access_new(&guard, secrets, &error) == 0);
+        CLEANUP(secrets_done) Secrets secrets = NO_SECRETS;
+        require(secrets_read(&secrets, &settings, &error) == 0 &&
+                access_new(&guard, secrets.file, &error) == 0);
     }
     return guard;
 }
@@ -59,7 +60,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     const char *header = parts.texts[0];
 
     check_negotiation(header);
-    require(access_admits(the_access(), header) ==
+    require((access_judge(the_access(), header, &(Attempt){ .user = 0 }) == ADMITTED) ==
             (offers(header, "Bearer ", TOKEN) || offers(header, "Basic ", USER_AND_PASSWORD)));
     return 0;
 }

@@ -8,7 +8,7 @@ from .needs import need_tools
 class Certificate:
     """For 127.0.0.1, in the files `path` and `key`. Without an issuer it is an authority."""
 
-    def __init__(self, folder, name, issuer=None, purpose="serverAuth"):
+    def __init__(self, folder, name, issuer=None, purpose="serverAuth", names="IP:127.0.0.1"):
         need_tools("openssl")
         self.folder, self.path, self.key = folder, folder / f"{name}.pem", folder / f"{name}.key"
         command = ["openssl", "req", "-config", "/dev/null", "-x509", "-subj", f"/CN={name}", "-days", "2", "-nodes",
@@ -16,11 +16,16 @@ class Certificate:
         extensions = ["basicConstraints=critical,CA:TRUE", "keyUsage=keyCertSign"]
         if issuer:
             command += ["-CA", issuer.path, "-CAkey", issuer.key]
-            extensions = ["subjectAltName=IP:127.0.0.1", f"extendedKeyUsage={purpose}"]
+            extensions = [f"subjectAltName={names}", f"extendedKeyUsage={purpose}"]
         subprocess.run([*command, *(word for x in extensions for word in ("-addext", x))], check=True)
 
-    def issue(self, name, purpose="serverAuth"):
-        return Certificate(self.folder, name, self, purpose)
+    def issue(self, name, purpose="serverAuth", **options):
+        return Certificate(self.folder, name, self, purpose, **options)
+
+    def expire(self):
+        """Signs it again by itself, as valid until yesterday."""
+        subprocess.run(["openssl", "x509", "-in", self.path, "-signkey", self.key, "-days", "-1", "-out", self.path],
+                       check=True)
 
     def setting(self, **more):
         """The `tls` setting that serves this certificate."""

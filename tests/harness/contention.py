@@ -55,7 +55,8 @@ class Contention:
         """The words that run a command in that cgroup, on that CPU."""
         self.make(name)
         files = {top / name / "cgroup.procs" for top in (self.top, self.tree.top)}
-        return ["taskset", "-c", str(cpu), "sh", "-ec", "".join(f"echo $$ >{file}; " for file in files) + 'exec "$@"', "sh"]
+        return ["taskset", "-c", str(cpu), "sh", "-ec", "".join(f"echo $$ >{file}; " for file in files) + 'exec "$@"',
+                "sh"]
 
     def load(self, percent=100, seconds=120):
         return [self.tree.build.folder / "tests/bench/periodic-load", "1000", str(percent), str(seconds)]

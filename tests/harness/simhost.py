@@ -31,7 +31,7 @@ class Simhost:
         return [*SIMHOST, *self.arguments, *(["--state", state] if state else []), "--"]
 
     def set_load(self, factor, share=1, swap_stalls=False):
-        """Multiplies the rates, and the running share of every core group. The swap makes the frontend the bottleneck."""
+        """Multiplies the rates, and every core group's running share. The swap makes the frontend the bottleneck."""
         (self.state / "load").write_text(f"{factor} {share} {swap_stalls:d}\n")
 
     def list_as_online(self, pid, cpus):

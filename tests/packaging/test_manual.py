@@ -7,6 +7,7 @@ import pytest
 
 from container import run
 from harness import TOP
+from harness.needs import need_tools
 
 DEFAULTS = TOP / "config/perfstatd.json"
 
@@ -77,6 +78,21 @@ def test_the_completion_has_exactly_the_flags_and_commands(complete, commands):
 ])
 def test_the_completion_of_values(complete, words, expected):
     assert complete(*words) == expected
+
+
+@pytest.mark.parametrize("line, completed", [("perfstatctl stat -M ipc,page_faults_p", "ipc,page_faults_per_second"),
+                                             ("perfstatd --metrics=context_sw",
+                                              "--metrics=context_switches_per_second")])
+def test_zsh_completes_the_names_of_metrics(build, tmp_path, line, completed):
+    need_tools("zsh")
+    for source, place in ("sh", "bash-completion/completions/perfstatctl"), ("zsh", "zsh/site-functions/_perfstatd"):
+        run("install", "-D", TOP / f"packaging/completion.{source}", tmp_path / place)
+    script = """zmodload zsh/zpty; zpty shell zsh -f
+        zpty -w shell "fpath=($1/zsh/site-functions \\$fpath); autoload compinit; compinit -uD"
+        zpty -w shell "show() { print -r END \\$BUFFER END; exit }"
+        zpty -w shell "zle -N show; bindkey '^B' show"; zpty -wn shell "$2"$'\\t\\C-b'; zpty -r shell"""
+    environment = {**os.environ, "TERM": "dumb", "PATH": f"{build.folder}:{os.environ['PATH']}"}
+    assert f"{completed} END" in run("timeout", "30", "zsh", "-fc", script, "zsh", tmp_path, line, env=environment)
 
 
 def test_the_default_file_sets_nothing_and_shows_every_default(build, tmp_path):

@@ -38,4 +38,5 @@ def test_a_ping_pong_is_sampled_and_its_counts_are_within_3_percent(tree, daemon
 
 def test_a_short_burst_of_switches_is_exact(tree, daemon):
     ping_pong(tree, 1)
-    assert daemon.scrape_after(2).by("cgroup", "perfstat_cgroup_coverage_ratio") == dict.fromkeys(map(tree.path, "ab"), 1)
+    assert daemon.scrape_after(2).by("cgroup", "perfstat_cgroup_coverage_ratio") == dict.fromkeys(map(tree.path, "ab"),
+                                                                                                  1)

@@ -60,7 +60,8 @@ def test_6_percent_more_page_faults_are_found_with_five_runs_each(build, ctl, di
 
 def test_two_commands_take_turns(build, diff, tmp_path):
     need_root()
-    runs = [f"printf {name} >>{tmp_path}/order; echo noise; {touch(build, pages)}" for name, pages in (("a", 5000), ("b", 6000))]
+    runs = [f"printf {name} >>{tmp_path}/order; echo noise; {touch(build, pages)}" for name,
+            pages in (("a", 5000), ("b", 6000))]
     result = diff("--config", "/dev/null", "--json", "-r", "4", "-e", "page-faults", "--run", runs[0], "--run", runs[1])
     assert (tmp_path / "order").read_text() == "ab" + "abba" * 2
     assert rows_of(result)["page-faults"]["b"] - rows_of(result)["page-faults"]["a"] == approx(1000, abs=50)
@@ -70,16 +71,20 @@ def test_two_commands_take_turns(build, diff, tmp_path):
 def test_events_that_would_multiplex_are_spread_over_passes(ctl, tmp_path):
     host, events = Simhost("skylakex", "--cores", "1"), [f"r{n:x}01" for n in range(1, 11)]
     count = f"printf x >>{tmp_path}/count"
-    result = ctl(host).run("diff", "--json", "-r", "4", "--warmup", "0", "-e", ",".join(events), "--run", count, "--run", count)
+    result = ctl(host).run("diff", "--json", "-r", "4", "--warmup", "0", "-e", ",".join(events), "--run", count,
+                           "--run", count)
     assert "each run takes 3 passes" in result.stderr and len((tmp_path / "count").read_text()) == 2 * 4 * 3
     assert [(rows_of(result)[event]["runs_a"], rows_of(result)[event]["runs_b"]) for event in events] == [(4, 4)] * 10
 
 
 def test_people_see_the_largest_real_change_first_and_where_the_cycles_went(write, diff):
-    a = write("a", {"noise": [1, 900, 5, 700, 3], "small": around(1000), "cycles": around(10**6), "topdown_backend_bound": [20] * 5})
-    b = write("b", {"noise": [800, 2, 600, 4, 950], "small": around(1010), "cycles": around(2 * 10**6), "topdown_backend_bound": [60] * 5})
+    a = write("a", {"noise": [1, 900, 5, 700, 3], "small": around(1000), "cycles": around(10**6),
+                    "topdown_backend_bound": [20] * 5})
+    b = write("b", {"noise": [800, 2, 600, 4, 950], "small": around(1010), "cycles": around(2 * 10**6),
+                    "topdown_backend_bound": [60] * 5})
     rows = [line.split() for line in diff(a, b).stdout.splitlines()[4:]]
-    assert [(row[0], row[-1]) for row in rows[:4]] == [("topdown_backend_bound", "yes"), ("cycles", "yes"), ("small", "yes"), ("noise", "no")]
+    assert [(row[0], row[-1]) for row in rows[:4]] == [("topdown_backend_bound", "yes"), ("cycles", "yes"),
+                                                       ("small", "yes"), ("noise", "no")]
     assert rows[-1] == ["topdown_backend_bound", "200,000", "1,200,000", "+1,000,000"]
 
 
@@ -87,7 +92,8 @@ def test_markdown_keeps_names_as_text(write, diff):
     a, b = (write(name, {"a|<b>": around(value)}, command="make `x`") for name, value in (("a", 100), ("b", 110)))
     text = diff("--markdown", a, b).stdout
     assert "- A: make \\`x\\` (5 runs)" in text
-    assert "|---|--:|--:|--:|--:|--:|--:|\n| a\\|\\<b\\> | 100 | 110 | +10.0% | +7.00% to +13.0% | 0.008 | yes |" in text
+    row = "| a\\|\\<b\\> | 100 | 110 | +10.0% | +7.00% to +13.0% | 0.008 | yes |"
+    assert "|---|--:|--:|--:|--:|--:|--:|\n" + row in text
 
 
 @pytest.mark.parametrize("bound, status", [
@@ -108,7 +114,8 @@ def test_too_few_runs_are_said_to_be_and_pass_no_check(write, diff):
 
 @pytest.mark.parametrize("change, message", [
     (lambda text: "", "has no runs"), (lambda text: text[:-20], ":10: this is not JSON"),
-    (lambda text: text[:text.rindex("{")], "ends in the middle of run 5"), (lambda text: text * 201, "more than 1000 runs"),
+    (lambda text: text[:text.rindex("{")], "ends in the middle of run 5"),
+    (lambda text: text * 201, "more than 1000 runs"),
     (lambda text: '{"event": "cs", "count": 1}', ":1: this is not a recording"),
     (lambda text: text.replace('"count": 99', '"count": "x"'), ":3: the event has no number")])
 def test_a_bad_file_is_refused_with_the_cause(write, diff, change, message):
@@ -137,4 +144,5 @@ def test_repeats_show_progress_on_a_terminal_and_then_the_median(build, tmp_path
         while not text.endswith(b"END"):
             text += screen.read(4096)
     median, spread = re.search(r"median of 3 runs.*page-faults +([\d,]+) .*?± ([\d.]+)%", text.decode(), re.S).groups()
-    assert b"run 4 of 4" in text and int(median.replace(",", "")) == approx(30000, rel=0.05) and float(spread) == approx(33, abs=2)
+    assert b"run 4 of 4" in text
+    assert int(median.replace(",", "")) == approx(30000, rel=0.05) and float(spread) == approx(33, abs=2)

@@ -1,4 +1,4 @@
-"""perfstatctl why on Debian's kernels, with their own PMU drivers and the cpu controller of cgroup2."""
+"""perfstatctl why and capture on Debian's kernels, with their own PMU drivers and the cpu controller of cgroup2."""
 import json
 from pathlib import Path
 
@@ -9,6 +9,15 @@ from pytest import approx
 
 pytestmark = pytest.mark.guest
 SCRIPT = Path(__file__).with_name("guest_why.sh")
+
+METRICS = "Essentials,EssentialTopdownL2"
+EVENTS = "cs,cycles:u,LLC-loads,LLC-stores,LLC-load-misses,{r11,r12,r13,r14,r15},r01d1,r02d1,r04d1,r08d1,r10d1,r20d1"
+
+
+def check_offline_plan(ctl, guest):
+    offline = ctl().text("plan", "--json", "--scopes=system,socket", "-M", METRICS, "-e", EVENTS, "--host",
+                         guest.share / "host.json")
+    assert offline.splitlines() == guest.log("plan").splitlines()
 
 
 def check_delays(guest):
@@ -21,19 +30,22 @@ def check_delays(guest):
 
 
 @pytest.mark.parametrize("model, kernel", [("sapphirerapids", "6.1"), ("amdzen4", "6.12")])
-def test_x86(build, tmp_path, model, kernel):
+def test_x86(build, ctl, tmp_path, model, kernel):
     guest = X86Guest(build, tmp_path, model, kernel)
-    guest.run(SCRIPT)
+    guest.run(SCRIPT, metrics=METRICS, events=EVENTS)
+    check_offline_plan(ctl, guest)
     in_user_mode, in_kernel = check_delays(guest)
     assert in_kernel["verdict"] == "bottleneck"
-    assert in_kernel["path"][0] == {"metric": "topdown_frontend_bound", "value": approx(KERNEL["frontend_bound"], abs=0.05)}
+    assert in_kernel["path"][0] == {"metric": "topdown_frontend_bound",
+                                    "value": approx(KERNEL["frontend_bound"], abs=0.05)}
     if model == "sapphirerapids":  # the model has a second level only there
         assert [node["metric"] for node in in_kernel["path"]] == ["topdown_frontend_bound", "topdown_fetch_latency"]
     assert in_user_mode["path"][0]["metric"] == "topdown_backend_bound"
 
 
-def test_arm(build, tmp_path):
+def test_arm(build, ctl, tmp_path):
     guest = Guest(build, tmp_path)
-    guest.run(SCRIPT, "--kernel", "6.12", build=".")
+    guest.run(SCRIPT, "--kernel", "6.12", build=".", metrics=METRICS, events=EVENTS)
+    check_offline_plan(ctl, guest)
     alone, _ = check_delays(guest)
     assert (alone["path"], alone["end"]) == ([], "below_thresholds"), "the emulated CPU never stalls"

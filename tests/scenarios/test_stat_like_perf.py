@@ -65,20 +65,24 @@ def test_the_usual_events_of_a_command(both, touch, flags):
     for perf, our in zip(perfs, ours):
         assert isinstance(our["counter-value"], float) or our["counter-value"] == perf["counter-value"]
     clock, _, _, faults, *_ = ours
-    assert clock["metric-unit"] == "CPUs utilized" and clock["counter-value"] == approx(clock["event-runtime"] / 1e6, rel=0.1)
+    assert clock["metric-unit"] == "CPUs utilized" and clock["counter-value"] == approx(clock["event-runtime"] / 1e6,
+                                                                                        rel=0.1)
     assert faults["metric-unit"] in ("K/sec", "M/sec") and faults["pcnt-running"] == 100
 
 
-@pytest.mark.parametrize("flags", [["-a"], ["-C", str(CPU)], *(["-a", flag] for flag in PLACES if flag != "--per-thread")], ids=str)
+@pytest.mark.parametrize("flags", [["-a"], ["-C", str(CPU)],
+                                   *(["-a", flag] for flag in PLACES if flag != "--per-thread")], ids=str)
 def test_the_host_while_a_command_runs(both, touch, flags):
-    for rows in both(*flags, "-e", "faults,cpu-clock,duration_time" if len(flags) == 1 else "faults,cpu-clock", "sh", "-c", touch):
+    for rows in both(*flags, "-e", "faults,cpu-clock,duration_time" if len(flags) == 1 else "faults,cpu-clock", "sh",
+                     "-c", touch):
         assert sum(values(rows)) > PAGES
         for row in rows:  # on the host, this clock runs all the time
             assert row["event"] != "cpu-clock" or row["counter-value"] == approx(row["event-runtime"] / 1e6, rel=0.05)
 
 
 def test_the_times_are_events_too(both):
-    for rows in both("-e", "faults,duration_time,user_time", sys.executable, "-c", "import time\nwhile time.process_time() < 0.3: pass"):
+    for rows in both("-e", "faults,duration_time,user_time", sys.executable, "-c",
+                     "import time\nwhile time.process_time() < 0.3: pass"):
         assert values(rows, "duration_time")[0] > 3e8 and 0 < values(rows, "user_time")[0] < 4e8
 
 
@@ -86,7 +90,8 @@ def test_the_times_are_events_too(both):
 def test_cgroups(both, touch, tree, flags):
     tree.make("a", "b")
     names = flags[1].format(a=tree.path("a")[1:], b=tree.path("b")[1:])
-    perfs, ours = both("-a", "-e", "faults", flags[0], names, "sh", "-c", f"echo $$ >{tree.top}/a/cgroup.procs; {touch}")
+    perfs, ours = both("-a", "-e", "faults", flags[0], names, "sh", "-c",
+                       f"echo $$ >{tree.top}/a/cgroup.procs; {touch}")
     assert values(ours)[0] == approx(values(perfs)[0], rel=0.02) and values(ours)[0] > PAGES
 
 
@@ -124,7 +129,8 @@ def test_a_timeout_ends_the_command(both, touch):
 
 def test_pre_and_post_run_around_each_run_and_are_not_counted(both, touch, tmp_path):
     log = tmp_path / "log"
-    perfs, ours = both("-r", "2", "-e", "faults", "--pre", f"{touch}; printf '(' >>{log}", "--post", f"printf ')' >>{log}",
+    perfs, ours = both("-r", "2", "-e", "faults", "--pre", f"{touch}; printf '(' >>{log}", "--post",
+                       f"printf ')' >>{log}",
                        "sh", "-c", f"printf x >>{log}")
     assert log.read_text() == "(x)" * 4 and values(ours) == approx(values(perfs), abs=20)
 
@@ -145,4 +151,5 @@ def test_people_get_the_three_times(tools):
     for tool in tools:
         lines = [line.split(maxsplit=1) for line in run(*tool, "-e", "cs", "sleep", "0.2").stderr.splitlines()]
         times = {words[1]: float(words[0]) for words in lines if words[1:] and words[1].startswith("seconds")}
-        assert list(times) == ["seconds time elapsed", "seconds user", "seconds sys"] and times["seconds time elapsed"] > 0.2
+        assert list(times) == ["seconds time elapsed", "seconds user",
+                               "seconds sys"] and times["seconds time elapsed"] > 0.2

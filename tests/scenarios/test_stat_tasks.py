@@ -180,7 +180,8 @@ def test_work_on_a_cpu_that_is_left_out_is_neither_counted_nor_made_up(build):
     assert counts[1]["count"] - counts[0]["count"] == approx(30000, rel=0.01)
     assert counts[0]["count"] < STARTUP and counts[1]["coverage"] == 1
     assert counts[1]["partly_measured"] and "partly_measured" not in stat(build, "--cpus", "all", "--", "true")[0]
-    table = build.run("perfstatctl", "stat", "--config", "/dev/null", "-e", "faults", "--cpus", "0", "--", "true").stderr
+    table = build.run("perfstatctl", "stat", "--config", "/dev/null", "-e", "faults", "--cpus", "0", "--",
+                      "true").stderr
     assert "on the measured CPUs only" in table
 
 
@@ -293,7 +294,8 @@ def test_hardware_metrics_on_a_simulated_host(ctl):
     (["-p", "1", "-a"], 2, "cannot be combined"), (["-I", "5"], 2, "-I 5 is ambiguous; write 5s or 5ms"),
     (["-r", "3"], 2, "need a command"), (["-r", "1001", "true"], 2, "from 1 to 1000"), (["-x,"], 2, "choose one of"),
     (["-G", "no/such"], 2, "there is no cgroup"), (["-D", "soon"], 2, "expected milliseconds"),
-    (["-t", str(2**31 - 1)], 1, "there is no thread"), (["-ai"], 2, "-i is a flag of perf stat that perfstatctl lacks; children"),
+    (["-t", str(2**31 - 1)], 1, "there is no thread"),
+    (["-ai"], 2, "-i is a flag of perf stat that perfstatctl lacks; children"),
     (["--topdown"], 2, "use -M EssentialTopdown"), (["--log-fd", "99"], 2, "not open for writing"),
 ])
 def test_bad_usage(build, arguments, status, message):

@@ -76,7 +76,8 @@ def test_a_long_interval_shows_the_age_of_the_sample(start, page):
 
 @pytest.mark.parametrize("width, scheme", [(390, "light"), (768, "dark")])
 def test_it_is_readable_on_a_small_screen(start, page, width, scheme):
-    page.open(start(host=Simhost("sapphirerapids"), metrics=["Essentials", "EssentialTopdownL2", "typo"]), width, scheme)
+    page.open(start(host=Simhost("sapphirerapids"), metrics=["Essentials", "EssentialTopdownL2", "typo"]), width,
+              scheme)
     assert page.run("return document.documentElement.scrollWidth") <= width
     heights = page.each(".row .name", "e.getBoundingClientRect().height")
     assert len(heights) > 15 and max(heights) < 50, "no name takes more than two lines"
@@ -137,7 +138,8 @@ def test_counters_that_cannot_be_trusted_are_not_green(start, page, tmp_path):
 def test_a_pause_shows_the_time_that_is_left(serve, bus, page):
     page.open(serve())
     bus.ctl("pause", "--for", "10m")
-    wait_for("the countdown", lambda: re.search(r"paused.*goes on in 9 min \d+ s.*perfstatctl resume", page.text("#health")))
+    wait_for("the countdown",
+             lambda: re.search(r"paused.*goes on in 9 min \d+ s.*perfstatctl resume", page.text("#health")))
     assert "paused" not in page.text(".cause")
 
 
@@ -147,7 +149,8 @@ def test_a_refresh_keeps_focus_selection_and_open_rows(start, page):
     page.driver.switch_to.active_element.send_keys("\n")
     page.run("getSelection().selectAllChildren(document.querySelector('.row .name'))")
     wait_for_refresh(page), wait_for_refresh(page)
-    assert page.run("return [document.activeElement.parentElement.id, getSelection().toString().trim()]") == ["metric-ipc-", "ipc"]
+    focus = page.run("return [document.activeElement.parentElement.id, getSelection().toString().trim()]")
+    assert focus == ["metric-ipc-", "ipc"]
     assert re.findall(r"CPU (\d+): [\d.]+", page.text(".row[open] .cpus")) == [str(n) for n in range(16)]
     assert len(page.each(".trend polyline", "e.getAttribute('points')")[0].split()) >= 3
 
@@ -155,7 +158,8 @@ def test_a_refresh_keeps_focus_selection_and_open_rows(start, page):
 def test_events_are_shown_and_each_has_all_of_224_cpus(start, page):
     events = [f"r{n:x}01" for n in range(1, 47)]
     page.open(start(host=Simhost("sapphirerapids", "--cores", "56"), metrics=[], events=events, interval="600s"))
-    cells = page.each("#events .strip", "[...e.children].map(path => path.getAttribute('d')).join('').split('M').length - 1")
+    cells = page.each("#events .strip",
+                      "[...e.children].map(path => path.getAttribute('d')).join('').split('M').length - 1")
     assert cells == [224] * len(events)
 
 
@@ -171,7 +175,8 @@ def test_all_text_is_escaped_and_nothing_else_is_run_or_fetched(start, page, tmp
     daemon = start(**hostile_settings(tmp_path))
     page.open(daemon)
     assert MARKUP in page.each(".row .name") and f"missing{MARKUP}" in page.text("#health")
-    assert page.each("script, img, link, iframe, object, style, [style]", "e.getAttribute('src') ?? e.getAttribute('href')") == [
+    assert page.each("script, img, link, iframe, object, style, [style]",
+                     "e.getAttribute('src') ?? e.getAttribute('href')") == [
         "page.css", "page.js"]
     policy = daemon.get("/").getheader("Content-Security-Policy")
     assert "default-src 'none'" in policy and "unsafe" not in policy

@@ -121,7 +121,8 @@ def test_waiting_is_the_kernels_and_no_total_falls(contention, tree, watch_waiti
     assert waiting == approx(waited(service), rel=0.1)
     assert late.value("perfstat_cgroup_cpu_pressure_seconds_total", cgroup=path) == approx(waiting, rel=0.2)
     assert late.value("perfstat_cgroup_throttled_seconds_total", cgroup=path) == 0
-    assert late.by("culprit", "perfstat_cgroup_displaced_seconds_total", cgroup=path)[tree.path("neighbour")] > 0.8 * waiting
+    assert late.by("culprit", "perfstat_cgroup_displaced_seconds_total",
+                   cgroup=path)[tree.path("neighbour")] > 0.8 * waiting
     assert late.value("perfstat_system_waiting_seconds_total") > 1.8 * waiting
     assert_no_total_falls(early, late)
 
@@ -132,7 +133,8 @@ def test_totals_outlast_a_crash(contention, supervisor, watch_waiting):
     before = daemon.scrape_after(10)
     daemon.kill()
     contention.stop()
-    assert any(name == "perfstat_cgroup_displaced_seconds_total" and total > 0.2 for (name, *_), total in before.totals.items())
+    assert any(name == "perfstat_cgroup_displaced_seconds_total" and total > 0.2 for (name, *_),
+               total in before.totals.items())
     assert_no_total_falls(before, watch_waiting(**supervisor.options()).scrape())
 
 
@@ -144,7 +146,8 @@ def test_a_cgroup_that_only_waits_is_in_top(contention, tree, serve, bus, watch_
 
     def row_that_never_ran():
         rows = map(json.loads, bus.ctl("top", "--cgroups", "--json").stdout.splitlines())
-        return [row for row in rows if row["cgroup"] == tree.path("service") and row["cpus"] == 0 and row.get("culprits")]
+        return [row for row in rows if row["cgroup"] == tree.path("service") and row["cpus"] == 0
+                and row.get("culprits")]
 
     (row,) = wait_for("an interval in which it did not run", row_that_never_ran)
     assert row["waiting"] > 0.5 and row["throttled"] == 0 and tree.path("neighbour") in json.dumps(row["culprits"][0])

@@ -75,10 +75,10 @@ Test(cgroup_path, the_mount_is_found_wherever_it_is)
     CgroupMount mount;
     Error error;
 
-    cr_assert_eq(cgroup_mount_parse(&mount, hybrid, &error), 0);
+    cr_assert_eq(cgroup_mount_parse(&mount, hybrid, NULL, &error), 0);
     cr_expect_str_eq(mount.directory, "/odd place");
     cr_expect(mount.perf_event_is_v1);
-    cr_assert_eq(cgroup_mount_parse(&mount, legacy, &error), -ENOENT);
+    cr_assert_eq(cgroup_mount_parse(&mount, legacy, NULL, &error), -ENOENT);
     expect_mention(error.message, "only cgroup v1");
 }
 
@@ -90,6 +90,6 @@ Test(cgroup_path, the_hosts_tree_wins_over_that_of_a_cgroup_namespace)
     CgroupMount mount;
     Error error;
 
-    cr_assert_eq(cgroup_mount_parse(&mount, mounts, &error), 0);
+    cr_assert_eq(cgroup_mount_parse(&mount, mounts, NULL, &error), 0);
     cr_expect_str_eq(mount.directory, "/host/cgroup");
 }

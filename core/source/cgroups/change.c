@@ -185,7 +185,8 @@ static int take_plan(Cgroups *cgroups, const Plan *plan, int *bpf_result)
         return -ENOENT;
     if (plan->groups.n == 0)
         return error_set(&cgroups->why, -ENODEV, "none of their metrics and events is available");
-    int r = cgroup_mount_find(&mount, cgroups->options.mountinfo, &cgroups->why);
+    int r = cgroup_mount_find(&mount, cgroups->options.mountinfo, cgroups->options.settings->mount,
+                              &cgroups->why);
     if (r < 0)
         return r;
     if (!text_equal(mount.directory, cgroups->mount.directory))

@@ -139,10 +139,18 @@ static int height_of(const char *root)
     return text_equal(root, height > 0 ? "" : "/") ? height : -1;
 }
 
-int cgroup_mount_parse(CgroupMount *mount, char *mountinfo, Error *error)
+static bool lies_within(const char *directory, const char *within)
+{
+    const char *rest = within ? text_after(directory, within) : "";
+
+    return rest && (!*rest || *rest == '/' || rest[-1] == '/');
+}
+
+int cgroup_mount_parse(CgroupMount *mount, char *mountinfo, const char *within, Error *error)
 {
     bool has_v1 = false;
-    int best_height = INT_MIN;
+    int best_height = INT_MIN, best_v1_height = INT_MIN;
+    char directory[PATH_MAX];
 
     mount->directory[0] = mount->cpu_v1[0] = '\0';
     mount->perf_event_is_v1 = false;
@@ -150,27 +158,35 @@ int cgroup_mount_parse(CgroupMount *mount, char *mountinfo, Error *error)
         if (!(tail = strstr(line, " - ")))
             continue;
         *tail++ = '\0';
-        const char *root = take_field(&line, 3), *directory = take_field(&line, 0);
+        const char *root = take_field(&line, 3);
         const char *type = take_field(&tail, 1), *options = take_field(&tail, 1);
 
+        unescape(take_field(&line, 0), directory, sizeof(directory));
+        if (!lies_within(directory, within))
+            continue;
         if (text_equal(type, "cgroup2") && height_of(root) > best_height) {
-            unescape(directory, mount->directory, sizeof(mount->directory));
+            memcpy(mount->directory, directory, sizeof(directory));
             best_height = height_of(root);
         } else if (text_equal(type, "cgroup")) {
             has_v1 = true;
             mount->perf_event_is_v1 |= text_list_has(options, ',', "perf_event");
-            if (text_list_has(options, ',', "cpu"))
-                unescape(directory, mount->cpu_v1, sizeof(mount->cpu_v1));
+            if (text_list_has(options, ',', "cpu") && height_of(root) >= best_v1_height) {
+                memcpy(mount->cpu_v1, directory, sizeof(directory));
+                best_v1_height = height_of(root);
+            }
         }
     }
     if (mount->directory[0])
         return 0;
+    if (within && !has_v1)
+        return error_set(error, -ENOENT,
+                         "cgroup2 is not mounted at %s, which cgroups.mount names, or below it", within);
     return error_set(error, -ENOENT, "%s",
                      has_v1 ? "this host has only cgroup v1; boot it with systemd.unified_cgroup_hierarchy=1"
                             : "cgroup2 is not mounted");
 }
 
-int cgroup_mount_find(CgroupMount *mount, const char *mountinfo_path, Error *error)
+int cgroup_mount_find(CgroupMount *mount, const char *mountinfo_path, const char *within, Error *error)
 {
     enum { MOUNTINFO_LIMIT = 64 << 20 };
     CLEANUP(buffer_done) Buffer mounts = { 0 };
@@ -180,5 +196,5 @@ int cgroup_mount_find(CgroupMount *mount, const char *mountinfo_path, Error *err
         r = -ENOMEM;
     if (r < 0)
         return error_set(error, r, "cannot read %s: %s", mountinfo_path, strerror(-r));
-    return cgroup_mount_parse(mount, mounts.data, error);
+    return cgroup_mount_parse(mount, mounts.data, within, error);
 }

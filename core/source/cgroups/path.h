@@ -22,6 +22,7 @@ typedef struct CgroupMount {
     char cpu_v1[PATH_MAX]; /* where the cpu controller is mounted as cgroup v1; or empty */
 } CgroupMount;
 
-/* Finds cgroup2 in the text of a mountinfo file, which it cuts up. Of several mounts it takes the widest. */
-int cgroup_mount_parse(CgroupMount *mount, char *mountinfo, Error *error);
-int cgroup_mount_find(CgroupMount *mount, const char *mountinfo_path, Error *error);
+/* Finds cgroup2 in the text of a mountinfo file, which it cuts up. Of several mounts it takes the widest,
+ * and with `within`, only one at or below that folder. */
+int cgroup_mount_parse(CgroupMount *mount, char *mountinfo, const char *within, Error *error);
+int cgroup_mount_find(CgroupMount *mount, const char *mountinfo_path, const char *within, Error *error);

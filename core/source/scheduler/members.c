@@ -174,12 +174,16 @@ int members_start(Scheduler *scheduler, Error *error)
         if (!member->is_removed)
             select_member(scheduler, member);
     }
-    if (scheduler->tree.root)
-        return 0;
 
-    int r = cgroup_mount_find(&scheduler->mount, "/proc/self/mountinfo", error);
+    CgroupMount mount;
+    int r = cgroup_mount_find(&mount, "/proc/self/mountinfo", scheduler->selection->mount, error);
+    if (scheduler->tree.root && (r < 0 || text_equal(mount.directory, scheduler->mount.directory)))
+        return 0;
     if (r < 0)
         return r;
+    if (scheduler->tree.root)
+        members_stop(scheduler);
+    scheduler->mount = mount;
     r = cgroup_tree_fill(&scheduler->tree, scheduler->mount.directory, &all);
     return r < 0 ? error_set(error, r, "cannot look into %s: %s", scheduler->mount.directory, strerror(-r))
                  : 0;

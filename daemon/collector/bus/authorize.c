@@ -93,6 +93,9 @@ int bus_authorize(sd_bus_message *call, sd_bus_error *error)
 {
     CLEANUP(sd_bus_message_unrefp) sd_bus_message *credentials = NULL;
 
+    /* On our own socket, nobody else gets as far as a call. */
+    if (sd_bus_is_bus_client(sd_bus_message_get_bus(call)) == 0)
+        return 0;
     int r = sd_bus_call_method(sd_bus_message_get_bus(call), "org.freedesktop.DBus", "/org/freedesktop/DBus",
                                "org.freedesktop.DBus", "GetConnectionCredentials", NULL, &credentials, "s",
                                sd_bus_message_get_sender(call));

@@ -1,7 +1,7 @@
 #include "daemon/collector/bus/bus.h"
 
 #include "core/base/duration.h"
-#include "daemon/collector/bus/interface.h"
+#include "daemon/collector/bus/peers.h"
 #include "daemon/common/bus_names.h"
 #include "daemon/common/log.h"
 
@@ -15,6 +15,7 @@ struct Bus {
     BusObject object;
     BusKind kind;
     sd_bus *connection;
+    Peers *peers;
     sd_event_source *timer;
     uint64_t retry;
     _Atomic bool settled;
@@ -80,31 +81,6 @@ static int on_name_answer(sd_bus_message *answer, void *context, sd_bus_error *e
     return 0;
 }
 
-static int ignore_call(sd_bus_message *call, void *context, sd_bus_error *error)
-{
-    return 0;
-}
-
-/*
- * If sd-bus runs out of memory halfway down a path, it forgets the nodes above and aborts when the connection
- * is freed. So each of those is made by itself, and held until the object hangs from them.
- */
-static int add_object(Bus *bus)
-{
-    static const char *const above[] = { "/", "/org", "/org/perfstatd" };
-    sd_bus_slot *slots[ELEMENTS(above)] = { NULL };
-    int r = 0;
-
-    for (size_t i = 0; r >= 0 && i < ELEMENTS(above); i++)
-        r = sd_bus_add_object(bus->connection, &slots[i], above[i], ignore_call, NULL);
-    if (r >= 0)
-        r = sd_bus_add_object_vtable(bus->connection, NULL, BUS_PATH, BUS_INTERFACE, bus_interface,
-                                     &bus->object);
-    for (size_t i = 0; i < ELEMENTS(above); i++)
-        sd_bus_slot_unref(slots[i]);
-    return r;
-}
-
 static int on_message(sd_bus_message *message, void *object, sd_bus_error *error)
 {
     backlog_note_message(&((BusObject *)object)->backlog, message);
@@ -157,7 +133,7 @@ static int open_connection(Bus *bus)
     if (r >= 0)
         r = sd_bus_set_method_call_timeout(bus->connection, DRIVER_TIMEOUT / MICROSECOND);
     if (r >= 0)
-        r = add_object(bus);
+        r = bus_add_object(bus->connection, &bus->object);
     if (r >= 0)
         r = sd_bus_add_filter(bus->connection, NULL, on_message, &bus->object);
     if (r >= 0)
@@ -206,6 +182,8 @@ int bus_new(Bus **out, sd_event *loop, const BusService *service)
         r = sd_event_add_time(loop, &bus->stall_timer, CLOCK_MONOTONIC, UINT64_MAX, 0, on_stall, bus);
     if (r >= 0)
         r = sd_event_add_post(loop, &bus->after_events, after_events, bus);
+    if (r >= 0)
+        r = peers_new(&bus->peers, loop, &bus->object);
     if (r < 0)
         return r;
     *out = STEAL(bus);
@@ -219,6 +197,7 @@ void bus_free(Bus *bus)
     leases_done(&bus->object.leases);
     bus_drop_requests(&bus->object);
     series_cache_clear(&bus->object.series);
+    peers_free(bus->peers);
     sd_bus_close_unref(bus->connection);
     sd_event_source_disable_unref(bus->timer);
     sd_event_source_disable_unref(bus->stall_timer);

@@ -139,7 +139,7 @@ int method_resume(sd_bus_message *call, void *context, sd_bus_error *error)
     int r = bus_authorize(call, error);
     if (r < 0)
         return r;
-    leases_release(&object->leases, sd_bus_message_get_sender(call));
+    leases_release(&object->leases, call);
     return sd_bus_reply_method_return(call, "");
 }
 

@@ -207,3 +207,27 @@ const sd_bus_vtable bus_interface[] = {
     SD_BUS_METHOD_WITH_NAMES("Unwatch", "i", SD_BUS_PARAM(pid), "", "", method_unwatch, OPEN),
     SD_BUS_VTABLE_END,
 };
+
+static int ignore_call(sd_bus_message *call, void *context, sd_bus_error *error)
+{
+    return 0;
+}
+
+/*
+ * If sd-bus runs out of memory halfway down a path, it forgets the nodes above and aborts when the connection
+ * is freed. So each of those is made by itself, and held until the object hangs from them.
+ */
+int bus_add_object(sd_bus *connection, BusObject *object)
+{
+    static const char *const above[] = { "/", "/org", "/org/perfstatd" };
+    sd_bus_slot *slots[ELEMENTS(above)] = { NULL };
+    int r = 0;
+
+    for (size_t i = 0; r >= 0 && i < ELEMENTS(above); i++)
+        r = sd_bus_add_object(connection, &slots[i], above[i], ignore_call, NULL);
+    if (r >= 0)
+        r = sd_bus_add_object_vtable(connection, NULL, BUS_PATH, BUS_INTERFACE, bus_interface, object);
+    for (size_t i = 0; i < ELEMENTS(above); i++)
+        sd_bus_slot_unref(slots[i]);
+    return r;
+}

@@ -70,3 +70,6 @@ int bus_authorize(sd_bus_message *call, sd_bus_error *error);
 
 /* The same, from the bus's answer to GetConnectionCredentials. */
 bool bus_credentials_allow(sd_bus_message *credentials, const char *group);
+
+/* Puts the object on a connection. */
+int bus_add_object(sd_bus *connection, BusObject *object);

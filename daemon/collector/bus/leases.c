@@ -48,6 +48,22 @@ static bool is_untimed(const Lease *lease, const void *unused)
     return lease->track;
 }
 
+static bool is_untimed_and_held_by(const Lease *lease, const void *holder)
+{
+    return !lease->timer && is_held_by(lease, holder);
+}
+
+/* A peer on our own socket has no name from a bus, and goes by that of its connection. */
+static const char *caller_of(sd_bus_message *call)
+{
+    sd_bus *bus = sd_bus_message_get_bus(call);
+    const char *name = sd_bus_message_get_sender(call);
+
+    if (sd_bus_is_bus_client(bus) == 0)
+        sd_bus_get_description(bus, &name);
+    return name ?: "";
+}
+
 static int on_timeout(sd_event_source *source, uint64_t time, void *lease)
 {
     end_leases(((Lease *)lease)->leases, is_same, lease);
@@ -64,7 +80,7 @@ int leases_take(Leases *leases, sd_bus_message *call, const char *reason, uint64
 {
     Lease **end = &leases->first;
     size_t n = 0;
-    int r;
+    int r = 0;
 
     for (; *end; end = &(*end)->next)
         n++;
@@ -74,7 +90,7 @@ int leases_take(Leases *leases, sd_bus_message *call, const char *reason, uint64
     if (!lease)
         return -ENOMEM;
     lease->leases = leases;
-    snprintf(lease->holder, sizeof(lease->holder), "%s", sd_bus_message_get_sender(call) ?: "");
+    snprintf(lease->holder, sizeof(lease->holder), "%s", caller_of(call));
     snprintf(lease->reason, sizeof(lease->reason), "%s", reason);
     text_repair_utf8(lease->reason);
 
@@ -82,7 +98,7 @@ int leases_take(Leases *leases, sd_bus_message *call, const char *reason, uint64
         lease->ends_usec = monotonic_now() / MICROSECOND + MIN(timeout_usec, UINT64_MAX / 2);
         r = sd_event_add_time(leases->loop, &lease->timer, CLOCK_MONOTONIC, lease->ends_usec, 1, on_timeout,
                               lease);
-    } else {
+    } else if (sd_bus_is_bus_client(sd_bus_message_get_bus(call)) > 0) {
         r = sd_bus_track_new(sd_bus_message_get_bus(call), &lease->track, on_holder_gone, lease);
         if (r >= 0)
             r = sd_bus_track_add_sender(lease->track, call);
@@ -94,15 +110,20 @@ int leases_take(Leases *leases, sd_bus_message *call, const char *reason, uint64
     return 0;
 }
 
-void leases_release(Leases *leases, const char *holder)
+void leases_release(Leases *leases, sd_bus_message *call)
 {
-    if (end_leases(leases, is_held_by, holder) == 0)
+    if (end_leases(leases, is_held_by, caller_of(call)) == 0)
         end_leases(leases, NULL, NULL);
 }
 
 void leases_release_untimed(Leases *leases)
 {
     end_leases(leases, is_untimed, NULL);
+}
+
+void leases_release_untimed_of(Leases *leases, const char *peer)
+{
+    end_leases(leases, is_untimed_and_held_by, peer);
 }
 
 uint64_t leases_end(const Leases *leases)

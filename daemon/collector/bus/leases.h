@@ -27,10 +27,13 @@ typedef struct Leases {
 int leases_take(Leases *leases, sd_bus_message *call, const char *reason, uint64_t timeout_usec);
 
 /* Ends the holder's leases. If it has none, it is taken for an operator, and all of them end. */
-void leases_release(Leases *leases, const char *holder);
+void leases_release(Leases *leases, sd_bus_message *call);
 
 /* Ends those that depend on their holder, because the bus is gone. */
 void leases_release_untimed(Leases *leases);
+
+/* When a peer has left our own socket. */
+void leases_release_untimed_of(Leases *leases, const char *peer);
 
 /* When the last one runs out, or 0 if some lasts as long as its holder. */
 uint64_t leases_end(const Leases *leases);

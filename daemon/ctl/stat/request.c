@@ -109,7 +109,7 @@ static int choose_cgroups(Request *request, Invocation *invocation)
     FOR_EACH(typed, request->typed_cgroups) {
         const char *path = NULL;
 
-        r = r ?: cgroup_path_parse(arena, *typed, &path, invocation->error)
+        r = r ?: cgroup_path_parse(arena, request->settings, *typed, &path, invocation->error)
                 ?: array_push(arena, &request->targets.cgroups, path);
     }
     return r;

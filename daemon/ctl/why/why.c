@@ -59,7 +59,7 @@ static int choose_cgroup(Inquiry *inquiry, const char *typed, Targets *targets, 
 {
     Findings *findings = &inquiry->findings;
 
-    int r = cgroup_path_parse(&inquiry->arena, typed, &findings->cgroup, error);
+    int r = cgroup_path_parse(&inquiry->arena, inquiry->settings, typed, &findings->cgroup, error);
     if (r < 0)
         return r;
     const char *target = shell_words(

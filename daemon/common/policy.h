@@ -1,0 +1,42 @@
+/*
+ * Who may read, and how: all that the keys `tls` and `auth` and a web configuration file say, with the
+ * contents of the files that they name. The collector puts it together, and the web process gets it as words.
+ */
+#pragma once
+
+#include "core/base/arena.h"
+#include "core/base/words.h"
+
+typedef struct Pem {
+    const char *name; /* for messages; NULL if there is none */
+    const char *bytes;
+    size_t length;
+} Pem;
+
+typedef struct Pair {
+    const char *name, *value;
+} Pair;
+
+typedef ARRAY(Pair) Pairs;
+
+/* A zeroed one is plain HTTP for anyone. Versions, suites and curves have GnuTLS's names. */
+typedef struct Policy {
+    Pem certificate, key, client_ca;
+    bool asks_clients, requires_clients; /* for a certificate, which is verified if there is a client_ca */
+    Strings client_names;                /* of which a client's certificate must have one, if there are any */
+    Strings versions, curves;            /* empty for our own choice */
+    Pairs suites;                        /* likewise: key exchange and cipher, before TLS 1.3 */
+
+    const char *token; /* or NULL */
+    Pairs users;       /* with a password, or its bcrypt hash */
+    Pairs headers;
+    uint64_t request_interval, request_burst; /* the first is 0 for no limit */
+} Policy;
+
+void policy_write(const Policy *policy, Buffer *out);
+
+/* Borrows from the reader's bytes. */
+int policy_read(Policy *policy, Arena *arena, WordReader reader);
+
+/* It may still be malformed. */
+bool is_bcrypt_hash(const char *text);
