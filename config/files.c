@@ -1,4 +1,7 @@
 /* The files of settings: the main one, and the folders conf.d and library.d beside it. */
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
 #include <sys/stat.h>
 
 #include "config/keys.h"
@@ -185,17 +188,14 @@ int settings_read_files(Settings *settings, const char *chosen, Error *error)
 
 static void add_to_fingerprint(uint64_t *fingerprint, const char *path)
 {
+    char facts[PATH_MAX + 128];
     struct stat status;
 
     if (stat(path, &status) < 0)
         return;
-    uint64_t facts[] = { *fingerprint,
-                         hash_bytes(path, strlen(path)),
-                         status.st_ino,
-                         (uint64_t)status.st_size,
-                         (uint64_t)status.st_ctim.tv_sec,
-                         (uint64_t)status.st_ctim.tv_nsec };
-    *fingerprint = hash_bytes(facts, sizeof(facts));
+    snprintf(facts, sizeof(facts), "%" PRIu64 " %s %ju %jd %jd.%ld", *fingerprint, path, (uintmax_t)status.st_ino,
+             (intmax_t)status.st_size, (intmax_t)status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
+    *fingerprint = hash_bytes(facts, strlen(facts));
 }
 
 int settings_fingerprint(const SettingsSource *source, uint64_t *fingerprint)

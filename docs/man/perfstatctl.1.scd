@@ -23,7 +23,8 @@ perfstatctl - query and control perfstatd, or measure without it
 
 These find *perfstatd*(8) on the bus that its settings name; *--bus session*
 finds one that was started with that flag. Anyone may use the first three. The
-others need root or the group *perfstatd*.
+others need root or the group *perfstatd*. Where there is no bus, as in a
+container, root reaches the daemon through a socket in its runtime directory.
 
 *status*
 	Show the daemon's state, its settings files, and what is missing and why.
@@ -99,18 +100,23 @@ as it does for the daemon.
 	Run two shell commands in turns, by default 10 times after one warm-up, and
 	compare those. Events that would multiplex are spread over further passes.
 
-*list* [*metrics*|*groups*|*events*] [_PATTERN_] [*--all*]
+*list* [*metrics*|*groups*|*events*] [_PATTERN_] [*--all*] [*--host* _FILE_]
 	Show what this host offers; metrics by default. _PATTERN_ is a part of a
 	name or a shell pattern, in any letter case. Tracepoints are listed only with
 	a pattern or *--all*, which also adds the catalog's events that this host
 	cannot open.
 
-*explain* _METRIC_
+*explain* _METRIC_ [*--host* _FILE_]
 	Show a metric's folded formula, its events, and why it is or is not
 	available. For a corrected metric, also the catalog's formula and the reason.
 
-*plan*
+*plan* [*--host* _FILE_]
 	Show the groups that would be opened, and the coverage to expect.
+
+*capture* [*-o*|*--output* _FILE_]
+	Save a description of this host, with nothing private in it. A command that is
+	given it as *--host* _FILE_ answers for that host, anywhere and without
+	privileges.
 
 *doctor*
 	Check permissions, PMUs, usable counters, the NMI watchdog, other users of
@@ -121,11 +127,12 @@ as it does for the daemon.
 	after a failure; a VM without a PMU has none. With *--json*, each line has
 	_check_, _verdict_, _pmu_, _detail_ and _fix_.
 
-*rules* [*--by* _LABEL_,...]... [*--range* _TIME_] [*--output* _DIR_]
+*rules* [*--by* _LABEL_,...]... [*--range* _TIME_] [*--host* _FILE_]... [*--output* _DIR_]
 	Print Prometheus recording rules, in YAML, that evaluate the configured
 	metrics' formulas over the event counters. Each *--by* adds a grouping by
 	those target labels, such as *cluster,rack*. _TIME_ is the range of the
-	rates, a whole number with *s*, *m* or *h*; 5m by default. *--output* writes
+	rates, a whole number with *s*, *m* or *h*; 5m by default. With several
+	*--host*, the rules cover them all. *--output* writes
 	one file for each formula into _DIR_ instead, so that the rules of different
 	CPU models can be collected there. A metric that is unavailable or cannot be
 	translated gets no rules, and a warning says why. *scopes* must include

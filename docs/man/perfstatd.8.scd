@@ -39,6 +39,10 @@ setting. These flags make perfstatd do one thing and exit:
 *--strict*
 	With *--check*, also fail if anything is unavailable.
 
+*--host* _FILE_
+	With *--check*, check for the host that *perfstatctl capture* has saved.
+	Certificates and secrets are then not read.
+
 *--print-config*
 	Print the merged settings as JSON.
 
@@ -176,6 +180,10 @@ commented file to start from.
 
 *CREDENTIALS_DIRECTORY*
 	Where relative paths in the settings *tls* and *auth* are looked up.
+
+*RUNTIME_DIRECTORY*
+	Where the daemon listens for *perfstatctl*(1) besides the bus. Without systemd,
+	it also keeps its totals there, for its next start.
 
 *SYSTEMD_LOG_LEVEL*
 	The default for *--log-level*.

@@ -7,7 +7,8 @@ perfstatd.json - settings of perfstatd and perfstatctl
 # SYNOPSIS
 
 _/etc/perfstatd/perfstatd.json_++
-_/etc/perfstatd/conf.d/\*.json_
+_/etc/perfstatd/conf.d/\*.json_++
+_/etc/perfstatd/library.d/\*.json_
 
 # DESCRIPTION
 
@@ -25,9 +26,10 @@ merged result, and *systemctl reload perfstatd* applies them.
 # MERGING
 
 _perfstatd.json_ is read first, then the files in _conf.d_ whose names end in
-_.json_, in the order of their names, and then the flags.
+_.json_, in the order of their names, then those in _library.d_, and then the
+flags.
 
-- *metrics*, *events* and *define* add up across files. The *metrics* of
+- *metrics*, *events*, *define* and *library* add up across files. The *metrics* of
   _perfstatd.json_ replace the default, and those in _conf.d_ are added.
 - *tls* and *auth* merge member by member. *null* turns off a member, or the
   whole of either.
@@ -38,7 +40,7 @@ _.json_, in the order of their names, and then the flags.
 - A flag replaces its key, whatever the files say. A flag for a list adds to
   itself when it is repeated.
 - A file that is one of perf's metric objects, or a list of them, counts as
-  *define*.
+  *define*. In _library.d_, which may hold only metrics, it counts as *library*.
 - *null* stands for the default of *cpus*, *counter_budget* and *catalog*, and so
   undoes an earlier file.
 
@@ -81,6 +83,14 @@ that form, and their value follows a blank or *=*.
 *define*
 	Metrics of your own, which are always measured; see *DEFINING METRICS*.
 	Default: []. It has no flag.
+
+*library*
+	Metrics like those of *define*, which are measured only when *metrics* names
+	them or their group. Default: []. It has no flag.
+
+*auto_reload*, *--auto-reload*[=*false*]
+	Whether to reload within seconds when a file of settings changes. Default:
+	false.
 
 *scopes*, *--scopes* _SCOPES_
 	What */metrics* serves: at least one of *system*, *socket*, *node*, *die*,
@@ -157,7 +167,11 @@ that form, and their value follows a blank or *=*.
 	has no flag. *token_file* is the path of a bearer token. *user* and
 	*password_file*, a name and a path, are for basic authentication. With both
 	kinds, either is enough. Without *tls*, secrets cross the network in the
-	clear.
+	clear. *password_file* may hold a bcrypt hash of the password.
+
+*web_config_file*, *--web.config.file* _FILE_
+	TLS, users and headers, in the YAML of Prometheus's exporters, in place of
+	*tls* and *auth*. Default: null. A key that cannot be honoured is an error.
 
 # CGROUPS
 
@@ -177,6 +191,10 @@ The members of *cgroups* are below. A cgroup's counts include its descendants'.
 	What is counted for each cgroup, written like the keys of the same names. If
 	both are empty, as by default, the host's are used.
 
+*mount*
+	Where the cgroup2 tree is mounted. Default: null, which is the mount that shows
+	most of it.
+
 *limit*
 	The most cgroups to export, from 1 to 65536. Default: 1000. At the limit, those
 	already exported stay, and the others are reported as left out.
@@ -193,16 +211,17 @@ that is set, as it is by systemd's *LoadCredential=*. A secret is one line, and 
 newline after it is ignored.
 
 An empty or unreadable secret, and a bad certificate or key, are errors in the
-settings, also for *perfstatd --check*. A reload reads all these files again, and
-keeps the old contents if it fails. systemd copies credentials only when the
+settings, also for *perfstatd --check*. That also refuses an expired certificate.
+A changed file is taken up within seconds, and the old contents stay while it is
+bad. systemd copies credentials only when the
 service starts, so a change to one of those needs a restart.
 
 # DEFINING METRICS
 
 *define* is a list of objects like those in perf's own files, whose values are
 strings. Such a metric replaces a built-in or catalog one of the same name, except
-inside their formulas. Defining a name twice is an error, unless *Unit* differs
-or the second only repeats the first. Events in the list are skipped.
+inside their formulas. Defining a name twice is an error, unless *Unit* or
+*CpuId* differs or the second only repeats the first. Events in the list are skipped.
 
 *MetricName*
 	Required. In lower case, it is the end of the series' name.
@@ -226,6 +245,11 @@ or the second only repeats the first. Events in the list are skipped.
 
 *Unit*
 	cpu_core or cpu_atom, for one core type of a hybrid CPU.
+
+*CpuId*
+	A pattern as in the catalog's mapfile, such as "GenuineIntel-6-8F". The metric
+	is defined only on hosts that match. To give it to all the metrics of a file,
+	put it at the top of that, or name the file _NAME_@_CPUID_.json.
 
 *AggregationMode*
 	PerChip or PerCore: one metric for each value of *?* in the formula.

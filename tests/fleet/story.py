@@ -1,19 +1,21 @@
 """What happens to the fleet, once for all tests: it runs steadily, then one host is starved and another paused."""
 import time
+from functools import partial
 
 from harness import TOP, wait_for
 from harness.bus import Bus
 from harness.ctl import Ctl
 from harness.daemon import Daemon
 from harness.ibs import BOTH, FETCH, OP, Feeder, Sample
-from harness.prometheus import Prometheus
+from harness.prometheus import Prometheus, VictoriaMetrics
 from harness.simhost import Simhost
 from language import DEFINED
 
 ALERTS = TOP / "packaging/prometheus/alerts.yml"
+KUBERNETES = TOP / "packaging/prometheus/kubernetes.yml"
 RANGE = 15  # seconds
-RACKS = {"sapphirerapids": "a", "alderlake": "a", "amdzen4": "b",
-         "skylakex": "b"}  # each simulated host is named for its model
+# Each simulated host is named for its model.
+RACKS = {"sapphirerapids": "a", "alderlake": "a", "amdzen4": "b", "skylakex": "b"}
 REAL = "real"
 
 
@@ -69,7 +71,8 @@ class Fleet:
         self.feed_ibs()
         targets = {daemon.address: {"instance": name, "cluster": "test", "rack": RACKS.get(name, "c")}
                    for name, daemon in self.daemons.items()}
-        self.prometheus = running.enter_context(Prometheus(folder, targets, [folder / "rules.yml", ALERTS], program))
+        server = VictoriaMetrics if program == "victoria-metrics" else partial(Prometheus, program=program)
+        self.prometheus = running.enter_context(server(folder, targets, [folder / "rules.yml", ALERTS, KUBERNETES]))
         self.prometheus.wait_until_ready()
 
     def play(self):

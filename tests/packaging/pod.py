@@ -39,8 +39,8 @@ class Pod:
                                               [f"CAP_{name}" for name in security["capabilities"]["add"]])},
             "mounts": [*USUAL_MOUNTS,
                        *({"destination": mount["mountPath"], "type": "bind", "source": str(sources[mount["name"]]),
-                                       "options": ["rbind", "ro" if mount.get("readOnly") else "rw"]}
-                                      for mount in container["volumeMounts"])],
+                          "options": ["rbind", "ro" if mount.get("readOnly") else "rw"]}
+                         for mount in container["volumeMounts"])],
             "linux": {"namespaces": [{"type": kind} for kind in NAMESPACES], "cgroupsPath": f"/{self.name}",
                       "maskedPaths": ["/sys/firmware"], "readonlyPaths": ["/proc/sys"]},
         }

@@ -360,8 +360,7 @@ static void counters_configure(Cpu *cpu)
 {
     static const Quantity fixed[] = { INSTRUCTIONS, CYCLES, REF_CYCLES, SLOTS };
 
-    FOR_EACH_COUNTER(i, cpu)
-    {
+    FOR_EACH_COUNTER(i, cpu) {
         Counter *counter = &cpu->counters[i];
         bool enabled = cpu->global_control & BIT_ULL(i);
 
@@ -395,8 +394,7 @@ static void counters_interrupt(Cpu *cpu)
 
 static void counters_advance(Cpu *cpu)
 {
-    FOR_EACH_COUNTER(i, cpu)
-    {
+    FOR_EACH_COUNTER(i, cpu) {
         Counter *counter = &cpu->counters[i];
 
         counter->value += cpu_new_events(cpu, counter->rate);
@@ -413,8 +411,7 @@ static int64_t counters_ns_until_interrupt(const Cpu *cpu)
 {
     int64_t ns = NEVER;
 
-    FOR_EACH_COUNTER(i, cpu)
-    {
+    FOR_EACH_COUNTER(i, cpu) {
         const Counter *counter = &cpu->counters[i];
 
         if (counter->interrupts)
