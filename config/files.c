@@ -193,8 +193,9 @@ static void add_to_fingerprint(uint64_t *fingerprint, const char *path)
 
     if (stat(path, &status) < 0)
         return;
-    snprintf(facts, sizeof(facts), "%" PRIu64 " %s %ju %jd %jd.%ld", *fingerprint, path, (uintmax_t)status.st_ino,
-             (intmax_t)status.st_size, (intmax_t)status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
+    snprintf(facts, sizeof(facts), "%" PRIu64 " %s %ju %jd %jd.%ld", *fingerprint, path,
+             (uintmax_t)status.st_ino, (intmax_t)status.st_size, (intmax_t)status.st_ctim.tv_sec,
+             status.st_ctim.tv_nsec);
     *fingerprint = hash_bytes(facts, strlen(facts));
 }
 
