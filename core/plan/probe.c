@@ -249,7 +249,9 @@ static PmuMeasure *find_measured(Prober *prober, const ProbeSite *site)
 
 PmuMeasure prober_measure(Prober *prober, const ProbeSite *site, const EventCode *sample)
 {
-    if (site->kind != PMU_CORE && !sample)
+    bool is_core = site->kind == PMU_CORE;
+
+    if (!is_core && !sample)
         return (PmuMeasure){ 0 };
 
     if (prober->models) {
@@ -258,9 +260,9 @@ PmuMeasure prober_measure(Prober *prober, const ProbeSite *site, const EventCode
     }
 
     const PmuMeasure *known = find_measured(prober, site);
-    PmuMeasure measured = known                    ? *known
-                          : site->kind == PMU_CORE ? measure(prober, site)
-                                                   : measure_uncore(prober, site, sample);
+    PmuMeasure measured = known     ? *known
+                          : is_core ? measure(prober, site)
+                                    : measure_uncore(prober, site, sample);
     if (!known && prober->shortage == 0)
         (void)array_push(&prober->arena, &prober->measured, measured); /* or it is measured again */
     return measured;

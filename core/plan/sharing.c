@@ -108,7 +108,7 @@ static void expect_rotation(const StageScheduler *scheduler)
         group->expected_coverage = 0;
         n_flexible += group->turn != EVERY_TURN;
     }
-    for (size_t first = 0; first < groups.n; first++) {
+    for (size_t first = 0; n_flexible > 0 && first < groups.n; first++) {
         Load load = pinned;
 
         for (size_t i = first; i < first + groups.n && groups.items[first].turn != EVERY_TURN; i++) {
@@ -221,8 +221,11 @@ static int add_copies(StageScheduler *scheduler, const Indices *essentials, size
 {
     size_t since_last = 0;
 
-    for (size_t i = 0; i < groups_of(scheduler).n && n_copies > 0; i++) {
-        Groups groups = groups_of(scheduler);
+    for (size_t i = 0; n_copies > 0; i++) {
+        Groups groups = groups_of(scheduler); /* a copy may have moved them */
+        if (!groups.items || i >= groups.n)
+            break;
+
         bool ends_turn = i + 1 == groups.n || groups.items[i + 1].turn != groups.items[i].turn;
 
         since_last = lacking_in(&groups.items[i], essentials).n == 0 ? 0 : since_last + 1;

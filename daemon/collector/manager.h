@@ -21,7 +21,6 @@ typedef struct Manager {
     sd_event *loop;
     const SettingsSource *source;
     Settings *settings;
-    char settings_hash[17];
     Machine machine; /* the worker's, while that is busy */
 
     Mailbox mailbox;
@@ -30,6 +29,7 @@ typedef struct Manager {
     STAILQ_HEAD(, BusRequest) requests, requests_in_hand;
     bool wants_reload, wants_plan, is_reloading, is_stopping;
     bool wants_look_at_files;
+    char settings_hash[17];
     uint64_t looked_at_files_at, fingerprint, known_secrets; /* the last two as in the Planning */
     Error renewal_fault;  /* why the secrets on disk are not in force; or empty */
     StarvedGroup starved; /* one that is to be looked into */
@@ -51,8 +51,8 @@ typedef struct Manager {
     Hotplug hotplug;
     bool cpus_have_been_away; /* since the sources were last started */
 
-    Rivals *rivals;
     bool cannot_see_rivals;
+    Rivals *rivals;
     sd_event_source *tick, *arrivals;
 
     sd_event_source *timer, *watchdog;

@@ -94,7 +94,7 @@ def test_the_alert_notices_a_cgroup_that_is_left_out(run):
 
 
 def test_the_daemon_serves_the_series_that_the_alerts_on_cgroups_use(run):
-    names = set(re.findall(r"\bperfstat_cgroup_\w+", ALERTS.read_text()))
+    names = set(re.findall(r"(?<!:)\bperfstat_cgroup_\w+", ALERTS.read_text()))
     assert names and all(run.prometheus.query(name) for name in names)
 
 

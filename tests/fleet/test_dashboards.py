@@ -40,7 +40,8 @@ def test_a_panel_has_data_that_fits_its_unit(fleet, name, title):
     for instance in RACKS if name == "host" else [".+"]:
         for n, target in enumerate(panel["targets"]):
             lines = graph(fleet, panel, n, instance)
-            assert lines, (instance, target)
+            is_withheld = (instance, title) == ("skylakex", "Backend bound by CPU")  # its events count whole cores
+            assert bool(lines) != is_withheld, (instance, target)
             for labels, values in lines:
                 assert all(low <= value <= high for value in values), (labels, values)
             legends = [legend(target, labels) for labels, _ in lines]

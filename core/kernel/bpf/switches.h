@@ -75,7 +75,7 @@ enum { NOBODY_INDEX = 0 };
 #define SWITCH_ROW(constants, cpu, side, index) (((cpu)*2 + (side)) * (constants).n_indices + (index))
 #define SWITCH_ROW_SIZE(width) (sizeof(SwitchRow) + (width) * sizeof(__u64))
 #define SWITCH_SURVEY(cpu, side, number) (((cpu)*2 + (side)) * SWITCH_SURVEYS + (number))
-#define SWITCH_SURVEY_SIZE(width) (sizeof(SwitchSurvey) + (width)*2 * sizeof(__s64))
+#define SWITCH_SURVEY_SIZE(width) (sizeof(SwitchSurvey) + 2 * sizeof(__s64) * (width))
 
 /* The argument of the program `settle`. Sides change only once the daemon has emptied its own. */
 enum { SETTLE_AND_CHANGE_SIDES, SETTLE_ONLY };

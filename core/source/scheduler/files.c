@@ -56,7 +56,7 @@ int process_read_cgroup(pid_t pid, const char *controller, char path[PATH_MAX])
 
 static pid_t first_process(const CgroupMount *mount, const char *path)
 {
-    char name[2 * PATH_MAX + sizeof("/cgroup.procs")], digits[16] = "";
+    char name[PATH_MAX + PATH_MAX + sizeof("/cgroup.procs")], digits[16] = "";
 
     snprintf(name, sizeof(name), "%s%s/cgroup.procs", mount->directory, path);
     CLEANUP(closep) int fd = open(name, O_RDONLY | O_CLOEXEC);

@@ -36,7 +36,7 @@ static Victim *find_victim(const Scheduler *scheduler, const char *path)
 {
     size_t at = position_of(scheduler, path);
 
-    return at < scheduler->n_victims && text_equal(scheduler->victims[at]->path, path)
+    return at < scheduler->n_victims && strcmp(scheduler->victims[at]->path, path) == 0
                ? scheduler->victims[at]
                : NULL;
 }
