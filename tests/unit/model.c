@@ -58,6 +58,8 @@ int model_read_cpu_times(Kernel *kernel, CpuTimes *times)
 
     if (!times->by_cpu)
         *times = (CpuTimes){ .by_cpu = calloc(CPU_LIMIT, sizeof(*times->by_cpu)), .fd = -1 };
+    if (!times->by_cpu)
+        return -ENOMEM;
     for (int cpu = 0; cpu < MODEL_CPUS; cpu++)
         times->by_cpu[cpu].busy = model.busy_time / tick * tick;
     return 0;
