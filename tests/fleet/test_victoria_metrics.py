@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from harness import wait_for
 from harness.needs import need_root, need_tools
+from harness.prometheus import VictoriaMetrics
 from pytest import approx
 from story import RACKS, RANGE, Fleet
 from test_dashboards import PANELS, RANGES, SPECIAL, fill
@@ -18,7 +19,10 @@ def steady(build, pytestconfig):
     need_root()
     need_tools("dbus-daemon", "busctl")
     with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as running:
-        yield Fleet(build, Path(folder), pytestconfig.getoption("reference"), running, "victoria-metrics")
+        fleet = Fleet(build, Path(folder), pytestconfig.getoption("reference"), running, "victoria-metrics")
+        # Only then do rates cover their whole range.
+        fleet.wait_until(f"min(count_over_time(up[1m])) > {RANGE + VictoriaMetrics.LAG}")
+        yield fleet
 
 
 def eventually(fleet, promql, accepts):

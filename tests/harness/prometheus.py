@@ -73,7 +73,7 @@ class VictoriaMetrics(Prometheus):
         Server.__init__(self, ["victoria-metrics", *flags], address, folder / "victoria-metrics.log")
         own = free_address()
         flags = [*(f"-rule={path}" for path in rule_files), f"-httpListenAddr={own}",
-                 f"-datasource.url=http://{address}",
+                 f"-datasource.url=http://{address}", f"-notifier.url=http://{address}",  # it insists on one
                  f"-remoteWrite.url=http://{address}", "-remoteWrite.flushInterval=200ms", "-evaluationInterval=2s",
                  f"-datasource.lookback={self.LAG}s", "-datasource.queryStep=10s", "-loggerLevel=WARN"]
         wait_for("VictoriaMetrics", lambda: self.answers("/health"))
@@ -81,6 +81,7 @@ class VictoriaMetrics(Prometheus):
 
     def __exit__(self, *exception):
         try:
+            self.vmalert.kill()  # version 1.79 can panic as it shuts down
             self.vmalert.__exit__(*exception)
         finally:
             super().__exit__(*exception)

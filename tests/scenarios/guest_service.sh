@@ -25,8 +25,10 @@ set_window() { echo "{\"window\": \"$1\"}" >/etc/perfstatd/conf.d/window.json; }
 as_nobody() { setpriv --reuid=nobody --regid=nogroup --clear-groups "$@"; }
 as_member() { setpriv --reuid=nobody --regid=nogroup --groups=perfstatd "$@"; }
 call() { "$1" busctl call org.perfstatd.Daemon1 /org/perfstatd/Daemon1 org.perfstatd.Daemon1 "$2"; }
-counters_held_by() { find "/proc/$1/fd" -lname '*perf_event*' | wc -l; }
-nobody_holds_counters() { (($(counters_held_by 1) + $(counters_held_by "$(main_pid)") == 0)); }
+events_held_by() { find "/proc/$1/fd" -lname '*perf_event*' | wc -l; }
+# A kprobe for BPF is a perf event too, and takes no counter.
+probes_held_by() { cat "/proc/$1/fdinfo/"* 2>/dev/null | grep -c '^link_type:.perf$' || true; }
+nobody_holds_counters() { (($(events_held_by 1) + $(events_held_by "$(main_pid)") == $(probes_held_by "$(main_pid)"))); }
 runs_instead_of() { [[ $(main_pid) != "$1" ]] && systemctl is-active --quiet perfstatd; }
 
 scraper() {
