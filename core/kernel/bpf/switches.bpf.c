@@ -18,8 +18,8 @@
 
 /* A CPU may switch 10,000 times a second, and 1,000 times in a burst, before any slice is skipped. */
 #define DEBT_FOR_A_SWITCH 100000
-#define MOST_SAVINGS (1000 * DEBT_FOR_A_SWITCH)
-#define MOST_DEBT (10 * DEBT_FOR_A_SWITCH)
+#define MOST_SAVINGS (1000LL * DEBT_FOR_A_SWITCH)
+#define MOST_DEBT (10LL * DEBT_FOR_A_SWITCH)
 
 /* Even then, only a cgroup with many short slices is sampled. Its long slices are still measured. */
 #define LEAST_SLICES 256
