@@ -172,7 +172,7 @@ static int find_limits(Study *study)
 /* Whether the kernel refuses a group for which there are counters enough. */
 static bool clashes(Study *study, KnownEvent *const *events, size_t n)
 {
-    EventCode codes[3];
+    EventCode codes[3] = { 0 };
     int r = 0;
 
     for (size_t i = 0; i < n; i++)
