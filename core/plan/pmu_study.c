@@ -226,27 +226,40 @@ static int kind_of(Study *study, KnownEvent *event, Occupants *kinds, size_t n_k
     return NO_REGISTER;
 }
 
-static int find_registers(Study *study)
+/* Looks for new kinds among the generic events, or among those that name their register's value. */
+static void find_kinds(Study *study, bool among_generic, Occupants *kinds, size_t *n_kinds)
 {
-    PmuModel *model = study->model;
-    CLEANUP(freep) int *assigned = calloc(model->events.n + 1, sizeof(*assigned));
-    Occupants kinds[REGISTER_KIND_LIMIT];
     KnownEvent *loose[MOST_LOOSE]; /* the latest that belong to no kind so far */
-    size_t n_kinds = 0, n_loose = 0;
-    int r = assigned ? 0 : -ENOMEM;
+    size_t n_loose = 0;
 
-    FOR_EACH(event, model->events) {
-        if (event->code.config[1] == 0 || event->class_id == NO_CLASS ||
-            kind_of(study, event, kinds, n_kinds) != NO_REGISTER)
+    FOR_EACH(event, study->model->events) {
+        if (!may_need_register(event) || (event->code.config[1] == 0) != among_generic ||
+            event->class_id == NO_CLASS || kind_of(study, event, kinds, *n_kinds) != NO_REGISTER)
             continue;
-        if (n_kinds < REGISTER_KIND_LIMIT && find_kind(study, event, loose, n_loose, &kinds[n_kinds])) {
-            r = r ?: array_push(study->arena, &model->registers, kinds[n_kinds++].n);
+        if (*n_kinds < REGISTER_KIND_LIMIT && find_kind(study, event, loose, n_loose, &kinds[*n_kinds])) {
+            ++*n_kinds;
             continue;
         }
         if (n_loose == MOST_LOOSE)
             memmove(loose, loose + 1, --n_loose * sizeof(KnownEvent *));
         loose[n_loose++] = event;
     }
+}
+
+static int find_registers(Study *study)
+{
+    PmuModel *model = study->model;
+    CLEANUP(freep) int *assigned = calloc(model->events.n + 1, sizeof(*assigned));
+    Occupants kinds[REGISTER_KIND_LIMIT];
+    size_t n_kinds = 0;
+    int r = assigned ? 0 : -ENOMEM;
+
+    /* Generic events are poorer witnesses, since their values are hidden. Without a catalog there are no
+     * others. */
+    find_kinds(study, false, kinds, &n_kinds);
+    find_kinds(study, true, kinds, &n_kinds);
+    for (size_t kind = 0; r == 0 && kind < n_kinds; kind++)
+        r = array_push(study->arena, &model->registers, kinds[kind].n);
 
     /* The model must judge by counters alone until all are known. */
     for (size_t i = 0; r == 0 && i < model->events.n; i++) {
