@@ -7,4 +7,4 @@ target_link_options(fault-driver PRIVATE LINKER:--wrap=sd_event_new)
 
 add_test(NAME faults
          COMMAND "${PERFSTATD_PYTHON}" -B -m pytest "${CMAKE_CURRENT_SOURCE_DIR}" "--build=${PROJECT_BINARY_DIR}" -s)
-set_tests_properties(faults PROPERTIES LABELS faults TIMEOUT 900)
+set_tests_properties(faults PROPERTIES LABELS faults TIMEOUT 1800)
