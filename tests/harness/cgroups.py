@@ -134,6 +134,6 @@ def holdings(daemon):
     return Holdings(len(infos), sum(map(count_map_entries, maps)), text.count("inotify wd:"))
 
 
-def heap_bytes(daemon, with_children=True):
-    pids = family_of(daemon.process.pid) if with_children else [daemon.process.pid]
+def heap_bytes(daemon):
+    pids = family_of(daemon.process.pid)
     return 1024 * sum(int(status_of(pid)["RssAnon"].split()[0]) for pid in pids)

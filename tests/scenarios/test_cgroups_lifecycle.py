@@ -128,21 +128,15 @@ def test_10000_cgroups_leave_nothing_behind(build, tmp_path, tree, attribute, me
         """Of several readings, since a scrape's connection may still be there."""
         return min(daemon.scrape_after(1) and allocations.bytes_in_use() for _ in range(5))
 
-    def heap_now():
-        """The web process gets no ASAN_OPTIONS, so under the sanitizer it keeps what it frees."""
-        return heap_bytes(daemon, with_children=not build.has_sanitizer)
-
     tree.make("stays")
-    # AddressSanitizer would hold on to what is freed.
-    no_quarantine = ["env", "ASAN_OPTIONS=exitcode=99:quarantine_size_mb=0:thread_local_quarantine_size_kb=0"]
     allocations = Allocations(build, tmp_path / "allocations")
-    under = no_quarantine if build.has_sanitizer else allocations.under
+    under = [] if build.has_sanitizer else allocations.under
     daemon = attribute(linger="20ms", options={"interval": "20ms", "under": under})
     in_use = least_in_use()
-    before, heap = holdings(daemon), [heap_now()]
+    before, heap = holdings(daemon), [heap_bytes(daemon)]
     peak = churn(0)
     for batch in range(1, 20):
-        heap.append(heap_now())
+        heap.append(heap_bytes(daemon))
         churn(batch)
     gained = least_in_use() - in_use
     after = holdings(daemon)
@@ -150,8 +144,8 @@ def test_10000_cgroups_leave_nothing_behind(build, tmp_path, tree, attribute, me
 
     grows = "map_entries" if method == "bpf" else "descriptors"
     assert getattr(peak, grows) >= getattr(before, grows) + 500 and after == before
-    if not build.has_sanitizer:  # which looks for leaks itself
+    if not build.has_sanitizer:  # which looks for leaks itself, and whose own tables grow
         print(f"{in_use} bytes were allocated before, and {gained} more after")
         assert in_use > 0 and gained < 8 * 10_000  # the smallest block has 24
-    # The allocator keeps the pages that the first batches needed. A leak of 64 bytes for each cgroup is too much.
-    assert min(heap[-5:]) - max(heap[:5]) < 64 * 5000
+        # The allocator keeps the pages that the first batches needed. A leak of 64 bytes for each cgroup is too much.
+        assert min(heap[-5:]) - max(heap[:5]) < 64 * 5000

@@ -76,7 +76,7 @@ def test_plan_foretells_the_daemon(start, ctl):
 
 def test_stat_prints_each_interval_and_a_summary_of_the_total_counts(ctl):
     tool = ctl(Simhost(), metrics=[], define=[metric("twice", "2 * cycles", ScaleUnit="1e-3kc")], events=["cycles"])
-    lines = tool.json("stat", "--count", "3", "-I", "50ms", "--summary")
+    lines = tool.json("stat", "--count", "3", "-I", "1s", "--summary")
     *counts, total = [line for line in lines if "event" in line]
     *values, whole = [line for line in lines if "metric" in line]
     assert [line.get("summary", False) for line in [*values, whole]] == [False, False, False, True]

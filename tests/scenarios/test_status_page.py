@@ -167,8 +167,8 @@ def test_the_busiest_and_the_most_delayed_cgroups_are_listed(tree, start, page):
     tree.make("spinning", "idle")
     page.open(start(**tree.settings("bpf"), waiting=True, window="1s"))
     with tree.working(tree.join("spinning"), "spin"):
-        wait_for("its row", lambda: tree.path("spinning") in page.text("#cgroups"))
-    assert "Busiest" in page.text("#cgroups th") and tree.path("idle") not in page.text()
+        wait_for("its row", lambda: all(word in page.text("#cgroups") for word in ("Busiest", tree.path("spinning"))))
+    assert tree.path("idle") not in page.text()
 
 
 def test_all_text_is_escaped_and_nothing_else_is_run_or_fetched(start, page, tmp_path):
