@@ -164,9 +164,10 @@ static void close_dead_groups(Engine *engine)
     if (cpu_set_count(&affected) > 0)
         empty_bpf_reader(engine);
 
-    /* A group that is waiting for its turn cannot tell that it has died with the others. */
+    /* A group that has had to wait for its turn cannot tell that it has died with the others. */
     FOR_EACH(group, engine->run->groups)
-        if (group->dead || (group->is_waiting && cpu_set_has(&affected, group->cpu))) {
+        if (group->dead ||
+            ((group->is_waiting || group->delta_has_wait) && cpu_set_has(&affected, group->cpu))) {
             counter_group_enable(group, engine->kernel, false); /* systemd may hold it for a while */
             counter_group_close(group, engine->kernel);
             engine->statistics.reopens++;
