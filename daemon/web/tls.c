@@ -44,16 +44,18 @@ static int inspect_chain(Access *access)
 
     if (gnutls_certificate_get_x509_crt(access->certificates, 0, &chain, &n) < 0)
         return -ENOMEM;
-    bool is_rsa = gnutls_x509_crt_get_pk_algorithm(chain[0], NULL) == GNUTLS_PK_RSA;
+    int algorithm = gnutls_x509_crt_get_pk_algorithm(chain[0], NULL);
+    bool has_failed = algorithm < 0;
     for (unsigned i = 0; i < n; i++) {
         time_t expires_at = gnutls_x509_crt_get_expiration_time(chain[i]);
 
-        if (expires_at > 0 && (access->expires_at == 0 || expires_at < access->expires_at))
+        has_failed |= expires_at == -1;
+        if (i == 0 || expires_at < access->expires_at)
             access->expires_at = expires_at;
         gnutls_x509_crt_deinit(chain[i]);
     }
     gnutls_free(chain);
-    return is_rsa;
+    return has_failed ? -ENOMEM : algorithm == GNUTLS_PK_RSA;
 }
 
 /* The suites that fit our key come first. TLS 1.3 draws on the same list of ciphers, and so gets its own
