@@ -7,6 +7,7 @@ import subprocess
 
 import pytest
 from formulas import entries
+from harness import TOP
 from harness.simhost import SIMHOST, Simhost
 
 # The simulated host to use for each model of events.jsonl, and the identity to give it.
@@ -20,6 +21,13 @@ STAND_INS = {
     "arm/neoverse-n2-v2": ("amdzen4", "0x00000000410fd490"),
 }
 DEVICES = "/sys/bus/event_source/devices"
+
+# The built-in nodes of the tree other than level 1, and the vendors' names for each.
+DEEPER_NODES = {
+    metric["MetricName"]: {way["Follows"] for way in metric["Ways"] if "Follows" in way}
+    for metric in json.loads((TOP / "config/built-in-metrics.json").read_text())
+    if metric["MetricName"] in ("stalled_frontend", "stalled_backend") or "_group" in metric.get("MetricGroup", "")
+}
 
 
 def posing_as(ctl, catalog, host, cpuid):
@@ -100,6 +108,10 @@ def is_true(line, arch, host, own):
         return int(match[1], 0).bit_length() > int(match[2])
     if match := re.match(r"unsupported: (?:\w+@)?([\w.]+)[:@]R: .*retirement latency", claim):
         return not any("RetirementLatencyMean" in entry for entry in own if entry.get("EventName") == match[1])
+    if match := re.fullmatch(r"unsupported: (\w+): it is defined only for another core type", claim):
+        return line["pmu"] not in {entry.get("Unit") for entry in own if entry.get("MetricName") == match[1]}
+    if claim.startswith("unsupported: no events for it") and line["name"] in DEEPER_NODES:
+        return not DEEPER_NODES[line["name"]] & {entry.get("MetricName") for entry in own}
     if claim.startswith("unsupported: no events for it") and line["name"].startswith("topdown_"):
         return not any(re.search("(Topdown|Pipeline)L1", entry.get("MetricGroup", ""), re.I) for entry in own)
     if claim.startswith("unsupported: no events for it") and line["name"] == "branch_miss_ratio":

@@ -51,8 +51,10 @@ def test_every_metric_that_fits_in_one_group_is_counted_in_one(start, ctl, catal
         return {(e["type"], e["config"], e["config1"]) for e in host.open_events(0) if e["pmu"] == "cpu"}
 
     groups, metrics, _ = ctl(Simhost("sapphirerapids"), catalog=catalog, metrics=LEVELS).plan()
-    core = {group["group"] for group in groups if group["pmu"] == "cpu"}
-    split = [name for name, line in metrics.items() if len(core & set(line["groups"])) > 1]
+    core = {group["group"]: group["coverage"] for group in groups if group["pmu"] == "cpu"}
+    # A metric draws on each group that has all its events, and then has the time of them all.
+    split = [name for name, line in metrics.items()
+             if line["coverage"] < sum(core.get(group, 0) for group in line["groups"]) - 1e-9]
     print(f"sapphirerapids levels 1-3: {len(metrics) - len(split)} of {len(metrics)} metrics in one group; not {split}")
     assert fits(events_of("tma_frontend_bound")), "the judge refuses a group that fits"
     assert [name for name in split if fits(events_of(name))] == []

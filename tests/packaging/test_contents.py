@@ -1,7 +1,7 @@
 """What is in the packages."""
 from container import run
 from harness.needs import need_tools
-from test_install import FILES, SETTINGS
+from test_install import FILES, SETTINGS, ZSH
 
 
 def rpm_query(package, *options):
@@ -18,11 +18,12 @@ def test_lintian_has_no_errors(deb, catalog_deb):
 def test_the_deb_adds_the_drop_in_and_has_no_catalog(deb):
     names = [line.split()[-1] for line in run("dpkg-deb", "--contents", deb).splitlines() if line[0] != "d"]
     files = {name.removeprefix("./").removeprefix("usr/").removesuffix(".gz") for name in names}
-    assert files == FILES | {
+    assert files == FILES - {ZSH} | {
         SETTINGS,
         "lib/systemd/system/perfstatd.service.d/cap-sys-admin.conf",
         "share/doc/perfstatd/changelog",
         "share/doc/perfstatd/copyright",
+        "share/zsh/vendor-completions/_perfstatd",
     }
     assert run("dpkg-deb", "--info", deb, "conffiles").split() == [f"/{SETTINGS}"]
 

@@ -10,6 +10,7 @@ from harness.build import Build
 from harness.daemon import Daemon
 from harness.needs import need_root, need_tools
 
+ZSH = "share/zsh/site-functions/_perfstatd"
 FILES = {
     "bin/perfstatctl",
     "bin/perfstatd",
@@ -30,9 +31,12 @@ FILES = {
     "share/perfstatd/grafana/health.json",
     "share/perfstatd/grafana/host.json",
     "share/perfstatd/grafana/memory.json",
+    "share/perfstatd/grafana/pods.json",
     "share/perfstatd/grafana/provisioning.yml",
     "share/perfstatd/grafana/workloads.json",
     "share/perfstatd/prometheus/alerts.yml",
+    "share/perfstatd/prometheus/kubernetes.yml",
+    ZSH,
 }
 SETTINGS = "etc/perfstatd/perfstatd.json"
 
