@@ -77,10 +77,12 @@ static int bind_leaf(Planner *planner, Context *context, const Bound *user, cons
         return r;
     if (*metric || entry) {
         Reason reason = planner->host->core_pmus.n > 0 ? REASON_UNSUPPORTED : REASON_NO_PMU;
+        bool is_built_in = entry && entry->definition->origin == ORIGIN_BUILT_IN;
 
         *out = *metric ? (*metric)->root
                        : leaf_for_trouble(planner, leaf->name, reason,
-                                          "it is defined only for another core type");
+                                          is_built_in ? NO_EVENTS_KNOWN
+                                                      : "it is defined only for another core type");
         return *out ? 0 : -ENOMEM;
     }
 

@@ -15,6 +15,8 @@
 #include "core/plan/library.h"
 #include "core/plan/pack.h"
 
+#define NO_EVENTS_KNOWN "no events for it are known on this CPU"
+
 /* The nearest valid name is costly to find, and nobody reads hundreds of them. */
 enum { MOST_SUGGESTIONS = 100 };
 

@@ -4,8 +4,6 @@
 #include "core/catalog/topdown.h"
 #include "core/plan/planner.h"
 
-#define NO_EVENTS_KNOWN "no events for it are known on this CPU"
-
 static int add_metric(Planner *planner, Metric metric, MetricDraft draft)
 {
     Arena *arena = &planner->plan->arena;

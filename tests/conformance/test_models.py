@@ -110,7 +110,7 @@ def is_true(line, arch, host, own):
         return not any("RetirementLatencyMean" in entry for entry in own if entry.get("EventName") == match[1])
     if match := re.fullmatch(r"unsupported: (\w+): it is defined only for another core type", claim):
         return line["pmu"] not in {entry.get("Unit") for entry in own if entry.get("MetricName") == match[1]}
-    if claim.startswith("unsupported: no events for it") and line["name"] in DEEPER_NODES:
+    if re.match(r"unsupported: (\w+: )?no events for it", claim) and line["name"] in DEEPER_NODES:
         return not DEEPER_NODES[line["name"]] & {entry.get("MetricName") for entry in own}
     if claim.startswith("unsupported: no events for it") and line["name"].startswith("topdown_"):
         return not any(re.search("(Topdown|Pipeline)L1", entry.get("MetricGroup", ""), re.I) for entry in own)
