@@ -62,6 +62,7 @@ struct HttpServer {
     /* Those that have not been dismissed. All in a phase get the same time, so each queue is by deadline. */
     TAILQ_HEAD(ClientQueue, Client) clients[N_PHASES];
     size_t n_in_phase[N_PHASES], n_clients, limit;
+    bool has_resumed; /* a connection, since libmicrohttpd last ran */
 
     Attempt attempt;      /* that the hasher has */
     Access *attempt_for;  /* NULL while it is idle */
@@ -126,10 +127,17 @@ static Client *most_overdue(const HttpServer *server)
     return first;
 }
 
+/* No descriptor becomes ready for this, so libmicrohttpd sees it only when it is run again. */
+static void resume(HttpServer *server, const Client *client)
+{
+    MHD_resume_connection(client->connection);
+    server->has_resumed = true;
+}
+
 static void dismiss(HttpServer *server, Client *client)
 {
     if (is_suspended(client))
-        MHD_resume_connection(client->connection);
+        resume(server, client);
     shutdown(client->fd, SHUT_RDWR); /* libmicrohttpd then finds it ended */
     client->dismissed = true;
     dequeue(server, client);
@@ -178,7 +186,7 @@ static void stop_waiting(HttpServer *server, Client *client, bool in_vain)
     assert(is_suspended(client));
     client->waited_in_vain = in_vain;
     enter_phase(server, client, PHASE_ANSWER);
-    MHD_resume_connection(client->connection);
+    resume(server, client);
 }
 
 static void on_request_done(void *context, struct MHD_Connection *connection, void **request,
@@ -496,26 +504,34 @@ int http_server_fd(const HttpServer *server)
     return MHD_get_daemon_info(server->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd;
 }
 
-uint64_t http_server_run(HttpServer *server)
+static void enforce_deadlines(HttpServer *server, uint64_t now)
 {
-    MHD_UNSIGNED_LONG_LONG milliseconds;
-
-    MHD_run(server->daemon);
-    keep_hasher_busy(server);
-    uint64_t now = monotonic_now();
-    uint64_t patience =
-        MHD_get_timeout(server->daemon, &milliseconds) == MHD_YES ? milliseconds * MILLISECOND : UINT64_MAX;
-
-    for (Client *client; (client = most_overdue(server));) {
-        if (client->deadline > now)
-            return MIN(patience, client->deadline - now);
+    for (Client *client; (client = most_overdue(server)) && client->deadline <= now;) {
         server->collector.errors->timeout += client->phase != PHASE_IDLE;
         if (is_suspended(client))
             stop_waiting(server, client, true);
         else
             dismiss(server, client);
     }
-    return patience;
+}
+
+uint64_t http_server_run(HttpServer *server)
+{
+    MHD_UNSIGNED_LONG_LONG milliseconds;
+    uint64_t now, patience = UINT64_MAX;
+
+    do {
+        server->has_resumed = false;
+        MHD_run(server->daemon);
+        keep_hasher_busy(server);
+        now = monotonic_now();
+        enforce_deadlines(server, now);
+    } while (server->has_resumed);
+
+    if (MHD_get_timeout(server->daemon, &milliseconds) == MHD_YES)
+        patience = milliseconds * MILLISECOND;
+    const Client *next = most_overdue(server);
+    return next ? MIN(patience, next->deadline - now) : patience;
 }
 
 /* A client that does not read keeps its copy of a page alive. Before a new one comes, those with the oldest

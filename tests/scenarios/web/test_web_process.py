@@ -145,6 +145,7 @@ def test_a_scrape_waits_for_a_stalled_collector_while_healthz_does_not(start):
     with connect(daemon.address) as waiting:
         with stopped(daemon.process.pid):
             wait_for("/healthz to fail", lambda: daemon.get("/healthz").status == 503)
+            waiting.timeout = 30  # the wait ends after 10 s, and the next deadline would come 30 s after that
             assert ask(waiting, "/metrics").status == 503
             waiting.request("GET", "/metrics")
             assert daemon.get("/healthz").status == 503
