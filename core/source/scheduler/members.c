@@ -59,7 +59,7 @@ int victims_insert(Scheduler *scheduler, Victim *victim)
 }
 
 /* A path that comes back goes on with its totals. */
-static void select_member(Scheduler *scheduler, Member *member)
+static int select_member(Scheduler *scheduler, Member *member)
 {
     Victim *victim = find_victim(scheduler, member->path);
     uint64_t now = monotonic_now();
@@ -68,9 +68,9 @@ static void select_member(Scheduler *scheduler, Member *member)
         victim->exists = true;
     if (scheduler->n_selected >= scheduler->selection->limit ||
         !cgroup_is_selected(scheduler->selection, member->path))
-        return;
+        return 0;
     if (!victim && (!(victim = victim_new(member->path, now)) || victims_insert(scheduler, victim) < 0))
-        return;
+        return -ENOMEM;
 
     victim->exists = victim->is_selected = true;
     victim->is_nested = false;
@@ -79,25 +79,42 @@ static void select_member(Scheduler *scheduler, Member *member)
     member->victim = victim;
     scheduler->n_selected++;
     scheduler_read_files(scheduler, victim, true);
+    return 0;
 }
 
-static void on_found(void *context, CgroupNode *node)
+static int add_member(Scheduler *scheduler, CgroupNode *node)
 {
-    Scheduler *scheduler = context;
-    Member *member = calloc(1, sizeof(*member) + strlen(node->path) + 1);
+    CLEANUP(freep) Member *member = calloc(1, sizeof(*member) + strlen(node->path) + 1);
     if (!member)
-        return;
+        return -ENOMEM;
 
     *member = (Member){ .id = node->id, .parent = node->parent ? node->parent->claim : NULL };
     memcpy(member->path, node->path, strlen(node->path) + 1);
     Member **entered = tsearch(member, &scheduler->members_by_id, compare_ids);
-    if (!entered || *entered != member) {
-        free(member);
-        return;
+    if (!entered)
+        return -ENOMEM;
+    if (*entered != member)
+        return -EEXIST;
+
+    int r = select_member(scheduler, member);
+    if (r < 0) {
+        tdelete(member, &scheduler->members_by_id, compare_ids);
+        return r;
     }
     LIST_INSERT_HEAD(&scheduler->members, member, link);
-    node->claim = member;
-    select_member(scheduler, member);
+    node->claim = STEAL(member);
+    return 0;
+}
+
+/* A cgroup that cannot be added now is offered again after the next sample, and so are those below it. */
+static void on_found(void *context, CgroupNode *node)
+{
+    Scheduler *scheduler = context;
+
+    if (node->parent && node->parent->matches && !node->parent->claim)
+        return;
+    if (add_member(scheduler, node) < 0)
+        scheduler->has_missed_cgroups = true;
 }
 
 static void on_gone(void *context, CgroupNode *node)
@@ -138,6 +155,10 @@ void members_sweep(Scheduler *scheduler)
     size_t kept = 0, n_lingering = 0;
 
     free_removed_members(scheduler);
+    if (scheduler->has_missed_cgroups) {
+        scheduler->has_missed_cgroups = false;
+        cgroup_tree_offer(&scheduler->tree);
+    }
     for (size_t i = 0; i < scheduler->n_victims; i++) {
         Victim *victim = scheduler->victims[i];
 
@@ -161,6 +182,7 @@ int members_start(Scheduler *scheduler, Error *error)
     static const char *everything = "/**";
     static const CgroupSettings all = { .match = { &everything, 1, 1 } };
     Member *member;
+    bool is_short = false;
 
     /* Those that are gone but still selected stay in view while they linger. */
     for (size_t i = 0; i < scheduler->n_victims; i++) {
@@ -171,9 +193,11 @@ int members_start(Scheduler *scheduler, Error *error)
     scheduler->n_selected = 0;
     LIST_FOREACH(member, &scheduler->members, link) {
         member->victim = NULL;
-        if (!member->is_removed)
-            select_member(scheduler, member);
+        if (!member->is_removed && select_member(scheduler, member) < 0)
+            is_short = true;
     }
+    if (is_short)
+        return error_set(error, -ENOMEM, "%s", strerror(ENOMEM));
 
     CgroupMount mount;
     int r = cgroup_mount_find(&mount, "/proc/self/mountinfo", scheduler->selection->mount, error);

@@ -37,6 +37,7 @@ typedef struct Scheduler {
     CgroupTree tree;
     LIST_HEAD(, Member) members;
     void *members_by_id; /* for tsearch() */
+    bool has_missed_cgroups;
 
     Victim *host;
     Victim **victims; /* in the order of their paths */
@@ -59,7 +60,7 @@ void members_init(Scheduler *scheduler);
 int members_start(Scheduler *scheduler, Error *error);
 void members_stop(Scheduler *scheduler);
 const Member *members_find(const Scheduler *scheduler, uint32_t id);
-/* After an interval: lets go of what has been removed. */
+/* After an interval: lets go of what has been removed, and takes in what was missed. */
 void members_sweep(Scheduler *scheduler);
 /* Takes it, even on failure. */
 int victims_insert(Scheduler *scheduler, Victim *victim);
