@@ -1,10 +1,13 @@
 /*
- * fault-driver [--lasting] [--from N] [--every N] [--sabotage KIND] SETTINGS OTHER-SETTINGS STEP...
+ * fault-driver [--lasting] [--plan-as-one] [--from N] [--every N] [--sabotage KIND] SETTINGS
+ * OTHER-SETTINGS STEP...
  *
  * Takes the daemon through a story, once for each allocation and system call in it, and fails that call. With
  * --lasting all later calls fail too, for some samples more. The story then ends, and the daemon has to
  * recover by itself. Steps before a ":" only set the scene. Each run is a process of its own and starts from
  * the beginning: a fork at the fault would share epoll sets, sockets and counters with its parent.
+ *
+ * Most calls are the planner's. --plan-as-one counts them as one, for plans that other stories make too.
  */
 #include <execinfo.h>
 #include <fcntl.h>
@@ -299,7 +302,7 @@ static void rehearse(void)
     printf("the story has %ld allocations and %ld system calls\n", injector.allocations,
            injector.calls - injector.allocations);
     fflush(stdout);
-    injector = (Injector){ .skipped = injector.skipped };
+    injector = (Injector){ .skipped = injector.skipped, .plans_as_one_call = injector.plans_as_one_call };
 
     /* The daemon has blocked the signals that should end the driver. */
     sigset_t none;
@@ -336,12 +339,12 @@ static int run_apart(long call)
 
 int main(int argc, char **argv)
 {
-    const char *lasting = NULL, *from = "1", *every = "1";
-    const Flag flags[] = { { "lasting", 0, false, &lasting, NULL },
-                           { "from", 0, true, &from, NULL },
-                           { "every", 0, true, &every, NULL },
-                           { "sabotage", 0, true, &sabotage, NULL },
-                           { 0 } };
+    const char *lasting = NULL, *plan_as_one = NULL, *from = "1", *every = "1";
+    const Flag flags[] = {
+        { "lasting", 0, false, &lasting, NULL },  { "plan-as-one", 0, false, &plan_as_one, NULL },
+        { "from", 0, true, &from, NULL },         { "every", 0, true, &every, NULL },
+        { "sabotage", 0, true, &sabotage, NULL }, { 0 }
+    };
     static CommandLine line;
     Error error = { "expected two settings files and some steps" };
     uint64_t call, stride, runs = 0, failures = 0;
@@ -353,6 +356,7 @@ int main(int argc, char **argv)
     story = (Strings){ .items = line.words.items + N_VERSIONS, .n = line.words.n - N_VERSIONS };
     backtrace(&(void *){ NULL }, 1); /* its first call loads a library */
     world_prepare(&world);
+    injector.plans_as_one_call = plan_as_one;
     rehearse();
     injector.lasting = lasting;
     injector.traces = true;

@@ -3,7 +3,9 @@
  * come in the same order in every run.
  */
 #include "daemon/collector/bus/thread.h"
+#include "daemon/collector/planning.h"
 #include "daemon/collector/worker.h"
+#include "tests/faults/inject.h"
 
 struct BusThread {
     Bus *bus;
@@ -16,6 +18,28 @@ static void on_finished(Letter *letter)
 
     worker->is_busy = false;
     worker->done(worker->context);
+}
+
+void real_planning_run(Planning *planning) __asm__("__real_planning_run");
+void our_planning_run(Planning *planning) __asm__("__wrap_planning_run");
+
+void our_planning_run(Planning *planning)
+{
+    bool was_armed = injector.armed;
+
+    if (injector.plans_as_one_call) {
+        static void *volatile block;
+
+        block = malloc(1);
+        if (!block) {
+            planning->result = error_set(&planning->error, -ENOMEM, "%s", strerror(ENOMEM));
+            return;
+        }
+        free(block);
+        injector.armed = false;
+    }
+    real_planning_run(planning);
+    injector.armed = was_armed;
 }
 
 int worker_start(Worker *worker)

@@ -33,13 +33,15 @@ static bool line_has(const Line *line, const char *part)
     return memmem(line->series, (size_t)line->length, part, strlen(part));
 }
 
+/* Without the culprits, who are whatever else happens to run on this machine. */
 void page_list_series(const char *page, Buffer *series)
 {
     CLEANUP(arena_done) Arena arena = { 0 };
     Strings names = { 0 };
 
     for (Line line = { .next = page }; next_line(&line);)
-        if (array_push(&arena, &names, arena_strndup(&arena, line.series, (size_t)line.length)) < 0)
+        if (!line_has(&line, "culprit=") &&
+            array_push(&arena, &names, arena_strndup(&arena, line.series, (size_t)line.length)) < 0)
             fail("the driver has run out of memory");
     strings_sort(&names);
     FOR_EACH(name, names)

@@ -71,7 +71,7 @@ def test_start_sample_reload_and_scrape(drive, mode):
 
 @LASTING_IS_LONG
 def test_restart_with_saved_state(drive, mode):
-    drive("start work sample scrape : stop start", *mode)
+    drive("start work sample scrape : stop start", *mode, "--plan-as-one")
 
 
 @LASTING_IS_LONG
@@ -97,7 +97,7 @@ def test_cgroups_through_a_restart(drive, tree, mode, reader):
 
 @LASTING_IS_LONG
 def test_joining_the_bus_and_reloading(drive, bus, mode):
-    drive("start sample Reload", *mode, shares=1, under=bus.env, bus="session")
+    drive("start sample Reload", *mode, "--plan-as-one", shares=1, under=bus.env, bus="session")
 
 
 @LASTING_IS_LONG
@@ -123,6 +123,30 @@ def test_tls_and_a_password(drive, tmp_path, mode):
 def test_ibs_and_hardware_counters(drive, mode):
     drive("start sample scrape", *mode, under=Simhost("amdzen4", "--cores", "1", "--ibs").command(), cpus="0-1",
           metrics=["ipc", "memory_bandwidth"], ibs={"op": True, "fetch": True})
+
+
+@LASTING_IS_LONG
+@pytest.mark.parametrize("reader", ["syscall", pytest.param("bpf", marks=LONG)])
+def test_waiting_of_cgroups(drive, tree, mode, reader):
+    tree.make("a", "b/c")
+    drive("start work sample scrape status reload sample stop start", *mode, "--plan-as-one", reader=reader,
+          waiting=True, under=inside(tree, "a"), cgroups={"match": [tree.path("**")]})
+
+
+@LASTING_IS_LONG
+def test_waiting_by_bpf(drive, mode):
+    """The story is short, because each run waits for the kernel's verifier."""
+    drive("start work sample", *mode, "--plan-as-one", reader="bpf", waiting=True)
+
+
+@LASTING_IS_LONG
+def test_drilldown(drive, mode):
+    drive("start sample sample scrape status reload sample", *mode, "--plan-as-one", cpus="0", metrics=["ipc"],
+          drilldown=True, under=Simhost("sapphirerapids", "--cores", "1").command())
+
+
+def test_planning_for_drilldown(drive):
+    drive("start", cpus="0", metrics=["ipc"], drilldown=True, under=Simhost("sapphirerapids", "--cores", "1").command())
 
 
 @pytest.mark.parametrize("kind, complaint", [
