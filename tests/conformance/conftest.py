@@ -6,14 +6,12 @@ import functools
 import json
 
 import pytest
-from harness.needs import need
+from harness.needs import need_reference
 
 
 @pytest.fixture(scope="session")
 def folder(pytestconfig):
-    folder = pytestconfig.getoption("reference")
-    need(folder, "--reference=FOLDER, with perf's answers")
-    return folder
+    return need_reference(pytestconfig)
 
 
 @pytest.fixture(scope="session")

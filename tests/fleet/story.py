@@ -35,7 +35,7 @@ class Fleet:
     STARVED, PAUSED = "sapphirerapids", "alderlake"
 
     def __init__(self, build, folder, reference, running, program):
-        self.rules, self.has_catalog = folder / "rules", bool(reference)
+        self.rules = folder / "rules"
         self.daemons, self.hosts, self.printed = {}, {}, {}
         settings = {"interval": "500ms", "window": "1s", "scopes": ["system", "socket", "cpu"], "define": DEFINED,
                     "catalog": folder / "catalog", "metrics": ["Essentials", "topdown_memory_bound"], "ibs": BOTH,

@@ -2,7 +2,7 @@
 from statistics import median
 
 import pytest
-from harness.needs import need
+from harness.needs import need_reference
 from harness.prometheus import promtool
 from language import FORMULAS
 from pytest import approx
@@ -61,8 +61,8 @@ def test_essentials_agree(fleet, name):
 
 
 @pytest.mark.parametrize("name", RACKS)
-def test_the_catalogs_top_down_levels_agree(fleet, name):
-    need(fleet.has_catalog, "--reference=FOLDER, for the catalog")
+def test_the_catalogs_top_down_levels_agree(pytestconfig, fleet, name):
+    need_reference(pytestconfig)
     topdown = {series for series in gauges(fleet, name) - ESSENTIALS if not series.startswith("user_")}
     assert len(topdown) >= 12, "four metrics of level 1 and eight of level 2"
     compare(fleet, name, topdown, fleet.steady)

@@ -13,6 +13,22 @@ def need(condition, what):
         (pytest.fail if IN_CI else pytest.skip)(f"needs {what}")
 
 
+def need_reference(config):
+    """Gives the folder. It is not the project's to hand out, so CI too skips without it."""
+    __tracebackhide__ = True
+    if not config.getoption("reference"):
+        pytest.skip("needs --reference=FOLDER, with perf's catalogs and answers")
+    return config.getoption("reference")
+
+
+def need_conda_tools(*names):
+    """Programs that only conda-forge has. Debian has nothing to fetch them with, so CI too skips without that."""
+    __tracebackhide__ = True
+    if not all(map(shutil.which, names)) and not shutil.which("micromamba"):
+        pytest.skip(f"needs {', '.join(names)}; with micromamba installed, tests/fetch-tools gets them")
+    need_tools(*names)
+
+
 def need_root():
     __tracebackhide__ = True
     need(os.geteuid() == 0, "root, to count events on every CPU")

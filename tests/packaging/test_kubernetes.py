@@ -10,7 +10,7 @@ from container import run
 from harness import TOP, free_address, wait_for
 from harness.bus import background
 from harness.cgroups import Tree
-from harness.needs import need, need_root, need_tools
+from harness.needs import need_conda_tools, need_reference, need_root, need_tools
 from harness.scrape import Scrape, assert_no_total_falls
 from pod import Pod
 from pytest import approx
@@ -22,7 +22,7 @@ CONTAINER = f"kubepods.slice/kubepods-pod{UID.replace('-', '_')}.slice/cri-conta
 
 
 def render(*flags):
-    need_tools("helm")
+    need_conda_tools("helm")
     documents = yaml.safe_load_all(run("helm", "template", "perfstatd", CHART, *flags))
     return {(document["kind"], document["metadata"]["name"]): document for document in documents if document}
 
@@ -43,7 +43,8 @@ def test_the_chart_passes_the_linter_and_has_the_shipped_rules_and_dashboards():
 
 @pytest.fixture
 def kubectl(tmp_path):
-    need_tools("etcd", "kube-apiserver", "kubectl", "openssl")
+    need_conda_tools("etcd", "kube-apiserver", "kubectl")
+    need_tools("openssl")
     store, peers, api = f"http://{free_address()}", f"http://{free_address()}", free_address()
     run("openssl", "genrsa", "-out", tmp_path / "key")
     (tmp_path / "tokens").write_text("token,admin,1,system:masters\n")
@@ -82,10 +83,9 @@ def image(build, pytestconfig, tmp_path):
     """The Containerfile's first stage needs a registry, so its one command is run here, on this build."""
     need_root()
     need_tools("buildah", "runc", "curl", "nsenter")
-    need(pytestconfig.getoption("reference"), "--reference=FOLDER, for the catalog")
+    catalog = need_reference(pytestconfig) / "catalog-6.12.tar.xz"
     buildah = ["buildah", "--root", tmp_path / "storage", "--runroot", tmp_path / "state", "--storage-driver", "vfs"]
-    run(TOP / "packaging/image-root", tmp_path / "stage/image",
-        pytestconfig.getoption("reference") / "catalog-6.12.tar.xz",
+    run(TOP / "packaging/image-root", tmp_path / "stage/image", catalog,
         env={**os.environ, "BUILD": build.folder})
     last_stage = "FROM scratch" + (TOP / "packaging/Containerfile").read_text().partition("FROM scratch")[2]
     (tmp_path / "stage/Containerfile").write_text(f"FROM scratch AS build\nCOPY image /image\n{last_stage}")
