@@ -14,6 +14,7 @@ from harness.bus import Bus  # noqa: E402
 from harness.cgroups import READERS, Tree, check_method  # noqa: E402
 from harness.ctl import Ctl  # noqa: E402
 from harness.daemon import Daemon  # noqa: E402
+from harness.machines import boot_order  # noqa: E402
 from harness.needs import need, need_root, need_tools  # noqa: E402
 from harness.supervisor import Supervisor  # noqa: E402
 from harness.threads import Threads  # noqa: E402
@@ -22,6 +23,11 @@ from harness.threads import Threads  # noqa: E402
 def pytest_addoption(parser):
     parser.addoption("--build", type=Path, default=TOP / "build", help="the folder with perfstatd and perfstatctl")
     parser.addoption("--reference", type=Path, help="the folder with perf's answers, for the conformance tests")
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    items.sort(key=boot_order)
 
 
 @pytest.fixture(scope="session")
@@ -33,6 +39,13 @@ def build(pytestconfig):
 def ctl(build, tmp_path_factory):
     """ctl(host=None, cpuid=None, **settings) gives a Ctl."""
     return functools.partial(Ctl, build, tmp_path_factory.mktemp("ctl"))
+
+
+@pytest.fixture(scope="session")
+def machine(build, tmp_path_factory, request):
+    """The running Guest of a test that is marked with machines.on()."""
+    with request.param(build, tmp_path_factory.mktemp("guest")) as guest:
+        yield guest
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 from harness import idle
-from harness.guest import Guest
+from harness.machines import ARM
 from harness.x86guest import X86Guest
 
 ROUNDS, TOOLS = 1, ["none", "perf", "perfstatd"]
@@ -15,16 +15,11 @@ ESSENTIALS = {
 
 
 def count(bench, machine):
-    variables = {"tools": " ".join(TOOLS), "seconds": 10}
     if machine == "arm64":
-        guest = Guest(bench.build, bench.new_folder())
-        idle.prepare(guest, idle.ARM_SETTINGS, ["cycles", "instructions", *idle.ARM_RAW_EVENTS])
-        guest.run(idle.SCRIPT, "--icount", "--cpus", "3", build=".", **variables)
-    else:
-        guest = X86Guest(bench.build, bench.new_folder(), machine, "6.12")
-        idle.prepare(guest, {}, ESSENTIALS[machine])
-        guest.run(idle.SCRIPT, **variables)
-    return guest
+        with ARM["arm-6.1"](bench.build, bench.new_folder()) as guest:
+            return idle.measure(guest, TOOLS, idle.ARM_SETTINGS, ["cycles", "instructions", *idle.ARM_RAW_EVENTS])
+    with X86Guest(bench.build, bench.new_folder(), machine, "6.12") as guest:
+        return idle.measure(guest, TOOLS, {}, ESSENTIALS[machine])
 
 
 def measure(bench):

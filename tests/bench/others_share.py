@@ -8,8 +8,8 @@ ROUNDS, TOOLS = 1, ["none", "perf", "perfstatd"]
 
 
 def count(bench, model):
-    guest = X86Guest(bench.build, bench.new_folder(), model, "6.1")
-    guest.run(others.SCRIPT, "--append", "nmi_watchdog=0", tools=" ".join(TOOLS))
+    with X86Guest(bench.build, bench.new_folder(), model, "6.1") as machine:
+        guest = machine.run(others.SCRIPT, tools=" ".join(TOOLS))
     shares = {name: [others.coverage(guest, tool, job) for tool in TOOLS] for job, name in others.JOBS.items()}
     return {**shares, "perf record": [others.share_of_samples(guest, tool) for tool in TOOLS]}
 

@@ -11,10 +11,9 @@ COPIES = "abc"  # of the pinned event, each in a group that fills the counters
 
 def measure(bench):
     groups = [f"{{cpu/event=0xc4,name={name}/,r{n}1b1,r{n}2b1}}" for n, name in enumerate(COPIES, 1)]
-    guest = X86Guest(bench.build, bench.new_folder(), "skylakex", "6.1")
-    guest.sockets = 1
-    guest.run(Path(__file__).with_suffix(".sh"), "--cores", str(len(LOADS) // 2 + 1), "--append", "nmi_watchdog=0",
-              events=",".join(["cpu/event=0xc4,name=truth/D", *groups]), loads=" ".join(LOADS.values()))
+    events = ",".join(["cpu/event=0xc4,name=truth/D", *groups])
+    with X86Guest(bench.build, bench.new_folder(), "skylakex", "6.1", sockets=1, cores=len(LOADS) // 2 + 1) as machine:
+        guest = machine.run(Path(__file__).with_suffix(".sh"), events=events, loads=" ".join(LOADS.values()))
 
     rows = [line.split(";") for line in guest.log("perf").splitlines() if line.startswith("CPU")]
     before, after = guest.scrape("before"), guest.scrape("after")

@@ -1,6 +1,7 @@
 # shellcheck shell=bash disable=SC2154 # scaling_error.py sets $build, $events and $loads
 # Runs in the x86 guest: each CPU from 1 on has a load of its own, and each tool counts for 60 s.
 
+stop_nmi_watchdog
 taskset -p -c 0 $$ >/dev/null
 cpu=0
 for load in $loads; do

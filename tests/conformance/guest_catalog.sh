@@ -1,7 +1,7 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2154 # the test sets $build
 # Runs in the guest, for test_guest_catalog.py.
 
-start_daemon arm ./perfstatd --catalog catalog -M frontend_stalled_cycles -e cycles \
+start_daemon arm "$build/perfstatd" --catalog ../catalog -M frontend_stalled_cycles -e cycles \
     -I 1s --scopes system,node,socket,die,core,cpu
 save_scrape arm 1
 stop_daemon

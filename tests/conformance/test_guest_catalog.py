@@ -3,17 +3,15 @@ import shutil
 from pathlib import Path
 
 import pytest
-from harness.guest import Guest
+from harness.machines import ARM_NUMA, on
 
-pytestmark = [pytest.mark.guest, pytest.mark.xdist_group("guest-catalog")]
+pytestmark = on(ARM_NUMA)
 
 
 @pytest.fixture(scope="module")
-def guest(build, catalog, tmp_path_factory):
-    guest = Guest(build, tmp_path_factory.mktemp("guest"))
-    shutil.copytree(catalog / "arm64", guest.share / "catalog/arm64")
-    guest.run(Path(__file__).with_name("guest_catalog.sh"), "--cpus", "8,sockets=2,cores=2,threads=2", "--nodes", "2")
-    return guest
+def guest(catalog, machine):
+    shutil.copytree(catalog / "arm64", machine.folder / "catalog/arm64")
+    return machine.run(Path(__file__).with_name("guest_catalog.sh"))
 
 
 def test_an_arm_catalog_metric_is_served(guest):

@@ -1,12 +1,16 @@
-"""The emulated arm64 machine (rigs/guest): a script runs in it, and leaves files for Python to judge."""
-import os
+"""An emulated machine that boots once and then runs scripts, each of which leaves files for Python to judge."""
+import json
+import shlex
 import shutil
 import subprocess
+import time
 from pathlib import Path
 
-from . import RIGS, TOP
-from .needs import IN_CI, need, need_tools
+from .needs import need
 from .scrape import Scrape
+
+SCRIPT_SECONDS = 600  # only a failing test waits this long
+BOOT_SECONDS = 3600  # after which the rig ends a guest that was left behind
 
 
 def run_rig(*command):
@@ -20,19 +24,11 @@ def need_debian_12():
     need(release.exists() and release.read_text().startswith("12."), "Debian 12 to make the guest")
 
 
-class Share:
-    """The folder in which a guest's script runs, and leaves its results."""
+class Results:
+    """What a script has left in its working folder."""
 
     def __init__(self, share):
         self.share = share
-        share.chmod(0o755)  # for the guest's unprivileged users
-        shutil.copy(Path(__file__).with_suffix(".sh"), share)
-
-    @staticmethod
-    def shell(script, **variables):
-        """The command that runs a bash script of the share, with guest.sh's functions defined."""
-        return ["env", *(f"{name}={value}" for name, value in variables.items()),
-                "bash", "-euo", "pipefail", "-c", '. ./guest.sh; . "./$0"', script.name]
 
     def scrape(self, name):
         return Scrape((self.share / f"{name}.prom").read_text())
@@ -40,35 +36,48 @@ class Share:
     def log(self, name):
         return (self.share / f"{name}.log").read_text()
 
+    def lines(self, name):
+        return [json.loads(line) for line in (self.share / f"{name}.jsonl").read_text().splitlines()]
 
-class Guest(Share):
-    """Prepares the machine, which takes minutes the first time, and cross-builds the programs into `share`."""
 
-    def __init__(self, build, share):
-        need_debian_12()
-        need_tools("qemu-system-aarch64", "aarch64-linux-gnu-gcc", "mmdebstrap", "fakeroot", "depmod", "cpio", "mke2fs")
-        toolchain = run_rig(RIGS / "guest", "prepare").splitlines()[-1]
-        cross = build.folder / "guest"
-        options = ["-DBUILD_TESTING=OFF", "-DCMAKE_INSTALL_PREFIX=/usr", f"-DPERFSTATD_WERROR={IN_CI}"]
-        alone = ["flock", build.folder / "guest.lock"]  # other workers build into the same folder
-        run_rig(*alone, "cmake", "-S", TOP, "-B", cross, "--toolchain", toolchain, *options)
-        run_rig(*alone, "cmake", "--build", cross, "--parallel", str(os.cpu_count()))
+class Guest:
+    """A context manager. `rig` is the command that boots it, and every script gets the `variables`.
 
-        super().__init__(share)
-        self.cross = cross
-        for program in cross / "perfstatd", cross / "perfstatd-web", cross / "perfstatctl":
-            Path(shutil.copy(program, share)).chmod(0o755)
+    The guest sees `folder` at the same path, and guest_loop.sh takes the scripts from there.
+    """
 
-    def install(self):
-        """Puts what the Debian package has into `installed` in the share, for a script to copy to the root."""
-        root = self.share / "installed"
-        run_rig("env", f"DESTDIR={root}", "cmake", "--install", self.cross)
-        drop_ins = root / "etc/systemd/system/perfstatd.service.d"
-        drop_ins.mkdir(parents=True)
-        shutil.copy(TOP / "units/cap-sys-admin.conf", drop_ins)
+    def __init__(self, folder, rig, **variables):
+        self.folder, self.rig, self.variables, self.jobs = folder, rig, variables, 0
+        folder.chmod(0o755)  # for the guest's unprivileged users
+        for name in "guest.sh", "guest_loop.sh":
+            shutil.copy(Path(__file__).with_name(name), folder)
 
-    def run(self, script, *options, **variables):
-        """Boots with the rig's `options`, and runs the script."""
-        shutil.copy(script, self.share)
-        run_rig(RIGS / "guest", "run", "--share", self.share, "--timeout", "600", *options, "--",
-                *self.shell(script, **variables))
+    def __enter__(self):
+        command = [*self.rig, "--share", self.folder, "--timeout", str(BOOT_SECONDS), "--", "bash", "guest_loop.sh"]
+        with (self.folder / "rig.log").open("w") as log:
+            self.process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+        return self
+
+    def __exit__(self, *exception):
+        self.process.terminate()
+        self.process.wait()
+
+    def run(self, script, **variables):
+        """Runs a bash script in a new folder, with guest.sh's functions defined, and gives its Results."""
+        self.jobs += 1
+        job, draft = self.folder / str(self.jobs), self.folder / "draft"
+        draft.mkdir(0o755)
+        settings = [f"{name}={shlex.quote(str(value))}" for name, value in {**self.variables, **variables}.items()]
+        (draft / "job.sh").write_text("\n".join([*settings, ". ../guest.sh", f". ./{script.name}", ""]))
+        (draft / "job.log").touch()
+        shutil.copy(script, draft)
+        draft.rename(job)  # so that the guest never sees a part of it
+
+        results, began = Results(job), time.monotonic()
+        while not (job / "job.status").exists():
+            assert self.process.poll() is None, results.log("job") + Results(self.folder).log("rig")
+            if time.monotonic() - began > SCRIPT_SECONDS:
+                self.__exit__()
+            time.sleep(0.1)
+        assert (job / "job.status").read_text() == "0\n", results.log("job")
+        return results

@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2154 # guest.py sets $package
 # Functions for a script that guest.py runs. The working folder is shared with the test.
 
 # Emulated, curl takes long to load its libraries.
@@ -44,6 +44,28 @@ stop_daemon() {
     wait "$daemon" || { cat "$daemon_log" >&2; return 1; }
     unset daemon
 }
+
+# install_service: as the Debian package would, in the arm64 guest. It is stopped when the script ends.
+install_service() {
+    installed_at=$EPOCHREALTIME
+    trap remove_service EXIT
+    tar -C "$package" -c . | tar -C / -x --keep-directory-symlink --no-overwrite-dir --no-same-owner
+    mkdir -p /etc/perfstatd/conf.d
+    systemd-sysusers
+    systemctl daemon-reload
+    systemctl reload dbus
+}
+
+journal() { journalctl --no-pager --since "@$installed_at" "$@"; }
+
+remove_service() {
+    journal -u perfstatd
+    systemctl stop perfstatd.socket perfstatd.service
+    rm -r /etc/perfstatd
+}
+
+# The watchdog's counter would keep some groups from ever running.
+stop_nmi_watchdog() { echo 0 >/proc/sys/kernel/nmi_watchdog; }
 
 # count_interrupts NAME WAIT SECONDS: writes NAME.log with each CPU's interrupts a second, from WAIT seconds on. No
 # process starts meanwhile, which would be a lot of work for an emulated CPU.

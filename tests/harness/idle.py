@@ -9,10 +9,10 @@ ARM_RAW_EVENTS = [f"r{code:x}" for code in range(0x1, 0xe) if code != 0x8]
 ARM_SETTINGS = {"metrics": ["ipc"], "events": ARM_RAW_EVENTS}
 
 
-def prepare(guest, settings, events=()):
+def measure(machine, tools, settings, events=()):
     """`events` are those with which perf does the same job."""
-    (guest.share / "idle.json").write_text(json.dumps(settings))
-    (guest.share / "idle.events").write_text(",".join(events))
+    return machine.run(SCRIPT, tools=" ".join(tools), settings=json.dumps(settings), events=",".join(events),
+                       seconds=10)
 
 
 def interrupts(guest, tool):

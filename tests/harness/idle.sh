@@ -1,14 +1,15 @@
-# shellcheck shell=bash disable=SC2154 # the caller sets $build, $tools and $seconds
+# shellcheck shell=bash disable=SC2154 # idle.py sets $build, $tools, $settings, $events and $seconds
 # Runs in either guest, for idle.py: the interrupts of an idle machine beside each tool.
 
 # The shell's own work then keeps only CPU 0 awake. The tools may run anywhere.
 taskset -p -c 0 $$ >/dev/null
 anywhere=(taskset -c "0-$(($(nproc --all) - 1))")
+echo "$settings" >idle.json
 
 for tool in $tools; do
     case $tool in
     perfstatd) "${anywhere[@]}" "$build/perfstatd" --config idle.json --bus none 2>perfstatd.log & ;;
-    perf) "${anywhere[@]}" perf stat -a -I 5000 -o /dev/null -e "$(cat idle.events)" & ;;
+    perf) "${anywhere[@]}" perf stat -a -I 5000 -o /dev/null -e "$events" & ;;
     none) sleep infinity & ;;
     esac
     pid=$!

@@ -1,6 +1,7 @@
 # shellcheck shell=bash disable=SC2154 # the caller sets $build, $model and $tools
 # Runs in the x86 guest, for others.py: what tools that count a command get beside each tool that counts the host.
 
+stop_nmi_watchdog
 loop=(taskset -c 1 "$build/tests/bench/periodic-load" 1000 100 2)
 # The daemon gives way in random stretches, so a short command's share is a matter of luck.
 long=("${loop[@]::${#loop[@]}-1}" 8)

@@ -1,14 +1,11 @@
-"""The emulated x86 machine (rigs/x86guest), and what its counters have to show. A script runs in it, as in guest.py."""
+"""The emulated x86 machine (rigs/x86guest), and what its counters have to show."""
 import functools
-import json
 import platform
-import shutil
-from pathlib import Path
 
 from pytest import approx
 
 from . import RIGS
-from .guest import Share, need_debian_12, run_rig
+from .guest import Guest, need_debian_12, run_rig
 from .needs import need, need_tools
 
 RIG = RIGS / "x86guest/x86guest"
@@ -26,24 +23,15 @@ def prepare():
     run_rig(RIG, "prepare")
 
 
-class X86Guest(Share):
-    """Runs this machine's own programs, which the script finds in $build."""
+class X86Guest(Guest):
+    """Runs this machine's own programs, which a script finds in $build. It has two sockets where the model can."""
 
-    def __init__(self, build, share, model, kernel):
+    def __init__(self, build, folder, model, kernel, sockets=2, cores=1):
         prepare()
-        super().__init__(share)
-        self.build, self.model, self.kernel = build, model, kernel
-        self.sockets = 1 if model == "alderlake" else 2
-
-    def run(self, script, *options, **variables):
-        shutil.copy(script, self.share)
-        variables.update(build=self.build.folder, model=self.model, PATH="/usr/sbin:/usr/bin:/run")
-        machine = ["--model", self.model, "--kernel", self.kernel, "--sockets", str(self.sockets), *options]
-        run_rig(RIG, "run", *machine, "--share", self.share, "--timeout", "600", "--",
-                *self.shell(Path(script), **variables))
-
-    def lines(self, name):
-        return [json.loads(line) for line in (self.share / f"{name}.jsonl").read_text().splitlines()]
+        self.model, self.kernel = model, kernel
+        self.sockets = 1 if model == "alderlake" else sockets
+        rig = [RIG, "run", "--model", model, "--kernel", kernel, "--sockets", str(self.sockets), "--cores", str(cores)]
+        super().__init__(folder, rig, build=build.folder, model=model)
 
     @property
     def task_clock_error(self):

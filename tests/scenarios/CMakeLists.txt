@@ -18,9 +18,5 @@ set_tests_properties(scenarios PROPERTIES LABELS scenario TIMEOUT 1800)
 add_test(NAME contention COMMAND ${pytest} -m alone)
 set_tests_properties(contention PROPERTIES LABELS contention TIMEOUT 600 RUN_SERIAL ON)
 
-# The first run also makes the guests.
-add_test(NAME guest COMMAND ${pytest} -m guest --numprocesses=2)
-set_tests_properties(guest PROPERTIES LABELS guest TIMEOUT 3600 SKIP_REGULAR_EXPRESSION "= [0-9]+ skipped")
-
 add_executable(try-sandbox try_sandbox.c)
 target_link_libraries(try-sandbox PRIVATE web)

@@ -1,5 +1,5 @@
-# shellcheck shell=bash
-# Runs in the guest, for test_guest_cgroups.py: once on each kernel, with two CPUs.
+# shellcheck shell=bash disable=SC2154 # the test sets $build
+# Runs in the guest, for test_guest_cgroups.py, on each kernel.
 
 top=/sys/fs/cgroup/test
 mkdir -p $top/{small,large,idle}
@@ -39,7 +39,7 @@ echo "{\"metrics\": [], \"events\": [$(group 1), $(group 4), $(group 7)], \"inte
        \"cgroups\": {\"match\": [\"/test\", \"/test/*\"]}}" >cgroups.json
 
 count_with() {
-    start_daemon "$1" ./perfstatd --config cgroups.json --reader "$2"
+    start_daemon "$1" "$build/perfstatd" --config cgroups.json --reader "$2"
     measure "$1"
     echo 0 >/sys/devices/system/cpu/cpu1/online
     save_scrape "$1-offline" 2
@@ -50,24 +50,19 @@ count_with() {
 
 if [[ $(uname -r) == 6.12.* ]]; then
     count_with refused auto
-    start_daemon forced ./perfstatd --config cgroups.json --reader bpf
+    start_daemon forced "$build/perfstatd" --config cgroups.json --reader bpf
     save_scrape forced 1
     stop_daemon
-    ./perfstatd --config cgroups.json --reader bpf --check --strict 2>forced-check.log || echo $? >forced-check.status
+    "$build/perfstatd" --config cgroups.json --reader bpf --check --strict 2>forced-check.log || echo $? >forced-check.status
     return
 fi
 count_with bpf auto
 count_with events syscall
 
-trap 'journalctl --no-pager -u perfstatd >journal.log; cat journal.log >&2' EXIT
-tar -C installed -c . | tar -C / -x --keep-directory-symlink --no-overwrite-dir --no-same-owner
+install_service
 # As a drop-in it would add to the essentials. Four groups rotate in step with two tasks that take turns, so that
 # one of them hardly runs for a cgroup.
-install -D -m 644 cgroups.json /etc/perfstatd/perfstatd.json
-mkdir -p /etc/perfstatd/conf.d
-systemd-sysusers
-systemctl daemon-reload
-systemctl reload dbus
+install -m 644 cgroups.json /etc/perfstatd/perfstatd.json
 systemctl start perfstatd
 measure unit
 
@@ -81,3 +76,4 @@ systemctl reload perfstatd
 systemd-run --quiet --unit on-first -p AllowedCPUs=0 sleep infinity
 systemd-run --quiet --unit on-any sleep infinity
 save_scrape services 10
+systemctl stop on-first on-any

@@ -1,4 +1,4 @@
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2154 # the test sets $build
 # Runs in the guest, for test_guest.py. It has three CPUs, and the second is mostly offline.
 
 set_online() { echo "$1" >/sys/devices/system/cpu/cpu1/online; }
@@ -12,7 +12,7 @@ done
 echo '{"metrics": [], "interval": "1s", "window": "5s", "scopes": ["cpu"]}' >multiplexed.json
 
 multiplex() {
-    start_daemon "$1-multiplexed" ./perfstatd --config multiplexed.json --reader "$1" "${events[@]}"
+    start_daemon "$1-multiplexed" "$build/perfstatd" --config multiplexed.json --reader "$1" "${events[@]}"
     save_scrape "$1-multiplexed-before"
     save_scrape "$1-multiplexed-after" 5
     stop_daemon
@@ -20,7 +20,7 @@ multiplex() {
 
 # The last time, the daemon is stopped, so that no sample sees the CPU missing.
 plug() {
-    start_daemon "$1-hotplug" ./perfstatd --config multiplexed.json --reader "$1" -I 200ms "${events[@]:0:6}"
+    start_daemon "$1-hotplug" "$build/perfstatd" --config multiplexed.json --reader "$1" -I 200ms "${events[@]:0:6}"
     set_online 1
     save_scrape "$1-online" 3
     set_online 0
@@ -37,18 +37,18 @@ plug() {
 # A metric whose one group needs six of the seven counters, until perf pins three.
 echo '{"metrics": [], "interval": "200ms", "window": "1s",
        "define": [{"MetricName": "wide", "MetricExpr": "cycles + instructions + r23 + r24 + r3c + cycles:k"}]}' >wide.json
-mkfifo /tmp/pinned /tmp/release
+mkfifo /tmp/pinned /tmp/unpin
 
 crowd() {
     local perf
-    start_daemon "$1-crowded" ./perfstatd --config wide.json --reader "$1"
+    start_daemon "$1-crowded" "$build/perfstatd" --config wide.json --reader "$1"
     save_scrape "$1-crowded-before" 1
-    perf stat -a -e '{cycles,cycles,cycles}:D' -o perf.log -- sh -c 'echo >/tmp/pinned; cat /tmp/release' &
+    perf stat -a -e '{cycles,cycles,cycles}:D' -o perf.log -- sh -c 'echo >/tmp/pinned; cat /tmp/unpin' &
     perf=$!
     cat /tmp/pinned
     save_scrape "$1-crowded-during" 25
     save_scrape "$1-crowded-after" 5
-    echo >/tmp/release
+    echo >/tmp/unpin
     wait "$perf"
     stop_daemon
 }
@@ -62,12 +62,12 @@ done
 
 # Debian's kernel starts with perf_event_paranoid=3.
 start_daemon perfmon setpriv --reuid=nobody --regid=nogroup --clear-groups \
-    --inh-caps=+perfmon --ambient-caps=+perfmon ./perfstatd
+    --inh-caps=+perfmon --ambient-caps=+perfmon "$build/perfstatd"
 save_scrape perfmon
 stop_daemon
 
 # Reading counters from user space is off until the sysctl allows it.
-./perfstatctl doctor --json >doctor-closed.log
+"$build/perfstatctl" doctor --json >doctor-closed.log
 echo 1 >/proc/sys/kernel/perf_user_access
-./perfstatctl doctor --json >doctor-open.log
-perf stat -a -e '{cycles,cycles,cycles}:D' -o perf.log -- ./perfstatctl doctor --json >doctor-crowded.log
+"$build/perfstatctl" doctor --json >doctor-open.log
+perf stat -a -e '{cycles,cycles,cycles}:D' -o perf.log -- "$build/perfstatctl" doctor --json >doctor-crowded.log

@@ -1,8 +1,6 @@
 # shellcheck shell=bash
 # Runs in the guest, for test_guest_service.py. It has three CPUs, and the last is kept for a known load.
 
-trap 'journalctl --no-pager -u perfstatd >journal.log; cat journal.log >&2' EXIT
-
 # record NAME COMMAND...: leaves the output in NAME.log and the exit status in NAME.status.
 record() {
     local status=0
@@ -109,19 +107,18 @@ off_and_on_between_samples() {
 }
 
 # An affinity would not do: perf moves to the CPU that it reads, and would count itself.
-for unit in init.scope system.slice; do
-    systemctl set-property --runtime "$unit" AllowedCPUs=0,1
-done
+confine_system_to() {
+    systemctl set-property --runtime init.scope AllowedCPUs="$1"
+    systemctl set-property --runtime system.slice AllowedCPUs="$1"
+}
+
+confine_system_to 0,1
 mkdir /tmp/scrapes
 mkfifo -m 666 /tmp/{counting,busy,release,silent}
 
-tar -C installed -c . | tar -C / -x --keep-directory-symlink --no-overwrite-dir --no-same-owner
-mkdir -p /etc/perfstatd/conf.d
+install_service
 echo '{"interval": "1s", "window": "1s", "scopes": ["system", "socket", "cpu"],
        "events": ["cycles", "cycles:u", "syscalls:sys_enter_kill"]}' >/etc/perfstatd/conf.d/test.json
-systemd-sysusers
-systemctl daemon-reload
-systemctl reload dbus
 
 cp /proc/sys/kernel/perf_event_paranoid paranoid.log
 systemctl start perfstatd
@@ -171,7 +168,7 @@ touch /tmp/enough
 wait "$scraping"
 cp -r /tmp/scrapes .
 step member-reset call as_member Reset
-journalctl --no-pager -o json -t perfstatd >entries.log
+journal -o json -t perfstatd >entries.log
 
 systemctl stop perfstatd
 systemctl start perfstatd.socket
@@ -188,3 +185,4 @@ record watched-thread perfstatctl get effective_frequency --json --thread "$watc
 step watch-offline set_online 0
 step watch-online set_online 1
 kill "$watched"
+confine_system_to 0-2

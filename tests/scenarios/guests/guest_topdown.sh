@@ -1,6 +1,7 @@
 # shellcheck shell=bash disable=SC2154 # the test sets $build
 # Runs in the x86 guest, for test_guest_sharing.py: top-down on CPU 1, at a quarter of the time, while the load changes.
 
+stop_nmi_watchdog
 taskset -p -c 0 $$ >/dev/null
 filler() { echo "{r${1}1b1,r${1}2b1,r${1}3b1,r${1}4b1,r${1}5b1,r${1}6b1,r${1}7b1,r${1}8b1}"; }
 # shellcheck disable=SC2016 # the inner shell expands these

@@ -1,17 +1,18 @@
 # shellcheck shell=bash disable=SC2154 # the test sets $build, $metrics and $events
 # Runs in either guest, for test_guest_why.py. The loads are on CPU 1.
 
-top=/sys/fs/cgroup
+top=/sys/fs/cgroup/test
 taskset -p -c 0 $$ >/dev/null
+mkdir -p $top/{service,neighbour}
+echo +cpu >$top/../cgroup.subtree_control
 echo +cpu >$top/cgroup.subtree_control
-mkdir $top/{service,neighbour}
 
 "$build/perfstatctl" capture -o host.json
 "$build/perfstatctl" plan --json -M "$metrics" -e "$events" >plan.log
 
 # run CGROUP COMMAND...
 run() { (echo "$BASHPID" >"$top/$1/cgroup.procs" && exec taskset -c 1 "${@:2}") & }
-why() { "$build/perfstatctl" why --json --cgroup /service >"$1.log"; }
+why() { "$build/perfstatctl" why --json --cgroup /test/service >"$1.log"; }
 
 run service sh -c 'while :; do :; done'
 service=$!

@@ -34,12 +34,12 @@ for reader in bpf syscall; do
 done
 
 # One busy thread, whose sibling is idle: as a cgroup, as a process and as a CPU.
-mkdir /sys/fs/cgroup/busy
-spin 1 busy
+mkdir /sys/fs/cgroup/test
+spin 1 test
 for reader in auto syscall; do
     # With events of its own, a cgroup would take turns with the host at the top-down register, and its shares lag.
     [[ $reader == auto ]] && for_host=Essentials || for_host=ipc
-    echo "{\"metrics\": \"$for_host\", \"cgroups\": {\"match\": \"/busy\", \"metrics\": \"Essentials\"}}" >cgroups.json
+    echo "{\"metrics\": \"$for_host\", \"cgroups\": {\"match\": \"/test\", \"metrics\": \"Essentials\"}}" >cgroups.json
     start_daemon "cgroups-$reader" "$build/perfstatd" --config cgroups.json -I 1s --reader "$reader"
     sleep 2
     save_scrape "cgroups-$reader" 1

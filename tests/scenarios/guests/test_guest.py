@@ -1,21 +1,18 @@
-"""A real PMU driver and Debian's own kernel. One boot runs guest_counting.sh; the tests judge what it saved."""
+"""A real PMU driver and Debian's own kernel. The tests judge what guest_counting.sh has saved."""
 import json
 import re
 from pathlib import Path
 
 import pytest
-from harness.guest import Guest
+from harness.machines import on
 from harness.scrape import assert_no_total_falls
 
-pytestmark = [pytest.mark.guest, pytest.mark.xdist_group("guest-counting")]
+pytestmark = on("arm-6.1")
 
 
 @pytest.fixture(scope="module")
-def guest(build, tmp_path_factory):
-    guest = Guest(build, tmp_path_factory.mktemp("guest"))
-    # With --icount the guest's clock ignores the load on this machine, and so do the counts.
-    guest.run(Path(__file__).with_name("guest_counting.sh"), "--icount", "--cpus", "3")
-    return guest
+def guest(machine):
+    return machine.run(Path(__file__).with_name("guest_counting.sh"))
 
 
 @pytest.fixture(params=["bpf", "syscall"])

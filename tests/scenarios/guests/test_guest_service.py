@@ -1,15 +1,15 @@
-"""The installed service, under systemd and on Debian's kernel. One boot runs guest_service.sh."""
+"""The installed service, under systemd and on Debian's kernel. The tests judge what guest_service.sh has saved."""
 import json
 import re
 from pathlib import Path
 
 import pytest
-from harness.guest import Guest
+from harness.machines import on
 from harness.processes import assert_confined, parse_status
 from harness.scrape import assert_no_total_falls
 from pytest import approx
 
-pytestmark = [pytest.mark.guest, pytest.mark.xdist_group("guest-service")]
+pytestmark = on("arm-6.1")
 
 INTERVAL = 1
 TRACEPOINT = "syscalls:sys_enter_kill"
@@ -20,12 +20,8 @@ STEPS = ["start", "reload", "bad-reload", "good-reload", "restart", "kill", "kil
 
 
 @pytest.fixture(scope="module")
-def guest(build, tmp_path_factory):
-    guest = Guest(build, tmp_path_factory.mktemp("service"))
-    guest.install()
-    # Without --icount, a counter can jump when it overflows, be it ours or perf's.
-    guest.run(Path(__file__).with_name("guest_service.sh"), "--icount", "--cpus", "3")
-    return guest
+def guest(machine):
+    return machine.run(Path(__file__).with_name("guest_service.sh"))
 
 
 def output(guest, name, status=0):

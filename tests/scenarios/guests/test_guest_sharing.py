@@ -1,39 +1,32 @@
 """What the daemon leaves to idle CPUs and to other tools, on the kernel's own drivers."""
 from pathlib import Path
 
-import pytest
 from harness import idle, others
-from harness.guest import Guest
-from harness.x86guest import KERNEL, KERNEL_IPC, USER, USER_IPC, X86Guest, check_busy_loop, stat_values
+from harness.machines import AMD, INTEL, on
+from harness.x86guest import KERNEL, KERNEL_IPC, USER, USER_IPC, check_busy_loop, stat_values
 from pytest import approx
 
-pytestmark = pytest.mark.guest
 
-
-def check_idle(guest, least_coverage):
+def check_idle(machine, settings):
+    guest = idle.measure(machine, ["none", "perfstatd"], settings)
     assert idle.most_added(guest, "perfstatd") <= 15
     coverage = guest.scrape("idle").by("event", "perfstat_event_coverage_ratio")
-    assert least_coverage <= min(coverage.values()) < 0.9, "the groups take turns"
+    assert 0.3 <= min(coverage.values()) < 0.9, "the groups take turns"
 
 
-def test_an_idle_arm_cpu_stays_asleep(build, tmp_path):
-    guest = Guest(build, tmp_path)
-    idle.prepare(guest, idle.ARM_SETTINGS)
-    guest.run(idle.SCRIPT, "--icount", "--cpus", "3", build=".", tools="none perfstatd", seconds=10)
-    check_idle(guest, 0.3)
+@on("arm-6.1")
+def test_an_idle_arm_cpu_stays_asleep(machine):
+    check_idle(machine, idle.ARM_SETTINGS)
 
 
-def test_an_idle_x86_cpu_stays_asleep_under_the_default_settings(build, tmp_path):
-    guest = X86Guest(build, tmp_path, "amdzen4", "6.12")
-    idle.prepare(guest, {})
-    guest.run(idle.SCRIPT, tools="none perfstatd", seconds=10)
-    check_idle(guest, 0.3)
+@on(AMD)
+def test_an_idle_x86_cpu_stays_asleep_under_the_default_settings(machine):
+    check_idle(machine, {})
 
 
-@pytest.mark.parametrize("model, kernel", [("sapphirerapids", "6.1"), ("amdzen4", "6.12")])
-def test_other_tools_count_a_command_beside_the_daemon(build, tmp_path, model, kernel):
-    guest = X86Guest(build, tmp_path, model, kernel)
-    guest.run(others.SCRIPT, "--append", "nmi_watchdog=0", tools="none perfstatd")
+@on(INTEL, AMD)
+def test_other_tools_count_a_command_beside_the_daemon(machine):
+    guest = machine.run(others.SCRIPT, tools="none perfstatd")
 
     for job in others.JOBS:
         assert others.coverage(guest, "perfstatd", job) >= others.coverage(guest, "none", job) / 3 > 0, job
@@ -43,9 +36,9 @@ def test_other_tools_count_a_command_beside_the_daemon(build, tmp_path, model, k
     assert "failure" not in verdicts.values() and verdicts["counting"] == "ok"
 
 
-def test_multiplexed_topdown_follows_a_change_of_load(build, tmp_path):
-    guest = X86Guest(build, tmp_path, "sapphirerapids", "6.1")
-    guest.run(Path(__file__).with_name("guest_topdown.sh"), "--append", "nmi_watchdog=0")
+@on(INTEL)
+def test_multiplexed_topdown_follows_a_change_of_load(machine):
+    guest = machine.run(Path(__file__).with_name("guest_topdown.sh"))
 
     shares_in_kernel = []
     for time in sorted({line["time"] for line in guest.lines("topdown")}):

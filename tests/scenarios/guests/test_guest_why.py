@@ -2,12 +2,10 @@
 import json
 from pathlib import Path
 
-import pytest
-from harness.guest import Guest
-from harness.x86guest import KERNEL, X86Guest
+from harness.machines import AMD, ARM_NUMA, INTEL, on
+from harness.x86guest import KERNEL
 from pytest import approx
 
-pytestmark = pytest.mark.guest
 SCRIPT = Path(__file__).with_name("guest_why.sh")
 
 METRICS = "Essentials,EssentialTopdownL2"
@@ -24,28 +22,27 @@ def check_delays(guest):
     alone, neighbour, quota, kernel = (json.loads(guest.log(run)) for run in ("alone", "neighbour", "quota", "kernel"))
     assert alone["running"] > 0.9 and alone["not_looked_at"] == []
     assert neighbour["verdict"] == "waiting" and neighbour["waiting"] == approx(0.5, abs=0.1)
-    assert [culprit["cgroup"] for culprit in neighbour["culprits"]][0] == "/neighbour"
+    assert [culprit["cgroup"] for culprit in neighbour["culprits"]][0] == "/test/neighbour"
     assert quota["verdict"] == "throttled" and quota["throttled"] == approx(0.8, abs=0.1) and quota["culprits"] == []
     return alone, kernel
 
 
-@pytest.mark.parametrize("model, kernel", [("sapphirerapids", "6.1"), ("amdzen4", "6.12")])
-def test_x86(build, ctl, tmp_path, model, kernel):
-    guest = X86Guest(build, tmp_path, model, kernel)
-    guest.run(SCRIPT, metrics=METRICS, events=EVENTS)
+@on(INTEL, AMD)
+def test_x86(ctl, machine):
+    guest = machine.run(SCRIPT, metrics=METRICS, events=EVENTS)
     check_offline_plan(ctl, guest)
     in_user_mode, in_kernel = check_delays(guest)
     assert in_kernel["verdict"] == "bottleneck"
     assert in_kernel["path"][0] == {"metric": "topdown_frontend_bound",
                                     "value": approx(KERNEL["frontend_bound"], abs=0.05)}
-    if model == "sapphirerapids":  # the model has a second level only there
+    if machine.model == "sapphirerapids":  # the model has a second level only there
         assert [node["metric"] for node in in_kernel["path"]] == ["topdown_frontend_bound", "topdown_fetch_latency"]
     assert in_user_mode["path"][0]["metric"] == "topdown_backend_bound"
 
 
-def test_arm(build, ctl, tmp_path):
-    guest = Guest(build, tmp_path)
-    guest.run(SCRIPT, "--kernel", "6.12", build=".", metrics=METRICS, events=EVENTS)
+@on(ARM_NUMA)
+def test_arm(ctl, machine):
+    guest = machine.run(SCRIPT, metrics=METRICS, events=EVENTS)
     check_offline_plan(ctl, guest)
     alone, _ = check_delays(guest)
     assert (alone["path"], alone["end"]) == ([], "below_thresholds"), "the emulated CPU never stalls"

@@ -1,32 +1,29 @@
-"""The kernel's own Intel and AMD drivers. One boot of each model and kernel runs guest_x86.sh."""
+"""The kernel's own Intel and AMD drivers. The tests judge what guest_x86.sh has saved."""
 from pathlib import Path
 
 import pytest
 from harness.cgroups import method_of
+from harness.machines import X86, on
 from harness.scrape import assert_no_total_falls
-from harness.x86guest import MODELS, X86Guest, check_busy_loop, served, stat_values
+from harness.x86guest import check_busy_loop, served, stat_values
 from pytest import approx
 
-pytestmark = pytest.mark.guest
+pytestmark = on(*X86)
 
 WATTS = [100, 120]  # by socket
 BYTES_PER_SECOND = 3.84e9  # of each of AMD's sockets
-MACHINES = [pytest.param((model, kernel), id=f"{model}-{kernel}", marks=pytest.mark.xdist_group(f"{model}-{kernel}"))
-            for model in MODELS for kernel in ("6.1", "6.12")]
 
 
-@pytest.fixture(scope="module", params=MACHINES)
-def guest(build, tmp_path_factory, request):
-    guest = X86Guest(build, tmp_path_factory.mktemp("x86"), *request.param)
-    guest.run(Path(__file__).with_name("guest_x86.sh"))
-    return guest
+@pytest.fixture(scope="module")
+def guest(machine):
+    return machine.run(Path(__file__).with_name("guest_x86.sh"))
 
 
-def check_sockets(guest, scrape, tolerance):
-    watts = {str(socket): WATTS[socket] for socket in range(guest.sockets)}
+def check_sockets(machine, scrape, tolerance):
+    watts = {str(socket): WATTS[socket] for socket in range(machine.sockets)}
     assert scrape.by("socket", "perfstat_socket_package_power") == approx(watts, rel=tolerance)
     assert scrape.value("perfstat_system_package_power") == approx(sum(watts.values()), rel=tolerance)
-    if (guest.model, guest.kernel) == ("amdzen4", "6.12"):
+    if (machine.model, machine.kernel) == ("amdzen4", "6.12"):
         bandwidth = scrape.by("socket", "perfstat_socket_memory_bandwidth_bytes_per_second")
         assert bandwidth == approx(dict.fromkeys(watts, BYTES_PER_SECOND), rel=tolerance)
     else:  # 6.1 has no driver for AMD's memory controllers, and Intel's are not modelled
@@ -34,53 +31,53 @@ def check_sockets(guest, scrape, tolerance):
 
 
 @pytest.mark.parametrize("reader", ["bpf", "syscall"])
-def test_default_settings_serve_the_true_essentials(guest, reader):
+def test_default_settings_serve_the_true_essentials(machine, guest, reader):
     scrape = guest.scrape(reader)
     # Debian's 6.12 refuses the BPF helper, so there this is the test of the fallback.
-    assert scrape.reader == (reader if guest.kernel == "6.1" else "syscall")
-    for labels, hertz in guest.core_types:
+    assert scrape.reader == (reader if machine.kernel == "6.1" else "syscall")
+    for labels, hertz in machine.core_types:
         check_busy_loop(served(scrape, "system", **labels), hertz)
         check_busy_loop(served(scrape, "socket", socket=0, **labels), hertz)
-    check_sockets(guest, scrape, 0.02)
+    check_sockets(machine, scrape, 0.02)
     assert scrape.value("perfstatd_counters_implausible") == 0
 
 
 @pytest.mark.parametrize("reader", ["auto", "syscall"])
-def test_a_cgroup_has_the_true_essentials(guest, reader):
+def test_a_cgroup_has_the_true_essentials(machine, guest, reader):
     scrape = guest.scrape(f"cgroups-{reader}")
     assert method_of(scrape) == ("bpf" if reader == "auto" else "events")
-    labels, hertz = guest.core_types[0]
-    check_busy_loop(served(scrape, "cgroup", cgroup="/busy", **labels), hertz, guest.task_clock_error)
+    labels, hertz = machine.core_types[0]
+    check_busy_loop(served(scrape, "cgroup", cgroup="/test", **labels), hertz, machine.task_clock_error)
 
 
 @pytest.mark.parametrize("subject", ["process", "cpu"])
-def test_one_thread_of_a_core_has_the_true_essentials(guest, subject):
-    labels, hertz = guest.core_types[0]
+def test_one_thread_of_a_core_has_the_true_essentials(machine, guest, subject):
+    labels, hertz = machine.core_types[0]
     check_busy_loop(stat_values(guest.lines(subject), labels.get("pmu")), hertz,
-                    guest.task_clock_error if subject == "process" else 0.03)
+                    machine.task_clock_error if subject == "process" else 0.03)
 
 
-def test_the_doctor_finds_the_counters_sound_and_rdpmc_agrees(guest):
+def test_the_doctor_finds_the_counters_sound_and_rdpmc_agrees(machine, guest):
     verdicts = {}
     for line in guest.lines("doctor"):
         verdicts.setdefault(line["check"], []).append(line["verdict"])
     assert not [check for check, all_of_them in verdicts.items() if "failure" in all_of_them]
-    assert verdicts["counting"] == verdicts["user_page"] == ["ok"] * len(guest.core_types)
+    assert verdicts["counting"] == verdicts["user_page"] == ["ok"] * len(machine.core_types)
 
 
-def test_hotplug_loses_no_total_and_the_uncore_moves_on(guest):
+def test_hotplug_loses_no_total_and_the_uncore_moves_on(machine, guest):
     online, offline, back = map(guest.scrape, ["online", "offline", "back"])
     assert_no_total_falls(online, offline, back)
     assert not offline.select("perfstat_cpu_ipc", cpu=2)
     for scrape in offline, back:
-        check_sockets(guest, scrape, 0.05)
+        check_sockets(machine, scrape, 0.05)
     assert back.count("cycles", "cpu", cpu=2) > offline.count("cycles", "cpu", cpu=2)
-    labels, hertz = guest.core_types[-1]
+    labels, hertz = machine.core_types[-1]
     assert back.value("perfstat_cpu_effective_frequency_hertz", cpu=2, **labels) == approx(hertz, rel=0.03)
 
 
-def test_ibs_gives_the_true_latencies(guest):
-    if guest.model != "amdzen4":
+def test_ibs_gives_the_true_latencies(machine, guest):
+    if machine.model != "amdzen4":
         assert [line["verdict"] for line in guest.lines("doctor") if line["check"] == "ibs"] == ["skipped"]
         return
     scrape = guest.scrape("ibs")
