@@ -82,6 +82,7 @@ add_library(core STATIC
     plan/plan.c
     plan/pmu_model.c
     plan/pmu_study.c
+    plan/pmu_sweep.c
     plan/probe.c
     plan/reason.c
     plan/schedule.c

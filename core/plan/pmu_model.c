@@ -35,23 +35,39 @@ static bool has_own_counter(const PmuModel *model, const KnownEvent *event)
     return n_general > 0;
 }
 
+/* How much an event that was tried tells about one that was not. */
+typedef enum Kinship { KIN_NONE, KIN_CODE, KIN_TYPICAL_OF_CODE, KIN_UMASK, KIN_CONFIG } Kinship;
+
+static Kinship kinship_of(const PmuModel *model, const KnownEvent *event, const EventCode *code)
+{
+    uint64_t config = event->code.config[0], difference = config ^ code->config[0];
+
+    if (event->code.type != PERF_TYPE_RAW || code->type != PERF_TYPE_RAW || (difference & EVENT_BITS))
+        return KIN_NONE;
+    if (difference == 0)
+        return KIN_CONFIG;
+    if (config == (TYPICAL_EVENT_MASKS | (config & EVENT_BITS)))
+        return KIN_TYPICAL_OF_CODE;
+    if (difference & EVENT_AND_UMASK_BITS)
+        return KIN_CODE;
+    /* Only an exact code gets a fixed counter. */
+    return has_own_counter(model, event) ? KIN_NONE : KIN_UMASK;
+}
+
 /* Drivers constrain events by their code and unit mask, so one that was not tried is taken to be like its
- * nearest relative. Only an exact code gets a fixed counter. */
+ * nearest relative. Of equally near ones, that is one which agrees with it on having a config1. */
 static const KnownEvent *find_nearest(const PmuModel *model, const EventCode *code)
 {
     const KnownEvent *nearest = NULL;
     int best = 0;
 
     FOR_EACH(event, model->events) {
-        uint64_t difference = event->code.config[0] ^ code->config[0];
-
         if (event_code_equal(&event->code, code))
             return event;
-        if (event->code.type != PERF_TYPE_RAW || code->type != PERF_TYPE_RAW || (difference & EVENT_BITS))
-            continue;
-        int likeness = 1 + 2 * (difference == 0) + 2 * !(difference & EVENT_AND_UMASK_BITS) +
-                       (!event->code.config[1] == !code->config[1]);
-        if (likeness >= best && (difference == 0 || !has_own_counter(model, event))) {
+
+        Kinship kinship = kinship_of(model, event, code);
+        int likeness = 2 * (int)kinship + (!event->code.config[1] == !code->config[1]);
+        if (kinship != KIN_NONE && likeness > best) {
             best = likeness;
             nearest = event;
         }

@@ -11,6 +11,9 @@
 
 enum { CLASS_LIMIT = 31, REGISTER_KIND_LIMIT = 8, NO_CLASS = -1, NO_REGISTER = -1 };
 
+/* A unit mask and a counter mask that no driver singles out. With them, a core event stands for its code. */
+enum { TYPICAL_EVENT_MASKS = 0x1007700 };
+
 typedef struct KnownEvent {
     EventCode code;    /* without flags, and with PERF_TYPE_RAW for the PMU's own type */
     int refusal;       /* the errno if it does not open; otherwise 0 */
@@ -54,3 +57,9 @@ int pmu_model_add_event(PmuModel *model, Arena *arena, const EventCode *code, co
 
 /* Tries the events on the kernel, and fills in the rest. */
 int pmu_model_study(PmuModel *model, Arena *arena, Prober *prober, Kernel *kernel, const ProbeSite *site);
+
+/* pmu_sweep.c. Adds a raw event for each event code. */
+int pmu_model_add_codes(PmuModel *model, Arena *arena, PmuKind kind);
+
+/* Adds those raw events of an Intel core PMU that the kernel treats otherwise than the rest of their code. */
+int pmu_model_add_umasks(PmuModel *model, Arena *arena, Prober *prober, const ProbeSite *site);

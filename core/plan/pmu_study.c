@@ -185,8 +185,7 @@ static bool clashes(Study *study, KnownEvent *const *events, size_t n)
     return r < 0;
 }
 
-/* Events that fill all the registers of one kind, and room for one more. Drivers have one or two of a kind.
- */
+/* The first n events fill all the registers of one kind, and the next finds none. Drivers have one or two. */
 typedef struct Occupants {
     KnownEvent *events[3];
     size_t n;
@@ -208,21 +207,24 @@ static bool find_kind(Study *study, KnownEvent *event, KnownEvent *const *loose,
     return false;
 }
 
-static int kind_of(Study *study, KnownEvent *event, Occupants *kinds, size_t n_kinds)
+static bool needs_register_of(Study *study, KnownEvent *event, Occupants occupants)
 {
-    for (size_t kind = 0; kind < n_kinds; kind++) {
-        Occupants *occupants = &kinds[kind];
-
-        occupants->events[occupants->n] = event;
-        for (size_t i = 0; i < occupants->n; i++)
-            if (occupants->events[i] == event ||
-                (event->code.config[1] != 0 &&
-                 occupants->events[i]->code.config[1] == event->code.config[1] &&
-                 occupants->events[i]->class_id == event->class_id))
-                return (int)kind;
-        if (clashes(study, occupants->events, occupants->n + 1))
-            return (int)kind;
+    for (size_t i = 0; i < occupants.n; i++) {
+        if (occupants.events[i] == event)
+            return true;
+        /* Equal values would share the register, so the one that found none stands in. */
+        if (event->code.config[1] != 0 && occupants.events[i]->code.config[1] == event->code.config[1])
+            occupants.events[i] = occupants.events[occupants.n];
     }
+    occupants.events[occupants.n] = event;
+    return clashes(study, occupants.events, occupants.n + 1);
+}
+
+static int kind_of(Study *study, KnownEvent *event, const Occupants *kinds, size_t n_kinds)
+{
+    for (size_t kind = 0; kind < n_kinds; kind++)
+        if (needs_register_of(study, event, kinds[kind]))
+            return (int)kind;
     return NO_REGISTER;
 }
 
@@ -282,19 +284,6 @@ static void find_refused_flags(Study *study, const KnownEvent *event)
     }
 }
 
-/* For raw events that no catalog names: each code, with a unit mask and a counter mask that no fixed counter
- * has. */
-static int add_raw_events(PmuModel *model, Arena *arena)
-{
-    enum { UNUSUAL_MASKS = 0x1007700, N_CODES = 256 };
-    int r = 0;
-
-    for (uint64_t code = 0; r == 0 && code < N_CODES; code++)
-        r = pmu_model_add_event(model, arena, &(EventCode){ PERF_TYPE_RAW, 0, { UNUSUAL_MASKS | code } },
-                                NULL);
-    return r;
-}
-
 int pmu_model_study(PmuModel *model, Arena *arena, Prober *prober, Kernel *kernel, const ProbeSite *site)
 {
     Study study = { model, arena, kernel, site, .is_endless = site->kind == PMU_FREE };
@@ -303,8 +292,9 @@ int pmu_model_study(PmuModel *model, Arena *arena, Prober *prober, Kernel *kerne
 
     if (site->kind == PMU_CORE) {
         model->measure = prober_measure(prober, site, NULL);
-        int r = add_raw_events(model, arena) ?: pmu_model_add_event(model, arena, &model->measure.cycles, NULL)
-                ?: pmu_model_add_event(model, arena, &model->measure.filler, NULL);
+        int r = pmu_model_add_event(model, arena, &model->measure.cycles, NULL);
+        if (r == 0)
+            r = pmu_model_add_event(model, arena, &model->measure.filler, NULL);
         if (r < 0)
             return r;
         while (!event_code_equal(&model->events.items[first].code,

@@ -161,15 +161,18 @@ static bool trial_runs(Prober *prober, const Trial *trial, const ProbeSite *site
     return ran;
 }
 
-static unsigned copies_that_open(Prober *prober, const EventCode *code, int cpu)
+unsigned prober_count_copies(Prober *prober, const ProbeSite *site, const EventCode *code, Copies copies)
 {
+    EventCode copy = *code;
     int fds[MOST_COUNTERS];
     unsigned n = 0;
 
     for (; n < MOST_COUNTERS; n++) {
         int leader = n > 0 ? fds[0] : -1;
 
-        fds[n] = check(prober, kernel_open(prober->kernel, code, ON_CPU(cpu), leader, true));
+        if (copies == COPIES_WITH_OWN_CONFIG1)
+            copy.config[1] = n + 1;
+        fds[n] = check(prober, kernel_open(prober->kernel, &copy, ON_CPU(site->cpu), leader, true));
         if (fds[n] < 0)
             break;
     }
@@ -198,7 +201,7 @@ static PmuMeasure measure(Prober *prober, const ProbeSite *site)
 
     for (size_t i = 0; i < ELEMENTS(fillers) && capacity->general < 2; i++) {
         measured.filler = fillers[i];
-        capacity->general = copies_that_open(prober, &fillers[i], site->cpu);
+        capacity->general = prober_count_copies(prober, site, &fillers[i], COPIES_EQUAL);
     }
     if (capacity->general < 2 || capacity->general == MOST_COUNTERS) {
         capacity->general = 0;
@@ -212,7 +215,7 @@ static PmuMeasure measure(Prober *prober, const ProbeSite *site)
            !copies_run(prober, &measured.filler, capacity->general - capacity->held, site))
         capacity->held++;
 
-    if (copies_that_open(prober, &measured.cycles, site->cpu) > capacity->general)
+    if (prober_count_copies(prober, site, &measured.cycles, COPIES_EQUAL) > capacity->general)
         capacity->cycles_held =
             !copies_run(prober, &measured.cycles, capacity->general - capacity->held + 1, site);
     return measured;
@@ -224,8 +227,8 @@ static PmuMeasure measure_uncore(Prober *prober, const ProbeSite *site, const Ev
     PmuMeasure measured = { .pmu_type = site->pmu_type, .filler = *code };
     unsigned runs = 1, starves = MOST_COUNTERS;
 
-    if (copies_that_open(prober, code, site->cpu) < starves || copies_run(prober, code, starves, site) ||
-        !copies_run(prober, code, runs, site))
+    if (prober_count_copies(prober, site, code, COPIES_EQUAL) < starves ||
+        copies_run(prober, code, starves, site) || !copies_run(prober, code, runs, site))
         return measured;
     while (runs + 1 < starves) {
         unsigned middle = (runs + starves) / 2;

@@ -47,6 +47,11 @@ DEFINE_CLEANUP(Prober *, prober_free)
 /* Whether the kernel accepts the group at all: 0, or its reason. */
 int prober_open(Prober *prober, const ProbeSite *site, const EventCode *codes, size_t n);
 
+typedef enum Copies { COPIES_EQUAL, COPIES_WITH_OWN_CONFIG1 } Copies;
+
+/* How many copies of the event the kernel takes in one group. It is always the kernel that is asked. */
+unsigned prober_count_copies(Prober *prober, const ProbeSite *site, const EventCode *code, Copies copies);
+
 /* An uncore PMU has no event that every model knows, so it is measured with the sample, if there is one. */
 PmuMeasure prober_measure(Prober *prober, const ProbeSite *site, const EventCode *sample);
 

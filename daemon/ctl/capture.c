@@ -12,7 +12,7 @@ typedef struct Survey {
     Machine machine;
     Capture capture;
     Arena scratch;
-    ARRAY(ProbeSite) sites; /* in step with the models */
+    Pmus examples; /* one instance for each model, in step with them */
     Tracepoints tracepoints;
 } Survey;
 
@@ -118,8 +118,7 @@ static int make_models(Survey *survey)
                 array_push(arena, &model.types, (*pmu)->type) < 0)
                 return -ENOMEM;
         if (array_push(arena, &models->all, model) < 0 ||
-            array_push(&survey->scratch, &survey->sites,
-                       probe_site_of(*first, cpu_set_next(&(*first)->cpus, 0))) < 0)
+            array_push(&survey->scratch, &survey->examples, *first) < 0)
             return -ENOMEM;
     }
     return 0;
@@ -185,6 +184,34 @@ static int note_events(Survey *survey, const Settings *settings, Error *error)
     return r ?: machine_survey(machine, settings, &plan, error);
 }
 
+/* Plans may be made with another catalog than this host has, so the events that it names are not enough. */
+static int note_raw_events(Survey *survey, PmuModel *model, Pmu *pmu, const ProbeSite *site)
+{
+    Arena *arena = &survey->capture.snapshot.arena;
+
+    if (pmu->kind == PMU_FREE)
+        return 0;
+    int r = pmu->kind == PMU_CORE ? 1 : pmu_has_term(pmu, "event");
+    if (r <= 0)
+        return r;
+
+    r = pmu_model_add_codes(model, arena, pmu->kind);
+    if (r < 0 || pmu->kind != PMU_CORE || !text_after(survey->machine.host->identity.id, "GenuineIntel-"))
+        return r;
+    return pmu_model_add_umasks(model, arena, survey->machine.prober, site);
+}
+
+static int study_pmu(Survey *survey, PmuModel *model, Pmu *pmu)
+{
+    ProbeSite site = probe_site_of(pmu, cpu_set_next(&pmu->cpus, 0));
+
+    int r = note_raw_events(survey, model, pmu, &site);
+    if (r < 0)
+        return r;
+    return pmu_model_study(model, &survey->capture.snapshot.arena, survey->machine.prober, debug_kernel(),
+                           &site);
+}
+
 static int study(Survey *survey, const Settings *settings, Error *error)
 {
     Machine *machine = &survey->machine;
@@ -197,8 +224,7 @@ static int study(Survey *survey, const Settings *settings, Error *error)
 
     int r = make_models(survey) ?: note_events(survey, settings, error);
     for (size_t i = 0; r == 0 && i < capture->models.all.n; i++)
-        r = pmu_model_study(&capture->models.all.items[i], &capture->snapshot.arena, machine->prober,
-                            debug_kernel(), &survey->sites.items[i]);
+        r = study_pmu(survey, &capture->models.all.items[i], survey->examples.items[i]);
     return r;
 }
 
@@ -215,6 +241,16 @@ static int save(const Capture *capture, const char *path, Error *error)
     return file && fclose(file) == 0 && is_written ? 0 : error_set(error, -EIO, "cannot write %s: %m", path);
 }
 
+/* Before Ice Lake, the events of a cache slice have one filter for opcodes. Only the catalog knows its users.
+ */
+static bool has_uncore_filters(const Host *host)
+{
+    FOR_EACH(pmu, host->pmus)
+        if (pmu_has_term(*pmu, "filter_opc") > 0 || pmu_has_term(*pmu, "filter_opc0") > 0)
+            return true;
+    return false;
+}
+
 int command_capture(Invocation *invocation)
 {
     CLEANUP(survey_done) Survey survey = { 0 };
@@ -229,10 +265,9 @@ int command_capture(Invocation *invocation)
         host_explain_permission(host, error);
         return -EACCES;
     }
-    if (survey.machine.catalog_advice.message[0] && host->core_pmus.n > 0)
-        log_warning(
-            "the catalog's events are not tried, and plans from this capture can only guess at them: %s",
-            survey.machine.catalog_advice.message);
+    if (survey.machine.catalog_advice.message[0] && has_uncore_filters(host))
+        log_warning("without the catalog, a capture cannot tell which uncore events share a filter: %s",
+                    survey.machine.catalog_advice.message);
 
     survey.tracepoints = tracepoints_make(host->sysfs, TRACEPOINT_TABLE);
     return copy_files(&survey, error) ?: study(&survey, invocation->settings, error) ?: save(&survey.capture, invocation->output, error);

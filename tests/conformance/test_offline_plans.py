@@ -1,5 +1,6 @@
 """From a capture, and with no such CPU, plans are the same as on the host itself."""
 import functools
+import random
 
 import pytest
 from harness.simhost import MODELS, Simhost
@@ -20,6 +21,11 @@ def captured(ctl, tmp_path_factory):
     return captured
 
 
+@pytest.fixture(scope="module")
+def no_catalog(tmp_path_factory):
+    return tmp_path_factory.mktemp("empty")
+
+
 @pytest.mark.parametrize("host", HOSTS, ids=" ".join)
 def test_plans_lists_and_rules_are_the_same(ctl, each_catalog, captured, host):
     settings = {"catalog": each_catalog, "scopes": ["system", "socket", "cpu"], "cgroups": {"match": "/**"}}
@@ -35,6 +41,18 @@ def test_plans_lists_and_rules_are_the_same(ctl, each_catalog, captured, host):
         here, there = (tool.text(*job, *flags).splitlines()
                        for tool, flags in ((live, []), (offline, ["--host", captured(each_catalog, *host)])))
         assert [line for line in there if line[:1] != "#"] == [line for line in here if line[:1] != "#"] != [], job
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_drawn_selections_are_the_same_if_the_host_had_no_catalog(ctl, each_catalog, captured, no_catalog, model):
+    live, offline = ctl(Simhost(model), catalog=each_catalog), ctl(catalog=each_catalog)
+    host = "--host", captured(no_catalog, model)
+    groups, events = ([line["name"] for line in offline.json("list", kind, *host)] for kind in ("groups", "events"))
+    jobs = [["-M", "Essentials,TopdownL2,TopdownL3"]]
+    for dice in map(random.Random, range(3)):
+        jobs.append(["-M", ",".join(dice.sample(groups, 4)), "-e", ",".join(dice.sample(events, 12))])
+    for job in jobs:
+        assert offline.plan(*job, *host) == live.plan(*job), job
 
 
 def test_the_vendors_files_lie_side_by_side(build, catalog, captured, tmp_path):

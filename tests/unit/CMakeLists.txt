@@ -19,6 +19,7 @@ add_executable(unit-tests
     negotiate.c
     number.c
     plan.c
+    pmu_model.c
     recording.c
     ring.c
     rules.c
