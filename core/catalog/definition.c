@@ -69,6 +69,7 @@ int definition_read(Definition *definition, Arena *arena, const Entry *entry, Or
         definition->not_for = entry_text(entry, "NotFor");
         definition->level = entry_text(entry, "Level");
         definition->follows = entry_text(entry, "Follows");
+        definition->lacks = entry_text(entry, "Lacks");
     }
     return read_hint(definition, arena, entry) ?: entry_pmu(entry, arena, &definition->pmu);
 }

@@ -35,6 +35,7 @@ typedef struct Definition {
     const char *not_for;  /* but not for those that match this */
     const char *level;    /* which cache it is about, where that differs between CPUs */
     const char *follows;  /* in place of a formula: this catalog metric, in its base unit */
+    const char *lacks;    /* what the host lacks, where the formula comes down to NaN */
     const char *standard; /* the catalog's metric from which a user's takes what it lacks, even its formula */
 
     /* Where `formula` is a correction: what it replaces, and why. */

@@ -72,7 +72,11 @@ static bool is_worse(Reason reason, Reason than)
 /* The obstacle, if any, that no single leaf is to blame for. */
 static const char *judge_as_a_whole(const Planner *planner, const Context *context, const Bound *bound)
 {
-    if (bound->root->op == EXPR_NUMBER && isnan(bound->root->number) && !bound->is_users)
+    bool is_nan = bound->root->op == EXPR_NUMBER && isnan(bound->root->number);
+
+    if (is_nan && bound->definition && bound->definition->lacks)
+        return bound->definition->lacks;
+    if (is_nan && !bound->is_users)
         return "this host has nothing that it measures";
     if (bound->needs_whole_cores && planner->host->topology.smt_on &&
         planner_literal(planner, context, LITERAL_CORE_WIDE) == 0)

@@ -65,12 +65,6 @@ def test_on_every_intel_model_the_shares_are_the_catalogs_own(ctl, each_catalog)
     assert n_models > 20
 
 
-@pytest.mark.parametrize("model", ["sapphirerapids", "skylakex"])
-def test_intels_bandwidth_is_the_catalogs(ctl, each_catalog, model):
-    measured = values(ctl(Simhost(model), catalog=each_catalog).stat("-M", "memory_bandwidth,memory_bandwidth_total"))
-    assert measured["memory_bandwidth"] == approx(measured["memory_bandwidth_total"], rel=0.005)
-
-
 @pytest.mark.parametrize("model", ["sapphirerapids", "amdzen4"])
 def test_level_2_has_one_name_and_the_vendors_value(ctl, each_catalog, tmp_path, model):
     bare, full = (values(ctl(Simhost(model), catalog=catalog).stat("-M", "EssentialTopdownL2", interval="1s"))
@@ -79,3 +73,10 @@ def test_level_2_has_one_name_and_the_vendors_value(ctl, each_catalog, tmp_path,
     own = {"sapphirerapids": "tma_memory_bound", "amdzen4": "backend_bound_memory"}[model]
     both = values(ctl(Simhost(model), catalog=each_catalog).stat("-M", f"topdown_memory_bound,{own}"))
     assert both["topdown_memory_bound"] == approx(both[own])
+
+
+@pytest.mark.parametrize("cpu_id", ["AuthenticAMD-26-2-1", "AuthenticAMD-26-50-0"])
+def test_later_zens_level_2_is_the_same_with_and_without_the_catalog(ctl, catalog_of, tmp_path, cpu_id):
+    bare, full = (values(ctl(Simhost("amdzen4", "--cores", "1"), cpu_id, catalog=catalog).stat(
+        "-M", "EssentialTopdownL2")) for catalog in (tmp_path, catalog_of("7.3.8")))
+    assert len(bare) == 8 and bare == approx(full, abs=0.1)

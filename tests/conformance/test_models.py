@@ -118,6 +118,8 @@ def is_true(line, arch, host, own):
         return not {"BR_RETIRED", "BR_MIS_PRED_RETIRED"} <= {entry.get("EventName") for entry in own}
     if claim.startswith("unsupported: no events for it") and line["name"] == "memory_bandwidth":
         return arch not in ("x86", "arm64")
+    if claim.startswith("unsupported: no counter here tells how long"):
+        return line["name"] == "effective_frequency" and arch != "x86"
     if claim.startswith("unsupported: this host has nothing"):  # no persistent memory, or no count of stalled cycles
         return line["name"] in ("tma_info_system_mem_pmm_read_latency", "stalled_cycles_per_instruction")
     if match := re.fullmatch(r"unsupported: ([\w-]+): PMU \S+ does not count it", claim):  # a generic event

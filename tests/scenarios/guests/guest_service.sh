@@ -118,6 +118,7 @@ mkfifo -m 666 /tmp/{counting,busy,release,silent}
 
 install_service
 echo '{"interval": "1s", "window": "1s", "scopes": ["system", "socket", "cpu"],
+       "define": [{"MetricName": "cycle_rate", "MetricExpr": "cycles / duration_time", "ScaleUnit": "1e-9GHz"}],
        "events": ["cycles", "cycles:u", "syscalls:sys_enter_kill"]}' >/etc/perfstatd/conf.d/test.json
 
 cp /proc/sys/kernel/perf_event_paranoid paranoid.log
@@ -153,7 +154,7 @@ step online set_online 1
 step off-and-on off_and_on_between_samples
 
 record nobody-status as_nobody perfstatctl status --json
-record nobody-get as_nobody perfstatctl get effective_frequency
+record nobody-get as_nobody perfstatctl get cycle_rate
 step nobody-reset call as_nobody Reset
 for command in reset reload pause resume; do
     record "nobody-ctl-$command" as_nobody perfstatctl "$command"

@@ -36,7 +36,8 @@ def test_hardware_counters_and_a_tracepoint_are_served_at_paranoid_3(guest):
     for cpu in range(3):
         assert scrape.rate("cycles", "cpu", cpu=cpu) == approx(1e9, rel=0.05)  # the emulator's clock
         assert scrape.observed(TRACEPOINT, "cpu", cpu=cpu) > 0
-    assert scrape.reason("effective_frequency") == "ok"
+    assert scrape.reason("cycle_rate") == "ok"
+    assert scrape.reason("effective_frequency") == "unsupported", "nothing tells how long an Arm CPU was idle"
 
 
 @pytest.mark.parametrize("paranoid, needed", [(3, CAP_SYS_ADMIN), (2, CAP_PERFMON | CAP_BPF)])
@@ -77,7 +78,7 @@ def test_counting_resumes_within_two_intervals(guest, step):
     # A slow scrape may come some samples late. Those have to have counted too; the first may have been short.
     assert seconds > max(samples - 3, 0) * INTERVAL
     assert all(later.count("cycles", "cpu", cpu=cpu) > done.count("cycles", "cpu", cpu=cpu) for cpu in cpus)
-    assert later.value("perfstat_system_effective_frequency_hertz") > 0
+    assert later.value("perfstat_system_cycle_rate_hertz") > 0
 
 
 @pytest.mark.parametrize("event", ["cycles:u", TRACEPOINT])
@@ -114,7 +115,7 @@ def test_a_pause_frees_the_counters_in_systemds_store_too(guest):
     output(guest, "counters-freed")
     assert guest.log("paused-status").startswith("Paused")
     paused = guest.scrape("paused")
-    assert paused.value("perfstatd_paused") == 1 and paused.reason("effective_frequency") == "paused"
+    assert paused.value("perfstatd_paused") == 1 and paused.reason("cycle_rate") == "paused"
     assert_no_total_falls(guest.scrape("bus-restart-later"), paused, guest.scrape("pause-done"))
     assert guest.scrape("pause-done").value("perfstatd_paused") == 0
 
@@ -122,7 +123,7 @@ def test_a_pause_frees_the_counters_in_systemds_store_too(guest):
 def test_an_offline_cpu_loses_its_gauges_and_keeps_its_totals(guest):
     offline, restarted, online = (guest.scrape(f"{step}-later") for step in ("offline", "restart-offline", "online"))
     for scrape, cpus in (offline, "02"), (restarted, "02"), (online, "012"):
-        assert set(scrape.by("cpu", "perfstat_cpu_effective_frequency_hertz")) == set(cpus)
+        assert set(scrape.by("cpu", "perfstat_cpu_cycle_rate_hertz")) == set(cpus)
     assert 0 < offline.count("cycles", "cpu", cpu=1) == restarted.count("cycles", "cpu", cpu=1)
     gauges = [name for name in offline.families if not name.endswith("_total") and offline.select(name, cpu=1)]
     assert not gauges
