@@ -155,6 +155,27 @@ static bool is_zen6_or_later(const IbsModel *model)
     return range == 0x5 || (range >= 0x8 && range <= 0xa) || range == 0xc;
 }
 
+/* Keep this in step with the two functions above. */
+size_t ibs_models_with_caps(uint32_t caps, IbsModel models[MOST_IBS_MODELS])
+{
+    static const IbsModel zen2 = { true, 0x17, 0x31 }, early_zen3 = { true, 0x19, 0x01 },
+                          zen4 = { true, 0x19, 0x11 }, zen5 = { true, 0x1a, 0x02 },
+                          zen6 = { true, 0x1a, 0x50 };
+
+    if (caps & CAP_PAGE_SIZE) {
+        models[0] = zen5;
+        models[1] = zen6;
+        return 2;
+    }
+    if (caps & CAP_ZEN4) {
+        models[0] = zen4;
+        return 1;
+    }
+    models[0] = zen2;
+    models[1] = early_zen3;
+    return 2;
+}
+
 static int load_registers(uint64_t registers[N_REGISTERS], uint32_t *caps, IbsKind kind, const char *raw,
                           size_t size)
 {

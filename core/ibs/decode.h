@@ -14,11 +14,15 @@ enum { IBS_CAP_ZEN4 = 1 << 11 };
 /* What the errata depend on. */
 typedef struct IbsModel {
     bool is_amd;
-    unsigned family, model;
+    unsigned family, model; /* 0 if the id does not tell */
 } IbsModel;
 
 /* From a recording's "AuthenticAMD,25,17,1", or a host's "AuthenticAMD-25-11-1", whose model is in hex. */
 IbsModel ibs_model_from_id(const char *id);
+
+/* One model for each way in which CPUs with these capability bits have to be decoded. Returns how many. */
+enum { MOST_IBS_MODELS = 2 };
+size_t ibs_models_with_caps(uint32_t caps, IbsModel models[MOST_IBS_MODELS]);
 
 typedef enum IbsFieldId {
     OP_MAX_CNT,

@@ -45,6 +45,48 @@ static int decode(IbsSample *ibs, IbsKind kind, const IbsModel *model, bool zen4
     return ibs_decode(ibs, kind, model, copy, sample->raw_size);
 }
 
+static int decode_as(RecordedIbs *out, IbsKind kind, const IbsModel *model, const RecordedHost *host,
+                     const Sample *sample)
+{
+    int r = decode(&out->ibs, kind, model, host->zen4_extensions, sample);
+
+    out->is_load = ibs_load(&out->ibs, &out->load);
+    return r;
+}
+
+static void keep_what_agrees(RecordedIbs *kept, const RecordedIbs *other)
+{
+    for (IbsFieldId field = 0; field < N_IBS_FIELDS; field++) {
+        if (ibs_has(&other->ibs, field) && other->ibs.values[field] == kept->ibs.values[field])
+            continue;
+        kept->ibs.present[field] = false;
+        kept->ibs.values[field] = 0;
+    }
+    if (!kept->is_load)
+        return;
+    if (other->load.source != kept->load.source)
+        kept->load.source = LOAD_UNKNOWN;
+    if (other->load.locality != kept->load.locality || kept->load.source == LOAD_UNKNOWN)
+        kept->load.locality = LOCALITY_UNKNOWN;
+}
+
+/* Lost PMU_CAPS are no loss: the kernel derives them from the very word that it puts into each sample. */
+static int decode_for_any_model(RecordedIbs *out, IbsKind kind, const RecordedHost *host,
+                                const Sample *sample)
+{
+    IbsModel models[MOST_IBS_MODELS];
+    size_t n = ibs_models_with_caps(caps_of(sample) | (host->zen4_extensions ? IBS_CAP_ZEN4 : 0), models);
+
+    int r = decode_as(out, kind, &models[0], host, sample);
+    for (size_t i = 1; r == 0 && i < n; i++) {
+        RecordedIbs other;
+
+        r = decode_as(&other, kind, &models[i], host, sample);
+        keep_what_agrees(out, &other);
+    }
+    return r;
+}
+
 static int interpret(RecordedIbs *out, const RecordedHost *host, const RecordedSample *recorded, Error *error)
 {
     const struct perf_event_attr *attr = recorded->attr;
@@ -67,7 +109,8 @@ static int interpret(RecordedIbs *out, const RecordedHost *host, const RecordedS
         return 0;
     }
 
-    int r = decode(&out->ibs, kind, &model, host->zen4_extensions, &sample);
+    int r = model.family != 0 ? decode_as(out, kind, &model, host, &sample)
+                              : decode_for_any_model(out, kind, host, &sample);
     if (r == -EBADMSG)
         return error_set(error, r, "an %s sample of %u bytes does not fit its capability bits, %#x",
                          ibs_pmu_name(kind), sample.raw_size, caps_of(&sample));

@@ -1,7 +1,7 @@
 /* The IBS samples among those of a recording. */
 #pragma once
 
-#include "core/ibs/decode.h"
+#include "core/ibs/classify.h"
 #include "core/record/recording.h"
 
 typedef enum RecordedKind {
@@ -19,10 +19,13 @@ typedef struct RecordedIbs {
     uint32_t cpu;
     uint64_t time;
     IbsSample ibs;
+    bool is_load;
+    Load load;
 } RecordedIbs;
 
 /*
- * Like recording_next(). A file that is cut short has lost the PMUs' numbers, which perf writes last. IBS is
- * then recognised by the shape of its samples.
+ * Like recording_next(). A file that is cut short has lost the PMUs' numbers and the CPU's identity, which
+ * perf writes last. IBS is then recognised by the shape of its samples, and a sample has only what would be
+ * the same on every CPU that has its capability bits.
  */
 int recorded_ibs_next(Recording *recording, RecordedIbs *sample, Error *error);

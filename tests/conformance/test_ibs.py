@@ -41,10 +41,23 @@ def test_fields(build, folder, reference, name):
     assert decode(build, path, "--json", "--summary").rows[-1]["samples"] == len(rows)
 
 
-@pytest.mark.parametrize("name", sorted(set(RECORDINGS) - WITHOUT_IBS - {"zen3-errata"}))
+def on_any_model(row):
+    """Without what errata 1238, 1293 and 1347 touch, unless the sample's own bits rule Zen 3 out."""
+    fields, doubtful = row["fields"], ["IbsFetchCtl.IcMiss"]
+    if row.get("caps", 0) & 1 << 11:
+        return row
+    if fields.get("IbsFetchCtl.L1TlbPgSz") != "4KB":
+        doubtful += ["IbsFetchCtl.L1TlbPgSz"]
+    if fields.get("IbsOpData3.SwPf") or fields.get("IbsOpData3.DcMissNoMabAlloc"):
+        doubtful += ["IbsOpData2.", "IbsOpData3.L2Miss", "IbsOpData3.OpDcMissOpenMemReqs"]
+    return {**row, "fields": {name: value for name, value in fields.items() if not name.startswith(tuple(doubtful))}}
+
+
+@pytest.mark.parametrize("name", sorted(set(RECORDINGS) - WITHOUT_IBS))
 def test_first_half(build, folder, reference, name):
-    """Errata aside, the samples need nothing from the end of their file."""
-    whole, expected = (folder / f"ibs/{name}.data").read_bytes(), ibs_only(reference(f"ibs/{name}.jsonl"))
+    """The file form has the CPU's identity at its end."""
+    whole, rows = (folder / f"ibs/{name}.data").read_bytes(), reference(f"ibs/{name}.jsonl")
+    expected = ibs_only(map(on_any_model, rows))
     result = decode(build, whole[: len(whole) // 2 | 1], "--json", status=1)
     assert "truncated at offset" in result.stderr
     assert len(result.rows) >= max(1, len(expected) // 4)

@@ -62,8 +62,8 @@ static void warn_of_gaps(const Decoding *decoding, bool whole)
 
     if (any && !host->knows_pmus)
         log_warning("the recording lacks its PMU mappings, so IBS samples were recognised by their shape");
-    if (any && !*host->cpuid)
-        log_warning("the recording lacks its CPU's identity, so no errata were applied");
+    if (any && ibs_model_from_id(host->cpuid).family == 0)
+        log_warning("the recording lacks its CPU's identity, so whatever depends on the model is left out");
     if (seen[RECORDED_WITHOUT_RAW] > 0)
         log_warning("%" PRIu64 " IBS samples have no registers; record with perf record -R",
                     seen[RECORDED_WITHOUT_RAW]);

@@ -3,7 +3,6 @@
 #include <stdarg.h>
 
 #include "core/base/duration.h"
-#include "core/ibs/classify.h"
 
 enum {
     LONGEST_VALUE = 24,
@@ -114,8 +113,6 @@ static char *put_json(char *at, const SamplePrinter *printer, const RecordedIbs 
 
 static char *put_text(char *at, const SamplePrinter *printer, const RecordedIbs *sample)
 {
-    Load load;
-
     at = stpcpy(at, ibs_pmu_name(sample->ibs.kind));
     if (sample->has_cpu)
         at = put_number(stpcpy(at, " cpu="), sample->cpu);
@@ -125,9 +122,9 @@ static char *put_text(char *at, const SamplePrinter *printer, const RecordedIbs 
     }
     if (sample->kind == RECORDED_INVALID)
         at = stpcpy(at, " invalid");
-    if (ibs_load(&sample->ibs, &load)) {
-        at = stpcpy(stpcpy(at, " source="), load_source_name(load.source));
-        at = stpcpy(stpcpy(at, " locality="), locality_name(load.locality));
+    if (sample->is_load) {
+        at = stpcpy(stpcpy(at, " source="), load_source_name(sample->load.source));
+        at = stpcpy(stpcpy(at, " locality="), locality_name(sample->load.locality));
     }
     return stpcpy(put_fields(at, printer, &sample->ibs), "\n");
 }

@@ -36,17 +36,17 @@ static int tally_add(LoadTally *tally, const Load *load)
 
 int summary_add(Summary *summary, const RecordedIbs *sample)
 {
-    Load load;
+    const Load *load = &sample->load;
 
     summary->samples++;
     summary->invalid += sample->kind == RECORDED_INVALID;
     if (sample->kind != RECORDED_IBS)
         return 0;
     summary->decoded[sample->ibs.kind]++;
-    if (!ibs_load(&sample->ibs, &load))
+    if (!sample->is_load)
         return 0;
     summary->loads++;
-    return tally_add(&summary->tallies[load.source][load.locality], &load);
+    return tally_add(&summary->tallies[load->source][load->locality], load);
 }
 
 /* These two are NaN if no load was timed. */

@@ -126,7 +126,7 @@ def test_truncated_file_has_lost_its_features(build):
     result = decode(build, data, "--json", status=1)
     assert latencies(result) == list(range(100, 110))
     assert f"standard input: truncated at offset {offset}:" in result.stderr.splitlines()[-1]
-    assert "recognised by their shape" in result.stderr and "no errata" in result.stderr
+    assert "recognised by their shape" in result.stderr and "lacks its CPU's identity" in result.stderr
     assert decode(build, data, "--json", "--summary", status=1).rows[-1]["loads"] == 10
 
 
