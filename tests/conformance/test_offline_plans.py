@@ -44,8 +44,8 @@ def test_plans_lists_and_rules_are_the_same(ctl, each_catalog, captured, host):
 
 
 @pytest.mark.parametrize("model", MODELS)
-def test_drawn_selections_are_the_same_if_the_host_had_no_catalog(ctl, each_catalog, captured, no_catalog, model):
-    live, offline = ctl(Simhost(model), catalog=each_catalog), ctl(catalog=each_catalog)
+def test_drawn_selections_are_the_same_if_the_host_had_no_catalog(ctl, catalog, captured, no_catalog, model):
+    live, offline = ctl(Simhost(model), catalog=catalog), ctl(catalog=catalog)
     host = "--host", captured(no_catalog, model)
     groups, events = ([line["name"] for line in offline.json("list", kind, *host)] for kind in ("groups", "events"))
     jobs = [["-M", "Essentials,TopdownL2,TopdownL3"]]
