@@ -91,6 +91,7 @@ add_executable(perfstatctl
     ctl/decode/progress.c
     ctl/decode/summary.c
     ctl/diff/diff.c
+    ctl/diff/gate.c
     ctl/diff/interleave.c
     ctl/diff/recording.c
     ctl/diff/report.c

@@ -69,6 +69,132 @@ Test(compare, a_real_change_is_found_among_many_rows_with_five_runs)
     }
 }
 
+/* Rows up to N_BOUNDED have a bound, and many more have none. */
+enum { N_BOUNDED = 9 };
+
+/* A benchmark's row with so much noise, beside rows that flicker between two counts, and noise of all kinds.
+ */
+static double draw_for_gate(size_t row, double noise, unsigned short state[3])
+{
+    if (row == 0)
+        return round(1e9 * (1 + noise * (2 * erand48(state) - 1)));
+    if (row == 1 || row == 4)
+        return 5000 + 512 * floor(2 * erand48(state));
+    return row % 2 == 0 ? floor(2 * erand48(state)) : draw(row, state);
+}
+
+typedef struct GateTrial {
+    size_t n_runs, n_bounded;
+    double bound, noise, factor_of_first;
+} GateTrial;
+
+/* Returns the worst result. A bound is for a fall in every fourth row. */
+static GateResult run_gate(Trial *trial, const GateTrial *gate, unsigned short state[3])
+{
+    GateResult worst = GATE_NONE;
+
+    for (size_t row = 0; row < N_ROWS; row++) {
+        bool is_bounded = row < gate->n_bounded, is_for_fall = row % 4 == 3;
+
+        for (size_t run = 0; run < gate->n_runs; run++) {
+            trial->a[row][run] = draw_for_gate(row, gate->noise, state);
+            trial->b[row][run] =
+                draw_for_gate(row, gate->noise, state) * (row == 0 ? gate->factor_of_first : 1);
+        }
+        trial->rows[row] = (Comparison){
+            .a = trial->a[row],
+            .b = trial->b[row],
+            .bounds = { is_bounded && !is_for_fall, is_bounded && is_for_fall, gate->bound, -gate->bound },
+        };
+    }
+    cr_assert_eq(compare_runs(trial->rows, N_ROWS, gate->n_runs, gate->n_runs), 0);
+    for (size_t row = 0; row < N_ROWS; row++)
+        worst = MAX(worst, trial->rows[row].gate);
+    return worst;
+}
+
+/* With a bound of 0, nothing but the test stands between noise and an alarm. */
+Test(compare, a_gate_raises_at_most_5_percent_false_alarms)
+{
+    static const struct {
+        size_t n_runs, n_bounded, n_trials;
+    } series[] = { { 4, 1, 2000 }, { 4, N_BOUNDED, 2000 }, { 4, N_ROWS, 2000 },
+                   { 5, 1, 1000 }, { 5, N_BOUNDED, 1000 }, { 6, N_BOUNDED, 600 } };
+    unsigned short state[3] = { 2, 3, 5 };
+    Trial trial;
+
+    for (size_t i = 0; i < ELEMENTS(series); i++) {
+        GateTrial gate = { series[i].n_runs, series[i].n_bounded, 0, 0.1, 1 };
+        size_t n_false = 0;
+
+        for (size_t n = 0; n < series[i].n_trials; n++)
+            n_false += run_gate(&trial, &gate, state) == GATE_REGRESSED;
+        cr_log_info("%zu runs, %zu bounds: %zu of %zu", gate.n_runs, gate.n_bounded, n_false,
+                    series[i].n_trials);
+        cr_expect(n_false > 0 && 20 * n_false <= series[i].n_trials, "%zu in series %zu", n_false, i);
+    }
+}
+
+Test(compare, a_gate_catches_a_doubling_every_time_from_four_runs_on)
+{
+    static const struct {
+        size_t n_runs, n_trials;
+    } series[] = { { 4, 500 }, { 5, 100 }, { 6, 20 }, { 10, 2 } };
+    static const double noises[] = { 0, 0.001, 0.1 };
+    static const size_t bounded[] = { 1, N_BOUNDED };
+    unsigned short state[3] = { 3, 5, 8 };
+    Trial trial;
+
+    for (size_t i = 0; i < ELEMENTS(series); i++)
+        for (size_t n = 0; n < series[i].n_trials * ELEMENTS(noises) * ELEMENTS(bounded); n++) {
+            GateTrial gate = { series[i].n_runs, bounded[n % ELEMENTS(bounded)], 0.02,
+                               noises[n % ELEMENTS(noises)], 2 };
+
+            run_gate(&trial, &gate, state);
+            cr_assert(trial.rows[0].gate == GATE_REGRESSED && trial.rows[0].is_significant,
+                      "%zu runs, trial %zu", gate.n_runs, n);
+        }
+}
+
+Test(compare, a_gate_passes_what_is_steady_and_never_a_doubling_in_noise)
+{
+    unsigned short state[3] = { 5, 8, 13 };
+    size_t n_undecided = 0;
+    Trial trial;
+
+    for (int n = 0; n < 500; n++) {
+        cr_assert_eq(run_gate(&trial, &(GateTrial){ 4, 1, 0.02, 0.009, 1 }, state), GATE_PASSED);
+        cr_assert_eq(run_gate(&trial, &(GateTrial){ 4, 1, 0.02, 0.1, 0.5 }, state), GATE_PASSED);
+
+        GateResult result = run_gate(&trial, &(GateTrial){ 4, 1, 0.02, 0.7, 2 }, state);
+        cr_assert_neq(result, GATE_PASSED);
+        n_undecided += result == GATE_UNDECIDED;
+    }
+    cr_assert_gt(n_undecided, 0);
+}
+
+/* B is a tenth of A, and both have a long tail. */
+Test(compare, the_interval_of_a_change_holds_the_truth_and_stays_above_nothing)
+{
+    enum { N_RUNS = 6, N_TRIALS = 2000 };
+    unsigned short state[3] = { 8, 13, 21 };
+    size_t n_held = 0;
+
+    for (int n = 0; n < N_TRIALS; n++) {
+        double a[N_RUNS], b[N_RUNS];
+        Comparison row = { .a = a, .b = b };
+
+        for (size_t run = 0; run < N_RUNS; run++) {
+            a[run] = draw(1, state);
+            b[run] = draw(1, state) / 10;
+        }
+        cr_assert_eq(compare_runs(&row, 1, N_RUNS, N_RUNS), 0);
+        cr_assert(-1 < row.low && row.low <= row.change && row.change <= row.high);
+        n_held += row.low <= -0.9 && -0.9 <= row.high;
+    }
+    cr_assert_geq(n_held, 0.95 * N_TRIALS);
+}
+
 /* By the tables: with 5 and 5, U is 2 or less in 4 of 252 orders. */
 Test(compare, p_is_mann_whitneys_and_missing_values_are_left_out)
 {

@@ -6,37 +6,11 @@
 
 #include "daemon/common/log.h"
 
-/* Of --fail-above. A negative one is for a fall. */
-typedef struct Bound {
-    const char *name;
-    double change;
-} Bound;
-
-typedef ARRAY(Bound) Bounds;
-
 static void diff_done(Diff *diff)
 {
     recording_done(&diff->a);
     recording_done(&diff->b);
     arena_done(&diff->arena);
-}
-
-static int parse_bounds(Arena *arena, const Strings *texts, Bounds *bounds, Error *error)
-{
-    FOR_EACH(text, *texts) {
-        const char *equals = strrchr(*text, '=');
-        char *end = NULL;
-        double percent = equals ? strtod(equals + 1, &end) : NAN;
-
-        if (!isfinite(percent) || equals == *text || end == equals + 1 || !text_equal(end, "%"))
-            return error_set(
-                error, -EINVAL,
-                "--fail-above: expected a name and a percentage, such as instructions=2%%, not '%s'", *text);
-        Bound bound = { arena_strndup(arena, *text, (size_t)(equals - *text)), percent / 100 };
-        if (!bound.name || array_push(arena, bounds, bound) < 0)
-            return -ENOMEM;
-    }
-    return 0;
 }
 
 static void warn_of_recording(const Recording *recording, const Recording *other)
@@ -46,8 +20,8 @@ static void warn_of_recording(const Recording *recording, const Recording *other
     if (recording->is_mixed)
         log_warning("%s has runs of different commands or hosts", recording->name);
     if (recording->n_failed > 0)
-        log_warning("in %s, the command has failed in %zu of %zu runs", recording->name, recording->n_failed,
-                    recording->n_runs);
+        log_warning("in %s, the command has failed in %zu of %zu runs, which are left out", recording->name,
+                    recording->n_failed, recording->n_runs);
     FOR_EACH(quantity, recording->quantities)
         if (!map_get(&other->by_key, (*quantity)->key))
             error_append(&lone, "%s%s", *lone.message ? ", " : "", (*quantity)->name);
@@ -105,7 +79,9 @@ static int compare(Diff *diff, Error *error)
 
         if (!other)
             continue;
-        comparisons[diff->rows.n] = (Comparison){ .a = (*quantity)->values.items, .b = other->values.items };
+        comparisons[diff->rows.n] = (Comparison){ .a = (*quantity)->values.items,
+                                                  .b = other->values.items,
+                                                  .bounds = gate_bounds_of(diff, (*quantity)->name) };
         if (!row.title || array_push(&diff->arena, &diff->rows, row) < 0)
             return -ENOMEM;
     }
@@ -118,58 +94,48 @@ static int compare(Diff *diff, Error *error)
     return r;
 }
 
-/* Returns 1 if it is crossed. A check that cannot be made must not pass. */
-static int check_bound(const Diff *diff, const Bound *bound, Error *error)
+/* May return the exit status of a command of --run. */
+static int compare_and_print(Diff *diff, Invocation *invocation)
 {
-    bool is_known = false, is_crossed = false;
+    const StatFlags *flags = &invocation->stat;
 
-    FOR_EACH(row, diff->rows) {
-        double change = row->comparison->change;
+    int r = flags->runs.n > 0 ? diff_run_commands(diff, invocation) : read_recordings(diff, invocation);
+    if (r != 0)
+        return r;
+    warn_of_recording(&diff->a, &diff->b);
+    warn_of_recording(&diff->b, &diff->a);
 
-        if (!text_equal_nocase(row->quantity->name, bound->name))
-            continue;
-        if (row->comparison->has_too_few_runs)
-            return error_set(error, -EINVAL, "--fail-above: %s has too few runs to tell; it takes %d of each",
-                             row->title, LEAST_RUNS_TO_COMPARE);
-        is_known = true;
-        if (row->comparison->is_significant &&
-            (signbit(bound->change) ? change < bound->change : change > bound->change)) {
-            log_error("%s has changed by %+.2f%%, which is beyond %g%%", row->title, 100 * change,
-                      100 * bound->change);
-            is_crossed = true;
-        }
-    }
-    return is_known ? is_crossed
-                    : error_set(error, -EINVAL, "--fail-above: '%s' is not among the rows", bound->name);
+    r = compare(diff, invocation->error);
+    if (r < 0)
+        return r;
+    r = gate_judge(diff);
+    if (r < 0)
+        return r;
+    r = invocation->json ? diff_print_json(diff) : diff_print_text(diff, flags->markdown);
+    if (r < 0)
+        return r;
+    return fflush(stdout) != 0 ? negative_errno() : 0;
 }
 
 int command_diff(Invocation *invocation)
 {
     CLEANUP(diff_done) Diff diff = { 0 };
     const StatFlags *flags = &invocation->stat;
-    Bounds bounds = { 0 };
-    int status = 0;
 
     if (invocation->n_arguments + flags->runs.n != 2 || flags->runs.n == 1)
         return error_set(invocation->error, -EINVAL, "diff takes two files, or --run twice");
     if (invocation->json && flags->markdown)
         return error_set(invocation->error, -EINVAL, "choose one of --json and --markdown");
-    int r = parse_bounds(&diff.arena, &flags->bounds, &bounds, invocation->error)
-                ?: flags->runs.n > 0 ? diff_run_commands(&diff, invocation)
-                                     : read_recordings(&diff, invocation);
-    if (r != 0)
-        return r;
 
-    warn_of_recording(&diff.a, &diff.b);
-    warn_of_recording(&diff.b, &diff.a);
-    r = compare(&diff, invocation->error)
-            ?: invocation->json ? diff_print_json(&diff)
-                                : diff_print_text(&diff, flags->markdown);
-    if (r == 0 && fflush(stdout) != 0)
-        r = negative_errno();
-    for (size_t i = 0; r >= 0 && i < bounds.n; i++) {
-        r = check_bound(&diff, &bounds.items[i], invocation->error);
-        status |= r > 0;
-    }
-    return r < 0 ? r : status;
+    int r = gate_parse(&diff, &flags->bounds, invocation->error);
+    if (r == 0)
+        r = compare_and_print(&diff, invocation);
+    if (flags->bounds.n == 0)
+        return r;
+    if (r == 0)
+        return gate_exit_status(&diff);
+
+    /* Most failures have the status 1, which a check keeps for a regression. */
+    log_exit_status(r, invocation->error);
+    return EXIT_UNDECIDED;
 }

@@ -4,6 +4,10 @@
 #include "core/diagnose/compare.h"
 #include "daemon/ctl/command.h"
 #include "daemon/ctl/diff/recording.h"
+#include "daemon/ctl/output.h"
+
+/* With --fail-above. */
+enum { EXIT_REGRESSED = 1, EXIT_UNDECIDED = 2 };
 
 /* What both recordings have. */
 typedef struct DiffRow {
@@ -12,15 +16,38 @@ typedef struct DiffRow {
     const char *title; /* its name, with the PMU and the place where those are needed */
 } DiffRow;
 
+/* One --fail-above. A negative bound is for a fall. */
+typedef struct Check {
+    const char *name;
+    double bound;
+} Check;
+
 typedef struct Diff {
     Arena arena;
     Recording a, b;
     ARRAY(DiffRow) rows; /* the significant ones first, and then the largest changes */
+
+    ARRAY(Check) checks;
+    Strings objections; /* why they do not pass */
+    bool has_regressed;
 } Diff;
+
+static inline bool diff_has_failed_runs(const Diff *diff)
+{
+    return diff->a.n_failed + diff->b.n_failed > 0;
+}
+
+/* gate.c, in the order of their use. The rows are compared between the second and the third. */
+int gate_parse(Diff *diff, const Strings *texts, Error *error);
+Bounds gate_bounds_of(const Diff *diff, const char *name);
+int gate_judge(Diff *diff);
+int gate_exit_status(const Diff *diff); /* it logs the objections */
 
 /* interleave.c. Runs the two commands of --run, and fills in the recordings. May return an exit status. */
 int diff_run_commands(Diff *diff, Invocation *invocation);
 
 /* report.c */
+ShortText percent_text(double change);
+ShortText interval_text(const Comparison *comparison);
 int diff_print_json(const Diff *diff);
 int diff_print_text(const Diff *diff, bool as_markdown);

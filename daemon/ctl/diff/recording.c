@@ -92,6 +92,19 @@ static int take_figure(Recording *recording, const cJSON *line, const char *kind
                      value, error);
 }
 
+static bool has_failed(const cJSON *line)
+{
+    return cJSON_HasObjectItem(line, "status") && number_at(line, "status") != 0;
+}
+
+/* A run that fails has as a rule done less, and would pass for a gain. */
+static void leave_out_last_run(Recording *recording)
+{
+    recording->n_failed++;
+    FOR_EACH(quantity, recording->quantities)
+        (*quantity)->values.items[recording->n_runs - 1] = NAN;
+}
+
 static int end_run(Recording *recording, const cJSON *line, Error *error)
 {
     static const char *const keys[N_TIMES] = { "elapsed", "user", "system" };
@@ -106,9 +119,10 @@ static int end_run(Recording *recording, const cJSON *line, Error *error)
                     .kind = "event", .name = time_events[kind], .pmu = "", .where = "", .unit = "ns" },
                 number_at(line, keys[kind]) * SECOND, error);
     recording->n_runs++;
-    recording->n_failed += number_at(line, "status") > 0;
     FOR_EACH(quantity, recording->quantities)
         r = r ?: pad(recording, *quantity, recording->n_runs);
+    if (r == 0 && has_failed(line))
+        leave_out_last_run(recording);
 
     const char *command = keep(arena, text_at(line, "command") ?: "");
     const char *host =

@@ -9,7 +9,7 @@ typedef struct Quantity {
     const char *key;                       /* all of the next four, as one text */
     const char *kind, *name, *pmu, *where; /* "event" or "metric"; the last two may be empty */
     const char *unit;
-    ARRAY(double) values; /* by run; NaN where it had none */
+    ARRAY(double) values; /* by run; NaN where it had none, or has failed */
 } Quantity;
 
 typedef struct Recording {

@@ -3,7 +3,15 @@
 
 #include "core/catalog/topdown.h"
 #include "daemon/ctl/diff/diff.h"
-#include "daemon/ctl/output.h"
+
+static const char *gate_name(const Diff *diff, GateResult result)
+{
+    static const char *const names[] = {
+        [GATE_PASSED] = "passed", [GATE_UNDECIDED] = "undecided", [GATE_REGRESSED] = "regressed"
+    };
+
+    return names[diff_has_failed_runs(diff) ? GATE_UNDECIDED : result];
+}
 
 int diff_print_json(const Diff *diff)
 {
@@ -30,6 +38,10 @@ int diff_print_json(const Diff *diff)
         json_line_bool(&line, "too_few_runs", comparison->has_too_few_runs);
         json_line_number(&line, "runs_a", (double)comparison->summary_a.n);
         json_line_number(&line, "runs_b", (double)comparison->summary_b.n);
+        json_line_number(&line, "failed_a", (double)diff->a.n_failed);
+        json_line_number(&line, "failed_b", (double)diff->b.n_failed);
+        if (comparison->gate != GATE_NONE)
+            json_line_text(&line, "check", gate_name(diff, comparison->gate));
         r = json_line_print(&line);
     }
     return r;
@@ -84,7 +96,7 @@ static int end_table(Page *page)
     return page->is_markdown ? 0 : text_table_print(&page->table);
 }
 
-static ShortText percent_text(double change)
+ShortText percent_text(double change)
 {
     ShortText result = { "?" };
 
@@ -93,6 +105,21 @@ static ShortText percent_text(double change)
     else if (!isnan(change))
         snprintf(result.text, sizeof(result.text), "%+.*f%%", fabs(change) < 0.1 ? 2 : 1, 100 * change);
     return result;
+}
+
+ShortText interval_text(const Comparison *comparison)
+{
+    ShortText result = { "unbounded" };
+
+    if (isfinite(comparison->low) && isfinite(comparison->high))
+        snprintf(result.text, sizeof(result.text), "%.29s to %.29s", percent_text(comparison->low).text,
+                 percent_text(comparison->high).text);
+    return result;
+}
+
+static ShortText median_text(const Summary *summary, double scale)
+{
+    return summary->n > 0 ? number_for_people(summary->median * scale) : (ShortText){ "no value" };
 }
 
 static void add_comparison(Page *page, const DiffRow *row)
@@ -104,12 +131,10 @@ static void add_comparison(Page *page, const DiffRow *row)
 
     error_format(&title, *row->quantity->unit ? "%s (%s)" : "%s", row->title,
                  is_time ? "ms" : row->quantity->unit);
-    error_format(&cells, "%s\t%s\t%s\t", number_for_people(comparison->summary_a.median * scale).text,
-                 number_for_people(comparison->summary_b.median * scale).text,
-                 percent_text(comparison->change).text);
-    if (isfinite(comparison->low) && isfinite(comparison->high))
-        error_append(&cells, "%s to %s", percent_text(comparison->low).text,
-                     percent_text(comparison->high).text);
+    error_format(&cells, "%s\t%s\t%s\t", median_text(&comparison->summary_a, scale).text,
+                 median_text(&comparison->summary_b, scale).text, percent_text(comparison->change).text);
+    if (!isnan(comparison->low))
+        error_append(&cells, "%s", interval_text(comparison).text);
     if (comparison->has_too_few_runs)
         error_append(&cells, "\t\ttoo few runs");
     else
@@ -150,6 +175,8 @@ static int print_cycles(Page *page, const Diff *diff)
 
         if (!cycles || !text_equal(row->quantity->unit, "%") || !is_first_of_its_share(diff, row))
             continue;
+        if (isnan(cycles->change) || isnan(row->comparison->change))
+            continue;
         if (!has_begun)
             add_heading(page, "Where the cycles went", "A\tB\tB - A");
         has_begun = true;
@@ -167,7 +194,24 @@ static void print_side(const Page *page, const char *letter, const Recording *re
 {
     printf("%s%s: ", page->is_markdown ? "- " : "", letter);
     print_text(page, recording->command);
-    printf(" (%zu run%s)\n", recording->n_runs, text_plural(recording->n_runs));
+    printf(" (%zu run%s", recording->n_runs, text_plural(recording->n_runs));
+    if (recording->n_failed > 0)
+        printf("; %zu failed, and left out", recording->n_failed);
+    puts(")");
+}
+
+static void print_checks(const Page *page, const Diff *diff)
+{
+    if (diff->objections.n == 0) {
+        puts("\nThe check has passed.");
+        return;
+    }
+    puts(diff->has_regressed ? "\nThe check has failed:" : "\nThe check could not be made:");
+    FOR_EACH(objection, diff->objections) {
+        fputs("- ", stdout);
+        print_text(page, *objection);
+        putchar('\n');
+    }
 }
 
 int diff_print_text(const Diff *diff, bool as_markdown)
@@ -190,5 +234,7 @@ int diff_print_text(const Diff *diff, bool as_markdown)
                LEAST_RUNS_TO_COMPARE);
     else if (!diff->rows.items->comparison->is_significant)
         printf("\nNo change is significant, allowing for the %zu rows that were tested.\n", diff->rows.n);
+    if (diff->checks.n > 0)
+        print_checks(&page, diff);
     return r;
 }

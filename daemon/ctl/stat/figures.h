@@ -40,6 +40,7 @@ typedef struct Figures {
     size_t run;                /* its number from 1, if it is one of several */
     size_t n_runs;             /* if it stands for several */
     Summary of_times[N_TIMES]; /* likewise */
+    bool have_all_failed;      /* likewise */
 } Figures;
 
 /* Fills the list from the frame and the times. */

@@ -71,7 +71,8 @@ static Error title_of(const Figures *figures, const Subject *subject)
     if (subject->partly_measured)
         error_append(&title, " on the measured CPUs only");
     if (figures->n_runs > 0)
-        error_append(&title, ", median of %zu run%s", figures->n_runs, text_plural(figures->n_runs));
+        error_append(&title, ", median of %zu %srun%s", figures->n_runs,
+                     figures->have_all_failed ? "failed " : "", text_plural(figures->n_runs));
     else
         error_append(&title, ", %s %.3f s", figures->is_summary ? "summary of" : "at", figures->time);
     text_repair_utf8(title.message);

@@ -278,6 +278,7 @@ static int run_command(Runner *runner, const Plan *plan, char **command, Figures
     counting_stop(run.counting);
     child_wait(&run.child, UINT64_MAX);
     runner->status = run.has_timed_out && run.child.status == 128 + SIGTERM ? 0 : run.child.status;
+    runner->has_timed_out = run.has_timed_out;
     runner->has_failed = run.child.has_failed;
     runner->was_interrupted |= run.child.was_interrupted;
     return r;

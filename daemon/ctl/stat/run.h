@@ -13,7 +13,8 @@ typedef struct Runner {
     void *context;
 
     /* Of the last run. */
-    int status;
+    int status;                       /* 0 if it has ended as --timeout asked, as with perf */
+    bool has_timed_out;               /* it was cut short by that */
     bool has_failed, was_interrupted; /* the command could not be run, or --pre or --post has failed; the user
                                          has had enough */
 } Runner;

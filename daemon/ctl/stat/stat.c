@@ -1,5 +1,6 @@
 /* perfstatctl stat: the daemon's sources, run in the foreground with the flags of perf stat. */
 #include <fcntl.h>
+#include <signal.h>
 #include <time.h>
 
 #include "daemon/common/log.h"
@@ -129,20 +130,41 @@ static int series_print(Series *series, Stat *stat)
     return print(stat, figures);
 }
 
+/* A run that fails has as a rule done less. So those count only if there are no others. */
+static int print_runs(Series *good, Series *failed, Stat *stat)
+{
+    if (failed->n_runs == 0)
+        return good->n_runs > 0 ? series_print(good, stat) : 0;
+    if (good->n_runs > 0) {
+        log_warning("the command has failed in %zu of %zu runs, which are left out", failed->n_runs,
+                    failed->n_runs + good->n_runs);
+        return series_print(good, stat);
+    }
+    log_warning("the command has failed in every run");
+    failed->first.have_all_failed = true;
+    return series_print(failed, stat);
+}
+
 static int record_run(Stat *stat, const Figures *figures)
 {
     const char *command = shell_words(&stat->arena, "", (const char *const *)stat->command);
+    int status = stat->runner.status;
 
     if (!command)
         return -ENOMEM;
+
+    /* It has not done its work, even if it has caught the signal and left in good order. */
+    if (stat->runner.has_timed_out && status == 0)
+        status = 128 + SIGTERM;
     return figures_print_json(figures, stat->out)
-               ?: figures_print_json_run(figures, command + 1, stat->runner.status, stat->out) ?: flush(stat);
+               ?: figures_print_json_run(figures, command + 1, status, stat->out) ?: flush(stat);
 }
 
 /* A run that the user cuts short is left out. The status is that of the last one that has failed. */
 static int run_repeatedly(Stat *stat)
 {
-    CLEANUP(series_done) Series series = { 0 };
+    CLEANUP(series_done) Series good = { 0 };
+    CLEANUP(series_done) Series failed = { 0 };
     const Request *request = &stat->request;
     Runner *runner = &stat->runner;
     size_t n = request->warmup + request->repeat;
@@ -158,10 +180,13 @@ static int run_repeatedly(Stat *stat)
         if (r < 0 || i < request->warmup || !figures.frame || runner->was_interrupted)
             continue;
         figures.run = i - request->warmup + 1;
-        r = request->format == FORMAT_JSON ? record_run(stat, &figures) : series_add(&series, stat, &figures);
+        if (request->format == FORMAT_JSON)
+            r = record_run(stat, &figures);
+        else
+            r = series_add(runner->status == 0 ? &good : &failed, stat, &figures);
     }
     runner->status = status;
-    return r < 0 || series.n_runs == 0 ? r : series_print(&series, stat);
+    return r < 0 ? r : print_runs(&good, &failed, stat);
 }
 
 /* People need not see the same numbers twice. */

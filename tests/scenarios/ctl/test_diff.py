@@ -92,13 +92,13 @@ def test_markdown_keeps_names_as_text(write, diff):
     a, b = (write(name, {"a|<b>": around(value)}, command="make `x`") for name, value in (("a", 100), ("b", 110)))
     text = diff("--markdown", a, b).stdout
     assert "- A: make \\`x\\` (5 runs)" in text
-    row = "| a\\|\\<b\\> | 100 | 110 | +10.0% | +7.00% to +13.0% | 0.008 | yes |"
+    row = "| a\\|\\<b\\> | 100 | 110 | +10.0% | +6.93% to +13.1% | 0.008 | yes |"
     assert "|---|--:|--:|--:|--:|--:|--:|\n" + row in text
 
 
 @pytest.mark.parametrize("bound, status", [
     ("instructions=2%", 1), ("instructions=4%", 0), ("instructions=-2%", 0), ("cycles=-2%", 1), ("cycles=2%", 0),
-    ("noise=2%", 0), ("typo=2%", 2), ("instructions=2", 2), ("instructions", 2)])
+    ("noise=2%", 2), ("typo=2%", 2), ("instructions=2", 2), ("instructions", 2)])
 def test_a_bound_gives_the_exit_status(write, diff, bound, status):
     a = write("a", {"instructions": around(1000), "cycles": around(1000), "noise": [1, 900, 5, 700, 3]})
     b = write("b", {"instructions": around(1030), "cycles": around(900), "noise": [800, 2, 600, 4, 950]})
