@@ -1,4 +1,5 @@
 /* A comparison as JSON, as a table for people, or as Markdown. */
+#include <ctype.h>
 #include <math.h>
 
 #include "core/catalog/topdown.h"
@@ -52,10 +53,33 @@ typedef struct Page {
     bool is_markdown;
 } Page;
 
+/* Whether the character at `at` could begin markup, in CommonMark or in GitHub's additions. */
+static bool is_markup(const char *text, const char *at)
+{
+    /* Inside a word it is plain, and most names of metrics have it there. */
+    if (*at == '_')
+        return at == text || !isalnum((unsigned char)at[-1]) || !isalnum((unsigned char)at[1]);
+
+    /* These two make links of addresses. */
+    if (*at == ':')
+        return at[1] == '/';
+    if (*at == '.')
+        return at - text >= 3 && strncasecmp(at - 3, "www", 3) == 0;
+    return strchr("\\|*`<>[]&~#@$!", *at);
+}
+
+/* A tab ends a cell. Text from a recording has none, because it is disarmed. */
 static void print_text(const Page *page, const char *text)
 {
-    for (; *text; text++)
-        printf(page->is_markdown && strchr("\\|*`<>[]&~#@$!", *text) ? "\\%c" : "%c", *text);
+    if (!page->is_markdown) {
+        fputs(text, stdout);
+        return;
+    }
+    for (const char *at = text; *at; at++)
+        if (*at == '\t')
+            fputs(" | ", stdout);
+        else
+            printf(is_markup(text, at) ? "\\%c" : "%c", *at);
 }
 
 /* Cells are separated by tabs. */
@@ -68,11 +92,7 @@ static void add_row(Page *page, const char *title, const Error *cells)
     fputs("| ", stdout);
     print_text(page, title);
     fputs(" | ", stdout);
-    for (const char *c = cells->message; *c; c++)
-        if (*c == '\t')
-            fputs(" | ", stdout);
-        else
-            print_text(page, (char[]){ *c, '\0' });
+    print_text(page, cells->message);
     puts(" |");
 }
 

@@ -11,12 +11,25 @@ typedef struct Line {
 
 typedef enum FieldKind { TEXT, NUMBER } FieldKind;
 
+/* Whether a spreadsheet would run the text. Any process can choose its own name. */
+static bool is_formula(const char *text)
+{
+    const char *first = text + strspn(text, " ");
+    char *end;
+
+    if (!*first || !strchr("=+-@", *first))
+        return false;
+    return !isfinite(strtod(first, &end)) || *end;
+}
+
 /* perf leaves a field as it is even if it has the separator, and then nobody can split the line. */
 static void put_csv(Line *line, FieldKind kind, const char *text)
 {
-    bool needs_quotes = kind == TEXT && (strstr(text, line->separator) || strchr(text, '"'));
+    const char *prefix = is_formula(text) ? "'" : "";
+    bool needs_quotes = kind == TEXT && (strstr(text, line->separator) || strstr(prefix, line->separator) ||
+                                         strchr(text, '"'));
 
-    fprintf(line->out, "%s%s", line->n_fields > 0 ? line->separator : "", needs_quotes ? "\"" : "");
+    fprintf(line->out, "%s%s%s", line->n_fields > 0 ? line->separator : "", needs_quotes ? "\"" : "", prefix);
     for (; *text; text++)
         fprintf(line->out, *text == '"' ? "\"%c" : "%c", *text);
     fputs(needs_quotes ? "\"" : "", line->out);
