@@ -13,6 +13,7 @@ add_library(core STATIC
     base/duration.c
     base/error.c
     base/file.c
+    base/json_value.c
     base/map.c
     base/number.c
     base/suggest.c

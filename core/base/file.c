@@ -37,9 +37,11 @@ int file_read_rest(int fd, size_t limit, Buffer *content)
     struct stat status;
     if (fstat(fd, &status) < 0)
         return negative_errno();
+    if ((uint64_t)status.st_size > limit)
+        return -EFBIG;
 
     buffer_clear(content);
-    for (size_t chunk = MIN((size_t)status.st_size, limit) + 4096; content->length <= limit;
+    for (size_t chunk = (size_t)status.st_size + 4096; content->length <= limit;
          chunk = buffer_spare(content)) {
         char *end = buffer_reserve(content, chunk);
         if (!end)

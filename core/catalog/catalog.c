@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "core/base/file.h"
+#include "core/base/json_value.h"
 #include "core/base/text.h"
 #include "core/host/pattern.h"
 
@@ -179,13 +180,15 @@ static int add_group_descriptions(Loader *loader, cJSON *item)
 /* Parses the value at *at, and moves past it. -EINVAL if there is none. */
 static int load_item(Loader *loader, const char **at, const char *end, Visitor *visit)
 {
-    errno = 0;
-    cJSON *item = cJSON_ParseWithLengthOpts(*at, (size_t)(end - *at), at, false);
-    if (!item)
-        return errno == ENOMEM ? -ENOMEM : -EINVAL;
+    cJSON *item = NULL;
+    Error why;
+
+    int r = json_value_parse(at, end, &item, &why);
+    if (r < 0)
+        return r;
     *at += strspn(*at, BLANKS);
 
-    int r = cJSON_IsObject(item) ? visit(loader, item) : 0;
+    r = cJSON_IsObject(item) ? visit(loader, item) : 0;
     if (r > 0) {
         r = array_push(&loader->scratch, &loader->trees, item);
         if (r == 0)
@@ -220,6 +223,8 @@ static int load_file(Loader *loader, const char *path, Visitor *visit)
 
     loader->path = path;
     r = load_text(loader, loader->file.data, loader->file.data + loader->file.length, visit);
+    if (r == -E2BIG)
+        return note_damage(loader, path, "an entry is too large");
     return r == -EINVAL ? note_damage(loader, path, "not a valid JSON list") : r;
 }
 

@@ -2,6 +2,7 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "core/base/json_value.h"
 #include "core/base/text.h"
 #include "core/event/resolve.h"
 #include "core/plan/literal.h"
@@ -237,25 +238,51 @@ static int print_json(const Outcome *outcome, const Error *failure)
     return json_line_print(&line);
 }
 
-static int evaluate_batch(Evaluator *evaluator)
+/* Returns 0 at the end of the input. getline() would take a line of any length. */
+static int read_line(Buffer *line, Error *error)
 {
-    CLEANUP(freep) char *text = NULL;
-    size_t room = 0;
-    int r = 0;
+    buffer_clear(line);
+    for (int c = 0; c != '\n' && (c = getchar_unlocked()) != EOF;) {
+        if (line->length == JSON_VALUE_BYTE_LIMIT)
+            return error_set(error, -EINVAL, "a line is larger than %d MiB", JSON_VALUE_BYTE_LIMIT >> 20);
+        buffer_append(line, (char[]){ (char)c }, 1);
+        if (line->failed)
+            return -ENOMEM;
+    }
+    if (ferror(stdin))
+        return negative_errno();
+    return buffer_text(line) ? line->length > 0 : -ENOMEM;
+}
 
-    while (r == 0 && getline(&text, &room, stdin) >= 0) {
-        if (!*text_trim(text))
-            continue;
-        CLEANUP(cJSON_Deletep) cJSON *test_case = cJSON_ParseWithOpts(text, NULL, true);
-        CLEANUP(outcome_done) Outcome outcome = { 0 };
-        Error error = { "" };
+/* A line that is at fault gets an answer too. */
+static int answer_line(Evaluator *evaluator, const char *text)
+{
+    CLEANUP(cJSON_Deletep) cJSON *test_case = NULL;
+    CLEANUP(outcome_done) Outcome outcome = { 0 };
+    Error error = { "" };
 
-        r = evaluate(evaluator, test_case, &outcome, &error);
-        if (r == 0 || r == -EINVAL)
-            r = print_json(&outcome, r < 0 ? &error : NULL);
+    int r = json_value_parse(&text, text + strlen(text), &test_case, &error);
+    if (r == 0 || r == -EINVAL)
+        r = evaluate(evaluator, *text ? NULL : test_case, &outcome, &error);
+    if (r < 0 && r != -EINVAL && r != -E2BIG)
+        return r;
+    return print_json(&outcome, r < 0 ? &error : NULL);
+}
+
+static int evaluate_batch(Evaluator *evaluator, Error *error)
+{
+    CLEANUP(buffer_done) Buffer line = { 0 };
+    int r;
+
+    while ((r = read_line(&line, error)) > 0) {
+        const char *text = text_trim(line.data);
+
+        r = *text ? answer_line(evaluator, text) : 0;
+        if (r < 0)
+            return r;
         fflush(stdout);
     }
-    return r == 0 && ferror(stdin) ? negative_errno() : r;
+    return r;
 }
 
 /* An id may have = in it, so the value is what follows the last one. */
@@ -311,5 +338,6 @@ int command_eval(Invocation *invocation)
 
     if (invocation->batch ? invocation->n_arguments > 0 : invocation->n_arguments == 0)
         return error_set(invocation->error, -EINVAL, "eval takes either a formula or --batch");
-    return invocation->batch ? evaluate_batch(&evaluator) : evaluate_arguments(&evaluator, invocation);
+    return invocation->batch ? evaluate_batch(&evaluator, invocation->error)
+                             : evaluate_arguments(&evaluator, invocation);
 }

@@ -4,12 +4,13 @@
 
 #include "config/json.h"
 #include "config/json_syntax.h"
+#include "core/base/json_value.h"
 #include "daemon/ctl/output.h"
 #include "daemon/ctl/stat/figures.h"
 
 #define HOW_TO_RECORD "write one with 'perfstatctl stat -r 10 --json -o FILE -- COMMAND'"
 
-enum { FILE_LIMIT = 64 << 20, VALUE_LIMIT = 1000000 };
+enum { FILE_LIMIT = 64 << 20, VALUE_LIMIT = 1000000, NAME_LIMIT = 64 << 10 };
 
 static const char *text_at(const cJSON *line, const char *key)
 {
@@ -43,13 +44,18 @@ static int pad(Recording *recording, Quantity *quantity, size_t n)
 static int add_value(Recording *recording, Quantity like, double value, Error *error)
 {
     Arena *arena = &recording->arena;
-    const char *key = arena_printf(arena, "%s\n%s\n%s\n%s", like.kind, like.name, like.pmu, like.where);
+
+    if (strlen(like.name) + strlen(like.pmu) + strlen(like.where) + strlen(like.unit) > NAME_LIMIT)
+        return error_set(error, -EINVAL, "the names in this line are longer than %d KiB", NAME_LIMIT >> 10);
+    buffer_clear(&recording->scratch);
+    buffer_printf(&recording->scratch, "%s\n%s\n%s\n%s", like.kind, like.name, like.pmu, like.where);
+    const char *key = buffer_text(&recording->scratch);
     if (!key)
         return -ENOMEM;
 
     Quantity *quantity = map_get(&recording->by_key, key);
     if (!quantity) {
-        like = (Quantity){ key,
+        like = (Quantity){ arena_strdup(arena, key),
                            like.kind,
                            keep(arena, like.name),
                            keep(arena, like.pmu),
@@ -57,8 +63,8 @@ static int add_value(Recording *recording, Quantity like, double value, Error *e
                            keep(arena, like.unit),
                            { 0 } };
         quantity = arena_copy(arena, &like, 1, sizeof(like));
-        if (!quantity || !like.name || !like.pmu || !like.where || !like.unit ||
-            map_put(arena, &recording->by_key, key, quantity) < 0 ||
+        if (!quantity || !like.key || !like.name || !like.pmu || !like.where || !like.unit ||
+            map_put(arena, &recording->by_key, like.key, quantity) < 0 ||
             array_push(arena, &recording->quantities, quantity) < 0)
             return -ENOMEM;
     }
@@ -147,23 +153,46 @@ static int take_line(Recording *recording, const cJSON *line, Error *error)
     return end_run(recording, line, error) ?: 1;
 }
 
+static int parse_line(Recording *recording, const char **at, const char *end, Error *error)
+{
+    CLEANUP(cJSON_Deletep) cJSON *line = NULL;
+
+    int r = json_value_parse(at, end, &line, error);
+    if (r == -E2BIG)
+        return -EINVAL;
+    if (r == -EINVAL)
+        return error_set(error, r, "this is not JSON, or it is cut short; " HOW_TO_RECORD);
+    return r < 0 ? r : take_line(recording, line, error);
+}
+
+/* Past blanks, and past our own messages, which are among the lines if those were taken from stderr. */
+static const char *find_line(const char *at)
+{
+    for (at += strspn(at, JSON_BLANKS); text_after(at, "perfstatctl: "); at += strspn(at, JSON_BLANKS))
+        at = strchrnul(at, '\n');
+    return at;
+}
+
+/* Each value may have a name of its own, and a million of those take far more memory than their text. */
+static bool has_too_many_lines(const char *at, const char *end)
+{
+    for (size_t n = 0; at && *(at = find_line(at)); at = json_value_end(at, end))
+        if (++n > VALUE_LIMIT + RUN_LIMIT)
+            return true;
+    return false;
+}
+
 int recording_parse(Recording *recording, const char *text, Error *error)
 {
     const char *at = text_after(text, "\xef\xbb\xbf") ?: text, *end = text + strlen(text);
     int r = 1;
 
-    while (*(at += strspn(at, JSON_BLANKS))) {
+    if (has_too_many_lines(at, end))
+        return error_set(error, -EINVAL, "%s: more than %d values in all", recording->name, VALUE_LIMIT);
+    while (*(at = find_line(at))) {
         const char *start = at;
 
-        /* Our own messages are among the lines if they were taken from stderr. */
-        if (text_after(at, "perfstatctl: ")) {
-            at = strchrnul(at, '\n');
-            continue;
-        }
-        CLEANUP(cJSON_Deletep)
-        cJSON *line = cJSON_ParseWithLengthOpts(start, (size_t)(end - start), &at, false);
-        r = line ? take_line(recording, line, error)
-                 : error_set(error, -EINVAL, "this is not JSON, or it is cut short; " HOW_TO_RECORD);
+        r = parse_line(recording, &at, end, error);
         if (r < 0)
             return r == -ENOMEM
                        ? r
@@ -190,5 +219,6 @@ int recording_read(Recording *recording, const char *path, Error *error)
 
 void recording_done(Recording *recording)
 {
+    buffer_done(&recording->scratch);
     arena_done(&recording->arena);
 }

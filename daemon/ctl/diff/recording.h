@@ -1,6 +1,7 @@
 /* The runs that 'stat -r N --json' has written. */
 #pragma once
 
+#include "core/base/buffer.h"
 #include "core/base/error.h"
 #include "core/base/map.h"
 
@@ -18,6 +19,7 @@ typedef struct Recording {
     size_t n_runs, n_failed;
     ARRAY(Quantity *) quantities;
     Map by_key;
+    Buffer scratch;
     const char *command, *host;
     bool is_mixed; /* its runs differ in either of those */
 } Recording;
