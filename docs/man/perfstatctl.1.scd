@@ -93,8 +93,11 @@ as it does for the daemon.
 *diff* _A_ _B_ [*--fail-above* _NAME_=_N_%]... [*--markdown*]
 	Compare two files of *stat -r* _N_ *--json -o* _FILE_: for each event and
 	metric the medians, the change, its interval, and whether it is significant.
-	The exit status is 1 if _NAME_ has changed significantly and beyond _N_%, which is
-	negative for a fall, and 2 if that cannot be told.
+	Runs that have failed are left out. With *--fail-above*, the exit status is 1 if
+	_NAME_ has changed significantly and beyond _N_%, which is negative for a fall.
+	Only the rows that have bounds are judged. The status is 2 if any run has failed,
+	or if the check cannot be made: a row is missing, has too few runs, is beyond
+	its bound but not significantly, or has an interval beyond twice the bound.
 
 *diff --run* _COMMAND_ *--run* _COMMAND_ [*-r* _N_] [_FLAG_]...
 	Run two shell commands in turns, by default 10 times after one warm-up, and
@@ -147,7 +150,7 @@ as it does for the daemon.
 *eval --batch*
 	Read a JSON object a line, with *expr* and optionally *values*, *literals*,
 	*source_counts*, *has_event*, *cpuid* and *runtime*. Print *ids* and *value*
-	for each.
+	for each. A line may have 8 MiB and 20,000 values.
 
 *catalog import* _SOURCE_ _DIR_
 	Copy perf's events and metrics into _DIR_, from a kernel tree, its
@@ -180,17 +183,20 @@ They are those of *perf-stat*(1). One that is lacking is refused with advice.
 	end the whole run. A bare _TIME_ is milliseconds, and is refused below 100.
 
 *-D*, *--delay* _MS_; *--timeout* _MS_
-	Start counting later. Stop after that long, and send _COMMAND_ SIGTERM.
+	Start counting later. Stop after that long, and send _COMMAND_ SIGTERM. If that
+	ends it, the exit status is 0, but *-r* with *--json* records the run as failed.
 
 *-r*, *--repeat* _N_; *--warmup* _N_
 	Run _COMMAND_ so often, after so many runs that are discarded, and print the
-	median with its interval. *--json* records every run.
+	median with its interval. Runs that fail are left out, unless all do. *--json*
+	records every run, with its status.
 
 *--pre* _COMMAND_; *--post* _COMMAND_
 	Run these in a shell around each run. If one fails, that is the end.
 
 *-x*, *--field-separator* _SEP_; *-j*, *--json-output*
-	Print the CSV or JSON of perf 6.12, to standard error. In our own *--json*,
+	Print the CSV or JSON of perf 6.12, to standard error. In CSV, text that a
+	spreadsheet would take for a formula gets an apostrophe first. In our own *--json*,
 	each line has _time_, the seconds since the start, and _duration_, those that
 	its value or count covers. Counters are read one after another, so for a rate,
 	divide by the duration on the same line.
@@ -228,6 +234,7 @@ This needs no daemon, settings or privileges, and no AMD CPU.
 0 on success, 1 on failure, and 2 for bad usage or bad settings. *pause*, *why* and *stat*
 with a command exit with that command's status: 128 plus the number of a signal
 that ended it, 127 if it was not found, and 126 if it could not be run.
+*diff --fail-above* has 1 for a regression only, and 2 for every other failure.
 
 # EXAMPLES
 
