@@ -53,6 +53,7 @@ add_library(core STATIC
     ibs/tally.c
     kernel/cpu_times.c
     kernel/kernel.c
+    kernel/kernel_time.c
     kernel/ring.c
     kernel/rivals.c
     kernel/task_kernel.c

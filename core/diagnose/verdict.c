@@ -31,13 +31,16 @@ Demand demand_of(const DelayRow *row, double running)
     /* Several threads may wait behind one throttled CPU, so without culprits any quota may be to blame for
      * all. */
     double waiting = waiting_for_others(row);
+    bool may_be_throttled =
+        throttled > MUCH_THROTTLED * running || delay_has_gap(row->delays[DELAY_THROTTLED]);
     if (row->culprits.n == 0)
-        waiting = throttled > MUCH_THROTTLED * running ? NAN : all_waiting;
+        waiting = may_be_throttled ? NAN : all_waiting;
 
     double whole = running + fmax(stolen, 0) + fmax(throttled, 0) + fmax(waiting, 0);
+    double least_cpus = row->subject.kind == SUBJECT_PLACE ? IDLE_HOST_CPUS : IDLE_CPUS;
     return (Demand){
         .cpus = whole / row->duration,
-        .is_idle = whole / row->duration < (row->subject.kind == SUBJECT_PLACE ? IDLE_HOST_CPUS : IDLE_CPUS),
+        .is_idle = whole / row->duration < least_cpus && !delays_have_gap(row),
         .running = running / whole,
         .throttled = throttled / whole,
         .stolen = stolen / whole,

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <fcntl.h>
+#include <math.h>
 
 #include "core/base/duration.h"
 #include "core/base/file.h"
@@ -21,10 +22,40 @@ static int prepare(CpuTimes *times, const char *path)
     return 0;
 }
 
-static int refresh(CpuTimes *times, const char *path)
+/* Returns false if it has left the step out. */
+static bool advance(uint64_t *total, KernelTime *books, double ticks, uint64_t now)
 {
-    uint64_t tick = SECOND / (uint64_t)sysconf(_SC_CLK_TCK);
+    long ticks_in_a_second = sysconf(_SC_CLK_TCK);
+    uint64_t tick = SECOND / (uint64_t)ticks_in_a_second;
+    double step = kernel_time_advance(books, ticks / (double)ticks_in_a_second, now, 1);
 
+    if (isnan(step))
+        return false;
+    *total += (uint64_t)llround(step * (double)ticks_in_a_second) * tick;
+    return true;
+}
+
+static void take_line(CpuTime *time, char *numbers, uint64_t now)
+{
+    enum { USER, NICE, SYSTEM, IDLE, IOWAIT, IRQ, SOFTIRQ, STEAL, N_FIELDS };
+    double fields[N_FIELDS];
+
+    for (size_t i = 0; i < N_FIELDS; i++)
+        fields[i] = (double)strtoull(numbers, &numbers, 10);
+
+    double user = fields[USER] + fields[NICE];
+    const double events[N_CPU_TIMES] = { [CPU_TIME_USER] = user, [CPU_TIME_SYSTEM] = fields[SYSTEM] };
+    for (size_t i = 0; i < N_CPU_TIMES; i++)
+        if (!advance(&time->events[i], &time->books.events[i], events[i], now))
+            time->work_leapt_at = now;
+    if (!advance(&time->busy, &time->books.busy, user + fields[SYSTEM] + fields[SOFTIRQ], now))
+        time->work_leapt_at = now;
+    if (!advance(&time->stolen, &time->books.stolen, fields[STEAL], now))
+        time->steal_leapt_at = now;
+}
+
+static int refresh(CpuTimes *times, const char *path, uint64_t now)
+{
     int r = times->by_cpu ? 0 : prepare(times, path);
     if (r >= 0)
         r = lseek(times->fd, 0, SEEK_SET) < 0 ? negative_errno()
@@ -33,26 +64,20 @@ static int refresh(CpuTimes *times, const char *path)
         return r;
 
     for (char *at = times->text.data; (at = strstr(at, "\ncpu")) && isdigit((unsigned char)at[4]);) {
-        enum { USER, NICE, SYSTEM, IDLE, IOWAIT, IRQ, SOFTIRQ, STEAL, N_FIELDS };
         unsigned long cpu = strtoul(at + 4, &at, 10);
-        uint64_t fields[N_FIELDS];
 
-        for (size_t i = 0; i < N_FIELDS; i++)
-            fields[i] = strtoull(at, &at, 10) * tick;
         if (cpu < CPU_LIMIT)
-            times->by_cpu[cpu] = (CpuTime){
-                .events = { [CPU_TIME_USER] = fields[USER] + fields[NICE],
-                            [CPU_TIME_SYSTEM] = fields[SYSTEM] },
-                .busy = fields[USER] + fields[NICE] + fields[SYSTEM] + fields[SOFTIRQ],
-                .stolen = fields[STEAL],
-            };
+            take_line(&times->by_cpu[cpu], at, now);
     }
+
+    const char *forks = strstr(times->text.data, "\nprocesses ");
+    times->n_forks = forks ? strtoull(forks + strlen("\nprocesses "), NULL, 10) : 0;
     return 0;
 }
 
-int cpu_times_refresh(CpuTimes *times, const char *path)
+int cpu_times_refresh(CpuTimes *times, const char *path, uint64_t now)
 {
-    return times->result = refresh(times, path);
+    return times->result = refresh(times, path, now);
 }
 
 void cpu_times_done(CpuTimes *times)

@@ -75,7 +75,7 @@ static void linux_sleep(Kernel *kernel, uint64_t duration)
 
 static int linux_read_cpu_times(Kernel *kernel, CpuTimes *times)
 {
-    return cpu_times_refresh(times, "/proc/stat");
+    return cpu_times_refresh(times, "/proc/stat", kernel->now(kernel));
 }
 
 Kernel linux_kernel = {

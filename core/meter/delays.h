@@ -12,7 +12,10 @@ typedef enum DelayKind {
     N_DELAYS
 } DelayKind;
 
-/* In seconds. Both are NaN where this host does not tell. */
+/*
+ * In seconds. Both are NaN where this host does not tell. Where the kernel has given a time that cannot be
+ * true, the total leaves that out, and `recent` is NaN for as long as the window has the gap.
+ */
 typedef struct Delay {
     double total, recent;
 } Delay;
@@ -36,6 +39,19 @@ typedef struct DelayRow {
 
 /* The system is first, and the others are in the order of their names. */
 typedef ARRAY(DelayRow) DelayRows;
+
+static inline bool delay_has_gap(Delay delay)
+{
+    return !__builtin_isnan(delay.total) && __builtin_isnan(delay.recent);
+}
+
+static inline bool delays_have_gap(const DelayRow *row)
+{
+    for (DelayKind kind = 0; kind < N_DELAYS; kind++)
+        if (delay_has_gap(row->delays[kind]))
+            return true;
+    return false;
+}
 
 /* How many threads were so delayed, on average. */
 static inline double delay_rate(const DelayRow *row, Delay delay)

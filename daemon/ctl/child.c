@@ -1,9 +1,11 @@
 #include "daemon/ctl/child.h"
 
 #include <fcntl.h>
+#include <math.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include "core/kernel/kernel_time.h"
 #include "daemon/common/log.h"
 #include "daemon/ctl/wait.h"
 
@@ -130,6 +132,14 @@ bool child_wait(Child *child, uint64_t deadline)
     child->pid = 0;
     child->status = WIFSIGNALED(status) ? EXIT_SIGNAL_BASE + WTERMSIG(status) : WEXITSTATUS(status);
     return true;
+}
+
+double child_cpu_time(const Child *child, struct timeval time)
+{
+    double seconds = (double)time.tv_sec + (double)time.tv_usec / 1e6;
+    double elapsed = (double)(child->ended_at - MIN(child->ended_at, child->started_at)) / SECOND;
+
+    return time_is_possible(seconds, elapsed, count_possible_cpus()) ? seconds : NAN;
 }
 
 void child_done(Child *child)

@@ -42,7 +42,5 @@ bool child_wait(Child *child, uint64_t deadline);
 /* A child that is still held never runs its command. One that runs is waited for. */
 void child_done(Child *child);
 
-static inline double seconds_of(struct timeval time)
-{
-    return (double)time.tv_sec + (double)time.tv_usec / 1e6;
-}
+/* One of the times in `usage`, in seconds. NaN if the CPUs had less than that while the command ran. */
+double child_cpu_time(const Child *child, struct timeval time);

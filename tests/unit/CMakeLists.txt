@@ -13,6 +13,7 @@ add_executable(unit-tests
     fixture.c
     host.c
     ibs.c
+    kernel_time.c
     lifecycle.c
     log_limit.c
     model.c

@@ -83,7 +83,7 @@ static Pass begin_pass(Engine *engine)
     Pass pass = { .kernel = engine->kernel, .cpu_times = &engine->cpu_times };
 
     if (engine->run->uses_cpu_times)
-        cpu_times_refresh(&engine->cpu_times, "/proc/stat");
+        cpu_times_refresh(&engine->cpu_times, "/proc/stat", engine->kernel->now(engine->kernel));
     pass.now = engine->kernel->now(engine->kernel);
     pass.slack = engine->pass_ended_at - engine->sampled_at;
     return pass;

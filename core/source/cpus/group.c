@@ -59,11 +59,14 @@ static GroupHealth read_cpu_times(const CounterGroup *group, const Pass *pass, G
     if (pass->cpu_times->result < 0)
         return GROUP_UNREADABLE;
 
+    const CpuTime *time = &pass->cpu_times->by_cpu[group->cpu];
+    if (group->has_baseline && time->work_leapt_at > group->read_at)
+        return GROUP_UNREADABLE;
+
     reading->n = group->n;
     reading->enabled = reading->running = pass->now;
     for (size_t i = 0; i < group->n; i++)
-        reading->values[i] =
-            MAX(pass->cpu_times->by_cpu[group->cpu].events[group->codes[i].config[0]], group->last.values[i]);
+        reading->values[i] = time->events[group->codes[i].config[0]];
     return GROUP_HEALTHY;
 }
 

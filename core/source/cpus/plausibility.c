@@ -104,7 +104,7 @@ static void end_period(PlausibilityCheck *check, const char *stat_path, uint64_t
     /* Counts that would do for a CPU that never rests need no second opinion. */
     FOR_EACH(checked, check->counters)
         doubtful |= is_too_few(checked, (double)checked->running);
-    bool knows_busy = doubtful && cpu_times_refresh(&check->times, stat_path) == 0;
+    bool knows_busy = doubtful && cpu_times_refresh(&check->times, stat_path, check->began_at + elapsed) == 0;
 
     FOR_EACH(checked, check->counters) {
         const uint64_t *times = knows_busy ? check->times.by_cpu[checked->group->cpu].events : NULL;

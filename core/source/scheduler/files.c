@@ -91,6 +91,7 @@ void quotas_read(Quotas *quotas, const CgroupMount *mount, const char *path, pid
         process_read_cgroup(pid, mount->cpu_v1[0] ? "cpu" : "", level);
 
     quotas->own = quotas->inherited = 0;
+    quotas->n_ancestors = 0;
     quotas->identity = hash_bytes(level, strlen(level));
     quotas->holder[0] = '\0';
     quotas->cpus = NAN;
@@ -110,7 +111,17 @@ void quotas_read(Quotas *quotas, const CgroupMount *mount, const char *path, pid
         if (!slash || !slash[1])
             return;
         slash[slash == level] = '\0';
+        quotas->n_ancestors++;
     }
+}
+
+/* The file has "RUNNABLE/ALL" after the averages. */
+double threads_read_count(void)
+{
+    enum { HIGHEST_PID = 1 << 22 };
+    double n = read_number_after("/proc", "", "loadavg", "/");
+
+    return n >= 1 ? n : HIGHEST_PID;
 }
 
 /* "cpu3", six numbers, the time that tasks have run, and the time that they have waited. */

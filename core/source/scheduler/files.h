@@ -11,6 +11,7 @@
 /* The quotas that a cgroup or a process is under. */
 typedef struct Quotas {
     double own, inherited; /* throttled time so far: by its own quota, and by those of its ancestors */
+    unsigned n_ancestors;
     uint64_t identity; /* of the cgroups that were read. Times can be compared only while it is the same */
 
     /* The one that has throttled most. */
@@ -29,6 +30,9 @@ double cgroup_read_cpu_time(const CgroupMount *mount, const char *path);
 
 /* In the hierarchy of that controller of version 1, or of version 2 for "". */
 int process_read_cgroup(pid_t pid, const char *controller, char path[PATH_MAX]);
+
+/* All that the host has now, or as many as it could have if it does not tell. */
+double threads_read_count(void);
 
 /* The waiting of all tasks on these CPUs. Many kernels are built without this file. */
 double schedstat_read_host(const CpuSet *cpus, Buffer *scratch);

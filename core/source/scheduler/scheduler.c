@@ -2,59 +2,105 @@
 
 #include "core/base/duration.h"
 
+/* In seconds. A throttling is booked when it ends, and so may have begun that long before the baseline. */
+#define LONGEST_QUOTA_PERIOD 1.0
+
+/* Adds the step of a file's time, and returns it. The reading is NaN if the file is missing. */
+static double add_reading(Amount *amount, KernelTime *time, double reading, double n, bool is_baseline)
+{
+    if (is_baseline)
+        *time = (KernelTime){ 0 };
+    if (isnan(reading))
+        return NAN;
+
+    double step = kernel_time_advance(time, reading, monotonic_now(), n);
+    amount_add_step(amount, step);
+    return step;
+}
+
+static double advance_throttled(KernelTime *time, double reading, double n, bool is_comparable)
+{
+    if (is_comparable)
+        return kernel_time_advance(time, reading, monotonic_now(), n);
+    *time = (KernelTime){ reading, monotonic_now(), { LONGEST_QUOTA_PERIOD } };
+    return 0;
+}
+
 void scheduler_read_files(Scheduler *scheduler, Victim *victim, bool is_baseline)
 {
     bool is_process = victim == scheduler->process_victim;
-    double pressure = is_process ? NAN : pressure_read(&scheduler->mount, victim->path);
+    Amount *throttled = &victim->amounts[DELAY_THROTTLED];
+    double n_cpus = scheduler->n_possible_cpus, pressure = NAN;
     Quotas quotas;
 
+    if (!is_process)
+        pressure = add_reading(&victim->amounts[DELAY_PRESSURE], &victim->pressure,
+                               pressure_read(&scheduler->mount, victim->path), 1, is_baseline);
     quotas_read(&quotas, &scheduler->mount, victim->path, is_process ? scheduler->process : 0);
-    amount_add(&victim->amounts[DELAY_PRESSURE], is_baseline ? 0 * pressure : pressure - victim->pressure);
-    amount_add(&victim->amounts[DELAY_THROTTLED], 0);
+    amount_add(throttled, 0);
+
+    bool is_comparable = !is_baseline && quotas.identity == victim->quotas_identity;
+    double own = advance_throttled(&victim->own_throttled, quotas.own, n_cpus, is_comparable);
+    double shared = advance_throttled(&victim->inherited_throttled, quotas.inherited,
+                                      n_cpus * MAX(quotas.n_ancestors, 1U), is_comparable);
 
     /* A cgroup's own quota is taken from the kernel's books. One above it holds it up only while it wants to
      * run. */
-    double own = quotas.own - victim->own_throttled, shared = quotas.inherited - victim->inherited_throttled;
-    bool is_comparable = !is_baseline && quotas.identity == victim->quotas_identity;
     if (is_comparable && quotas.own > 0 && !is_process)
-        amount_add(&victim->amounts[DELAY_THROTTLED], own);
+        amount_add_step(throttled, own);
     else if (scheduler->waits)
-        amount_add(&victim->amounts[DELAY_THROTTLED], victim->held);
-    else if (is_comparable)
-        amount_add(&victim->amounts[DELAY_THROTTLED], fmin(own + shared, pressure - victim->pressure));
+        amount_add(throttled, victim->held);
+    else
+        amount_add_step(throttled, isnan(own + shared) ? NAN : fmin(own + shared, pressure));
 
     victim->held = 0;
-    victim->pressure = pressure;
-    victim->own_throttled = quotas.own;
-    victim->inherited_throttled = quotas.inherited;
     victim->quotas_identity = quotas.identity;
 }
 
-static void advance(Amount *amount, double *last, double now, bool is_baseline)
-{
-    amount_add(amount, is_baseline ? 0 * now : now - *last);
-    *last = now;
-}
-
-static void read_host_files(Scheduler *scheduler, bool is_baseline)
+static void read_cpu_times(Scheduler *scheduler, bool is_baseline)
 {
     Victim *host = scheduler->host;
-    double stolen = NAN, busy = NAN;
+    uint64_t now = monotonic_now(), stolen = 0, busy = 0;
 
-    if (cpu_times_refresh(&scheduler->cpu_times, "/proc/stat") == 0) {
-        stolen = busy = 0;
-        FOR_EACH_CPU(cpu, &scheduler->cpus) {
-            stolen += (double)scheduler->cpu_times.by_cpu[cpu].stolen / SECOND;
-            busy += (double)scheduler->cpu_times.by_cpu[cpu].busy / SECOND;
-        }
+    if (cpu_times_refresh(&scheduler->cpu_times, "/proc/stat", now) < 0) {
+        scheduler->has_cpu_times &= !is_baseline;
+        return;
     }
-    advance(&host->amounts[DELAY_STOLEN], &scheduler->stolen, stolen, is_baseline);
-    advance(&host->running, &scheduler->busy, busy, is_baseline);
-    advance(&host->amounts[DELAY_PRESSURE], &host->pressure, pressure_read(&scheduler->mount, NULL),
-            is_baseline);
+
+    bool continues = scheduler->has_cpu_times && !is_baseline;
+    FOR_EACH_CPU(cpu, &scheduler->cpus) {
+        const CpuTime *time = &scheduler->cpu_times.by_cpu[cpu];
+
+        stolen += time->stolen;
+        busy += time->busy;
+        host->amounts[DELAY_STOLEN].has_gap |= continues && time->steal_leapt_at == now;
+        host->running.has_gap |= continues && time->work_leapt_at == now;
+    }
+    amount_add(&host->amounts[DELAY_STOLEN], continues ? (double)(stolen - scheduler->stolen) / SECOND : 0);
+    amount_add(&host->running, continues ? (double)(busy - scheduler->busy) / SECOND : 0);
+    scheduler->stolen = stolen;
+    scheduler->busy = busy;
+    scheduler->has_cpu_times = true;
+}
+
+/* Returns how many threads can have waited since the last call: those of that time, and all that were born.
+ */
+static double read_host_files(Scheduler *scheduler, bool is_baseline)
+{
+    Victim *host = scheduler->host;
+    double threads_before = scheduler->n_threads, forks_before = (double)scheduler->cpu_times.n_forks;
+
+    read_cpu_times(scheduler, is_baseline);
+    scheduler->n_threads = threads_read_count();
+    double n_threads =
+        fmax(scheduler->n_threads, threads_before + (double)scheduler->cpu_times.n_forks - forks_before);
+
+    add_reading(&host->amounts[DELAY_PRESSURE], &host->pressure, pressure_read(&scheduler->mount, NULL), 1,
+                is_baseline);
     if (!scheduler->waits)
-        advance(&host->amounts[DELAY_WAITING], &scheduler->waited,
-                schedstat_read_host(&scheduler->cpus, &scheduler->scratch), is_baseline);
+        add_reading(&host->amounts[DELAY_WAITING], &scheduler->waited,
+                    schedstat_read_host(&scheduler->cpus, &scheduler->scratch), n_threads, is_baseline);
+    return n_threads;
 }
 
 /* To a victim, all that runs inside it is itself. Another goes by its nearest selected cgroup, but for the
@@ -80,10 +126,14 @@ static void credit(const Scheduler *scheduler, Victim *victim, uint32_t culprit,
 
     if (culprit == WAIT_HYPERVISOR) {
         if (!is_host)
-            amount_add(&victim->amounts[DELAY_STOLEN], seconds);
+            amount_add_step(&victim->amounts[DELAY_STOLEN], seconds);
         return;
     }
-    amount_add(&victim->amounts[DELAY_WAITING], seconds);
+    amount_add_step(&victim->amounts[DELAY_WAITING], seconds);
+    if (isnan(seconds)) {
+        victim->amounts[DELAY_THROTTLED].has_gap |= culprit == WAIT_QUOTA;
+        return;
+    }
     if (culprit == WAIT_QUOTA && is_host)
         amount_add(&victim->amounts[DELAY_THROTTLED], seconds);
     else if (culprit == WAIT_QUOTA)
@@ -92,10 +142,9 @@ static void credit(const Scheduler *scheduler, Victim *victim, uint32_t culprit,
         victim_blame(victim, name_culprit(scheduler, victim, culprit), seconds);
 }
 
-static void on_wait(void *context, uint32_t victim, uint32_t culprit, uint64_t time)
+static void on_wait(void *context, uint32_t victim, uint32_t culprit, double seconds)
 {
     const Scheduler *scheduler = context;
-    double seconds = (double)time / SECOND;
 
     credit(scheduler, scheduler->host, culprit, seconds);
     if (victim == WAIT_PROCESS)
@@ -103,6 +152,19 @@ static void on_wait(void *context, uint32_t victim, uint32_t culprit, uint64_t t
     for (const Member *member = members_find(scheduler, victim); member; member = member->parent)
         if (member->victim)
             credit(scheduler, member->victim, culprit, seconds);
+}
+
+static void warn_of_gap(Scheduler *scheduler, const Victim *victim)
+{
+    bool has_gap = victim->running.has_gap;
+
+    for (DelayKind kind = 0; kind < N_DELAYS; kind++)
+        has_gap |= victim->amounts[kind].has_gap;
+    if (!has_gap || scheduler->sampled_at < scheduler->next_warning_at)
+        return;
+    scheduler->next_warning_at = scheduler->sampled_at + HOUR;
+    source_log(&scheduler->source, LOG_WARNING,
+               "the kernel has given a time that cannot be true, as after a live migration; it is left out");
 }
 
 static void end_interval(Scheduler *scheduler, Victim *victim, bool is_new_bucket)
@@ -118,6 +180,7 @@ static void end_interval(Scheduler *scheduler, Victim *victim, bool is_new_bucke
     if (is_observed && victim != scheduler->host &&
         (!scheduler->waits || victim->amounts[DELAY_WAITING].fresh > 0))
         scheduler_read_files(scheduler, victim, false);
+    warn_of_gap(scheduler, victim);
     victim_end_interval(victim, &scheduler->window, is_new_bucket);
 }
 
@@ -132,9 +195,9 @@ static void source_read(Source *source)
         cgroup_tree_update(&scheduler->tree);
     if (scheduler->tree.root && scheduler->tree.is_blind)
         cgroup_tree_rescan(&scheduler->tree);
+    double n_threads = read_host_files(scheduler, false);
     if (scheduler->waits)
-        waits_collect(scheduler->waits, on_wait, scheduler);
-    read_host_files(scheduler, false);
+        waits_collect(scheduler->waits, n_threads, on_wait, scheduler);
 
     bool is_new_bucket = window_advance(&scheduler->window, now - scheduler->sampled_at);
     scheduler->sampled_at = now;
@@ -222,6 +285,19 @@ static int source_start(Source *source, const SourceSetup *setup)
     return is_shortage(loaded) ? loaded : 0;
 }
 
+/* A time that was booked late is true in the total, but may be more than the window has room for. */
+static void withhold_what_does_not_fit(const Scheduler *scheduler, DelayRow *row)
+{
+    double n_cpus = (double)cpu_set_count(&scheduler->cpus);
+
+    if (!time_is_possible(row->running, row->duration, n_cpus))
+        row->running = NAN;
+    if (!time_is_possible(row->delays[DELAY_STOLEN].recent, row->duration, n_cpus))
+        row->delays[DELAY_STOLEN].recent = NAN;
+    if (!time_is_possible(row->delays[DELAY_PRESSURE].recent, row->duration, 1))
+        row->delays[DELAY_PRESSURE].recent = NAN;
+}
+
 static int report_victim(const Scheduler *scheduler, const Victim *victim, Subject subject, Frame *frame)
 {
     DelayRow row = { .subject = subject };
@@ -231,9 +307,12 @@ static int report_victim(const Scheduler *scheduler, const Victim *victim, Subje
     for (size_t i = 0; i < ELEMENTS(texts); i++)
         if (arena_adopt(&frame->arena, texts[i]) < 0)
             return -ENOMEM;
-    return victim_report(victim, &scheduler->window, frame->request.length, scheduler->sampled_at,
-                         &frame->arena, &row)
-               ?: array_push(&frame->arena, &frame->delays, row);
+    int r = victim_report(victim, &scheduler->window, frame->request.length, scheduler->sampled_at,
+                          &frame->arena, &row);
+    if (r < 0)
+        return r;
+    withhold_what_does_not_fit(scheduler, &row);
+    return array_push(&frame->arena, &frame->delays, row);
 }
 
 static int source_report(Source *source, Frame *frame)
@@ -345,6 +424,7 @@ Scheduler *scheduler_new(void)
     if (!scheduler || !(scheduler->host = victim_new("", 0)))
         return NULL;
     scheduler->source.kind = &kind;
+    scheduler->n_possible_cpus = count_possible_cpus();
     scheduler->host->exists = scheduler->host->is_selected = true;
     members_init(scheduler);
     return STEAL(scheduler);

@@ -30,6 +30,7 @@ typedef struct Scheduler {
     MeterOptions options;
     Window window;
     uint64_t sampled_at;
+    uint64_t next_warning_at;
 
     Waits *waits; /* NULL without BPF */
     Error bpf_refusal;
@@ -47,8 +48,14 @@ typedef struct Scheduler {
     Victim *process_victim;
     const char *without_bpf; /* likewise: why it is not to be tried; or NULL */
 
+    double n_possible_cpus;
+
+    /* The host's files at the last read. */
     CpuTimes cpu_times;
-    double stolen, busy, waited; /* the host's files at the last read */
+    bool has_cpu_times;
+    uint64_t stolen, busy;
+    KernelTime waited;
+    double n_threads;
     Buffer scratch;
 } Scheduler;
 

@@ -21,7 +21,7 @@ Victim *victim_new(const char *path, uint64_t now)
     victim->since = victim->removed_at = now;
     for (DelayKind kind = 0; kind < N_DELAYS; kind++)
         victim->amounts[kind].total = NAN;
-    victim->others.total = victim->running.total = victim->pressure = NAN;
+    victim->others.total = victim->running.total = NAN;
     return victim;
 }
 
@@ -39,6 +39,12 @@ void amount_add(Amount *amount, double seconds)
     if (isnan(amount->total))
         amount->total = 0;
     amount->fresh += fmax(seconds, 0);
+}
+
+void amount_add_step(Amount *amount, double seconds)
+{
+    amount->has_gap |= isnan(seconds);
+    amount_add(amount, seconds);
 }
 
 static Blame *add_blame(Victim *victim, const char *name)
@@ -130,9 +136,10 @@ static void end_interval(Amount *amount, const Window *window, bool is_new_bucke
 {
     if (is_new_bucket)
         amount->buckets[window->newest] = 0;
-    amount->buckets[window->newest] += (float)amount->fresh;
+    amount->buckets[window->newest] += amount->has_gap ? NAN : (float)amount->fresh;
     amount->total += amount->fresh;
     amount->fresh = 0;
+    amount->has_gap = false;
 }
 
 void victim_end_interval(Victim *victim, const Window *window, bool is_new_bucket)

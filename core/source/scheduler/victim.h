@@ -7,6 +7,7 @@
 #pragma once
 
 #include "core/base/words.h"
+#include "core/kernel/kernel_time.h"
 #include "core/meter/delays.h"
 #include "core/meter/window.h"
 #include "core/source/scheduler/files.h"
@@ -16,6 +17,7 @@ enum { SHOWN_CULPRITS = 5, KNOWN_CULPRITS = 32 };
 /* In seconds. The total is NaN until something is known. */
 typedef struct Amount {
     double total, fresh; /* `fresh` is of the interval that is open */
+    bool has_gap;        /* in that interval. Its bucket will be NaN */
     float buckets[WINDOW_MOST_BUCKETS + WINDOW_SPARE_BUCKETS];
 } Amount;
 
@@ -34,7 +36,7 @@ typedef struct Victim {
     double held; /* by BPF: what its threads have waited for any quota in the interval that is open */
 
     /* The files' counters at the last read. */
-    double pressure, own_throttled, inherited_throttled;
+    KernelTime pressure, own_throttled, inherited_throttled;
     uint64_t quotas_identity;
     char path[];
 } Victim;
@@ -45,6 +47,9 @@ void victim_free(Victim *victim);
 
 /* NaN adds nothing. */
 void amount_add(Amount *amount, double seconds);
+
+/* For a step that has been checked, so that NaN is one which cannot be true. It leaves a gap. */
+void amount_add_step(Amount *amount, double seconds);
 
 /* `culprit` is NULL for one that has no name. */
 void victim_blame(Victim *victim, const char *culprit, double seconds);

@@ -14,6 +14,9 @@ DEFINE_CLEANUP(Waits *, waits_free)
 
 const CpuSet *waits_cpus(const Waits *waits);
 
-/* Hands over all that has been added up since the last call. A pair may come several times. */
-typedef void WaitListener(void *context, uint32_t victim, uint32_t culprit, uint64_t time);
-void waits_collect(Waits *waits, WaitListener *listener, void *context);
+/*
+ * Hands over all that has been added up since the last call, in which up to `n_threads` have lived. A pair
+ * may come several times. The seconds are NaN for a sum that cannot be true.
+ */
+typedef void WaitListener(void *context, uint32_t victim, uint32_t culprit, double seconds);
+void waits_collect(Waits *waits, double n_threads, WaitListener *listener, void *context);

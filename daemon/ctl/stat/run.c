@@ -170,8 +170,8 @@ static int take_figures(Run *run, bool is_interval, Figures *figures)
         (double)(has_usage && run->request->delay == 0 ? child->ended_at - child->started_at
                                                        : run->sampled_at - began) /
         SECOND;
-    figures->times[TIME_USER] = has_usage ? seconds_of(child->usage.ru_utime) : NAN;
-    figures->times[TIME_SYSTEM] = has_usage ? seconds_of(child->usage.ru_stime) : NAN;
+    figures->times[TIME_USER] = has_usage ? child_cpu_time(child, child->usage.ru_utime) : NAN;
+    figures->times[TIME_SYSTEM] = has_usage ? child_cpu_time(child, child->usage.ru_stime) : NAN;
     return figures_list(figures, run->request);
 }
 

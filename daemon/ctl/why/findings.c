@@ -59,6 +59,8 @@ static void add_delays(Buffer *out, const Findings *findings, Diagnosis diagnosi
                   { "was stolen", demand->stolen } };
     const char *separator = ": it ";
 
+    if (isnan(demand->cpus))
+        return;
     buffer_printf(out, "  Over %.1f s it wanted %.2f CPUs", findings->delays.duration, demand->cpus);
     for (size_t i = 0; i < ELEMENTS(parts) && !demand->is_idle; i++)
         if (!isnan(parts[i].share)) {

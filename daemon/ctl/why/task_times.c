@@ -2,7 +2,9 @@
 
 #include <math.h>
 
+#include "core/base/duration.h"
 #include "core/base/file.h"
+#include "core/kernel/kernel_time.h"
 
 /* A process's own time, and that of the children which it has waited for. So those that end are not lost. */
 static double read_running(pid_t pid)
@@ -31,33 +33,79 @@ static double read_waiting(ThreadId id)
     return strtod(text + strcspn(text, " "), NULL) / 1e9;
 }
 
+/* Returns what the thread has waited since the look that gave `before`, or NaN if that cannot be true. */
+static double count_wait(ThreadWait *wait, const ThreadWait *before, double elapsed)
+{
+    /* It falls when another thread takes over the tid, as by exec. */
+    double step = fmax(wait->seconds - before->seconds, 0);
+
+    /* A wait is booked when it ends, so one may have begun before the first look. That part is not ours. */
+    if (!time_is_possible(before->counted + step, elapsed + LATEST_BOOKING, 1))
+        return NAN;
+    wait->counted = fmin(before->counted + step, elapsed);
+    return wait->counted - before->counted;
+}
+
+/*
+ * The sum falls for one look if a child is reaped while we read, and for good if one is orphaned or the
+ * kernel's books step back. In that case it goes on from where it is.
+ */
+static void count_running(TaskTimes *times, double ran, double elapsed)
+{
+    double total = ran - times->ran_before;
+
+    if (isnan(times->running))
+        return;
+    if (total < times->running) {
+        if (times->has_fallen)
+            times->ran_before = ran - times->running;
+        times->has_fallen = !times->has_fallen;
+        return;
+    }
+    times->has_fallen = false;
+    times->running = time_is_possible(total, elapsed, count_possible_cpus()) ? total : NAN;
+}
+
 void task_times_look(TaskTimes *times, const Process *process)
 {
     CLEANUP(thread_list_done) ThreadList list = { 0 };
-    TaskTimes next = { .running = times->running,
-                       .waiting = times->has_looked ? times->waiting : NAN,
-                       .has_looked = true };
+    bool is_first = times->began_at == 0;
+    uint64_t now = monotonic_now();
+    TaskTimes next = *times;
     size_t known = 0;
     double ran = 0;
 
     if (process_list_threads(process, true, &list) < 0)
         return;
+    next.arena = (Arena){ 0 };
+    memset(&next.threads, 0, sizeof(next.threads));
+    if (is_first) {
+        next.began_at = now;
+        next.waiting = (Delay){ NAN, NAN };
+    }
+
+    double elapsed = (double)(monotonic_now() - next.began_at) / SECOND;
     FOR_EACH(id, list.ids) {
-        ThreadWait wait = { id->tid, read_waiting(*id) };
+        ThreadWait wait = { .tid = id->tid, .seconds = read_waiting(*id) };
+        ThreadWait before = { .seconds = is_first ? wait.seconds : 0 };
 
         ran += id->tid == id->pid ? read_running(id->pid) : 0;
-        if (isnan(wait.seconds) || array_push(&next.arena, &next.threads, wait) < 0)
-            continue;
         while (known < times->threads.n && times->threads.items[known].tid < id->tid)
             known++;
-
-        double before = times->has_looked ? 0 : wait.seconds;
         if (known < times->threads.n && times->threads.items[known].tid == id->tid)
-            before = times->threads.items[known].seconds;
-        next.waiting = fmax(next.waiting, 0) + fmax(wait.seconds - before, 0);
+            before = times->threads.items[known];
+        if (isnan(wait.seconds) || delay_has_gap(next.waiting))
+            continue;
+
+        double step = count_wait(&wait, &before, elapsed);
+        if (array_push(&next.arena, &next.threads, wait) < 0)
+            continue;
+        next.waiting.total = fmax(next.waiting.total, 0) + fmax(step, 0);
+        next.waiting.recent = isnan(step) ? NAN : next.waiting.total;
     }
-    next.ran_before = times->has_looked ? times->ran_before : ran;
-    next.running = fmax(next.running, ran - next.ran_before);
+    if (is_first)
+        next.ran_before = ran;
+    count_running(&next, ran, elapsed);
     task_times_done(times);
     *times = next;
 }

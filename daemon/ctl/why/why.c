@@ -149,7 +149,7 @@ static int judge_delays(Inquiry *inquiry, Frame *frame, double cgroup_time_befor
 {
     Findings *findings = &inquiry->findings;
     Scheduler *scheduler = inquiry->scheduler;
-    const struct rusage *usage = &inquiry->child.usage;
+    const Child *child = &inquiry->child;
 
     scheduler->source.kind->read(&scheduler->source);
     int r = scheduler->source.kind->report(&scheduler->source, frame);
@@ -160,16 +160,23 @@ static int judge_delays(Inquiry *inquiry, Frame *frame, double cgroup_time_befor
     DelayRow *row = &findings->delays;
     double running = row->running;
     if (inquiry->process.pid != 0) {
-        running =
-            fmax(inquiry->task_times.running, seconds_of(usage->ru_utime) + seconds_of(usage->ru_stime));
+        double reaped =
+            child_cpu_time(child, child->usage.ru_utime) + child_cpu_time(child, child->usage.ru_stime);
+
+        running = inquiry->task_times.running;
+        if (child->ended_at != 0)
+            running = fmax(running, reaped);
         if (!scheduler->waits)
-            row->delays[DELAY_WAITING].recent = inquiry->task_times.waiting;
+            row->delays[DELAY_WAITING] = inquiry->task_times.waiting;
     } else if (findings->cgroup) {
         running = cgroup_read_cpu_time(&scheduler->mount, findings->cgroup) - cgroup_time_before;
         if (isnan(running) || row->subject.kind != SUBJECT_CGROUP)
             return -ENOENT;
+        if (!time_is_possible(running, row->duration, scheduler->n_possible_cpus))
+            running = NAN;
     }
-    findings->demand = demand_of(row, fmax(running, inquiry->least_cpus * row->duration));
+    findings->demand =
+        demand_of(row, isnan(running) ? NAN : fmax(running, inquiry->least_cpus * row->duration));
 
     /* Without BPF, steal is known only for the host, and is taken to hit all that runs alike. */
     if (isnan(findings->demand.stolen))
@@ -177,6 +184,11 @@ static int judge_delays(Inquiry *inquiry, Frame *frame, double cgroup_time_befor
             findings->demand.running * demand_of(frame->delays.items, frame->delays.items->running).stolen;
     if (findings->cgroup)
         quotas_read(&findings->quotas, &scheduler->mount, findings->cgroup, inquiry->process.pid);
+    if (isnan(running) || delays_have_gap(row) ||
+        (!scheduler->waits && delay_has_gap(frame->delays.items->delays[DELAY_STOLEN])))
+        return inquiry_note_blind_spot(
+            inquiry, "a part of its time",
+            "the kernel's figure is missing or cannot be true, as after a live migration");
     if (isnan(row->delays[DELAY_WAITING].recent) && isnan(row->delays[DELAY_PRESSURE].recent))
         return inquiry_note_blind_spot(inquiry, "waiting for a CPU",
                                        "this kernel has no pressure files (boot with psi=1)");
