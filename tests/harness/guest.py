@@ -53,7 +53,9 @@ class Guest:
             shutil.copy(Path(__file__).with_name(name), folder)
 
     def __enter__(self):
-        command = [*self.rig, "--share", self.folder, "--timeout", str(BOOT_SECONDS), "--", "bash", "guest_loop.sh"]
+        # To a guest, time in which it waits for one of this machine's CPUs is time in which its own stand still.
+        command = ["nice", "-n", "-10", *self.rig, "--share", self.folder, "--timeout", str(BOOT_SECONDS), "--",
+                   "bash", "guest_loop.sh"]
         with (self.folder / "rig.log").open("w") as log:
             self.process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
         return self
