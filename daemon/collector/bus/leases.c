@@ -126,6 +126,14 @@ void leases_release_untimed_of(Leases *leases, const char *peer)
     end_leases(leases, is_untimed_and_held_by, peer);
 }
 
+bool leases_depend_on(const Leases *leases, const char *peer)
+{
+    for (const Lease *lease = leases->first; lease; lease = lease->next)
+        if (is_untimed_and_held_by(lease, peer))
+            return true;
+    return false;
+}
+
 uint64_t leases_end(const Leases *leases)
 {
     uint64_t last_usec = 0;

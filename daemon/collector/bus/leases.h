@@ -35,6 +35,9 @@ void leases_release_untimed(Leases *leases);
 /* When a peer has left our own socket. */
 void leases_release_untimed_of(Leases *leases, const char *peer);
 
+/* Whether one would end if that peer left. */
+bool leases_depend_on(const Leases *leases, const char *peer);
+
 /* When the last one runs out, or 0 if some lasts as long as its holder. */
 uint64_t leases_end(const Leases *leases);
 

@@ -7,78 +7,132 @@
 #include "daemon/common/log.h"
 #include "daemon/common/runtime.h"
 
-enum { PEER_LIMIT = 16 };
+/* Those who hold a pause cannot fill the table, so a newcomer always finds a connection to replace. */
+enum { PEER_LIMIT = LEASE_LIMIT + 64 };
+
+typedef struct Peer {
+    Peers *peers;
+    sd_bus *connection; /* NULL if this place is free */
+    char name[32];
+    uint64_t heard_at;
+} Peer;
 
 struct Peers {
     BusObject *object;
     struct sockaddr_un address;
     sd_event_source *listener; /* owns its socket */
-    sd_bus *connections[PEER_LIMIT];
+    Peer table[PEER_LIMIT];
     unsigned long n_accepted;
 };
 
 DEFINE_CLEANUP(Peers *, peers_free)
 
-static void drop(Peers *peers, sd_bus **connection)
+static void drop(Peer *peer)
 {
-    const char *name = NULL;
-
-    if (*connection && sd_bus_get_description(*connection, &name) >= 0)
-        leases_release_untimed_of(&peers->object->leases, name);
-    *connection = sd_bus_close_unref(*connection);
+    leases_release_untimed_of(&peer->peers->object->leases, peer->name);
+    peer->connection = sd_bus_close_unref(peer->connection);
 }
 
-static int on_disconnected(sd_bus_message *message, void *context, sd_bus_error *error)
+static int on_disconnected(sd_bus_message *message, void *peer, sd_bus_error *error)
 {
-    Peers *peers = context;
+    drop(peer);
+    return 0;
+}
 
-    for (size_t i = 0; i < PEER_LIMIT; i++)
-        if (peers->connections[i] == sd_bus_message_get_bus(message))
-            drop(peers, &peers->connections[i]);
+static int on_message(sd_bus_message *message, void *context, sd_bus_error *error)
+{
+    Peer *peer = context;
+
+    peer->heard_at = monotonic_now();
     return 0;
 }
 
 /* Takes the descriptor. */
-static int serve(Peers *peers, sd_bus **connection, int fd)
+static int serve(Peers *peers, Peer *peer, int fd)
 {
-    char name[32];
+    *peer = (Peer){ .peers = peers, .heard_at = monotonic_now() };
+    snprintf(peer->name, sizeof(peer->name), "peer-%lu", ++peers->n_accepted);
 
-    snprintf(name, sizeof(name), "peer-%lu", ++peers->n_accepted);
-    int r = sd_bus_new(connection);
-    if (r < 0 || (r = sd_bus_set_fd(*connection, fd, fd)) < 0) {
+    int r = sd_bus_new(&peer->connection);
+    if (r >= 0)
+        r = sd_bus_set_fd(peer->connection, fd, fd);
+    if (r < 0) {
         close(fd);
         return r;
     }
-    r = sd_bus_set_server(*connection, true, (sd_id128_t){ .qwords = { 1, peers->n_accepted } });
+
+    sd_bus *bus = peer->connection;
+    r = sd_bus_set_server(bus, true, (sd_id128_t){ .qwords = { 1, peers->n_accepted } });
     if (r >= 0)
-        r = sd_bus_set_description(*connection, name);
+        r = sd_bus_set_description(bus, peer->name);
     if (r >= 0)
-        r = bus_add_object(*connection, peers->object);
+        r = bus_add_object(bus, peers->object);
     if (r >= 0)
-        r = sd_bus_match_signal_async(*connection, NULL, "org.freedesktop.DBus.Local", NULL,
+        r = sd_bus_add_filter(bus, NULL, on_message, peer);
+    if (r >= 0)
+        r = sd_bus_match_signal_async(bus, NULL, "org.freedesktop.DBus.Local", NULL,
                                       "org.freedesktop.DBus.Local", "Disconnected", on_disconnected, NULL,
-                                      peers);
+                                      peer);
     if (r >= 0)
-        r = sd_bus_start(*connection);
-    return r < 0 ? r
-                 : sd_bus_attach_event(*connection, sd_event_source_get_event(peers->listener),
-                                       SD_EVENT_PRIORITY_NORMAL);
+        r = sd_bus_start(bus);
+    if (r < 0)
+        return r;
+    return sd_bus_attach_event(bus, sd_event_source_get_event(peers->listener), SD_EVENT_PRIORITY_NORMAL);
+}
+
+/* Closes the connection that has been silent for longest, unless a pause depends on it. NULL if there is
+ * none. */
+static Peer *drop_quietest(Peers *peers)
+{
+    Peer *quietest = NULL;
+
+    for (Peer *peer = peers->table; peer < peers->table + PEER_LIMIT; peer++) {
+        if (!peer->connection || leases_depend_on(&peers->object->leases, peer->name))
+            continue;
+        if (!quietest || peer->heard_at < quietest->heard_at)
+            quietest = peer;
+    }
+    if (quietest) {
+        log_event(LOG_WARNING, "bus",
+                  "no room for another client on %s; closing the one that is longest silent",
+                  peers->address.sun_path);
+        drop(quietest);
+    }
+    return quietest;
+}
+
+static Peer *make_room(Peers *peers)
+{
+    for (Peer *peer = peers->table; peer < peers->table + PEER_LIMIT; peer++)
+        if (!peer->connection)
+            return peer;
+    return drop_quietest(peers);
+}
+
+static bool is_root_or_our_user(int fd)
+{
+    struct ucred client;
+
+    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &client, &(socklen_t){ sizeof(client) }) < 0)
+        return false;
+    return client.uid == 0 || client.uid == geteuid();
 }
 
 static int on_connection(sd_event_source *source, int listener, uint32_t events, void *context)
 {
     CLEANUP(closep) int fd = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
     Peers *peers = context;
-    struct ucred peer;
 
-    if (fd < 0 && is_shortage(-errno))
-        usleep(100000); /* the connection stays queued, and would wake this thread without end */
-    if (fd < 0 || getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){ sizeof(peer) }) < 0 ||
-        (peer.uid != 0 && peer.uid != geteuid()))
+    /* The connection stays queued. Unless we can free a descriptor, it would wake this thread without end. */
+    if (fd < 0 && is_shortage(-errno) && !drop_quietest(peers))
+        usleep(100000);
+    if (fd < 0 || !is_root_or_our_user(fd))
         return 0;
-    for (size_t i = 0; fd >= 0 && i < PEER_LIMIT; i++)
-        if (!peers->connections[i] && serve(peers, &peers->connections[i], steal_fd(&fd)) < 0)
-            drop(peers, &peers->connections[i]);
+
+    Peer *peer = make_room(peers);
+    assert(peer);
+    if (serve(peers, peer, steal_fd(&fd)) < 0)
+        drop(peer);
     return 0;
 }
 
@@ -94,7 +148,7 @@ static int listen_at(const struct sockaddr_un *address)
     if (errno == ECONNREFUSED)
         unlink(address->sun_path);
     if (fchmod(fd, 0600) < 0 || bind(fd, (const struct sockaddr *)address, sizeof(*address)) < 0 ||
-        listen(fd, PEER_LIMIT) < 0)
+        listen(fd, SOMAXCONN) < 0)
         return negative_errno();
     return steal_fd(&fd);
 }
@@ -127,7 +181,7 @@ void peers_free(Peers *peers)
     if (!peers)
         return;
     for (size_t i = 0; i < PEER_LIMIT; i++)
-        sd_bus_close_unref(peers->connections[i]);
+        sd_bus_close_unref(peers->table[i].connection);
     sd_event_source_disable_unref(peers->listener);
     if (peers->address.sun_path[0])
         unlink(peers->address.sun_path);
