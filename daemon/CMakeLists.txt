@@ -73,6 +73,7 @@ add_library(collector STATIC
     collector/web_child.c
     collector/web_config.c
     collector/worker.c
+    collector/yaml_file.c
 )
 target_link_libraries(collector PUBLIC common PkgConfig::CAP PkgConfig::YAML)
 

@@ -24,8 +24,8 @@ static void put_pairs(Buffer *out, const Pairs *pairs)
 
 void policy_write(const Policy *policy, Buffer *out)
 {
-    WORDS_PUT(out, policy->asks_clients, policy->requires_clients, policy->request_interval,
-              policy->request_burst);
+    WORDS_PUT(out, policy->asks_clients, policy->requires_clients, policy->limits_client_names,
+              policy->request_interval, policy->request_burst);
     put_pem(out, &policy->certificate);
     put_pem(out, &policy->key);
     put_pem(out, &policy->client_ca);
@@ -76,6 +76,7 @@ int policy_read(Policy *policy, Arena *arena, WordReader reader)
 {
     *policy = (Policy){ .asks_clients = words_take(&reader, 1) };
     policy->requires_clients = words_take(&reader, 1);
+    policy->limits_client_names = words_take(&reader, 1);
     policy->request_interval = words_take(&reader, UINT64_MAX);
     policy->request_burst = words_take(&reader, UINT64_MAX);
     take_pem(&reader, &policy->certificate);

@@ -23,9 +23,10 @@ typedef ARRAY(Pair) Pairs;
 typedef struct Policy {
     Pem certificate, key, client_ca;
     bool asks_clients, requires_clients; /* for a certificate, which is verified if there is a client_ca */
-    Strings client_names;                /* of which a client's certificate must have one, if there are any */
-    Strings versions, curves;            /* empty for our own choice */
-    Pairs suites;                        /* likewise: key exchange and cipher, before TLS 1.3 */
+    bool limits_client_names;            /* a client's certificate must have one of the next */
+    Strings client_names;
+    Strings versions, curves; /* empty for our own choice */
+    Pairs suites;             /* likewise: key exchange and cipher, before TLS 1.3 */
 
     const char *token; /* or NULL */
     Pairs users;       /* with a password, or its bcrypt hash */

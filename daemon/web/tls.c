@@ -142,7 +142,7 @@ static int verify_client(gnutls_session_t session)
     if (policy->client_ca.name &&
         (gnutls_certificate_verify_peers(session, &purpose, 1, &faults) < 0 || faults != 0))
         return 1;
-    return policy->client_names.n > 0 && !is_named(chain, &policy->client_names);
+    return policy->limits_client_names && !is_named(chain, &policy->client_names);
 }
 
 int access_start_session(Access *access, int fd, gnutls_session_t *session)

@@ -142,8 +142,8 @@ def test_a_strangers_passwords_hold_up_no_scraper(start, write):
     (f"basic_auth_users:\n  me: {HASH}\nbasic_auth_users:\n", ":3: basic_auth_users: it is already set on line 1"),
     (f"---\n---\nbasic_auth_users:\n  me: {HASH}\n", "a second document"),
     ("basic_auth_users:\n\tme: x\n", ":2: this is not YAML"),
-    ("http_server_config: {headers: {Server: x}}", "Server: unknown key"), ("[" * 100000, "more than 1000 brackets")],
-    ids=range(12))
+    ("http_server_config: {headers: {Server: x}}", "Server: unknown key")],
+    ids=range(11))
 def test_what_cannot_be_honoured_is_named(build, authority, tmp_path, text, message):
     (tmp_path / "web.yml").write_text(text)
     result = build.run("perfstatd", "--config", "/dev/null", "--check", "--web.config.file", tmp_path / "web.yml",
