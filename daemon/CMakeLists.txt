@@ -24,6 +24,7 @@ target_link_libraries(common PUBLIC config exporter PkgConfig::SYSTEMD Threads::
 # Each daemon's code but for its main() is a library, so that tests can drive it.
 add_library(web STATIC
     web/access.c
+    web/certificates.c
     web/hasher.c
     web/http.c
     web/negotiate.c
@@ -31,6 +32,8 @@ add_library(web STATIC
     web/sandbox.c
     web/server.c
     web/tls.c
+    web/tls_clients.c
+    web/tls_credentials.c
     web/tunnel.c
 )
 target_link_libraries(web PUBLIC common PkgConfig::CAP PkgConfig::CRYPT PkgConfig::GNUTLS PkgConfig::MICROHTTPD PkgConfig::SECCOMP

@@ -12,6 +12,9 @@
 /* At the highest cost, checking one password takes about two seconds. */
 enum { FILE_LIMIT = 4 << 20, LOWEST_COST = 4, HIGHEST_COST = 15 };
 
+/* A longer token or password would not fit into a request's headers. */
+enum { SECRET_LIMIT = 10 << 10 };
+
 /* Wipes what may have been a key or a password. */
 static void wipe(Buffer *buffer)
 {
@@ -59,7 +62,7 @@ int draft_add_hashed_user(PolicyDraft *draft, const char *name, const char *hash
     return array_push(&draft->arena, &draft->policy.users, (Pair){ name, hash });
 }
 
-static int read_line(PolicyDraft *draft, const char *path, const char **line)
+static int read_line(PolicyDraft *draft, const char *path, char **line)
 {
     Pem content = { 0 };
 
@@ -75,14 +78,30 @@ static int read_line(PolicyDraft *draft, const char *path, const char **line)
     if (strcspn(text, "\r\n") < content.length)
         return error_set(draft->error, -EINVAL, "auth: %s is not plain text; expected the secret on one line",
                          path);
+    if (content.length > SECRET_LIMIT)
+        return error_set(draft->error, -EINVAL, "auth: %s is longer than %d KiB", path, SECRET_LIMIT >> 10);
     *line = text;
+    return 0;
+}
+
+/* HTTP drops the blanks around a header's value, so no client could send a token that has any. */
+static int add_token(PolicyDraft *draft, const AccessSettings *settings)
+{
+    char *line = NULL;
+
+    int r = read_line(draft, settings->token_file, &line);
+    if (r < 0 || !line)
+        return r;
+    draft->policy.token = text_trim(line);
+    if (!*draft->policy.token)
+        return error_set(draft->error, -EINVAL, "auth: %s has only blanks", settings->token_file);
     return 0;
 }
 
 /* A hash must never pass for the password itself. htpasswd puts the user before it. */
 static int add_own_user(PolicyDraft *draft, const AccessSettings *settings)
 {
-    const char *line = NULL;
+    char *line = NULL;
 
     int r = read_line(draft, settings->password_file, &line);
     if (r < 0 || !line)
@@ -115,7 +134,7 @@ static int add_own_keys(PolicyDraft *draft, const AccessSettings *settings)
     return draft_read_file(draft, "tls", settings->certificate, &policy->certificate)
                ?: draft_read_file(draft, "tls", settings->key, &policy->key)
                ?: draft_read_file(draft, "tls", settings->client_ca, &policy->client_ca)
-               ?: read_line(draft, settings->token_file, &policy->token) ?: add_own_user(draft, settings);
+               ?: add_token(draft, settings) ?: add_own_user(draft, settings);
 }
 
 static int make_sealed_file(const void *content, size_t size)
@@ -153,7 +172,9 @@ int secrets_read(Secrets *secrets, const AccessSettings *settings, Error *error)
     r = words.failed ? -ENOMEM : make_sealed_file(words.data, words.length);
     if (r < 0)
         return r;
-    *secrets = (Secrets){ r, hash_bytes(words.data, words.length), protections_of(&draft.policy), 0 };
+    *secrets = (Secrets){ .file = r,
+                          .hash = hash_bytes(words.data, words.length),
+                          .protections = protections_of(&draft.policy) };
     return 0;
 }
 
@@ -164,7 +185,7 @@ void secrets_done(Secrets *secrets)
 
 bool secrets_have_expired(const Secrets *secrets)
 {
-    return secrets->expires_at > 0 && secrets->expires_at < (double)time(NULL);
+    return secrets->lifetimes.own.until > 0 && secrets->lifetimes.own.until < time(NULL);
 }
 
 Error secrets_describe_expiry(const Secrets *secrets)
@@ -172,7 +193,8 @@ Error secrets_describe_expiry(const Secrets *secrets)
     char day[32] = "";
     Error text;
 
-    strftime(day, sizeof(day), "%F", gmtime_r(&(time_t){ (time_t)secrets->expires_at }, &(struct tm){ 0 }));
+    strftime(day, sizeof(day), "%F",
+             gmtime_r(&(time_t){ (time_t)secrets->lifetimes.own.until }, &(struct tm){ 0 }));
     error_format(&text, "the TLS certificate, or one in its chain, expired on %s", day);
     return text;
 }

@@ -3,6 +3,7 @@
 
 #include "config/access_settings.h"
 #include "core/base/error.h"
+#include "daemon/common/policy.h"
 
 enum { USES_TLS = 1, VERIFIES_CLIENTS = 2, ASKS_FOR_A_SECRET = 4 };
 
@@ -10,7 +11,7 @@ typedef struct Secrets {
     int file;      /* a sealed one, with a Policy; or -1 */
     uint64_t hash; /* of its content */
     unsigned protections;
-    double expires_at; /* the certificate, in Unix time; 0 until web_check_secrets() has found that out */
+    Lifetimes lifetimes; /* zeroed until web_check_secrets() has found them out */
 } Secrets;
 
 #define NO_SECRETS ((Secrets){ .file = -1 })

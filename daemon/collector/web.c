@@ -312,7 +312,7 @@ int web_program(const Web *web)
 int web_check_secrets(int program, Secrets *secrets, Error *error)
 {
     return secrets->protections & USES_TLS
-               ? web_child_check(program, secrets->file, &secrets->expires_at, error)
+               ? web_child_check(program, secrets->file, &secrets->lifetimes, error)
                : 0;
 }
 
@@ -398,7 +398,7 @@ int web_report(Web *web, Health *health, bool with_usage)
     report_errors(web, health, CAUSE_TLS, web->errors->tls);
     report_errors(web, health, CAUSE_AUTH, web->errors->auth);
     report_errors(web, health, CAUSE_TIMEOUT, web->errors->timeout);
-    health->certificate_expires_at = web->secrets.expires_at;
+    health->certificate_expires_at = (double)web->secrets.lifetimes.own.until;
     health->web_restarts = web->restarts;
     return with_usage ? process_usage_read(&web->usage, &health->process) : 0;
 }

@@ -116,7 +116,15 @@ void web_child_done(WebChild *child)
     closep(&child->output);
 }
 
-int web_child_check(int program, int secrets, double *expires_at, Error *error)
+static void read_lifetimes(Lifetimes *lifetimes, char *text)
+{
+    lifetimes->own.from = strtoll(text, &text, 10);
+    lifetimes->own.until = strtoll(text, &text, 10);
+    lifetimes->authorities.from = strtoll(text, &text, 10);
+    lifetimes->authorities.until = strtoll(text, &text, 10);
+}
+
+int web_child_check(int program, int secrets, Lifetimes *lifetimes, Error *error)
 {
     CLEANUP(web_child_done) WebChild child = NO_WEB_CHILD;
     char said[sizeof(Error)] = "";
@@ -132,7 +140,7 @@ int web_child_check(int program, int secrets, double *expires_at, Error *error)
     int status = web_child_end(&child);
     const char *why = read(child.output, said, sizeof(said) - 1) > 0 ? text_trim(said) : "it gave no answer";
     if (WIFEXITED(status) && WEXITSTATUS(status) == 0) {
-        *expires_at = strtod(why, NULL);
+        read_lifetimes(lifetimes, said);
         return 0;
     }
     if (WIFEXITED(status) && WEXITSTATUS(status) == EXIT_USAGE)

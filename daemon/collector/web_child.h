@@ -5,6 +5,7 @@
 #include <sys/types.h>
 
 #include "core/base/error.h"
+#include "daemon/common/policy.h"
 
 typedef struct WebChild {
     pid_t pid; /* 0 if there is none */
@@ -25,4 +26,4 @@ int web_child_end(WebChild *child);
 void web_child_done(WebChild *child);
 
 /* Has a process of its own try the certificates and the key. Whatever is wrong with them is -EINVAL. */
-int web_child_check(int program, int secrets, double *expires_at, Error *error);
+int web_child_check(int program, int secrets, Lifetimes *lifetimes, Error *error);

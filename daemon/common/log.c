@@ -103,7 +103,7 @@ static void write_line(int priority, const char *event, const char *function, ch
 {
     text_repair_utf8(message);
     if (to_relay) {
-        fprintf(stderr, "<%d>%s\n", priority, message);
+        fprintf(stderr, "<%d>%s%s\n", priority, message, suffix);
         return;
     }
     if (to_journal &&

@@ -39,5 +39,21 @@ void policy_write(const Policy *policy, Buffer *out);
 /* Borrows from the reader's bytes. */
 int policy_read(Policy *policy, Arena *arena, WordReader reader);
 
+/* In Unix time. `until` is 0 where there is no certificate. */
+typedef struct Lifetime {
+    int64_t from, until;
+} Lifetime;
+
+/* What the web process finds out about a Policy's certificates. */
+typedef struct Lifetimes {
+    Lifetime own;         /* in which our whole chain is valid */
+    Lifetime authorities; /* in which any of the clients' authorities is */
+} Lifetimes;
+
+static inline bool lifetime_includes(const Lifetime *lifetime, int64_t time)
+{
+    return lifetime->from <= time && time <= lifetime->until;
+}
+
 /* It may still be malformed. */
 bool is_bcrypt_hash(const char *text);

@@ -42,6 +42,7 @@ void access_unref(Access *access)
         return;
     if (access->certificates)
         gnutls_certificate_free_credentials(access->certificates);
+    certificates_done(&access->authorities);
     if (access->words)
         munmap((void *)access->words, access->size);
     arena_done(&access->arena);

@@ -1,10 +1,10 @@
-/* Who may read, by the collector's Policy. tls.c has the certificates, and access.c the secrets of HTTP. */
+/* Who may read, by the collector's Policy. tls*.c have the certificates, and access.c the secrets of HTTP. */
 #pragma once
 
 #include <gnutls/gnutls.h>
 
 #include "core/base/error.h"
-#include "daemon/common/policy.h"
+#include "daemon/web/certificates.h"
 
 /* Only digests are compared, so that the time taken tells nothing, not even the length. */
 typedef struct Digest {
@@ -22,8 +22,10 @@ typedef struct Access {
     Policy policy;
 
     gnutls_certificate_credentials_t certificates; /* NULL without TLS */
-    const char *priorities;
-    time_t expires_at;
+    Certificates authorities;
+    Lifetimes lifetimes;
+    bool key_is_rsa;
+    const char *priorities, *rsa_priorities; /* the second for a client that needs a TLS_RSA suite */
 
     /* Each user's last good credentials. Strangers cannot push these out, so a scraper pays for bcrypt only
      * once. */
@@ -58,16 +60,36 @@ void access_learn(Access *access, const Attempt *attempt, bool matches);
 /* What to answer in WWW-Authenticate. */
 const char *access_challenge(const Access *access);
 
-/* tls.c */
-int access_prepare_tls(Access *access, Error *error);
-
 static inline bool access_uses_tls(const Access *access)
 {
     return access->certificates;
 }
 
-/* A server's session on the socket, whose handshake fails for any client that is not to be trusted. */
-int access_start_session(Access *access, int fd, gnutls_session_t *session);
+/* tls_credentials.c */
+int access_load_credentials(Access *access, Error *error);
 
-/* After the handshake. GnuTLS takes key exchanges and ciphers in any combination, and the policy may not. */
-bool access_allows_suite(const Access *access, gnutls_session_t session);
+/* tls_clients.c. -EACCES if the certificate that the client has sent, or its lack, keeps it out. */
+int access_judge_client(const Access *access, gnutls_session_t session, Error *why);
+
+/* tls.c */
+int access_prepare_tls(Access *access, Error *error);
+
+/* Connects to itself, as a client that takes anything. -EINVAL if not even that one gets through. */
+int access_try_handshake(Access *access, Error *error);
+
+/* The server's end of a TLS connection. It must stay where it is. */
+typedef struct Handshake {
+    Access *access;
+    gnutls_session_t session;
+    Error fault;
+} Handshake;
+
+/* Borrows the socket. Call handshake_done() even if this fails. */
+int handshake_start(Handshake *handshake, Access *access, int fd);
+void handshake_done(Handshake *handshake);
+
+/*
+ * 0 once the client is let in, and -EAGAIN until then. -ECONNRESET if it has left or speaks no TLS, and
+ * -EPROTO for any other failure. `fault` then says why.
+ */
+int handshake_continue(Handshake *handshake);

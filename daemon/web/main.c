@@ -4,8 +4,9 @@
  *
  *   --serve         serve until the channel ends
  *   --serve-again   likewise, but what the first one has said about its sandbox is not said again
- *   --check         try the secrets of one message; print what is wrong, or when the certificate expires
+ *   --check         try the secrets of one message; print what is wrong, or the Lifetimes as four numbers
  */
+#include <inttypes.h>
 #include <malloc.h>
 #include <poll.h>
 #include <signal.h>
@@ -54,8 +55,14 @@ static int check(Error *error)
     if (r >= 0)
         r = access_new(&access, secrets, error);
     if (r >= 0)
-        fprintf(stderr, "%.0f", (double)access->expires_at);
-    return r;
+        r = access_try_handshake(access, error);
+    if (r < 0)
+        return r;
+
+    const Lifetimes *found = &access->lifetimes;
+    fprintf(stderr, "%" PRId64 " %" PRId64 " %" PRId64 " %" PRId64, found->own.from, found->own.until,
+            found->authorities.from, found->authorities.until);
+    return 0;
 }
 
 /* Libraries' exit handlers may need calls that the filter forbids. */
@@ -92,6 +99,7 @@ int main(int argc, char **argv)
     closefrom(STDERR_FILENO + 1);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGHUP, SIG_IGN); /* "pkill -HUP perfstatd" reaches us too */
+    log_as_daemon();         /* or a flood of handshakes would become one for the collector */
     log_for_relay();
 
     size_t descriptor_limit = (size_t)sysconf(_SC_OPEN_MAX);

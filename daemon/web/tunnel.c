@@ -1,9 +1,11 @@
 #include "daemon/web/tunnel.h"
 
+#include <netdb.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 
 #include "core/base/duration.h"
+#include "daemon/common/log.h"
 
 /* For the handshake, and again for the last bytes once the server has closed its end. */
 #define PATIENCE (10 * SECOND)
@@ -20,8 +22,7 @@ typedef struct Pipe {
 typedef struct Tunnel {
     Tunnels *tunnels;
     struct Tunnel *next;
-    Access *access;
-    gnutls_session_t session;
+    Handshake tls;
     struct sockaddr_storage peer;
     socklen_t peer_length;
     int outer, inner;
@@ -41,9 +42,7 @@ static void tunnel_free(Tunnel *tunnel)
     sd_event_source_disable_unref(tunnel->inner_ready);
     sd_event_source_disable_unref(tunnel->deadline);
     sd_event_source_disable_unref(tunnel->more);
-    if (tunnel->session)
-        gnutls_deinit(tunnel->session);
-    access_unref(tunnel->access);
+    handshake_done(&tunnel->tls);
     closep(&tunnel->outer);
     closep(&tunnel->inner);
     free(tunnel->request.data);
@@ -66,7 +65,7 @@ static int pump_request(Tunnel *tunnel)
         return sent > 0;
     }
 
-    ssize_t got = gnutls_record_recv(tunnel->session, pipe->data, RECORD_SIZE);
+    ssize_t got = gnutls_record_recv(tunnel->tls.session, pipe->data, RECORD_SIZE);
     if (got == GNUTLS_E_AGAIN || got == GNUTLS_E_INTERRUPTED)
         return 0;
     if (got < 0 && got != GNUTLS_E_PREMATURE_TERMINATION)
@@ -82,7 +81,8 @@ static int pump_answer(Tunnel *tunnel)
     Pipe *pipe = &tunnel->answer;
 
     if (pipe->start < pipe->end) {
-        ssize_t sent = gnutls_record_send(tunnel->session, pipe->data + pipe->start, pipe->end - pipe->start);
+        ssize_t sent =
+            gnutls_record_send(tunnel->tls.session, pipe->data + pipe->start, pipe->end - pipe->start);
         pipe->start += (size_t)MAX(sent, 0);
         if (sent == GNUTLS_E_AGAIN || sent == GNUTLS_E_INTERRUPTED)
             return 0;
@@ -93,7 +93,7 @@ static int pump_answer(Tunnel *tunnel)
     if (got < 0 && errno == EAGAIN)
         return 0;
     if (got <= 0) {
-        gnutls_bye(tunnel->session, GNUTLS_SHUT_WR);
+        gnutls_bye(tunnel->tls.session, GNUTLS_SHUT_WR);
         return -1;
     }
     *pipe = (Pipe){ pipe->data, 0, (size_t)got, false };
@@ -155,6 +155,15 @@ static int connect_to_server(Tunnel *tunnel)
                                    EPOLLIN | EPOLLOUT | EPOLLRDHUP | EPOLLET, on_inner_ready, tunnel);
 }
 
+static void log_refusal(const Tunnel *tunnel)
+{
+    char host[NI_MAXHOST] = "a client";
+
+    getnameinfo((const struct sockaddr *)&tunnel->peer, tunnel->peer_length, host, sizeof(host), NULL, 0,
+                NI_NUMERICHOST);
+    log_warning("the TLS handshake with %s has failed: %s", host, tunnel->tls.fault.message);
+}
+
 static int on_outer_ready(sd_event_source *source, int fd, uint32_t events, void *context)
 {
     Tunnel *tunnel = context;
@@ -164,14 +173,13 @@ static int on_outer_ready(sd_event_source *source, int fd, uint32_t events, void
         return 0;
     }
 
-    int r = gnutls_handshake(tunnel->session);
-    if (r == GNUTLS_E_AGAIN || r == GNUTLS_E_INTERRUPTED)
+    int r = handshake_continue(&tunnel->tls);
+    if (r == -EAGAIN)
         return 0;
-    if (r == 0 && !access_allows_suite(tunnel->access, tunnel->session))
-        r = GNUTLS_E_NO_CIPHER_SUITES;
+    if (r == -EPROTO)
+        log_refusal(tunnel);
     if (r < 0) {
         tunnel->tunnels->errors->tls++;
-        gnutls_alert_send_appropriate(tunnel->session, r);
     } else if ((r = connect_to_server(tunnel)) < 0) {
         tunnel->tunnels->errors->accept++;
     }
@@ -221,7 +229,6 @@ void tunnels_add(Tunnels *tunnels, Access *access, int fd, const struct sockaddr
     *tunnel = (Tunnel){
         .tunnels = tunnels,
         .next = tunnels->first,
-        .access = access_ref(access),
         .peer = *peer,
         .peer_length = length,
         .outer = fd,
@@ -232,7 +239,7 @@ void tunnels_add(Tunnels *tunnels, Access *access, int fd, const struct sockaddr
 
     /* Records are sent whole, and would otherwise wait for the last one to be acknowledged. */
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
-    if (access_start_session(access, fd, &tunnel->session) < 0 ||
+    if (handshake_start(&tunnel->tls, access, fd) < 0 ||
         sd_event_add_io(tunnels->loop, &tunnel->outer_ready, fd, EPOLLIN | EPOLLOUT | EPOLLET, on_outer_ready,
                         tunnel) < 0 ||
         sd_event_add_time_relative(tunnels->loop, &tunnel->deadline, CLOCK_MONOTONIC, PATIENCE / MICROSECOND,

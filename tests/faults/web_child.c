@@ -82,11 +82,12 @@ void web_child_done(WebChild *child)
     closep(&child->output);
 }
 
-int web_child_check(int program, int secrets, double *expires_at, Error *error)
+int web_child_check(int program, int secrets, Lifetimes *lifetimes, Error *error)
 {
     CLEANUP(access_unrefp) Access *access = NULL;
 
     int r = access_new(&access, secrets, error);
-    *expires_at = r == 0 ? (double)access->expires_at : 0;
+    if (r == 0)
+        *lifetimes = access->lifetimes;
     return r;
 }
