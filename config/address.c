@@ -46,3 +46,31 @@ int address_parse(Address *address, const char *text, Error *error)
     return error_set(error, -EINVAL,
                      "expected a numeric address such as 127.0.0.1:10370 or [::1]:10370, not '%s'", text);
 }
+
+bool address_is_loopback(const Address *address)
+{
+    if (address->any.sa_family == AF_INET6)
+        return IN6_IS_ADDR_LOOPBACK(&address->v6.sin6_addr);
+    return ntohl(address->v4.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+}
+
+static in_port_t port_of(const Address *address)
+{
+    return address->any.sa_family == AF_INET6 ? address->v6.sin6_port : address->v4.sin_port;
+}
+
+bool address_covers(const Address *address, const Address *other)
+{
+    if (port_of(address) != port_of(other))
+        return false;
+    if (address->everywhere)
+        return true;
+    if (other->everywhere || address->any.sa_family != other->any.sa_family)
+        return false;
+
+    if (address->any.sa_family == AF_INET6)
+        return IN6_IS_ADDR_UNSPECIFIED(&address->v6.sin6_addr) ||
+               memcmp(&address->v6, &other->v6, sizeof(address->v6)) == 0;
+    return address->v4.sin_addr.s_addr == htonl(INADDR_ANY) ||
+           address->v4.sin_addr.s_addr == other->v4.sin_addr.s_addr;
+}

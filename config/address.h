@@ -16,3 +16,8 @@ typedef struct Address {
 
 /* Reads "127.0.0.1:10370", "[::1]:10370", "localhost:10370" or ":10370". No name server is asked. */
 int address_parse(Address *address, const char *text, Error *error);
+
+bool address_is_loopback(const Address *address);
+
+/* Whether whoever can connect to `other` can also connect to `address`, on the same port. */
+bool address_covers(const Address *address, const Address *other);

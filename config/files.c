@@ -94,6 +94,10 @@ static int read_file(Settings *settings, const char *path, FileKind kind, Error 
     if (r < 0 || !file.root)
         return r;
 
+    settings->main_file_has_content |= kind == MAIN_FILE;
+    if (strings_add(&settings->arena, &settings->files_with_content, path) < 0)
+        return -ENOMEM;
+
     /* A file of metrics in perf's own form is taken as it is. */
     if (is_catalog_entry(file.root) ||
         (cJSON_IsArray(file.root) && (!file.root->child || cJSON_IsObject(file.root->child))))

@@ -15,6 +15,7 @@ typedef struct Settings {
     Strings files;  /* that were read */
     size_t n_bytes; /* of them all */
     Strings notes;  /* on what was passed over */
+    Strings files_with_content;
 
     Strings listen, metrics, events;
     uint64_t interval, window;
@@ -39,7 +40,7 @@ typedef struct Settings {
     bool judges_tasks; /* as in the PlanRequest */
 
     const char *origins[KEY_LIMIT]; /* by key: the last file and line, or flag, that set it */
-    bool cgroups_match_given;
+    bool cgroups_match_given, main_file_has_content;
     cJSON *built_in_json, *corrections_json, *topdown_json;
 } Settings;
 

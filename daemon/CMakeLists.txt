@@ -61,6 +61,7 @@ add_library(collector STATIC
     collector/hotplug.c
     collector/listeners.c
     collector/manager.c
+    collector/manager_files.c
     collector/manager_frames.c
     collector/manager_plans.c
     collector/manager_sampling.c
@@ -69,6 +70,8 @@ add_library(collector STATIC
     collector/planning.c
     collector/privileges.c
     collector/process_usage.c
+    collector/protections.c
+    collector/renewal.c
     collector/secrets.c
     collector/store.c
     collector/wakeups.c

@@ -97,6 +97,8 @@ static int make_loop(Manager *manager)
         r = mailbox_init(&manager->mailbox, manager->loop);
     if (r >= 0)
         r = manager_make_tick(manager);
+    if (r >= 0)
+        r = manager_make_files_timer(manager);
     return r < 0 ? r : manager_make_timer(manager);
 }
 
@@ -202,6 +204,7 @@ void manager_free(Manager *manager)
     wakeups_done(&manager->wakeups);
     sources_done(&manager->sources);
     manager_forget_rivals(manager);
+    manager_forget_files(manager);
     sd_event_source_disable_unref(manager->tick);
     sd_event_source_disable_unref(manager->watchdog);
     sd_event_source_disable_unref(manager->timer);

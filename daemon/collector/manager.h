@@ -17,6 +17,17 @@
 #include "daemon/common/cadence.h"
 #include "exporter/series.h"
 
+/* What the manager knows of the files of settings and secrets. */
+typedef struct WatchedFiles {
+    sd_event_source *timer;
+    bool wants_look, wants_reload;
+    bool retries_reload;  /* at each look, since the last one failed on files that the fingerprint does not
+                             cover */
+    uint64_t fingerprint; /* of the settings that were last tried */
+    KnownSecrets known;
+    Guard guard;
+} WatchedFiles;
+
 typedef struct Manager {
     sd_event *loop;
     const SettingsSource *source;
@@ -28,9 +39,8 @@ typedef struct Manager {
     Planning planning;
     STAILQ_HEAD(, BusRequest) requests, requests_in_hand;
     bool wants_reload, wants_plan, is_reloading, is_stopping;
-    bool wants_look_at_files;
     char settings_hash[17];
-    uint64_t looked_at_files_at, fingerprint, known_secrets; /* the last two as in the Planning */
+    WatchedFiles files;
     Error renewal_fault;  /* why the secrets on disk are not in force; or empty */
     StarvedGroup starved; /* one that is to be looked into */
 
@@ -88,9 +98,15 @@ bool manager_stop(Manager *manager);
 int manager_take_first_settings(Manager *manager, Error *error);
 /* Call it whenever something has been asked for. */
 void manager_start_next_job(Manager *manager);
-/* Has certificates and, if that is set, the settings looked at every few seconds. */
-void manager_watch_files(Manager *manager, uint64_t now);
 void manager_start_sources(Manager *manager, bool cpus_have_been_away);
+
+/* manager_files.c */
+int manager_make_files_timer(Manager *manager);
+void manager_forget_files(Manager *manager);
+Renewal manager_prepare_renewal(Manager *manager, bool is_automatic);
+/* The last step of a reload that succeeds. It takes the job's secrets. */
+void manager_commit_files(Manager *manager, Planning *planning);
+void manager_finish_look(Manager *manager, Planning *planning);
 
 /* manager_sampling.c */
 int manager_make_timer(Manager *manager);

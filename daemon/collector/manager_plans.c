@@ -9,12 +9,12 @@
 #include <systemd/sd-daemon.h>
 
 #include "core/base/duration.h"
+#include "core/base/text.h"
 #include "daemon/collector/manager.h"
 #include "daemon/common/log.h"
 #include "daemon/common/plan_log.h"
 
 #define LONGEST_REPAIR_BACKOFF MINUTE
-#define FILES_PERIOD (4 * SECOND) /* just under the default interval */
 
 /* What went without memory or descriptors is tried again, ever more rarely while that does not help. */
 static void schedule_repair(Manager *manager)
@@ -113,11 +113,7 @@ static int apply_settings(Manager *manager, Planning *planning)
     SWAP(manager->settings, planning->new_settings);
     SWAP(manager->machine, planning->new_machine);
     snprintf(manager->settings_hash, sizeof(manager->settings_hash), "%016" PRIx64, planning->settings_hash);
-    manager->fingerprint = planning->fingerprint;
-    manager->known_secrets = planning->secrets.hash;
-    manager->looked_at_files_at = monotonic_now();
-    manager->renewal_fault.message[0] = '\0';
-    web_commit(manager->web, &planning->secrets);
+    manager_commit_files(manager, planning);
     plan_log(planning->plan);
     manager_start_sampling(manager);
     return 0;
@@ -133,11 +129,17 @@ static void answer_requests(Manager *manager, int result, const Error *error)
 
 static void finish_reload(Manager *manager, Planning *planning)
 {
-    int r = apply_settings(manager, planning);
+    WatchedFiles *files = &manager->files;
+    bool is_retry = planning->is_automatic && planning->fingerprint == files->fingerprint;
 
+    int r = apply_settings(manager, planning);
     manager->is_reloading = false;
     if (!is_shortage(r))
-        manager->fingerprint = planning->fingerprint;
+        files->fingerprint = planning->fingerprint;
+    files->retries_reload = planning->secrets_are_refused;
+    if (r < 0 && is_retry && text_ends_with(manager->last_error.message, error_message(&planning->error, r)))
+        return;
+
     manager->reload_failed = r < 0;
     manager->reload_errors += r < 0;
     if (r < 0) {
@@ -208,49 +210,7 @@ static void finish_watch(Manager *manager, Planning *planning)
     answer_requests(manager, r, &planning->error);
 }
 
-void manager_watch_files(Manager *manager, uint64_t now)
-{
-    if (now < manager->looked_at_files_at + FILES_PERIOD)
-        return;
-    manager->looked_at_files_at = now;
-    manager->wants_look_at_files =
-        manager->settings->auto_reload || secrets_are_wanted(&manager->settings->access);
-}
-
-/* A certificate and its key are not replaced at one moment, so a fault may be gone at the next look. */
-static void finish_look(Manager *manager, Planning *planning)
-{
-    const Secrets *in_force = web_secrets(manager->web);
-    bool is_new = planning->secrets.file >= 0;
-
-    if (is_shortage(planning->result))
-        return;
-    manager->wants_reload |= manager->settings->auto_reload && planning->fingerprint != manager->fingerprint;
-    if (planning->result == 0 && !is_new)
-        return;
-
-    /* A file that is being written may be empty for a moment, and that must not open the door. */
-    manager->known_secrets =
-        planning->result == 0 || planning->result == -EINVAL ? planning->secrets.hash : 0;
-    if (planning->result == 0 &&
-        (planning->secrets.protections & in_force->protections) != in_force->protections)
-        planning->result =
-            error_set(&planning->error, -EINVAL, "they turn TLS or authentication off, which takes a reload");
-    if (planning->result < 0) {
-        error_format(&manager->renewal_fault,
-                     "the files for TLS or authentication have changed, but the old ones stay: %s",
-                     error_message(&planning->error, planning->result));
-        log_event(LOG_WARNING, "web", "%s", manager->renewal_fault.message);
-        return;
-    }
-    manager->renewal_fault.message[0] = '\0';
-    if (planning->secrets.hash != in_force->hash) {
-        log_event(LOG_INFO, "web", "the files for TLS or authentication have changed, and are now in force");
-        web_renew(manager->web, &planning->secrets);
-    }
-}
-
-static int prepare_job(Manager *manager, PlanningKind kind)
+static int prepare_job(Manager *manager, PlanningKind kind, bool is_automatic)
 {
     Planning *planning = &manager->planning;
     const BusRequest *request = STAILQ_FIRST(&manager->requests_in_hand);
@@ -262,9 +222,8 @@ static int prepare_job(Manager *manager, PlanningKind kind)
         .machine = &manager->machine,
         .n_rivals = manager->settings ? engine_plan(manager->engine)->groups.n
                                       : engine_count_inherited(manager->engine),
-        .web_program = web_program(manager->web),
-        .known_secrets = manager->known_secrets,
-        .secrets = NO_SECRETS,
+        .is_automatic = is_automatic,
+        .renewal = manager_prepare_renewal(manager, is_automatic),
     };
     if (kind == PLANNING_WATCH)
         return planning_add_watch(planning, request->pid, &request->metrics);
@@ -297,7 +256,16 @@ static int prepare_reload(Manager *manager)
     if (manager->ready)
         sd_notifyf(false, "RELOADING=1\nMONOTONIC_USEC=%" PRIu64, monotonic_now() / MICROSECOND);
     log_flush_repeats(); /* whoever asks for a reload wants to hear all that is wrong */
-    return prepare_job(manager, PLANNING_RELOAD);
+    return prepare_job(manager, PLANNING_RELOAD, false);
+}
+
+/* systemd is not told of it, since it may be tried at each look. */
+static int prepare_automatic_reload(Manager *manager)
+{
+    manager->files.wants_reload = false;
+    if (!manager->files.retries_reload)
+        log_flush_repeats();
+    return prepare_job(manager, PLANNING_RELOAD, true);
 }
 
 static void on_work(void *manager)
@@ -315,34 +283,37 @@ static void on_done(void *context)
     else if (planning->kind == PLANNING_AGAIN)
         finish_plan(manager, planning);
     else if (planning->kind == PLANNING_LOOK_AT_FILES)
-        finish_look(manager, planning);
+        manager_finish_look(manager, planning);
     else
         finish_watch(manager, planning);
     planning_done(planning);
     manager_start_next_job(manager);
 }
 
-/* Requests come first, so that no stream of signals or hotplug keeps a client waiting. */
+/* A look is short and rare, and may end a token, so it comes first. Requests are next, so that no stream of
+ * signals or hotplug keeps a client waiting. */
 void manager_start_next_job(Manager *manager)
 {
     int r;
 
     if (manager->worker.is_busy || manager->is_stopping)
         return;
-    if (!STAILQ_EMPTY(&manager->requests) && !next_request_is_reload(manager)) {
+    if (manager->files.wants_look) {
+        manager->files.wants_look = false;
+        r = prepare_job(manager, PLANNING_LOOK_AT_FILES, true);
+    } else if (!STAILQ_EMPTY(&manager->requests) && !next_request_is_reload(manager)) {
         take_request(manager);
-        r = prepare_job(manager, PLANNING_WATCH);
+        r = prepare_job(manager, PLANNING_WATCH, false);
     } else if (next_request_is_reload(manager) || (manager->wants_reload && !manager->wants_plan)) {
         r = prepare_reload(manager);
     } else if (manager->wants_plan || manager->starved.n > 0) {
-        r = prepare_job(manager, PLANNING_AGAIN);
+        r = prepare_job(manager, PLANNING_AGAIN, true);
         if (!manager->wants_plan)
             manager->planning.starved = manager->starved;
         manager->wants_plan = false;
         manager->starved.n = 0;
-    } else if (manager->wants_look_at_files) {
-        manager->wants_look_at_files = false;
-        r = prepare_job(manager, PLANNING_LOOK_AT_FILES);
+    } else if (manager->files.wants_reload) {
+        r = prepare_automatic_reload(manager);
     } else {
         return;
     }
@@ -361,7 +332,7 @@ int manager_take_first_settings(Manager *manager, Error *error)
 {
     Planning *planning = &manager->planning;
 
-    int r = prepare_job(manager, PLANNING_RELOAD);
+    int r = prepare_job(manager, PLANNING_RELOAD, false);
     if (r >= 0) {
         planning_run(planning);
         r = apply_settings(manager, planning);

@@ -137,7 +137,6 @@ static void take_sample(Manager *manager, uint64_t now)
     /* The CPU through which an uncore PMU is reached may then have changed as well. */
     manager->wants_plan |= cpus_have_been_away && uses_uncore(engine_plan(manager->engine));
     look_for_changes(manager, now);
-    manager_watch_files(manager, now);
     manager_start_next_job(manager);
 }
 
@@ -149,8 +148,6 @@ static int on_timer(sd_event_source *source, uint64_t time, void *context)
     if (manager->paused) {
         start_cadence(manager, manager->settings->interval);
         manager_invalidate(manager);
-        manager_watch_files(manager, now);
-        manager_start_next_job(manager);
         return 0;
     }
 

@@ -1,7 +1,6 @@
 #include "daemon/collector/planning.h"
 
 #include "core/base/hash.h"
-#include "daemon/collector/web.h"
 #include "daemon/common/debug_kernel.h"
 #include "exporter/series.h"
 
@@ -47,24 +46,53 @@ static void plan_watches(Planning *planning, Machine *machine, const Settings *s
     }
 }
 
+/* A file is empty for a while when a tool writes it with `>`, and that is no wish for the defaults. */
+static int check_automatic(Planning *planning)
+{
+    Settings *settings = planning->new_settings;
+
+    if (planning->settings->main_file_has_content && !settings->main_file_has_content)
+        return error_set(&planning->error, -EINVAL,
+                         "%s is empty or missing, and to go by the defaults takes a reload that you ask for",
+                         planning->settings->files_with_content.items[0]);
+
+    /* Or the loss of the file that has this key would keep us from seeing its return. */
+    if (!settings_given(settings, "auto_reload"))
+        settings->auto_reload = true;
+    return 0;
+}
+
+static int read_settings(Planning *planning)
+{
+    int r = settings_fingerprint(planning->source, &planning->fingerprint);
+    if (r == 0)
+        r = settings_load(&planning->new_settings, planning->source, &planning->error);
+    if (r == 0 && planning->is_automatic)
+        r = check_automatic(planning);
+    if (r < 0)
+        return r;
+
+    CLEANUP(freep) char *text = settings_print(planning->new_settings);
+    if (!text)
+        return -ENOMEM;
+    planning->settings_hash = hash_bytes(text, strlen(text));
+    return 0;
+}
+
 /* A reload is how an operator says that the catalog or the machine has changed, so both are read anew. */
 static int reload(Planning *planning)
 {
     Machine *machine = &planning->new_machine;
 
-    int r = settings_fingerprint(planning->source, &planning->fingerprint)
-                ?: settings_load(&planning->new_settings, planning->source, &planning->error);
+    int r = read_settings(planning);
     if (r < 0)
         return r;
     const Settings *settings = planning->new_settings;
-    CLEANUP(freep) char *text = settings_print(settings);
-    if (!text)
-        return -ENOMEM;
-    planning->settings_hash = hash_bytes(text, strlen(text));
 
-    r = secrets_read(&planning->secrets, &settings->access, &planning->error)
-            ?: web_check_secrets(planning->web_program, &planning->secrets, &planning->error)
-            ?: machine_read(machine, debug_kernel(), settings, &planning->error);
+    r = renewal_read(&planning->renewal, settings, &planning->error);
+    planning->secrets_are_refused = r < 0;
+    if (r >= 0)
+        r = machine_read(machine, debug_kernel(), settings, &planning->error);
     if (r >= 0 && planning->machine->prober)
         r = prober_inherit(machine->prober, planning->machine->prober);
     if (r >= 0)
@@ -96,13 +124,7 @@ static int look_at_files(Planning *planning)
     const Settings *settings = planning->settings;
 
     int r = settings->auto_reload ? settings_fingerprint(planning->source, &planning->fingerprint) : 0;
-    if (r == 0)
-        r = secrets_read(&planning->secrets, &settings->access, &planning->error);
-    if (r == 0 && planning->secrets.hash == planning->known_secrets)
-        secrets_done(&planning->secrets);
-    return r < 0 || planning->secrets.file < 0
-               ? r
-               : web_check_secrets(planning->web_program, &planning->secrets, &planning->error);
+    return r < 0 ? r : renewal_look(&planning->renewal, settings, &planning->error);
 }
 
 void planning_run(Planning *planning)
@@ -124,7 +146,7 @@ void planning_done(Planning *planning)
     plan_unref(planning->plan);
     settings_free(planning->new_settings);
     machine_done(&planning->new_machine);
-    secrets_done(&planning->secrets);
+    secrets_done(&planning->renewal.secrets);
     arena_done(&planning->arena);
-    *planning = (Planning){ .secrets = NO_SECRETS };
+    *planning = (Planning){ .renewal.secrets = NO_SECRETS };
 }

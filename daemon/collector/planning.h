@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "daemon/collector/secrets.h"
+#include "daemon/collector/renewal.h"
 #include "daemon/common/machine.h"
 
 typedef struct WatchPlanning {
@@ -38,22 +38,21 @@ typedef struct Planning {
     const SettingsSource *source;
     const Settings *settings;
     Machine *machine;
-    size_t n_rivals; /* groups of ours that are open on one CPU */
-    int web_program;
-    uint64_t known_secrets; /* the hash of those that were last tried */
+    size_t n_rivals;   /* groups of ours that are open on one CPU */
+    bool is_automatic; /* nobody has asked for it */
+    Renewal renewal;
     ARRAY(WatchPlanning) watches;
     StarvedGroup starved; /* if there is one, a plan is made only if that would split it */
 
-    /* What comes of it. Only a reload has new settings and a new machine. A look has secrets if they differ.
-     */
+    /* What comes of it. Only a reload has new settings and a new machine. */
     int result;
     Error error;
     Plan *plan; /* the host's, or NULL */
     Settings *new_settings;
     uint64_t settings_hash;
     Machine new_machine;
-    Secrets secrets;
-    uint64_t fingerprint; /* of the files of settings */
+    bool secrets_are_refused; /* so that the same settings may pass once other files have changed */
+    uint64_t fingerprint;     /* of the files of settings */
 } Planning;
 
 /* Copies the names. */

@@ -1,15 +1,16 @@
 /* A Policy while the collector puts it together. */
 #pragma once
 
-#include "core/base/error.h"
-#include "daemon/common/policy.h"
+#include "daemon/collector/secrets.h"
 
-/* It starts out zeroed, but for the error. */
+/* It starts out zeroed, but for the error and the parts. */
 typedef struct PolicyDraft {
     Arena arena;
     Policy policy;
     ARRAY(Buffer) files; /* which are wiped in the end */
     Error *error;
+    unsigned parts;         /* whose files are read, such as SECRETS_TLS */
+    const char *web_config; /* its text, once that has been read */
 } PolicyDraft;
 
 /* secrets.c. `key` is for messages. */

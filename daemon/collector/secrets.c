@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <time.h>
 
 #include "core/base/file.h"
@@ -118,23 +119,81 @@ static int add_own_user(PolicyDraft *draft, const AccessSettings *settings)
     return r == -EINVAL ? error_prefix(draft->error, r, "auth: %s", settings->password_file) : r;
 }
 
-static int add_own_keys(PolicyDraft *draft, const AccessSettings *settings)
+static int add_own_tls(PolicyDraft *draft, const AccessSettings *settings)
 {
     Policy *policy = &draft->policy;
 
-    if (settings->certificate && policy->certificate.name)
+    if (settings->client_ca)
+        policy->asks_clients = policy->requires_clients = true;
+    int r = draft_read_file(draft, "tls", settings->certificate, &policy->certificate);
+    if (r == 0)
+        r = draft_read_file(draft, "tls", settings->key, &policy->key);
+    if (r == 0)
+        r = draft_read_file(draft, "tls", settings->client_ca, &policy->client_ca);
+    return r;
+}
+
+static int add_web_config(PolicyDraft *draft, const AccessSettings *settings)
+{
+    int r = draft_read_web_config(draft, settings->web_config_file);
+    if (r < 0)
+        return r;
+
+    if (settings->certificate && draft->policy.certificate.name)
         return error_set(draft->error, -EINVAL, "tls: %s sets up TLS too; keep one of them",
                          settings->web_config_file);
-    FOR_EACH(user, policy->users)
+    FOR_EACH(user, draft->policy.users)
         if (text_equal(user->name, settings->user))
             return error_set(draft->error, -EINVAL, "auth: %s has the user '%s' too",
                              settings->web_config_file, user->name);
-    if (settings->client_ca)
-        policy->asks_clients = policy->requires_clients = true;
-    return draft_read_file(draft, "tls", settings->certificate, &policy->certificate)
-               ?: draft_read_file(draft, "tls", settings->key, &policy->key)
-               ?: draft_read_file(draft, "tls", settings->client_ca, &policy->client_ca)
-               ?: add_token(draft, settings) ?: add_own_user(draft, settings);
+    return 0;
+}
+
+static int read_parts(PolicyDraft *draft, const AccessSettings *settings)
+{
+    int r = 0;
+
+    if (settings->web_config_file && draft->parts != SECRETS_TOKEN)
+        r = add_web_config(draft, settings);
+    if (r == 0 && (draft->parts & SECRETS_TLS))
+        r = add_own_tls(draft, settings);
+    if (r == 0 && (draft->parts & SECRETS_TOKEN))
+        r = add_token(draft, settings);
+    if (r == 0 && (draft->parts & SECRETS_USERS))
+        r = add_own_user(draft, settings);
+    return r;
+}
+
+/* Puts all that has not been read anew into the draft, from the sealed file of earlier secrets. */
+static int keep_other_parts(PolicyDraft *draft, int earlier)
+{
+    if (array_push(&draft->arena, &draft->files, (Buffer){ 0 }) < 0)
+        return -ENOMEM;
+    Buffer *words = &draft->files.items[draft->files.n - 1];
+
+    /* The web process shares the file's offset, so that is not used. */
+    struct stat status;
+    if (fstat(earlier, &status) < 0)
+        return negative_errno();
+    size_t size = (size_t)status.st_size;
+    char *bytes = buffer_reserve(words, size);
+    if (!bytes || pread(earlier, bytes, size, 0) != (ssize_t)size)
+        return -ENOMEM;
+
+    Policy old, fresh = draft->policy;
+    int r = policy_read(&old, &draft->arena, (WordReader){ bytes, bytes + size, false });
+    if (r < 0)
+        return r;
+
+    const Policy *for_token = draft->parts & SECRETS_TOKEN ? &fresh : &old;
+    const Policy *for_users = draft->parts & SECRETS_USERS ? &fresh : &old;
+    draft->policy = draft->parts & SECRETS_TLS ? fresh : old;
+    draft->policy.token = for_token->token;
+    draft->policy.users = for_users->users;
+    draft->policy.headers = for_users->headers;
+    draft->policy.request_interval = for_users->request_interval;
+    draft->policy.request_burst = for_users->request_burst;
+    return 0;
 }
 
 static int make_sealed_file(const void *content, size_t size)
@@ -151,50 +210,98 @@ static int make_sealed_file(const void *content, size_t size)
     return steal_fd(&fd);
 }
 
-static unsigned protections_of(const Policy *policy)
+static int seal(Secrets *out, const PolicyDraft *draft)
 {
-    return (policy->certificate.name ? USES_TLS : 0) |
-           (policy->client_ca.name && policy->requires_clients ? VERIFIES_CLIENTS : 0) |
-           (policy->token || policy->users.n > 0 ? ASKS_FOR_A_SECRET : 0);
+    CLEANUP(secrets_done) Secrets secrets = NO_SECRETS;
+    CLEANUP(wipe) Buffer words = { 0 };
+
+    policy_write(&draft->policy, &words);
+    int r = words.failed ? -ENOMEM : make_sealed_file(words.data, words.length);
+    if (r < 0)
+        return r;
+    secrets.file = r;
+    secrets.hash = hash_bytes(words.data, words.length);
+    secrets.uses_tls = draft->policy.certificate.name;
+
+    if (draft->parts != SECRETS_TOKEN &&
+        protections_take_policy(&secrets.protections, &draft->policy, draft->web_config) < 0)
+        return -ENOMEM;
+    *out = NO_SECRETS;
+    SWAP(*out, secrets);
+    return 0;
 }
 
 int secrets_read(Secrets *secrets, const AccessSettings *settings, Error *error)
 {
-    CLEANUP(draft_done) PolicyDraft draft = { .error = error };
-    CLEANUP(wipe) Buffer words = { 0 };
+    return secrets_read_part(secrets, settings, ALL_SECRETS, -1, error);
+}
 
-    int r = settings->web_config_file ? draft_read_web_config(&draft, settings->web_config_file) : 0;
-    if (r == 0)
-        r = add_own_keys(&draft, settings);
-    if (r < 0)
-        return r;
-    policy_write(&draft.policy, &words);
-    r = words.failed ? -ENOMEM : make_sealed_file(words.data, words.length);
-    if (r < 0)
-        return r;
-    *secrets = (Secrets){ .file = r,
-                          .hash = hash_bytes(words.data, words.length),
-                          .protections = protections_of(&draft.policy) };
-    return 0;
+int secrets_read_part(Secrets *secrets, const AccessSettings *settings, unsigned part, int earlier,
+                      Error *error)
+{
+    CLEANUP(draft_done) PolicyDraft draft = { .error = error, .parts = part };
+
+    int r = read_parts(&draft, settings);
+    if (r == 0 && part != ALL_SECRETS)
+        r = keep_other_parts(&draft, earlier);
+    return r < 0 ? r : seal(secrets, &draft);
 }
 
 void secrets_done(Secrets *secrets)
 {
     closep(&secrets->file);
+    protections_done(&secrets->protections);
 }
+
+static bool is_out_of_date(const Lifetime *lifetime)
+{
+    return lifetime->until != 0 && !lifetime_includes(lifetime, time(NULL));
+}
+
+static void describe_dates(Error *text, const char *subject, const Lifetime *lifetime)
+{
+    bool has_expired = lifetime->until < time(NULL);
+    time_t date = (time_t)(has_expired ? lifetime->until : lifetime->from);
+    struct tm parts = { 0 };
+    char when[32] = "";
+
+    gmtime_r(&date, &parts);
+    strftime(when, sizeof(when), "%F %T UTC", &parts);
+    error_format(text, "%s %s %s", subject, has_expired ? "expired on" : "is not valid before", when);
+}
+
+#define OWN "the TLS certificate, or one in its chain,"
+#define AUTHORITIES "the last authority for the certificates of clients"
 
 bool secrets_have_expired(const Secrets *secrets)
 {
-    return secrets->lifetimes.own.until > 0 && secrets->lifetimes.own.until < time(NULL);
+    return is_out_of_date(&secrets->lifetimes.own) || is_out_of_date(&secrets->lifetimes.authorities);
 }
 
 Error secrets_describe_expiry(const Secrets *secrets)
 {
-    char day[32] = "";
     Error text;
 
-    strftime(day, sizeof(day), "%F",
-             gmtime_r(&(time_t){ (time_t)secrets->lifetimes.own.until }, &(struct tm){ 0 }));
-    error_format(&text, "the TLS certificate, or one in its chain, expired on %s", day);
+    if (is_out_of_date(&secrets->lifetimes.own))
+        describe_dates(&text, OWN, &secrets->lifetimes.own);
+    else
+        describe_dates(&text, AUTHORITIES, &secrets->lifetimes.authorities);
     return text;
+}
+
+static int check_replacement(const char *subject, const Lifetime *wanted, const Lifetime *in_force,
+                             Error *error)
+{
+    if (!is_out_of_date(wanted) || !lifetime_includes(in_force, time(NULL)))
+        return 0;
+    describe_dates(error, subject, wanted);
+    return -EINVAL;
+}
+
+int secrets_check_dates(const Secrets *secrets, const Lifetimes *in_force, Error *error)
+{
+    int r = check_replacement(OWN, &secrets->lifetimes.own, &in_force->own, error);
+    if (r < 0)
+        return r;
+    return check_replacement(AUTHORITIES, &secrets->lifetimes.authorities, &in_force->authorities, error);
 }

@@ -1,29 +1,37 @@
 /* The web process can open no file, so certificates, keys and passwords are read for it. */
 #pragma once
 
-#include "config/access_settings.h"
-#include "core/base/error.h"
-#include "daemon/common/policy.h"
+#include "daemon/collector/protections.h"
 
-enum { USES_TLS = 1, VERIFIES_CLIENTS = 2, ASKS_FOR_A_SECRET = 4 };
+/* The parts that can be renewed by themselves. Headers and the rate limit go with the users. */
+enum { SECRETS_TOKEN = 1, SECRETS_USERS = 2, SECRETS_TLS = 4, ALL_SECRETS = 7 };
 
 typedef struct Secrets {
     int file;      /* a sealed one, with a Policy; or -1 */
     uint64_t hash; /* of its content */
-    unsigned protections;
-    Lifetimes lifetimes; /* zeroed until web_check_secrets() has found them out */
+    bool uses_tls;
+    Lifetimes lifetimes;     /* zeroed until web_check_secrets() has found them out */
+    Protections protections; /* without those of the settings. They stay unknown if only the token is read */
 } Secrets;
 
 #define NO_SECRETS ((Secrets){ .file = -1 })
 
 /* Reads all the files. Whatever is wrong with one is -EINVAL. Certificates are not looked into. */
 int secrets_read(Secrets *secrets, const AccessSettings *settings, Error *error);
+
+/* Reads only the files of one part, and takes the rest from the sealed file of earlier secrets. */
+int secrets_read_part(Secrets *secrets, const AccessSettings *settings, unsigned part, int earlier,
+                      Error *error);
 void secrets_done(Secrets *secrets);
 
+/* Whether our certificate, or every authority of the clients, has expired or is not valid yet. */
 bool secrets_have_expired(const Secrets *secrets);
 
-/* A sentence on when that happened. */
+/* A sentence on which of them, and when. */
 Error secrets_describe_expiry(const Secrets *secrets);
+
+/* -EINVAL if that holds for a certificate of theirs which would replace a valid one. */
+int secrets_check_dates(const Secrets *secrets, const Lifetimes *in_force, Error *error);
 
 static inline bool secrets_are_wanted(const AccessSettings *settings)
 {

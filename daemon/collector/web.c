@@ -311,9 +311,7 @@ int web_program(const Web *web)
 
 int web_check_secrets(int program, Secrets *secrets, Error *error)
 {
-    return secrets->protections & USES_TLS
-               ? web_child_check(program, secrets->file, &secrets->lifetimes, error)
-               : 0;
+    return secrets->uses_tls ? web_child_check(program, secrets->file, &secrets->lifetimes, error) : 0;
 }
 
 const Secrets *web_secrets(const Web *web)
@@ -360,7 +358,7 @@ void web_renew(Web *web, Secrets *secrets)
 
 void web_commit(Web *web, Secrets *secrets)
 {
-    listeners_commit(&web->listeners, secrets->protections & USES_TLS);
+    listeners_commit(&web->listeners, secrets->uses_tls);
     web_renew(web, secrets);
 }
 

@@ -26,7 +26,7 @@ int web_adopt(Web *web, int fd);
 /* A descriptor of perfstatd-web, which lasts as long as the Web. */
 int web_program(const Web *web);
 
-/* Has the certificate checked, and finds out when it expires. It takes a while, and any thread may call it.
+/* Has the certificate checked, and finds out when it is valid. It takes a while, and any thread may call it.
  */
 int web_check_secrets(int program, Secrets *secrets, Error *error);
 

@@ -140,6 +140,10 @@ static int read_pem(Config *config, const Field *field, const yaml_node_t *value
         *pem = (Pem){ field->key, text, strlen(text) };
         return 0;
     }
+    if (!(config->draft->parts & SECRETS_TLS)) {
+        pem->name = text;
+        return 0;
+    }
     const char *path =
         arena_printf(&config->draft->arena, "%.*s%s",
                      slash && *text != '/' ? (int)(slash - config->path) + 1 : 0, config->path, text);
@@ -407,6 +411,7 @@ int draft_read_web_config(PolicyDraft *draft, const char *path)
     if (r < 0)
         return r;
 
+    draft->web_config = file.bytes;
     const yaml_node_t *root = yaml_file_root(&yaml);
     return root ? read_root(&config, root) : 0;
 }

@@ -90,7 +90,9 @@ that form, and their value follows a blank or *=*.
 
 *auto_reload*, *--auto-reload*[=*false*]
 	Whether to reload within seconds when a file of settings changes. Default:
-	false.
+	false. A change that would weaken TLS, authentication, *listen* or *bus*, and
+	a main file that has become empty, wait for a reload that you ask for. Once it
+	is on, only *false* or such a reload turns it off.
 
 *scopes*, *--scopes* _SCOPES_
 	What */metrics* serves: at least one of *system*, *socket*, *node*, *die*,

@@ -21,6 +21,7 @@ add_executable(unit-tests
     number.c
     plan.c
     pmu_model.c
+    protections.c
     recording.c
     ring.c
     rules.c

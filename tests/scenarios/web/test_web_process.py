@@ -114,7 +114,7 @@ def test_the_next_one_has_the_secrets_in_force_and_goes_on_counting_errors(start
     token.write_text("sesame\n")
     daemon = start(auth={"token_file": token}, headers={"Authorization": "Bearer sesame"})
     assert daemon.get("/metrics", {}).status == 401
-    token.write_text("not read until a reload\n")
+    token.unlink()
     kill_web(daemon)
     assert daemon.get("/metrics", {}).status == 401
     assert daemon.errors("auth") == 2
