@@ -23,7 +23,8 @@ struct Field {
     int (*read)(Config *config, const Field *field, const yaml_node_t *value);
     int (*read_mapping)(Config *config, const Field *children, const YamlEntries *entries);
     const Field *children;
-    size_t offset; /* of a Pem in the Policy */
+    size_t offset;    /* of a Pem in the Policy */
+    bool needs_value; /* for any other, null is as if the key were not there */
 };
 
 #define refuse(config, ...) error_set((config)->draft->error, -EINVAL, __VA_ARGS__)
@@ -95,7 +96,7 @@ static int read_section(Config *config, const Field *fields, const YamlEntries *
 
         if (field->read_mapping)
             r = read_mapping_field(config, field, entries);
-        else if (!yaml_is_null(entry->value))
+        else if (field->needs_value || !yaml_is_null(entry->value))
             r = field->read(config, field, entry->value);
         if (r < 0)
             return r;
@@ -329,9 +330,12 @@ static const Field tls_fields[] = {
     { 0 },
 };
 static const Field header_fields[] = {
-    { "Content-Security-Policy", .read = read_header }, { "Strict-Transport-Security", .read = read_header },
-    { "X-XSS-Protection", .read = read_header },        { "X-Frame-Options", .read = read_header },
-    { "X-Content-Type-Options", .read = read_header },  { 0 },
+    { "Content-Security-Policy", .read = read_header },
+    { "Strict-Transport-Security", .read = read_header },
+    { "X-XSS-Protection", .read = read_header },
+    { "X-Frame-Options", .read = read_header, .needs_value = true },
+    { "X-Content-Type-Options", .read = read_header, .needs_value = true },
+    { 0 },
 };
 static const Field http_fields[] = { { "http2", .read = read_idle_switch },
                                      { "headers", .read_mapping = read_section, .children = header_fields },

@@ -41,7 +41,9 @@ def clients():
 
 def connect_and_say_nothing(clients, runtime, n):
     for _ in range(n):
-        clients.enter_context(socket.socket(socket.AF_UNIX)).connect(f"{runtime}/control")
+        client = clients.enter_context(socket.socket(socket.AF_UNIX))
+        client.setblocking(False)  # a full queue then fails the test rather than holding it up
+        client.connect(f"{runtime}/control")
 
 
 def test_pauses_and_silent_clients_leave_room_and_no_pause_is_lost(start, build, inside, runtime, operator, clients):

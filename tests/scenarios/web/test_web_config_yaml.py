@@ -32,8 +32,7 @@ def tls(entries):
     return f"tls_server_config: {{{entries}}}"
 
 
-# max_version: TLS12 is refused beside min_version: TLS13, and a file that is missing always is. So the verdict tells
-# which value has won.
+# A file that is missing is refused, so the verdict tells which value has won.
 @pytest.mark.parametrize("text", [
     tls(f"<<: {{{PAIR}}}"), tls(f"<<: [&a {{{PAIR}}}, *a]"), tls(f"<<: {{<<: {{{PAIR}}}}}, <<: {{}}"), tls("<<: []"),
     tls(f"<<: {{cert_file: missing}}, {PAIR}"), tls(f"{PAIR}, <<: {{cert_file: missing}}"),
@@ -47,7 +46,9 @@ def tls(entries):
     "tls_server_config: ''", tls(""), tls("cert_file: '', key_file: '', client_auth_type: ''"),
     tls(f"{PAIR}, min_version: ''"), tls(f"{PAIR}, cipher_suites: ''"), tls(f"{PAIR}, cipher_suites: []"),
     tls(f"{PAIR}, curve_preferences: []"), tls(f"{PAIR}, client_ca_file: ''"),
-    "http_server_config: {headers: {X-Frame-Options: ''}}", "http_server_config: {http2: ''}"], ids=repr)
+    "http_server_config: {headers: {X-Frame-Options: ''}}", "http_server_config: {http2: ''}",
+    "http_server_config: {headers: {X-Frame-Options: }}", "http_server_config: {headers: {X-XSS-Protection: }}"],
+    ids=repr)
 def test_a_file_is_valid_if_promtool_says_so(build, file, text):
     file.write_text(text)
     is_valid = promtool("check", "web-config", file)[0] == 0
