@@ -120,6 +120,12 @@ def test_tls_and_a_password(drive, tmp_path, mode):
 
 
 @LASTING_IS_LONG
+def test_a_look_at_the_web_configuration(drive, tmp_path, mode):
+    (tmp_path / "web.yml").write_text("http_server_config: {headers: {<<: {X-Frame-Options: deny}}}")
+    drive("start : sample sample scrape", *mode, shares=2, web_config_file=tmp_path / "web.yml", auto_reload=True)
+
+
+@LASTING_IS_LONG
 def test_ibs_and_hardware_counters(drive, mode):
     drive("start sample scrape", *mode, under=Simhost("amdzen4", "--cores", "1", "--ibs").command(), cpus="0-1",
           metrics=["ipc", "memory_bandwidth"], ibs={"op": True, "fetch": True})
