@@ -248,9 +248,11 @@ static void write_workload_facts(const Section *section)
 {
     Sink *sink = section->sink;
 
-    sink->family(sink, FAMILY_COUNTER, "Time spent on the measured CPUs.", "perfstat_%s_cpu_seconds_total",
-                 section->scope);
-    write_column(section, NULL, cpu_seconds_of);
+    if (section->frame->request.totals) {
+        sink->family(sink, FAMILY_COUNTER, "Time spent on the measured CPUs.",
+                     "perfstat_%s_cpu_seconds_total", section->scope);
+        write_column(section, NULL, cpu_seconds_of);
+    }
     sink->family(sink, FAMILY_GAUGE, "Lowest share of its time on a CPU for which an event was counted.",
                  "perfstat_%s_coverage_ratio", section->scope);
     write_column(section, NULL, coverage_of);
@@ -271,7 +273,8 @@ static void write_section(Sink *sink, const Frame *frame, const Slice *slices, s
     const Subject *subject = &slices->table->rows[slices->first].subject;
     Section section = { sink, frame, subject_scope(subject), slices, slices + n };
 
-    write_counters(&section);
+    if (frame->request.totals)
+        write_counters(&section);
     write_gauges(&section);
     if (subject->kind == SUBJECT_PLACE) {
         write_verdicts(&section, slices);
@@ -352,6 +355,9 @@ void exposition_write(Sink *sink, const Frame *frame, SeriesCache *cache)
     }
     if (processes.n > 0)
         write_section(sink, frame, processes.items, processes.n);
-    exposition_write_delays(sink, &frame->delays);
-    exposition_write_ibs(sink, &frame->ibs);
+    if (frame->request.totals) {
+        exposition_write_delays(sink, &frame->delays);
+        exposition_write_ibs_totals(sink, &frame->ibs);
+    }
+    exposition_write_ibs_availability(sink, &frame->ibs);
 }

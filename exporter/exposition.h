@@ -17,7 +17,8 @@ const Labels *label_subject(Sink *sink, const Subject *subject);
 void exposition_write_delays(Sink *sink, const DelayRows *rows);
 
 /* ibs.c: the families perfstat_ibs_*. */
-void exposition_write_ibs(Sink *sink, const IbsReport *ibs);
+void exposition_write_ibs_totals(Sink *sink, const IbsReport *ibs);
+void exposition_write_ibs_availability(Sink *sink, const IbsReport *ibs);
 
 /* health.c: the daemon's own families, perfstatd_* and process_*. */
 void exposition_write_health(Sink *sink, const Frame *frame);

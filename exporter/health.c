@@ -56,7 +56,7 @@ static void write_troubles(Sink *sink, const Health *health)
     static const char *const causes[N_CAUSES] = {
         [CAUSE_OPEN] = "open", [CAUSE_READ] = "read",       [CAUSE_RELOAD] = "reload",
         [CAUSE_PLAN] = "plan", [CAUSE_ACCEPT] = "accept",   [CAUSE_TLS] = "tls",
-        [CAUSE_AUTH] = "auth", [CAUSE_TIMEOUT] = "timeout",
+        [CAUSE_AUTH] = "auth", [CAUSE_TIMEOUT] = "timeout", [CAUSE_SAVE] = "save",
     };
 
     sink_single(sink, FAMILY_COUNTER, "perfstatd_group_reopens_total",

@@ -89,7 +89,7 @@ static void write_outcomes(Sink *sink, const IbsReport *ibs, Outcome outcome)
                             socket->tally.outcomes[kind][outcome]);
 }
 
-void exposition_write_ibs(Sink *sink, const IbsReport *ibs)
+void exposition_write_ibs_totals(Sink *sink, const IbsReport *ibs)
 {
     if (!ibs->wanted[IBS_OP] && !ibs->wanted[IBS_FETCH])
         return;
@@ -100,7 +100,12 @@ void exposition_write_ibs(Sink *sink, const IbsReport *ibs)
     write_refills(sink, ibs);
     for (Outcome outcome = 0; outcome < N_OUTCOMES; outcome++)
         write_outcomes(sink, ibs, outcome);
+}
 
+void exposition_write_ibs_availability(Sink *sink, const IbsReport *ibs)
+{
+    if (!ibs->wanted[IBS_OP] && !ibs->wanted[IBS_FETCH])
+        return;
     sink->family(sink, FAMILY_GAUGE, "Whether the PMU is sampled on every measured CPU, and if not, why.",
                  "perfstat_ibs_available");
     for (IbsKind kind = 0; kind < N_IBS_KINDS; kind++)

@@ -12,6 +12,7 @@ typedef enum ErrorCause {
     CAUSE_TLS,
     CAUSE_AUTH,
     CAUSE_TIMEOUT,
+    CAUSE_SAVE,
     N_CAUSES
 } ErrorCause;
 

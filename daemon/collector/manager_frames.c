@@ -34,9 +34,11 @@ static int report_health(Manager *manager, Frame *frame)
     health->sampling_time = manager->sample_time;
     health->errors[CAUSE_RELOAD] = manager->reload_errors;
     health->errors[CAUSE_PLAN] = manager->plan_errors;
+    health->errors[CAUSE_SAVE] = store_count_failures(manager->store);
     if (!health->last_error || !health->pause_reason || !health->settings_hash ||
         copy_strings(&frame->arena, &health->settings_files, &manager->settings->files) < 0 ||
-        copy_strings(&frame->arena, &health->listen, &manager->settings->listen) < 0)
+        copy_strings(&frame->arena, &health->listen, &manager->settings->listen) < 0 ||
+        add_fault(frame, store_fault(manager->store)) < 0)
         return -ENOMEM;
 
     const Secrets *secrets = web_secrets(manager->web);
@@ -97,9 +99,11 @@ static int write_metrics(Manager *manager, PageKind *kind, Buffer *out)
     FrameRequest request = exposition_request(manager->settings->scopes);
     const SeriesNames *names = series_cache_get(&manager->series, engine_plan(manager->engine));
 
-    /* A total is saved before anyone sees it, so that none can fall after a crash. */
-    if (!names || store_save(manager->store) == -ENOMEM)
+    if (!names)
         return -ENOMEM;
+
+    /* A total is saved before anyone sees it, so that none can fall after a restart. */
+    request.totals = store_save(manager->store) == 0;
     int r = make_frame(manager, &request, &frame);
     if (r < 0)
         return r;

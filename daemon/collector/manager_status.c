@@ -23,7 +23,7 @@ const char *manager_state(const Manager *manager)
     if (manager->reload_failed || manager->plan_is_lacking || manager->repair_after != 0 ||
         a_source_is_lacking(manager) || engine_statistics(manager->engine)->failing_groups > 0 ||
         !web_is_running(manager->web) || *manager->renewal_fault.message ||
-        secrets_have_expired(web_secrets(manager->web)))
+        secrets_have_expired(web_secrets(manager->web)) || *store_fault(manager->store))
         return "degraded";
     return "running";
 }
@@ -81,6 +81,8 @@ static void describe_status(const Manager *manager, Error *status)
         error_append(status, "; 'perfstatctl status' says what to fix");
     if (failing > 0)
         error_append(status, "; some groups are not counting");
+    if (*store_fault(manager->store))
+        error_append(status, "; %s", store_fault(manager->store));
     if (manager->reload_failed)
         error_append(status, "; %s", manager->last_error.message);
 }

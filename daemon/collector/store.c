@@ -1,7 +1,9 @@
 /*
- * The state lives in two memory files that are written in turn, so that a crash in the middle of one write
- * leaves the one before. Nothing that a half-written state has was ever served. systemd keeps them for us.
- * Without it, as in a container, they are ordinary files in $RUNTIME_DIRECTORY.
+ * The state lives in two files. A save never writes to the one that has the latest state, so neither a crash
+ * nor a full disk in the middle of it costs that state. Nothing that a half-written one has was ever served.
+ *
+ * They are memory files that systemd keeps for us. Without it, as in a container, they are ordinary files in
+ * $RUNTIME_DIRECTORY.
  */
 #include "daemon/collector/store.h"
 
@@ -26,17 +28,28 @@ enum { MOST_STORED = 14000 };
 
 #define OVERFLOW_SAVE_PERIOD (4 * SECOND) /* just under the default interval */
 
+typedef enum Keeper { KEPT_BY_NOBODY, KEPT_BY_SYSTEMD, KEPT_IN_FOLDER } Keeper;
+
+typedef struct StateFile {
+    int fd;
+    bool is_handed_over; /* systemd has it too */
+    char path[PATH_MAX]; /* in the folder */
+} StateFile;
+
 struct Store {
     Sources *sources;
     Engine *engine;
-    bool active;
-    size_t capacity;
-    int files[N_FILES];
-    uint64_t sequence; /* of the latest state, which is in files[sequence % N_FILES] */
+    Keeper keeper;
+    size_t capacity; /* of systemd's store */
+    StateFile files[N_FILES];
+    size_t next_file;  /* the other one has the latest state */
+    uint64_t sequence; /* of the latest state */
     uint64_t stored_changes, saved_at;
     char left_behind[PATH_MAX]; /* the file's path; empty without a runtime directory */
     Buffer state;
-    bool files_are_stored, overflowing, may_have_file;
+    bool overflowing, may_have_file;
+    Error fault; /* why the last save failed; or empty */
+    uint64_t n_failures;
 };
 
 DEFINE_CLEANUP(Store *, store_free)
@@ -46,7 +59,7 @@ void store_free(Store *store)
     if (!store)
         return;
     for (size_t i = 0; i < N_FILES; i++)
-        closep(&store->files[i]);
+        closep(&store->files[i].fd);
     buffer_done(&store->state);
     free(store);
 }
@@ -71,38 +84,37 @@ static int read_state(int fd, Buffer *state, uint64_t *sequence, Error *error)
     return state_open(state, sequence, error);
 }
 
-/* Takes the descriptor. The latest state that can be read ends up in store->state. */
-static int take_state_file(Store *store, int fd, size_t index)
+/* The latest state that can be read ends up in store->state. `index` is that of its file, if it is ours. */
+static int consider_state(Store *store, int fd, size_t index)
 {
     CLEANUP(buffer_done) Buffer state = { 0 };
     Error error = { "" };
     uint64_t sequence = 0;
 
     int r = read_state(fd, &state, &sequence, &error);
-    if (is_shortage(r)) {
-        close(fd);
+    if (is_shortage(r))
         return r;
-    }
     if (r < 0 && r != -ENODATA)
         log_event(LOG_WARNING, "state", "discarding a saved state that cannot be used: %s",
                   error_message(&error, r));
     if (r == 0 && sequence > store->sequence) {
         SWAP(store->state, state);
         store->sequence = sequence;
+        store->next_file = (index + 1) % N_FILES;
     }
-
-    /* The file of the latest state must not be the next one to be written. */
-    if (index >= N_FILES || (r < 0 && ftruncate(fd, 0) < 0)) {
-        close(fd);
-        return 0;
-    }
-    size_t position = store->files[0] < 0 ? 0 : 1;
-    if (r == 0)
-        position = sequence % N_FILES;
-    if (store->files[position] >= 0)
-        store->files[1 - position] = store->files[position];
-    store->files[position] = fd;
     return 0;
+}
+
+/* Takes the descriptor. */
+static int inherit_state_file(Store *store, int fd, size_t index)
+{
+    int r = consider_state(store, fd, index);
+
+    if (index < N_FILES && store->keeper == KEPT_BY_SYSTEMD)
+        store->files[index] = (StateFile){ .fd = fd, .is_handed_over = true };
+    else
+        close(fd);
+    return r;
 }
 
 /* Returns how many of the counters go on. */
@@ -142,11 +154,11 @@ static int restore(Store *store, int *counters, size_t n)
 
 static int take_what_was_left_behind(Store *store)
 {
-    int fd = store->left_behind[0] ? open(store->left_behind, O_RDONLY | O_CLOEXEC) : -1;
+    CLEANUP(closep) int fd = store->left_behind[0] ? open(store->left_behind, O_RDONLY | O_CLOEXEC) : -1;
 
     if (fd < 0)
         return store->left_behind[0] && is_shortage(-errno) ? negative_errno() : 0;
-    return take_state_file(store, fd, N_FILES);
+    return consider_state(store, fd, N_FILES);
 }
 
 void store_leave_behind(const Store *store)
@@ -174,7 +186,7 @@ static int inherit(Store *store, Web *web)
 
     for (int i = 0, fd = SD_LISTEN_FDS_START; i < n; free(names[i++]), fd++)
         if (r == 0 && text_equal(names[i], "state"))
-            r = take_state_file(store, fd, n_files++);
+            r = inherit_state_file(store, fd, n_files++);
         else if (r == 0 && text_equal(names[i], "counters"))
             counters[n_counters++] = fd;
         else if (r == 0 && sd_is_socket(fd, AF_UNSPEC, SOCK_STREAM, true) > 0)
@@ -200,53 +212,120 @@ static int hand_over(const char *name, const int *fds, size_t n)
     return MIN(r, 0);
 }
 
-static int withdraw(const char *name)
+/* A file that systemd has is never withdrawn, since it may hold the only good state. */
+static int prepare_memory_file(const Store *store, StateFile *file, Error *error)
 {
-    Error message;
-
-    error_format(&message, "FDSTOREREMOVE=1\nFDNAME=%s", name);
-    return MIN(sd_notify(false, message.message), 0);
-}
-
-static int make_files(Store *store)
-{
-    if (store->files_are_stored)
+    if (file->is_handed_over)
         return 0;
-    for (size_t i = 0; i < N_FILES; i++)
-        if (store->files[i] < 0 && (store->files[i] = memfd_create("perfstatd-state", MFD_CLOEXEC)) < 0)
-            return negative_errno();
+    if (store->capacity < N_FILES)
+        return error_set(error, -ENOSPC, "systemd's store has no room for %d descriptors", N_FILES);
+    if (file->fd < 0)
+        file->fd = memfd_create("perfstatd-state", MFD_CLOEXEC);
+    if (file->fd < 0)
+        return negative_errno();
 
-    int r = withdraw("state") ?: hand_over("state", store->files, N_FILES);
-    store->files_are_stored = r == 0;
-    return r;
+    int r = hand_over("state", &file->fd, 1);
+    if (r < 0)
+        return error_set(error, r, "systemd cannot be given them: %s", strerror(-r));
+    file->is_handed_over = true;
+    return 0;
 }
 
-/* Counters cannot be handed over this way, so it is as if the store were too small for them. */
-static int use_runtime_directory(Store *store)
+static int open_locked(const StateFile *file, int flags)
 {
-    static const char *const names[N_FILES] = { "state.0", "state.1" };
-    char path[PATH_MAX];
-    int r = 0;
+    CLEANUP(closep) int fd = open(file->path, flags | O_CLOEXEC | O_NOFOLLOW, 0600);
 
-    for (size_t i = 0; r == 0 && i < N_FILES && runtime_path(path, sizeof(path), NULL, names[i]); i++) {
-        CLEANUP(closep) int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600);
+    if (fd < 0 || flock(fd, LOCK_EX | LOCK_NB) < 0)
+        return negative_errno();
+    return steal_fd(&fd);
+}
 
-        r = fd < 0 || flock(fd, LOCK_EX | LOCK_NB) < 0 ? negative_errno()
-                                                       : take_state_file(store, steal_fd(&fd), i);
+static int blame_file(const StateFile *file, int code, Error *error)
+{
+    return error_set(error, code, "%s: %s", file->path,
+                     code == -EWOULDBLOCK ? "another daemon has it" : strerror(-code));
+}
+
+/* A file that has been deleted can still be written to, but the next process would not find it. */
+static bool is_at_its_path(const StateFile *file)
+{
+    struct stat ours, named;
+
+    return file->fd >= 0 && fstat(file->fd, &ours) == 0 && stat(file->path, &named) == 0 &&
+           ours.st_dev == named.st_dev && ours.st_ino == named.st_ino;
+}
+
+static int prepare_folder_file(const Store *store, StateFile *file, Error *error)
+{
+    CLEANUP(buffer_done) Buffer state = { 0 };
+    uint64_t sequence = 0;
+
+    if (is_at_its_path(file))
+        return 0;
+    closep(&file->fd);
+    CLEANUP(closep) int fd = open_locked(file, O_RDWR | O_CREAT);
+    if (fd < 0)
+        return blame_file(file, fd, error);
+
+    /* The folder may have been out of reach at the start. Our totals would then replace higher ones. */
+    int r = read_state(fd, &state, &sequence, &(Error){ "" });
+    if (is_shortage(r))
+        return r;
+    if (r == 0 && sequence > store->sequence)
+        return error_set(error, -EEXIST, "%s has later ones; restart the daemon to go on from those",
+                         file->path);
+    file->fd = steal_fd(&fd);
+    return 0;
+}
+
+static int prepare_files(Store *store, Error *error)
+{
+    for (StateFile *file = store->files; file < store->files + N_FILES; file++) {
+        int r = store->keeper == KEPT_BY_SYSTEMD ? prepare_memory_file(store, file, error)
+                                                 : prepare_folder_file(store, file, error);
+        if (r < 0)
+            return r;
     }
-    if (r < 0 && !is_shortage(r))
-        log_event(LOG_WARNING, "state", "totals will not survive a restart: %s: %s", path,
-                  r == -EWOULDBLOCK ? "another daemon has it" : strerror(-r));
-    store->active = store->files_are_stored = store->overflowing =
-        store->files[0] >= 0 && store->files[1] >= 0;
-    store->capacity = 0;
-    return is_shortage(r) ? r : 0;
+    return 0;
+}
+
+/* It only reads, which works in a folder that is full or read-only. Other trouble shows at the first save. */
+static int read_folder(Store *store)
+{
+    Error why;
+
+    for (size_t i = 0; i < N_FILES; i++) {
+        CLEANUP(closep) int fd = open_locked(&store->files[i], O_RDONLY);
+
+        if (fd == -EWOULDBLOCK) {
+            blame_file(&store->files[i], fd, &why);
+            log_event(LOG_WARNING, "state", "totals will not survive a restart: %s", why.message);
+            store->keeper = KEPT_BY_NOBODY;
+            return 0;
+        }
+        int r = fd < 0 ? fd : consider_state(store, fd, i);
+        if (is_shortage(r))
+            return r;
+    }
+    return 0;
+}
+
+static Keeper choose_keeper(Store *store)
+{
+    bool has_systemd = getenv("NOTIFY_SOCKET") && store->capacity > 0;
+    bool has_folder = runtime_path(store->files[0].path, PATH_MAX, NULL, "state.0") &&
+                      runtime_path(store->files[1].path, PATH_MAX, NULL, "state.1");
+
+    if (has_folder && (!has_systemd || store->capacity < N_FILES))
+        return KEPT_IN_FOLDER;
+    return has_systemd ? KEPT_BY_SYSTEMD : KEPT_BY_NOBODY;
 }
 
 int store_new(Store **out, Sources *sources, Engine *engine, Web *web)
 {
     CLEANUP(store_freep) Store *store = calloc(1, sizeof(*store));
     uint64_t capacity = DEFAULT_CAPACITY;
+    int r = 0;
 
     if (!store)
         return -ENOMEM;
@@ -254,58 +333,69 @@ int store_new(Store **out, Sources *sources, Engine *engine, Web *web)
     *store = (Store){ .sources = sources,
                       .engine = engine,
                       .capacity = (size_t)MIN(capacity, MOST_STORED),
-                      .files = { -1, -1 } };
-
+                      .files = { { .fd = -1 }, { .fd = -1 } } };
+    store->keeper = choose_keeper(store);
     store->may_have_file = getenv("NOTIFY_SOCKET") &&
                            runtime_path(store->left_behind, sizeof(store->left_behind), NULL, "state");
 
-    int r = getenv("NOTIFY_SOCKET") ? 0 : use_runtime_directory(store);
+    /* Counters cannot be handed over through a folder, so it is as if the store were too small for them. */
+    if (store->keeper == KEPT_IN_FOLDER) {
+        store->capacity = 0;
+        store->overflowing = true;
+        r = read_folder(store);
+    }
     if (r == 0)
         r = inherit(store, web);
     if (r < 0)
         return r;
-    if (getenv("NOTIFY_SOCKET") && capacity >= N_FILES) {
-        store->files_are_stored = store->files[0] >= 0 && store->files[1] >= 0;
-        r = make_files(store);
-        store->active = r == 0 || is_shortage(r);
-        if (!store->active)
-            log_event(LOG_WARNING, "state", "totals will not survive a restart: %s", strerror(-r));
-    }
     *out = STEAL(store);
     return 0;
 }
 
-static int note_result(int result)
+static int write_state(const Store *store, Error *error)
 {
-    if (result < 0)
-        log_event(LOG_WARNING, "state", "cannot keep the state: %s", strerror(-result));
-    return result;
+    const StateFile *file = &store->files[store->next_file];
+
+    ssize_t n = pwrite(file->fd, store->state.data, store->state.length, 0);
+    if (n == (ssize_t)store->state.length)
+        return 0;
+
+    int r = n < 0 ? negative_errno() : -ENOSPC;
+    return store->keeper == KEPT_IN_FOLDER ? blame_file(file, r, error) : r;
 }
 
-static int write_state(const Store *store)
+static void note_failure(Store *store, const char *why)
 {
-    ssize_t n =
-        pwrite(store->files[(store->sequence + 1) % N_FILES], store->state.data, store->state.length, 0);
+    Error before = store->fault;
 
-    if (n < 0)
-        return negative_errno();
-    return (size_t)n < store->state.length ? -ENOSPC : 0;
+    store->n_failures++;
+    error_format(&store->fault, "totals are withheld, because they cannot be saved: %s", why);
+    if (!text_equal(before.message, store->fault.message))
+        log_event(LOG_WARNING, "state", "%s", store->fault.message);
 }
 
 int store_save(Store *store)
 {
-    if (!store->active)
+    Error why = { "" };
+
+    if (!store_is_active(store))
         return 0;
 
-    int r = make_files(store);
+    int r = prepare_files(store, &why);
     if (r == 0)
         r = sources_save(store->sources, store->sequence + 1, &store->state);
     if (r == 0)
-        r = write_state(store);
-    if (r < 0)
-        return note_result(r);
+        r = write_state(store, &why);
+    if (r < 0) {
+        note_failure(store, error_message(&why, r));
+        return r;
+    }
 
+    if (*store->fault.message)
+        log_event(LOG_INFO, "state", "totals are saved and served again");
+    store->fault.message[0] = '\0';
     store->sequence++;
+    store->next_file = (store->next_file + 1) % N_FILES;
     store->saved_at = monotonic_now();
     if (store->may_have_file && (unlink(store->left_behind) == 0 || errno == ENOENT))
         store->may_have_file = false;
@@ -318,7 +408,7 @@ void store_save_after_sample(Store *store)
 
     for (size_t i = 0; i < store->sources->n; i++)
         is_due |= store->sources->items[i]->is_volatile;
-    if (is_due)
+    if (is_due || *store->fault.message)
         store_save(store);
 }
 
@@ -337,26 +427,43 @@ static bool note_room(Store *store, size_t n)
     return !overflowing;
 }
 
+static int replace_counters(const int *fds, size_t n)
+{
+    int r = sd_notify(false, "FDSTOREREMOVE=1\nFDNAME=counters");
+
+    return r < 0 ? r : hand_over("counters", fds, n);
+}
+
 void store_sync(Store *store)
 {
     CLEANUP(buffer_done) Buffer fds = { 0 };
     uint64_t changes = engine_statistics(store->engine)->descriptor_changes;
 
-    if (!store->active || changes == store->stored_changes)
+    if (!store_is_active(store) || changes == store->stored_changes)
         return;
     engine_list_descriptors(store->engine, &fds);
     size_t n = fds.length / sizeof(int);
     bool has_room = !fds.failed && note_room(store, n);
 
-    int saved = store_save(store);
-    int r = fds.failed ? -ENOMEM : withdraw("counters");
-    if (r == 0 && has_room)
-        r = hand_over("counters", (const int *)(void *)fds.data, n);
-    if (!is_shortage(note_result(r)) && !is_shortage(saved))
+    store_save(store);
+    int r = fds.failed ? -ENOMEM : replace_counters((const int *)(void *)fds.data, has_room ? n : 0);
+    if (r < 0)
+        log_event(LOG_WARNING, "state", "cannot give systemd the counters: %s", strerror(-r));
+    if (!is_shortage(r))
         store->stored_changes = changes;
 }
 
 bool store_is_active(const Store *store)
 {
-    return store->active;
+    return store->keeper != KEPT_BY_NOBODY;
+}
+
+const char *store_fault(const Store *store)
+{
+    return store->fault.message;
+}
+
+uint64_t store_count_failures(const Store *store)
+{
+    return store->n_failures;
 }
