@@ -61,11 +61,13 @@ add_library(core STATIC
     meter/evaluate.c
     meter/frame.c
     meter/ledger.c
+    meter/plausible.c
     meter/share.c
     meter/state.c
     meter/state_v1.c
     meter/table.c
     meter/usage.c
+    meter/usage_check.c
     meter/usage_window.c
     meter/window.c
     plan/assemble.c
@@ -118,6 +120,7 @@ add_library(core STATIC
     source/cpus/report.c
     source/cpus/run.c
     source/cpus/turns.c
+    source/cpus/warnings.c
     source/ibs/sampler.c
     source/scheduler/files.c
     source/scheduler/members.c

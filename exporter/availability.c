@@ -65,13 +65,24 @@ static bool suits_rules(const FleetFormula *formula)
     return formula->hash[0] && !formula->obstacle;
 }
 
-/* What the recording rules need to know besides the counters. */
-static void write_formulas(Sink *sink, const Plan *plan, const FleetFormula *formulas, const char *prefix)
+/*
+ * Without its hash, the rules leave a host out. Its totals alone would give them a value, from the CPUs or
+ * the time that is left. A cgroup's totals are withheld one by one instead.
+ */
+static bool is_withheld_from_rules(const Table *table, size_t metric)
 {
+    return table->kind == SUBJECT_PLACE && table->metrics[metric].availability.reason == REASON_IMPLAUSIBLE;
+}
+
+/* What the recording rules need to know besides the counters. */
+static void write_formulas(Sink *sink, const Table *table, const FleetFormula *formulas, const char *prefix)
+{
+    const Plan *plan = table->plan;
+
     sink->family(sink, FAMILY_GAUGE, "A hash of the metric's formula on this host, for recording rules.",
                  "%s_metric_info", prefix);
     for (size_t i = 0; i < plan->metrics.n; i++)
-        if (suits_rules(&formulas[i]))
+        if (suits_rules(&formulas[i]) && !is_withheld_from_rules(table, i))
             SINK_POINT(sink, 1, { "metric", plan->metrics.items[i].name }, { "pmu", formulas[i].core_pmu },
                        { "formula", formulas[i].hash });
 
@@ -88,5 +99,5 @@ void exposition_write_availability(Sink *sink, const Table *table, const SeriesN
 
     write_metric_states(sink, table, prefix);
     write_event_states(sink, table, prefix);
-    write_formulas(sink, table->plan, names->formulas, prefix);
+    write_formulas(sink, table, names->formulas, prefix);
 }

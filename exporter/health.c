@@ -56,16 +56,21 @@ static void write_troubles(Sink *sink, const Health *health)
     static const char *const causes[N_CAUSES] = {
         [CAUSE_OPEN] = "open", [CAUSE_READ] = "read",       [CAUSE_RELOAD] = "reload",
         [CAUSE_PLAN] = "plan", [CAUSE_ACCEPT] = "accept",   [CAUSE_TLS] = "tls",
-        [CAUSE_AUTH] = "auth", [CAUSE_TIMEOUT] = "timeout", [CAUSE_SAVE] = "save",
+        [CAUSE_AUTH] = "auth", [CAUSE_TIMEOUT] = "timeout",
     };
 
     sink_single(sink, FAMILY_COUNTER, "perfstatd_group_reopens_total",
                 "Groups that were found dead and opened anew.", (double)health->reopens);
     sink_single(sink, FAMILY_COUNTER, "perfstatd_web_restarts_total",
                 "Times that the web process ended and was started again.", (double)health->web_restarts);
+    sink_single(sink, FAMILY_COUNTER, "perfstatd_save_errors_total",
+                "Times that the totals could not be saved.", (double)health->save_errors);
     sink_single(sink, FAMILY_GAUGE, "perfstatd_counters_implausible",
                 "Counters of cycles or instructions that were found to count far too little on a busy CPU.",
                 (double)health->implausible_counters);
+    sink_single(sink, FAMILY_GAUGE, "perfstatd_groups_starved",
+                "Groups that wait for counters and do not get them, summed over the CPUs.",
+                (double)health->starved_groups);
     sink->family(sink, FAMILY_COUNTER, "Operations that failed.", "perfstatd_errors_total");
     for (ErrorCause cause = 0; cause < N_CAUSES; cause++)
         SINK_POINT(sink, (double)health->errors[cause], { "cause", causes[cause] });

@@ -23,6 +23,7 @@ typedef struct Basis {
     float coverage;
     bool complete; /* every operand is known */
     bool has_inputs, ran;
+    uint8_t flaw; /* a Flaw of some input */
 } Basis;
 
 /*
@@ -35,6 +36,7 @@ static double load_input(const Estimate *estimate, const TableRow *row, Basis *b
     basis->has_inputs = true;
     if (estimate->n_sites == 0 || isnan(estimate->count)) {
         basis->complete = false;
+        basis->flaw = MAX(basis->flaw, estimate->flaw);
         return NAN;
     }
 
@@ -116,6 +118,7 @@ static void evaluate_block(const Block *block, const Metric *metric, MetricValue
     load_inputs(block, &metric->recipe, bases);
     load_other_operands(block, &metric->recipe, bases);
     const double *results = program_run_lanes(&metric->recipe.program, block->registers, block->n);
+    bool is_share = metric_is_share(metric);
 
     for (size_t lane = 0; lane < block->n; lane++) {
         double value = results[lane];
@@ -124,11 +127,12 @@ static void evaluate_block(const Block *block, const Metric *metric, MetricValue
             continue;
         values[lane].duration = bases[lane].duration;
         values[lane].coverage = bases[lane].coverage;
+        values[lane].flaw = bases[lane].flaw;
         if (!has_value(&block->table->rows[block->first + lane], &bases[lane]))
             continue;
-        if (metric->is_share) {
-            value = share_from_registers(metric, (const double *)block->registers + lane, N_LANES);
-            values[lane].implausible = isnan(value);
+        if (is_share && !share_check(metric, (const double *)block->registers + lane, N_LANES, &value)) {
+            values[lane].flaw = FLAW_SHARE;
+            continue;
         }
         if (unit_can_express(&metric->unit, value))
             values[lane].value = value;
@@ -170,8 +174,8 @@ static Availability judge_estimate(const Estimate *system)
     if (system->error < 0)
         return (Availability){ reason_of_refusal(system->error),
                                "an event could not be opened on every CPU" };
-    if (system->stepped_back)
-        return (Availability){ REASON_IMPLAUSIBLE, "a counter has stepped back within the window" };
+    if (system->flaw != FLAW_NONE)
+        return (Availability){ REASON_IMPLAUSIBLE, flaw_text(system->flaw) };
     if (isnan(system->count) && system->enabled > 0)
         return (Availability){ REASON_STARVED,
                                "an event has had no counter for a whole window, on one CPU or more" };
@@ -194,10 +198,8 @@ static void judge_metric(const Table *table, const Metric *metric, MetricState *
         if (isnan(coverage) || coverage < state->coverage)
             state->coverage = coverage;
     }
-    if (state->availability.reason == REASON_OK && state->values[SYSTEM_PLACE].implausible)
-        state->availability =
-            (Availability){ REASON_IMPLAUSIBLE,
-                            "its counters stay at 0, or give a share below 0 or above 100%" };
+    if (state->availability.reason == REASON_OK && state->values[SYSTEM_PLACE].flaw == FLAW_SHARE)
+        state->availability = (Availability){ REASON_IMPLAUSIBLE, flaw_text(FLAW_SHARE) };
 }
 
 /* What goes wrong while the host counts shows in the sums for the system. */
@@ -219,31 +221,33 @@ static void judge_host(Table *table)
     }
 }
 
-static bool starves_some_row(const Table *table, const Estimate *estimates)
+/* Sets the reason if one of the rows has a stronger one. The other rows keep their values. */
+static void judge_rows(const Table *table, const Estimate *estimates, Availability *availability)
 {
-    for (size_t row = 0; row < table->n_rows; row++)
+    for (size_t row = 0; row < table->n_rows; row++) {
         if (estimates[row].running == 0 && estimates[row].enabled >= STARVATION_TIME)
-            return true;
-    return false;
+            *availability =
+                (Availability){ REASON_STARVED, "an event has had no counter for a whole window" };
+        else if (estimates[row].flaw != FLAW_NONE && availability->reason < REASON_IMPLAUSIBLE)
+            *availability = (Availability){ REASON_IMPLAUSIBLE, flaw_text(estimates[row].flaw) };
+    }
 }
 
-/* The rows that did get their counters keep their values. */
 static void judge_workloads(Table *table)
 {
-    const Availability starved = { REASON_STARVED, "an event has had no counter for a whole window" };
     const Plan *plan = table->plan;
 
     for (size_t i = 0; i < plan->metrics.n; i++) {
         const Recipe *recipe = &plan->metrics.items[i].recipe;
 
         for (size_t j = 0; table->metrics[i].values && j < recipe->program.n_operands; j++)
-            if (recipe->operands[j].kind == OPERAND_INPUT &&
-                starves_some_row(table, table->estimates[recipe->operands[j].index]))
-                table->metrics[i].availability = starved;
+            if (recipe->operands[j].kind == OPERAND_INPUT)
+                judge_rows(table, table->estimates[recipe->operands[j].index],
+                           &table->metrics[i].availability);
     }
     for (size_t i = 0; i < plan->events.n; i++)
-        if (table->events[i].estimates && starves_some_row(table, table->events[i].estimates))
-            table->events[i].availability = starved;
+        if (table->events[i].estimates)
+            judge_rows(table, table->events[i].estimates, &table->events[i].availability);
 }
 
 static bool is_dormant(const Table *table, size_t stage)

@@ -12,7 +12,6 @@ typedef enum ErrorCause {
     CAUSE_TLS,
     CAUSE_AUTH,
     CAUSE_TIMEOUT,
-    CAUSE_SAVE,
     N_CAUSES
 } ErrorCause;
 
@@ -42,10 +41,10 @@ typedef struct Health {
     bool reload_failed;
     double certificate_expires_at; /* in Unix time; 0 without TLS */
 
-    uint64_t samples, missed_samples, sampling_time, reopens, web_restarts;
+    uint64_t samples, missed_samples, sampling_time, reopens, web_restarts, save_errors;
     uint64_t errors[N_CAUSES];
     bool reads_with_bpf;
-    size_t implausible_counters;
+    size_t implausible_counters, starved_groups;
     CgroupHealth cgroups;
     ProcessHealth process;
 } Health;

@@ -1,7 +1,16 @@
 #include "core/meter/share.h"
 
-/* Some formulas are differences of estimates, which may miss 0 or 1 by this much when all is well. */
-#define NOISE 0.01
+#include "core/base/text.h"
+
+bool metric_is_share(const Metric *metric)
+{
+    if (metric->is_share || metric->node.level > 0)
+        return true;
+
+    /* A node that is measured without those above it has no level. */
+    return metric->origin != ORIGIN_USER && metric->groups && text_equal(metric->unit.base, "ratio") &&
+           (strstr(metric->groups, "TopdownL") || strstr(metric->groups, "PipelineL"));
+}
 
 /* max(x, 0) and d_ratio() turn a division by zero into a clean 0. */
 static bool divides_by_zero(const Program *program, const double *registers, size_t stride)
@@ -28,15 +37,23 @@ static bool counts_only_the_clock(const Recipe *recipe, const double *registers,
     return n_events > 1 && n_counting <= 1;
 }
 
-double share_from_registers(const Metric *metric, const double *registers, size_t stride)
+/* Further down, an event may well not occur. At level 1 that shows counters which do not work. */
+static bool lacks_counts(const Metric *metric, const double *registers, size_t stride)
 {
-    const Program *program = &metric->recipe.program;
-    double value = registers[program->result * stride], whole = 1 / metric->unit.base_scale;
+    return metric->is_share && (divides_by_zero(&metric->recipe.program, registers, stride) ||
+                                counts_only_the_clock(&metric->recipe, registers, stride));
+}
 
-    if (divides_by_zero(program, registers, stride) ||
-        counts_only_the_clock(&metric->recipe, registers, stride))
-        return NAN;
-    if (!(value >= -NOISE * whole && value <= (1 + NOISE) * whole))
-        return NAN;
-    return fmin(fmax(value, 0), whole);
+bool share_check(const Metric *metric, const double *registers, size_t stride, double *value)
+{
+    double whole = 1 / metric->unit.base_scale;
+
+    if (lacks_counts(metric, registers, stride))
+        return false;
+    if (isnan(*value))
+        return true;
+    if (*value < -SHARE_NOISE * whole || *value > (1 + SHARE_NOISE) * whole)
+        return false;
+    *value = fmin(fmax(*value, 0), whole);
+    return true;
 }

@@ -59,6 +59,8 @@ const char *table_why_absent(const Table *table, const Metric *metric, size_t in
 
     if (state->values && !table_applies(table, metric, index))
         return "its events mean nothing there";
+    if (state->values && state->values[index].flaw != FLAW_NONE)
+        return flaw_text(state->values[index].flaw);
     if (state->availability.reason != REASON_OK)
         return state->availability.detail;
     if (row->duration == 0)

@@ -8,19 +8,20 @@
 
 #include "core/base/duration.h"
 #include "core/meter/ledger.h"
+#include "core/meter/plausible.h"
 
 /* A workload that has run for so long without a counter is starved, and not just waiting for its turn. */
 #define STARVATION_TIME (500 * MILLISECOND)
 
 /* What is known about one of the plan's inputs for one subject. The times are sums over its sites. */
 typedef struct Estimate {
-    double count; /* NaN if some site never ran, or stepped back */
+    double count; /* NaN if some site never ran, or has a flaw */
     double
         rate; /* per nanosecond: each site's count over its own time, summed; used only with several sites */
     double enabled, running;
     uint32_t n_sites; /* 0 where it means nothing; always 1 for a cgroup or a task */
     int16_t error;    /* why some site is not open, or 0 */
-    bool stepped_back;
+    uint8_t flaw;     /* a Flaw */
 } Estimate;
 
 typedef enum Verdict { VERDICT_NONE, VERDICT_WITHIN, VERDICT_CROSSED } Verdict;
@@ -29,8 +30,8 @@ typedef struct MetricValue {
     double value;    /* the formula's, before its unit is applied; NaN where it is absent */
     double duration; /* the time that it covers, which depends on when its groups were read */
     float coverage;
-    uint8_t verdict;  /* a Verdict */
-    bool implausible; /* it is absent because its counts cannot be true */
+    uint8_t verdict; /* a Verdict */
+    uint8_t flaw;    /* a Flaw, if it is absent because it cannot be true */
 } MetricValue;
 
 typedef struct MetricState {

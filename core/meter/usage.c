@@ -150,7 +150,8 @@ static int take_plan(UsageSet *set, const Plan *plan, uint64_t now)
     Usage *usage;
 
     set->accounts = ledger_open_accounts(&set->ledger, plan, &set->arena);
-    if (!set->accounts || lay_out_delta(set, plan) < 0 || make_classes(set, plan) < 0)
+    if (!set->accounts || lay_out_delta(set, plan) < 0 || make_classes(set, plan) < 0 ||
+        usage_set_prepare_check(set) < 0)
         return -ENOMEM;
     LIST_FOREACH(usage, &set->all, in_all) {
         usage->since = now;
@@ -292,6 +293,7 @@ void usage_add(Usage *usage, UsageSet *set, int cpu, const uint64_t *delta)
     assert(cpu < 0 || cpu_set_has(&set->plan->layout.selected, cpu));
 
     size_t class = cpu < 0 ? 0 : set->class_of[cpu];
+    delta = usage_check(usage, set, cpu, delta);
     usage_record(usage, set, class, delta);
     if (usage->tallies)
         tally_events(usage, set, class, delta);

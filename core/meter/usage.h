@@ -39,6 +39,8 @@ typedef struct CpuClass {
     bool *has_bank, *in_view;
 } CpuClass;
 
+typedef struct UsageEvidence UsageEvidence;
+
 #define STARVED_ADVICE \
     "some events get no hardware counter; see whether another program has pinned them, or measure less"
 
@@ -61,6 +63,11 @@ typedef struct UsageSet {
     ARRAY(CpuClass) classes;
     uint16_t *class_of;    /* by CPU number */
     uint64_t *spare_delta; /* for callers to fill */
+
+    /* See usage_check.c. */
+    CheckedCounters checked;
+    UsageEvidence *evidence;
+    uint64_t *checked_delta;
 } UsageSet;
 
 /*
@@ -99,6 +106,10 @@ void usage_add(Usage *usage, UsageSet *set, int cpu, const uint64_t *delta);
 
 /* Starts to fetch what usage_add() will write to. Usages are many, and cold after a sleep. */
 void usage_prefetch(const Usage *usage, const UsageSet *set);
+
+/* usage_check.c. The second gives the delta, or a copy in which what cannot be true is refuted. */
+int usage_set_prepare_check(UsageSet *set);
+const uint64_t *usage_check(const Usage *usage, UsageSet *set, int cpu, const uint64_t *delta);
 
 /* usage_window.c */
 int usage_make_buckets(Usage *usage, const UsageSet *set);

@@ -5,6 +5,7 @@
  * there is one, follows the ring. A bucket has a part for each class of CPUs: the time on them, and then
  * Counts for each group. Buckets in which the subject did not run are cleared only when it next does.
  */
+#include "core/base/text.h"
 #include "core/meter/usage.h"
 
 static size_t ring_length(const UsageSet *set)
@@ -127,6 +128,8 @@ static void estimate_term(const UsageSet *set, double *part, const InputTerm *te
     /* Where the subject did not run, it counted nothing. */
     if (merge.enabled == 0)
         return;
+    if (isnan(merge.count))
+        sum->flaw = flaw_of_counter(counter);
     sum->count += merge_scale(&merge);
     sum->enabled += merge.enabled;
     sum->running += MIN(merge.running, merge.enabled);
@@ -158,6 +161,21 @@ static void estimate_row(const UsageSet *set, const Usage *usage, uint64_t lengt
     }
 }
 
+/*
+ * A workload's time without work counts as observed. So even the totals of a counter that is refuted whenever
+ * there is work would give a rate, of 0.
+ */
+static void withhold_totals(Table *table, const PlannedEvent *event)
+{
+    for (size_t row = 0; row < table->n_rows; row++) {
+        if (table->estimates[event->input][row].flaw != FLAW_TOO_LITTLE)
+            continue;
+        FOR_EACH(account, table->totals)
+            if (text_equal(account->event, event->name) && text_equal(account->pmu, event->pmu))
+                account->totals[row] = (Total){ NAN, NAN };
+    }
+}
+
 static int report_totals(UsageSet *set, Frame *frame, Table *table, const UsageRow *rows)
 {
     LedgerRow **totals = arena_new(&frame->arena, LedgerRow *, table->n_rows);
@@ -167,7 +185,12 @@ static int report_totals(UsageSet *set, Frame *frame, Table *table, const UsageR
     usage_set_post(set);
     for (size_t i = 0; i < table->n_rows; i++)
         totals[i] = rows[i].usage ? rows[i].usage->totals : NULL;
-    return table_set_totals(table, &frame->arena, &set->ledger, totals);
+    if (table_set_totals(table, &frame->arena, &set->ledger, totals) < 0)
+        return -ENOMEM;
+    FOR_EACH(event, set->plan->events)
+        if (event->availability.reason == REASON_OK)
+            withhold_totals(table, event);
+    return 0;
 }
 
 Table *usage_set_report(UsageSet *set, Frame *frame, SubjectKind kind, const UsageRow *rows, size_t n,

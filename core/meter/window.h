@@ -11,6 +11,10 @@ typedef struct MeterOptions {
     uint64_t interval, window;
     bool unscaled;      /* take counts as they are, for comparison with scaled ones */
     bool keeps_summary; /* so that WHOLE_RUN can be asked for */
+
+    /* For cgroups and tasks. */
+    const struct Distrust *distrust; /* the host's verdicts, which change with its samples; or NULL */
+    bool user_only;                  /* the kernel lets us count only user mode */
 } MeterOptions;
 
 enum { WINDOW_MOST_BUCKETS = 32, WINDOW_SPARE_BUCKETS = 2 };
@@ -26,7 +30,7 @@ typedef struct Counts {
     double enabled;  /* all the time that they cover */
     double observed; /* the intervals in which the group ran at all */
     double running;
-    double values[]; /* scaled, over the observed time; NaN if the counter stepped back */
+    double values[]; /* scaled, over the observed time; NaN if a change could not be true */
 } Counts;
 
 /* Scales one interval's changes and adds them. */

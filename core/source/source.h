@@ -75,7 +75,7 @@ void source_set_note(Source *source, const char *note, bool lacking);
 
 /* Sources that go together. One may draw on the counters of another that was added before it. */
 typedef struct Sources {
-    Source *items[8];
+    Source *items[12];
     size_t n;
 } Sources;
 

@@ -6,7 +6,7 @@
 
 #include "core/source/cgroups/cgroups.h"
 #include "core/source/cpus/drilldown.h"
-#include "core/source/cpus/plausibility.h"
+#include "core/source/cpus/warnings.h"
 #include "core/source/ibs/sampler.h"
 #include "core/source/scheduler/scheduler.h"
 #include "daemon/collector/closer.h"
@@ -102,7 +102,7 @@ static int make_loop(Manager *manager)
     return r < 0 ? r : manager_make_timer(manager);
 }
 
-/* The engine comes first, since the next two read its counters. */
+/* The engine comes first, since the others draw on its counters. */
 static int make_sources(Manager *manager)
 {
     Sources *sources = &manager->sources;
@@ -111,7 +111,8 @@ static int make_sources(Manager *manager)
 
     manager->engine = engine_new(kernel);
     if (sources_add(sources, engine_source(manager->engine)) < 0 ||
-        sources_add(sources, plausibility_source_new(manager->engine)) < 0)
+        sources_add(sources, implausibility_warning_new(manager->engine)) < 0 ||
+        sources_add(sources, starvation_warning_new(manager->engine)) < 0)
         return -ENOMEM;
 
     engine_allow_overlap(manager->engine);

@@ -77,6 +77,7 @@ typedef struct Manager {
     /* What is told about it. */
     bool ready, announced, reload_failed, plan_is_lacking;
     const char *announced_state;
+    unsigned announced_troubles;
     Error last_error;
     uint64_t noted_open_errors;
     uint64_t sample_time, reload_errors, plan_errors;

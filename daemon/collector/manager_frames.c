@@ -34,7 +34,7 @@ static int report_health(Manager *manager, Frame *frame)
     health->sampling_time = manager->sample_time;
     health->errors[CAUSE_RELOAD] = manager->reload_errors;
     health->errors[CAUSE_PLAN] = manager->plan_errors;
-    health->errors[CAUSE_SAVE] = store_count_failures(manager->store);
+    health->save_errors = store_count_failures(manager->store);
     if (!health->last_error || !health->pause_reason || !health->settings_hash ||
         copy_strings(&frame->arena, &health->settings_files, &manager->settings->files) < 0 ||
         copy_strings(&frame->arena, &health->listen, &manager->settings->listen) < 0 ||

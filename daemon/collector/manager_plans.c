@@ -43,6 +43,7 @@ void manager_start_sources(Manager *manager, bool cpus_have_been_away)
         .ibs = &settings->ibs,
     };
 
+    setup.options.distrust = engine_distrust(manager->engine);
     wakeups_done(&manager->wakeups);
     int started = sources_start(&manager->sources, &setup);
     engine_retire(manager->engine);

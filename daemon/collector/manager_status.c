@@ -77,6 +77,8 @@ static void describe_status(const Manager *manager, Error *status)
     error_format(status, "Counting %zu event%s on %zu CPU%s every %s; %zu of %zu metrics available",
                  plan->counters.n, text_plural(plan->counters.n), n_cpus, text_plural(n_cpus),
                  duration_text(manager->settings->interval).text, n_available, n_metrics);
+    if (engine_statistics(manager->engine)->starved_groups > 0)
+        error_append(status, "; the counters are starved");
     if (manager->plan_is_lacking || a_source_is_lacking(manager))
         error_append(status, "; 'perfstatctl status' says what to fix");
     if (failing > 0)
@@ -85,6 +87,21 @@ static void describe_status(const Manager *manager, Error *status)
         error_append(status, "; %s", store_fault(manager->store));
     if (manager->reload_failed)
         error_append(status, "; %s", manager->last_error.message);
+}
+
+/* Those that come and go with the samples. While one keeps the state degraded, another may begin. */
+static unsigned passing_troubles(const Manager *manager)
+{
+    enum { STARVED = 1, UNSAVED = 2 };
+
+    return (engine_statistics(manager->engine)->starved_groups > 0 ? STARVED : 0) |
+           (*store_fault(manager->store) ? UNSAVED : 0);
+}
+
+static bool announcement_is_outdated(const Manager *manager)
+{
+    return !manager->announced || !text_equal(manager_state(manager), manager->announced_state) ||
+           passing_troubles(manager) != manager->announced_troubles;
 }
 
 void manager_announce(Manager *manager)
@@ -99,6 +116,7 @@ void manager_announce(Manager *manager)
                    status.message) >= 0;
 
     manager->announced_state = manager_state(manager);
+    manager->announced_troubles = passing_troubles(manager);
     manager_invalidate(manager);
     bus_thread_announce(manager->bus);
 }
@@ -129,7 +147,7 @@ void manager_note_sample(Manager *manager)
     bool becomes_ready = !manager->ready &&
                          (bus_thread_is_settled(manager->bus) || statistics->samples >= BUS_PATIENCE_SAMPLES);
     manager->ready |= becomes_ready;
-    if (becomes_ready || !manager->announced || !text_equal(manager_state(manager), manager->announced_state))
+    if (becomes_ready || announcement_is_outdated(manager))
         manager_announce(manager);
     else
         manager_invalidate(manager);

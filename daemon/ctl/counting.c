@@ -81,12 +81,14 @@ static int start_tasks(Counting *counting, const Plan *plan, const MeterOptions 
         .at_exec = targets->at_exec,
         .user_only = counting->kernel.user_only,
     };
+    MeterOptions meter = *options;
 
+    meter.user_only = tracking.user_only;
     counting->descriptors.limit = limit - MIN(limit, OTHER_DESCRIPTORS);
     int r = tracker_new(&counting->tracker, targets->are_threads ? thread_find_owner(first) : first,
                         &tracking, error);
     if (r >= 0)
-        r = tracker_set_plan(counting->tracker, plan, options);
+        r = tracker_set_plan(counting->tracker, plan, &meter);
     return r < 0 ? r : tracker_attach(counting->tracker, error);
 }
 
@@ -100,6 +102,7 @@ static int start_cgroups(Counting *counting, const Plan *plan, const MeterOption
         .cgroups = &counting->selection,
     };
 
+    setup.options.distrust = engine_distrust(counting->engine);
     int r = cgroups_new(&counting->cgroups, debug_kernel(), counting->engine);
     if (r >= 0)
         r = cgroups_kind.start(&counting->cgroups->source, &setup);

@@ -183,7 +183,8 @@ commented file to start from.
 
 *RUNTIME_DIRECTORY*
 	Where the daemon listens for *perfstatctl*(1) besides the bus. Without systemd,
-	it also keeps its totals there, for its next start.
+	it also keeps its totals there, for its next start. While they cannot be saved,
+	as when the folder is full, it serves no totals and its state is *degraded*.
 
 *SYSTEMD_LOG_LEVEL*
 	The default for *--log-level*.

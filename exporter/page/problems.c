@@ -71,8 +71,9 @@ static void write_causes(Buffer *out, const Table *table)
     out->failed |= !is_told;
     for (size_t i = 0; is_told && i < n; i++) {
         Reason reason = gap_at(table, i).availability.reason;
+        bool is_own = !table->plan->mirrors_host || reason == REASON_STARVED || reason == REASON_IMPLAUSIBLE;
 
-        if (reason != REASON_OK && !is_told[i] && (!table->plan->mirrors_host || reason == REASON_STARVED))
+        if (reason != REASON_OK && !is_told[i] && is_own)
             write_cause(out, table, i, is_told);
     }
 }

@@ -8,6 +8,7 @@
 
 #include "core/base/duration.h"
 #include "core/base/text.h"
+#include "core/meter/share.h"
 #include "exporter/rules/translator.h"
 
 #define SUMMAND "summand"
@@ -170,11 +171,15 @@ static void write_level(Translator *translator, const char *level, const char *b
             add_step(translator, &program->instructions[i]);
             translator_finish_rule(translator, "step", level, first_step(program) + i);
         }
+    if (translator->is_share)
+        buffer_add(&translator->expression, "clamp(");
     add_register(translator, program->result, true);
     if (scale != 1) {
         buffer_add(&translator->expression, " * ");
         add_number(translator, scale, false);
     }
+    if (translator->is_share)
+        buffer_printf(&translator->expression, " >= %g <= %g, 0, 1)", -SHARE_NOISE, 1 + SHARE_NOISE);
     translator_finish_rule(translator, level, series, NO_INDEX);
 }
 
@@ -256,6 +261,7 @@ void rules_write_group(Buffer *out, const Plan *plan, const Metric *metric, cons
                               .prefix = plan->for_tasks ? "perfstat_cgroup" : "perfstat",
                               .members = MEMBERS_ALL,
                               .cache_level = metric->level,
+                              .is_share = metric_is_share(metric),
                               .recorded = arena_new(&arena, bool, n) };
     unsigned *counts = arena_new(&arena, unsigned, 2 * n);
 

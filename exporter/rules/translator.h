@@ -21,6 +21,7 @@ typedef struct Translator {
 
     /* The level being written: each member if `by` is NULL, or else groups with these labels. */
     const char *level, *by, *members;
+    bool is_share; /* so a result outside its range is dropped, as in the daemon */
 } Translator;
 
 /* Appends a selector for one of the formula's records; `step` may be NO_INDEX. */

@@ -20,11 +20,34 @@ def close(value, row):
     return math.isclose(value, row["value"], rel_tol=0.005, abs_tol=1e-4 if row["unit"] == "%" else 1e-6)
 
 
+def is_share(row):
+    """A node of Intel's top-down tree. Most of simhost's rates are arbitrary, so perf gives some as -20% or 220%."""
+    return row["metric"].startswith("tma_") and not row["metric"].startswith("tma_info_") and row["unit"] == "%"
+
+
+def within_range(rows):
+    """The rows, with shares that miss 0 or 100% by up to a point at that bound; and the shares that miss by more."""
+    kept, impossible = [], []
+    for row in rows:
+        if not is_share(row) or 0 <= row["value"] <= 100:
+            kept.append(row)
+        elif -1 <= row["value"] <= 101:
+            kept.append({**row, "value": min(max(row["value"], 0), 100), "is_bounded": True})
+        else:
+            impossible.append(row)
+    return kept, impossible
+
+
 def judge(ctl, catalog, model, kind, rows, per_second=False):
     """Measures the metrics of all rows in one run, and compares."""
     metrics = sorted({row["metric"] for row in rows})
     # Counts are whole numbers, so an event that runs for 1% of the time needs a long interval.
     lines = by_place(ctl(Simhost(model), catalog=catalog, metrics=metrics, scopes=SCOPES).stat(interval="1s"))
+    rows, impossible = within_range(rows)
+    assert [place(row) for row in impossible if place(row) in lines] == []
+    print(f"{model}: of the {kind}, {len(impossible)} shares cannot be true and are withheld,",
+          f"and {sum('is_bounded' in row for row in rows)} are set to their bound")
+
     wrong, worst = [], 0
     for row in rows:
         line = lines.get(place(row))

@@ -20,6 +20,7 @@ add_executable(unit-tests
     negotiate.c
     number.c
     plan.c
+    plausible.c
     pmu_model.c
     protections.c
     recording.c

@@ -100,7 +100,7 @@ static void pass_time(bool is_read)
 {
     uint64_t duration = 10 * MILLISECOND * (1 + choose(100));
 
-    model.load = 1 + choose(8);
+    model.load = 20 * (1 + choose(8)); /* fewer cycles would be implausible */
     model_advance(duration);
 
     double seconds = story.is_paused ? 0 : model.load * (double)duration / SECOND;

@@ -159,3 +159,49 @@ Test(turns, short_commands_in_a_tight_loop_leave_the_host_its_share)
     }
     cr_expect_geq(coverage_of(0), 0.45);
 }
+
+static size_t starved_groups(void)
+{
+    return engine_statistics(rig.engine)->starved_groups;
+}
+
+Test(turns, starvation_shows_within_three_samples_and_ends_with_the_next)
+{
+    unsigned short seed[3] = { 22 };
+
+    start(THREE_GROUPS);
+    for (int round = 0; round < 20; round++) {
+        double load = round % 2 ? 1 : 0;
+
+        run(load, 3 * INTERVAL + (uint64_t)(erand48(seed) * (double)INTERVAL));
+        model.held = model.counters;
+        run(load, 3 * INTERVAL - (model.now - cadence.start) % INTERVAL);
+        cr_assert_eq(starved_groups(), 3, "round %d", round);
+        model.held = 0;
+        run(load, INTERVAL);
+        cr_assert_eq(starved_groups(), 0, "round %d", round);
+    }
+}
+
+Test(turns, a_group_that_waits_for_its_turn_or_for_room_is_not_starved)
+{
+    unsigned short seed[3] = { 22 };
+
+    start(
+        "{\"cpus\": 0, \"metrics\": [], \"counter_budget\": 1, \"events\": \"r1,r2,r3,r4,r5,r6,r7,r8,r9\"}");
+    for (int sample = 0; sample < 200; sample++) {
+        engine_leave_room(rig.engine, nrand48(seed) % 4 > 0);
+        run(sample / 20 % 2, INTERVAL);
+        cr_assert_eq(starved_groups(), 0, "sample %d", sample);
+    }
+}
+
+Test(turns, nothing_is_starved_during_a_pause)
+{
+    start(THREE_GROUPS);
+    model.held = model.counters;
+    run(1, 3 * INTERVAL);
+    engine_set_paused(rig.engine, true);
+    run(1, INTERVAL);
+    cr_expect_eq(starved_groups(), 0);
+}

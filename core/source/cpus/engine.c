@@ -1,5 +1,9 @@
 #include "core/source/cpus/run.h"
 
+/* One sample without a counter may be a stall of the machine. */
+enum { SAMPLES_TO_STARVE = 2 };
+#define WAIT_FOR_OTHER_PROGRAMS (50 * MILLISECOND)
+
 static void empty_bpf_reader(Engine *engine)
 {
     if (engine->run)
@@ -122,18 +126,11 @@ static void start_groups(Engine *engine)
     fill_bpf_reader(engine);
 }
 
-/* Returns whether every group is in working order. */
-static bool read_groups(Engine *engine)
+static void record_deltas(Run *run, uint64_t elapsed)
 {
-    Run *run = engine->run;
-    Pass pass = begin_pass(engine);
-    bool new_bucket = window_advance(&run->window, pass.now - engine->sampled_at), healthy = true;
+    bool new_bucket = window_advance(&run->window, elapsed);
 
-    bpf_reader_run(&engine->reader);
-    engine->statistics.failing_groups = 0;
-    for (size_t i = 0; i < run->groups.n; i++) {
-        CounterGroup *group = run->by_cpu[i];
-        GroupHealth health = counter_group_read(group, &pass);
+    FOR_EACH(group, run->groups) {
         Counts *counts = counter_group_counts(group, run->window.newest);
 
         if (new_bucket)
@@ -142,15 +139,50 @@ static bool read_groups(Engine *engine)
         if (run->options.keeps_summary)
             counter_group_record(group, counter_group_counts(group, SUMMARY_INDEX(run)),
                                  run->options.unscaled);
+    }
+    run_tally(run);
+}
+
+/* Returns whether every group is in working order. */
+static bool read_groups(Engine *engine)
+{
+    Run *run = engine->run;
+    Pass pass = begin_pass(engine);
+    bool healthy = true;
+
+    bpf_reader_run(&engine->reader);
+    engine->statistics.failing_groups = 0;
+    for (size_t i = 0; i < run->groups.n; i++) {
+        CounterGroup *group = run->by_cpu[i];
+        GroupHealth health = counter_group_read(group, &pass);
 
         engine->statistics.read_errors += health == GROUP_UNREADABLE && group->open;
-        engine->statistics.failing_groups += !group->open || group->starved_for >= run->window.length;
+        engine->statistics.failing_groups += !group->open;
         group->dead = health == GROUP_DEAD;
         healthy &= !group->dead && group->open && (group->enabled || group->is_waiting);
     }
-    run_tally(run);
+    plausibility_sample(engine, pass.now);
+    record_deltas(run, pass.now - engine->sampled_at);
     engine->sampled_at = pass.now;
     return healthy;
+}
+
+/* Those that have waited for longer than the kernel's rotation explains. */
+static size_t count_starved_groups(const Run *run)
+{
+    size_t n = 0;
+
+    for (size_t i = 0; i < run->plan->groups.n; i++) {
+        size_t bank = run->plan->groups.items[i].bank;
+        uint64_t patience = 2 * run->rotations[bank] + WAIT_FOR_OTHER_PROGRAMS;
+
+        for (size_t site = 0; site < run->plan->banks.items[bank].sites.n; site++) {
+            const Starvation *starvation = &run->sites[i][site].starvation;
+
+            n += starvation->samples >= SAMPLES_TO_STARVE && starvation->time >= patience;
+        }
+    }
+    return n;
 }
 
 static void close_dead_groups(Engine *engine)
@@ -183,6 +215,7 @@ void engine_sample(Engine *engine)
         close_dead_groups(engine);
         start_groups(engine);
     }
+    engine->statistics.starved_groups = count_starved_groups(engine->run);
     turns_end_round(engine->run);
     if (engine->run->plan->drills_down)
         memcpy(engine->run->measured, engine->run->awake, STAGE_BELOW(engine->run->plan->metrics.n));
@@ -194,7 +227,7 @@ static void clear_windows(Engine *engine)
 {
     Run *run = engine->run;
 
-    engine->statistics.failing_groups = 0;
+    engine->statistics.failing_groups = engine->statistics.starved_groups = 0;
     run->window = window_make(run->options.window, run->options.interval);
     FOR_EACH(group, run->groups)
         memset(group->buckets, 0, (SUMMARY_INDEX(run) + 1) * counter_group_counts_size(group));
@@ -205,6 +238,7 @@ static void begin_counting(Engine *engine)
     if (!engine->paused)
         start_groups(engine);
     engine->started_at = engine->sampled_at = engine->pass_ended_at = engine->kernel->now(engine->kernel);
+    plausibility_begin(engine);
 }
 
 static void settle(Engine *engine)
@@ -403,7 +437,7 @@ const CounterGroup *engine_find_starved(const Engine *engine, uint64_t patience,
 
         for (size_t site = 0; bank->kind != PMU_FREE && site < bank->sites.n; site++) {
             const CounterGroup *group = &engine->run->sites[i][site];
-            if (group->n < 2 || group->starved_for < patience)
+            if (group->n < 2 || group->starvation.time < patience)
                 continue;
             *where = bank->probe_site;
             where->cpu = group->cpu;

@@ -16,7 +16,7 @@ typedef struct EngineStatistics {
     uint64_t samples, opens, read_errors, open_errors, reopens;
     uint64_t descriptor_changes; /* grows whenever a descriptor is opened or closed */
     int last_open_error, last_open_error_cpu;
-    size_t failing_groups; /* not open, or not run for a whole window, at the last sample */
+    size_t failing_groups, starved_groups; /* at the last sample: not open; and open, but without counters */
 } EngineStatistics;
 
 Engine *engine_new(Kernel *kernel);
@@ -80,10 +80,14 @@ void engine_set_tail_call(const Engine *engine, int program);
 
 const EngineStatistics *engine_statistics(const Engine *engine);
 
+/* The counters that count far too little. It lasts as long as the engine, and changes with its samples. */
+const Distrust *engine_distrust(const Engine *engine);
+
 /* The open group at each site of one of the plan's groups. */
 const CounterGroup *engine_sites(const Engine *engine, size_t group);
 
-/* A group of several hardware events that has not run for so long, and where to probe for it; or NULL. */
+/* A group of several hardware events that has waited for counters for so long, and where to probe for it; or
+ * NULL. */
 const CounterGroup *engine_find_starved(const Engine *engine, uint64_t patience, ProbeSite *where);
 
 /* handover.c: open counters can go to the next process along with the saved state, so that none stops. */

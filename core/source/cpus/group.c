@@ -36,7 +36,7 @@ void counter_group_close(CounterGroup *group, Kernel *kernel)
     if (group->open)
         kernel_close_group(kernel, group->fds, group->n);
     group->open = group->enabled = group->has_baseline = group->dead = false;
-    group->starved_for = 0;
+    group->starvation = (Starvation){ 0 };
 }
 
 void counter_group_enable(CounterGroup *group, Kernel *kernel, bool enabled)
@@ -165,6 +165,12 @@ static bool is_half_full(const CounterGroup *group)
     return false;
 }
 
+static void note_wait(CounterGroup *group, uint64_t time)
+{
+    group->starvation.time += time;
+    group->starvation.samples++;
+}
+
 GroupHealth counter_group_read(CounterGroup *group, Pass *pass)
 {
     Reading *last = &group->last, *delta = &group->delta;
@@ -186,8 +192,15 @@ GroupHealth counter_group_read(CounterGroup *group, Pass *pass)
     group->has_baseline = group->open && reading.n == group->n;
     delta->enabled = elapsed;
     delta->running = group->dead_for = 0;
+    if (group->open && !group->enabled && !group->is_waiting) /* as a pinned group that has lost its place */
+        note_wait(group, elapsed);
     if (!group->has_baseline)
         return health;
+
+    if (reading.running > last->running || group->is_dormant)
+        group->starvation = (Starvation){ 0 };
+    else if (continues && reading.enabled > last->enabled)
+        note_wait(group, reading.enabled - last->enabled);
 
     if (continues && reading.running > last->running) {
         delta->running = reading.running - last->running;
@@ -203,8 +216,6 @@ GroupHealth counter_group_read(CounterGroup *group, Pass *pass)
     }
     last->enabled = reading.enabled;
     last->running = reading.running;
-    group->starved_for =
-        continues && delta->running == 0 && !group->is_dormant ? group->starved_for + elapsed : 0;
     return is_half_full(group) ? GROUP_DEAD : health;
 }
 
@@ -233,7 +244,7 @@ void counter_group_take_over(CounterGroup *group, CounterGroup *from)
     group->last.enabled = from->last.enabled;
     group->last.running = from->last.running;
     group->read_at = from->read_at;
-    group->starved_for = from->starved_for;
+    group->starvation = from->starvation;
     group->is_waiting = from->is_waiting;
     group->has_waited = from->has_waited;
     group->open = from->open;

@@ -33,6 +33,12 @@ typedef struct Pass {
 /* The words that the BPF reader leaves for a group. An enabled time of 0 means that there is nothing new. */
 enum { COLLECTED_ENABLED, COLLECTED_RUNNING, COLLECTED_VALUES };
 
+/* Since a group last ran. Time for which we had disabled it, as between its turns, is no part of this. */
+typedef struct Starvation {
+    uint64_t time;
+    unsigned samples;
+} Starvation;
+
 typedef struct CounterGroup {
     int cpu;
     size_t n;
@@ -54,7 +60,7 @@ typedef struct CounterGroup {
     bool delta_has_wait;
     uint64_t read_at;
     uint64_t dead_for; /* the part of the last interval that came after its death, and is not in `delta` */
-    uint64_t starved_for;
+    Starvation starvation;
     double *buckets; /* Counts, one after another */
 } CounterGroup;
 

@@ -1,207 +1,156 @@
-#include "core/source/cpus/plausibility.h"
-
-#include "core/base/duration.h"
-#include "core/base/text.h"
+#include "core/source/cpus/run.h"
 
 /* Busy time is sampled at the tick, so a little of it proves nothing. */
-#define LEAST_BUSY_TIME (200 * MILLISECOND)
 #define LEAST_BUSY_SHARE 0.05
 
-#define SHORTEST_PERIOD SECOND
-#define LONGEST_PERIOD (15 * SECOND)
+/* The busy times take a while to read on a large host. This is just under the daemon's first sample. */
+#define SHORTEST_PERIOD (450 * MILLISECOND)
 
-/* The rates are for a busy second, and far below those of a throttled CPU that waits for a device. */
-static const struct {
-    const char *names;
-    double least_rate;
-} checked_events[N_CHECKED_EVENTS] = {
-    [CHECKED_CYCLES] = { "cycles,cpu_cycles,cpu_clk_unhalted.thread,cpu_clk_unhalted.core,ls_not_halted_"
-                         "cyc",
-                         1e7 },
-    [CHECKED_INSTRUCTIONS] = { "instructions,inst_retired,inst_retired.any,ex_ret_instr", 1e5 },
-};
-
-static int add_counters(PlausibilityCheck *check, const Engine *engine, const Counter *counter,
-                        CheckedEvent kind, CpuSet *watched)
+static int add_witnesses(Run *run, const CheckedCounter *checked, CpuSet *watched)
 {
-    const Bank *bank = &engine_plan(engine)->banks.items[counter->bank];
+    const Counter *counter = &run->plan->counters.items[checked->counter];
+    Membership member = counter->memberships.items[0];
+    size_t n_sites = run->plan->banks.items[counter->bank].sites.n;
 
-    for (size_t i = 0; bank->kind == PMU_CORE && counter->memberships.n > 0 && i < bank->sites.n; i++) {
-        Membership membership = counter->memberships.items[0];
-        CheckedCounter checked = { &engine_sites(engine, membership.group)[i], membership.position,
-                                   .kind = kind };
+    for (size_t site = 0; site < n_sites; site++) {
+        Witness witness = {
+            .group = &run->sites[member.group][site],
+            .position = member.position,
+            .kind = checked->kind,
+            .expected_coverage = run->plan->groups.items[member.group].expected_coverage,
+        };
 
-        /* A CPU that runs a guest is busy, and rightly counts little for the host. */
-        if (cpu_set_has(watched, checked.group->cpu) || (counter->codes[0].flags & EVENT_EXCLUDE_GUEST))
+        if (cpu_set_has(watched, witness.group->cpu))
             continue;
-        cpu_set_add(watched, checked.group->cpu);
-        if (array_push(&check->arena, &check->counters, checked) < 0)
+        cpu_set_add(watched, witness.group->cpu);
+        if (array_push(&run->arena, &run->check.witnesses, witness) < 0)
             return -ENOMEM;
     }
     return 0;
 }
 
-int plausibility_watch(PlausibilityCheck *check, const Engine *engine, uint64_t period, uint64_t now)
+int plausibility_prepare(Run *run)
 {
-    const Plan *plan = engine_plan(engine);
+    CpuSet watched[N_CHECKED_EVENTS] = { 0 };
 
-    arena_done(&check->arena);
-    memset(&check->counters, 0, sizeof(check->counters));
-    check->period = period;
-    check->began_at = now;
-    check->knows_busy_before = false;
-
-    for (CheckedEvent kind = 0; kind < N_CHECKED_EVENTS; kind++) {
-        CpuSet watched = { 0 };
-
-        /* An event with a modifier, which may leave out all that the CPU does, has another name. */
-        FOR_EACH(event, plan->events)
-            if (event->availability.reason == REASON_OK &&
-                text_list_has(checked_events[kind].names, ',', event->name) &&
-                add_counters(check, engine, &plan->counters.items[event->counter], kind, &watched) < 0)
-                return -ENOMEM;
-        cpu_set_intersect(&check->implausible[kind], &watched);
-    }
+    if (checked_counters_list(&run->check.counters, &run->arena, run->plan) < 0)
+        return -ENOMEM;
+    FOR_EACH(checked, run->check.counters)
+        if (checked->counts_all && add_witnesses(run, checked, &watched[checked->kind]) < 0)
+            return -ENOMEM;
     return 0;
 }
 
-void plausibility_done(PlausibilityCheck *check)
+/* Adds the time since the last look to each witness, and the part of it for which its CPU was busy. */
+static void look_at_busy_times(Engine *engine, uint64_t now)
 {
-    arena_done(&check->arena);
-    cpu_times_done(&check->times);
-}
+    PlausibilityCheck *check = &engine->run->check;
+    Kernel *kernel = engine->kernel;
+    bool knows_busy = check->witnesses.n > 0 && kernel->read_cpu_times &&
+                      kernel->read_cpu_times(kernel, &engine->cpu_times) == 0;
 
-static bool is_too_few(const CheckedCounter *checked, double busy)
-{
-    return (double)checked->count < checked_events[checked->kind].least_rate * busy / SECOND;
-}
+    FOR_EACH(witness, check->witnesses) {
+        uint64_t busy = knows_busy ? engine->cpu_times.by_cpu[witness->group->cpu].busy : 0;
 
-/* The kernel rotates groups too fast for work to hide in between, but our own turns are long. */
-static double busy_while_running(const CheckedCounter *checked, double busy, double elapsed)
-{
-    double running = MIN((double)checked->running, elapsed);
-
-    busy = MIN(busy, elapsed);
-    return checked->has_waited ? busy - (elapsed - running) : busy * running / elapsed;
-}
-
-static void judge(PlausibilityCheck *check, const CheckedCounter *checked, double busy)
-{
-    CpuSet *implausible = &check->implausible[checked->kind];
-    double running = (double)checked->running;
-    bool was_busy = busy >= MAX((double)LEAST_BUSY_TIME, running * LEAST_BUSY_SHARE);
-
-    if (was_busy && is_too_few(checked, busy))
-        cpu_set_add(implausible, checked->group->cpu);
-    else if (was_busy || (running > 0 && !is_too_few(checked, running)))
-        cpu_set_remove(implausible, checked->group->cpu);
-}
-
-static void end_period(PlausibilityCheck *check, const char *stat_path, uint64_t elapsed)
-{
-    bool doubtful = false;
-
-    /* Counts that would do for a CPU that never rests need no second opinion. */
-    FOR_EACH(checked, check->counters)
-        doubtful |= is_too_few(checked, (double)checked->running);
-    bool knows_busy = doubtful && cpu_times_refresh(&check->times, stat_path, check->began_at + elapsed) == 0;
-
-    FOR_EACH(checked, check->counters) {
-        const uint64_t *times = knows_busy ? check->times.by_cpu[checked->group->cpu].events : NULL;
-        uint64_t total = times ? times[CPU_TIME_USER] + times[CPU_TIME_SYSTEM] : 0;
-        uint64_t busy = check->knows_busy_before ? total - MIN(total, checked->busy_before) : 0;
-
-        judge(check, checked, busy_while_running(checked, (double)busy, (double)elapsed));
-        checked->busy_before = total;
-        checked->count = checked->running = 0;
-        checked->has_waited = false;
+        if (check->knows_busy_before && busy > witness->busy_before)
+            witness->sums.busy += (double)(busy - witness->busy_before);
+        witness->sums.elapsed += (double)(now - check->looked_at);
+        witness->busy_before = busy;
     }
     check->knows_busy_before = knows_busy;
+    check->looked_at = now;
 }
 
-bool plausibility_sample(PlausibilityCheck *check, const char *stat_path, uint64_t now)
+void plausibility_begin(Engine *engine)
 {
-    FOR_EACH(checked, check->counters) {
-        const Reading *delta = &checked->group->delta;
+    Distrust kept = { 0 };
 
-        checked->count += delta->running > 0 ? delta->values[checked->position] : 0;
-        checked->running += delta->running;
-        checked->has_waited |= checked->group->delta_has_wait;
+    look_at_busy_times(engine, engine->sampled_at);
+    FOR_EACH(witness, engine->run->check.witnesses) {
+        witness->sums = (struct WitnessSums){ 0 };
+        if (cpu_set_has(&engine->distrust.cpus[witness->kind], witness->group->cpu))
+            cpu_set_add(&kept.cpus[witness->kind], witness->group->cpu);
     }
-    if (now - check->began_at < check->period)
+    engine->distrust = kept;
+}
+
+/*
+ * The least work that the counter must have seen. The kernel rotates our groups too fast for work to hide in
+ * between. But our own turns are long, and another program may hold the counters just while its task works.
+ */
+static double busy_while_running(const Witness *witness)
+{
+    const struct WitnessSums *sums = &witness->sums;
+    double share = MIN(sums->running / sums->elapsed, 1);
+    double rotated_share = sums->has_waited ? 1 : MAX(witness->expected_coverage, share);
+    double unseen = sums->elapsed * (1 - share / rotated_share);
+
+    return (MIN(sums->busy, sums->elapsed) - unseen) * rotated_share;
+}
+
+/* False if the CPU has been busy, but not yet for long enough to tell. */
+static bool judge(const Witness *witness, CpuSet *distrusted)
+{
+    const struct WitnessSums *sums = &witness->sums;
+
+    if (sums->running == 0)
+        return true;
+
+    /* Counts that would do for a CPU that never rests need no second opinion. */
+    if (!counts_too_little(witness->kind, sums->count, sums->running)) {
+        cpu_set_remove(distrusted, witness->group->cpu);
+        return true;
+    }
+
+    double busy = busy_while_running(witness);
+    if (busy < sums->running * LEAST_BUSY_SHARE)
+        return true;
+    if (busy < (double)LEAST_BUSY_TIME)
         return false;
-    end_period(check, stat_path, now - check->began_at);
-    check->began_at = now;
+    if (counts_too_little(witness->kind, sums->count, busy))
+        cpu_set_add(distrusted, witness->group->cpu);
+    else
+        cpu_set_remove(distrusted, witness->group->cpu);
     return true;
 }
 
-/* The note follows every change, but the log hears only of the first counter and of the last. */
-static void update_note(PlausibilityCheck *check)
+static void refute_changes(const Run *run, const CheckedCounter *checked, const CpuSet *distrusted)
 {
-    size_t cycles = cpu_set_count(&check->implausible[CHECKED_CYCLES]);
-    size_t instructions = cpu_set_count(&check->implausible[CHECKED_INSTRUCTIONS]);
-    size_t n = cycles + instructions;
-    Error *note = &check->source.note;
+    const Counter *counter = &run->plan->counters.items[checked->counter];
+    size_t n_sites = run->plan->banks.items[counter->bank].sites.n;
 
-    note->message[0] = '\0';
-    if (n > 0)
-        error_format(note,
-                     "counters run but count implausibly little on busy CPUs (cycles on %zu, instructions on "
-                     "%zu), so hardware metrics cannot be trusted; run 'perfstatctl doctor'",
-                     cycles, instructions);
-    if (n > 0 && check->n_implausible == 0)
-        source_log(&check->source, LOG_WARNING, "%s", note->message);
-    else if (n == 0 && check->n_implausible > 0)
-        source_log(&check->source, LOG_INFO, "no counter is in doubt any more");
-    check->n_implausible = n;
+    FOR_EACH(member, counter->memberships)
+        for (size_t site = 0; site < n_sites; site++) {
+            CounterGroup *group = &run->sites[member->group][site];
+
+            if (cpu_set_has(distrusted, group->cpu))
+                group->delta.values[member->position] = REFUTED_CHANGE;
+        }
 }
 
-static int source_start(Source *source, const SourceSetup *setup)
+void plausibility_sample(Engine *engine, uint64_t now)
 {
-    PlausibilityCheck *check = (PlausibilityCheck *)source;
-    uint64_t period = MIN(MAX(setup->options.window, SHORTEST_PERIOD), LONGEST_PERIOD);
+    PlausibilityCheck *check = &engine->run->check;
 
-    check->counters.n = 0;
-    int r = setup->paused ? 0 : plausibility_watch(check, check->engine, period, monotonic_now());
-    update_note(check);
-    return r;
+    FOR_EACH(witness, check->witnesses) {
+        const Reading *delta = &witness->group->delta;
+
+        if (delta->running > 0)
+            witness->sums.count += (double)delta->values[witness->position];
+        witness->sums.running += (double)delta->running;
+        witness->sums.has_waited |= witness->group->delta_has_wait;
+    }
+    if (now - check->looked_at >= SHORTEST_PERIOD) {
+        look_at_busy_times(engine, now);
+        FOR_EACH(witness, check->witnesses)
+            if (judge(witness, &engine->distrust.cpus[witness->kind]))
+                witness->sums = (struct WitnessSums){ 0 };
+    }
+    FOR_EACH(checked, check->counters)
+        refute_changes(engine->run, checked, &engine->distrust.cpus[checked->kind]);
 }
 
-static void source_read(Source *source)
+const Distrust *engine_distrust(const Engine *engine)
 {
-    PlausibilityCheck *check = (PlausibilityCheck *)source;
-
-    if (check->counters.n > 0 && plausibility_sample(check, "/proc/stat", monotonic_now()))
-        update_note(check);
-}
-
-static int source_report(Source *source, Frame *frame)
-{
-    frame->health.implausible_counters = ((PlausibilityCheck *)source)->n_implausible;
-    return source->note.message[0] ? strings_add(&frame->arena, &frame->health.faults, source->note.message)
-                                   : 0;
-}
-
-static void source_free(Source *source)
-{
-    plausibility_done((PlausibilityCheck *)source);
-    free(source);
-}
-
-Source *plausibility_source_new(const Engine *engine)
-{
-    static const SourceKind kind = {
-        .topic = "implausible",
-        .start = source_start,
-        .read = source_read,
-        .report = source_report,
-        .free = source_free,
-    };
-    PlausibilityCheck *check = calloc(1, sizeof(*check));
-    if (!check)
-        return NULL;
-
-    check->source.kind = &kind;
-    check->engine = engine;
-    return &check->source;
+    return &engine->distrust;
 }

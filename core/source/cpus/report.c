@@ -71,7 +71,7 @@ static Estimate estimate_site(const Filling *filling, const InputTerm *term, siz
         .running = MIN(merge.running, merge.enabled),
         .n_sites = 1,
         .error = (int16_t)error,
-        .stepped_back = isnan(merge.count),
+        .flaw = isnan(merge.count) ? flaw_of_counter(counter) : FLAW_NONE,
     };
 }
 
@@ -82,7 +82,7 @@ static void add_estimate(Estimate *sum, const Estimate *part)
     sum->enabled += part->enabled;
     sum->running += part->running;
     sum->n_sites += part->n_sites;
-    sum->stepped_back |= part->stepped_back;
+    sum->flaw = MAX(sum->flaw, part->flaw);
     if (part->error < 0)
         sum->error = part->error;
 }

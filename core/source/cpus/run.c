@@ -21,12 +21,14 @@ static int make_groups(Run *run, const Plan *plan)
         run->groups.room += plan->banks.items[group->bank].sites.n;
     run->groups.items = arena_new(&run->arena, CounterGroup, run->groups.room);
     run->sites = arena_new(&run->arena, CounterGroup *, plan->groups.n);
-    if (!run->groups.items || !run->sites)
+    run->rotations = arena_new(&run->arena, uint64_t, plan->banks.n);
+    if (!run->groups.items || !run->sites || !run->rotations)
         return -ENOMEM;
 
     FOR_EACH(group, plan->groups) {
         const Bank *bank = &plan->banks.items[group->bank];
 
+        run->rotations[group->bank] += bank->probe_site.rotation;
         run->sites[group - plan->groups.items] = run->groups.items + run->groups.n;
         FOR_EACH(site, bank->sites) {
             CounterGroup *open = &run->groups.items[run->groups.n++];
@@ -174,7 +176,8 @@ int run_new(Run **out, const Plan *plan, const MeterOptions *options, Ledger *le
     run->window = window_make(options->window, options->interval);
     run->accounts = ledger_open_accounts(ledger, plan, &run->arena);
     if (!run->accounts || make_groups(run, plan) < 0 || order_by_cpu(run) < 0 ||
-        make_tallies(run, plan) < 0 || turns_prepare(run) < 0 || open_rows(run, ledger, keeps_series) < 0)
+        make_tallies(run, plan) < 0 || turns_prepare(run) < 0 || plausibility_prepare(run) < 0 ||
+        open_rows(run, ledger, keeps_series) < 0)
         return -ENOMEM;
     *out = STEAL(run);
     return 0;

@@ -4,6 +4,7 @@
 #include "core/source/cpus/activity.h"
 #include "core/source/cpus/bpf_reader.h"
 #include "core/source/cpus/engine.h"
+#include "core/source/cpus/plausibility.h"
 
 /* Counted, but not yet entered in the ledger. */
 typedef struct Tally {
@@ -35,6 +36,8 @@ typedef struct Run {
     bool uses_cpu_times;
     Deck *decks;            /* by bank */
     bool *awake, *measured; /* by stage: its groups are enabled; and they were before the last sample, too */
+    uint64_t *rotations;    /* by bank: how long the kernel takes to give each of our groups a turn */
+    PlausibilityCheck check;
 } Run;
 
 /* When other programs get the counters. */
@@ -64,6 +67,7 @@ struct Engine {
     bool paused;
     uint64_t started_at, sampled_at, pass_ended_at;
     EngineStatistics statistics;
+    Distrust distrust;
 
     bool spares_idle_cpus;
     Activity activity;
@@ -92,6 +96,13 @@ int turns_prepare(Run *run);
 void turns_apply(Engine *engine);
 /* The next turn begins a round. */
 void turns_end_round(Run *run);
+
+/* plausibility.c */
+int plausibility_prepare(Run *run);
+/* Due when the groups have their baselines. Earlier verdicts stand for counters that the run still has. */
+void plausibility_begin(Engine *engine);
+/* Due when the groups have been read. Refutes the changes of the counters that are distrusted. */
+void plausibility_sample(Engine *engine, uint64_t now);
 
 /* handover.c */
 void engine_save(Source *source, Buffer *out);

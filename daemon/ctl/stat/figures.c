@@ -31,6 +31,7 @@ static Figure read_event(const Table *table, size_t row, size_t index)
     figure.value = figure.count * scaling.factor;
     figure.duration = estimate_duration(estimate, &table->rows[row]);
     figure.running = estimate->running;
+    figure.flaw = estimate->flaw;
     figure.n_cpus = MAX(estimate->n_sites / (unsigned)bank->n_instances, 1U);
     if (estimate->enabled > 0) /* a task that did not run has missed nothing */
         figure.coverage = estimate_coverage(estimate);
@@ -52,6 +53,7 @@ static Figure read_metric(const Table *table, size_t row, const Metric *metric)
         .coverage = value->coverage,
         .duration = value->duration,
         .verdict = value->verdict,
+        .flaw = value->flaw,
     };
 }
 

@@ -21,6 +21,7 @@ typedef struct Figure {
     double coverage, duration, running;
     unsigned n_cpus;
     Verdict verdict;
+    Flaw flaw;           /* why it has no value, if that could not be true */
     const Summary *runs; /* NULL for a single run */
 } Figure;
 

@@ -23,16 +23,20 @@ static TextRow *add_line(Block *block, TextRow *parent, const Figure *figure)
 {
     double number = figure->runs ? figure->runs->median : figure->value;
     ShortText value = { "no value" }, coverage = { "" };
+    const char *remark = "";
 
+    if (figure->verdict == VERDICT_CROSSED && !figure->runs)
+        remark = "<- over threshold";
+    if (isnan(number) && figure->flaw != FLAW_NONE)
+        remark = flaw_text(figure->flaw);
     if (!isnan(number)) {
         value = number_for_people(number);
         snprintf(coverage.text, sizeof(coverage.text), "%.0f%%", 100 * figure->coverage);
     }
-    return text_table_add_below(
-        &block->text, parent, "%s%s%s%s\t%s\t%s\t%s\t%s%s", parent ? "" : "  ", figure->name,
-        figure->has_namesake ? " on " : "", figure->has_namesake ? figure->pmu : "", value.text, figure->unit,
-        coverage.text, spread_text(figure->runs).text,
-        figure->verdict == VERDICT_CROSSED && !figure->runs ? "<- over threshold" : "");
+    return text_table_add_below(&block->text, parent, "%s%s%s%s\t%s\t%s\t%s\t%s%s", parent ? "" : "  ",
+                                figure->name, figure->has_namesake ? " on " : "",
+                                figure->has_namesake ? figure->pmu : "", value.text, figure->unit,
+                                coverage.text, spread_text(figure->runs).text, remark);
 }
 
 static const Figure *find_parent(const Block *block, const Figure *child)

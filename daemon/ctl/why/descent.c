@@ -103,15 +103,35 @@ static const char *why_no_tree(const Plan *tree)
     return "no top-down metrics are known for this CPU";
 }
 
+static bool has_some_value(const Table *table)
+{
+    FOR_EACH(metric, table->plan->metrics)
+        if (table_value(table, metric, 0))
+            return true;
+    return false;
+}
+
 /* Says why level 1 has no value, unless that is only because the subject did not run. */
 static int explain_absence(Inquiry *inquiry, const Table *table)
 {
-    FOR_EACH(metric, table->plan->metrics)
-        if (!metric->hidden && table_value(table, metric, 0))
-            return 0;
     if (table->kind != SUBJECT_PLACE && table->rows[0].cpu_time == 0)
         return 0;
     return inquiry_note_blind_spot(inquiry, TOPDOWN, table_why_absent(table, table->plan->metrics.items, 0));
+}
+
+/* The path goes round a node whose share cannot be true, though that may be the real bottleneck. */
+static int explain_flaws(Inquiry *inquiry, const Table *table)
+{
+    FOR_EACH(metric, table->plan->metrics) {
+        const MetricValue *values = table_metric(table, metric)->values;
+        if (!values || metric->hidden || values[0].flaw == FLAW_NONE)
+            continue;
+
+        int r = inquiry_note_blind_spot(inquiry, metric->name, flaw_text(values[0].flaw));
+        if (r < 0)
+            return r;
+    }
+    return 0;
 }
 
 static void put_first(Paths *paths, const char *pmu)
@@ -158,10 +178,12 @@ int inquiry_descend(Inquiry *inquiry)
 
         const Table *table = frame->tables.items[0];
         take_shares(inquiry, table);
-        if (is_first) {
+        if (is_first)
             busiest = take_cycles(inquiry, table);
+        if (is_first && !has_some_value(table))
             r = explain_absence(inquiry, table);
-        }
+        else
+            r = explain_flaws(inquiry, table);
         findings->paths = topdown_walk(inquiry->tree, findings->shares);
         put_first(&findings->paths, busiest);
         if (r < 0)

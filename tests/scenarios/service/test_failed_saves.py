@@ -49,7 +49,8 @@ def disk():
 @pytest.fixture
 def launch(start, disk):
     def launch(events=FEW):
-        return start(under=disk.under, metrics=["page_faults_per_second"], events=events, waiting=True, reader="syscall")
+        return start(under=disk.under, metrics=["page_faults_per_second"], events=events, waiting=True,
+                     reader="syscall")
 
     return launch
 
@@ -61,7 +62,7 @@ def scrape_in(daemon, state):
 def assert_withheld(daemon, reason):
     scrape_in(daemon, "degraded")
     scrape = daemon.scrape_after(1)
-    assert not scrape.totals and scrape.value("perfstatd_errors_total", cause="save") > 0
+    assert not scrape.totals and scrape.value("perfstatd_save_errors_total") > 0
     assert scrape.select("perfstat_system_page_faults_per_second"), "the gauges go on"
     page = daemon.get("/").text
     assert reason in daemon.log and reason in page and "All that is asked for" not in page
