@@ -67,10 +67,14 @@ groups:
         annotations:
           summary: "perfstatd on {{ $labels.instance }} may not count {{ $value }} of its metrics"
 
+      # The top-down nodes below level 1 are estimates, which can leave their range on sound counters too.
       - alert: PerfstatdCountersNotTrusted
         expr: |-
           perfstatd_counters_implausible > 0
-          or count without (metric, reason) (perfstat_metric_available{reason="implausible"} == 0)
+          or count without (metric, reason) ((
+            perfstat_metric_available{reason="implausible", metric!~"(tma|topdown|frontend_bound|backend_bound|bad_speculation|retiring)_.+"}
+            or perfstat_metric_available{reason="implausible", metric=~"(tma|topdown)_(frontend_bound|backend_bound|bad_speculation|retiring)"}
+          ) == 0)
         for: 15m
         labels: {severity: warning}
         annotations:

@@ -148,6 +148,8 @@ tests:
       - {series: 'perfstat_metric_available{instance="vm",metric="ipc",reason="no_pmu"}', values: 0x30}
       - {series: 'perfstatd_counters_implausible{instance="broken"}', values: 2x30}
       - {series: 'perfstatd_counters_implausible{instance="vm"}', values: 0x30}
+      - {series: 'perfstat_metric_available{instance="estimate",metric="tma_amx_busy",reason="implausible"}', values: 0x30}
+      - {series: 'perfstat_metric_available{instance="level 1",metric="tma_retiring",reason="implausible"}', values: 0x30}
     alert_rule_test:
       - {eval_time: 10m, alertname: PerfstatdDegraded}
       - eval_time: 20m
@@ -165,6 +167,8 @@ tests:
         exp_alerts:
           - exp_labels: {instance: broken, severity: warning}
             exp_annotations: {summary: "The counters of broken give impossible values; run 'perfstatctl doctor'"}
+          - exp_labels: {instance: level 1, severity: warning}
+            exp_annotations: {summary: "The counters of level 1 give impossible values; run 'perfstatctl doctor'"}
 
   - name: certificates
     interval: 1m
