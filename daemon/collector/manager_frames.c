@@ -43,7 +43,7 @@ static int report_health(Manager *manager, Frame *frame)
 
     const Secrets *secrets = web_secrets(manager->web);
     return add_fault(frame, manager->renewal_fault.message)
-               ?: add_fault(frame, secrets_have_expired(secrets) ? secrets_describe_expiry(secrets).message : "")
+               ?: add_fault(frame, secrets_are_out_of_date(secrets) ? secrets_describe_expiry(secrets).message : "")
                ?: web_report(manager->web, health, frame->request.process_usage);
 }
 

@@ -23,7 +23,7 @@ const char *manager_state(const Manager *manager)
     if (manager->reload_failed || manager->plan_is_lacking || manager->repair_after != 0 ||
         a_source_is_lacking(manager) || engine_statistics(manager->engine)->failing_groups > 0 ||
         !web_is_running(manager->web) || *manager->renewal_fault.message ||
-        secrets_have_expired(web_secrets(manager->web)) || *store_fault(manager->store))
+        secrets_are_out_of_date(web_secrets(manager->web)) || *store_fault(manager->store))
         return "degraded";
     return "running";
 }

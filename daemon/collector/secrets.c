@@ -273,7 +273,7 @@ static void describe_dates(Error *text, const char *subject, const Lifetime *lif
 #define OWN "the TLS certificate, or one in its chain,"
 #define AUTHORITIES "the last authority for the certificates of clients"
 
-bool secrets_have_expired(const Secrets *secrets)
+bool secrets_are_out_of_date(const Secrets *secrets)
 {
     return is_out_of_date(&secrets->lifetimes.own) || is_out_of_date(&secrets->lifetimes.authorities);
 }

@@ -25,7 +25,7 @@ int secrets_read_part(Secrets *secrets, const AccessSettings *settings, unsigned
 void secrets_done(Secrets *secrets);
 
 /* Whether our certificate, or every authority of the clients, has expired or is not valid yet. */
-bool secrets_have_expired(const Secrets *secrets);
+bool secrets_are_out_of_date(const Secrets *secrets);
 
 /* A sentence on which of them, and when. */
 Error secrets_describe_expiry(const Secrets *secrets);

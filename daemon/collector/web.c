@@ -327,7 +327,7 @@ int web_check_settings(const Settings *settings, Error *error)
 
     CLEANUP(secrets_done) Secrets secrets = NO_SECRETS;
     int r = secrets_read(&secrets, &settings->access, error) ?: web_check_secrets(program, &secrets, error);
-    return r == 0 && secrets_have_expired(&secrets)
+    return r == 0 && secrets_are_out_of_date(&secrets)
                ? error_set(error, -EINVAL, "%s", secrets_describe_expiry(&secrets).message)
                : r;
 }
@@ -348,7 +348,7 @@ void web_renew(Web *web, Secrets *secrets)
     web->secrets = *secrets;
     *secrets = NO_SECRETS;
     web_invalidate(web); /* the pages have the old headers */
-    if (secrets_have_expired(&web->secrets))
+    if (secrets_are_out_of_date(&web->secrets))
         log_event(LOG_WARNING, "web", "%s", secrets_describe_expiry(&web->secrets).message);
 
     int r = web_is_running(web) ? send_configuration(web) : 0;

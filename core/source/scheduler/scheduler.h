@@ -25,6 +25,7 @@ typedef struct Member {
 typedef struct Scheduler {
     Source source;
     bool is_on;
+    bool has_missed_cgroups; /* for lack of memory */
     const CgroupSettings *selection;
     CpuSet cpus;
     MeterOptions options;
@@ -38,7 +39,6 @@ typedef struct Scheduler {
     CgroupTree tree;
     LIST_HEAD(, Member) members;
     void *members_by_id; /* for tsearch() */
-    bool has_missed_cgroups;
 
     Victim *host;
     Victim **victims; /* in the order of their paths */
