@@ -10,7 +10,7 @@ from .needs import need
 from .scrape import Scrape
 
 SCRIPT_SECONDS = 600  # only a failing test waits this long
-BOOT_SECONDS = 3600  # after which the rig ends a guest that was left behind
+LIFETIME_SECONDS = 3600  # after which the rig ends a guest that was left behind
 
 
 def run_rig(*command):
@@ -54,7 +54,7 @@ class Guest:
 
     def __enter__(self):
         # To a guest, time in which it waits for one of this machine's CPUs is time in which its own stand still.
-        command = ["nice", "-n", "-10", *self.rig, "--share", self.folder, "--timeout", str(BOOT_SECONDS), "--",
+        command = ["nice", "-n", "-10", *self.rig, "--share", self.folder, "--timeout", str(LIFETIME_SECONDS), "--",
                    "bash", "guest_loop.sh"]
         with (self.folder / "rig.log").open("w") as log:
             self.process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
@@ -80,6 +80,7 @@ class Guest:
             assert self.process.poll() is None, results.log("job") + Results(self.folder).log("rig")
             if time.monotonic() - began > SCRIPT_SECONDS:
                 self.__exit__()
+                raise TimeoutError(f"{script.name} has not ended after {SCRIPT_SECONDS} s: {results.log('job')}")
             time.sleep(0.1)
         assert (job / "job.status").read_text() == "0\n", results.log("job")
         return results

@@ -83,10 +83,21 @@ class Scrape:
         return reason
 
 
+def has_made_way(key, totals):
+    """Whether it is a culprit whose place among the five that are named has gone to another."""
+    def subject(key):
+        return [part for part in key if part[0] != "culprit"]
+
+    if key in totals or subject(key) == list(key) or ("culprit", "other") in key:
+        return False
+    return sum(subject(other) == subject(key) and ("culprit", "other") not in other for other in totals) == 5
+
+
 def assert_no_total_falls(*scrapes):
     """Takes scrapes in the order of time. A total that vanishes has fallen too."""
     totals = [scrape.totals for scrape in scrapes]
     assert totals[0]
     for n, (before, after) in enumerate(zip(totals, totals[1:]), 1):
-        fallen = {key: (value, after.get(key)) for key, value in before.items() if after.get(key, -1) < value}
+        fallen = {key: (value, after.get(key)) for key, value in before.items()
+                  if after.get(key, -1) < value and not has_made_way(key, after)}
         assert not fallen, f"in scrape {n}"
