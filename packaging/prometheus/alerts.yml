@@ -73,7 +73,7 @@ groups:
           perfstatd_counters_implausible > 0
           or count without (metric, reason) ((
             perfstat_metric_available{reason="implausible", metric!~"(tma|topdown|frontend_bound|backend_bound|bad_speculation|retiring)_.+"}
-            or perfstat_metric_available{reason="implausible", metric=~"(tma|topdown)_(frontend_bound|backend_bound|bad_speculation|retiring)"}
+            or perfstat_metric_available{reason="implausible", metric=~"(tma|topdown)_(frontend_bound|backend_bound|bad_speculation|retiring)|tma_info_.+"}
           ) == 0)
         for: 15m
         labels: {severity: warning}
