@@ -77,6 +77,7 @@ void plausibility_begin(Engine *engine)
 /*
  * The least work that the counter must have seen. The kernel rotates our groups too fast for work to hide in
  * between. But our own turns are long, and another program may hold the counters just while its task works.
+ * So the time off the counters that rotation does not explain, `unseen`, is taken to have been all work.
  */
 static double busy_while_running(const Witness *witness)
 {
