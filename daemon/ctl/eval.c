@@ -238,20 +238,35 @@ static int print_json(const Outcome *outcome, const Error *failure)
     return json_line_print(&line);
 }
 
-/* Returns 0 at the end of the input. getline() would take a line of any length. */
-static int read_line(Buffer *line, Error *error)
+/*
+ * Returns 0 at the end of the input. getline() would keep a line of any length. This skips one that is too
+ * long, and returns -E2BIG.
+ */
+static int read_line(Buffer *line)
 {
+    bool is_too_long = false;
+
     buffer_clear(line);
     for (int c = 0; c != '\n' && (c = getchar_unlocked()) != EOF;) {
-        if (line->length == JSON_VALUE_BYTE_LIMIT)
-            return error_set(error, -EINVAL, "a line is larger than %d MiB", JSON_VALUE_BYTE_LIMIT >> 20);
-        buffer_append(line, (char[]){ (char)c }, 1);
+        is_too_long = line->length == JSON_VALUE_BYTE_LIMIT;
+        if (!is_too_long)
+            buffer_append(line, (char[]){ (char)c }, 1);
         if (line->failed)
             return -ENOMEM;
     }
     if (ferror(stdin))
         return negative_errno();
+    if (is_too_long)
+        return -E2BIG;
     return buffer_text(line) ? line->length > 0 : -ENOMEM;
+}
+
+static int answer_long_line(void)
+{
+    Error error;
+
+    error_format(&error, "this line is larger than %d MiB", JSON_VALUE_BYTE_LIMIT >> 20);
+    return print_json(&(Outcome){ 0 }, &error);
 }
 
 /* A line that is at fault gets an answer too. */
@@ -261,6 +276,8 @@ static int answer_line(Evaluator *evaluator, const char *text)
     CLEANUP(outcome_done) Outcome outcome = { 0 };
     Error error = { "" };
 
+    if (!*text)
+        return 0;
     int r = json_value_parse(&text, text + strlen(text), &test_case, &error);
     if (r == 0 || r == -EINVAL)
         r = evaluate(evaluator, *text ? NULL : test_case, &outcome, &error);
@@ -269,15 +286,16 @@ static int answer_line(Evaluator *evaluator, const char *text)
     return print_json(&outcome, r < 0 ? &error : NULL);
 }
 
-static int evaluate_batch(Evaluator *evaluator, Error *error)
+static int evaluate_batch(Evaluator *evaluator)
 {
     CLEANUP(buffer_done) Buffer line = { 0 };
     int r;
 
-    while ((r = read_line(&line, error)) > 0) {
-        const char *text = text_trim(line.data);
-
-        r = *text ? answer_line(evaluator, text) : 0;
+    while ((r = read_line(&line)) != 0) {
+        if (r == -E2BIG)
+            r = answer_long_line();
+        else if (r > 0)
+            r = answer_line(evaluator, text_trim(line.data));
         if (r < 0)
             return r;
         fflush(stdout);
@@ -338,6 +356,5 @@ int command_eval(Invocation *invocation)
 
     if (invocation->batch ? invocation->n_arguments > 0 : invocation->n_arguments == 0)
         return error_set(invocation->error, -EINVAL, "eval takes either a formula or --batch");
-    return invocation->batch ? evaluate_batch(&evaluator, invocation->error)
-                             : evaluate_arguments(&evaluator, invocation);
+    return invocation->batch ? evaluate_batch(&evaluator) : evaluate_arguments(&evaluator, invocation);
 }

@@ -65,8 +65,9 @@ def test_a_huge_entry_of_the_catalog(ctl, build, tmp_path):
 
 
 def test_huge_lines_for_eval(run):
-    many = '{"expr":"1","values":[' + "0," * 2_000_000 + "0]}\n"
-    answers = run("eval", "--config", "/dev/null", "--batch", input=many + '{"expr":"1+1"}').stdout.splitlines()
-    assert "more than 20000 values" in json.loads(answers[0])["error"] and json.loads(answers[1])["value"] == 2
-    refusal = run("eval", "--config", "/dev/null", "--batch", input=HUGE["numbers"](), status=2)
-    assert "larger than 8 MiB" in refusal.stderr
+    many = '{"expr":"1","values":[' + "0," * 2_000_000 + "0]}"
+    lines = "\n".join([many, HUGE["numbers"](), '{"expr":"1+1"}', "x" * (9 << 20)])
+    answers = run("eval", "--config", "/dev/null", "--batch", input=lines).stdout.splitlines()
+    too_many, too_long, good, unended = map(json.loads, answers)
+    assert "more than 20000 values" in too_many["error"] and good["value"] == 2
+    assert too_long["error"] == unended["error"] == "this line is larger than 8 MiB"
