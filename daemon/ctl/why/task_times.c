@@ -1,3 +1,9 @@
+/*
+ * kernel_time_advance() does not fit these times. It is for a sum that only grows, and refuses any fall of
+ * more than a few ticks. Ours fall by any amount in the normal course of things, as processes and threads
+ * come and go. It also refuses a step that is booked more than a few seconds late, and a starved thread's
+ * wait can be. So the total since the first look is held against the time that there was, and not each step.
+ */
 #include "daemon/ctl/why/task_times.h"
 
 #include <math.h>
