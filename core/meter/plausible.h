@@ -12,7 +12,7 @@
 
 #define REFUTED_CHANGE UINT64_MAX
 
-/* Less work than this proves nothing. */
+/* Less work than this is too little to judge a rate by. */
 #define LEAST_BUSY_TIME (200 * MILLISECOND)
 
 typedef enum CheckedEvent { CHECKED_CYCLES, CHECKED_INSTRUCTIONS, N_CHECKED_EVENTS } CheckedEvent;

@@ -1,7 +1,8 @@
 /*
  * Keeps counts that cannot be true out of a Usage. The host's verdict on a CPU holds for all that ran there.
  * But the host may not count cycles, or not be counted at all. A workload is busy whenever its counters run,
- * so its own counts are evidence too.
+ * so the counts of workloads are evidence too. It is kept for each CPU, and pooled over all of the set's
+ * workloads that ran there: one verdict holds for all cgroups on a CPU.
  */
 #include "core/base/text.h"
 #include "core/meter/usage.h"
@@ -44,7 +45,8 @@ static bool gives_evidence(const Usage *usage, const UsageSet *set)
     return usage->totals && !text_equal(usage->totals->name, "/");
 }
 
-static void weigh(const UsageSet *set, const CheckedCounter *checked, int cpu, const uint64_t *delta)
+static void weigh(const Usage *usage, const UsageSet *set, const CheckedCounter *checked, int cpu,
+                  const uint64_t *delta)
 {
     UsageEvidence *evidence = evidence_at(set, cpu, checked->kind);
 
@@ -56,7 +58,12 @@ static void weigh(const UsageSet *set, const CheckedCounter *checked, int cpu, c
     }
 
     bool is_too_little = counts_too_little(checked->kind, evidence->count, evidence->running);
-    if (evidence->running >= (double)LEAST_BUSY_TIME || (evidence->running > 0 && !is_too_little))
+    bool is_enough = evidence->running >= (double)LEAST_BUSY_TIME;
+
+    /* A command may be over before there is enough. But none runs on nothing, however briefly. */
+    bool is_dead = evidence->count == 0 && usage->totals->subject.kind == SUBJECT_PROCESS;
+
+    if (evidence->running > 0 && (is_enough || is_dead || !is_too_little))
         *evidence = (UsageEvidence){ .is_distrusted = is_too_little };
 }
 
@@ -82,7 +89,7 @@ const uint64_t *usage_check(const Usage *usage, UsageSet *set, int cpu, const ui
 
     FOR_EACH(checked, set->checked)
         if (checked->counts_all && gives_evidence(usage, set))
-            weigh(set, checked, cpu, delta);
+            weigh(usage, set, checked, cpu, delta);
 
     FOR_EACH(checked, set->checked) {
         if (!is_distrusted(set, checked, cpu))

@@ -89,13 +89,14 @@ static void work(Usage *usage, UsageSet *set, int cpu, uint64_t time, uint64_t c
     usage_add(usage, set, cpu, delta);
 }
 
+/* A name without a slash is a process's. */
 static void expect_workload(MeterOptions options, const char *name, int cpu, uint64_t time, uint64_t cycles,
                             bool is_served)
 {
     CLEANUP(settings_freep) Settings *settings = NULL;
     CLEANUP(plan_unrefp) Plan *plan = NULL;
     CLEANUP(frame_unrefp) Frame *frame = frame_new(&(FrameRequest){ .length = WHOLE_WINDOW, .totals = true });
-    Subject subject = { .kind = SUBJECT_CGROUP, .name = name };
+    Subject subject = { .kind = name[0] == '/' ? SUBJECT_CGROUP : SUBJECT_PROCESS, .name = name };
     UsageSet set = { 0 };
 
     options.interval = options.window = SECOND;
@@ -107,13 +108,14 @@ static void expect_workload(MeterOptions options, const char *name, int cpu, uin
     usage_set_sample(&set, SECOND);
 
     const Table *table =
-        usage_set_report(&set, frame, SUBJECT_CGROUP, &(UsageRow){ subject, usage, SYSTEM_PLACE }, 1,
+        usage_set_report(&set, frame, subject.kind, &(UsageRow){ subject, usage, SYSTEM_PLACE }, 1,
                          (Availability){ REASON_OK, NULL });
     const Metric *ipc = plan_metric(plan, "ipc");
     cr_expect_eq(table_value(table, ipc, 0) != NULL, is_served, "%s on CPU %d", name, cpu);
     cr_expect_eq(table_metric(table, ipc)->availability.reason, is_served ? REASON_OK : REASON_IMPLAUSIBLE);
     FOR_EACH(account, table->totals)
-        cr_expect_eq(!isnan(account->totals[0].count), is_served || strcmp(account->event, "cycles") != 0);
+        cr_expect_eq(!isnan(account->totals[0].count),
+                     is_served || (cycles > 0 && strcmp(account->event, "cycles") != 0));
     usage_free(usage);
     usage_set_done(&set);
 }
@@ -137,4 +139,10 @@ Test(plausible, a_workload_is_its_own_witness)
     expect_workload(alone, "/brief", -1, MILLISECOND, 1000, true);
     expect_workload(alone, "/", 0, SECOND, 1000000, true);
     expect_workload((MeterOptions){ .user_only = true }, "/in-the-kernel", -1, SECOND, 1000000, true);
+}
+
+Test(plausible, no_process_runs_on_nothing_however_briefly)
+{
+    expect_workload((MeterOptions){ 0 }, "dead", -1, 1000, 0, false);
+    expect_workload((MeterOptions){ 0 }, "brief", -1, MILLISECOND, 1, true);
 }
