@@ -96,8 +96,10 @@ as it does for the daemon.
 	Runs that have failed are left out. With *--fail-above*, the exit status is 1 if
 	_NAME_ has changed significantly and beyond _N_%, which is negative for a fall.
 	Only the rows that have bounds are judged. The status is 2 if any run has failed,
-	or if the check cannot be made: a row is missing, has too few runs, is beyond
-	its bound but not significantly, or has an interval beyond twice the bound.
+	or if the check cannot be made: a row is missing, has no value in some run, rests
+	on counters that count far too little, has too few runs, is beyond its bound but
+	not significantly, or has an interval beyond twice the bound. So a bound of 0%
+	passes only counts that never vary. _NAME_ may be spelt as it was for *-e*.
 
 *diff --run* _COMMAND_ *--run* _COMMAND_ [*-r* _N_] [_FLAG_]...
 	Run two shell commands in turns, by default 10 times after one warm-up, and
@@ -150,7 +152,8 @@ as it does for the daemon.
 *eval --batch*
 	Read a JSON object a line, with *expr* and optionally *values*, *literals*,
 	*source_counts*, *has_event*, *cpuid* and *runtime*. Print *ids* and *value*
-	for each. A line may have 8 MiB and 20,000 values.
+	for each. A line may have 8 MiB and 20,000 values. One that is at fault is
+	answered with *error*, and the batch goes on.
 
 *catalog import* _SOURCE_ _DIR_
 	Copy perf's events and metrics into _DIR_, from a kernel tree, its
@@ -183,8 +186,10 @@ They are those of *perf-stat*(1). One that is lacking is refused with advice.
 	end the whole run. A bare _TIME_ is milliseconds, and is refused below 100.
 
 *-D*, *--delay* _MS_; *--timeout* _MS_
-	Start counting later. Stop after that long, and send _COMMAND_ SIGTERM. If that
-	ends it, the exit status is 0, but *-r* with *--json* records the run as failed.
+	Start counting later. Stop after that long, send _COMMAND_ SIGTERM, and wait for
+	it; one that ignores the signal runs on. If the signal ends it, the exit status is
+	0. The run has failed all the same: *-r* treats it so, and *--json* ends it with a
+	line whose *status* is not 0.
 
 *-r*, *--repeat* _N_; *--warmup* _N_
 	Run _COMMAND_ so often, after so many runs that are discarded, and print the

@@ -173,6 +173,37 @@ Test(compare, a_gate_passes_what_is_steady_and_never_a_doubling_in_noise)
     cr_assert_gt(n_undecided, 0);
 }
 
+/* The manual has these rates. The noise is even, so the first row varies by up to that much either way. */
+Test(compare, how_often_equal_things_pass_a_usual_bound)
+{
+    static const struct {
+        size_t n_runs;
+        double noise;
+        size_t n_trials, least_passed;
+    } series[] = {
+        { 4, 0.009, 1000, 1000 }, { 4, 0.02, 1000, 900 }, { 4, 0.05, 1000, 150 }, { 10, 0.05, 200, 100 }
+    };
+    unsigned short state[3] = { 13, 21, 34 };
+
+    for (size_t i = 0; i < ELEMENTS(series); i++) {
+        size_t n_runs = series[i].n_runs, n_passed = 0;
+
+        for (size_t n = 0; n < series[i].n_trials; n++) {
+            double a[MOST_RUNS], b[MOST_RUNS];
+            Comparison row = { .a = a, .b = b, .bounds = { .has_upper = true, .upper = 0.02 } };
+
+            for (size_t run = 0; run < n_runs; run++) {
+                a[run] = draw_for_gate(0, series[i].noise, state);
+                b[run] = draw_for_gate(0, series[i].noise, state);
+            }
+            cr_assert_eq(compare_runs(&row, 1, n_runs, n_runs), 0);
+            n_passed += row.gate == GATE_PASSED;
+        }
+        cr_log_info("%zu runs, noise %g: %zu of %zu", n_runs, series[i].noise, n_passed, series[i].n_trials);
+        cr_expect_geq(n_passed, series[i].least_passed, "%zu in series %zu", n_passed, i);
+    }
+}
+
 /* B is a tenth of A, and both have a long tail. */
 Test(compare, the_interval_of_a_change_holds_the_truth_and_stays_above_nothing)
 {

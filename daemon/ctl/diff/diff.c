@@ -81,7 +81,7 @@ static int compare(Diff *diff, Error *error)
             continue;
         comparisons[diff->rows.n] = (Comparison){ .a = (*quantity)->values.items,
                                                   .b = other->values.items,
-                                                  .bounds = gate_bounds_of(diff, (*quantity)->name) };
+                                                  .bounds = gate_bounds_of(diff, *quantity) };
         if (!row.title || array_push(&diff->arena, &diff->rows, row) < 0)
             return -ENOMEM;
     }

@@ -12,13 +12,14 @@ enum { EXIT_REGRESSED = 1, EXIT_UNDECIDED = 2 };
 /* What both recordings have. */
 typedef struct DiffRow {
     const Quantity *quantity;
-    const Comparison *comparison;
+    Comparison *comparison;
     const char *title; /* its name, with the PMU and the place where those are needed */
 } DiffRow;
 
 /* One --fail-above. A negative bound is for a fall. */
 typedef struct Check {
-    const char *name;
+    const char *name;        /* as typed */
+    const char *label, *pmu; /* those that -e would give to its rows; each may be NULL */
     double bound;
 } Check;
 
@@ -30,6 +31,7 @@ typedef struct Diff {
     ARRAY(Check) checks;
     Strings objections; /* why they do not pass */
     bool has_regressed;
+    bool has_still_hardware; /* all hardware events of A, or of B, are 0 */
 } Diff;
 
 static inline bool diff_has_failed_runs(const Diff *diff)
@@ -37,9 +39,15 @@ static inline bool diff_has_failed_runs(const Diff *diff)
     return diff->a.n_failed + diff->b.n_failed > 0;
 }
 
+/* The runs that have not failed, and yet have no value in a row. */
+static inline size_t count_missing(const Recording *recording, const Summary *summary)
+{
+    return recording->n_runs - recording->n_failed - summary->n;
+}
+
 /* gate.c, in the order of their use. The rows are compared between the second and the third. */
 int gate_parse(Diff *diff, const Strings *texts, Error *error);
-Bounds gate_bounds_of(const Diff *diff, const char *name);
+Bounds gate_bounds_of(const Diff *diff, const Quantity *quantity);
 int gate_judge(Diff *diff);
 int gate_exit_status(const Diff *diff); /* it logs the objections */
 
@@ -49,5 +57,6 @@ int diff_run_commands(Diff *diff, Invocation *invocation);
 /* report.c */
 ShortText percent_text(double change);
 ShortText interval_text(const Comparison *comparison);
+ShortText missing_text(const Diff *diff, const Comparison *comparison); /* empty if no run lacks a value */
 int diff_print_json(const Diff *diff);
 int diff_print_text(const Diff *diff, bool as_markdown);

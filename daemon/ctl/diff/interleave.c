@@ -18,6 +18,7 @@ typedef struct Side {
     FILE *lines;
     char *text;
     size_t length;
+    bool is_implausible; /* in any pass of the present run */
 } Side;
 
 typedef struct Contest {
@@ -110,7 +111,7 @@ static int run_pass(Contest *contest, const Side *side, const Plan *plan, Figure
     show_progress(contest->n_done++, contest->n_to_do);
     int r = runner_run(runner, plan, (char *[]){ "sh", "-c", (char *)side->command, NULL }, figures);
     show_progress(0, 0);
-    if (r < 0 || (runner->status == 0 && !runner->was_interrupted))
+    if (r < 0 || (!run_has_failed(runner) && !runner->was_interrupted))
         return r;
     if (!runner->has_failed && !runner->was_interrupted)
         log_error("'%s' has ended with status %d, so nothing is compared", side->command, runner->status);
@@ -122,14 +123,17 @@ static int run_round(Contest *contest, size_t round)
 {
     int r = 0;
 
+    contest->sides[0].is_implausible = contest->sides[1].is_implausible = false;
     for (size_t i = 0; r == 0 && i < 2 * contest->passes.n; i++) {
         CLEANUP(figures_done) Figures figures = { .run = round + 1 };
-        const Side *side = &contest->sides[(i + round) % 2];
+        Side *side = &contest->sides[(i + round) % 2];
 
         r = run_pass(contest, side, contest->passes.items[i / 2].plan, &figures)
                 ?: figures_print_json(&figures, side->lines);
+        side->is_implausible |= figures.is_implausible;
+        figures.is_implausible = side->is_implausible;
         if (r == 0 && i / 2 == contest->passes.n - 1)
-            r = figures_print_json_run(&figures, side->command, 0, side->lines);
+            r = figures_print_json_run(&figures, contest->whole, side->command, 0, side->lines);
     }
     return r;
 }

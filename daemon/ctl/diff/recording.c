@@ -129,6 +129,7 @@ static int end_run(Recording *recording, const cJSON *line, Error *error)
         r = r ?: pad(recording, *quantity, recording->n_runs);
     if (r == 0 && has_failed(line))
         leave_out_last_run(recording);
+    recording->n_implausible += cJSON_IsTrue(cJSON_GetObjectItemCaseSensitive(line, "implausible")) ? 1 : 0;
 
     const char *command = keep(arena, text_at(line, "command") ?: "");
     const char *host =

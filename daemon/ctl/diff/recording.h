@@ -17,6 +17,7 @@ typedef struct Recording {
     Arena arena;
     const char *name;
     size_t n_runs, n_failed;
+    size_t n_implausible; /* runs whose cycles or instructions were withheld */
     ARRAY(Quantity *) quantities;
     Map by_key;
     Buffer scratch;

@@ -41,6 +41,8 @@ int diff_print_json(const Diff *diff)
         json_line_number(&line, "runs_b", (double)comparison->summary_b.n);
         json_line_number(&line, "failed_a", (double)diff->a.n_failed);
         json_line_number(&line, "failed_b", (double)diff->b.n_failed);
+        json_line_number(&line, "missing_a", (double)count_missing(&diff->a, &comparison->summary_a));
+        json_line_number(&line, "missing_b", (double)count_missing(&diff->b, &comparison->summary_b));
         if (comparison->gate != GATE_NONE)
             json_line_text(&line, "check", gate_name(diff, comparison->gate));
         r = json_line_print(&line);
@@ -137,6 +139,18 @@ ShortText interval_text(const Comparison *comparison)
     return result;
 }
 
+ShortText missing_text(const Diff *diff, const Comparison *comparison)
+{
+    size_t in_a = count_missing(&diff->a, &comparison->summary_a);
+    size_t in_b = count_missing(&diff->b, &comparison->summary_b);
+    ShortText result = { "" };
+
+    if (in_a + in_b > 0)
+        snprintf(result.text, sizeof(result.text), "has no value in %u of A's runs and %u of B's",
+                 (unsigned)in_a, (unsigned)in_b);
+    return result;
+}
+
 static ShortText median_text(const Summary *summary, double scale)
 {
     return summary->n > 0 ? number_for_people(summary->median * scale) : (ShortText){ "no value" };
@@ -217,7 +231,25 @@ static void print_side(const Page *page, const char *letter, const Recording *re
     printf(" (%zu run%s", recording->n_runs, text_plural(recording->n_runs));
     if (recording->n_failed > 0)
         printf("; %zu failed, and left out", recording->n_failed);
+    if (recording->n_implausible > 0)
+        printf("; in %zu, the hardware counted far too little", recording->n_implausible);
     puts(")");
+}
+
+static void print_missing(const Page *page, const Diff *diff)
+{
+    const char *gap = "\n";
+
+    FOR_EACH(row, diff->rows) {
+        ShortText missing = missing_text(diff, row->comparison);
+
+        if (!*missing.text)
+            continue;
+        printf("%s- ", gap);
+        print_text(page, row->title);
+        printf(" %s\n", missing.text);
+        gap = "";
+    }
 }
 
 static void print_checks(const Page *page, const Diff *diff)
@@ -248,6 +280,7 @@ int diff_print_text(const Diff *diff, bool as_markdown)
     }
     int r = end_table(&page) ?: print_cycles(&page, diff);
     text_table_done(&page.table);
+    print_missing(&page, diff);
 
     if (all_lack_runs)
         printf("\nThere are too few runs to tell. It takes %d of each, and 10 are better.\n",

@@ -90,7 +90,39 @@ static bool match_cgroup(Figure *figure, const Request *request)
 static int add(Figures *figures, const Request *request, const Subject *subject, Figure figure)
 {
     figure.subject = subject;
+    figures->is_implausible |= figure.flaw == FLAW_TOO_LITTLE;
     return match_cgroup(&figure, request) ? array_push(&figures->arena, &figures->list, figure) : 0;
+}
+
+/*
+ * No command runs on 0 cycles or instructions. The meter cannot always tell that, since in one interval a CPU
+ * may be idle, or a task in the kernel. With two core types, a command may well keep off one of them.
+ */
+static void refute_dead_count(Figure *figure, const Plan *plan)
+{
+    if (figure->count != 0 || figure->running == 0 || figure->has_namesake)
+        return;
+    if (strchr(figure->name, ':') && !text_ends_with(figure->name, ":u"))
+        return;
+
+    const Counter *counter = &plan->counters.items[plan->events.items[figure->position].counter];
+    if (flaw_of_counter(counter) != FLAW_TOO_LITTLE)
+        return;
+    figure->count = figure->value = NAN;
+    figure->flaw = FLAW_TOO_LITTLE;
+}
+
+/* Whether the subject's counts include all that a command has done. */
+static bool has_whole_command(const Figures *figures, const Request *request, const Layout *layout,
+                              const Subject *subject)
+{
+    bool has_command_ended = !isnan(figures->times[TIME_USER]);
+
+    if (!has_command_ended || request->delay > 0)
+        return false;
+    if (subject->place.scope != SCOPE_SYSTEM || !cpu_set_equal(&layout->selected, &layout->online))
+        return false;
+    return subject->kind == SUBJECT_PLACE || (subject->kind == SUBJECT_PROCESS && request->counts_command);
 }
 
 static int add_subject(Figures *figures, const Request *request, const Table *table, size_t row)
@@ -101,6 +133,8 @@ static int add_subject(Figures *figures, const Request *request, const Table *ta
     for (size_t i = 0; r == 0 && i < table->plan->events.n; i++) {
         Figure figure = read_event(table, row, i);
 
+        if (has_whole_command(figures, request, &table->plan->layout, subject))
+            refute_dead_count(&figure, table->plan);
         if (figure.n_cpus > 0 || (figure.is_unsupported && table->plan->events.items[i].written))
             r = add(figures, request, subject, figure);
     }

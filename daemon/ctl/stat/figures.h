@@ -36,6 +36,7 @@ typedef struct Figures {
     ARRAY(Figure) list;
     double time; /* seconds since counting began */
     bool is_interval, is_summary;
+    bool is_implausible;   /* cycles or instructions are withheld, as far too few */
     double times[N_TIMES]; /* in seconds; only a command has the last two, and otherwise they are NaN */
 
     size_t run;                /* its number from 1, if it is one of several */
@@ -63,5 +64,6 @@ int figures_print_table(const Figures *figures, FILE *out);
 int figures_print_json(const Figures *figures, FILE *out);
 int figures_print_as_perf(const Figures *figures, const Request *request, FILE *out);
 
-/* The line that ends one of several runs in JSON. */
-int figures_print_json_run(const Figures *figures, const char *command, int status, FILE *out);
+/* The line that ends a run in JSON. */
+int figures_print_json_run(const Figures *figures, const Plan *plan, const char *command, int status,
+                           FILE *out);

@@ -65,20 +65,24 @@ int figures_print_json(const Figures *figures, FILE *out)
     return r;
 }
 
-int figures_print_json_run(const Figures *figures, const char *command, int status, FILE *out)
+int figures_print_json_run(const Figures *figures, const Plan *plan, const char *command, int status,
+                           FILE *out)
 {
     struct utsname host = { 0 };
     JsonLine line = { 0 };
 
     uname(&host);
-    json_line_number(&line, "run", (double)figures->run);
+    if (figures->run > 0)
+        json_line_number(&line, "run", (double)figures->run);
     json_line_number(&line, "elapsed", figures->times[TIME_ELAPSED]);
     json_line_number(&line, "user", figures->times[TIME_USER]);
     json_line_number(&line, "system", figures->times[TIME_SYSTEM]);
     json_line_number(&line, "status", status);
+    if (figures->is_implausible)
+        json_line_bool(&line, "implausible", true);
     json_line_text(&line, "command", command);
     json_line_text(&line, "host", host.nodename);
-    json_line_text(&line, "cpu_id", figures->frame->tables.items[0]->plan->identity.id);
+    json_line_text(&line, "cpu_id", plan->identity.id);
     json_line_text(&line, "kernel", host.release);
     return json_line_write(&line, out);
 }

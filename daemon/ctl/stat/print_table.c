@@ -6,6 +6,7 @@ typedef struct Block {
     TextTable text;
     const Plan *plan;
     const Figure *first, *end;
+    size_t n_runs;
 } Block;
 
 /* Such as "± 0.4%": the further end of the median's interval. */
@@ -22,13 +23,18 @@ static ShortText spread_text(const Summary *runs)
 static TextRow *add_line(Block *block, TextRow *parent, const Figure *figure)
 {
     double number = figure->runs ? figure->runs->median : figure->value;
-    ShortText value = { "no value" }, coverage = { "" };
+    ShortText value = { "no value" }, coverage = { "" }, missing;
     const char *remark = "";
 
     if (figure->verdict == VERDICT_CROSSED && !figure->runs)
         remark = "<- over threshold";
     if (isnan(number) && figure->flaw != FLAW_NONE)
         remark = flaw_text(figure->flaw);
+    if (!isnan(number) && figure->runs && figure->runs->n < block->n_runs) {
+        snprintf(missing.text, sizeof(missing.text), " (no value in %zu of the runs)",
+                 block->n_runs - figure->runs->n);
+        remark = missing.text;
+    }
     if (!isnan(number)) {
         value = number_for_people(number);
         snprintf(coverage.text, sizeof(coverage.text), "%.0f%%", 100 * figure->coverage);
@@ -112,7 +118,8 @@ int figures_print_table(const Figures *figures, FILE *out)
         Block block = { { .alignment = "trlrl", .uncut = true, .out = out },
                         figures->frame->tables.items[0]->plan,
                         first,
-                        figures_next_subject(figures, first) };
+                        figures_next_subject(figures, first),
+                        figures->n_runs };
 
         text_table_add(&block.text, "%s\tvalue\t\tcoverage", title_of(figures, first->subject).message);
         add_children(&block, NULL, NULL);

@@ -269,7 +269,11 @@ static int run_command(Runner *runner, const Plan *plan, char **command, Figures
     if (!run.child.has_failed)
         r = measure(&run);
 
-    if (run.has_timed_out && run.child.pid != 0) {
+    /* As with perf, a command may take its time over the signal, or ignore it. */
+    runner->has_timed_out = run.has_timed_out && run.child.pid != 0;
+    if (runner->has_timed_out) {
+        if (request->format == FORMAT_PEOPLE)
+            log_warning("--timeout has cut the run short; sending SIGTERM to %s", run.child.name);
         kill(run.child.pid, SIGTERM);
         child_wait(&run.child, UINT64_MAX);
     }
@@ -278,7 +282,6 @@ static int run_command(Runner *runner, const Plan *plan, char **command, Figures
     counting_stop(run.counting);
     child_wait(&run.child, UINT64_MAX);
     runner->status = run.has_timed_out && run.child.status == 128 + SIGTERM ? 0 : run.child.status;
-    runner->has_timed_out = run.has_timed_out;
     runner->has_failed = run.child.has_failed;
     runner->was_interrupted |= run.child.was_interrupted;
     return r;

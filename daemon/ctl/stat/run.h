@@ -14,7 +14,7 @@ typedef struct Runner {
 
     /* Of the last run. */
     int status;                       /* 0 if it has ended as --timeout asked, as with perf */
-    bool has_timed_out;               /* it was cut short by that */
+    bool has_timed_out;               /* its command was cut short by that */
     bool has_failed, was_interrupted; /* the command could not be run, or --pre or --post has failed; the user
                                          has had enough */
 } Runner;
@@ -26,6 +26,12 @@ void runner_done(Runner *runner);
 /* `command` may be NULL. Unless it has failed, `total` is for the whole run, if the request has no interval
  * or asks for a summary. */
 int runner_run(Runner *runner, const Plan *plan, char **command, Figures *total);
+
+/* A command that --timeout has cut short has not done its work, even if it has left in good order. */
+static inline bool run_has_failed(const Runner *runner)
+{
+    return runner->status != 0 || runner->has_timed_out;
+}
 
 /* On a terminal, says how far a series of runs has come. With 0 of 0 it clears that. */
 void show_progress(size_t done, size_t n);

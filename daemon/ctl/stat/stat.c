@@ -1,5 +1,6 @@
 /* perfstatctl stat: the daemon's sources, run in the foreground with the flags of perf stat. */
 #include <fcntl.h>
+#include <math.h>
 #include <signal.h>
 #include <time.h>
 
@@ -68,12 +69,32 @@ static int print(void *context, const Figures *figures)
     return figures_print_as_perf(figures, &stat->request, stat->out) ?: flush(stat);
 }
 
+/* In our JSON. */
+static int print_end_of_run(Stat *stat, const Figures *figures)
+{
+    const char *command = shell_words(&stat->arena, "", (const char *const *)stat->command);
+    int status = stat->runner.status;
+
+    if (!command)
+        return -ENOMEM;
+    if (status == 0 && run_has_failed(&stat->runner))
+        status = 128 + SIGTERM;
+    int r = figures_print_json_run(figures, stat->plan, command + 1, status, stat->out);
+    return r < 0 ? r : flush(stat);
+}
+
 static int run_once(Stat *stat)
 {
-    CLEANUP(figures_done) Figures total = { 0 };
+    CLEANUP(figures_done) Figures total = { .times = { NAN, NAN, NAN } };
 
     int r = runner_run(&stat->runner, stat->plan, stat->command, &total);
-    return r < 0 || !total.frame ? r : print(stat, &total);
+    if (r == 0 && total.frame)
+        r = print(stat, &total);
+
+    /* Our exit status tells of any other failure, but not of this one. */
+    if (r == 0 && stat->runner.has_timed_out && stat->request.format == FORMAT_JSON)
+        r = print_end_of_run(stat, &total);
+    return r;
 }
 
 /* Every run has the same plan, and so the same figures in the same order. */
@@ -147,17 +168,9 @@ static int print_runs(Series *good, Series *failed, Stat *stat)
 
 static int record_run(Stat *stat, const Figures *figures)
 {
-    const char *command = shell_words(&stat->arena, "", (const char *const *)stat->command);
-    int status = stat->runner.status;
+    int r = figures_print_json(figures, stat->out);
 
-    if (!command)
-        return -ENOMEM;
-
-    /* It has not done its work, even if it has caught the signal and left in good order. */
-    if (stat->runner.has_timed_out && status == 0)
-        status = 128 + SIGTERM;
-    return figures_print_json(figures, stat->out)
-               ?: figures_print_json_run(figures, command + 1, status, stat->out) ?: flush(stat);
+    return r < 0 ? r : print_end_of_run(stat, figures);
 }
 
 /* A run that the user cuts short is left out. The status is that of the last one that has failed. */
@@ -183,7 +196,7 @@ static int run_repeatedly(Stat *stat)
         if (request->format == FORMAT_JSON)
             r = record_run(stat, &figures);
         else
-            r = series_add(runner->status == 0 ? &good : &failed, stat, &figures);
+            r = series_add(run_has_failed(runner) ? &failed : &good, stat, &figures);
     }
     runner->status = status;
     return r < 0 ? r : print_runs(&good, &failed, stat);

@@ -94,6 +94,40 @@ def test_stat_withholds_them_too(ctl, busy_cpu, target, load):
     assert ("no value" in line, TOO_LITTLE in line) == (load == LOW, load == LOW)
 
 
+@pytest.mark.parametrize("events, bounded, told", [
+    ("instructions", "instructions", f"is not among the rows; the hardware counters have counted {TOO_LITTLE}"),
+    ("cycles:u", "cycles:u", f"is not among the rows; the hardware counters have counted {TOO_LITTLE}"),
+    ("instructions,branches", "branches", "branches cannot be trusted"),
+    ("instructions,branches,branch-misses,r1,r2,r3,r4,r5", "r5", "r5 cannot be trusted"),
+    ("branches", "branches", "no hardware event shows that the counters work")])
+def test_dead_counters_pass_no_check(ctl, events, bounded, told):
+    host = small_host()
+    result = with_load(ctl(host), host, 0).run("diff", "--run", "true", "--run", "true", "-r", "4", "-e", events,
+                                               "--fail-above", f"{bounded}=2%", status=2)
+    assert told in result.stderr
+
+
+def test_no_host_runs_a_command_on_nothing(ctl):
+    host = small_host()
+    told = with_load(ctl(host), host, 0).run("stat", "-a", "-e", "cycles", "true").stderr
+    assert "no value" in told and TOO_LITTLE in told
+
+
+def test_dead_counters_leave_software_events_to_be_checked(ctl):
+    host = small_host()
+    text = with_load(ctl(host), host, 0).text("diff", "--run", "true", "--run", "true", "-r", "4", "-e",
+                                              "instructions,major-faults", "--fail-above", "major-faults=1000000%")
+    assert f"in 4, the hardware counted {TOO_LITTLE}" in text and "The check has passed" in text
+
+
+def test_the_median_of_runs_says_how_many_have_no_value(ctl, tmp_path):
+    host = small_host()
+    tool = ctl(host)
+    starve_after_first = f"test -e {tmp_path}/ran && echo 1 0 >{host.state}/load; touch {tmp_path}/ran"
+    told = tool.run("stat", "-e", "instructions", "-r", "3", "--pre", starve_after_first, "true").stderr
+    assert "no value in 2 of the runs" in told
+
+
 def test_why_finds_no_bottleneck_in_low_counts(ctl):
     host = small_host()
     answer = ask_why(with_load(ctl(host), host, LOW), 0.8)
