@@ -70,7 +70,7 @@ typedef struct Manager {
     uint64_t progressed_at;  /* when counters were last read, or would have been but for a pause */
     uint64_t diagnose_after; /* when a starved group may next be looked into */
     uint64_t diagnose_backoff;
-    uint64_t looked_for_drivers_at;
+    uint64_t looked_for_drivers_at, looked_for_socket_at;
     uint64_t repair_after; /* when to plan again because something ran short, or 0 */
     uint64_t repair_backoff;
 

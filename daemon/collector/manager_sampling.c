@@ -6,6 +6,7 @@
 #include "core/host/drivers.h"
 #include "daemon/collector/manager.h"
 #include "daemon/common/log.h"
+#include "daemon/common/runtime.h"
 
 #define FIRST_SAMPLE (500 * MILLISECOND)
 #define SHORTEST_STARVATION (500 * MILLISECOND)
@@ -140,11 +141,24 @@ static void take_sample(Manager *manager, uint64_t now)
     manager_start_next_job(manager);
 }
 
+/* Selecting the bus makes the socket again. Its thread is woken only if there is a need. */
+static void look_for_control_socket(Manager *manager, uint64_t now)
+{
+    char path[PATH_MAX];
+
+    if (now < manager->looked_for_socket_at + SECOND)
+        return;
+    manager->looked_for_socket_at = now;
+    if (runtime_path(path, sizeof(path), NULL, CONTROL_SOCKET) && access(path, F_OK) < 0)
+        bus_thread_select(manager->bus, manager->settings->bus);
+}
+
 static int on_timer(sd_event_source *source, uint64_t time, void *context)
 {
     Manager *manager = context;
     uint64_t now = monotonic_now();
 
+    look_for_control_socket(manager, now);
     if (manager->paused) {
         start_cadence(manager, manager->settings->interval);
         manager_invalidate(manager);

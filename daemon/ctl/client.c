@@ -21,35 +21,52 @@ static BusKind find_bus(const Invocation *invocation, int *result)
     return *result < 0 ? BUS_NONE : settings->bus;
 }
 
-static int connect_directly(sd_bus **out)
+static int connect_directly(sd_bus **out, Error *why)
 {
     CLEANUP(sd_bus_unrefp) sd_bus *bus = NULL;
-    CLEANUP(closep) int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     struct sockaddr_un address = { .sun_family = AF_UNIX };
 
-    if (!runtime_path(address.sun_path, sizeof(address.sun_path), USUAL_RUNTIME_DIRECTORY, CONTROL_SOCKET) ||
-        connect(fd, (const struct sockaddr *)&address, sizeof(address)) < 0 || sd_bus_new(&bus) < 0 ||
-        sd_bus_set_fd(bus, fd, fd) < 0)
-        return -ENOTCONN;
-    steal_fd(&fd);
-    int r = sd_bus_start(bus);
+    if (!runtime_path(address.sun_path, sizeof(address.sun_path), USUAL_RUNTIME_DIRECTORY, CONTROL_SOCKET))
+        return error_set(why, -ENOTCONN, "the daemon's socket: $RUNTIME_DIRECTORY is too long");
+
+    CLEANUP(closep) int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    int r =
+        fd < 0 || connect(fd, (const struct sockaddr *)&address, sizeof(address)) < 0 ? negative_errno() : 0;
     if (r >= 0)
-        *out = STEAL(bus);
-    return MIN(r, 0);
+        r = sd_bus_new(&bus);
+    if (r >= 0)
+        r = sd_bus_set_fd(bus, fd, fd);
+    if (r >= 0) {
+        steal_fd(&fd);
+        r = sd_bus_start(bus);
+    }
+    if (r < 0)
+        return error_set(why, r, "the daemon's socket %s: %s", address.sun_path, strerror(-r));
+    *out = STEAL(bus);
+    return 0;
 }
 
 /* The daemon's own socket serves where it is on no bus, or where there is none. */
 int client_connect(sd_bus **bus, const Invocation *invocation)
 {
+    Error why;
     int r;
 
     BusKind kind = find_bus(invocation, &r);
-    if (r < 0 || (kind == BUS_NONE && connect_directly(bus) == 0))
+    if (r < 0 || (kind == BUS_NONE && connect_directly(bus, &why) == 0))
         return r;
     r = kind == BUS_SESSION ? sd_bus_open_user(bus) : sd_bus_open_system(bus);
-    if (r < 0 && (kind == BUS_SESSION || connect_directly(bus) < 0))
-        return error_set(invocation->error, -ENOTCONN, "cannot reach the %s bus: %s",
-                         kind == BUS_SESSION ? "session" : "system", strerror(-r));
+    if (r >= 0 && kind == BUS_NONE && sd_bus_get_name_creds(*bus, BUS_NAME, 0, NULL) == -ENXIO)
+        return error_set(invocation->error, -ENOTCONN,
+                         "cannot reach %s; and perfstatd is not running, or is not on the system bus",
+                         why.message);
+    if (r >= 0)
+        return 0;
+    if (kind == BUS_SESSION)
+        return error_set(invocation->error, -ENOTCONN, "cannot reach the session bus: %s", strerror(-r));
+    if (connect_directly(bus, &why) < 0)
+        return error_set(invocation->error, -ENOTCONN, "cannot reach %s; nor the system bus: %s", why.message,
+                         strerror(-r));
     return 0;
 }
 

@@ -207,6 +207,8 @@ void bus_free(Bus *bus)
 
 void bus_select(Bus *bus, BusKind kind)
 {
+    if (bus->peers)
+        peers_listen(bus->peers);
     if (kind == bus->kind)
         return;
     bus->kind = kind;

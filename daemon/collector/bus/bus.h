@@ -11,7 +11,8 @@ typedef struct Bus Bus;
 int bus_new(Bus **out, sd_event *loop, const BusService *service);
 void bus_free(Bus *bus);
 
-/* Takes effect from the event loop, so that a call in progress still gets its answer. */
+/* Takes effect from the event loop, so that a call in progress still gets its answer. It also makes the
+ * control socket again if that is gone. */
 void bus_select(Bus *bus, BusKind kind);
 
 /* Whether the first attempt has had its answer, good or bad. Any thread may ask. */

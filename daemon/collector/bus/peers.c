@@ -20,7 +20,10 @@ typedef struct Peer {
 struct Peers {
     BusObject *object;
     struct sockaddr_un address;
-    sd_event_source *listener; /* owns its socket */
+    sd_event *loop;
+    sd_event_source *listener; /* owns its socket; NULL while there is none */
+    struct stat file;          /* the listener's */
+    int last_result;           /* of making it */
     Peer table[PEER_LIMIT];
     unsigned long n_accepted;
 };
@@ -77,7 +80,7 @@ static int serve(Peers *peers, Peer *peer, int fd)
         r = sd_bus_start(bus);
     if (r < 0)
         return r;
-    return sd_bus_attach_event(bus, sd_event_source_get_event(peers->listener), SD_EVENT_PRIORITY_NORMAL);
+    return sd_bus_attach_event(bus, peers->loop, SD_EVENT_PRIORITY_NORMAL);
 }
 
 /* Closes the connection that has been silent for longest, unless a pause depends on it. NULL if there is
@@ -153,6 +156,45 @@ static int listen_at(const struct sockaddr_un *address)
     return steal_fd(&fd);
 }
 
+static bool is_at_its_path(const Peers *peers)
+{
+    struct stat named;
+
+    return peers->listener && stat(peers->address.sun_path, &named) == 0 &&
+           named.st_dev == peers->file.st_dev && named.st_ino == peers->file.st_ino;
+}
+
+static int make_listener(Peers *peers)
+{
+    CLEANUP(closep) int fd = listen_at(&peers->address);
+    if (fd < 0)
+        return fd;
+
+    peers->listener = sd_event_source_disable_unref(peers->listener);
+    int r = stat(peers->address.sun_path, &peers->file) < 0 ? negative_errno() : 0;
+    if (r == 0)
+        r = sd_event_add_io(peers->loop, &peers->listener, fd, EPOLLIN, on_connection, peers);
+    if (r < 0) {
+        unlink(peers->address.sun_path);
+        return r;
+    }
+    sd_event_source_set_io_fd_own(peers->listener, true);
+    steal_fd(&fd);
+    return 0;
+}
+
+int peers_listen(Peers *peers)
+{
+    if (is_at_its_path(peers))
+        return 0;
+
+    int r = make_listener(peers);
+    if (r < 0 && r != peers->last_result && !is_shortage(r))
+        log_event(LOG_WARNING, "bus", "cannot listen on %s: %s", peers->address.sun_path, strerror(-r));
+    peers->last_result = r;
+    return r;
+}
+
 int peers_new(Peers **out, sd_event *loop, BusObject *object)
 {
     struct sockaddr_un address = { .sun_family = AF_UNIX };
@@ -160,18 +202,13 @@ int peers_new(Peers **out, sd_event *loop, BusObject *object)
     if (!runtime_path(address.sun_path, sizeof(address.sun_path), NULL, CONTROL_SOCKET))
         return 0;
     CLEANUP(peers_freep) Peers *peers = calloc(1, sizeof(*peers));
-    CLEANUP(closep) int fd = peers ? listen_at(&address) : -ENOMEM;
-    if (fd < 0 && !is_shortage(fd))
-        log_event(LOG_WARNING, "bus", "cannot listen on %s: %s", address.sun_path, strerror(-fd));
-    if (fd < 0)
-        return is_shortage(fd) ? fd : 0;
+    if (!peers)
+        return -ENOMEM;
 
-    *peers = (Peers){ .object = object, .address = address };
-    int r = sd_event_add_io(loop, &peers->listener, fd, EPOLLIN, on_connection, peers);
-    if (r < 0)
+    *peers = (Peers){ .object = object, .address = address, .loop = loop };
+    int r = peers_listen(peers);
+    if (is_shortage(r))
         return r;
-    sd_event_source_set_io_fd_own(peers->listener, true);
-    steal_fd(&fd);
     *out = STEAL(peers);
     return 0;
 }
@@ -182,8 +219,8 @@ void peers_free(Peers *peers)
         return;
     for (size_t i = 0; i < PEER_LIMIT; i++)
         sd_bus_close_unref(peers->table[i].connection);
-    sd_event_source_disable_unref(peers->listener);
-    if (peers->address.sun_path[0])
+    if (is_at_its_path(peers))
         unlink(peers->address.sun_path);
+    sd_event_source_disable_unref(peers->listener);
     free(peers);
 }

@@ -11,3 +11,6 @@ typedef struct Peers Peers;
 /* Leaves *out NULL if there is no runtime directory to listen in. */
 int peers_new(Peers **out, sd_event *loop, BusObject *object);
 void peers_free(Peers *peers);
+
+/* Makes the socket unless it is there. Clients of an earlier one stay connected. */
+int peers_listen(Peers *peers);

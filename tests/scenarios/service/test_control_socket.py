@@ -1,6 +1,7 @@
-"""No set of clients on the daemon's own socket locks the operator out."""
+"""Neither the clients on the daemon's own socket nor the loss of its file lock the operator out."""
 import contextlib
 import json
+import os
 import socket
 import subprocess
 import tempfile
@@ -66,3 +67,30 @@ def test_silent_clients_that_take_the_last_descriptors_make_way(start, inside, r
     connect_and_say_nothing(clients, runtime, 30)
     operator("resume")
     assert "no room for another client" in daemon.log
+
+
+def wait_for_socket(runtime):
+    def accepts():
+        with socket.socket(socket.AF_UNIX) as client:
+            return client.connect_ex(f"{runtime}/control") == 0
+
+    wait_for("the socket", accepts)
+
+
+def test_a_deleted_socket_comes_back_even_in_a_pause(start, inside, runtime, operator):
+    start(under=inside, metrics=[])
+    operator("pause")
+    os.unlink(f"{runtime}/control")
+    wait_for_socket(runtime)
+    operator("resume")
+
+
+def test_a_socket_that_could_not_be_made_is_named_and_made_at_a_reload(start, inside, runtime, operator):
+    os.mkdir(f"{runtime}/control")
+    daemon = start(under=inside, metrics=[], interval="1h")
+    assert f"cannot listen on {runtime}/control" in daemon.log
+    assert f"cannot reach the daemon's socket {runtime}/control" in operator("status", status=1).stderr
+    os.rmdir(f"{runtime}/control")
+    daemon.reload_files()
+    wait_for_socket(runtime)
+    operator("resume")
