@@ -109,8 +109,8 @@ int json_make_strict(JsonFile *file, Error *error)
         int r = 0;
 
         end = at + 1;
-        if (at == file->text.data && text_after(at, "\ufeff")) {
-            blank_out(at, end = at + 3);
+        if (at == file->text.data && text_bom_length(at) > 0) {
+            blank_out(at, end = at + text_bom_length(at));
         } else if ((unsigned char)*at < ' ') {
             blank_out(at, end); /* cJSON takes any control character for a blank */
         } else if (text_after(at, "//")) {

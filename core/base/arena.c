@@ -119,6 +119,14 @@ int strings_add(Arena *arena, Strings *strings, const char *text)
     return copy ? array_push(arena, strings, copy) : -ENOMEM;
 }
 
+int strings_add_all(Arena *arena, Strings *strings, const Strings *texts)
+{
+    FOR_EACH(text, *texts)
+        if (strings_add(arena, strings, *text) < 0)
+            return -ENOMEM;
+    return 0;
+}
+
 bool strings_have(const Strings *strings, const char *text)
 {
     FOR_EACH(item, *strings)

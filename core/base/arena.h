@@ -53,6 +53,7 @@ typedef ARRAY(size_t) Indices;
 
 /* Appends a copy of the text. */
 int strings_add(Arena *arena, Strings *strings, const char *text);
+int strings_add_all(Arena *arena, Strings *strings, const Strings *texts);
 bool strings_have(const Strings *strings, const char *text);
 void strings_sort(Strings *strings);
 

@@ -19,6 +19,12 @@ static inline const char *text_after(const char *text, const char *prefix)
     return strncmp(text, prefix, length) == 0 ? text + length : NULL;
 }
 
+/* Of the byte-order mark that some editors put before UTF-8; 0 if the text has none. */
+static inline size_t text_bom_length(const char *text)
+{
+    return text_after(text, "\xef\xbb\xbf") ? 3 : 0;
+}
+
 static inline const char *text_plural(size_t n)
 {
     return n == 1 ? "" : "s";

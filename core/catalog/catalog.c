@@ -201,7 +201,7 @@ static int load_item(Loader *loader, const char **at, const char *end, Visitor *
 /* A list is parsed an item at a time, which keeps megabytes of trees from piling up. */
 static int load_text(Loader *loader, const char *at, const char *end, Visitor *visit)
 {
-    at = text_after(at, "\xef\xbb\xbf") ?: at;
+    at += text_bom_length(at);
     at += strspn(at, BLANKS);
     if (*at != '[')
         return *at == '{' ? load_item(loader, &at, end, add_group_descriptions) : -EINVAL;

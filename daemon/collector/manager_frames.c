@@ -4,14 +4,6 @@
 #include "exporter/page/status_page.h"
 #include "exporter/prometheus.h"
 
-static int copy_strings(Arena *arena, Strings *copies, const Strings *texts)
-{
-    FOR_EACH(text, *texts)
-        if (strings_add(arena, copies, *text) < 0)
-            return -ENOMEM;
-    return 0;
-}
-
 static int add_fault(Frame *frame, const char *text)
 {
     return *text ? strings_add(&frame->arena, &frame->health.notes, text)
@@ -36,8 +28,8 @@ static int report_health(Manager *manager, Frame *frame)
     health->errors[CAUSE_PLAN] = manager->plan_errors;
     health->save_errors = store_count_failures(manager->store);
     if (!health->last_error || !health->pause_reason || !health->settings_hash ||
-        copy_strings(&frame->arena, &health->settings_files, &manager->settings->files) < 0 ||
-        copy_strings(&frame->arena, &health->listen, &manager->settings->listen) < 0 ||
+        strings_add_all(&frame->arena, &health->settings_files, &manager->settings->files) < 0 ||
+        strings_add_all(&frame->arena, &health->listen, &manager->settings->listen) < 0 ||
         add_fault(frame, store_fault(manager->store)) < 0)
         return -ENOMEM;
 

@@ -185,7 +185,7 @@ static bool has_too_many_lines(const char *at, const char *end)
 
 int recording_parse(Recording *recording, const char *text, Error *error)
 {
-    const char *at = text_after(text, "\xef\xbb\xbf") ?: text, *end = text + strlen(text);
+    const char *at = text + text_bom_length(text), *end = text + strlen(text);
     int r = 1;
 
     if (has_too_many_lines(at, end))
