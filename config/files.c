@@ -174,6 +174,11 @@ int settings_read_files(Settings *settings, const char *chosen, Error *error)
         return r;
     error->message[0] = '\0';
 
+    struct stat status;
+    if (r == 0 && !settings->main_file_has_content && stat(chosen ?: DEFAULT_FILE, &status) == 0 &&
+        S_ISREG(status.st_mode))
+        settings->empty_main_file = chosen ?: DEFAULT_FILE;
+
     for (FileKind kind = DROP_IN; kind < N_FILE_KINDS; kind++) {
         const char *directory;
         Strings names = { 0 };
@@ -188,6 +193,20 @@ int settings_read_files(Settings *settings, const char *chosen, Error *error)
         }
     }
     return 0;
+}
+
+int settings_main_file_is_back(const Settings *settings)
+{
+    CLEANUP(json_file_done) JsonFile file = { 0 };
+
+    if (!settings->empty_main_file)
+        return 0;
+    int r = json_file_read(&file, settings->empty_main_file, &(Error){ "" });
+    if (is_shortage(r))
+        return r;
+
+    /* Content with a mistake in it counts, so that the mistake is told. */
+    return r == -EINVAL || file.root;
 }
 
 static void add_to_fingerprint(uint64_t *fingerprint, const char *path)

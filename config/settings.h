@@ -16,6 +16,7 @@ typedef struct Settings {
     size_t n_bytes; /* of them all */
     Strings notes;  /* on what was passed over */
     Strings files_with_content;
+    const char *empty_main_file; /* its path, if it is an ordinary file without content; or NULL */
 
     Strings listen, metrics, events;
     uint64_t interval, window;
@@ -62,6 +63,9 @@ DEFINE_CLEANUP(Settings *, settings_free)
 
 /* Changes whenever one of the files does, or one comes or goes. It reads none of them. */
 int settings_fingerprint(const SettingsSource *source, uint64_t *fingerprint);
+
+/* 1 if the main file was empty when the settings were read, and no longer is; 0 if not; or a shortage. */
+int settings_main_file_is_back(const Settings *settings);
 
 bool settings_given(const Settings *settings, const char *key);
 

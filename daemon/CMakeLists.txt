@@ -68,6 +68,7 @@ add_library(collector STATIC
     collector/manager_sharing.c
     collector/manager_status.c
     collector/planning.c
+    collector/policy_merge.c
     collector/privileges.c
     collector/process_usage.c
     collector/protections.c

@@ -1,6 +1,7 @@
 /*
  * How the manager follows its files without being asked: certificates, passwords and the web configuration
- * always, and the settings with `auto_reload`. A timer of its own has the worker look at them.
+ * always, the settings with `auto_reload`, and an empty main file until it has content. A timer of its own
+ * has the worker look at them.
  */
 #include "core/base/duration.h"
 #include "core/base/text.h"
@@ -37,7 +38,8 @@ void manager_forget_files(Manager *manager)
 static void schedule_look(Manager *manager)
 {
     const Settings *settings = manager->settings;
-    bool is_wanted = settings->auto_reload || secrets_are_wanted(&settings->access);
+    bool is_wanted =
+        settings->auto_reload || settings->empty_main_file || secrets_are_wanted(&settings->access);
     uint64_t period = MIN(MAX(settings->interval, SHORTEST_PERIOD), LONGEST_PERIOD);
 
     sd_event_source_set_time_relative(manager->files.timer, period / MICROSECOND);
@@ -59,6 +61,18 @@ Renewal manager_prepare_renewal(Manager *manager, bool is_automatic)
     };
 }
 
+static void log_what_is_given_up(const Manager *manager, const Protections *wanted)
+{
+    const Protections *in_force = &manager->files.guard.in_force;
+    Error weakenings = protections_list_weakenings(in_force, wanted);
+
+    if (manager->settings->empty_main_file)
+        log_event(LOG_NOTICE, "reload", "%s is empty, and will be read again once it has content",
+                  manager->settings->empty_main_file);
+    if (in_force->is_known && *weakenings.message)
+        log_event(LOG_WARNING, "reload", "the new settings %s", weakenings.message);
+}
+
 void manager_commit_files(Manager *manager, Planning *planning)
 {
     Secrets *secrets = &planning->renewal.secrets;
@@ -67,6 +81,7 @@ void manager_commit_files(Manager *manager, Planning *planning)
     manager->files.known = planning->renewal.known;
     manager->files.wants_reload = false;
     manager->renewal_fault.message[0] = '\0';
+    log_what_is_given_up(manager, &secrets->protections);
     guard_advance(&manager->files.guard, &secrets->protections, planning->is_automatic);
     web_commit(manager->web, secrets);
     schedule_look(manager);
@@ -111,8 +126,7 @@ void manager_finish_look(Manager *manager, Planning *planning)
     schedule_look(manager);
     if (is_shortage(planning->result))
         return;
-    if (manager->settings->auto_reload &&
-        (planning->fingerprint != files->fingerprint || files->retries_reload))
+    if (planning->follows_settings && (planning->fingerprint != files->fingerprint || files->retries_reload))
         files->wants_reload = true;
     if (renewal->is_unchanged)
         return;
@@ -121,4 +135,11 @@ void manager_finish_look(Manager *manager, Planning *planning)
     if (renewal->secrets.file >= 0)
         take_secrets(manager, &renewal->secrets, planning->result == 0);
     note_fault(manager, planning);
+
+    /* The settings of a refused reload are still not in force, but the cause that is told may be gone. */
+    if (planning->result == 0 && files->retries_reload && !planning->follows_settings) {
+        files->retries_reload = false;
+        error_append(&manager->last_error, "; the files have changed since, so reload again");
+        manager_announce(manager);
+    }
 }

@@ -128,6 +128,24 @@ static void answer_requests(Manager *manager, int result, const Error *error)
     }
 }
 
+static bool names_other_credentials(const AccessSettings *old, const AccessSettings *access)
+{
+    return !text_equal(old->client_ca, access->client_ca) ||
+           !text_equal(old->token_file, access->token_file) || !text_equal(old->user, access->user) ||
+           !text_equal(old->password_file, access->password_file) ||
+           !text_equal(old->web_config_file, access->web_config_file);
+}
+
+/* Settings come into force whole or not at all, so those that fail revoke nothing. */
+static void tell_of_old_credentials(const Manager *manager, Planning *planning)
+{
+    const AccessSettings *old = &manager->settings->access;
+
+    if (*planning->error.message && planning->new_settings && secrets_are_wanted(old) &&
+        names_other_credentials(old, &planning->new_settings->access))
+        error_append(&planning->error, "; the credentials that the old settings name are not revoked");
+}
+
 static void finish_reload(Manager *manager, Planning *planning)
 {
     WatchedFiles *files = &manager->files;
@@ -138,6 +156,10 @@ static void finish_reload(Manager *manager, Planning *planning)
     if (!is_shortage(r))
         files->fingerprint = planning->fingerprint;
     files->retries_reload = planning->secrets_are_refused;
+    if (r < 0)
+        tell_of_old_credentials(manager, planning);
+
+    /* A retry that fails as before is neither logged nor counted again. */
     if (r < 0 && is_retry && text_ends_with(manager->last_error.message, error_message(&planning->error, r)))
         return;
 

@@ -58,7 +58,7 @@ static int check_automatic(Planning *planning)
 
     /* Or the loss of the file that has this key would keep us from seeing its return. */
     if (!settings_given(settings, "auto_reload"))
-        settings->auto_reload = true;
+        settings->auto_reload = planning->settings->auto_reload;
     return 0;
 }
 
@@ -123,7 +123,12 @@ static int look_at_files(Planning *planning)
 {
     const Settings *settings = planning->settings;
 
-    int r = settings->auto_reload ? settings_fingerprint(planning->source, &planning->fingerprint) : 0;
+    int r = settings_main_file_is_back(settings);
+    if (r < 0)
+        return r;
+    planning->follows_settings = settings->auto_reload || r > 0;
+
+    r = planning->follows_settings ? settings_fingerprint(planning->source, &planning->fingerprint) : 0;
     return r < 0 ? r : renewal_look(&planning->renewal, settings, &planning->error);
 }
 

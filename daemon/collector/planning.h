@@ -52,6 +52,7 @@ typedef struct Planning {
     uint64_t settings_hash;
     Machine new_machine;
     bool secrets_are_refused; /* so that the same settings may pass once other files have changed */
+    bool follows_settings;    /* after a look: a change of the next calls for a reload */
     uint64_t fingerprint;     /* of the files of settings */
 } Planning;
 

@@ -3,15 +3,24 @@
 
 #include "daemon/collector/secrets.h"
 
-/* It starts out zeroed, but for the error and the parts. */
+/* It starts out zeroed, but for the error, the part and the default versions. */
 typedef struct PolicyDraft {
     Arena arena;
     Policy policy;
     ARRAY(Buffer) files; /* which are wiped in the end */
     Error *error;
-    unsigned parts;         /* whose files are read, such as SECRETS_TLS */
+    SecretsPart part;       /* whose files are read */
+    bool keeps_last_users;  /* as in Secrets */
     const char *web_config; /* its text, once that has been read */
 } PolicyDraft;
+
+static inline bool draft_wants(const PolicyDraft *draft, SecretsPart part)
+{
+    return draft->part == ALL_SECRETS || draft->part == part;
+}
+
+/* policy_merge.c. Makes the draft's policy the old one, but for the part that has been read anew. */
+int draft_merge(PolicyDraft *draft, const Policy *old, const char *own_user);
 
 /* secrets.c. `key` is for messages. */
 int draft_read_file(PolicyDraft *draft, const char *key, const char *path, Pem *content);

@@ -1,13 +1,19 @@
 #include "daemon/collector/protections.h"
 
+#include <ctype.h>
+
 #include "config/address.h"
 #include "core/base/text.h"
 
-static int copy_names(Arena *arena, Strings *copies, const Strings *names)
+static int copy_pairs(Arena *arena, Pairs *copies, const Pairs *pairs)
 {
-    FOR_EACH(name, *names)
-        if (strings_add(arena, copies, *name) < 0)
+    FOR_EACH(pair, *pairs) {
+        Pair copy = *pair;
+
+        if (arena_adopt(arena, &copy.name) < 0 || arena_adopt(arena, &copy.value) < 0 ||
+            array_push(arena, copies, copy) < 0)
             return -ENOMEM;
+    }
     return 0;
 }
 
@@ -23,22 +29,12 @@ int protections_take_policy(Protections *protections, const Policy *policy, cons
     protections->asks_for_secret = policy->token || policy->users.n > 0;
     protections->request_interval = policy->request_interval;
     protections->request_burst = policy->request_burst;
+    protections->versions = policy->versions;
 
-    if (copy_names(arena, &protections->client_names, &policy->client_names) < 0 ||
-        copy_names(arena, &protections->versions, &policy->versions) < 0 ||
-        copy_names(arena, &protections->curves, &policy->curves) < 0)
-        return -ENOMEM;
-    FOR_EACH(header, policy->headers)
-        if (strings_add(arena, &protections->headers, header->name) < 0)
-            return -ENOMEM;
-    FOR_EACH(suite, policy->suites) {
-        Pair copy = *suite;
-
-        if (arena_adopt(arena, &copy.name) < 0 || arena_adopt(arena, &copy.value) < 0 ||
-            array_push(arena, &protections->suites, copy) < 0)
-            return -ENOMEM;
-    }
-    if (arena_adopt(arena, &web_config) < 0)
+    if (strings_add_all(arena, &protections->client_names, &policy->client_names) < 0 ||
+        strings_add_all(arena, &protections->curves, &policy->curves) < 0 ||
+        copy_pairs(arena, &protections->suites, &policy->suites) < 0 ||
+        copy_pairs(arena, &protections->headers, &policy->headers) < 0 || arena_adopt(arena, &web_config) < 0)
         return -ENOMEM;
     protections->web_config = web_config;
     return 0;
@@ -50,15 +46,16 @@ int protections_take_settings(Protections *protections, const Settings *settings
     AccessSettings *paths = &protections->paths;
 
     protections->bus = settings->bus;
+    protections->awaits_main_file = settings->empty_main_file;
     paths->client_ca = settings->access.client_ca;
     paths->token_file = settings->access.token_file;
     paths->password_file = settings->access.password_file;
     paths->web_config_file = settings->access.web_config_file;
     if (arena_adopt(arena, &paths->client_ca) < 0 || arena_adopt(arena, &paths->token_file) < 0 ||
         arena_adopt(arena, &paths->password_file) < 0 || arena_adopt(arena, &paths->web_config_file) < 0 ||
-        copy_names(arena, &protections->listen, &settings->listen) < 0)
+        strings_add_all(arena, &protections->listen, &settings->listen) < 0)
         return -ENOMEM;
-    return copy_names(arena, &protections->files, &settings->files_with_content);
+    return strings_add_all(arena, &protections->files, &settings->files_with_content);
 }
 
 void protections_done(Protections *protections)
@@ -91,69 +88,95 @@ bool protections_input_is_lost(const Protections *from, const Protections *to)
     return !is_subset(&from->files, &to->files) || is_cut_short(from->web_config, to->web_config);
 }
 
-/* Versions come newest first, and their names sort as they do. */
-static const char *newest_version(const Protections *protections)
-{
-    return protections->versions.n > 0 ? protections->versions.items[0] : "TLS1.3";
-}
-
-static const char *oldest_version(const Protections *protections)
-{
-    return protections->versions.n > 0 ? protections->versions.items[protections->versions.n - 1] : "TLS1.2";
-}
-
-/* Our own choice has every suite with forward secrecy. */
-static bool allows_suite(const Pairs *suites, const Pair *wanted)
-{
-    if (suites->n == 0)
-        return !text_equal(wanted->name, "RSA");
-    FOR_EACH(suite, *suites)
-        if (text_equal(suite->name, wanted->name) && text_equal(suite->value, wanted->value))
-            return true;
-    return false;
-}
-
 static bool adds_suites(const Pairs *from, const Pairs *to)
 {
     FOR_EACH(suite, *to)
-        if (!allows_suite(from, suite))
+        if (!suites_allow(from, suite->name, suite->value))
             return true;
     return from->n > 0 && to->n == 0;
 }
 
-static const char *find_weaker_tls(const Protections *from, const Protections *to)
+static void add_to_list(Error *list, const char *weakening)
 {
-    if (!from->uses_tls)
-        return NULL;
-    if (!to->uses_tls)
-        return "turn TLS off";
-    if (from->requires_clients && !to->requires_clients)
-        return "let in clients without a certificate";
-    if (from->verifies_clients && !to->verifies_clients)
-        return "stop verifying the certificates of clients";
-    if (from->limits_client_names &&
-        (!to->limits_client_names || !is_subset(&to->client_names, &from->client_names)))
-        return "widen client_allowed_sans";
-    if (strcmp(oldest_version(to), oldest_version(from)) < 0 ||
-        strcmp(newest_version(to), newest_version(from)) < 0)
-        return "lower a version of TLS";
-    if (adds_suites(&from->suites, &to->suites))
-        return "widen cipher_suites";
-    if (from->curves.n > 0 && (to->curves.n == 0 || !is_subset(&to->curves, &from->curves)))
-        return "widen curve_preferences";
-    return NULL;
+    error_append(list, "%s%s", *list->message ? " and " : "", weakening);
 }
 
-static const char *find_weaker_http(const Protections *from, const Protections *to)
+static void list_weaker_tls(const Protections *from, const Protections *to, Error *list)
+{
+    if (!from->uses_tls)
+        return;
+    if (from->requires_clients && !to->requires_clients)
+        add_to_list(list, "let in clients without a certificate");
+    if (!to->uses_tls) {
+        add_to_list(list, "turn TLS off");
+        return;
+    }
+    if (from->verifies_clients && !to->verifies_clients)
+        add_to_list(list, "stop verifying the certificates of clients");
+    if (from->limits_client_names &&
+        (!to->limits_client_names || !is_subset(&to->client_names, &from->client_names)))
+        add_to_list(list, "widen client_allowed_sans");
+    if (to->versions.oldest < from->versions.oldest || to->versions.newest < from->versions.newest)
+        add_to_list(list, "lower a version of TLS");
+    if (adds_suites(&from->suites, &to->suites))
+        add_to_list(list, "widen cipher_suites");
+    if (from->curves.n > 0 && (to->curves.n == 0 || !is_subset(&to->curves, &from->curves)))
+        add_to_list(list, "widen curve_preferences");
+}
+
+/* Returns what follows "max-age=N", or NULL if the value begins otherwise. */
+static const char *take_max_age(const char *value, uint64_t *seconds)
+{
+    const char *digits = text_after(value, "max-age=");
+    char *rest;
+
+    if (!digits || !isdigit((unsigned char)*digits))
+        return NULL;
+    *seconds = strtoull(digits, &rest, 10);
+    return rest;
+}
+
+static bool extends_hsts(const char *from, const char *to)
+{
+    uint64_t old_age = 0, new_age = 0;
+    const char *old_rest = take_max_age(from, &old_age), *new_rest = take_max_age(to, &new_age);
+
+    if (!old_rest || !new_rest || new_age < old_age)
+        return false;
+    return text_equal(new_rest, old_rest) ||
+           (!*old_rest && text_equal_nocase(new_rest, "; includeSubDomains"));
+}
+
+/* Only what is plainly tighter counts. We do not judge a Content-Security-Policy, for one. */
+static bool is_as_tight(const Pair *header, const char *value)
+{
+    if (text_equal(value, header->value))
+        return true;
+    if (text_equal(header->name, "X-Frame-Options"))
+        return text_equal_nocase(value, "deny") || text_equal_nocase(value, header->value);
+    return text_equal(header->name, "Strict-Transport-Security") && extends_hsts(header->value, value);
+}
+
+static bool keeps_header(const Pairs *headers, const Pair *old)
+{
+    FOR_EACH(header, *headers)
+        if (text_equal(header->name, old->name))
+            return is_as_tight(old, header->value);
+    return false;
+}
+
+static void list_weaker_http(const Protections *from, const Protections *to, Error *list)
 {
     if (from->asks_for_secret && !to->asks_for_secret)
-        return "turn authentication off";
-    if (!is_subset(&from->headers, &to->headers))
-        return "drop a header";
+        add_to_list(list, "turn authentication off");
+    FOR_EACH(header, from->headers)
+        if (!keeps_header(&to->headers, header)) {
+            add_to_list(list, "drop or perhaps loosen the header ");
+            error_append(list, "%s", header->name);
+        }
     if (from->request_interval > 0 &&
         (to->request_interval < from->request_interval || to->request_burst > from->request_burst))
-        return "loosen rate_limit";
-    return NULL;
+        add_to_list(list, "loosen rate_limit");
 }
 
 static bool listens_at(const Strings *listen, const Address *wanted)
@@ -199,37 +222,44 @@ static bool uncovers_credentials(const Protections *from, const Protections *to)
             is_replaced(from->paths.web_config_file, to->paths.web_config_file));
 }
 
-const char *protections_find_weakening(const Protections *from, const Protections *to)
+Error protections_list_weakenings(const Protections *from, const Protections *to)
 {
-    const char *weakening = find_weaker_tls(from, to);
-    if (weakening)
-        return weakening;
-    weakening = find_weaker_http(from, to);
-    if (weakening)
-        return weakening;
+    Error list = { "" };
 
-    if (widens_listen(&from->listen, &to->listen))
-        return "listen on a further address";
+    list_weaker_tls(from, to, &list);
+    list_weaker_http(from, to, &list);
+
+    /* The default address has only stood in for that of a main file which was empty. */
+    bool main_file_is_back = from->awaits_main_file && !to->awaits_main_file;
+    if (!main_file_is_back && widens_listen(&from->listen, &to->listen))
+        add_to_list(&list, "listen on a further address");
     if (from->bus != BUS_SYSTEM && to->bus != BUS_NONE && to->bus != from->bus)
-        return "answer on a further bus";
+        add_to_list(&list, "answer on a further bus");
     if (uncovers_credentials(from, to))
-        return "go back to credentials that a missing file had replaced";
-    return NULL;
+        add_to_list(&list, "go back to credentials that a missing file had replaced");
+    return list;
 }
 
-const char *guard_find_weakening(const Guard *guard, const Protections *wanted)
+static bool weakens(const Protections *from, const Protections *to)
+{
+    return protections_list_weakenings(from, to).message[0] != '\0';
+}
+
+int guard_check(const Guard *guard, const Protections *wanted, Error *error)
 {
     bool input_is_back =
         guard->before_loss.is_known && !protections_input_is_lost(&guard->before_loss, wanted);
 
-    if (input_is_back && !protections_find_weakening(&guard->before_loss, wanted))
-        return NULL;
-    return protections_find_weakening(&guard->in_force, wanted);
+    if (!weakens(&guard->in_force, wanted) || (input_is_back && !weakens(&guard->before_loss, wanted)))
+        return 0;
+    return error_set(error, -EINVAL, "the change would %s, which takes a reload that you ask for",
+                     protections_list_weakenings(&guard->in_force, wanted).message);
 }
 
 void guard_advance(Guard *guard, Protections *protections, bool is_automatic)
 {
-    bool tightens = is_automatic && protections_find_weakening(protections, &guard->in_force);
+    /* It tightens if going back would weaken. */
+    bool tightens = is_automatic && weakens(protections, &guard->in_force);
     bool is_loss = is_automatic && protections_input_is_lost(&guard->in_force, protections);
     bool was_lost =
         guard->before_loss.is_known && protections_input_is_lost(&guard->before_loss, &guard->in_force);

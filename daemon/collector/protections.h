@@ -14,13 +14,15 @@ typedef struct Protections {
 
     /* From the Policy. The lists have names, and an empty one stands for our own choice, as it does there. */
     bool uses_tls, requires_clients, verifies_clients, limits_client_names, asks_for_secret;
-    Strings client_names, versions, curves, headers;
-    Pairs suites;
+    Strings client_names, curves;
+    Pairs suites, headers;
+    TlsVersions versions;
     uint64_t request_interval, request_burst;
 
     /* From the settings. */
     Strings listen;
     BusKind bus;
+    bool awaits_main_file; /* which is empty */
     AccessSettings paths;
 
     /* What they were read from. */
@@ -33,8 +35,8 @@ int protections_take_policy(Protections *protections, const Policy *policy, cons
 int protections_take_settings(Protections *protections, const Settings *settings);
 void protections_done(Protections *protections);
 
-/* What the change would do, such as "turn TLS off"; or NULL if it weakens nothing. */
-const char *protections_find_weakening(const Protections *from, const Protections *to);
+/* What the change would do, such as "turn TLS off and loosen rate_limit"; empty if it weakens nothing. */
+Error protections_list_weakenings(const Protections *from, const Protections *to);
 
 /* Whether a file of settings has vanished or been emptied, or the web configuration has lost its end. */
 bool protections_input_is_lost(const Protections *from, const Protections *to);
@@ -47,8 +49,8 @@ typedef struct Guard {
     Protections in_force, before_loss;
 } Guard;
 
-/* As protections_find_weakening(), for an automatic change. */
-const char *guard_find_weakening(const Guard *guard, const Protections *wanted);
+/* -EINVAL if an automatic change to these must be held back. */
+int guard_check(const Guard *guard, const Protections *wanted, Error *error);
 
 /* Takes those that have come into force. */
 void guard_advance(Guard *guard, Protections *protections, bool is_automatic);

@@ -2,26 +2,29 @@
 
 #include <time.h>
 
+#include "core/base/hash.h"
 #include "daemon/collector/web.h"
 
-static int check_protections(const Renewal *renewal, Secrets *secrets, const Settings *settings, Error *error)
+/* The guard needs the web configuration's latest text, so even a new comment in it is a change. */
+static uint64_t hash_with_text(const Secrets *secrets)
 {
-    int r = protections_take_settings(&secrets->protections, settings);
-    if (r < 0 || !renewal->guard)
-        return r;
+    const char *text = secrets->protections.web_config ?: "";
 
-    const char *weakening = guard_find_weakening(renewal->guard, &secrets->protections);
-    if (weakening)
-        return error_set(error, -EINVAL, "the change would %s, which takes a reload that you ask for",
-                         weakening);
-    return 0;
+    return secrets->hash ^ hash_bytes(text, strlen(text));
 }
 
-static int check_certificates(const Renewal *renewal, Secrets *secrets, Error *error)
+/* If one is not valid yet, it also notes when to judge them again. */
+static int check_certificates(Renewal *renewal, Secrets *secrets, Error *error)
 {
     int r = web_check_secrets(renewal->web_program, secrets, error);
+    if (r < 0)
+        return r;
 
-    return r < 0 ? r : secrets_check_dates(secrets, &renewal->lifetimes, error);
+    int64_t valid_at = MAX(secrets->lifetimes.own.from, secrets->lifetimes.authorities.from);
+    int64_t *earliest = &renewal->known.valid_at;
+    if (valid_at > time(NULL) && (*earliest == 0 || valid_at < *earliest))
+        *earliest = valid_at;
+    return secrets_check_dates(secrets, &renewal->lifetimes, error);
 }
 
 /* Judges renewal->secrets, and drops them unless they pass. */
@@ -29,17 +32,17 @@ static int check_whole(Renewal *renewal, const Settings *settings, Error *error)
 {
     Secrets *secrets = &renewal->secrets;
 
-    int r = check_protections(renewal, secrets, settings, error);
+    renewal->known = (KnownSecrets){ 0 };
+    int r = protections_take_settings(&secrets->protections, settings);
+    if (r == 0 && renewal->guard)
+        r = guard_check(renewal->guard, &secrets->protections, error);
     if (r == 0)
         r = check_certificates(renewal, secrets, error);
 
-    renewal->known = (KnownSecrets){ .hash = r == 0 || r == -EINVAL ? secrets->hash : 0 };
-    if (r == 0)
-        return 0;
-    int64_t valid_at = MAX(secrets->lifetimes.own.from, secrets->lifetimes.authorities.from);
-    if (valid_at >= time(NULL))
-        renewal->known.valid_at = valid_at;
-    secrets_done(secrets);
+    if (r == 0 || r == -EINVAL)
+        renewal->known.hash = hash_with_text(secrets);
+    if (r < 0)
+        secrets_done(secrets);
     return r;
 }
 
@@ -50,8 +53,8 @@ int renewal_read(Renewal *renewal, const Settings *settings, Error *error)
     return r < 0 ? r : check_whole(renewal, settings, error);
 }
 
-/* Adds the part to what is to come into force, if it has changed and is sound. */
-static int renew_part(Renewal *renewal, const Settings *settings, unsigned part)
+/* Adds the part to what is to come into force. -EINVAL if some of it stays as it was, against its files. */
+static int renew_part(Renewal *renewal, const Settings *settings, SecretsPart part)
 {
     CLEANUP(secrets_done) Secrets secrets = NO_SECRETS;
     bool is_first = renewal->secrets.file < 0;
@@ -59,36 +62,63 @@ static int renew_part(Renewal *renewal, const Settings *settings, unsigned part)
 
     int r = secrets_read_part(&secrets, &settings->access, part,
                               is_first ? renewal->file : renewal->secrets.file, &error);
-    if (r < 0 || secrets.hash == (is_first ? renewal->hash : renewal->secrets.hash))
+    if (r < 0)
+        return r;
+    bool has_changed = secrets.hash != (is_first ? renewal->hash : renewal->secrets.hash);
+    secrets.lifetimes = is_first ? renewal->lifetimes : renewal->secrets.lifetimes;
+
+    if (part == SECRETS_LISTS)
+        r = protections_take_settings(&secrets.protections, settings);
+    else if (has_changed && (part == SECRETS_AUTHORITIES || part == SECRETS_CERTIFICATE))
+        r = check_certificates(renewal, &secrets, &error);
+    if (r < 0)
         return r;
 
-    if (part != SECRETS_TOKEN) {
-        r = check_protections(renewal, &secrets, settings, &error);
-        if (r < 0)
-            return r;
-        /* A file that is both at fault and cut short is half written, and no part of it is meant. */
-        if (protections_input_is_lost(&renewal->guard->in_force, &secrets.protections))
-            return 0;
-    }
-    if (part == SECRETS_TLS)
-        r = check_certificates(renewal, &secrets, &error);
-    else
-        secrets.lifetimes = renewal->lifetimes;
-    if (r == 0)
+    /* The guard is told of a new text even if the policy is the same, unless that text is only a stump. */
+    bool has_text =
+        part == SECRETS_LISTS && !protections_input_is_lost(&renewal->guard->in_force, &secrets.protections);
+    r = secrets.keeps_last_users ? -EINVAL : 0;
+    if (has_changed || has_text)
         SWAP(renewal->secrets, secrets);
     return r;
 }
 
+static void renew_parts(Renewal *renewal, const Settings *settings, Error *error)
+{
+    const AccessSettings *access = &settings->access;
+    const Protections *in_force = &renewal->guard->in_force;
+
+    /* Each builds on the one before it. The lists come last, since only they bring protections for the guard,
+     * and a later part would drop those. */
+    const struct {
+        SecretsPart part;
+        bool is_in_use;
+        const char *credentials; /* of clients, or NULL */
+    } parts[] = {
+        { SECRETS_TOKEN, access->token_file, "the token" },
+        { SECRETS_PASSWORD, access->password_file, "the password" },
+        { SECRETS_AUTHORITIES, in_force->verifies_clients, "the clients' authorities" },
+        { SECRETS_CERTIFICATE, in_force->uses_tls, NULL },
+        { SECRETS_LISTS, access->web_config_file, "the web configuration's users or client names" },
+    };
+
+    for (size_t i = 0; i < ELEMENTS(parts); i++) {
+        int r = parts[i].is_in_use ? renew_part(renewal, settings, parts[i].part) : 0;
+
+        if (r < 0 && parts[i].credentials)
+            error_append(error, "; any revocation of %s has not taken effect", parts[i].credentials);
+        if (r < 0 && r != -EINVAL) /* it says nothing about the files, so the next look tries again */
+            renewal->known.hash = 0;
+    }
+}
+
 static bool is_known(const KnownSecrets *known, const Secrets *secrets)
 {
-    return secrets->hash == known->hash && (known->valid_at == 0 || time(NULL) < known->valid_at);
+    return hash_with_text(secrets) == known->hash && (known->valid_at == 0 || time(NULL) < known->valid_at);
 }
 
 int renewal_look(Renewal *renewal, const Settings *settings, Error *error)
 {
-    /* The token has no protections to tell of, and the last part alone brings new lifetimes. */
-    static const unsigned parts[] = { SECRETS_TOKEN, SECRETS_USERS, SECRETS_TLS };
-
     int r = secrets_read(&renewal->secrets, &settings->access, error);
     if (r == 0 && is_known(&renewal->known, &renewal->secrets)) {
         renewal->is_unchanged = true;
@@ -102,12 +132,8 @@ int renewal_look(Renewal *renewal, const Settings *settings, Error *error)
     if (r == 0 || is_shortage(r))
         return r;
 
-    for (size_t i = 0; i < ELEMENTS(parts); i++) {
-        int result = renew_part(renewal, settings, parts[i]);
-
-        if (result < 0 &&
-            result != -EINVAL) /* it says nothing about the files, so the next look tries again */
-            renewal->known.hash = 0;
-    }
+    if (!*error->message)
+        error_format(error, "%s", strerror(-r));
+    renew_parts(renewal, settings, error);
     return r;
 }

@@ -27,7 +27,8 @@ typedef struct Renewal {
 int renewal_read(Renewal *renewal, const Settings *settings, Error *error);
 
 /*
- * For a look, under the settings in force. If some part is at fault, that is the result, and the other parts
- * are renewed all the same: a token that has leaked must not go on working because a certificate is bad.
+ * For a look, under the settings in force. If anything is at fault or held back, that is the result, and the
+ * credentials are renewed one by one all the same: a token that has leaked must not go on working because a
+ * certificate is bad. The error names those that could not be.
  */
 int renewal_look(Renewal *renewal, const Settings *settings, Error *error);

@@ -72,6 +72,9 @@ static int read_line(PolicyDraft *draft, const char *path, char **line)
         return r;
 
     char *text = draft->files.items[draft->files.n - 1].data;
+    size_t mark = text_bom_length(text);
+    text += mark;
+    content.length -= mark;
     while (content.length > 0 && strchr("\r\n", text[content.length - 1]))
         text[--content.length] = '\0';
     if (content.length == 0)
@@ -125,12 +128,16 @@ static int add_own_tls(PolicyDraft *draft, const AccessSettings *settings)
 
     if (settings->client_ca)
         policy->asks_clients = policy->requires_clients = true;
-    int r = draft_read_file(draft, "tls", settings->certificate, &policy->certificate);
-    if (r == 0)
-        r = draft_read_file(draft, "tls", settings->key, &policy->key);
-    if (r == 0)
-        r = draft_read_file(draft, "tls", settings->client_ca, &policy->client_ca);
-    return r;
+    if (draft_wants(draft, SECRETS_CERTIFICATE)) {
+        int r = draft_read_file(draft, "tls", settings->certificate, &policy->certificate);
+        if (r == 0)
+            r = draft_read_file(draft, "tls", settings->key, &policy->key);
+        if (r < 0)
+            return r;
+    }
+    if (!draft_wants(draft, SECRETS_AUTHORITIES))
+        return 0;
+    return draft_read_file(draft, "tls", settings->client_ca, &policy->client_ca);
 }
 
 static int add_web_config(PolicyDraft *draft, const AccessSettings *settings)
@@ -149,23 +156,26 @@ static int add_web_config(PolicyDraft *draft, const AccessSettings *settings)
     return 0;
 }
 
+/* A part reads no file that it can do without, so that no fault in another holds it up. */
 static int read_parts(PolicyDraft *draft, const AccessSettings *settings)
 {
+    bool wants_tls = draft_wants(draft, SECRETS_CERTIFICATE) || draft_wants(draft, SECRETS_AUTHORITIES);
     int r = 0;
 
-    if (settings->web_config_file && draft->parts != SECRETS_TOKEN)
+    if (settings->web_config_file &&
+        (draft_wants(draft, SECRETS_LISTS) || (wants_tls && !settings->certificate)))
         r = add_web_config(draft, settings);
-    if (r == 0 && (draft->parts & SECRETS_TLS))
+    if (r == 0)
         r = add_own_tls(draft, settings);
-    if (r == 0 && (draft->parts & SECRETS_TOKEN))
+    if (r == 0 && draft_wants(draft, SECRETS_TOKEN))
         r = add_token(draft, settings);
-    if (r == 0 && (draft->parts & SECRETS_USERS))
+    if (r == 0 && draft_wants(draft, SECRETS_PASSWORD))
         r = add_own_user(draft, settings);
     return r;
 }
 
 /* Puts all that has not been read anew into the draft, from the sealed file of earlier secrets. */
-static int keep_other_parts(PolicyDraft *draft, int earlier)
+static int keep_other_parts(PolicyDraft *draft, const AccessSettings *settings, int earlier)
 {
     if (array_push(&draft->arena, &draft->files, (Buffer){ 0 }) < 0)
         return -ENOMEM;
@@ -180,20 +190,9 @@ static int keep_other_parts(PolicyDraft *draft, int earlier)
     if (!bytes || pread(earlier, bytes, size, 0) != (ssize_t)size)
         return -ENOMEM;
 
-    Policy old, fresh = draft->policy;
+    Policy old;
     int r = policy_read(&old, &draft->arena, (WordReader){ bytes, bytes + size, false });
-    if (r < 0)
-        return r;
-
-    const Policy *for_token = draft->parts & SECRETS_TOKEN ? &fresh : &old;
-    const Policy *for_users = draft->parts & SECRETS_USERS ? &fresh : &old;
-    draft->policy = draft->parts & SECRETS_TLS ? fresh : old;
-    draft->policy.token = for_token->token;
-    draft->policy.users = for_users->users;
-    draft->policy.headers = for_users->headers;
-    draft->policy.request_interval = for_users->request_interval;
-    draft->policy.request_burst = for_users->request_burst;
-    return 0;
+    return r < 0 ? r : draft_merge(draft, &old, settings->user);
 }
 
 static int make_sealed_file(const void *content, size_t size)
@@ -222,8 +221,9 @@ static int seal(Secrets *out, const PolicyDraft *draft)
     secrets.file = r;
     secrets.hash = hash_bytes(words.data, words.length);
     secrets.uses_tls = draft->policy.certificate.name;
+    secrets.keeps_last_users = draft->keeps_last_users;
 
-    if (draft->parts != SECRETS_TOKEN &&
+    if (draft_wants(draft, SECRETS_LISTS) &&
         protections_take_policy(&secrets.protections, &draft->policy, draft->web_config) < 0)
         return -ENOMEM;
     *out = NO_SECRETS;
@@ -236,14 +236,15 @@ int secrets_read(Secrets *secrets, const AccessSettings *settings, Error *error)
     return secrets_read_part(secrets, settings, ALL_SECRETS, -1, error);
 }
 
-int secrets_read_part(Secrets *secrets, const AccessSettings *settings, unsigned part, int earlier,
+int secrets_read_part(Secrets *secrets, const AccessSettings *settings, SecretsPart part, int earlier,
                       Error *error)
 {
-    CLEANUP(draft_done) PolicyDraft draft = { .error = error, .parts = part };
+    CLEANUP(draft_done)
+    PolicyDraft draft = { .error = error, .part = part, .policy.versions = DEFAULT_TLS_VERSIONS };
 
     int r = read_parts(&draft, settings);
     if (r == 0 && part != ALL_SECRETS)
-        r = keep_other_parts(&draft, earlier);
+        r = keep_other_parts(&draft, settings, earlier);
     return r < 0 ? r : seal(secrets, &draft);
 }
 

@@ -3,15 +3,23 @@
 
 #include "daemon/collector/protections.h"
 
-/* The parts that can be renewed by themselves. Headers and the rate limit go with the users. */
-enum { SECRETS_TOKEN = 1, SECRETS_USERS = 2, SECRETS_TLS = 4, ALL_SECRETS = 7 };
+/* The credentials that can be renewed by themselves. */
+typedef enum SecretsPart {
+    SECRETS_TOKEN,
+    SECRETS_PASSWORD, /* of `auth` */
+    SECRETS_AUTHORITIES,
+    SECRETS_CERTIFICATE, /* with its key */
+    SECRETS_LISTS,       /* the web configuration's users and client_allowed_sans */
+    ALL_SECRETS
+} SecretsPart;
 
 typedef struct Secrets {
     int file;      /* a sealed one, with a Policy; or -1 */
     uint64_t hash; /* of its content */
     bool uses_tls;
+    bool keeps_last_users;   /* the file has none left, but authentication would be off without them */
     Lifetimes lifetimes;     /* zeroed until web_check_secrets() has found them out */
-    Protections protections; /* without those of the settings. They stay unknown if only the token is read */
+    Protections protections; /* without those of the settings. Of the parts, only the lists tell them */
 } Secrets;
 
 #define NO_SECRETS ((Secrets){ .file = -1 })
@@ -20,7 +28,7 @@ typedef struct Secrets {
 int secrets_read(Secrets *secrets, const AccessSettings *settings, Error *error);
 
 /* Reads only the files of one part, and takes the rest from the sealed file of earlier secrets. */
-int secrets_read_part(Secrets *secrets, const AccessSettings *settings, unsigned part, int earlier,
+int secrets_read_part(Secrets *secrets, const AccessSettings *settings, SecretsPart part, int earlier,
                       Error *error);
 void secrets_done(Secrets *secrets);
 

@@ -13,7 +13,6 @@ typedef struct Config {
 
     const char *needs_tls; /* some key that means nothing without a certificate */
     const char *client_type;
-    size_t least_version, most_version;
 } Config;
 
 /* Its value is read by one of the two functions. A table ends in a field without a key. */
@@ -30,7 +29,6 @@ struct Field {
 #define refuse(config, ...) error_set((config)->draft->error, -EINVAL, __VA_ARGS__)
 
 static const char *const go_versions[] = { "TLS10", "TLS11", "TLS12", "TLS13" };
-static const char *const versions[] = { "TLS1.0", "TLS1.1", "TLS1.2", "TLS1.3" };
 
 static int take_text(Config *config, const yaml_node_t *node, const char **text)
 {
@@ -141,7 +139,8 @@ static int read_pem(Config *config, const Field *field, const yaml_node_t *value
         *pem = (Pem){ field->key, text, strlen(text) };
         return 0;
     }
-    if (!(config->draft->parts & SECRETS_TLS)) {
+    if (!draft_wants(config->draft,
+                     pem == &config->policy->client_ca ? SECRETS_AUTHORITIES : SECRETS_CERTIFICATE)) {
         pem->name = text;
         return 0;
     }
@@ -185,10 +184,12 @@ static int read_client_names(Config *config, const Field *field, const yaml_node
 
 static int read_version(Config *config, const Field *field, const yaml_node_t *value)
 {
+    TlsVersions *versions = &config->policy->versions;
+
     config->needs_tls = field->key;
-    for (size_t i = 0; i < ELEMENTS(go_versions); i++)
+    for (unsigned i = 0; i < ELEMENTS(go_versions); i++)
         if (text_equal(go_versions[i], yaml_text(value))) {
-            *(text_after(field->key, "min") ? &config->least_version : &config->most_version) = i;
+            *(text_after(field->key, "min") ? &versions->oldest : &versions->newest) = i;
             return 0;
         }
     return refuse(config, "expected TLS10, TLS11, TLS12 or TLS13");
@@ -199,7 +200,7 @@ static int add_suite(Config *config, const char *name)
 {
     static const Pair exchanges[] = { { "TLS_ECDHE_ECDSA_WITH_", "ECDHE-ECDSA" },
                                       { "TLS_ECDHE_RSA_WITH_", "ECDHE-RSA" },
-                                      { "TLS_RSA_WITH_", "RSA" },
+                                      { "TLS_RSA_WITH_", RSA_EXCHANGE },
                                       { "TLS_", "TLS1.3" } };
     static const Pair ciphers[] = { { "AES_128_GCM_SHA256", "AES-128-GCM" },
                                     { "AES_256_GCM_SHA384", "AES-256-GCM" },
@@ -367,19 +368,16 @@ static int finish(Config *config)
         return refuse(config,
                       "client_auth_type %s needs client_ca_file; the system's authorities are not used",
                       config->client_type);
-    if (config->least_version > config->most_version)
+    if (policy->versions.oldest > policy->versions.newest)
         return refuse(config, "max_version is below min_version, which is %s",
-                      go_versions[config->least_version]);
+                      go_versions[policy->versions.oldest]);
     if (policy->request_interval > 0 && policy->request_burst == 0)
         return refuse(config, "rate_limit needs a burst of 1 or more, or no request could pass");
 
     if (!verifies)
         policy->client_ca = (Pem){ 0 };
     policy->requires_clients |= policy->limits_client_names;
-    int r = 0;
-    for (size_t i = config->most_version + 1; config->needs_tls && r == 0 && i > config->least_version; i--)
-        r = array_push(&config->draft->arena, &policy->versions, versions[i - 1]);
-    return r;
+    return 0;
 }
 
 static int read_root(Config *config, const yaml_node_t *root)
@@ -404,9 +402,7 @@ static int read_root(Config *config, const yaml_node_t *root)
 int draft_read_web_config(PolicyDraft *draft, const char *path)
 {
     CLEANUP(yaml_file_done) YamlFile yaml = { 0 };
-    Config config = {
-        draft, &draft->policy, path, &yaml, .client_type = "", .least_version = 2, .most_version = 3
-    };
+    Config config = { draft, &draft->policy, path, &yaml, .client_type = "" };
     Pem file;
 
     int r = draft_read_file(draft, "web_config_file", path, &file);

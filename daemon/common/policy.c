@@ -1,5 +1,17 @@
 #include "daemon/common/policy.h"
 
+#include "core/base/text.h"
+
+bool suites_allow(const Pairs *suites, const char *exchange, const char *cipher)
+{
+    if (suites->n == 0)
+        return !text_equal(exchange, RSA_EXCHANGE);
+    FOR_EACH(suite, *suites)
+        if (text_equal(suite->name, exchange) && text_equal(suite->value, cipher))
+            return true;
+    return false;
+}
+
 static void put_pem(Buffer *out, const Pem *pem)
 {
     words_put_text(out, pem->name ?: "");
@@ -25,13 +37,13 @@ static void put_pairs(Buffer *out, const Pairs *pairs)
 void policy_write(const Policy *policy, Buffer *out)
 {
     WORDS_PUT(out, policy->asks_clients, policy->requires_clients, policy->limits_client_names,
-              policy->request_interval, policy->request_burst);
+              policy->request_interval, policy->request_burst, policy->versions.oldest,
+              policy->versions.newest);
     put_pem(out, &policy->certificate);
     put_pem(out, &policy->key);
     put_pem(out, &policy->client_ca);
     words_put_text(out, policy->token ?: "");
     put_strings(out, &policy->client_names);
-    put_strings(out, &policy->versions);
     put_strings(out, &policy->curves);
     put_pairs(out, &policy->suites);
     put_pairs(out, &policy->users);
@@ -79,15 +91,19 @@ int policy_read(Policy *policy, Arena *arena, WordReader reader)
     policy->limits_client_names = words_take(&reader, 1);
     policy->request_interval = words_take(&reader, UINT64_MAX);
     policy->request_burst = words_take(&reader, UINT64_MAX);
+    policy->versions.oldest = (unsigned)words_take(&reader, 3);
+    policy->versions.newest = (unsigned)words_take(&reader, 3);
     take_pem(&reader, &policy->certificate);
     take_pem(&reader, &policy->key);
     take_pem(&reader, &policy->client_ca);
     policy->token = take_optional(&reader);
 
-    int r = take_strings(&reader, arena, &policy->client_names) ?: take_strings(&reader, arena, &policy->versions)
-            ?: take_strings(&reader, arena, &policy->curves) ?: take_pairs(&reader, arena, &policy->suites)
-            ?: take_pairs(&reader, arena, &policy->users) ?: take_pairs(&reader, arena, &policy->headers);
-    return r == 0 && reader.damaged ? -EBADMSG : r;
+    if (take_strings(&reader, arena, &policy->client_names) < 0 ||
+        take_strings(&reader, arena, &policy->curves) < 0 ||
+        take_pairs(&reader, arena, &policy->suites) < 0 || take_pairs(&reader, arena, &policy->users) < 0 ||
+        take_pairs(&reader, arena, &policy->headers) < 0)
+        return -ENOMEM;
+    return reader.damaged ? -EBADMSG : 0;
 }
 
 bool is_bcrypt_hash(const char *text)

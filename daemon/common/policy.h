@@ -19,20 +19,33 @@ typedef struct Pair {
 
 typedef ARRAY(Pair) Pairs;
 
-/* A zeroed one is plain HTTP for anyone. Versions, suites and curves have GnuTLS's names. */
+/* Each is the x of TLS 1.x. */
+typedef struct TlsVersions {
+    unsigned oldest, newest;
+} TlsVersions;
+
+#define DEFAULT_TLS_VERSIONS ((TlsVersions){ .oldest = 2, .newest = 3 })
+
+/* It has no forward secrecy, so our own choice of suites leaves it out. */
+#define RSA_EXCHANGE "RSA"
+
+/* A zeroed one is plain HTTP for anyone. Suites and curves have GnuTLS's names. */
 typedef struct Policy {
     Pem certificate, key, client_ca;
     bool asks_clients, requires_clients; /* for a certificate, which is verified if there is a client_ca */
     bool limits_client_names;            /* a client's certificate must have one of the next */
     Strings client_names;
-    Strings versions, curves; /* empty for our own choice */
-    Pairs suites;             /* likewise: key exchange and cipher, before TLS 1.3 */
+    TlsVersions versions;
+    Strings curves; /* empty for our own choice */
+    Pairs suites;   /* likewise: key exchange and cipher, before TLS 1.3 */
 
     const char *token; /* or NULL */
     Pairs users;       /* with a password, or its bcrypt hash */
     Pairs headers;
     uint64_t request_interval, request_burst; /* the first is 0 for no limit */
 } Policy;
+
+bool suites_allow(const Pairs *suites, const char *exchange, const char *cipher);
 
 void policy_write(const Policy *policy, Buffer *out);
 

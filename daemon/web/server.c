@@ -150,6 +150,15 @@ static int ask_for_page(void *context, PageKind kind, bool waits)
     return 0;
 }
 
+/* A client that has made its handshake under the old policy must not stay in under a stricter one. */
+static bool may_keep_out_more(const Policy *old, const Policy *policy)
+{
+    if (!old->certificate.name != !policy->certificate.name)
+        return true;
+    return policy->asks_clients || policy->suites.n > 0 || policy->curves.n > 0 ||
+           policy->versions.oldest > old->versions.oldest || policy->versions.newest < old->versions.newest;
+}
+
 /* Sets the descriptors that it takes to -1. */
 static int start(Server *server, int *fds)
 {
@@ -200,9 +209,7 @@ static int configure(Server *server, int *fds, size_t n_fds)
     if (r < 0)
         return r;
 
-    /* A client that was let in under the old settings must not stay in under stricter ones. */
-    if (server->access && (access_uses_tls(access) != access_uses_tls(server->access) ||
-                           access->policy.asks_clients || access->policy.versions.n > 0)) {
+    if (server->access && may_keep_out_more(&server->access->policy, &access->policy)) {
         tunnels_close_all(&server->tunnels);
         http_server_dismiss_all(server->http);
     }

@@ -17,7 +17,7 @@ static const char *ephemeral_exchange(const Access *access)
 static void add_suites(Buffer *text, const Access *access, const char *exchange)
 {
     if (access->policy.suites.n == 0) {
-        buffer_add(text, ":-RSA");
+        buffer_add(text, ":-" RSA_EXCHANGE);
         return;
     }
     buffer_printf(text, ":-KX-ALL:+%s:+%s:-CIPHER-ALL", exchange, ephemeral_exchange(access));
@@ -34,10 +34,8 @@ static const char *make_priorities(Access *access, const char *exchange)
     const Policy *policy = &access->policy;
 
     buffer_add(&text, "NORMAL:%SERVER_PRECEDENCE:-VERS-ALL");
-    if (policy->versions.n == 0)
-        buffer_add(&text, ":+VERS-TLS1.3:+VERS-TLS1.2");
-    FOR_EACH(version, policy->versions)
-        buffer_printf(&text, ":+VERS-%s", *version);
+    for (int minor = (int)policy->versions.newest; minor >= (int)policy->versions.oldest; minor--)
+        buffer_printf(&text, ":+VERS-TLS1.%d", minor);
     add_suites(&text, access, exchange);
     if (policy->curves.n > 0)
         buffer_add(&text, ":-GROUP-ALL");
@@ -55,17 +53,13 @@ int access_prepare_tls(Access *access, Error *error)
         return r;
 
     access->priorities = make_priorities(access, ephemeral_exchange(access));
-    access->rsa_priorities = make_priorities(access, "RSA");
+    access->rsa_priorities = make_priorities(access, RSA_EXCHANGE);
     return access->priorities && access->rsa_priorities ? 0 : -ENOMEM;
 }
 
-static bool is_listed(const Pairs *suites, gnutls_kx_algorithm_t exchange, gnutls_cipher_algorithm_t cipher)
+static bool is_allowed(const Pairs *suites, gnutls_kx_algorithm_t exchange, gnutls_cipher_algorithm_t cipher)
 {
-    FOR_EACH(suite, *suites)
-        if (text_equal(suite->name, gnutls_kx_get_name(exchange)) &&
-            text_equal(suite->value, gnutls_cipher_get_name(cipher)))
-            return true;
-    return false;
+    return suites_allow(suites, gnutls_kx_get_name(exchange), gnutls_cipher_get_name(cipher));
 }
 
 /* A ClientHello has a version and 32 random bytes, the session's id after its length, and the suites after
@@ -87,8 +81,8 @@ static bool hello_offers(const gnutls_datum_t *hello, const unsigned char suite[
     return false;
 }
 
-static bool offers_listed_suite(const Access *access, const gnutls_datum_t *hello,
-                                gnutls_kx_algorithm_t wanted)
+static bool offers_allowed_suite(const Access *access, const gnutls_datum_t *hello,
+                                 gnutls_kx_algorithm_t wanted)
 {
     gnutls_cipher_algorithm_t cipher;
     gnutls_kx_algorithm_t exchange;
@@ -97,15 +91,15 @@ static bool offers_listed_suite(const Access *access, const gnutls_datum_t *hell
 
     for (size_t i = 0; gnutls_cipher_suite_info(i, id, &exchange, &cipher, &mac, NULL); i++)
         if (exchange == wanted && (mac == GNUTLS_MAC_AEAD || mac == GNUTLS_MAC_SHA1) &&
-            is_listed(&access->policy.suites, exchange, cipher) && hello_offers(hello, id))
+            is_allowed(&access->policy.suites, exchange, cipher) && hello_offers(hello, id))
             return true;
     return false;
 }
 
 static bool needs_rsa_exchange(const Access *access, const gnutls_datum_t *hello)
 {
-    return access->key_is_rsa && offers_listed_suite(access, hello, GNUTLS_KX_RSA) &&
-           !offers_listed_suite(access, hello, GNUTLS_KX_ECDHE_RSA);
+    return access->key_is_rsa && offers_allowed_suite(access, hello, GNUTLS_KX_RSA) &&
+           !offers_allowed_suite(access, hello, GNUTLS_KX_ECDHE_RSA);
 }
 
 static int before_message(gnutls_session_t session, unsigned type, unsigned when, unsigned is_incoming,
@@ -168,8 +162,8 @@ static bool suite_is_allowed(const Handshake *handshake)
     const Pairs *suites = &handshake->access->policy.suites;
     gnutls_session_t session = handshake->session;
 
-    return suites->n == 0 || gnutls_protocol_get_version(session) == GNUTLS_TLS1_3 ||
-           is_listed(suites, gnutls_kx_get(session), gnutls_cipher_get(session));
+    return gnutls_protocol_get_version(session) == GNUTLS_TLS1_3 ||
+           is_allowed(suites, gnutls_kx_get(session), gnutls_cipher_get(session));
 }
 
 /* As opposed to a probe that only connects, or a client that speaks no TLS. */

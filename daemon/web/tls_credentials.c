@@ -14,7 +14,7 @@ static int set_key_pair(Access *access, const Certificates *chain)
 {
     gnutls_datum_t text = datum_of(&access->policy.key);
     gnutls_pcert_st served[CHAIN_LIMIT];
-    unsigned n = MIN(chain->n, (unsigned)CHAIN_LIMIT);
+    unsigned n = chain->n;
     gnutls_privkey_t key;
 
     int r = gnutls_privkey_init(&key);
@@ -64,6 +64,9 @@ static int load_own(Access *access, Error *error)
     const Policy *policy = &access->policy;
 
     int r = certificates_import(&chain, &policy->certificate, 0);
+    if (chain.n > CHAIN_LIMIT)
+        return error_set(error, -EINVAL, "tls: %s has %u certificates; a chain may have %d",
+                         policy->certificate.name, chain.n, CHAIN_LIMIT);
     if (r >= 0)
         r = set_key_pair(access, &chain);
     if (r >= 0)

@@ -92,7 +92,8 @@ that form, and their value follows a blank or *=*.
 	Whether to reload within seconds when a file of settings changes. Default:
 	false. A change that would weaken TLS, authentication, *listen* or *bus*, and
 	a main file that has become empty, wait for a reload that you ask for. Once it
-	is on, only *false* or such a reload turns it off.
+	is on, only *false* or such a reload turns it off. A main file that was empty at
+	the start or at a reload is read again once it has content, even without it.
 
 *scopes*, *--scopes* _SCOPES_
 	What */metrics* serves: at least one of *system*, *socket*, *node*, *die*,
@@ -209,11 +210,13 @@ The members of *cgroups* are below. A cgroup's counts include its descendants'.
 # CERTIFICATES AND SECRETS
 
 A relative path in *tls* or *auth* is looked up in *$CREDENTIALS_DIRECTORY* if
-that is set, as it is by systemd's *LoadCredential=*. A secret is one line, and a
-newline after it is ignored.
+that is set, as it is by systemd's *LoadCredential=*. A secret is one line of up to
+10 KiB. A byte-order mark before it and a newline after it are ignored, and so
+are blanks around a token.
 
 An empty or unreadable secret, and a bad certificate or key, are errors in the
-settings, also for *perfstatd --check*. That also refuses an expired certificate.
+settings, also for *perfstatd --check*. That also refuses a certificate that has
+expired or is not valid yet, and a *client_ca* in which no authority is valid.
 A changed file is taken up within seconds, and the old contents stay while it is
 bad. systemd copies credentials only when the
 service starts, so a change to one of those needs a restart.

@@ -6,6 +6,8 @@
 #define VERIFIED TLS "  client_ca: x\n  client_auth_type: RequireAndVerifyClientCert\n"
 #define NAMES VERIFIED "  client_allowed_sans:\n"
 #define USER(name) "  " name ": $2b$04$abcdefghijklmnopqrstuu2r9OfJnfCsdneAXAGHnS4UpFFP8WIrW\n"
+#define HEADER(name, value) "http_server_config: {headers: {" name ": \"" value "\"}}"
+#define HSTS(value) HEADER("Strict-Transport-Security", value)
 #define ECDHE "TLS_ECDHE_RSA_WITH_AES_128_GCM_SHA256"
 
 static Guard guard;
@@ -30,7 +32,7 @@ static bool take(const char *json, const char *web_config, bool is_automatic)
     cr_assert_eq(secrets_read(&secrets, &settings->access, &rig.error), 0, "%s", rig.error.message);
     cr_assert_eq(protections_take_settings(&secrets.protections, settings), 0);
 
-    if (is_automatic && guard_find_weakening(&guard, &secrets.protections))
+    if (is_automatic && guard_check(&guard, &secrets.protections, &rig.error) < 0)
         return false;
     guard_advance(&guard, &secrets.protections, is_automatic);
     return true;
@@ -80,12 +82,40 @@ Test(protections, the_web_configuration_only_tightens)
         { TLS, TLS "  curve_preferences: [CurveP384]\n" },
         { TLS "  curve_preferences: [X25519, CurveP384]\n", TLS "  curve_preferences: [CurveP384]\n" },
         { "", "http_server_config: {headers: {X-Frame-Options: deny}}" },
+        { HEADER("X-Frame-Options", "sameorigin"), HEADER("X-Frame-Options", "deny") },
+        { HSTS("max-age=0"), HSTS("max-age=31536000") },
+        { HSTS("max-age=9; preload"), HSTS("max-age=10; preload") },
+        { HSTS("max-age=9"), HSTS("max-age=9; includeSubDomains") },
         { "", "rate_limit: {interval: 1s, burst: 5}" },
         { "rate_limit: {interval: 1s, burst: 6}", "rate_limit: {interval: 1s, burst: 5}" },
     };
 
     for (size_t i = 0; i < ELEMENTS(steps); i++)
         expect_one_way(&steps[i], take_web);
+}
+
+Test(protections, a_header_that_is_not_plainly_tighter_is_held_back)
+{
+    static const Step steps[] = {
+        { HEADER("Content-Security-Policy", "default-src *"),
+          HEADER("Content-Security-Policy", "default-src 'self'") },
+        { HEADER("X-XSS-Protection", "0"), HEADER("X-XSS-Protection", "1") },
+        { HSTS("max-age=-1"), HSTS("max-age=9") },
+        { HSTS("max-age=10; max-age=0"), HSTS("max-age=9") },
+        { HSTS("max-age=10"), HSTS("max-age=9; includeSubDomains") },
+    };
+
+    for (size_t i = 0; i < ELEMENTS(steps); i++) {
+        take_web(steps[i].stricter, false);
+        cr_expect_not(take_web(steps[i].weaker, true), "%s", steps[i].weaker);
+    }
+}
+
+Test(protections, a_main_file_that_was_empty_may_bring_its_address)
+{
+    take_json("", false);
+    cr_expect(take_json("{\"listen\": \":1\"}", true));
+    cr_expect_not(take_json("{\"listen\": \":2\"}", true));
 }
 
 Test(protections, the_settings_only_tighten)

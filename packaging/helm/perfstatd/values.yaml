@@ -6,7 +6,8 @@ imagePullSecrets: []
 
 port: 10370
 
-# As in perfstatd.json(5). A change is taken up without a restart. The chart sets listen, bus, auto_reload and cgroups.mount.
+# As in perfstatd.json(5). A change is taken up without a restart, but one that weakens a protection waits for
+# `perfstatctl reload` or a restart of the pod. The chart sets listen, bus, auto_reload and cgroups.mount.
 settings:
   metrics: [Essentials, topdown_memory_bound]
   waiting: true

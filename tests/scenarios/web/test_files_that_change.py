@@ -181,13 +181,22 @@ def test_a_certificate_out_of_date_replaces_no_valid_one(start, tmp_path, part, 
     assert served_certificate(daemon) == server.pem and is_served(daemon.address, daemon.context)
 
 
-def test_a_certificate_is_taken_up_when_its_time_comes(start, tmp_path):
-    file = Identity("server").save(tmp_path / "server.pem")
-    daemon = start(tls={"certificate": file, "key": file}, context=client_context(), metrics=[])
-    renewed = Identity("server", dates=(2, DAY))
+@pytest.mark.parametrize("headers", [{"X-Frame-Options": "deny"}, {}], ids=["alone", "beside what is held back"])
+def test_a_certificate_is_taken_up_when_its_time_comes(start, tmp_path, headers):
+    def web_config(headers):
+        return put(tmp_path / "web.yml", json.dumps({"http_server_config": {"headers": headers}}))
+
+    old = Identity("server")
+    file = old.save(tmp_path / "server.pem")
+    daemon = start(tls={"certificate": file, "key": file}, web_config_file=web_config({"X-Frame-Options": "deny"}),
+                   context=client_context(), metrics=[])
+    web_config(headers)
+    renewed = Identity("server", dates=(4, DAY))
     renewed.save(file)
+    wait_for("the refusal", lambda: ("is not valid before" if headers else "X-Frame-Options") in daemon.log)
+    assert served_certificate(daemon) == old.pem
     wait_for("the new certificate", lambda: served_certificate(daemon) == renewed.pem)
-    wait_for_state(daemon, "running")
+    wait_for_state(daemon, "running" if headers else "degraded")
 
 
 @pytest.mark.parametrize("fault", ["expired", "missing"])
@@ -219,3 +228,133 @@ def test_an_empty_token_holds_up_no_certificate(start, token, tmp_path):
     wait_for("the new certificate", lambda: served_certificate(daemon) == renewed.pem)
     assert_held_back(daemon, "is empty")
     assert daemon.get("/metrics", {}).status == 401
+
+
+def users(*names):
+    return "basic_auth_users:\n" + "".join(f"  {name}: {HASH}\n" for name in names)
+
+
+LIMIT = "rate_limit: {interval: 1ms, burst: 1000}\n"
+
+
+@pytest.mark.parametrize("text", [users("a") + LIMIT.replace("1000", "2000"), users("a")], ids=["edited", "cut"])
+def test_a_user_is_revoked_whatever_else_is_held_back(start, tmp_path, text):
+    file = put(tmp_path / "web.yml", users("a", "b") + LIMIT)
+    daemon = start(web_config_file=file, headers=basic("a"), metrics=[])
+    assert daemon.get("/metrics", basic("b")).status == 200
+    put(file, text)
+    assert_held_back(daemon, "loosen rate_limit")
+    wait_for("the revocation", lambda: daemon.get("/metrics", basic("b")).status == 401)
+    assert "has not taken effect" not in daemon.log
+
+
+@pytest.mark.parametrize("text", [users(), "basic_auth_users: ["], ids=["the last user", "not YAML"])
+def test_a_revocation_that_cannot_be_made_is_told_and_holds_up_no_other(start, tmp_path, text):
+    file, password = put(tmp_path / "web.yml", users("a")), put(tmp_path / "password", "first")
+    own = {"auth": {"user": "own", "password_file": password}} if "[" in text else {}
+    daemon = start(web_config_file=file, headers=basic("a"), metrics=[], **own)
+    put(file, text)
+    assert_held_back(daemon, "users or client names has not taken effect")
+    if own:
+        put(password, "second")
+        wait_for("the new password", lambda: is_served(daemon.address, None, basic("own", "second")))
+        assert daemon.get("/metrics", basic("own", "first")).status == 401
+
+
+def test_settings_that_are_held_back_say_that_they_revoke_nothing(guarded, tmp_path):
+    other = put(tmp_path / "other", "second")
+    guarded.configure(auth={"token_file": other}, listen=[":" + guarded.address.split(":")[1]])
+    assert_held_back(guarded, "are not revoked")
+
+
+@pytest.mark.parametrize("fault", ["expired", "missing"])
+def test_a_bad_certificate_keeps_no_authority_or_name_in(start, tmp_path, fault):
+    def web_config(*names):
+        return put(tmp_path / "web.yml", json.dumps({"tls_server_config": {
+            "cert_file": "server.pem", "key_file": "server.pem", "client_ca_file": "ca.pem",
+            "client_auth_type": "RequireAndVerifyClientCert", "client_allowed_sans": names}}))
+
+    kept, removed = Identity("kept", is_ca=True), Identity("removed", is_ca=True)
+    clients = {name: client_context(Identity(name, removed if name == "b" else kept).save(tmp_path / "client.pem"))
+               for name in "abcd"}
+    authorities = put(tmp_path / "ca.pem", kept.pem + removed.pem)
+    file = Identity("server").save(tmp_path / "server.pem")
+    daemon = start(web_config_file=web_config(*"abc"), context=clients["a"], metrics=[])
+
+    def admitted():
+        return "".join(name for name, context in clients.items() if is_served(daemon.address, context))
+
+    assert admitted() == "abc"
+    Identity("server", dates=EXPIRED).save(file) if fault == "expired" else file.unlink()
+    put(authorities, kept.pem)
+    wait_for("the end of the authority", lambda: admitted() == "ac")
+    web_config(*"ad")
+    wait_for("the end of the name", lambda: admitted() == "a")
+
+
+def test_a_file_with_a_new_comment_is_followed_back_from_a_cut(start, tmp_path):
+    text = "rate_limit:\n  interval: 1ms\n  burst: 10000"
+    file = put(tmp_path / "web.yml", text)
+    daemon = start(web_config_file=file, metrics=[])
+
+    def take_up(text):
+        before = daemon.log.count("now in force")
+        put(file, text)
+        wait_for("the change", lambda: daemon.log.count("now in force") > before)
+
+    # A comment shows in nothing, so the samples tell that the daemon has had time for several looks.
+    put(file, "# new\n" + text)
+    daemon.scrape_after(8)
+    take_up("# new\n" + text[:-1])
+    take_up("# new\n" + text)
+
+
+def test_an_empty_main_file_is_followed_after_a_reload_that_says_what_it_turns_off(start, token, tmp_path):
+    file, address = Identity("server").save(tmp_path / "server.pem"), free_address()
+    daemon = start("--listen", address, listen=[address], auth={"token_file": token}, headers=bearer("first"),
+                   tls={"certificate": file, "key": file}, context=client_context(), metrics=[])
+    put(daemon.config, "")
+    daemon.reload_files()
+    assert "the new settings turn TLS off and turn authentication off" in daemon.log
+
+    daemon.configure()
+    wait_for("TLS", lambda: is_served(daemon.address, daemon.context, daemon.headers))
+    assert daemon.get("/metrics", {}).status == 401
+
+
+def test_an_empty_main_file_is_followed_from_the_start(start, token, tmp_path):
+    file, address = put(tmp_path / "empty.json", ""), free_address()
+    daemon = start("--config", file, "--listen", address, "--interval", "100ms", listen=[address])
+    put(file, json.dumps({"auth": {"token_file": str(token)}}))
+    wait_for("authentication", lambda: daemon.get("/metrics").status == 401)
+
+
+def test_a_refused_reload_says_when_its_cause_may_be_gone(start, tmp_path):
+    file = Identity("server").save(tmp_path / "server.pem")
+    daemon = start(tls={"certificate": file, "key": file}, context=client_context(), metrics=[])
+    Identity("server", dates=EXPIRED).save(file)
+    daemon.configure(events=["cs"])
+    daemon.reload_files("reload failed")
+    Identity("server").save(file)
+    wait_for("the advice", lambda: "so reload again" in daemon.get("/").text)
+    wait_for_state(daemon, "degraded")
+    assert not counts_switches(daemon)
+
+
+def test_a_byte_order_mark_is_no_part_of_a_secret(start, tmp_path):
+    for name in "token", "password":
+        (tmp_path / name).write_text("secret\r\n", encoding="utf-8-sig")
+    daemon = start(auth={"token_file": tmp_path / "token", "user": "own", "password_file": tmp_path / "password"},
+                   headers=bearer("secret"), metrics=[])
+    assert daemon.get("/metrics", basic("own")).status == 200
+
+
+@pytest.mark.parametrize("length, status", [(16, 0), (17, 2)])
+def test_a_chain_is_served_whole_or_refused(build, tmp_path, length, status):
+    identity = None
+    for i in range(length):
+        identity = Identity(f"link{i}", identity, is_ca=i < length - 1)
+    file = identity.save(tmp_path / "server.pem", identity.chain)
+    settings = put(tmp_path / "perfstatd.json", json.dumps({"tls": {"certificate": str(file), "key": str(file)}}))
+    result = build.run("perfstatd", "--config", settings, "--check", "-M", "", status=status)
+    assert ("has 17 certificates" in result.stderr) == (status == 2)

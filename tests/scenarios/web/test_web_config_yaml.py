@@ -2,6 +2,7 @@
 import ssl
 
 import pytest
+from harness import wait_for
 from harness.certificates import Certificate
 from harness.daemon import connect, get
 from harness.prometheus import promtool
@@ -74,6 +75,7 @@ def test_a_list_without_names_admits_nobody(start, authority, file, names):
     daemon.reload_files()
     with pytest.raises((ssl.SSLError, ConnectionError)):
         get(daemon.address, "/metrics", context=context)
+    wait_for("the cause in the log", lambda: "no name that is in client_allowed_sans" in daemon.log)
 
 
 @pytest.mark.parametrize("text, message", [
