@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from harness import wait_for
-from harness.needs import need_root, need_tools
+from harness.needs import need_reference, need_root, need_tools
 from harness.prometheus import VictoriaMetrics
 from pytest import approx
 from story import RACKS, RANGE, Fleet
@@ -37,12 +37,23 @@ def eventually(fleet, promql, accepts):
     wait_for(promql, is_right)
 
 
+def check_rule(fleet, name, series):
+    record, gauge = (f'sum({family}{{instance="{name}"}})'
+                     for family in (f"instance:perfstat_{series}:rate{RANGE}s", f"perfstat_system_{series}"))
+    eventually(fleet, f"{record} / {gauge}", lambda values: values == approx([1], rel=0.01))
+
+
 @pytest.mark.parametrize("name", RACKS)
 def test_the_rules_agree_with_the_gauges(steady, name):
-    for series in sorted({*ESSENTIALS, "topdown_memory_bound_ratio"}):
-        record, gauge = (f'sum({family}{{instance="{name}"}})'
-                         for family in (f"instance:perfstat_{series}:rate{RANGE}s", f"perfstat_system_{series}"))
-        eventually(steady, f"{record} / {gauge}", lambda values: values == approx([1], rel=0.01))
+    for series in sorted(ESSENTIALS):
+        check_rule(steady, name, series)
+
+
+@pytest.mark.parametrize("name", RACKS)
+def test_so_does_one_of_level_2(pytestconfig, steady, name):
+    if name == "skylakex":  # only its catalog has the formula
+        need_reference(pytestconfig)
+    check_rule(steady, name, "topdown_memory_bound_ratio")
 
 
 def test_bandwidth_is_one_sum(steady):

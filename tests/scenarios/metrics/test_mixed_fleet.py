@@ -50,7 +50,8 @@ def test_a_capture_has_nothing_private(ctl, tmp_path):
 
 
 def test_a_capture_of_version_1_stays_readable(ctl):
-    groups, metrics, _ = ctl().plan("--host", TOP / "tests/scenarios/metrics/capture-1.json", "-M", "ipc,topdown_backend_bound")
+    capture = TOP / "tests/scenarios/metrics/capture-1.json"
+    groups, metrics, _ = ctl().plan("--host", capture, "-M", "ipc,topdown_backend_bound")
     assert metrics["topdown_backend_bound"]["available"] and {group["pmu"] for group in groups} == {"cpu"}
 
 
