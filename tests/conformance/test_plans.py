@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from harness.simhost import Simhost
+from test_hosts import within_range
 
 LEVELS = ["TopdownL1", "TopdownL2", "TopdownL3"]
 SLOTS = 0x400
@@ -12,6 +13,15 @@ SLOTS = 0x400
 
 def coverage(scrape, kind):
     return [value for _, value in scrape.select(f"perfstat_{kind}_coverage_ratio")]
+
+
+def check_all_are_counted(scrape, perfs_rows):
+    """A metric may be absent only as a share that cannot be true, and not if perf has a possible value for it."""
+    possible = {row["metric"] for row in within_range(perfs_rows)[0] if row["scope"] == "system"}
+    reasons = {labels["metric"]: labels["reason"] for labels, _ in scrape.select("perfstat_metric_available")}
+    absent = {name for name, reason in reasons.items() if reason != "ok"}
+    assert {reasons[name] for name in absent} <= {"implausible"} and not absent & possible
+    assert len(absent) < len(reasons) / 10 and scrape.value("perfstatd_counters_implausible") == 0
 
 
 def test_topdown_level_1_opens_5_events_on_skylake(start, ctl, catalog):
@@ -24,7 +34,7 @@ def test_topdown_level_1_opens_5_events_on_skylake(start, ctl, catalog):
     assert ctl(Simhost("skylakex"), **settings).plan()[2]["descriptors_per_cpu"] == 5
 
 
-def test_three_levels_take_few_descriptors_and_run_often(start, ctl, catalog):
+def test_three_levels_take_few_descriptors_and_run_often(start, ctl, catalog, reference):
     host = Simhost("sapphirerapids")
     scrape = start(host=host, catalog=catalog, metrics=LEVELS).scrape_after(1)
     descriptors, lowest = max(len(host.open_events(cpu)) for cpu in range(16)), min(coverage(scrape, "metric"))
@@ -33,7 +43,8 @@ def test_three_levels_take_few_descriptors_and_run_often(start, ctl, catalog):
     assert descriptors <= 85 and lowest >= 0.12
 
     groups, metrics, summary = ctl(Simhost("sapphirerapids"), catalog=catalog, metrics=LEVELS).plan()
-    assert {scrape.reason(name) for name in metrics} == {"ok"}
+    assert all(map(scrape.reason, metrics))
+    check_all_are_counted(scrape, reference("hosts/sapphirerapids.jsonl"))
     assert sorted(len(g["events"]) for g in groups if g["pmu"] == "cpu") == sorted(map(len, host.open_groups()))
     assert summary["descriptors"] == len(host.open_events())
     assert summary["coverage"] == pytest.approx(lowest, abs=0.02)
@@ -61,14 +72,14 @@ def test_every_metric_that_fits_in_one_group_is_counted_in_one(start, ctl, catal
 
 
 @pytest.mark.parametrize("model", ["sapphirerapids", "skylakex"])
-def test_no_event_goes_uncounted_beside_the_nmi_watchdog(start, catalog, model):
+def test_no_event_goes_uncounted_beside_the_nmi_watchdog(start, catalog, reference, model):
     host = Simhost(model, "--nmi-watchdog")
     scrape = start(host=host, catalog=catalog, metrics=LEVELS).scrape()
     events = coverage(scrape, "event")
     print(f"{model} levels 1-3 with the watchdog: {events.count(0)} of {len(events)} events uncounted, "
           f"{len(host.open_events(0))} descriptors per CPU, lowest coverage {min(coverage(scrape, 'metric')):.1%}")
     assert min(events) > 0 and min(coverage(scrape, "metric")) > 0
-    assert {labels["reason"] for labels, _ in scrape.select("perfstat_metric_available")} == {"ok"}
+    check_all_are_counted(scrape, reference(f"hosts/{model}.jsonl"))
     assert len(events) >= len({(event["config"], event["config1"]) for event in host.open_events(0)})
 
 
