@@ -119,6 +119,7 @@ add_library(core STATIC
     source/cpus/plausibility.c
     source/cpus/report.c
     source/cpus/run.c
+    source/cpus/tally.c
     source/cpus/turns.c
     source/cpus/warnings.c
     source/ibs/sampler.c

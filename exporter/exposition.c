@@ -102,7 +102,7 @@ static void write_counters(const Section *section)
     const char *observed = "Wall time that the count of events covers.";
 
     if (section->slices->table->kind == SUBJECT_PLACE)
-        observed = "Time that the count of events covers, averaged over the CPUs.";
+        observed = "Time that the count of events covers, averaged over the CPUs by their rates.";
     sink->family(sink, FAMILY_COUNTER,
                  "Events counted, scaled in each interval for the time without a counter.",
                  "perfstat_%s_events_total", section->scope);

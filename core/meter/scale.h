@@ -22,6 +22,17 @@ static inline double scale_count(double count, double enabled, double running)
     return count * (enabled / running);
 }
 
+/*
+ * How much of an interval a counter's count can speak for. A few microseconds on the counters say nothing
+ * about a whole second, so the rest is time that was not observed.
+ */
+static inline double observed_time(double enabled, double running)
+{
+    const double most_scaling = 1000;
+
+    return enabled < most_scaling * running ? enabled : most_scaling * running;
+}
+
 /* What one counter has counted over some time, gathered from all the groups that it is in. */
 typedef struct Merge {
     double count; /* as counted, not scaled; NaN if it stepped back */

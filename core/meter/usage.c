@@ -235,7 +235,7 @@ void usage_set_sample(UsageSet *set, uint64_t now)
     set->interval++;
 }
 
-/* Returns whether the counter went without a place on the PMU. */
+/* Returns whether some of the time was not observed, for want of a place on the PMU. */
 static bool tally_counter(const UsageSet *set, const Counter *counter, const uint64_t *delta,
                           UsageTally *tally)
 {
@@ -248,16 +248,17 @@ static bool tally_counter(const UsageSet *set, const Counter *counter, const uin
                   (double)words[DELTA_ENABLED], (double)words[DELTA_RUNNING]);
     }
 
-    double count = merge_scale(&merge);
     tally->enabled += (uint64_t)merge.enabled;
-    if (isnan(count)) {
+    if (merge.running == 0 || isnan(merge.count)) {
         tally->unserved += merge.running == 0 ? (uint64_t)merge.enabled : 0;
         return merge.enabled > 0;
     }
+
+    double observed = observed_time(merge.enabled, merge.running);
     tally->unserved = 0;
-    tally->count += count;
-    tally->observed += (uint64_t)merge.enabled;
-    return false;
+    tally->count += scale_count(merge.count, observed, merge.running);
+    tally->observed += (uint64_t)observed;
+    return observed < merge.enabled;
 }
 
 static void tally_events(Usage *usage, UsageSet *set, size_t class, const uint64_t *delta)

@@ -6,11 +6,13 @@ void counts_record(Counts *counts, uint64_t enabled, uint64_t running, const uin
     counts->enabled += (double)enabled;
     if (running == 0)
         return;
-    counts->observed += (double)enabled;
+
+    double observed = unscaled ? (double)enabled : observed_time((double)enabled, (double)running);
+    counts->observed += observed;
     counts->running += (double)running;
     for (size_t i = 0; i < n; i++)
-        counts->values[i] += scale_count(count_from_change(values[i]), (double)(unscaled ? running : enabled),
-                                         (double)running);
+        counts->values[i] +=
+            scale_count(count_from_change(values[i]), unscaled ? (double)running : observed, (double)running);
 }
 
 Window window_make(uint64_t length, uint64_t interval)

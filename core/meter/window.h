@@ -28,7 +28,7 @@ typedef struct Window {
 /* What a group did over some time. */
 typedef struct Counts {
     double enabled;  /* all the time that they cover */
-    double observed; /* the intervals in which the group ran at all */
+    double observed; /* the intervals in which the group ran, as far as observed_time() has it */
     double running;
     double values[]; /* scaled, over the observed time; NaN if a change could not be true */
 } Counts;

@@ -67,7 +67,7 @@ class Scrape:
 
     def rate(self, event, scope="system", since=None, **labels):
         """Events per observed second, from the start or from an earlier scrape. No test's clock is involved."""
-        # A stall between the reads of two CPUs gives them different weights in the system's counters.
+        # The reads of two CPUs may be a millisecond apart, which shows in the system's counters over a short time.
         if scope == "system" and (cpus := self.select("perfstat_cpu_events_total", event=event, **labels)):
             return sum(self.rate(event, "cpu", since, **{**labels, "cpu": has["cpu"]}) for has, _ in cpus)
         count, seconds = self.count(event, scope, **labels), self.observed(event, scope, **labels)

@@ -20,6 +20,9 @@ static void take_gains(Audit *audit, const Snapshot *snapshot, int event, Total 
     }
 }
 
+/* As the manual has it. */
+enum { MOST_SCALING = 1000 };
+
 static bool is_undisturbed(int cpu)
 {
     return world.cpus[cpu].shaken == 0 && !world.cpus[cpu].truth.began_with_dead_groups;
@@ -48,6 +51,7 @@ static void check_cpu(Audit *audit, int event, int cpu, Total gain)
     bool knows_its_end = !audit->takes_turns || event == SOFTWARE_EVENT ||
                          is_near(observed, (double)truth->alive, noise / MOST_RATE);
     double whole = (double)(world.now - world.span_began), due = knows_its_end ? (double)truth->alive : whole;
+    due = MIN(due, MOST_SCALING * (double)truth->running[event]);
     REQUIRE(is_undisturbed(cpu) ? is_near(observed, due, noise / MOST_RATE)
                                 : is_between(observed, 0, whole, noise),
             "%s on CPU %d was observed for %.0f ns of %.0f", name, cpu, observed, due);
@@ -60,21 +64,23 @@ static void check_cpu(Audit *audit, int event, int cpu, Total gain)
     audit->exact_counts += saw_everything || least == most;
 }
 
-/* Counts add up over a place's CPUs, and observed time is their average. */
+/* Counts add up over a place's CPUs, and observed time is a weighted average of theirs. */
 static void check_place(const Audit *audit, const Span *span, int event, const Place *place, Total gain)
 {
     Mask cpus = machine_cpus_at(place) & audit->cpus;
-    Total sum = { 0 };
+    double count = 0, shortest = cpus ? INFINITY : 0, longest = 0;
 
     FOR_EACH_BIT(cpu, cpus) {
-        sum.count += span->cpus[cpu].gains[event].count;
-        sum.observed_seconds += span->cpus[cpu].gains[event].observed_seconds / __builtin_popcount(cpus);
+        const Total *own = &span->cpus[cpu].gains[event];
+
+        count += own->count;
+        shortest = MIN(shortest, own->observed_seconds);
+        longest = MAX(longest, own->observed_seconds);
     }
-    REQUIRE(is_near(gain.count, sum.count, audit->noise) &&
-                is_near(gain.observed_seconds, sum.observed_seconds, audit->noise / SECOND / MOST_RATE),
-            "%s at %s %d gained %.0f in %.9f s, and its CPUs %.0f in %.9f s", event_name(event),
-            scope_name(place->scope), place->id, gain.count, gain.observed_seconds, sum.count,
-            sum.observed_seconds);
+    REQUIRE(is_near(gain.count, count, audit->noise) &&
+                is_between(gain.observed_seconds, shortest, longest, audit->noise / SECOND / MOST_RATE),
+            "%s at %s %d gained %.0f in %.9f s, and its CPUs %.0f in %.9f to %.9f s", event_name(event),
+            scope_name(place->scope), place->id, gain.count, gain.observed_seconds, count, shortest, longest);
 }
 
 static Span *enter_span(Audit *audit)

@@ -82,6 +82,7 @@ static void advance_group(Descriptor *leader, uint64_t duration)
         if (member->event < 0)
             continue;
         member->value += running * cpu->load * event_weight(member->event, member->cpu);
+        cpu->truth.running[member->event] += running;
         cpu->truth.ran |= (Mask)(running > 0) << member->event;
         cpu->truth.missed |= (Mask)(running < duration) << member->event;
     }

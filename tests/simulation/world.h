@@ -29,6 +29,7 @@ typedef struct Truth {
     uint64_t alive;   /* the time until the CPU went offline, or all of it */
     uint64_t work;    /* load × time, over that */
     Mask ran, missed; /* the events that had a counter at some time, and those that lacked one at some time */
+    uint64_t running[N_EVENTS]; /* each event's time on the counters, in all of its groups */
     bool unplugged, began_with_dead_groups;
 } Truth;
 

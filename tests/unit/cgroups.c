@@ -145,6 +145,18 @@ Test(cgroups, deltas_are_scaled_and_time_without_a_counter_is_not_observed)
     expect_near(figures_of("/a").cpu_seconds, 4 * MODEL_CPUS);
 }
 
+Test(cgroups, a_moment_on_the_counters_does_not_stand_for_a_whole_interval)
+{
+    make("/a");
+    apply(ALL);
+    for (int cpu = 0; cpu < MODEL_CPUS; cpu++)
+        model.share[cpu] = 1e-4;
+    run(1);
+    expect_near(figures_of("/a").total.count, RATE / 10);
+    expect_near(figures_of("/a").total.observed_seconds, 0.1);
+    expect_near(gauge("/a"), RATE);
+}
+
 Test(cgroups, one_that_is_removed_lingers_and_can_come_back)
 {
     apply(ALL);

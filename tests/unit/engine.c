@@ -87,6 +87,53 @@ Test(engine, one_starved_cpu_is_not_taken_for_an_idle_one)
     expect_near(rig_total("r1", SCOPE_SYSTEM, 0).observed_seconds, 7.0 / 8);
 }
 
+/* What a dashboard gets from two scrapes. */
+static double rate_since(Total before, Scope scope, int id)
+{
+    Total now = rig_total("r1", scope, id);
+
+    return (now.count - before.count) / (now.observed_seconds - before.observed_seconds);
+}
+
+Test(engine, a_wide_rate_is_true_whichever_cpus_were_observed)
+{
+    unsigned short seed[3] = { 1, 2, 3 };
+    double socket_rate = model_rate(1, 2) + model_rate(1, 3) + model_rate(1, 6) + model_rate(1, 7);
+
+    rig_apply("{" BASIC "}");
+    rig_run(1);
+    for (int range = 0; range < 300; range++) {
+        Total system = rig_total("r1", SCOPE_SYSTEM, 0), socket = rig_total("r1", SCOPE_SOCKET, 1);
+
+        for (long samples = 1 + nrand48(seed) % 4; samples > 0; samples--) {
+            for (int cpu = 0; cpu < MODEL_CPUS; cpu++)
+                model.share[cpu] = (double)(nrand48(seed) % 3) / 2;
+            model.share[2 + nrand48(seed) % 2] = 1; /* so that the socket has a rate */
+            model.reads_until_stall = (unsigned)nrand48(seed) % (2 * MODEL_CPUS);
+            rig_run(1);
+        }
+        expect_near(rate_since(system, SCOPE_SYSTEM, 0), SYSTEM_RATE);
+        expect_near(rate_since(socket, SCOPE_SOCKET, 1), socket_rate);
+    }
+}
+
+Test(engine, a_moment_on_the_counters_does_not_stand_for_a_whole_interval)
+{
+    rig_apply("{\"interval\": 1, \"window\": 2," BASIC "}");
+    for (int step = 1; step <= 30; step++) {
+        Total before = rig_total("r1", SCOPE_SYSTEM, 0);
+        double share = pow(1.7, -step);
+
+        /* Events are whole, so the fewer there are, the further off is their rate. */
+        set_share(share);
+        rig_run(1);
+        set_share(1);
+        rig_run(1);
+        cr_expect_float_eq(rate_since(before, SCOPE_SYSTEM, 0) / SYSTEM_RATE, 1, 1e-3, "share %g", share);
+        cr_expect_float_eq(rig_gauge("rate", SCOPE_SYSTEM, 0) / SYSTEM_RATE, 1, 1e-3, "share %g", share);
+    }
+}
+
 Test(engine, a_gauge_extrapolates_over_starved_intervals_in_its_window)
 {
     rig_apply("{\"interval\": 1, \"window\": 4," BASIC "}");

@@ -140,7 +140,7 @@ static void record_deltas(Run *run, uint64_t elapsed)
             counter_group_record(group, counter_group_counts(group, SUMMARY_INDEX(run)),
                                  run->options.unscaled);
     }
-    run_tally(run);
+    tallies_add_sample(run);
 }
 
 /* Returns whether every group is in working order. */
@@ -245,7 +245,7 @@ static void settle(Engine *engine)
 {
     if (!engine->paused && !read_groups(engine))
         close_dead_groups(engine);
-    run_post_tallies(engine->run);
+    tallies_post(engine->run);
 }
 
 static int compare_groups(const void *a, const void *b)
@@ -385,7 +385,7 @@ const Plan *engine_plan(const Engine *engine)
 
 void engine_reset(Engine *engine)
 {
-    run_post_tallies(engine->run);
+    tallies_post(engine->run);
     ledger_zero(&engine->ledger);
     clear_windows(engine);
     FOR_EACH(group, engine->run->groups)

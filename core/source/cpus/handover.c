@@ -37,7 +37,7 @@ void engine_save(Source *source, Buffer *out)
     Engine *engine = (Engine *)source;
     size_t n = 0;
 
-    run_post_tallies(engine->run);
+    tallies_post(engine->run);
     ledger_save(&engine->ledger, out);
 
     FOR_EACH(group, engine->run->groups)

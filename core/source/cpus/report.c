@@ -177,7 +177,7 @@ static int report_table(Engine *engine, Frame *frame)
         estimate_input(&filling, &run->plan->inputs.items[i], table->estimates[i]);
 
     if (frame->request.totals) {
-        run_post_tallies(run);
+        tallies_post(run);
         if (table_set_totals(table, &frame->arena, &engine->ledger, totals) < 0)
             return -ENOMEM;
     }

@@ -1,8 +1,6 @@
 #include "core/source/cpus/run.h"
 
-#include "core/base/duration.h"
 #include "core/base/text.h"
-#include "core/meter/scale.h"
 
 DEFINE_CLEANUP(Run *, run_free)
 
@@ -64,32 +62,6 @@ static int order_by_cpu(Run *run)
     for (size_t i = 0; i < run->groups.n; i++)
         run->by_cpu[i] = &run->groups.items[i];
     qsort(run->by_cpu, run->groups.n, sizeof(CounterGroup *), compare_cpus);
-    return 0;
-}
-
-static int make_tallies(Run *run, const Plan *plan)
-{
-    const Layout *layout = &plan->layout;
-
-    run->tallies = arena_new(&run->arena, Tally *, plan->counters.n);
-    run->site_counts = arena_new(&run->arena, uint32_t *, plan->banks.n);
-    if (!run->tallies || !run->site_counts)
-        return -ENOMEM;
-
-    for (size_t i = 0; i < plan->counters.n; i++) {
-        run->tallies[i] =
-            arena_new(&run->arena, Tally, plan->banks.items[plan->counters.items[i].bank].sites.n);
-        if (!run->tallies[i])
-            return -ENOMEM;
-    }
-    for (size_t i = 0; i < plan->banks.n; i++) {
-        run->site_counts[i] = arena_new(&run->arena, uint32_t, layout->places.n);
-        if (!run->site_counts[i])
-            return -ENOMEM;
-        FOR_EACH(site, plan->banks.items[i].sites)
-            FOR_EACH_SCOPE(scope, ALL_SCOPES)
-                run->site_counts[i][layout->place_of[site->cpu][scope]]++;
-    }
     return 0;
 }
 
@@ -175,9 +147,8 @@ int run_new(Run **out, const Plan *plan, const MeterOptions *options, Ledger *le
     run->options = *options;
     run->window = window_make(options->window, options->interval);
     run->accounts = ledger_open_accounts(ledger, plan, &run->arena);
-    if (!run->accounts || make_groups(run, plan) < 0 || order_by_cpu(run) < 0 ||
-        make_tallies(run, plan) < 0 || turns_prepare(run) < 0 || plausibility_prepare(run) < 0 ||
-        open_rows(run, ledger, keeps_series) < 0)
+    if (!run->accounts || make_groups(run, plan) < 0 || order_by_cpu(run) < 0 || tallies_prepare(run) < 0 ||
+        turns_prepare(run) < 0 || plausibility_prepare(run) < 0 || open_rows(run, ledger, keeps_series) < 0)
         return -ENOMEM;
     *out = STEAL(run);
     return 0;
@@ -193,84 +164,4 @@ void run_begin(const Run *run, Ledger *ledger, bool keeps_series)
     for (size_t i = 0; i < run->plan->layout.places.n; i++)
         if (run->ledger_rows[i])
             run->ledger_rows[i]->shown = true;
-}
-
-static void tally_site(const Run *run, const Counter *counter, size_t site, Tally *tally)
-{
-    Merge merge = { 0 };
-
-    FOR_EACH(member, counter->memberships) {
-        const Reading *delta = &run->sites[member->group][site].delta;
-
-        if (delta->running > 0)
-            merge_add(&merge, count_from_change(delta->values[member->position]), (double)delta->enabled,
-                      (double)delta->running);
-    }
-
-    double count = merge_scale(&merge);
-    if (isnan(count))
-        return;
-    tally->count += count;
-    tally->observed += merge.enabled;
-}
-
-void run_tally(Run *run)
-{
-    const Plan *plan = run->plan;
-
-    for (size_t i = 0; i < plan->counters.n; i++) {
-        const Counter *counter = &plan->counters.items[i];
-        size_t n_sites = plan->banks.items[counter->bank].sites.n;
-
-        for (size_t site = 0; site < n_sites; site++)
-            tally_site(run, counter, site, &run->tallies[i][site]);
-    }
-    run->is_posted = false;
-}
-
-/* Sites that follow each other mostly share their wider places, so each stretch of them is entered once. */
-static void post_at_scope(const Run *run, size_t counter, Scope scope, size_t account)
-{
-    const Plan *plan = run->plan;
-    size_t bank_index = plan->counters.items[counter].bank;
-    const Bank *bank = &plan->banks.items[bank_index];
-    const Tally *tallies = run->tallies[counter];
-
-    for (size_t site = 0; site < bank->sites.n;) {
-        size_t place = plan->layout.place_of[bank->sites.items[site].cpu][scope];
-        Tally sum = { 0 };
-
-        do {
-            sum.count += tallies[site].count;
-            sum.observed += tallies[site].observed;
-        } while (++site < bank->sites.n &&
-                 plan->layout.place_of[bank->sites.items[site].cpu][scope] == place);
-
-        double observed_seconds = sum.observed / ((double)SECOND * run->site_counts[bank_index][place]);
-        if (run->ledger_rows[place])
-            total_post(&run->ledger_rows[place]->totals[account], sum.count, observed_seconds);
-    }
-}
-
-/* All scopes are kept, so that one which is switched on later has the same history as the others. */
-static void post_event(const Run *run, size_t counter, size_t account)
-{
-    const Plan *plan = run->plan;
-
-    FOR_EACH_SCOPE(scope, plan->banks.items[plan->counters.items[counter].bank].scopes)
-        post_at_scope(run, counter, scope, account);
-}
-
-void run_post_tallies(Run *run)
-{
-    const Plan *plan = run->plan;
-
-    if (run->is_posted)
-        return;
-    run->is_posted = true;
-    for (size_t i = 0; i < plan->events.n; i++)
-        if (run->accounts[i] != NO_INDEX)
-            post_event(run, plan->events.items[i].counter, run->accounts[i]);
-    for (size_t i = 0; i < plan->counters.n; i++)
-        memset(run->tallies[i], 0, plan->banks.items[plan->counters.items[i].bank].sites.n * sizeof(Tally));
 }

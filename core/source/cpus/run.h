@@ -6,10 +6,19 @@
 #include "core/source/cpus/engine.h"
 #include "core/source/cpus/plausibility.h"
 
-/* Counted, but not yet entered in the ledger. */
+/* One counter at one site. */
 typedef struct Tally {
-    double count, observed;
+    double count, observed; /* not yet entered in the ledger */
+    double rate, rate_time; /* its recent rate, and the time that this rests on: 0 if it has none */
 } Tally;
+
+/* The sum of a counter's tallies over the sites of one place. */
+typedef struct PlaceTally {
+    unsigned n_sites, n_rates;
+    double count, observed, rate;
+    double weighted;          /* each site's observed time, times its rate */
+    double shortest, longest; /* of the observed times */
+} PlaceTally;
 
 /* The order of a bank's turns in one round. */
 typedef struct Deck {
@@ -28,7 +37,7 @@ typedef struct Run {
     CounterGroup **sites;        /* by the plan's group: where its own begin */
     CounterGroup **by_cpu;       /* all the groups, in the order in which they are read */
     Tally **tallies;             /* by counter and site */
-    uint32_t **site_counts;      /* by bank and the plan's place */
+    PlaceTally *place_tallies;   /* by the plan's place; all 0 between two uses */
     size_t *accounts;            /* by event, or NO_INDEX */
     LedgerRow **ledger_rows;     /* by the plan's place; NULL if none of its CPUs is measured */
     ARRAY(LedgerRow *) departed; /* places that are not measured any more, but stay in view */
@@ -86,9 +95,12 @@ int run_new(Run **out, const Plan *plan, const MeterOptions *options, Ledger *le
 void run_begin(const Run *run, Ledger *ledger, bool keeps_series);
 void run_free(Run *run);
 
-/* Adds the groups' last deltas to the tallies. */
-void run_tally(Run *run);
-void run_post_tallies(Run *run);
+/* tally.c */
+int tallies_prepare(Run *run);
+/* Adds the groups' last deltas. */
+void tallies_add_sample(Run *run);
+/* Moves what they have into the ledger. */
+void tallies_post(Run *run);
 
 /* turns.c */
 int turns_prepare(Run *run);

@@ -19,7 +19,8 @@ def test_a_wider_scope_sums_the_counts_and_then_evaluates(start):
             return sum(measure(event, "cpu", cpu=cpu) for cpu in cpus)
 
         assert scrape.count("cycles", scope, **labels) == approx(total(scrape.count, "cycles"))
-        assert scrape.observed("cycles", scope, **labels) == approx(total(scrape.observed, "cycles") / len(cpus))
+        rate = scrape.count("cycles", scope, **labels) / scrape.observed("cycles", scope, **labels)
+        assert rate == approx(total(scrape.rate, "cycles"), rel=0.002)
         ipc = total(scrape.rate, "instructions") / total(scrape.rate, "cycles")
         assert scrape.value(f"perfstat_{scope}_ipc", **labels) == approx(ipc, rel=0.002)
 
