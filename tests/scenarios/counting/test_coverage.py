@@ -16,9 +16,7 @@ def test_ipc_and_frequency_keep_their_share(ctl, host, least):
     alone = {x["metric"]: x["value"] for x in ctl(Simhost(*host), metrics=["ipc", "effective_frequency"]).stat()}
     crowded = ctl(Simhost(*host), metrics=["ipc", "effective_frequency", "branch_miss_ratio"], events=raw_events(60))
     planned = crowded.plan()[1]
-    # On a busy machine the tool can lose its CPU between two turns, which only ever lowers the coverage.
-    runs = [{line["metric"]: line for line in crowded.stat(interval="1s")} for _ in range(3)]
-    measured = max(runs, key=lambda run: run["ipc"]["coverage"])
+    measured = {line["metric"]: line for line in crowded.stat(interval="1s")}
 
     for name in "ipc", "effective_frequency":
         assert planned[name]["coverage"] >= least - 1e-9
