@@ -4,7 +4,7 @@
 
 bool metric_is_share(const Metric *metric)
 {
-    if (metric->is_share || metric->node.level > 0)
+    if (metric->is_level_1 || metric->node.level > 0)
         return true;
 
     /* A node that is measured without those above it has no level. */
@@ -40,8 +40,8 @@ static bool counts_only_the_clock(const Recipe *recipe, const double *registers,
 /* Further down, an event may well not occur. At level 1 that shows counters which do not work. */
 static bool lacks_counts(const Metric *metric, const double *registers, size_t stride)
 {
-    return metric->is_share && (divides_by_zero(&metric->recipe.program, registers, stride) ||
-                                counts_only_the_clock(&metric->recipe, registers, stride));
+    return metric->is_level_1 && (divides_by_zero(&metric->recipe.program, registers, stride) ||
+                                  counts_only_the_clock(&metric->recipe, registers, stride));
 }
 
 bool share_check(const Metric *metric, const double *registers, size_t stride, double *value)

@@ -126,8 +126,8 @@ typedef struct Metric {
     size_t parent; /* the metric above it in the top-down tree, or NO_INDEX */
     Node node;
     size_t stage;
-    bool hidden;   /* only a threshold needs it */
-    bool is_share; /* of top-down level 1, so that it can only lie between 0 and 1 */
+    bool hidden;     /* only a threshold needs it */
+    bool is_level_1; /* one of the four top-down shares of level 1 */
 
     const char *formula, *threshold_formula; /* folded; NULL if there is none */
     Strings references;                      /* "name = formula" of each metric that it builds on */

@@ -22,7 +22,8 @@ static int add_metric(Planner *planner, Metric metric, MetricDraft draft)
         metric.origin = definition->origin;
         metric.where = definition->where;
         metric.level = definition->level;
-        metric.is_share = definition->origin != ORIGIN_USER && topdown_share_of(definition->name) != NO_INDEX;
+        metric.is_level_1 =
+            definition->origin != ORIGIN_USER && topdown_share_of(definition->name) != NO_INDEX;
         metric.formula = draft.bound->formula;
         scale_unit = definition->scale_unit;
     }
