@@ -92,6 +92,13 @@ int file_look_up(const char *path_format, ...)
     return access(path, F_OK) < 0 ? negative_errno() : 0;
 }
 
+bool file_is_at(const struct stat *file, const char *path)
+{
+    struct stat named;
+
+    return stat(path, &named) == 0 && named.st_dev == file->st_dev && named.st_ino == file->st_ino;
+}
+
 int file_list(Arena *arena, Strings *names, const char *path_format, ...)
 {
     char path[PATH_MAX];

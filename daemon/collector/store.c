@@ -15,6 +15,7 @@
 #include <systemd/sd-daemon.h>
 
 #include "core/base/duration.h"
+#include "core/base/file.h"
 #include "core/base/text.h"
 #include "core/meter/state.h"
 #include "daemon/common/log.h"
@@ -247,20 +248,13 @@ static int blame_file(const StateFile *file, int code, Error *error)
 }
 
 /* A file that has been deleted can still be written to, but the next process would not find it. */
-static bool is_at_its_path(const StateFile *file)
-{
-    struct stat ours, named;
-
-    return file->fd >= 0 && fstat(file->fd, &ours) == 0 && stat(file->path, &named) == 0 &&
-           ours.st_dev == named.st_dev && ours.st_ino == named.st_ino;
-}
-
 static int prepare_folder_file(const Store *store, StateFile *file, Error *error)
 {
     CLEANUP(buffer_done) Buffer state = { 0 };
     uint64_t sequence = 0;
+    struct stat ours;
 
-    if (is_at_its_path(file))
+    if (file->fd >= 0 && fstat(file->fd, &ours) == 0 && file_is_at(&ours, file->path))
         return 0;
     closep(&file->fd);
     CLEANUP(closep) int fd = open_locked(file, O_RDWR | O_CREAT);

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <sys/un.h>
 
+#include "core/base/file.h"
 #include "daemon/common/log.h"
 #include "daemon/common/runtime.h"
 
@@ -156,12 +157,9 @@ static int listen_at(const struct sockaddr_un *address)
     return steal_fd(&fd);
 }
 
-static bool is_at_its_path(const Peers *peers)
+static bool is_reachable(const Peers *peers)
 {
-    struct stat named;
-
-    return peers->listener && stat(peers->address.sun_path, &named) == 0 &&
-           named.st_dev == peers->file.st_dev && named.st_ino == peers->file.st_ino;
+    return peers->listener && file_is_at(&peers->file, peers->address.sun_path);
 }
 
 static int make_listener(Peers *peers)
@@ -185,7 +183,7 @@ static int make_listener(Peers *peers)
 
 int peers_listen(Peers *peers)
 {
-    if (is_at_its_path(peers))
+    if (is_reachable(peers))
         return 0;
 
     int r = make_listener(peers);
@@ -219,7 +217,7 @@ void peers_free(Peers *peers)
         return;
     for (size_t i = 0; i < PEER_LIMIT; i++)
         sd_bus_close_unref(peers->table[i].connection);
-    if (is_at_its_path(peers))
+    if (is_reachable(peers))
         unlink(peers->address.sun_path);
     sd_event_source_disable_unref(peers->listener);
     free(peers);
