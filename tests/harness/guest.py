@@ -54,7 +54,9 @@ class Guest:
 
     def __enter__(self):
         # To a guest, time in which it waits for one of this machine's CPUs is time in which its own stand still.
-        command = ["nice", "-n", "-10", *self.rig, "--share", self.folder, "--timeout", str(LIFETIME_SECONDS), "--",
+        # One with --icount does not notice, and gives way to the others.
+        priority = [] if "--icount" in self.rig else ["nice", "-n", "-10"]
+        command = [*priority, *self.rig, "--share", self.folder, "--timeout", str(LIFETIME_SECONDS), "--",
                    "bash", "guest_loop.sh"]
         with (self.folder / "rig.log").open("w") as log:
             self.process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)

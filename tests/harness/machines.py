@@ -20,14 +20,17 @@ MACHINES = {
     ARM_NUMA: partial(ArmGuest, kernel="6.12", options=["--cpus", "8,sockets=2,cores=2,threads=2", "--nodes", "2"]),
     **X86,
 }
-ON_EVERY_CHANGE = ["arm-6.1", ARM_NUMA, INTEL, AMD]
+
+# These follow this machine's clock, so CI runs them one after another, with only the Arm guest of --icount beside them.
+IN_TURN = [ARM_NUMA, INTEL, AMD]
+ON_EVERY_CHANGE = ["arm-6.1", *IN_TURN]
 
 
 def on(*names):
     """Marks a test, or a module, to run with each of these as the fixture `machine`."""
     cases = []
     for name in names:
-        marks = [pytest.mark.guest, pytest.mark.xdist_group(name)]
+        marks = [pytest.mark.guest, pytest.mark.xdist_group("in-turn" if name in IN_TURN else name)]
         if name not in ON_EVERY_CHANGE:
             marks.append(pytest.mark.matrix)
         cases.append(pytest.param(MACHINES[name], id=name, marks=marks))
