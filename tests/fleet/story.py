@@ -97,21 +97,27 @@ class Fleet:
         self.wait_for_rules()
         self.disturbed, self.whole = (self.steady[1], time.time()), (start, time.time())
 
+    def wait_for(self, what, probe):
+        """IBS goes on sampling, however long it takes."""
+        def feed_and_probe():
+            self.feed_ibs()
+            time.sleep(0.2)  # asking a hundred times a second would take the CPU from the rules
+            return probe()
+
+        wait_for(what, feed_and_probe)
+
     def wait_until(self, promql):
-        # Asking a hundred times a second would take the CPU from the rules.
-        wait_for(promql, lambda: time.sleep(0.2) or self.prometheus.query(promql))
+        self.wait_for(promql, lambda: self.prometheus.query(promql))
 
     def wait_for_scrapes(self, n):
         """Until each host has been scraped n more times."""
         start = time.time()
 
         def done():
-            self.feed_ibs()
-            time.sleep(0.2)
             ups = self.prometheus.stored("up", (start, time.time()))
             return sum(sum(values) >= n for _, values in ups) == len(self.daemons)
 
-        wait_for(f"{n} scrapes", done)
+        self.wait_for(f"{n} scrapes", done)
 
     def feed_ibs(self):
         """In one write, so that the daemon always sees the samples in the same proportions."""
@@ -123,7 +129,7 @@ class Fleet:
         """Until each group of rules has been evaluated twice more: the first may have begun before the call."""
         for _ in range(2):
             start = time.time()
-            wait_for("the rules", lambda: time.sleep(0.2) or self.prometheus.rules_evaluated_until() > start)
+            self.wait_for("the rules", lambda: self.prometheus.rules_evaluated_until() > start)
 
     def recorded(self, level, series, span):
         return self.prometheus.stored(f"{level}:perfstat_{series}:rate{RANGE}s", span)
