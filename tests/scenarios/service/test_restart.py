@@ -101,7 +101,9 @@ def test_state_that_cannot_be_used_is_discarded_with_a_log_line(launch, supervis
     second = launch()
     assert "discarding" in second.log and reason in second.log and "saved totals" not in second.log
     scrape = second.scrape_after(3)
-    assert scrape.observed("minor-faults") == pytest.approx(scrape.observed("major-faults"))
+    old, new = (scrape.by("cpu", "perfstat_cpu_observed_seconds_total", event=f"{kind}-faults")
+                for kind in ("minor", "major"))
+    assert old and old == pytest.approx(new)
     assert len(supervisor.stored("counters")) == second.open_counters()
 
     second.kill()
