@@ -3,9 +3,10 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from harness import metric
+from harness import metric, wait_for
 from harness.cgroups import wait_for_cgroups
 from harness.needs import need
+from harness.processes import status_of
 from pytest import approx
 
 PAGES = 10_000
@@ -66,7 +67,8 @@ def test_a_running_task_that_is_moved_leaves_its_counts_behind(tree, attribute):
     steps = "hold", tree.join("a"), f"touch={PAGES}", "spin", f"touch={2 * PAGES}"
     with tree.working(*steps, under=on_cpu(CPUS[-1])) as task:
         tree.move(task.pid, "b")
-        daemon.scrape()  # the move counts from when the daemon wakes
+        # The move wakes the daemon, and counts from when it has had a CPU. A scrape may be answered before that.
+        wait_for("the daemon to sleep again", lambda: status_of(daemon.process.pid)["State"].startswith("S"))
     assert tree.faults(daemon.scrape_after(2)) == approx({"a": PAGES, "b": 2 * PAGES}, rel=0.01)
 
 
