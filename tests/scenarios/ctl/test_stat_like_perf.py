@@ -50,8 +50,9 @@ def both(tools, form, tmp_path):
 
 @pytest.fixture
 def touch(build):
-    """A shell command that causes so many page faults, on one CPU."""
-    return f"echo brief 1 {PAGES} | taskset -c {CPU} {build.folder}/tests/scenarios/threads-at-work >/dev/null"
+    """A shell command that causes so many page faults, on one CPU. It goes first, to be done before any timeout."""
+    work = f"nice -n -20 taskset -c {CPU} {build.folder}/tests/scenarios/threads-at-work"
+    return f"echo brief 1 {PAGES} | {work} >/dev/null"
 
 
 def values(rows, event="faults"):

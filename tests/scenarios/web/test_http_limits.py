@@ -26,13 +26,14 @@ def test_200_slow_clients_cost_no_scrape_no_sample_and_little_cpu(start_either):
     first = daemon.scrape()
     with Crowd(daemon, kinds * (200 // len(kinds))) as crowd:
         last = before = daemon.scrape()  # the daemon has now accepted them all
-        began, cpu = time.monotonic(), daemon.cpu_seconds()
+        cpu = wall = 0
         while last.samples < before.samples + 3:
-            time.sleep(0.25)
-            crowd.replenish()  # a slow machine may reach their deadline
+            began, used = time.monotonic(), daemon.cpu_seconds()
             crowd.trickle()
+            time.sleep(0.25)
+            cpu, wall = cpu + daemon.cpu_seconds() - used, wall + time.monotonic() - began
+            crowd.replenish()  # a slow machine may reach their deadline, and new handshakes are not what is measured
             last = daemon.scrape()
-        cpu, wall = daemon.cpu_seconds() - cpu, time.monotonic() - began
     missed = last.value("perfstatd_samples_missed_total") - first.value("perfstatd_samples_missed_total")
     print(f"200 clients ({', '.join(kinds)}): {cpu:.2f} s of CPU in {wall:.2f} s, {missed:.0f} samples missed")
     assert missed == 0
