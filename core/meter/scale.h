@@ -3,6 +3,8 @@
 #include <math.h>
 #include <stdint.h>
 
+#include "core/base/macro.h"
+
 /*
  * The events between two readings, from their difference. A free-running register can step back, through an
  * erratum or because firmware writes it. That looks like nearly 2^64 events, and gives NaN.
@@ -30,7 +32,7 @@ static inline double observed_time(double enabled, double running)
 {
     const double most_scaling = 1000;
 
-    return enabled < most_scaling * running ? enabled : most_scaling * running;
+    return MIN(enabled, most_scaling * running);
 }
 
 /* What one counter has counted over some time, gathered from all the groups that it is in. */

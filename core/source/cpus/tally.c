@@ -11,7 +11,7 @@
 #include "core/source/cpus/run.h"
 
 /* How far back a site's recent rate reaches, in time for which it was observed. */
-#define RATE_MEMORY (60.0 * SECOND)
+#define RATE_MEMORY ((double)MINUTE)
 
 /* Sites are read one after another, so their times always differ a little. The next sample evens that out. */
 #define READ_JITTER MILLISECOND
