@@ -16,7 +16,7 @@
 
 #define PMUS "sys/bus/event_source/devices/"
 
-enum { SEEDS = 10, STEPS = 100 };
+enum { SEEDS = 10, STEPS = 100, MOST_READS_IN_A_START = 80 };
 enum { CYCLES = 0, PAGE_FAULTS = 2, READS = 4 }; /* their configs, which give the model's rates */
 
 static struct Story {
@@ -59,13 +59,35 @@ static void start_sources(void)
     engine_retire(rig.engine);
 }
 
+/* The host's counters are always open. The others count only for a daemon that lives to read them. */
+static void add_to_truth(uint64_t duration, bool is_read)
+{
+    double seconds = story.is_paused ? 0 : model.load * (double)duration / SECOND;
+
+    story.truth.host += seconds;
+    story.truth.watch += is_read ? seconds : 0;
+    story.truth.cgroup += is_read && story.is_selected ? seconds : 0;
+}
+
+/* The daemon loses its CPU after one of the reads with which old counters give way to new ones. */
+static void start_sources_with_stall(void)
+{
+    uint64_t began = model.now;
+
+    model.reads_until_stall = 1 + choose(MOST_READS_IN_A_START);
+    start_sources();
+    model.reads_until_stall = 0;
+    add_to_truth(model.now - began, true);
+}
+
 /* The events that are checked stay, in changing company. Now and then the cgroup's name is mistyped. */
-static void reload(void)
+static void reload(bool may_stall)
 {
     static const char *const company[] = { "", ",instructions", ",cs",
                                            ",branches,minor-faults,instructions" };
     CLEANUP(settings_freep) Settings *old = story.settings;
     CLEANUP(plan_unrefp) Plan *plan = NULL;
+    bool was_selected = story.is_selected;
     char json[512];
 
     story.is_selected = !old || choose(5) > 0;
@@ -79,7 +101,10 @@ static void reload(void)
     Watch *watch = watches_find(story.watches, story.process);
     if (watch)
         watch_set_plan(watch, plan);
-    start_sources();
+    if (may_stall && story.is_selected == was_selected)
+        start_sources_with_stall();
+    else
+        start_sources();
     if (!watch && story.step == 0)
         cr_assert_eq(watches_add(story.watches, story.process, plan, &(Strings){ 0 }, &rig.error), 0, "%s",
                      rig.error.message);
@@ -95,18 +120,13 @@ static void make_sources(void)
         (Sources){ { engine_source(rig.engine), &story.cgroups->source, &story.watches->source }, 3 };
 }
 
-/* The host's counters are always open. The others count only for a daemon that lives to read them. */
 static void pass_time(bool is_read)
 {
     uint64_t duration = 10 * MILLISECOND * (1 + choose(100));
 
     model.load = 20 * (1 + choose(8)); /* fewer cycles would be implausible */
     model_advance(duration);
-
-    double seconds = story.is_paused ? 0 : model.load * (double)duration / SECOND;
-    story.truth.host += seconds;
-    story.truth.watch += is_read ? seconds : 0;
-    story.truth.cgroup += is_read && story.is_selected ? seconds : 0;
+    add_to_truth(duration, is_read);
 }
 
 static void sample(void)
@@ -147,7 +167,7 @@ static void restart(unsigned choices)
 
     replace_daemon();
     story.random = choices;
-    reload();
+    reload(false);
     story.random = random;
     cr_assert_eq(story.is_selected, is_selected);
 }
@@ -200,14 +220,14 @@ static void tell(unsigned seed)
     story.is_paused = false;
     memset(&story.truth, 0, sizeof(story.truth));
     make_sources();
-    reload();
+    reload(false);
     for (story.step = 1; story.step <= STEPS; story.step++) {
         unsigned what = story.step == 1 ? 0 : choose(6);
 
         pass_time(what != 3);
         if (what == 0) {
             choices = story.random;
-            reload();
+            reload(true);
         } else if (what == 1) {
             story.is_paused = !story.is_paused;
             start_sources();

@@ -146,6 +146,9 @@ void cgroup_events_take_baseline(Cgroups *cgroups, Cgroup *cgroup, const UsageSe
  * NULL. */
 int cgroup_switches_prepare(struct Switches **out, Cgroups *cgroups, const UsageSet *layout, Error *error);
 void cgroup_switches_replace(Cgroups *cgroups, struct Switches *next);
+/* The steps of that, for a change from or to the other method. Installing takes no last counts. */
+void cgroup_switches_take_baseline(Cgroups *cgroups, const struct Switches *next);
+void cgroup_switches_install(Cgroups *cgroups, struct Switches *next);
 bool cgroup_switches_have_right_counters(const Cgroups *cgroups);
 /* Has the engine's reader run the program. */
 void cgroup_switches_hook_up(const Cgroups *cgroups);

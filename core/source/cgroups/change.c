@@ -8,6 +8,7 @@
 
 #include "core/base/text.h"
 #include "core/source/cgroups/cgroups.h"
+#include "core/source/changeover.h"
 
 static void take_last_counts(Cgroups *cgroups)
 {
@@ -73,6 +74,30 @@ static int go_on(Cgroups *cgroups, const Plan *plan)
     return usage_set_start(&cgroups->usages, plan, &cgroups->options.timing, cgroups_now(cgroups));
 }
 
+/* Closing takes long, so here and below it comes after the new baseline. */
+static void replace_events_with_bpf(Cgroups *cgroups, struct Switches *next)
+{
+    Changeover changeover = changeover_begin(cgroups->kernel);
+    do {
+        cgroup_events_method.collect(cgroups);
+        cgroup_switches_take_baseline(cgroups, next);
+    } while (changeover_was_slow(&changeover));
+    cgroup_switches_install(cgroups, next);
+    FOR_EACH_CGROUP(cgroup, cgroups)
+        cgroup_events_discard(cgroups, cgroup);
+}
+
+static void replace_bpf_with_events(Cgroups *cgroups, const UsageSet *layout)
+{
+    Changeover changeover = changeover_begin(cgroups->kernel);
+    do {
+        cgroup_switches_settle(cgroups);
+        FOR_EACH_CGROUP(cgroup, cgroups)
+            cgroup_events_take_baseline(cgroups, cgroup, layout);
+    } while (changeover_was_slow(&changeover));
+    cgroup_switches_install(cgroups, NULL);
+}
+
 static int change_to_bpf(Cgroups *cgroups, const UsageSet *layout)
 {
     struct Switches *next;
@@ -81,12 +106,10 @@ static int change_to_bpf(Cgroups *cgroups, const UsageSet *layout)
     if (r < 0)
         return r;
 
-    /* Closing takes long, so it comes after the new baseline. */
     if (cgroups->method == &cgroup_events_method)
-        cgroups->method->collect(cgroups);
-    cgroup_switches_replace(cgroups, next);
-    FOR_EACH_CGROUP(cgroup, cgroups)
-        cgroup_events_discard(cgroups, cgroup);
+        replace_events_with_bpf(cgroups, next);
+    else
+        cgroup_switches_replace(cgroups, next);
     cgroups->method = &cgroup_switches_method;
     return 0;
 }
@@ -104,11 +127,8 @@ static void change_to_events(Cgroups *cgroups, const UsageSet *layout)
             cgroups_mark_removed(cgroups, cgroup);
         }
     }
-    if (cgroups->method == &cgroup_switches_method) {
-        cgroup_switches_replace(cgroups, NULL);
-        FOR_EACH_CGROUP(cgroup, cgroups)
-            cgroup_events_take_baseline(cgroups, cgroup, layout);
-    }
+    if (cgroups->method == &cgroup_switches_method)
+        replace_bpf_with_events(cgroups, layout);
     cgroups->method = &cgroup_events_method;
 }
 

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include "core/source/cgroups/cgroups.h"
+#include "core/source/changeover.h"
 
 static size_t count_descriptors(const Plan *plan)
 {
@@ -132,8 +133,11 @@ int cgroup_events_replace(Cgroups *cgroups, Cgroup *cgroup, const UsageSet *layo
 
     int r = open_sets(&sets, cgroups, cgroup, layout, *n_descriptors);
     if (cgroup->sets) {
-        read_sets(cgroups, cgroup);
-        take_baseline(sets, layout, cgroups->kernel);
+        Changeover changeover = changeover_begin(cgroups->kernel);
+        do {
+            read_sets(cgroups, cgroup);
+            take_baseline(sets, layout, cgroups->kernel);
+        } while (changeover_was_slow(&changeover));
         cgroup_events_discard(cgroups, cgroup);
     }
     if (r < 0)

@@ -8,6 +8,7 @@
 #include "core/kernel/bpf/module.h"
 #include "core/source/cgroups/cgroups.h"
 #include "core/source/cgroups/survey.h"
+#include "core/source/changeover.h"
 
 /* Rows up to this size are not worth saving, since more of them means loading the program again. */
 enum { SMALL_ROWS_SIZE = 2 << 20, MOVES_SIZE = 64 << 10 };
@@ -335,25 +336,38 @@ void cgroup_switches_hook_up(const Cgroups *cgroups)
     engine_set_tail_call(cgroups->engine, cgroups->switches ? cgroups->switches->settle : -1);
 }
 
+void cgroup_switches_take_baseline(Cgroups *cgroups, const Switches *next)
+{
+    FOR_EACH_CPU(cpu, &next->cpus)
+        settle_cpu(cgroups, next, cpu, false);
+}
+
+void cgroup_switches_install(Cgroups *cgroups, Switches *next)
+{
+    SWAP(cgroups->switches, next);
+    cgroup_switches_hook_up(cgroups);
+    switches_free(next);
+}
+
 /* On each CPU, the new program takes its baseline straight after the old one's last counts. */
 void cgroup_switches_replace(Cgroups *cgroups, Switches *next)
 {
-    CLEANUP(switches_freep) Switches *old = cgroups->switches;
+    const Switches *old = cgroups->switches;
     CpuSet cpus = next ? next->cpus : (CpuSet){ 0 };
 
     if (old)
         cpu_set_unite(&cpus, &old->cpus);
     cgroups_link(cgroups);
     FOR_EACH_CPU(cpu, &cpus) {
-        if (old && cpu_set_has(&old->cpus, cpu)) {
-            settle_cpu_now(cgroups, cpu);
-            old->states[cpu].measured = false;
-        }
-        if (next && cpu_set_has(&next->cpus, cpu))
-            settle_cpu(cgroups, next, cpu, false);
+        Changeover changeover = changeover_begin(cgroups->kernel);
+        do {
+            if (old && cpu_set_has(&old->cpus, cpu))
+                settle_cpu_now(cgroups, cpu);
+            if (next && cpu_set_has(&next->cpus, cpu))
+                settle_cpu(cgroups, next, cpu, false);
+        } while (changeover_was_slow(&changeover));
     }
-    cgroups->switches = next;
-    cgroup_switches_hook_up(cgroups);
+    cgroup_switches_install(cgroups, next);
 }
 
 bool cgroup_switches_have_right_counters(const Cgroups *cgroups)

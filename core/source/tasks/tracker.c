@@ -1,6 +1,7 @@
 #include "core/source/tasks/tracker.h"
 
 #include "core/plan/reason.h"
+#include "core/source/changeover.h"
 
 static void source_read(Source *source);
 static int source_report(Source *source, Frame *frame);
@@ -316,8 +317,12 @@ static int replace_roots(Tracker *tracker, const Plan *plan, const MeterOptions 
 
     for (size_t i = 0; tracker->is_paused && i < roots.n; i++)
         task_counters_enable(&roots.items[i].counters, &layout, tracker->options.kernel, false);
-    take_last_counts(tracker);
-    read_roots(tracker, &roots, &layout);
+
+    Changeover changeover = changeover_begin(tracker->options.kernel);
+    do {
+        take_last_counts(tracker);
+        read_roots(tracker, &roots, &layout);
+    } while (changeover_was_slow(&changeover));
     SWAP(tracker->roots, roots);
     close_roots(tracker, &roots);
     return begin_windows(tracker, plan, *options, tracker->usages.sampled_at);

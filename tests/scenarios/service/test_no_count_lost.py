@@ -6,7 +6,7 @@ import time
 
 import pytest
 from harness import PATIENCE, metric, wait_for
-from harness.cgroups import check_method, wait_for_cgroups
+from harness.cgroups import READERS, check_method, wait_for_cgroups
 from harness.daemon import Daemon
 from harness.scrape import assert_no_total_falls
 from pytest import approx
@@ -34,6 +34,14 @@ def test_a_cgroup_is_counted_while_reloads_change_its_events(tree, attribute):
     daemon = attribute(options={"interval": "20ms"})
     changes = [{"cgroups": {**daemon.settings["cgroups"], "events": events}}
                for events in (["minor-faults", "page-faults"], ["page-faults", "context-switches"])]
+    reload_during(lambda: tree.work(tree.join("a"), *["touch=50000"] * 10), daemon, *changes)
+    assert tree.faults(daemon.scrape_after(2)) == approx({"a": 500_000}, rel=0.002)
+
+
+def test_a_cgroup_is_counted_while_reloads_change_the_method(tree, start):
+    tree.make("a")
+    daemon = check_method(start(**tree.settings("bpf"), interval="20ms"), "bpf")
+    changes = [{"reader": READERS[method]} for method in ("events", "bpf")]
     reload_during(lambda: tree.work(tree.join("a"), *["touch=50000"] * 10), daemon, *changes)
     assert tree.faults(daemon.scrape_after(2)) == approx({"a": 500_000}, rel=0.002)
 
