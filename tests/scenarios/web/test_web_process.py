@@ -152,12 +152,12 @@ def test_a_scrape_waits_for_a_stalled_collector_while_healthz_does_not(start):
         assert Scrape(waiting.getresponse().read().decode()).samples > 0
 
 
-def test_sampling_goes_on_while_it_hangs(start):
-    daemon = start()
-    before = daemon.scrape().samples
+def test_sampling_goes_on_while_it_hangs(bus, serve):
+    daemon = serve()
     with stopped(daemon.web_pid):
         daemon.reload_files()
-        time.sleep(0.5)
+        before = bus.properties()["SamplesTaken"]
+        wait_for("two samples", lambda: bus.properties()["SamplesTaken"] >= before + 2)
     assert daemon.scrape().samples >= before + 2
 
 
