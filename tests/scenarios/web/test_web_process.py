@@ -96,7 +96,9 @@ def test_killing_it_under_load_loses_nothing_and_refuses_no_connection(start, bu
     assert_no_total_falls(*scrapes, last)
     sampled_at = "perfstatd_last_sample_timestamp_seconds"
     elapsed = last.value(sampled_at) - first.value(sampled_at)
-    assert last.observed("page-faults") - first.observed("page-faults") == pytest.approx(elapsed, rel=0.05, abs=0.05)
+    observed = last.observed("page-faults") - first.observed("page-faults")
+    lag = last.value("perfstatd_sampling_seconds_total")  # a sample is stamped first, and its counters are read later
+    assert observed == pytest.approx(elapsed, abs=0.05 + lag)
     assert last.value("process_cpu_seconds_total") >= max(each.value("process_cpu_seconds_total") for each in scrapes)
 
 
