@@ -172,8 +172,8 @@ def test_a_renewed_certificate_is_served_without_a_signal(start, authority, tmp_
     assert served() == "server" and "the old ones stay" in daemon.get("/").text
     shutil.copy(renewed.key, server.key)
     wait_for("the new certificate", lambda: served() == "renewed")
-    scrape = daemon.scrape_after(1)
-    assert scrape.value("perfstatd_state", state="running") and "context-switches" not in scrape.text, "no reload"
+    wait_for("the end of the fault", lambda: daemon.scrape().value("perfstatd_state", state="running"))
+    assert "context-switches" not in daemon.scrape_after(1).text, "no reload"
 
 
 def test_a_file_that_is_emptied_opens_no_door(start, write, tmp_path):
