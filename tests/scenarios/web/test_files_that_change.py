@@ -1,6 +1,8 @@
 """What the daemon takes up by itself: renewed secrets, and never a weaker protection."""
 import base64
+import ctypes
 import json
+import select
 import signal
 import ssl
 
@@ -26,6 +28,13 @@ def put(path, text):
     path.parent.mkdir(exist_ok=True)
     path.with_suffix(".new").write_text(text)
     return path.with_suffix(".new").replace(path)
+
+
+def wait_until_read(path):
+    libc, in_access = ctypes.CDLL(None), 1
+    with open(libc.inotify_init(), "rb") as events:
+        assert libc.inotify_add_watch(events.fileno(), bytes(path), in_access) >= 0
+        wait_for(f"a read of {path}", lambda: select.select([events], [], [], 0)[0])
 
 
 def wait_for_state(daemon, state):
@@ -302,9 +311,7 @@ def test_a_file_with_a_new_comment_is_followed_back_from_a_cut(start, tmp_path):
         put(file, text)
         wait_for("the change", lambda: daemon.log.count("now in force") > before)
 
-    # A comment shows in nothing, so the samples tell that the daemon has had time for several looks.
-    put(file, "# new\n" + text)
-    daemon.scrape_after(8)
+    wait_until_read(put(file, "# new\n" + text))  # a comment shows in nothing that the daemon says
     take_up("# new\n" + text[:-1])
     take_up("# new\n" + text)
 
