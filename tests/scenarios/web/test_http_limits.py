@@ -2,10 +2,12 @@
 import os
 import resource
 import time
+from pathlib import Path
 
 import pytest
 from harness import wait_for
 from harness.certificates import start_with_tls
+from harness.contention import waited
 from harness.crowd import Crowd, dial
 from harness.daemon import ask, connect
 from harness.scrape import Scrape
@@ -20,10 +22,15 @@ def start_either(request, start, tmp_path):
     return start if request.param == "plain" else lambda **options: start_with_tls(start, tmp_path, **options)
 
 
+def kept_off_cpu(process):
+    """Seconds at most, by other tasks or by the hypervisor. Time for which it blocks is not among them."""
+    return waited(process) + int(Path("/proc/stat").read_text().split()[8]) / os.sysconf("SC_CLK_TCK")
+
+
 def test_200_slow_clients_cost_no_scrape_no_sample_and_little_cpu(start_either):
     daemon = start_either(interval="1s")
     kinds = SLOW_UNDER_TLS if daemon.context else SLOW
-    first = daemon.scrape()
+    kept_off, first = kept_off_cpu(daemon.process), daemon.scrape()
     with Crowd(daemon, kinds * (200 // len(kinds))) as crowd:
         last = before = daemon.scrape()  # the daemon has now accepted them all
         cpu = wall = 0
@@ -36,7 +43,7 @@ def test_200_slow_clients_cost_no_scrape_no_sample_and_little_cpu(start_either):
             last = daemon.scrape()
     missed = last.value("perfstatd_samples_missed_total") - first.value("perfstatd_samples_missed_total")
     print(f"200 clients ({', '.join(kinds)}): {cpu:.2f} s of CPU in {wall:.2f} s, {missed:.0f} samples missed")
-    assert missed == 0
+    assert missed <= kept_off_cpu(daemon.process) - kept_off  # only a whole interval without a CPU excuses one
     assert cpu < 0.1 * wall  # one spinning handshake would take all that the daemon can get
 
 
