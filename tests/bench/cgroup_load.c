@@ -2,20 +2,17 @@
  *
  *   join=FOLDER   move to that cgroup
  *   touch=N       cause N page faults
- *   hold          let no ordinary task have this CPU, unless a spin goes on for long
- *   spin          print a line, and stay on the CPU until a byte or the end of the input comes
+ *   hold          let no ordinary task have this CPU. That starves other tests, so it is for `alone` ones
+ *   spin          print a line, and be busy until a byte or the end of the input comes
  *   tick=MS       print a line, and wake up that often until the end of the input
  */
 #include <poll.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 #include "tests/bench/join_cgroup.h"
 #include "tests/scenarios/touch_pages.h"
-
-enum { REAL_TIME_SECONDS = 2 };
 
 static void announce(void)
 {
@@ -36,15 +33,9 @@ static void hold(void)
 
 static void spin(void)
 {
-    time_t until = time(NULL) + REAL_TIME_SECONDS;
     char byte;
 
-    hold();
     announce();
-    while (!has_input(0) && time(NULL) < until)
-        continue;
-    if (!has_input(0))
-        (void)sched_setscheduler(0, SCHED_OTHER, &(struct sched_param){ 0 });
     while (!has_input(0))
         continue;
     if (read(STDIN_FILENO, &byte, 1) < 0)

@@ -59,6 +59,7 @@ def test_a_task_that_moves_itself_leaves_its_counts_behind(tree, attribute):
     assert tree.faults(daemon.scrape_after(2)) == approx({"a": PAGES, "b": 2 * PAGES}, rel=0.01)
 
 
+@pytest.mark.alone
 def test_a_running_task_that_is_moved_leaves_its_counts_behind(tree, attribute):
     need(len(CPUS) > 1, "two CPUs")
     tree.make("a", "b")
@@ -72,11 +73,12 @@ def test_a_running_task_that_is_moved_leaves_its_counts_behind(tree, attribute):
     assert tree.faults(daemon.scrape_after(2)) == approx({"a": PAGES, "b": 2 * PAGES}, rel=0.01)
 
 
+@pytest.mark.alone
 def test_a_task_that_never_leaves_its_cpu_is_credited_at_every_sample(tree, attribute):
     need(len(CPUS) > 1, "two CPUs")
     tree.make("a")
     daemon = attribute(options={"under": on_cpu(CPUS[0])})
-    with tree.working(tree.join("a"), f"touch={PAGES}", "spin", under=on_cpu(CPUS[-1])):
+    with tree.working("hold", tree.join("a"), f"touch={PAGES}", "spin", under=on_cpu(CPUS[-1])):
         scrapes = [daemon.scrape_after(samples) for samples in (2, 1, 1, 1)]
     assert tree.faults(scrapes[0]) == approx({"a": PAGES}, rel=0.01)
     seconds = [scrape.value("perfstat_cgroup_cpu_seconds_total") for scrape in scrapes]

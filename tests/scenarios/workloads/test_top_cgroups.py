@@ -23,15 +23,24 @@ def busy(tree, serve):
 
 
 def test_a_pipe_gets_every_cgroup_and_metric_with_the_busiest_first(busy, tree, bus):
-    text = bus.ctl("top", "--cgroups").stdout
-    rows = [line.split() for line in text.splitlines() if tree.path() in line]
+    def top(has_run, *flags):
+        """On a busy machine, even a spinner can go without a CPU for an interval."""
+        return wait_for("an interval with work",
+                        lambda: has_run(text := bus.ctl("top", "--cgroups", *flags).stdout) and text)
+
+    def rows_of(text):
+        return [line.split() for line in text.splitlines() if tree.path() in line]
+
+    text = top(lambda text: any(float(row[0]) for row in rows_of(text)))
+    rows = rows_of(text)
     assert len(rows) == 4 and "4 cgroups\n" in text and text.replace("\n", "").isprintable()
     assert rows[0][-1] == tree.path("spinning") and float(rows[0][0]) > 0
     assert [int(cell.replace(",", "")) >= 1234 for cell in rows[0][1:-1] if "," in cell].count(True) >= 9
     assert ["0.00", *"-" * 10, tree.path("idle")] in rows and tree.path(LONG) in text
     assert bus.ctl("top", "--cgroups", "--count", "2").stdout.count("perfstatd is") == 2
 
-    first, *others = map(json.loads, bus.ctl("top", "--cgroups", "--json").stdout.splitlines())
+    text = top(lambda text: any(json.loads(line)["cpus"] for line in text.splitlines()), "--json")
+    first, *others = map(json.loads, text.splitlines())
     assert first["cgroup"] == tree.path("spinning") and len(first["values"]) == 10
     assert [row["cpus"] for row in others] == [0, 0, 0]
 
