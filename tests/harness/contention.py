@@ -84,3 +84,8 @@ def bystander(tree):
 def waited(process):
     """Seconds, by the kernel's schedstat."""
     return int(Path(f"/proc/{process.pid}/schedstat").read_text().split()[1]) / 1e9
+
+
+def stolen():
+    """Seconds that the hypervisor has taken from all CPUs."""
+    return int(Path("/proc/stat").read_text().split()[8]) / os.sysconf("SC_CLK_TCK")

@@ -2,12 +2,11 @@
 import os
 import resource
 import time
-from pathlib import Path
 
 import pytest
 from harness import wait_for
 from harness.certificates import start_with_tls
-from harness.contention import waited
+from harness.contention import stolen, waited
 from harness.crowd import Crowd, dial
 from harness.daemon import ask, connect
 from harness.scrape import Scrape
@@ -24,7 +23,7 @@ def start_either(request, start, tmp_path):
 
 def kept_off_cpu(process):
     """Seconds at most, by other tasks or by the hypervisor. Time for which it blocks is not among them."""
-    return waited(process) + int(Path("/proc/stat").read_text().split()[8]) / os.sysconf("SC_CLK_TCK")
+    return waited(process) + stolen()
 
 
 def test_200_slow_clients_cost_no_scrape_no_sample_and_little_cpu(start_either):

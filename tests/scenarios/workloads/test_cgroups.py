@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from harness import metric, wait_for
 from harness.cgroups import wait_for_cgroups
+from harness.contention import stolen
 from harness.needs import need
 from harness.processes import status_of
 from pytest import approx
@@ -88,7 +89,7 @@ def test_a_task_that_never_leaves_its_cpu_is_credited_at_every_sample(tree, attr
 def test_cpu_seconds_add_up_and_observed_seconds_follow_the_clock(tree, attribute):
     tree.make("a/b", "a/c")
     daemon = attribute(events=["page-faults", "task-clock"])
-    before = daemon.scrape_after(1)
+    before, stolen_before = daemon.scrape_after(1), stolen()
     for name, cpu in ("a/b", CPUS[0]), ("a/c", CPUS[-1]):
         tree.touch(name, 5 * PAGES, under=on_cpu(cpu))
     after = daemon.scrape_after(2)
@@ -96,9 +97,12 @@ def test_cpu_seconds_add_up_and_observed_seconds_follow_the_clock(tree, attribut
     seconds = after.by("cgroup", "perfstat_cgroup_cpu_seconds_total")
     assert seconds[tree.path("a")] == approx(seconds[tree.path("a/b")] + seconds[tree.path("a/c")], rel=0.01)
     # The scheduler's books leave out the time that a hypervisor takes away.
-    assert 0.9 < seconds[tree.path("a")] / tree.cpu_seconds("a") < 2
+    books = tree.cpu_seconds("a")
+    assert 0.9 * books < seconds[tree.path("a")] < 2 * books + stolen() - stolen_before
     observed = [scrape.observed("page-faults", "cgroup", cgroup=tree.path("a")) for scrape in (before, after)]
-    assert observed[1] - observed[0] == approx(after.observed("page-faults") - before.observed("page-faults"), rel=0.1)
+    on_the_host = after.observed("page-faults") - before.observed("page-faults")
+    lag = after.value("perfstatd_sampling_seconds_total")  # a sample reads the host first, and the cgroups later
+    assert observed[1] - observed[0] == approx(on_the_host, abs=0.01 + lag)
 
 
 def test_a_metric_has_the_right_value_and_an_idle_cgroup_has_none(tree, attribute):
@@ -123,7 +127,7 @@ def test_gauges_go_when_a_cgroup_falls_idle(tree, attribute):
     tree.make("a")
     daemon = attribute()
     with tree.working(tree.join("a"), "tick=10"):
-        assert daemon.scrape_after(2).select("perfstat_cgroup_page_faults_per_second")
+        wait_for("a gauge", lambda: daemon.scrape().select("perfstat_cgroup_page_faults_per_second"))
     scrape = daemon.scrape_after(4)
     assert not scrape.select("perfstat_cgroup_page_faults_per_second") and set(tree.faults(scrape)) == {"a"}
 
