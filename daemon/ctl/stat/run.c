@@ -239,8 +239,12 @@ static int start(Run *run, const Plan *plan, Error *error)
     int r = starts_late ? 0 : counting_start(run->counting, plan, &options, error);
     if (r < 0 || (run->has_command && !child_start(&run->child)))
         return r;
-    if (run->counting->tracker)
+
+    /* A brief command may have ended already, and its name is lost once it has been waited for. */
+    if (run->counting->tracker) {
         tracker_take_name(run->counting->tracker);
+        tracker_find_threads(run->counting->tracker);
+    }
 
     if (request->delay > 0) {
         wait_until(run, monotonic_now() + request->delay);

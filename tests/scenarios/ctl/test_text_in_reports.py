@@ -15,8 +15,8 @@ def fields_of(result):
 @pytest.mark.parametrize("name", ["=1+1", "+1", "-1", "@SUM(1)", " =1", '=A1&",x"'])
 def test_a_threads_name_is_no_formula(ctl, tmp_path, name):
     need_root()
-    program = shutil.copy(shutil.which("sleep"), tmp_path / name)
-    (row,) = fields_of(ctl().run("stat", "-x,", "--per-thread", "-e", "faults", "--", program, "0.1"))
+    program = shutil.copy(shutil.which("true"), tmp_path / name)
+    (row,) = fields_of(ctl().run("stat", "-x,", "--per-thread", "-e", "faults", "--", program))
     assert row[0].rpartition("-")[0] == "'" + name
 
 
