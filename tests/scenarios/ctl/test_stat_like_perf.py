@@ -12,6 +12,9 @@ from pytest import approx
 
 PAGES, CPU = 20000, max(os.sched_getaffinity(0))
 
+# A tool lets its command go before it looks at the clock, and may lose the CPU in between.
+UNTIL_THE_TOOL_WAITS = "until read _ _ state _ </proc/$PPID/stat && [ $state = S ]; do sleep 0.05; done"
+
 
 @pytest.fixture(params=[["-x", ";"], ["-j"]], ids=["csv", "json"])
 def form(request):
@@ -82,8 +85,9 @@ def test_the_host_while_a_command_runs(both, touch, flags):
 
 
 def test_the_times_are_events_too(both):
-    for rows in both("-e", "faults,duration_time,user_time", sys.executable, "-c",
-                     "import time\nwhile time.process_time() < 0.3: pass"):
+    spin = "import time\nend = time.process_time() + 0.3\nwhile time.process_time() < end: pass"
+    for rows in both("-e", "faults,duration_time,user_time", "sh", "-c", f'{UNTIL_THE_TOOL_WAITS}; exec "$@"', "sh",
+                     sys.executable, "-ISc", spin):
         assert values(rows, "duration_time")[0] > 3e8 and 0 < values(rows, "user_time")[0] < 4e8
 
 
@@ -119,7 +123,8 @@ def test_intervals_are_in_milliseconds(both):
 
 
 def test_a_delay_leaves_out_the_start(both, touch):
-    perfs, ours = both("-D", "2500", "-e", "faults", "sh", "-c", f"{touch}; sleep 3; {touch}")
+    script = f"{UNTIL_THE_TOOL_WAITS}; {touch}; sleep 3; {UNTIL_THE_TOOL_WAITS}; {touch}"
+    perfs, ours = both("-D", "2500", "-e", "faults", "sh", "-c", script)
     assert values(ours) == approx(values(perfs), rel=0.02) and values(ours) == approx([PAGES], rel=0.1)
 
 
@@ -150,7 +155,8 @@ def test_where_the_lines_go_and_the_status(tools, form, tmp_path):
 
 def test_people_get_the_three_times(tools):
     for tool in tools:
-        lines = [line.split(maxsplit=1) for line in run(*tool, "-e", "cs", "sleep", "0.2").stderr.splitlines()]
+        told = run(*tool, "-e", "cs", "sh", "-c", f"{UNTIL_THE_TOOL_WAITS}; sleep 0.2").stderr
+        lines = [line.split(maxsplit=1) for line in told.splitlines()]
         times = {words[1]: float(words[0]) for words in lines if words[1:] and words[1].startswith("seconds")}
         assert list(times) == ["seconds time elapsed", "seconds user",
                                "seconds sys"] and times["seconds time elapsed"] > 0.2
