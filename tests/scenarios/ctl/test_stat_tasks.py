@@ -44,7 +44,20 @@ def stat(build, *arguments, **options):
 
 
 def stat_in_background(build, *arguments):
-    return background([build.folder / "perfstatctl", "stat", *FLAGS, *arguments], stdout=subprocess.PIPE)
+    command = [build.folder / "perfstatctl", "stat", *FLAGS, *arguments]
+    return background(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+
+
+def wait_for_counters(process, n):
+    wait_for(f"{n} counters", lambda: "".join(descriptors_of(process.pid).values()).count("[perf_event]") >= n)
+
+
+def lines_at_the_end(process, last_input=""):
+    process.stdin.write(last_input)
+    process.stdin.close()
+    lines = lines_of(process.stdout.read())
+    assert process.wait(PATIENCE) == 0
+    return lines
 
 
 def read_until(process, condition):
@@ -69,8 +82,10 @@ def test_counting_starts_at_the_exec(build):
 
 
 def test_intervals_add_up_to_the_summary(build):
-    script = f"(echo brief 1 30000; sleep 0.25; echo brief 1 30000) | {workload(build)}"
-    lines = stat(build, "-I", "100ms", "--summary", "--", "sh", "-c", script)
+    with stat_in_background(build, "-I", "100ms", "--summary", "sh", "-c", f"{workload(build)} >/dev/null") as process:
+        print("brief 1 30000", file=process.stdin, flush=True)
+        lines = read_until(process, lambda line: line["count"] > 0)
+        lines += lines_at_the_end(process, "brief 1 30000\n")
     *intervals, summary = lines
     assert len(intervals) > 1 and summary["summary"]
     assert total(lines) == summary["count"] == approx(60000 + STARTUP / 2, abs=STARTUP / 2)
@@ -134,8 +149,7 @@ def test_a_process_and_each_of_its_threads_until_it_exits(build):
             threads.end(old)
             threads.brief(4, 5000)
             threads.exit()
-            lines += lines_of(process.stdout.read())
-            assert process.wait() == 0
+            lines += lines_at_the_end(process)
 
     for summary in False, True:
         assert total(lines, "thread", summary, id=old, pid=threads.pid, comm="old") == approx(20000, rel=0.01)
@@ -144,8 +158,12 @@ def test_a_process_and_each_of_its_threads_until_it_exits(build):
 
 
 def test_the_breakdown_of_a_command_has_its_children(build):
-    script = f"(sleep 0.2; echo fork 1; echo start worker 0; sleep 0.3) | {workload(build)}"
-    lines = stat(build, "--per-thread", "--", "sh", "-c", script)
+    with stat_in_background(build, "--per-thread", "--", "sh", "-c", f"{workload(build)}; exit") as process:
+        # The search that finds the last thread has seen the name of the one before.
+        print("fork 1\nstart worker 0\nstart last 0", file=process.stdin, flush=True)
+        assert process.stdout.readline()
+        wait_for_counters(process, 5)  # for the total, sh and three threads
+        lines = lines_at_the_end(process)
     assert {"sh", "threads-at-work", "worker"} <= {line["comm"] for line in lines if line["scope"] == "thread"}
 
 
@@ -217,7 +235,7 @@ def test_a_command_that_outlasts_the_interval_has_one_total(ctl, build):
 
 def test_an_interrupt_gives_the_hosts_counts_so_far(build):
     with stat_in_background(build, "-I", "1h") as process:
-        wait_for("its counters", lambda: "[perf_event]" in "".join(descriptors_of(process.pid).values()))
+        wait_for_counters(process, 1)
         process.send_signal(signal.SIGINT)
         assert "system" in {line["scope"] for line in lines_of(process.stdout.read())} and process.wait() == 0
 
