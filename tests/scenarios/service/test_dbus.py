@@ -163,7 +163,7 @@ def test_changes_are_signalled(serve, bus):
 def test_the_daemon_starts_without_a_bus_and_follows_its_restarts(start, bus):
     bus.stop()
     daemon = start("--bus", "session", under=bus.env)
-    assert "without D-Bus" in daemon.log
+    wait_for("the warning", lambda: "without D-Bus" in daemon.log)
     for _ in range(2):
         bus.start()
         bus.wait_for_daemon()
