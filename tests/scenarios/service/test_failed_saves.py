@@ -102,7 +102,7 @@ def test_a_read_only_folder_still_gives_its_totals(launch, disk):
 def test_a_folder_that_is_deleted_is_filled_again_when_it_is_back(launch, disk):
     first = launch()
     first.scrape_after(8)
-    shutil.rmtree(disk.folder)
+    shutil.rmtree(disk.folder.rename(disk.top / "away"))  # or the daemon makes its files again meanwhile
     assert_withheld(first, "No such file")
     disk.folder.mkdir()
     served = scrape_in(first, "running")
