@@ -15,6 +15,7 @@ from harness.daemon import Server
 from harness.needs import need, need_root
 from harness.prometheus import promtool
 from harness.scrape import Scrape
+from harness.stalls import stopped
 from harness.threads import Threads
 
 PAGES = [TOP / "README.md", TOP / "CONTRIBUTING.md", *sorted(TOP.glob("docs/*.md")),
@@ -77,14 +78,19 @@ def test_a_dbus_example_gives_a_metric_for_each_thread_and_cpu(build, bus, serve
     need(language != "python" or importlib.util.find_spec("dbus"), "python3-dbus")
     [script] = blocks(TOP / "docs/dbus.md", language)
     (bus.folder / "example").write_text(script)
-    serve(define=[metric("touched", "page\\-faults")], metrics=[], cpus="all", window="10m")
+    daemon = serve(define=[metric("touched", "page\\-faults")], metrics=[], cpus="all", window="10m")
+    bus.ctl("pause")  # the example waits for samples, which must not come before the work
     cpu = max(os.sched_getaffinity(0))
     with Threads(build) as threads, contextlib.ExitStack() as running:
         busy, idle = threads.start("busy", cpu), threads.start("idle", cpu)
         command = [*bus.env, interpreter, bus.folder / "example", "touched", str(threads.pid)]
         example = running.enter_context(subprocess.Popen(command, env=ENVIRONMENT, stdout=subprocess.PIPE, text=True))
         running.callback(example.kill)
-        wait_for("the example to end", lambda: threads.touch(busy, 1000) or example.poll() is not None)
+        wait_for("the watch", lambda: bus.properties()["Watches"])
+        with stopped(example):
+            bus.ctl("resume")
+            threads.touch(busy, 1000)
+            daemon.scrape_after(2)
         answers = dict(line.split(": ", 1) for line in example.communicate(timeout=PATIENCE)[0].splitlines())
         assert example.returncode == 0
 
