@@ -63,7 +63,8 @@ def test_a_lack_of_permission_is_a_failure(ctl):
 
 
 def test_a_healthy_host(ctl, tmp_path):
-    found = examine(ctl(Simhost("sapphirerapids"), catalog=write_catalog(tmp_path, [event("WORK", 0x11)])))
+    tool = ctl(Simhost("sapphirerapids"), catalog=write_catalog(tmp_path, [event("WORK", 0x11)]))
+    found = examine(tool, under=["env", "SIMHOST_CPU_TIME=1"])  # or a stall between two reads is a scaling error
     assert set(verdicts(found, "pmus", "catalog", "counters", "nmi_watchdog", "other_users", "counting")) == {"ok"}
     assert found["counters"]["usable"] == 8 and "uncore_cha" in found["pmus"]["detail"]
     assert found["scaling"]["events"] > 9 and found["scaling"]["coverage"] < 0.9 and found["scaling"]["error"] < 0.2
