@@ -121,14 +121,15 @@ def test_reset_zeroes_every_total_and_counting_goes_on(serve, bus):
     bus.ctl("pause")  # so that nothing is counted before the scrape
     bus.ctl("reset")
     assert daemon.scrape().totals == dict.fromkeys(before.totals, 0)
+    host.set_load(1000)  # to be cut below; a thousandth of the usual one would be implausible on a busy CPU
     bus.ctl("resume")
-    assert daemon.scrape_after(2).rate("cycles") == approx(before.rate("cycles"), rel=0.01)
+    assert daemon.scrape_after(2).rate("cycles") == approx(before.rate("cycles") * 1000, rel=0.01)
 
     # With the load cut first, any count from before the reset would show in the rate.
-    host.set_load(0.001)
+    host.set_load(1)
     daemon.scrape_after(1)
     bus.call("Reset")
-    assert daemon.scrape_after(2).rate("cycles") == approx(before.rate("cycles") / 1000, rel=0.01)
+    assert daemon.scrape_after(2).rate("cycles") == approx(before.rate("cycles"), rel=0.01)
 
 
 def test_anyone_reads_but_not_anyone_controls(daemon, bus):
