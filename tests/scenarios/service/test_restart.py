@@ -125,7 +125,8 @@ def test_a_crash_in_the_middle_of_a_save_leaves_the_state_before(launch, supervi
 def test_no_more_is_stored_than_the_next_process_can_be_told_the_names_of(start, supervisor):
     """Whatever FDSTORE allows: LISTEN_FDNAMES would exceed 128 KiB, and systemd could not start the daemon."""
     n_cpus = len(os.sched_getaffinity(0))
-    events = [f"software/config=2,name=e{i}/" for i in range(14_600 // n_cpus + 1)]
+    # Emulation faults are rare. So many counters of page faults would make those 50 times slower for every test.
+    events = [f"software/config=8,name=e{i}/" for i in range(14_600 // n_cpus + 1)]
     need(len(events) <= 8000 and resource.getrlimit(resource.RLIMIT_NOFILE)[1] > 16_000, "2 CPUs and 16,000 open files")
     daemon = start(metrics=[], events=events, cpus="all", scopes=["system"], interval="1s", reader="syscall",
                    **supervisor.options(FDSTORE=20_000))
