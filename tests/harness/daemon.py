@@ -6,6 +6,7 @@ import json
 import os
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 from . import PATIENCE, free_address, wait_for
@@ -157,5 +158,10 @@ class Daemon(Server):
         return wait_for(f"sample {sample}", lambda: (scrape := self.scrape()).samples >= sample and scrape)
 
     def scrape_after(self, samples):
-        """Waits for this many more samples. The interval of the second one lies wholly after the call."""
-        return self.scrape_at(self.scrape().samples + samples)
+        """Waits for this many samples that begin after the call. The second one's interval lies wholly after it."""
+        now, shown = time.time(), self.scrape().samples
+        scrape = self.scrape_at(shown + 1)
+        # A scrape does not wait for a sample that is under way, so the next one to show may have been read already.
+        is_new = scrape.samples == shown + 1 and scrape.sampled_at >= now
+        last = shown + samples + (not is_new)
+        return scrape if scrape.samples >= last else self.scrape_at(last)

@@ -44,6 +44,11 @@ class Scrape:
         return self.value("perfstatd_samples_total")
 
     @property
+    def sampled_at(self):
+        """When the last sample began, as time.time() has it."""
+        return self.value("perfstatd_last_sample_timestamp_seconds")
+
+    @property
     def settings_hash(self):
         (hash,) = self.by("hash", "perfstatd_config_info")
         return hash
