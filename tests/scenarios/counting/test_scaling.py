@@ -1,6 +1,6 @@
 """The numbers stay right while groups are multiplexed or starved. simhost's rates are exact."""
 import pytest
-from harness import metric
+from harness import metric, wait_for
 from harness.simhost import Simhost
 from pytest import approx
 
@@ -10,7 +10,7 @@ SETTINGS = {
     "interval": "200ms",
     "metrics": ["ipc", "page_faults_per_second"],
     "events": RIVALS,
-    "define": [metric("speed", "instructions / duration_time")],
+    "define": [metric("speed", "instructions / duration_time"), metric("span", "duration_time"), metric("lone", "r34")],
 }
 CLOSE = 0.01
 
@@ -18,6 +18,15 @@ CLOSE = 0.01
 @pytest.fixture
 def host():
     return Simhost("skylakex", "--cores", "1")
+
+
+def gauges_since(daemon, earlier):
+    """The next scrape whose gauges begin no sooner. After a late sample, they span more than one interval."""
+    def probe():
+        scrape = daemon.scrape()
+        return scrape.sampled_at - scrape.value("perfstat_system_span") > earlier.sampled_at - 0.001 and scrape
+
+    return wait_for("a whole window", probe)
 
 
 def test_a_multiplexed_event_scales_to_its_unmultiplexed_rate(start, host):
@@ -33,7 +42,7 @@ def test_triple_load_at_half_the_share_is_right_from_the_next_full_interval(star
     before = daemon.scrape_after(4)  # a history at the old share, which is what misleads a scaler of totals
     host.set_load(3, share=0.5)
     mixed = daemon.scrape_after(1)
-    after = daemon.scrape_at(mixed.samples + 1)
+    after = gauges_since(daemon, mixed)
 
     def change(name, **labels):
         return after.value(name, **labels) / before.value(name, **labels)
@@ -45,13 +54,15 @@ def test_triple_load_at_half_the_share_is_right_from_the_next_full_interval(star
     assert change("perfstat_cpu_speed", cpu=3) == approx(3, rel=CLOSE)
     assert change("perfstat_system_ipc") == approx(1, rel=CLOSE)
     assert change("perfstat_event_coverage_ratio", event="r11") == approx(0.5, rel=CLOSE)
-    assert change("perfstat_metric_coverage_ratio", metric="ipc") == approx(0.5, rel=CLOSE)
+    # Unlike ipc, it is in one group, so a stall between the reads of two does not show in its coverage.
+    assert change("perfstat_metric_coverage_ratio", metric="lone") == approx(0.5, rel=CLOSE)
 
 
 def test_starved_groups_count_nothing_and_their_gauges_are_absent(start, host):
     daemon = start(host=host, **SETTINGS)
     host.set_load(1, share=0)
-    starved, later = daemon.scrape_after(2), daemon.scrape_after(1)
+    starved = daemon.scrape_after(1)
+    later = gauges_since(daemon, starved)
 
     for scope in "system", "socket", "cpu":
         assert not later.select(f"perfstat_{scope}_ipc")
