@@ -23,9 +23,9 @@ def with_load(tool, host, load):
     return tool
 
 
-def ask_why(tool, seconds):
+def ask_why(tool, *command):
     """simhost counts a task as a whole CPU, even one that sleeps."""
-    return json.loads(tool.text("why", "--json", "--", "sleep", str(seconds)))
+    return json.loads(tool.text("why", "--json", "--", *command))
 
 
 @pytest.fixture
@@ -130,7 +130,7 @@ def test_the_median_of_runs_says_how_many_have_no_value(ctl, tmp_path):
 
 def test_why_finds_no_bottleneck_in_low_counts(ctl):
     host = small_host()
-    answer = ask_why(with_load(ctl(host), host, LOW), 0.8)
+    answer = ask_why(with_load(ctl(host), host, LOW), "sleep", "0.8")
     assert answer["path"] == [] and any(TOO_LITTLE in spot for spot in answer["not_looked_at"])
 
 
@@ -144,7 +144,7 @@ def tree_catalog(tmp_path):
     return write_catalog(tmp_path, [
         node("tma_backend_bound", "0 * instructions + 0.5", "TopdownL1"),
         node("tma_amx_busy", 2.2, below), node("tma_divider", 0.3, below), node("tma_rest", -0.005, below),
-        node("tma_negative", -0.2, below), node("cpus_in_percent", 2.2, "Summary"),
+        node("tma_negative", "0 * r77 - 0.2", below), node("cpus_in_percent", 2.2, "Summary"),
         metric("tma_asleep", "r1234 / cycles", MetricGroup="TopdownL3;tma_rest_group", ScaleUnit="100%")])
 
 
@@ -160,9 +160,11 @@ def test_an_impossible_share_is_absent_and_no_step_of_the_drilldown(start, tree_
 
 
 def test_an_impossible_share_is_no_finding_of_why_or_stat(ctl, tree_catalog):
-    tool = ctl(small_host(), catalog=tree_catalog)
+    host = small_host()
+    tool = ctl(host, catalog=tree_catalog)
     assert "above 100%" in tool.text("stat", "-M", "tma_amx_busy", "-I", "100ms", "--count", "1")
-    answer = ask_why(tool, 1.5)
+    until_level_2 = 'until grep -q "config=0x77 .* pid=$$ " "$0"; do kill -0 $PPID || exit; sleep 0.1; done'
+    answer = ask_why(tool, "sh", "-c", until_level_2, host.state / "opens.log")
     assert [node["metric"] for node in answer["path"]] == ["tma_backend_bound", "tma_divider"]
     assert any(spot.startswith("tma_amx_busy, because") for spot in answer["not_looked_at"])
 
