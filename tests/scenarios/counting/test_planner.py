@@ -62,6 +62,8 @@ def test_a_counter_budget_bounds_the_counters_in_use_and_changes_no_value(start)
     assert max(map(len, host.open_groups())) == 2
     # The running shares add up to the mean number of counters in use.
     assert sum(free.by("event", "perfstat_event_coverage_ratio").values()) == pytest.approx(6)
-    assert 0 < sum(scrape.by("event", "perfstat_event_coverage_ratio").values()) <= 2.05
+    # The counters run on while a sample reads them, which is after the end of the three intervals or more.
+    overrun = scrape.value("perfstatd_sampling_seconds_total") / (3 * 0.3)
+    assert 0 < sum(scrape.by("event", "perfstat_event_coverage_ratio").values()) <= 2 * (1 + overrun)
     for i in range(3):
         assert scrape.value(f"perfstat_system_m{i}") == pytest.approx(free.value(f"perfstat_system_m{i}"), rel=0.005)
