@@ -29,7 +29,7 @@ def test_intels_rapl_is_counted_for_each_die(start):
 
 def test_a_counter_that_steps_back_adds_nothing_and_the_others_go_on(start):
     host = sim.amdzen4(options())
-    pmu(host, "msr").rates[:0] = steady({1: -1000})
+    pmu(host, "msr").rates[:0] = steady({1: -1e9})  # so that it does in the shortest interval too
     define = [metric("turbo", "msr@aperf@ / msr@mperf@"), metric("busy", "msr@mperf@ / msr@tsc@")]
     scrape = start(host=OddHost(host), metrics=[], define=define).scrape_after(2)
     assert scrape.count("msr/aperf/") == scrape.observed("msr/aperf/") == 0
