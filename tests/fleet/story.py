@@ -134,6 +134,11 @@ class Fleet:
     def recorded(self, level, series, span):
         return self.prometheus.stored(f"{level}:perfstat_{series}:rate{RANGE}s", span)
 
+    def graph_of_all(self, promql, looks_back):
+        """In the steady span. A host that has missed a scrape is rightly missing from sums, so the moments that look
+        back to such a scrape are left out."""
+        return self.prometheus.graph(f"({promql}) and on () min(min_over_time(up[{looks_back}])) == 1", self.steady)
+
     def ipc(self, names):
         """Total instructions over total cycles of these hosts, from the daemons' counters and without Prometheus."""
         instructions, cycles = (sum(self.rates[name, event] for name in names) for event in ("instructions", "cycles"))

@@ -27,10 +27,7 @@ def legend(target, labels):
 
 
 def graph(fleet, panel, target=0, instance=".+"):
-    """A host that has missed a scrape is rightly missing from sums, so such moments are left out."""
-    complete = "min(min_over_time(up[4s])) == 1"
-    query = fill(panel["targets"][target]["expr"], instance)
-    return fleet.prometheus.graph(f"({query}) and on () {complete}", fleet.steady)
+    return fleet.graph_of_all(fill(panel["targets"][target]["expr"], instance), looks_back="4s")
 
 
 @pytest.mark.parametrize("name, title", PANELS)

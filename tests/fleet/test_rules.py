@@ -106,7 +106,8 @@ def test_fleet_ipc_is_total_instructions_over_total_cycles(fleet, span):
 def test_memory_bandwidth_is_one_sum_over_all_vendors(fleet):
     series = "memory_bandwidth_bytes_per_second"
     assert len({labels["formula"] for labels, _ in fleet.recorded("instance", series, fleet.steady)}) > 1
-    ((_, values),) = fleet.recorded("fleet", series, fleet.steady)
+    # The sum has a group of its own, so a scrape reaches it through two evaluations.
+    ((_, values),) = fleet.graph_of_all(f"fleet:perfstat_{series}:rate{RANGE}s", looks_back="6s")
     assert values[-1] == approx(sum(fleet.scrapes[name].value(f"perfstat_system_{series}") for name in RACKS), rel=0.01)
 
 
