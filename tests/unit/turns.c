@@ -149,6 +149,29 @@ Test(turns, others_get_the_counters_half_of_the_time_while_they_want_them)
     expect_near(coverage_of(0), 1);
 }
 
+static int read_cpu_times_slowly(Kernel *kernel, CpuTimes *times)
+{
+    model_advance(SECOND);
+    return model_read_cpu_times(kernel, times);
+}
+
+static uint64_t rest_after_tick(void)
+{
+    model_advance(SECOND);
+    engine_tick(rig.engine);
+    return engine_tick_due(rig.engine) - model.now;
+}
+
+Test(turns, one_slow_tick_does_not_put_off_the_next_but_two_do)
+{
+    start("{\"cpus\": 0, \"metrics\": [], \"events\": \"r1\"}");
+    engine_leave_room(rig.engine, true);
+    run(1, MINUTE);
+    model.kernel.read_cpu_times = read_cpu_times_slowly;
+    cr_expect_lt(rest_after_tick(), 100 * MILLISECOND);
+    cr_expect_eq(rest_after_tick(), 20 * SECOND);
+}
+
 Test(turns, short_commands_in_a_tight_loop_leave_the_host_its_share)
 {
     start("{\"cpus\": 0, \"metrics\": [], \"events\": \"r1\"}");

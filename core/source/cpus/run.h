@@ -1,6 +1,7 @@
 /* The engine's insides, which only the files of this folder see. */
 #pragma once
 
+#include "core/base/pace.h"
 #include "core/source/cpus/activity.h"
 #include "core/source/cpus/bpf_reader.h"
 #include "core/source/cpus/engine.h"
@@ -82,6 +83,7 @@ struct Engine {
     Activity activity;
     Room room;
     uint64_t tick_due;
+    Pace tick_pace;
     unsigned short random[3];
 
     /* Groups that an earlier process left open, until the first plan takes or closes them. */

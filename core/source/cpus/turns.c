@@ -20,7 +20,6 @@ enum { INTERRUPTS_PER_SECOND = 8 };
 
 #define MEAN_TICK (40 * MILLISECOND)
 enum { TICKS_ON_QUIET_CPUS = 9 }; /* in one stretch */
-enum { TICK_COST_DIVISOR = 20 };  /* on a large host, ticks come more rarely than take this share of a CPU */
 
 static void fill_decks(Run *run)
 {
@@ -269,7 +268,7 @@ void engine_tick(Engine *engine)
     }
 
     uint64_t ended = engine->kernel->now(engine->kernel);
-    engine->tick_due = ended + MAX(length, TICK_COST_DIVISOR * (ended - began));
+    engine->tick_due = ended + MAX(length, pace_next(&engine->tick_pace, ended - began));
 }
 
 void engine_leave_room(Engine *engine, bool is_wanted)

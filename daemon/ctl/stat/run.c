@@ -3,15 +3,15 @@
 #include <poll.h>
 #include <sys/signalfd.h>
 
+#include "core/base/pace.h"
 #include "daemon/common/cadence.h"
 #include "daemon/common/log.h"
 #include "daemon/ctl/child.h"
 #include "daemon/ctl/local.h"
 #include "daemon/ctl/wait.h"
 
-/* New threads are looked for this often, unless that would take more than a twentieth of the time. */
+/* New threads are looked for this often, unless that would take too much of a CPU. */
 #define THREAD_SEARCH_PERIOD (10 * MILLISECOND)
-enum { THREAD_SEARCH_DIVISOR = 20 };
 
 #define TURN (20 * MILLISECOND)               /* under a counter budget, where there is no interval */
 #define THREAD_EXIT_PERIOD (50 * MILLISECOND) /* nothing wakes us when a single thread ends */
@@ -26,6 +26,7 @@ typedef struct Run {
     size_t n_processes;
     sigset_t signals;
     int signal_fd;
+    Pace search_pace;
     uint64_t started_at, sampled_at, ends_at;
 } Run;
 
@@ -122,7 +123,7 @@ static uint64_t find_threads(Run *run)
         log_warning("some threads cannot be counted one by one, for lack of descriptors or permission");
         run->has_warned_of_threads = true;
     }
-    return before + MAX(THREAD_SEARCH_PERIOD, THREAD_SEARCH_DIVISOR * (monotonic_now() - before));
+    return before + MAX(THREAD_SEARCH_PERIOD, pace_next(&run->search_pace, monotonic_now() - before));
 }
 
 /* True if the measurement is over by the deadline. */
