@@ -66,7 +66,8 @@ def test_an_arm_host_has_no_frequency_and_says_why(start):
 def test_a_task_on_arm_has_the_clock_of_its_time_on_a_cpu(ctl):
     tool = ctl(arm(NEOVERSE_V2))
     assert "how long a CPU was not idle" in tool.text("explain", "effective_frequency")
-    lines = tool.stat("-M", "effective_frequency", "-p", str(os.getpid()))
+    # In one group the two are read at the same moment, however busy the machine is.
+    lines = tool.stat("-M", "effective_frequency", "-e", "{cycles,task-clock}", "-p", str(os.getpid()))
     assert [line["value"] for line in lines if line["scope"] == "process"] == [approx(1, rel=0.01)]
 
 
