@@ -56,6 +56,7 @@ def check_busy_loop(value, hertz, clock_error=0.03):
     assert value("cache_miss_ratio") == approx(0.25, rel=0.01)
     for name in SHARES:
         true = (1 - in_kernel) * USER[name] + in_kernel * KERNEL[name]
+        print(f"{name}: {value(f'topdown_{name}'):.1%} where {true:.1%} is true, with {in_kernel:.0%} in the kernel")
         assert value(f"topdown_{name}") == approx(true, abs=0.03), name
 
 
