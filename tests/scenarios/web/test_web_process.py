@@ -94,8 +94,7 @@ def test_killing_it_under_load_loses_nothing_and_refuses_no_connection(start, bu
     first, last = scrapes[0], daemon.scrape_after(1)
     assert not refused and last.value("perfstatd_web_restarts_total") == 4
     assert_no_total_falls(*scrapes, last)
-    sampled_at = "perfstatd_last_sample_timestamp_seconds"
-    elapsed = last.value(sampled_at) - first.value(sampled_at)
+    elapsed = last.sampled_at - first.sampled_at
     observed = last.observed("page-faults") - first.observed("page-faults")
     lag = last.value("perfstatd_sampling_seconds_total")  # a sample is stamped first, and its counters are read later
     assert observed == pytest.approx(elapsed, abs=0.05 + lag)
