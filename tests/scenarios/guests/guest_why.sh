@@ -19,11 +19,16 @@ service=$!
 why alone
 run neighbour sh -c 'while :; do :; done'
 why neighbour
-kill $!
+kill $! $service
+wait $! $service || true
+
+# The load starts under its quota, and `why` is asked once the kernel's books show that it bites.
 echo 20000 >$top/service/cpu.max
+run service sh -c 'while :; do :; done'
+eventually grep -q '^nr_throttled [1-9]' $top/service/cpu.stat
 why quota
 echo max >$top/service/cpu.max
-kill $service
+kill $!
 
 run service dd if=/dev/urandom of=/dev/null bs=1M
 why kernel
