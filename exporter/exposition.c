@@ -175,7 +175,7 @@ static void write_gauges(const Section *section)
         }
 }
 
-static void write_verdicts(const Section *section, const Slice *slice)
+static void write_crossings(const Section *section, const Slice *slice)
 {
     Sink *sink = section->sink;
 
@@ -188,8 +188,8 @@ static void write_verdicts(const Section *section, const Slice *slice)
 
         const Labels *labels = SINK_LABELS(sink, { "metric", metric->name }, { "pmu", metric->pmu });
         for (size_t row = slice->first; row < slice->end; row++)
-            if (values[row].verdict != VERDICT_NONE)
-                write_point(section, slice, row, labels, values[row].verdict == VERDICT_CROSSED);
+            if (values[row].crossing != CROSSING_UNKNOWN)
+                write_point(section, slice, row, labels, values[row].crossing == CROSSING_OVER);
     }
 }
 
@@ -277,7 +277,7 @@ static void write_section(Sink *sink, const Frame *frame, const Slice *slices, s
         write_counters(&section);
     write_gauges(&section);
     if (subject->kind == SUBJECT_PLACE) {
-        write_verdicts(&section, slices);
+        write_crossings(&section, slices);
         write_bottlenecks(&section, slices);
     } else {
         write_workload_facts(&section);

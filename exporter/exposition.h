@@ -1,7 +1,7 @@
 /* Which series a frame gives, and what they are called. */
 #pragma once
 
-#include "core/meter/frame.h"
+#include "core/frame/frame.h"
 #include "exporter/series.h"
 #include "exporter/sink.h"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/base/buffer.h"
-#include "core/meter/delays.h"
+#include "core/frame/delays.h"
 
 typedef enum Diagnosis {
     DIAGNOSIS_UNKNOWN,

@@ -6,9 +6,9 @@
  * instruction is decoded once and becomes a short loop.
  */
 #include "core/base/duration.h"
+#include "core/frame/table.h"
 #include "core/meter/scale.h"
 #include "core/meter/share.h"
-#include "core/meter/table.h"
 
 /* Rows that are evaluated together. */
 typedef struct Block {
@@ -153,7 +153,7 @@ static void give_verdicts(const Block *block, const Recipe *threshold, MetricVal
     const double *crossed = program_run_lanes(&threshold->program, block->registers, block->n);
     for (size_t lane = 0; lane < block->n; lane++)
         if (!isnan(values[lane].value) && !isnan(crossed[lane]))
-            values[lane].verdict = crossed[lane] != 0 ? VERDICT_CROSSED : VERDICT_WITHIN;
+            values[lane].crossing = crossed[lane] != 0 ? CROSSING_OVER : CROSSING_WITHIN;
 }
 
 static void evaluate_metrics(const Block *block)

@@ -12,8 +12,8 @@
 
 #include "core/base/map.h"
 #include "core/base/words.h"
-#include "core/meter/subject.h"
 #include "core/plan/plan.h"
+#include "core/subject/subject.h"
 
 /* Doubles, because a busy host's slots or microjoules pass 2^64 within weeks. Both are NaN until first
  * posted. */

@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "core/meter/frame.h"
+#include "core/frame/frame.h"
 
 enum { DELTA_TIME, DELTA_GROUPS };
 enum { DELTA_ENABLED, DELTA_RUNNING, DELTA_VALUES };

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/host/host.h"
-#include "core/plan/layout.h"
+#include "core/host/layout.h"
 
 /* Whether the literal describes the place being evaluated rather than the host. */
 static inline bool literal_is_census(Literal literal)

@@ -18,10 +18,10 @@
 #include "core/catalog/topdown.h"
 #include "core/catalog/unit.h"
 #include "core/expr/program.h"
-#include "core/plan/layout.h"
+#include "core/frame/reason.h"
+#include "core/host/layout.h"
 #include "core/plan/probe.h"
 #include "core/plan/reader.h"
-#include "core/plan/reason.h"
 
 enum { METRIC_LIMIT = 10000 };
 

@@ -11,7 +11,7 @@
 #include <syslog.h>
 
 #include "core/base/error.h"
-#include "core/meter/frame.h"
+#include "core/frame/frame.h"
 #include "core/source/settings.h"
 
 /* All that it points to is borrowed until the next start has returned. */

@@ -1,7 +1,7 @@
 /* Keeps the daemon itself, and so its timers, off the CPUs that are left out. */
 #pragma once
 
-#include "core/plan/layout.h"
+#include "core/host/layout.h"
 
 /* A zeroed Affinity has not been narrowed. */
 typedef struct Affinity {

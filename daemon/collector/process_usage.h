@@ -3,7 +3,7 @@
 
 #include <sys/types.h>
 
-#include "core/meter/health.h"
+#include "core/frame/health.h"
 
 /* The files are kept open, because finding them in /proc costs more than reading them. Each may be missing.
  */

@@ -4,7 +4,7 @@
 #include <systemd/sd-event.h>
 
 #include "config/settings.h"
-#include "core/meter/health.h"
+#include "core/frame/health.h"
 #include "daemon/collector/secrets.h"
 #include "daemon/common/channel.h"
 

@@ -185,3 +185,9 @@ int log_exit_status(int result, const Error *error)
     log_event(LOG_ERR, "fatal", "%s", error_message(error, result));
     return result == -EINVAL ? EXIT_USAGE : EXIT_FAILURE;
 }
+
+/* Before main(), so that no message is lost. */
+__attribute__((constructor)) static void take_over_logging(void)
+{
+    log_writer = log_write;
+}

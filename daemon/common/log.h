@@ -1,8 +1,7 @@
 #pragma once
 
-#include <syslog.h>
-
 #include "core/base/error.h"
+#include "core/base/log.h"
 
 enum { EXIT_USAGE = 2 };
 
@@ -29,12 +28,6 @@ void log_flush_repeats(void);
 
 /* `event`, unless NULL, becomes the journal field PERFSTATD_EVENT, for filtering. */
 void log_write(int priority, const char *event, const char *function, const char *format, ...) PRINTF(4, 5);
-
-#define log_event(priority, event, ...) log_write(priority, event, __func__, __VA_ARGS__)
-#define log_error(...) log_event(LOG_ERR, NULL, __VA_ARGS__)
-#define log_warning(...) log_event(LOG_WARNING, NULL, __VA_ARGS__)
-#define log_debug(...) log_event(LOG_DEBUG, NULL, __VA_ARGS__)
-#define log_info(...) log_event(LOG_INFO, NULL, __VA_ARGS__)
 
 /* The exit status for a result, which is logged if it is a failure. */
 int log_exit_status(int result, const Error *error);

@@ -4,8 +4,8 @@
 #include <cjson/cJSON.h>
 #include <stdio.h>
 
-#include "core/plan/layout.h"
-#include "core/plan/reason.h"
+#include "core/frame/reason.h"
+#include "core/host/layout.h"
 #include "daemon/ctl/text_table.h"
 
 DEFINE_CLEANUP(cJSON *, cJSON_Delete)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/diagnose/topdown.h"
-#include "core/meter/frame.h"
+#include "core/frame/frame.h"
 #include "exporter/page/markup.h"
 
 typedef struct StatusPage {

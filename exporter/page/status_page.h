@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/meter/frame.h"
+#include "core/frame/frame.h"
 
 #define STATUS_PAGE_REQUEST \
     ((FrameRequest){        \

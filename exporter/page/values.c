@@ -102,7 +102,7 @@ static void write_metric(const StatusPage *page, size_t index)
                         .unit = metric->unit.text,
                         .description = metric->description,
                         .coverage = state->coverage,
-                        .is_over = state->values[SYSTEM_PLACE].verdict == VERDICT_CROSSED,
+                        .is_over = state->values[SYSTEM_PLACE].crossing == CROSSING_OVER,
                         .values = values,
                     });
 }

@@ -2,7 +2,7 @@
 #include <fnmatch.h>
 
 #include "core/base/text.h"
-#include "core/source/cgroups/path.h"
+#include "core/subject/cgroup_path.h"
 #include "tests/fuzz/fuzz.h"
 
 static Strings split_path(Arena *arena, const char *path)

@@ -1,4 +1,4 @@
-#include "core/source/cgroups/path.h"
+#include "core/subject/cgroup_path.h"
 
 #include "tests/unit/fixture.h"
 

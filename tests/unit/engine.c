@@ -273,12 +273,12 @@ Test(engine, a_threshold_gives_a_verdict_only_from_what_is_measured)
     rig_apply("{" THRESHOLDS "}");
     rig_run(1);
     cr_expect_eq(model_count_open(), 16);
-    cr_expect_eq(rig_state("a").values[SYSTEM_PLACE].verdict, VERDICT_CROSSED);
-    cr_expect_eq(rig_state("b").values[SYSTEM_PLACE].verdict, VERDICT_NONE);
-    cr_expect_eq(rig_state("c").values[SYSTEM_PLACE].verdict, VERDICT_WITHIN);
+    cr_expect_eq(rig_state("a").values[SYSTEM_PLACE].crossing, CROSSING_OVER);
+    cr_expect_eq(rig_state("b").values[SYSTEM_PLACE].crossing, CROSSING_UNKNOWN);
+    cr_expect_eq(rig_state("c").values[SYSTEM_PLACE].crossing, CROSSING_WITHIN);
 
     rig_apply("{\"thresholds\": true," THRESHOLDS "}");
     rig_run(1);
     cr_expect_eq(model_count_open(), 24);
-    cr_expect_eq(rig_state("b").values[SYSTEM_PLACE].verdict, VERDICT_CROSSED);
+    cr_expect_eq(rig_state("b").values[SYSTEM_PLACE].crossing, CROSSING_OVER);
 }

@@ -6,9 +6,9 @@
 
 #include "core/base/words.h"
 #include "core/source/cgroups/dormant.h"
-#include "core/source/cgroups/tree.h"
 #include "core/source/counter_set.h"
 #include "core/source/cpus/engine.h"
+#include "core/subject/cgroup_tree.h"
 
 typedef struct Cgroup {
     size_t index;

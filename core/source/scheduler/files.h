@@ -6,7 +6,7 @@
 
 #include "core/base/buffer.h"
 #include "core/host/cpu_set.h"
-#include "core/source/cgroups/path.h"
+#include "core/subject/cgroup_path.h"
 
 /* The quotas that a cgroup or a process is under. */
 typedef struct Quotas {

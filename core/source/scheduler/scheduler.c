@@ -6,7 +6,7 @@
 #define LONGEST_QUOTA_PERIOD 1.0
 
 /* Adds the step of a file's time, and returns it. The reading is NaN if the file is missing. */
-static double add_reading(Amount *amount, KernelTime *time, double reading, double n, bool is_baseline)
+static double add_reading(Sum *amount, KernelTime *time, double reading, double n, bool is_baseline)
 {
     if (is_baseline)
         *time = (KernelTime){ 0 };
@@ -29,7 +29,7 @@ static double advance_throttled(KernelTime *time, double reading, double n, bool
 void scheduler_read_files(Scheduler *scheduler, Victim *victim, bool is_baseline)
 {
     bool is_process = victim == scheduler->process_victim;
-    Amount *throttled = &victim->amounts[DELAY_THROTTLED];
+    Sum *throttled = &victim->amounts[DELAY_THROTTLED];
     double n_cpus = scheduler->n_possible_cpus, pressure = NAN;
     Quotas quotas;
 

@@ -7,10 +7,10 @@
 #pragma once
 
 #include "core/kernel/cpu_times.h"
-#include "core/source/cgroups/tree.h"
 #include "core/source/scheduler/victim.h"
 #include "core/source/scheduler/waits.h"
 #include "core/source/source.h"
+#include "core/subject/cgroup_tree.h"
 
 /* A cgroup of the host. One that is removed stays until its last waits have been collected. */
 typedef struct Member {

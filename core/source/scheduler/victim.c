@@ -32,7 +32,7 @@ void victim_free(Victim *victim)
     free(victim);
 }
 
-void amount_add(Amount *amount, double seconds)
+void amount_add(Sum *amount, double seconds)
 {
     if (isnan(seconds))
         return;
@@ -41,7 +41,7 @@ void amount_add(Amount *amount, double seconds)
     amount->fresh += fmax(seconds, 0);
 }
 
-void amount_add_step(Amount *amount, double seconds)
+void amount_add_step(Sum *amount, double seconds)
 {
     amount->has_gap |= isnan(seconds);
     amount_add(amount, seconds);
@@ -89,7 +89,7 @@ void victim_blame(Victim *victim, const char *culprit, double seconds)
     amount_add(blame ? &blame->waiting : &victim->others, seconds);
 }
 
-static double sum_newest(const Amount *amount, const Window *window, size_t n_buckets)
+static double sum_newest(const Sum *amount, const Window *window, size_t n_buckets)
 {
     double sum = 0;
 
@@ -132,7 +132,7 @@ static bool show_strongest(Victim *victim, const Window *window)
     return true;
 }
 
-static void end_interval(Amount *amount, const Window *window, bool is_new_bucket)
+static void end_interval(Sum *amount, const Window *window, bool is_new_bucket)
 {
     if (is_new_bucket)
         amount->buckets[window->newest] = 0;
@@ -147,7 +147,7 @@ void victim_end_interval(Victim *victim, const Window *window, bool is_new_bucke
     while (show_strongest(victim, window))
         continue;
     for (size_t i = 0; i < victim->n_blames; i++) {
-        Amount *waiting = &victim->blames[i]->waiting;
+        Sum *waiting = &victim->blames[i]->waiting;
 
         if (!victim->blames[i]->is_shown) {
             amount_add(&victim->others, waiting->fresh);
@@ -161,7 +161,7 @@ void victim_end_interval(Victim *victim, const Window *window, bool is_new_bucke
     end_interval(&victim->others, window, is_new_bucket);
 }
 
-static void change_amounts(Victim *victim, void (*change)(Amount *amount))
+static void change_amounts(Victim *victim, void (*change)(Sum *amount))
 {
     for (size_t i = 0; i < victim->n_blames; i++)
         change(&victim->blames[i]->waiting);
@@ -171,14 +171,14 @@ static void change_amounts(Victim *victim, void (*change)(Amount *amount))
     change(&victim->others);
 }
 
-static void clear_buckets(Amount *amount)
+static void clear_buckets(Sum *amount)
 {
     memset(amount->buckets, 0, sizeof(amount->buckets));
 }
 
-static void zero_total(Amount *amount)
+static void zero_total(Sum *amount)
 {
-    *amount = (Amount){ .total = isnan(amount->total) ? NAN : 0 };
+    *amount = (Sum){ .total = isnan(amount->total) ? NAN : 0 };
 }
 
 void victim_clear_window(Victim *victim, uint64_t now)
@@ -192,7 +192,7 @@ void victim_zero(Victim *victim)
     change_amounts(victim, zero_total);
 }
 
-static Delay delay_of(const Amount *amount, const Window *window, size_t n_buckets)
+static Delay delay_of(const Sum *amount, const Window *window, size_t n_buckets)
 {
     return (Delay){ amount->total, isnan(amount->total) ? NAN : sum_newest(amount, window, n_buckets) };
 }

@@ -7,22 +7,22 @@
 #pragma once
 
 #include "core/base/words.h"
+#include "core/frame/delays.h"
 #include "core/kernel/kernel_time.h"
-#include "core/meter/delays.h"
 #include "core/meter/window.h"
 #include "core/source/scheduler/files.h"
 
 enum { SHOWN_CULPRITS = 5, KNOWN_CULPRITS = 32 };
 
 /* In seconds. The total is NaN until something is known. */
-typedef struct Amount {
+typedef struct Sum {
     double total, fresh; /* `fresh` is of the interval that is open */
     bool has_gap;        /* in that interval. Its bucket will be NaN */
     float buckets[WINDOW_MOST_BUCKETS + WINDOW_SPARE_BUCKETS];
-} Amount;
+} Sum;
 
 typedef struct Blame {
-    Amount waiting;
+    Sum waiting;
     bool is_shown;
     char name[];
 } Blame;
@@ -30,7 +30,7 @@ typedef struct Blame {
 typedef struct Victim {
     bool exists, is_selected, is_nested;
     uint64_t since, removed_at;
-    Amount amounts[N_DELAYS], running, others;
+    Sum amounts[N_DELAYS], running, others;
     Blame *blames[KNOWN_CULPRITS];
     size_t n_blames;
     double held; /* by BPF: what its threads have waited for any quota in the interval that is open */
@@ -46,10 +46,10 @@ Victim *victim_new(const char *path, uint64_t now);
 void victim_free(Victim *victim);
 
 /* NaN adds nothing. */
-void amount_add(Amount *amount, double seconds);
+void amount_add(Sum *amount, double seconds);
 
 /* For a step that has been checked, so that NaN is one which cannot be true. It leaves a gap. */
-void amount_add_step(Amount *amount, double seconds);
+void amount_add_step(Sum *amount, double seconds);
 
 /* `culprit` is NULL for one that has no name. */
 void victim_blame(Victim *victim, const char *culprit, double seconds);

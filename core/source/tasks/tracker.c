@@ -1,6 +1,6 @@
 #include "core/source/tasks/tracker.h"
 
-#include "core/plan/reason.h"
+#include "core/frame/reason.h"
 #include "core/source/changeover.h"
 
 static void source_read(Source *source);

@@ -3,7 +3,7 @@
 
 #include <systemd/sd-bus.h>
 
-#include "core/meter/frame.h"
+#include "core/frame/frame.h"
 
 /* An empty list lets everything through. The texts are the call's. */
 typedef struct Filter {

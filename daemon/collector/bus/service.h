@@ -4,7 +4,7 @@
 #include <sys/types.h>
 
 #include "core/base/error.h"
-#include "core/meter/frame.h"
+#include "core/frame/frame.h"
 #include "daemon/common/mailbox.h"
 
 /* Something that takes a new plan, and so is answered later. */

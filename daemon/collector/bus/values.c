@@ -141,8 +141,8 @@ static void add_value(Rows *rows, const Metric *metric, const Subject *subject, 
     row_add_text(rows, "unit", metric->unit.text);
     row_add(rows, "coverage", "d", round(value->coverage * 1e6) / 1e6);
     row_add(rows, "age", "d", age);
-    if (value->verdict != VERDICT_NONE)
-        row_add(rows, "threshold", "b", value->verdict == VERDICT_CROSSED);
+    if (value->crossing != CROSSING_UNKNOWN)
+        row_add(rows, "threshold", "b", value->crossing == CROSSING_OVER);
     row_end(rows);
 }
 

@@ -52,7 +52,7 @@ static Figure read_metric(const Table *table, size_t row, const Metric *metric)
         .value = value->value * metric->unit.scale + 0.0,
         .coverage = value->coverage,
         .duration = value->duration,
-        .verdict = value->verdict,
+        .crossing = value->crossing,
         .flaw = value->flaw,
     };
 }

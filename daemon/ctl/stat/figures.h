@@ -20,7 +20,7 @@ typedef struct Figure {
     double count; /* of an event, before its unit is applied */
     double coverage, duration, running;
     unsigned n_cpus;
-    Verdict verdict;
+    Crossing crossing;
     Flaw flaw;           /* why it has no value, if that could not be true */
     const Summary *runs; /* NULL for a single run */
 } Figure;

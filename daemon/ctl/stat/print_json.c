@@ -43,8 +43,8 @@ static int print_figure(const Figures *figures, const Figure *figure, FILE *out)
         json_line_number(&line, "value", figure->value);
         json_line_text(&line, "unit", figure->unit);
     }
-    if (figure->verdict != VERDICT_NONE)
-        json_line_bool(&line, "threshold", figure->verdict == VERDICT_CROSSED);
+    if (figure->crossing != CROSSING_UNKNOWN)
+        json_line_bool(&line, "threshold", figure->crossing == CROSSING_OVER);
     json_line_number(&line, "coverage", round(figure->coverage * 1e6) / 1e6);
     json_line_number(&line, "time", figures->time);
     json_line_number(&line, "duration", round(figure->duration) / SECOND);

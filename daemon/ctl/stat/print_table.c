@@ -26,7 +26,7 @@ static TextRow *add_line(Block *block, TextRow *parent, const Figure *figure)
     ShortText value = { "no value" }, coverage = { "" }, missing;
     const char *remark = "";
 
-    if (figure->verdict == VERDICT_CROSSED && !figure->runs)
+    if (figure->crossing == CROSSING_OVER && !figure->runs)
         remark = "<- over threshold";
     if (isnan(number) && figure->flaw != FLAW_NONE)
         remark = flaw_text(figure->flaw);

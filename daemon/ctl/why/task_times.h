@@ -1,7 +1,7 @@
 /* How long a process and its descendants have run and waited, by procfs. That needs no privilege. */
 #pragma once
 
-#include "core/meter/delays.h"
+#include "core/frame/delays.h"
 #include "core/source/tasks/process.h"
 
 typedef struct ThreadWait {

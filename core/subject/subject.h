@@ -2,7 +2,7 @@
 
 #include <sys/types.h>
 
-#include "core/plan/layout.h"
+#include "core/host/layout.h"
 
 typedef enum SubjectKind {
     SUBJECT_PLACE,
@@ -45,3 +45,9 @@ static inline int subject_id(const Subject *subject)
         return subject->tid;
     return subject->kind == SUBJECT_PROCESS ? subject->pid : subject->place.id;
 }
+
+/* Orders subjects by what identifies them: the kind, and then the place, the path or the ids. */
+int subject_compare(const Subject *a, const Subject *b);
+
+/* Replaces its texts with copies in the arena. */
+int subject_adopt(Subject *subject, Arena *arena);

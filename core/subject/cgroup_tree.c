@@ -1,5 +1,5 @@
 /* An event only says where to look. What is there by then decides, so late and repeated ones do no harm. */
-#include "core/source/cgroups/tree.h"
+#include "core/subject/cgroup_tree.h"
 
 #include <dirent.h>
 #include <fcntl.h>

@@ -24,14 +24,14 @@ typedef struct Estimate {
     uint8_t flaw;     /* a Flaw */
 } Estimate;
 
-typedef enum Verdict { VERDICT_NONE, VERDICT_WITHIN, VERDICT_CROSSED } Verdict;
+typedef enum Crossing { CROSSING_UNKNOWN, CROSSING_WITHIN, CROSSING_OVER } Crossing;
 
 typedef struct MetricValue {
     double value;    /* the formula's, before its unit is applied; NaN where it is absent */
     double duration; /* the time that it covers, which depends on when its groups were read */
     float coverage;
-    uint8_t verdict; /* a Verdict */
-    uint8_t flaw;    /* a Flaw, if it is absent because it cannot be true */
+    uint8_t crossing; /* a Crossing */
+    uint8_t flaw;     /* a Flaw, if it is absent because it cannot be true */
 } MetricValue;
 
 typedef struct MetricState {

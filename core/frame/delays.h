@@ -1,7 +1,8 @@
 /* The time that the host and cgroups have spent not running, as a frame has it. */
 #pragma once
 
-#include "core/meter/subject.h"
+#include "core/frame/cpu_columns.h"
+#include "core/subject/subject.h"
 
 typedef enum DelayKind {
     DELAY_WAITING, /* runnable, summed over the threads, as in the kernel's schedstat; throttled time is part
@@ -27,7 +28,6 @@ typedef struct Culprit {
 } Culprit;
 
 #define OTHER_CULPRITS "other"
-#define OWN_THREADS "self" /* of a process */
 
 typedef struct DelayRow {
     Subject subject;

@@ -1,4 +1,4 @@
-#include "core/meter/frame.h"
+#include "core/frame/frame.h"
 
 #include "core/base/duration.h"
 

@@ -5,17 +5,18 @@
  */
 #pragma once
 
+#include "core/frame/column.h"
+#include "core/frame/delays.h"
+#include "core/frame/health.h"
+#include "core/frame/table.h"
 #include "core/ibs/tally.h"
-#include "core/meter/delays.h"
-#include "core/meter/health.h"
-#include "core/meter/table.h"
 #include "core/meter/window.h"
 
 /* Of a zeroed request, a frame has only the health. */
 typedef struct FrameRequest {
     uint64_t length;  /* of the newest part of the window that values cover; or WHOLE_WINDOW, or WHOLE_RUN */
     ScopeMask scopes; /* for the host's table, which has the system if it has anything */
-    bool cgroups, processes, ibs, delays;
+    bool cgroups, processes, ibs, delays, columns;
     bool totals;
     bool readings;
     bool process_usage;
@@ -48,6 +49,7 @@ typedef struct Frame {
     ARRAY(Table *) tables;
     ARRAY(RawReading) readings;
     IbsReport ibs;
+    ColumnTable columns;
     DelayRows delays;
     Indices bottlenecks; /* the metrics of the host's plan that a drilldown has followed, from level 1 down */
     Health health;

@@ -1,4 +1,4 @@
-#include "core/meter/table.h"
+#include "core/frame/table.h"
 
 int table_set_subject(Table *table, Arena *arena, size_t row, const Subject *subject)
 {

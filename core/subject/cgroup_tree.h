@@ -3,8 +3,8 @@
 
 #include <sys/queue.h>
 
-#include "core/source/cgroups/path.h"
-#include "core/source/settings.h"
+#include "core/subject/cgroup_path.h"
+#include "core/subject/cgroup_settings.h"
 
 typedef struct CgroupNode {
     TAILQ_ENTRY(CgroupNode) siblings;

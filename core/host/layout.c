@@ -1,4 +1,4 @@
-#include "core/plan/layout.h"
+#include "core/host/layout.h"
 
 #include "core/base/map.h"
 

@@ -1,4 +1,4 @@
-#include "core/plan/reason.h"
+#include "core/frame/reason.h"
 
 #include <errno.h>
 

@@ -1,0 +1,82 @@
+/*
+ * The subjects that exist: places, cgroups and tasks. All sources share one registry, so they agree on which
+ * cgroups are exported, under one limit and one linger.
+ *
+ * A cgroup is known by its path, and goes through these states:
+ *
+ *   LIVE       It exists, the settings select it, and the limit has room for it.
+ *   LINGERING  It has been removed. It stays exported for the linger, so that its last counts are scraped.
+ *   HIDDEN     It exists, but a reload has left it out. It keeps its totals, in case it is selected again.
+ *
+ * From the last two it becomes LIVE again, or is dropped. Places and tasks are LIVE until they are removed.
+ */
+#pragma once
+
+#include "core/subject/cgroup_tree.h"
+#include "core/subject/subject.h"
+
+typedef enum Presence { PRESENCE_LIVE, PRESENCE_LINGERING, PRESENCE_HIDDEN } Presence;
+
+typedef struct RegistryEntry {
+    Subject subject; /* with its labels. `nested` and `removed` are kept up to date */
+    Presence presence;
+    size_t index;                 /* small, and given to another entry once this one has been dropped */
+    struct RegistryEntry *parent; /* of a cgroup: its nearest ancestor that is exported, or NULL */
+    CgroupNode *node;             /* of a cgroup that is LIVE; otherwise NULL */
+} RegistryEntry;
+
+/* For those who keep something for each entry. Any of the functions may be NULL. */
+typedef struct RegistryListener {
+    void (*appeared)(void *context, RegistryEntry *entry); /* it has become LIVE */
+    void (*vanished)(void *context, RegistryEntry *entry); /* it is about to stop being LIVE */
+    void (*dropped)(void *context, RegistryEntry *entry);  /* it is about to be freed */
+    void *context;
+} RegistryListener;
+
+typedef struct Registry Registry;
+
+/* NULL if memory ran out. The system is there from the start. */
+Registry *registry_new(void);
+void registry_free(Registry *registry);
+
+void registry_listen(Registry *registry, const RegistryListener *listener);
+
+/*
+ * Selects cgroups by these settings, which are borrowed until the next call. With `follows_all`, the others
+ * are followed too, for registry_find_cgroup_id().
+ */
+int registry_select(Registry *registry, const CgroupSettings *settings, bool follows_all, Error *error);
+
+/* Readable when registry_update() is due, which takes in the cgroups that have come and gone. */
+int registry_wakeup(const Registry *registry);
+void registry_update(Registry *registry);
+
+/* After all sources have read: drops what has lingered for long enough, and fills room that has come free. */
+void registry_sweep(Registry *registry, uint64_t now);
+
+RegistryEntry *registry_system(const Registry *registry);
+
+/*
+ * Finds the subject's entry, or adds one; NULL if memory ran out. A cgroup that is added like this, as from
+ * the saved state, lingers until it is found.
+ */
+RegistryEntry *registry_add(Registry *registry, const Subject *subject);
+
+/* The entry with the lowest index from that one on, or NULL. */
+RegistryEntry *registry_next(const Registry *registry, size_t index);
+
+#define FOR_EACH_ENTRY(entry, registry)                              \
+    for (RegistryEntry *entry = registry_next(registry, 0); (entry); \
+         (entry) = registry_next(registry, (entry)->index + 1))
+
+/*
+ * Any cgroup that is followed, whether it is selected or not; or NULL. One that has been removed can still be
+ * found, with its ancestors, until the next sweep.
+ */
+const CgroupNode *registry_find_cgroup_id(const Registry *registry, uint32_t id);
+
+/* The entry of a cgroup that is exported, or NULL. */
+RegistryEntry *registry_entry_of(const CgroupNode *node);
+
+/* Where the cgroups are. Its directory is empty if none are followed. */
+const CgroupMount *registry_mount(const Registry *registry);
