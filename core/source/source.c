@@ -1,5 +1,6 @@
 #include "core/source/source.h"
 
+#include "core/base/duration.h"
 #include "core/base/text.h"
 #include "core/meter/state.h"
 
@@ -11,29 +12,102 @@ void source_set_note(Source *source, const char *note, bool lacking)
     source->lacking = lacking;
 }
 
+static uint64_t sources_now(const Sources *sources)
+{
+    return sources->kernel ? sources->kernel->now(sources->kernel) : monotonic_now();
+}
+
+static int follower_start(Source *follower, const SourceSetup *setup)
+{
+    Sources *sources = CONTAINER_OF(follower, Sources, follower);
+
+    int r = registry_select(sources->registry, setup->cgroups, setup->measures_waiting, sources_now(sources));
+    sources->registry_wakeup = registry_wakeup(sources->registry);
+    follower->wakeups = &sources->registry_wakeup;
+    follower->n_wakeups = sources->registry_wakeup >= 0 ? 1 : 0;
+
+    /* Of other failures, the sources that need cgroups tell. */
+    return is_shortage(r) ? r : 0;
+}
+
+static void follower_read(Source *follower)
+{
+    Sources *sources = CONTAINER_OF(follower, Sources, follower);
+
+    registry_update(sources->registry, sources_now(sources));
+}
+
+/* A pause has no samples to sweep after, but cgroups still come and go. */
+static void sweep_if_paused(Sources *sources)
+{
+    if (sources->is_paused)
+        registry_sweep(sources->registry, sources_now(sources));
+}
+
+static void follower_attend(Source *follower, int fd)
+{
+    follower_read(follower);
+    sweep_if_paused(CONTAINER_OF(follower, Sources, follower));
+}
+
+static int sources_prepare(Sources *sources)
+{
+    static const SourceKind follower_kind = {
+        .topic = "cgroups",
+        .start = follower_start,
+        .read = follower_read,
+        .attend = follower_attend,
+    };
+
+    sources->registry = registry_new();
+    if (!sources->registry)
+        return -ENOMEM;
+    sources->follower = (Source){ .kind = &follower_kind };
+    sources->items[sources->n++] = &sources->follower;
+    return 0;
+}
+
+static void source_free(Source *source)
+{
+    if (source->kind->free)
+        source->kind->free(source);
+}
+
 int sources_add(Sources *sources, Source *source)
 {
     assert(sources->n < ELEMENTS(sources->items));
     if (!source)
         return -ENOMEM;
+    if (sources->n == 0 && sources_prepare(sources) < 0) {
+        source_free(source);
+        return -ENOMEM;
+    }
+
     sources->items[sources->n++] = source;
+    source->registry = sources->registry;
+    source->meter = sources->meter;
+    if (source->kind->added)
+        source->kind->added(source);
     return 0;
 }
 
 void sources_done(Sources *sources)
 {
-    while (sources->n > 0) {
-        Source *source = sources->items[--sources->n];
-
-        if (source->kind->free)
-            source->kind->free(source);
-    }
+    while (sources->n > 0)
+        source_free(sources->items[--sources->n]);
+    registry_free(STEAL(sources->registry));
+    sources->is_paused = false;
 }
 
 int sources_start(Sources *sources, const SourceSetup *setup)
 {
     int shortage = 0;
 
+    for (size_t i = 0; i < sources->n; i++)
+        if (sources->items[i]->kind->before_start)
+            sources->items[i]->kind->before_start(sources->items[i]);
+
+    sources->is_paused = setup->paused;
     for (size_t i = 0; i < sources->n; i++) {
         Source *source = sources->items[i];
 
@@ -48,6 +122,8 @@ void sources_read(Sources *sources)
 {
     for (size_t i = 0; i < sources->n; i++)
         sources->items[i]->kind->read(sources->items[i]);
+    if (sources->registry)
+        registry_sweep(sources->registry, sources_now(sources));
 }
 
 void sources_reset(Sources *sources)
@@ -59,10 +135,11 @@ void sources_reset(Sources *sources)
 
 int sources_report(Sources *sources, Frame *frame)
 {
+    sweep_if_paused(sources);
     for (size_t i = 0; i < sources->n; i++) {
         Source *source = sources->items[i];
 
-        int r = source->kind->report(source, frame);
+        int r = source->kind->report ? source->kind->report(source, frame) : 0;
         if (r == 0 && source->note.message[0])
             r = strings_add(&frame->arena, &frame->health.notes, source->note.message);
         if (r == 0 && source->note.message[0] && source->lacking)

@@ -5,14 +5,19 @@
  * The owner starts it, has it read once in each interval, and asks it to report into frames at any time.
  * After a new plan, and to pause or resume, it is started again. Whatever both setups count then goes on
  * without a gap.
+ *
+ * All sources of a `Sources` share one registry, which says what subjects there are.
  */
 #pragma once
 
 #include <syslog.h>
 
 #include "core/base/error.h"
+#include "core/frame/column.h"
 #include "core/frame/frame.h"
+#include "core/kernel/kernel.h"
 #include "core/source/settings.h"
+#include "core/subject/registry.h"
 
 /* All that it points to is borrowed until the next start has returned. */
 typedef struct SourceSetup {
@@ -23,16 +28,25 @@ typedef struct SourceSetup {
     size_t descriptor_limit;
     unsigned counter_budget;
     bool measures_waiting;
-    const CgroupSettings *cgroups;
+    pid_t process;                 /* one to measure with its descendants, or 0 */
+    bool names_processes;          /* the reader may see the names of processes */
+    const CgroupSettings *cgroups; /* NULL selects none */
     const IbsSettings *ibs;
 } SourceSetup;
 
 typedef struct Source Source;
 
-/* Only `read` and `report` are needed. */
+/* Only `read` is needed. */
 typedef struct SourceKind {
-    const char *topic; /* of its messages in the log */
-    const char *name;  /* of its section in the saved state, if it has one */
+    const char *topic;            /* of its messages in the log */
+    const char *name;             /* of its section in the saved state, if it has one */
+    const Column *const *columns; /* those that it fills, with NULL after the last */
+
+    /* It now has its registry and its meter, and may listen to the registry. */
+    void (*added)(Source *source);
+
+    /* The last moment at which the old setup and the old selection of cgroups hold. Also before the first. */
+    void (*before_start)(Source *source);
 
     /* It does what it can. A failure means that something went without memory or descriptors. */
     int (*start)(Source *source, const SourceSetup *setup);
@@ -54,6 +68,12 @@ struct Source {
     const SourceKind *kind;
     void (*log)(int priority, const char *topic, const char *function, const char *format, ...) PRINTF(4, 5);
 
+    /* Set when it is added, and there until it has been freed. */
+    Registry *registry;
+    struct Meter *meter;
+
+    bool is_off; /* its columns are not shown */
+
     /* Descriptors for the owner to poll, from one start to the next. */
     const int *wakeups;
     size_t n_wakeups;
@@ -73,13 +93,25 @@ struct Source {
 /* Replaces the note, and logs it if it is new. */
 void source_set_note(Source *source, const char *note, bool lacking);
 
-/* Sources that go together. One may draw on the counters of another that was added before it. */
+/*
+ * Sources that go together. One may draw on the counters of another that was added before it. It begins
+ * zeroed, and must not move once it has a source.
+ */
 typedef struct Sources {
-    Source *items[12];
+    Source *items[16]; /* the first is `follower` */
     size_t n;
+
+    Kernel *kernel; /* whose clock counts; NULL for the monotonic one */
+    Registry *registry;
+    struct Meter *meter;
+    bool is_paused;
+
+    /* Keeps the registry up to date. It is a source, so that the owner attends to it like any other. */
+    Source follower;
+    int registry_wakeup;
 } Sources;
 
-/* Takes the source. -ENOMEM if it is NULL. */
+/* Takes the source. -ENOMEM if it is NULL, or if memory ran out. */
 int sources_add(Sources *sources, Source *source);
 void sources_done(Sources *sources);
 

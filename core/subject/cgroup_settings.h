@@ -10,4 +10,6 @@ typedef struct CgroupSettings {
         *mount; /* where the host's cgroups are, or the folder above their mounts; NULL to look everywhere */
     size_t limit;
     uint64_t linger; /* how long a removed cgroup stays exported */
+
+    const char *mountinfo; /* the list of mounts, where tests have their own; NULL for the process's */
 } CgroupSettings;

@@ -23,6 +23,15 @@ static int compare_watches(const void *a, const void *b)
     return *(const int *)a - *(const int *)b;
 }
 
+static int compare_ids(const void *a, const void *b)
+{
+    uint32_t first = *(const uint32_t *)a, second = *(const uint32_t *)b;
+
+    if (first == second)
+        return 0;
+    return first < second ? -1 : 1;
+}
+
 /* Keys are members of their nodes. */
 static CgroupNode *node_of(void *const *found, size_t offset)
 {
@@ -32,6 +41,47 @@ static CgroupNode *node_of(void *const *found, size_t offset)
 bool cgroup_is_selected(const CgroupSettings *settings, const char *path)
 {
     return (cgroup_glob(&settings->match, path) & ~cgroup_glob(&settings->exclude, path)) & GLOB_MATCHES;
+}
+
+static bool is_followed(const CgroupTree *tree, const char *path)
+{
+    return tree->follows_all || cgroup_glob(&tree->settings->match, path) != 0;
+}
+
+static bool are_children_followed(const CgroupTree *tree, const char *path)
+{
+    return tree->follows_all || (cgroup_glob(&tree->settings->match, path) & GLOB_MATCHES_BELOW);
+}
+
+CgroupNode *cgroup_tree_find(const CgroupTree *tree, uint32_t id)
+{
+    return node_of(tfind(&id, &tree->by_id, compare_ids), offsetof(CgroupNode, id));
+}
+
+/* Returns false if memory ran out. */
+static bool index_node(CgroupTree *tree, CgroupNode *node)
+{
+    if (!tsearch(node->directory, &tree->by_directory, compare_directories))
+        return false;
+
+    uint32_t **key = tsearch(&node->id, &tree->by_id, compare_ids);
+    if (!key) {
+        tdelete(node->directory, &tree->by_directory, compare_directories);
+        return false;
+    }
+    *key = &node->id; /* an older node may have had the same id */
+    return true;
+}
+
+void cgroup_tree_purge(CgroupTree *tree)
+{
+    for (CgroupNode *node = TAILQ_FIRST(&tree->removed), *next; node; node = next) {
+        next = TAILQ_NEXT(node, siblings);
+        if (cgroup_tree_find(tree, node->id) == node)
+            tdelete(&node->id, &tree->by_id, compare_ids);
+        free(node);
+    }
+    TAILQ_INIT(&tree->removed);
 }
 
 static void remove_node(CgroupTree *tree, CgroupNode *node)
@@ -52,7 +102,7 @@ static void remove_node(CgroupTree *tree, CgroupNode *node)
     if (node->parent)
         TAILQ_REMOVE(&node->parent->children, node, siblings);
     tree->n_matching -= node->matches;
-    free(node);
+    TAILQ_INSERT_TAIL(&tree->removed, node, siblings);
 }
 
 static CgroupNode *add_node(CgroupTree *tree, CgroupNode *parent, const char *directory, uint32_t id)
@@ -66,7 +116,7 @@ static CgroupNode *add_node(CgroupTree *tree, CgroupNode *parent, const char *di
     memcpy(node->directory, directory, size);
     node->path = parent ? node->directory + tree->mount_length : "/";
     TAILQ_INIT(&node->children);
-    if (!tsearch(node->directory, &tree->by_directory, compare_directories)) {
+    if (!index_node(tree, node)) {
         free(node);
         return NULL;
     }
@@ -143,8 +193,7 @@ static CgroupNode *reconcile(CgroupTree *tree, CgroupNode *parent, const char *d
 {
     struct stat status;
 
-    if (strlen(directory) > LONGEST_PATH ||
-        !cgroup_glob(&tree->settings->match, directory + tree->mount_length))
+    if (strlen(directory) > LONGEST_PATH || !is_followed(tree, directory + tree->mount_length))
         return NULL;
     CgroupNode *node =
         node_of(tfind(directory, &tree->by_directory, compare_directories), offsetof(CgroupNode, directory));
@@ -156,13 +205,16 @@ static CgroupNode *reconcile(CgroupTree *tree, CgroupNode *parent, const char *d
     if (node && exists && node->id == (uint32_t)status.st_ino)
         return node;
 
-    CgroupNode *fresh = NULL;
-    CLEANUP(freep) char *copy = exists ? strdup(directory) : NULL; /* it may be the old node's own */
     if (node)
         remove_node(tree, node);
-    if (copy && (fresh = add_node(tree, parent, copy, (uint32_t)status.st_ino)))
+    if (!exists)
+        return NULL;
+
+    CgroupNode *fresh = add_node(tree, parent, directory, (uint32_t)status.st_ino);
+    if (fresh)
         scan(tree, fresh);
-    tree->is_blind |= exists && !fresh;
+    else
+        tree->is_blind = true;
     return NULL;
 }
 
@@ -188,7 +240,7 @@ static void scan(CgroupTree *tree, CgroupNode *node)
 {
     struct dirent **entries = NULL;
 
-    if (!(cgroup_glob(&tree->settings->match, node->path) & GLOB_MATCHES_BELOW))
+    if (!are_children_followed(tree, node->path))
         return;
     ShortPath path = { .fd = -1 };
     const char *directory = shorten(&path, node->directory);
@@ -215,6 +267,7 @@ static void scan(CgroupTree *tree, CgroupNode *node)
 void cgroup_tree_init(CgroupTree *tree, const CgroupListener *listener)
 {
     *tree = (CgroupTree){ .listener = *listener, .inotify = -1 };
+    TAILQ_INIT(&tree->removed);
 }
 
 int cgroup_tree_fill(CgroupTree *tree, const char *mount, const CgroupSettings *settings)
@@ -249,6 +302,7 @@ void cgroup_tree_clear(CgroupTree *tree)
 void cgroup_tree_done(CgroupTree *tree)
 {
     cgroup_tree_clear(tree);
+    cgroup_tree_purge(tree);
     closep(&tree->inotify);
 }
 
@@ -294,7 +348,7 @@ static void select_anew(CgroupTree *tree, CgroupNode *node)
 
     for (CgroupNode *child = TAILQ_FIRST(&node->children), *next; child; child = next) {
         next = TAILQ_NEXT(child, siblings);
-        if (cgroup_glob(&tree->settings->match, child->path))
+        if (is_followed(tree, child->path))
             select_anew(tree, child);
         else
             remove_node(tree, child);

@@ -8,7 +8,10 @@
  *   LINGERING  It has been removed. It stays exported for the linger, so that its last counts are scraped.
  *   HIDDEN     It exists, but a reload has left it out. It keeps its totals, in case it is selected again.
  *
- * From the last two it becomes LIVE again, or is dropped. Places and tasks are LIVE until they are removed.
+ * From the last two it becomes LIVE again, or is dropped. Places and tasks are always LIVE.
+ *
+ * Those that are LIVE or LINGERING are "exported", and count against the limit. At the limit, one that
+ * lingers makes way for one that exists.
  */
 #pragma once
 
@@ -25,10 +28,11 @@ typedef struct RegistryEntry {
     CgroupNode *node;             /* of a cgroup that is LIVE; otherwise NULL */
 } RegistryEntry;
 
-/* For those who keep something for each entry. Any of the functions may be NULL. */
+/* For those who keep something for each entry. Any of the functions may be NULL. None may add an entry. */
 typedef struct RegistryListener {
     void (*appeared)(void *context, RegistryEntry *entry); /* it has become LIVE */
     void (*vanished)(void *context, RegistryEntry *entry); /* it is about to stop being LIVE */
+    void (*hidden)(void *context, RegistryEntry *entry);   /* it is about to become HIDDEN */
     void (*dropped)(void *context, RegistryEntry *entry);  /* it is about to be freed */
     void *context;
 } RegistryListener;
@@ -37,19 +41,22 @@ typedef struct Registry Registry;
 
 /* NULL if memory ran out. The system is there from the start. */
 Registry *registry_new(void);
-void registry_free(Registry *registry);
+void registry_free(Registry *registry); /* tells no listener */
 
 void registry_listen(Registry *registry, const RegistryListener *listener);
 
 /*
- * Selects cgroups by these settings, which are borrowed until the next call. With `follows_all`, the others
- * are followed too, for registry_find_cgroup_id().
+ * Selects cgroups by these settings, which are borrowed until the next call; NULL selects none. With
+ * `follows_all`, the others are followed too, for registry_find_cgroup_id().
  */
-int registry_select(Registry *registry, const CgroupSettings *settings, bool follows_all, Error *error);
+int registry_select(Registry *registry, const CgroupSettings *settings, bool follows_all, uint64_t now);
 
-/* Readable when registry_update() is due, which takes in the cgroups that have come and gone. */
+/* Why the last selection could not look for cgroups, or NULL. */
+const char *registry_failure(const Registry *registry);
+
+/* Readable when registry_update() is due, which takes in the cgroups that have come and gone; or -1. */
 int registry_wakeup(const Registry *registry);
-void registry_update(Registry *registry);
+void registry_update(Registry *registry, uint64_t now);
 
 /* After all sources have read: drops what has lingered for long enough, and fills room that has come free. */
 void registry_sweep(Registry *registry, uint64_t now);
@@ -75,8 +82,16 @@ RegistryEntry *registry_next(const Registry *registry, size_t index);
  */
 const CgroupNode *registry_find_cgroup_id(const Registry *registry, uint32_t id);
 
-/* The entry of a cgroup that is exported, or NULL. */
+/* The entry of a cgroup that is exported, or NULL. A node that has been removed still has its entry. */
 RegistryEntry *registry_entry_of(const CgroupNode *node);
+
+typedef struct CgroupCensus {
+    size_t live, lingering;
+    size_t left_out;     /* they exist and are selected, but are not LIVE */
+    bool has_long_paths; /* some were left out for that, and not for the limit */
+} CgroupCensus;
+
+CgroupCensus registry_census(const Registry *registry);
 
 /* Where the cgroups are. Its directory is empty if none are followed. */
 const CgroupMount *registry_mount(const Registry *registry);

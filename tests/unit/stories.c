@@ -117,7 +117,8 @@ static void make_sources(void)
     story.watches = watches_new(&model.kernel);
     cr_assert(cgroups_new(&story.cgroups, &model.kernel, rig.engine) == 0 && story.watches);
     story.sources =
-        (Sources){ { engine_source(rig.engine), &story.cgroups->source, &story.watches->source }, 3 };
+        (Sources){ .items = { engine_source(rig.engine), &story.cgroups->source, &story.watches->source },
+                   .n = 3 };
 }
 
 static void pass_time(bool is_read)
