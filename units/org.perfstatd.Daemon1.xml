@@ -1,6 +1,6 @@
 <!DOCTYPE node PUBLIC "-//freedesktop//DTD D-BUS Object Introspection 1.0//EN"
  "https://www.freedesktop.org/standards/dbus/1.0/introspect.dtd">
-<!-- The object /org/perfstatd/Daemon1. docs/dbus.md describes the members. -->
+<!-- The object /org/perfstatd/Daemon1. docs/reference/dbus.md describes the members. -->
 <node>
   <interface name="org.perfstatd.Daemon1">
     <property name="State" type="s" access="read"/>

@@ -13,20 +13,52 @@ typedef struct ArenaBlock {
     alignas(ALIGNMENT) char data[];
 } ArenaBlock;
 
+static void free_blocks(ArenaBlock *block)
+{
+    while (block) {
+        ArenaBlock *next = block->next;
+        free(block);
+        block = next;
+    }
+}
+
 void arena_done(Arena *arena)
 {
+    free_blocks(STEAL(arena->blocks));
+    free_blocks(STEAL(arena->spare_blocks));
+}
+
+void arena_clear(Arena *arena)
+{
     while (arena->blocks) {
-        ArenaBlock *next = arena->blocks->next;
-        free(arena->blocks);
-        arena->blocks = next;
+        ArenaBlock *block = arena->blocks;
+
+        arena->blocks = block->next;
+        block->next = arena->spare_blocks;
+        arena->spare_blocks = block;
     }
+}
+
+/* A zeroed block: a spare one of that size, or else a new one. */
+static ArenaBlock *take_block(Arena *arena, size_t size)
+{
+    for (ArenaBlock **link = &arena->spare_blocks; *link; link = &(*link)->next) {
+        ArenaBlock *block = *link;
+        if (block->size != size)
+            continue;
+
+        *link = block->next;
+        ASAN_UNPOISON_MEMORY_REGION(block->data, size);
+        return memset(block, 0, sizeof(*block) + block->used);
+    }
+    return calloc(1, sizeof(ArenaBlock) + size);
 }
 
 static ArenaBlock *add_block(Arena *arena, size_t needed)
 {
     bool large = needed > BLOCK_SIZE / 4;
     size_t size = large ? needed : BLOCK_SIZE;
-    ArenaBlock *block = calloc(1, sizeof(*block) + size);
+    ArenaBlock *block = take_block(arena, size);
     if (!block)
         return NULL;
 

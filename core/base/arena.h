@@ -7,10 +7,14 @@
  * are zeroed, stay where they are, and are NULL when memory runs out.
  */
 typedef struct Arena {
-    struct ArenaBlock *blocks;
+    struct ArenaBlock *blocks, *spare_blocks;
 } Arena;
 
 void arena_done(Arena *arena);
+
+/* Empties it, but keeps the memory: the same allocations again take no more. */
+void arena_clear(Arena *arena);
+
 void *arena_alloc(Arena *arena, size_t count, size_t size);
 void *arena_copy(Arena *arena, const void *items, size_t count, size_t size);
 char *arena_strdup(Arena *arena, const char *text);

@@ -29,6 +29,7 @@ typedef struct Column {
     /* The rest is optional. With labels, each subject's value is a Breakdown, with a part for each key. */
     const char *labels[MOST_COLUMN_LABELS];
     unsigned most_parts; /* only so many of the largest are shown, and the rest add up as OTHER_PARTS */
+    double least_part;   /* with `most_parts`: less than this in one sample does not earn a part its place */
 
     const unsigned *bounds; /* of a histogram: the most that each bucket takes. One more takes the rest */
     size_t n_bounds;
@@ -42,6 +43,11 @@ typedef struct PartKey {
     const char *labels[MOST_COLUMN_LABELS];
 } PartKey;
 
+static inline const char *part_key_label(const PartKey *key, size_t index)
+{
+    return key->labels[index] ? key->labels[index] : "";
+}
+
 #define OTHER_PARTS "other"
 
 /*
@@ -51,8 +57,7 @@ typedef struct PartKey {
  */
 typedef struct Amount {
     double total, recent;
-    bool
-        has_gap; /* in that duration, the kernel gave a figure that cannot be true. The total leaves it out */
+    bool has_gap; /* in that duration, the kernel gave a figure that cannot be true */
 } Amount;
 
 typedef struct Part {

@@ -19,15 +19,28 @@ Frame *frame_ref(Frame *frame)
     return frame;
 }
 
+static void release_plans(Frame *frame)
+{
+    FOR_EACH(table, frame->tables)
+        plan_unref((*table)->plan);
+    plan_unref(frame->plan);
+}
+
 void frame_unref(Frame *frame)
 {
     if (!frame || --frame->references > 0)
         return;
-    FOR_EACH(table, frame->tables)
-        plan_unref((*table)->plan);
-    plan_unref(frame->plan);
+    release_plans(frame);
     arena_done(&frame->arena);
     free(frame);
+}
+
+void frame_clear(Frame *frame, const FrameRequest *request)
+{
+    assert(frame->references == 1);
+    release_plans(frame);
+    arena_clear(&frame->arena);
+    *frame = (Frame){ .arena = frame->arena, .references = 1, .request = *request };
 }
 
 Table *frame_add_table(Frame *frame, const Plan *plan, SubjectKind kind, size_t n_rows)

@@ -61,6 +61,9 @@ Frame *frame_ref(Frame *frame);
 void frame_unref(Frame *frame);
 DEFINE_CLEANUP(Frame *, frame_unref)
 
+/* For a frame that nobody else holds: makes it new again. Filling it as before then allocates nothing. */
+void frame_clear(Frame *frame, const FrameRequest *request);
+
 /* Adds a table whose rows and estimates are zeroed; NULL if memory ran out. */
 Table *frame_add_table(Frame *frame, const Plan *plan, SubjectKind kind, size_t n_rows);
 

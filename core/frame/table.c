@@ -2,15 +2,9 @@
 
 int table_set_subject(Table *table, Arena *arena, size_t row, const Subject *subject)
 {
-    Subject *copy = &table->rows[row].subject;
-    const char **texts[] = { &copy->name, &copy->unit, &copy->pod_uid, &copy->container_id };
-
     assert(row < table->n_rows && subject->kind == table->kind);
-    *copy = *subject;
-    for (size_t i = 0; i < ELEMENTS(texts); i++)
-        if (arena_adopt(arena, texts[i]) < 0)
-            return -ENOMEM;
-    return 0;
+    table->rows[row].subject = *subject;
+    return subject_adopt(&table->rows[row].subject, arena);
 }
 
 int table_set_totals(Table *table, Arena *arena, const Ledger *ledger, LedgerRow *const *rows)

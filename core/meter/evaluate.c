@@ -313,7 +313,7 @@ static size_t count_registers(const Plan *plan)
 
 int table_evaluate(Table *table, Arena *arena)
 {
-    CLEANUP(freep) Lanes *registers = calloc(count_registers(table->plan), sizeof(Lanes));
+    Lanes *registers = arena_new(arena, Lanes, count_registers(table->plan));
 
     if (!registers || arena_adopt(arena, &table->obstacle.detail) < 0 || make_states(table, arena) < 0)
         return -ENOMEM;

@@ -4,6 +4,10 @@
 
 static void row_free(LedgerRow *row)
 {
+    for (LedgerPart *part = LIST_FIRST(&row->parts), *next; part; part = next) {
+        next = LIST_NEXT(part, link);
+        free(part);
+    }
     free(row->totals);
     free(row);
 }
@@ -121,9 +125,40 @@ void ledger_remove_row(Ledger *ledger, LedgerRow *row)
     row_free(row);
 }
 
+LedgerPart *ledger_add_part(LedgerRow *row, size_t account, const PartKey *key, size_t n_totals)
+{
+    size_t size = sizeof(LedgerPart) + n_totals * sizeof(double);
+
+    for (size_t i = 0; i < MOST_COLUMN_LABELS; i++)
+        size += strlen(part_key_label(key, i)) + 1;
+    LedgerPart *part = calloc(1, size);
+    if (!part)
+        return NULL;
+
+    char *text = (char *)(part->totals + n_totals);
+    for (size_t i = 0; i < MOST_COLUMN_LABELS; i++) {
+        part->key.labels[i] = text;
+        text = stpcpy(text, part_key_label(key, i)) + 1;
+    }
+    part->account = account;
+    part->n_totals = n_totals;
+    LIST_INSERT_HEAD(&row->parts, part, link);
+    return part;
+}
+
+void ledger_remove_part(LedgerPart *part)
+{
+    LIST_REMOVE(part, link);
+    free(part);
+}
+
 void ledger_zero(Ledger *ledger)
 {
     FOR_EACH_LEDGER_ROW(row, ledger) {
+        LedgerPart *part;
+
+        LIST_FOREACH(part, &row->parts, link)
+            memset(part->totals, 0, part->n_totals * sizeof(double));
         row->cpu_seconds = 0;
         for (size_t i = 0; i < ledger->accounts.n; i++)
             if (!isnan(row->totals[i].count))
@@ -226,5 +261,57 @@ int ledger_restore(Ledger *ledger, WordReader *reader)
         if (ledger_restore_row(ledger, &subject, reader) < 0)
             return -ENOMEM;
     }
+    return reader->damaged ? -EBADMSG : 0;
+}
+
+/* For each row, a count, then each part: account, is shown, its labels, a count, and so many totals. */
+void ledger_save_parts(const Ledger *ledger, Buffer *out)
+{
+    FOR_EACH_LEDGER_ROW(row, ledger) {
+        const LedgerPart *part;
+        size_t n_parts = 0;
+
+        LIST_FOREACH(part, &row->parts, link)
+            n_parts++;
+        WORDS_PUT(out, n_parts);
+        LIST_FOREACH(part, &row->parts, link) {
+            WORDS_PUT(out, part->account, part->shown);
+            for (size_t i = 0; i < MOST_COLUMN_LABELS; i++)
+                words_put_text(out, part->key.labels[i]);
+            WORDS_PUT(out, part->n_totals);
+            buffer_append(out, part->totals, part->n_totals * sizeof(double));
+        }
+    }
+}
+
+static int restore_part(const Ledger *ledger, LedgerRow *row, WordReader *reader)
+{
+    size_t account = words_take(reader, UINT32_MAX);
+    bool shown = words_take(reader, true);
+    PartKey key;
+
+    for (size_t i = 0; i < MOST_COLUMN_LABELS; i++)
+        key.labels[i] = words_take_text(reader);
+    size_t n_totals = words_take_count(reader);
+    if (reader->damaged || account >= ledger->accounts.n || n_totals == 0)
+        return -EBADMSG;
+
+    LedgerPart *part = ledger_add_part(row, account, &key, n_totals);
+    if (!part)
+        return -ENOMEM;
+    part->shown = shown;
+    for (size_t i = 0; i < n_totals; i++)
+        part->totals[i] = words_take_amount(reader);
+    return 0;
+}
+
+int ledger_restore_parts(Ledger *ledger, WordReader *reader)
+{
+    FOR_EACH_LEDGER_ROW(row, ledger)
+        for (size_t n = words_take_count(reader); n > 0; n--) {
+            int r = restore_part(ledger, row, reader);
+            if (r < 0)
+                return r;
+        }
     return reader->damaged ? -EBADMSG : 0;
 }

@@ -1,5 +1,6 @@
 /*
- * The exported totals: a row for each subject, with a total for each account. An account is an event's name.
+ * The exported totals: a row for each subject, with a total for each account. An account is the name of an
+ * event or a column. A row can also have parts, which split an account's total by labels.
  *
  * Totals are kept by name rather than by group, and outlive every plan, so that nothing that happens to CPUs,
  * groups or settings can make one fall. Samples do not write here. Each source keeps tallies by its plan's
@@ -12,6 +13,7 @@
 
 #include "core/base/map.h"
 #include "core/base/words.h"
+#include "core/frame/column.h"
 #include "core/plan/plan.h"
 #include "core/subject/subject.h"
 
@@ -26,12 +28,22 @@ typedef struct Account {
     bool shown;
 } Account;
 
+typedef struct LedgerPart {
+    LIST_ENTRY(LedgerPart) link;
+    size_t account;
+    PartKey key; /* no label is NULL */
+    bool shown;
+    size_t n_totals;
+    double totals[]; /* the part's own comes last, after the buckets of a histogram */
+} LedgerPart;
+
 typedef struct LedgerRow {
     TAILQ_ENTRY(LedgerRow) link;
     Subject subject;    /* its kind, place, pid and name */
     bool shown;         /* for its source to use */
     double cpu_seconds; /* of a cgroup or a process */
     Total *totals;      /* by account */
+    LIST_HEAD(, LedgerPart) parts;
     char name[];
 } LedgerRow;
 
@@ -62,6 +74,10 @@ void ledger_show_accounts(Ledger *ledger, const size_t *accounts, size_t n, bool
 LedgerRow *ledger_add_row(Ledger *ledger, const Subject *subject);
 void ledger_remove_row(Ledger *ledger, LedgerRow *row);
 
+/* Copies the key. The totals begin at 0. NULL if memory ran out. */
+LedgerPart *ledger_add_part(LedgerRow *row, size_t account, const PartKey *key, size_t n_totals);
+void ledger_remove_part(LedgerPart *part);
+
 static inline void total_post(Total *total, double count, double observed_seconds)
 {
     assert(count >= 0 && observed_seconds >= 0);
@@ -79,7 +95,11 @@ void ledger_save(const Ledger *ledger, Buffer *out);
 /* Fills an empty ledger. After damage (-EBADMSG) it has the rows that came before that. */
 int ledger_restore(Ledger *ledger, WordReader *reader);
 
-/* The parts of that format which version 1 of the state has too. Damage shows in the reader. */
+/* A ledger whose rows have parts is saved with these after it. */
+void ledger_save_parts(const Ledger *ledger, Buffer *out);
+int ledger_restore_parts(Ledger *ledger, WordReader *reader);
+
+/* The pieces of the format which version 1 of the state has too. Damage shows in the reader. */
 int ledger_restore_accounts(Ledger *ledger, WordReader *reader);
 int ledger_restore_row(Ledger *ledger, const Subject *subject, WordReader *reader);
 Place ledger_take_place(WordReader *reader);

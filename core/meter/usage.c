@@ -10,7 +10,7 @@ static int equip(Usage *usage, const UsageSet *set)
         if (!usage->tallies)
             return -ENOMEM;
     }
-    return usage_make_buckets(usage, set);
+    return usage_make_ring(usage, set);
 }
 
 Usage *usage_new(UsageSet *set, LedgerRow *totals, uint64_t now)
@@ -36,7 +36,7 @@ void usage_free(Usage *usage)
     LIST_REMOVE(usage, in_all);
     if (usage->starved)
         LIST_REMOVE(usage, in_starved);
-    free(usage->buckets);
+    free(usage->ring.cells);
     free(usage->tallies);
     free(usage);
 }
@@ -78,7 +78,7 @@ static void drop_plan(UsageSet *set)
 
     LIST_FOREACH(usage, &set->all, in_all) {
         free(STEAL(usage->tallies));
-        free(STEAL(usage->buckets));
+        free(STEAL(usage->ring.cells));
         usage->starved = false;
     }
     LIST_INIT(&set->starved);
@@ -170,7 +170,6 @@ int usage_set_start(UsageSet *set, const Plan *plan, const MeterOptions *options
     set->plan = plan;
     set->options = *options;
     set->window = window_make(options->window, options->interval);
-    set->bucket = 0;
     set->sampled_at = now;
 
     int r = take_plan(set, plan, now);
@@ -230,7 +229,7 @@ void usage_set_sample(UsageSet *set, uint64_t now)
         close_interval(usage, set, now > began ? now - began : 0);
     }
     LIST_INIT(&set->starved);
-    set->bucket += window_advance(&set->window, now - set->sampled_at);
+    window_advance(&set->window, now - set->sampled_at);
     set->sampled_at = now;
     set->interval++;
 }

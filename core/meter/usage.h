@@ -26,8 +26,7 @@ typedef struct Usage {
     bool starved;        /* in the interval that is open, it has run without some counter */
     uint64_t interval;   /* the serial number of the last one in which it ran */
     uint64_t since;      /* when its window began */
-    uint64_t bucket;     /* the serial number of the last one that it wrote to */
-    double *buckets;     /* see usage_window.c */
+    WindowRing ring;     /* see usage_window.c */
     LedgerRow *totals;   /* NULL for a thread, which has none */
     UsageTally *tallies; /* by the plan's event; NULL without totals */
     uint64_t cpu_time;   /* not yet posted */
@@ -57,7 +56,6 @@ typedef struct UsageSet {
     const Plan *plan;
     MeterOptions options;
     Window window;
-    uint64_t bucket; /* the serial number of the window's newest */
     size_t width, *offsets;
     size_t *accounts; /* by the plan's event, or NO_INDEX */
     ARRAY(CpuClass) classes;
@@ -112,7 +110,7 @@ int usage_set_prepare_check(UsageSet *set);
 const uint64_t *usage_check(const Usage *usage, UsageSet *set, int cpu, const uint64_t *delta);
 
 /* usage_window.c */
-int usage_make_buckets(Usage *usage, const UsageSet *set);
+int usage_make_ring(Usage *usage, const UsageSet *set);
 void usage_record(Usage *usage, const UsageSet *set, size_t class, const uint64_t *delta);
 
 /* A subject to report. */

@@ -1,17 +1,10 @@
 /*
  * A Usage's window, and the estimates that come from it.
  *
- * Its buckets form a ring, which has one more than the window for the interval that is open. The summary, if
- * there is one, follows the ring. A bucket has a part for each class of CPUs: the time on them, and then
- * Counts for each group. Buckets in which the subject did not run are cleared only when it next does.
+ * A bucket has a part for each class of CPUs: the time on them, and then Counts for each group.
  */
 #include "core/base/text.h"
 #include "core/meter/usage.h"
-
-static size_t ring_length(const UsageSet *set)
-{
-    return set->window.n_buckets + 1;
-}
 
 /* In doubles. Counts have one word more than a group's part of a delta. */
 static size_t part_width(const UsageSet *set)
@@ -29,29 +22,12 @@ static Counts *group_counts(const UsageSet *set, double *part, size_t group)
     return (Counts *)(part + set->offsets[group] + group);
 }
 
-static double *bucket_at(const Usage *usage, const UsageSet *set, uint64_t serial)
+int usage_make_ring(Usage *usage, const UsageSet *set)
 {
-    return usage->buckets + serial % MAX(ring_length(set), 1) * bucket_width(set);
-}
+    size_t n_buckets = set->window.n_buckets + set->options.keeps_summary;
 
-static double *summary_of(const Usage *usage, const UsageSet *set)
-{
-    assert(set->options.keeps_summary);
-    return usage->buckets + ring_length(set) * bucket_width(set);
-}
-
-/* The serial number of the bucket that the open interval goes into. */
-static uint64_t open_bucket(const UsageSet *set)
-{
-    return set->bucket + window_bucket_is_full(&set->window);
-}
-
-int usage_make_buckets(Usage *usage, const UsageSet *set)
-{
-    usage->buckets =
-        calloc(ring_length(set) + set->options.keeps_summary, bucket_width(set) * sizeof(double));
-    usage->bucket = set->bucket;
-    return usage->buckets ? 0 : -ENOMEM;
+    usage->ring = (WindowRing){ .cells = calloc(n_buckets, bucket_width(set) * sizeof(double)) };
+    return usage->ring.cells ? 0 : -ENOMEM;
 }
 
 static void record(const UsageSet *set, size_t class, double *bucket, const uint64_t *delta)
@@ -72,45 +48,28 @@ static void record(const UsageSet *set, size_t class, double *bucket, const uint
 
 void usage_record(Usage *usage, const UsageSet *set, size_t class, const uint64_t *delta)
 {
-    uint64_t open = open_bucket(set);
-    uint64_t n_stale = MIN(open - usage->bucket, ring_length(set));
+    size_t width = bucket_width(set);
 
-    for (uint64_t age = 0; age < n_stale; age++)
-        memset(bucket_at(usage, set, open - age), 0, bucket_width(set) * sizeof(double));
-    usage->bucket = open;
-
-    record(set, class, bucket_at(usage, set, open), delta);
+    record(set, class, window_ring_open(&usage->ring, &set->window, width), delta);
     if (set->options.keeps_summary)
-        record(set, class, summary_of(usage, set), delta);
+        record(set, class, window_ring_whole_run(&usage->ring, &set->window, width), delta);
 }
 
 void usage_prefetch(const Usage *usage, const UsageSet *set)
 {
+    size_t width = bucket_width(set);
+
     if (usage->tallies)
         prefetch(usage->tallies, set->plan->events.n * sizeof(*usage->tallies));
-    prefetch(bucket_at(usage, set, open_bucket(set)), bucket_width(set) * sizeof(double));
+    prefetch(window_ring_peek(&usage->ring, &set->window, width), width * sizeof(double));
 }
 
 /* Adds up the buckets of the last `length`, and returns the time that they cover. */
 static uint64_t sum_buckets(const Usage *usage, const UsageSet *set, uint64_t length, double *sum)
 {
-    uint64_t age = set->sampled_at > usage->since ? set->sampled_at - usage->since : 0, duration;
-    size_t width = bucket_width(set);
-
-    if (length == WHOLE_RUN) {
-        memcpy(sum, summary_of(usage, set), width * sizeof(double));
-        return age;
-    }
-
-    uint64_t n = MIN(window_extent(&set->window, length, &duration), set->bucket + 1);
-    memset(sum, 0, width * sizeof(double));
-    for (uint64_t serial = set->bucket + 1 - n; serial <= MIN(set->bucket, usage->bucket); serial++) {
-        const double *bucket = bucket_at(usage, set, serial);
-
-        for (size_t i = 0; i < width; i++)
-            sum[i] += bucket[i];
-    }
-    return MIN(duration, age);
+    assert(length != WHOLE_RUN || set->options.keeps_summary);
+    window_ring_sum(&usage->ring, &set->window, bucket_width(set), length, sum);
+    return window_duration(&set->window, length, usage->since, set->sampled_at);
 }
 
 static void estimate_term(const UsageSet *set, double *part, const InputTerm *term, Estimate *sum)

@@ -1,6 +1,6 @@
 /*
  * The sliding window that gauges cover, as a ring of buckets. A bucket is one interval long, or several where
- * that would take too many. The Window keeps time; each group has Counts of its own in every bucket.
+ * that would take too many. The Window keeps time, and whatever is measured has a WindowRing of its own.
  */
 #pragma once
 
@@ -17,11 +17,13 @@ typedef struct MeterOptions {
     bool user_only;                  /* the kernel lets us count only user mode */
 } MeterOptions;
 
-enum { WINDOW_MOST_BUCKETS = 32, WINDOW_SPARE_BUCKETS = 2 };
+enum { WINDOW_MOST_BUCKETS = 32, WINDOW_SPARE_BUCKETS = 3 };
 
 typedef struct Window {
     uint64_t length, interval, bucket_length;
-    size_t n_buckets, newest;
+    size_t n_buckets;
+    uint64_t serial; /* of the newest bucket; it only ever grows */
+    size_t newest;   /* where that bucket is in a ring */
     uint64_t durations[WINDOW_MOST_BUCKETS + WINDOW_SPARE_BUCKETS];
 } Window;
 
@@ -49,9 +51,6 @@ static inline void counts_merge(const Counts *counts, size_t position, Merge *me
 
 Window window_make(uint64_t length, uint64_t interval);
 
-/* Whether the next sample will begin a new bucket. */
-bool window_bucket_is_full(const Window *window);
-
 /* Enters a sample. True if it begins a new bucket, whose Counts must be cleared first. */
 bool window_advance(Window *window, uint64_t elapsed);
 
@@ -60,9 +59,33 @@ bool window_advance(Window *window, uint64_t elapsed);
 #define WHOLE_RUN UINT64_MAX
 
 /*
- * How many of the newest buckets make up the last `length` of the window, and how long they are together. The
+ * The time that `length` stands for, of something that has been measured from `since` to the last sample. The
  * least that can be had is one interval.
  */
+uint64_t window_duration(const Window *window, uint64_t length, uint64_t since, uint64_t sampled_at);
+
+/*
+ * `width` numbers for each bucket of a window, and then for the whole run if that is kept. There may be
+ * thousands of rings, so the buckets in which nothing was added are cleared only when something next is.
+ */
+typedef struct WindowRing {
+    double *cells;
+    uint64_t serial; /* of the last bucket that was opened; 0 for none */
+} WindowRing;
+
+/* The bucket that the next sample will end. The first only says where it is. */
+const double *window_ring_peek(const WindowRing *ring, const Window *window, size_t width);
+double *window_ring_open(WindowRing *ring, const Window *window, size_t width);
+
+static inline double *window_ring_whole_run(const WindowRing *ring, const Window *window, size_t width)
+{
+    return ring->cells + window->n_buckets * width;
+}
+
+/* Adds up the buckets of the last `length`. False if none of them was ever opened; the sums are then 0. */
+bool window_ring_sum(const WindowRing *ring, const Window *window, size_t width, uint64_t length,
+                     double *sums);
+
 size_t window_extent(const Window *window, uint64_t length, uint64_t *duration);
 
 static inline size_t window_bucket(const Window *window, size_t age)

@@ -1,4 +1,4 @@
-/* A metric's program as Prometheus recording rules. docs/prometheus.md describes the result. */
+/* A metric's program as Prometheus recording rules. docs/guides/prometheus.md describes the result. */
 #pragma once
 
 #include "exporter/fleet.h"

@@ -11,39 +11,15 @@ typedef struct Filling {
     size_t counts; /* which of each group's Counts has the time that is asked for */
 } Filling;
 
-/* Counts are all doubles. Two columns at a time stay in registers while the buckets go by. */
-static void sum_buckets(const double *ring, const size_t *buckets, size_t n_buckets, size_t width,
-                        double *sum)
+/* Leaves each group's sum in its SUM_INDEX. Every sample writes to the buckets of every group. */
+static void sum_window(Run *run, uint64_t length)
 {
-    for (size_t next = 0; next < width; next += 2) {
-        size_t column = MIN(next, width - 2);
-        double left = 0, right = 0;
-
-        for (size_t age = 0; age < n_buckets; age++) {
-            const double *cells = ring + buckets[age] * width + column;
-            left += cells[0];
-            right += cells[1];
-        }
-        sum[column] = left;
-        sum[column + 1] = right;
-    }
-}
-
-/* Leaves each group's sum in its SUM_INDEX, and returns the time that they cover. */
-static uint64_t sum_window(Run *run, uint64_t length)
-{
-    size_t buckets[ELEMENTS(run->window.durations)];
-    uint64_t duration;
-
-    size_t n_buckets = window_extent(&run->window, length, &duration);
-    for (size_t age = 0; age < n_buckets; age++)
-        buckets[age] = window_bucket(&run->window, age);
     FOR_EACH(group, run->groups) {
+        const WindowRing ring = { .cells = group->buckets, .serial = run->window.serial };
         size_t width = counter_group_counts_size(group) / sizeof(double);
 
-        sum_buckets(group->buckets, buckets, n_buckets, width, group->buckets + SUM_INDEX(run) * width);
+        window_ring_sum(&ring, &run->window, width, length, group->buckets + SUM_INDEX(run) * width);
     }
-    return duration;
 }
 
 static Estimate estimate_site(const Filling *filling, const InputTerm *term, size_t site)
@@ -168,11 +144,13 @@ static int report_table(Engine *engine, Frame *frame)
     if (frame->request.length == WHOLE_RUN) {
         assert(run->options.keeps_summary);
         filling.counts = SUMMARY_INDEX(run);
-        name_rows(&filling, engine->sampled_at - engine->started_at, totals);
     } else {
         filling.counts = SUM_INDEX(run);
-        name_rows(&filling, sum_window(run, frame->request.length), totals);
+        sum_window(run, frame->request.length);
     }
+    name_rows(&filling,
+              window_duration(&run->window, frame->request.length, engine->started_at, engine->sampled_at),
+              totals);
     for (size_t i = 0; i < run->plan->inputs.n; i++)
         estimate_input(&filling, &run->plan->inputs.items[i], table->estimates[i]);
 

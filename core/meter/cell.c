@@ -1,0 +1,384 @@
+/*
+ * A column with `most_parts` may have any number of keys, such as the cgroups that a subject waited for. Only
+ * the few that matter most of late are shown, and the rest add up as OTHER_PARTS. A part that loses its place
+ * keeps its total for a while, so that its series goes on from there if it comes back. Which parts are shown
+ * is decided at the end of each interval, so until then their amounts wait in `fresh`.
+ */
+#include "core/meter/cell.h"
+
+#include "core/base/text.h"
+
+/* How many parts such a column remembers, shown or not. */
+enum { KNOWN_PARTS = 32 };
+
+/* A part takes another's place if it has this many times as much of late. */
+#define MARGIN 2
+
+#define FOR_EACH_PART(part, cell) \
+    for (CellPart *part = LIST_FIRST(&(cell)->parts); part; (part) = LIST_NEXT(part, link))
+
+static const PartKey other_key = { { OTHER_PARTS, "" } };
+
+static size_t count_totals(const Column *column)
+{
+    return column->kind == COLUMN_HISTOGRAM ? column->n_bounds + 2 : 1;
+}
+
+static bool has_parts(const Column *column)
+{
+    return column->labels[0] || column->kind == COLUMN_HISTOGRAM;
+}
+
+static bool has_key(const CellPart *part, const PartKey *key)
+{
+    for (size_t i = 0; i < MOST_COLUMN_LABELS; i++)
+        if (strcmp(part->saved->key.labels[i], part_key_label(key, i)) != 0)
+            return false;
+    return true;
+}
+
+/* A gauge has no total. Its level is kept where a counter has the sum of the whole run. */
+static void ring_add(AmountRing *amounts, const Window *window, ColumnKind kind, double amount)
+{
+    WindowRing ring = { amounts->cells, amounts->serial };
+    double *bucket = window_ring_open(&ring, window, 1), *whole_run = window_ring_whole_run(&ring, window, 1);
+
+    amounts->serial = ring.serial;
+    if (kind == COLUMN_GAUGE) {
+        *whole_run = amount;
+        return;
+    }
+    *bucket += amount;
+    *whole_run += amount;
+}
+
+static Amount ring_amount(AmountRing *amounts, const Window *window, uint64_t length, ColumnKind kind,
+                          double total)
+{
+    const WindowRing ring = { amounts->cells, amounts->serial };
+    double sum;
+    bool is_measured = window_ring_sum(&ring, window, 1, length, &sum);
+
+    if (kind == COLUMN_GAUGE) {
+        double level = is_measured ? *window_ring_whole_run(&ring, window, 1) : NAN;
+
+        return (Amount){ .total = level, .recent = level };
+    }
+    return (Amount){ .total = total, .recent = is_measured ? sum : NAN, .has_gap = isnan(sum) };
+}
+
+static CellPart *adopt_part(Cell *cell, LedgerPart *saved)
+{
+    CellPart *part = calloc(1, sizeof(*part));
+    if (!part)
+        return NULL;
+
+    part->saved = saved;
+    LIST_INSERT_HEAD(&cell->parts, part, link);
+    return part;
+}
+
+Cell *cell_new(const Column *column, LedgerRow *row, size_t account)
+{
+    Cell *cell = calloc(1, sizeof(*cell));
+    LedgerPart *saved;
+
+    if (!cell)
+        return NULL;
+    *cell = (Cell){ .column = column, .row = row, .account = account };
+    LIST_FOREACH(saved, &row->parts, link)
+        if (saved->account == account && saved->n_totals == count_totals(column) &&
+            !adopt_part(cell, saved)) {
+            cell_free(cell);
+            return NULL;
+        }
+    return cell;
+}
+
+void cell_free(Cell *cell)
+{
+    if (!cell)
+        return;
+    for (CellPart *part = LIST_FIRST(&cell->parts), *next; part; part = next) {
+        next = LIST_NEXT(part, link);
+        free(part);
+    }
+    free(cell);
+}
+
+/* Finds the part, or adds it. NULL if memory ran out. */
+static CellPart *get_part(Cell *cell, const PartKey *key)
+{
+    FOR_EACH_PART(part, cell)
+    if (has_key(part, key))
+        return part;
+
+    LedgerPart *saved = ledger_add_part(cell->row, cell->account, key, count_totals(cell->column));
+    if (!saved)
+        return NULL;
+    saved->shown = cell->column->most_parts == 0 || key == &other_key;
+
+    CellPart *part = adopt_part(cell, saved);
+    if (!part)
+        ledger_remove_part(saved);
+    return part;
+}
+
+static void post_to_part(Cell *cell, CellPart *part, const Window *window, const double *counts)
+{
+    if (!part)
+        return;
+
+    LedgerPart *saved = part->saved;
+    if (cell->column->kind != COLUMN_GAUGE)
+        for (size_t i = 0; i < saved->n_totals; i++)
+            saved->totals[i] += counts[i];
+    ring_add(&part->ring, window, cell->column->kind, counts[saved->n_totals - 1]);
+}
+
+static void post_to_others(Cell *cell, const Window *window, double amount)
+{
+    if (amount > 0)
+        post_to_part(cell, get_part(cell, &other_key), window, &amount);
+}
+
+static bool is_easier_to_forget(const CellPart *part, const CellPart *than)
+{
+    if (part->fresh != than->fresh)
+        return part->fresh < than->fresh;
+    return part->touched_at < than->touched_at;
+}
+
+/* Whether the key has a part or can get one, if need be in the place of the hidden one that matters least. */
+static bool make_room_for(Cell *cell, const Window *window, const PartKey *key, double amount)
+{
+    CellPart *least = NULL;
+    size_t n_parts = 0;
+
+    FOR_EACH_PART(part, cell)
+    {
+        if (has_key(part, key))
+            return true;
+        if (!part->saved->shown && (!least || is_easier_to_forget(part, least)))
+            least = part;
+        n_parts++;
+    }
+    if (n_parts < KNOWN_PARTS)
+        return true;
+
+    /* Room is not worth an allocation for an amount that could not be shown. */
+    if (!least || amount <= least->fresh || amount < cell->column->least_part)
+        return false;
+    post_to_others(cell, window, least->fresh);
+    LIST_REMOVE(least, link);
+    ledger_remove_part(least->saved);
+    free(least);
+    return true;
+}
+
+static void add_to_bounded(Cell *cell, const Window *window, const PartKey *key, double amount)
+{
+    CellPart *part = NULL;
+
+    if (key && amount > 0 && make_room_for(cell, window, key, amount))
+        part = get_part(cell, key);
+    if (!part) {
+        post_to_others(cell, window, amount);
+        return;
+    }
+    part->fresh += amount;
+    part->touched_at = window->serial;
+}
+
+void cell_add(Cell *cell, const Window *window, const PartKey *key, const double *counts)
+{
+    const Column *column = cell->column;
+    Total *total = &cell->row->totals[cell->account];
+    double amount = counts[count_totals(column) - 1];
+
+    if (column->kind == COLUMN_GAUGE) {
+        ring_add(&cell->ring, window, column->kind, amount);
+    } else if (words_is_amount(amount)) {
+        ring_add(&cell->ring, window, column->kind, amount);
+        total_post(total, amount, 0);
+    } else {
+        ring_add(&cell->ring, window, column->kind, NAN);
+        total_post(total, 0, 0);
+        return;
+    }
+
+    if (column->most_parts > 0)
+        add_to_bounded(cell, window, key, amount);
+    else if (key)
+        post_to_part(cell, get_part(cell, key), window, counts);
+    else if (has_parts(column) && column->kind != COLUMN_GAUGE)
+        post_to_others(cell, window, amount);
+}
+
+/* A shown part's mean in an interval of the window, or what it has in this interval if that is more. */
+static double weight_of(CellPart *part, const Window *window)
+{
+    double in_window = ring_amount(&part->ring, window, WHOLE_WINDOW, COLUMN_COUNTER, 0).recent;
+
+    return fmax(part->fresh, in_window * (double)window->interval / (double)window->length);
+}
+
+/* Returns whether it has shown one more. */
+static bool show_strongest(Cell *cell, const Window *window)
+{
+    CellPart *strongest = NULL, *weakest = NULL;
+    size_t n_shown = 0;
+
+    FOR_EACH_PART(part, cell)
+    if (!part->saved->shown && (!strongest || part->fresh > strongest->fresh))
+        strongest = part;
+    if (!strongest || strongest->fresh == 0 || strongest->fresh < cell->column->least_part)
+        return false;
+
+    FOR_EACH_PART(part, cell)
+    {
+        if (!part->saved->shown || has_key(part, &other_key))
+            continue;
+        n_shown++;
+        if (!weakest || weight_of(part, window) < weight_of(weakest, window))
+            weakest = part;
+    }
+    if (weakest && n_shown >= cell->column->most_parts) {
+        if (strongest->fresh <= MARGIN * weight_of(weakest, window))
+            return false;
+        weakest->saved->shown = false;
+    }
+    strongest->saved->shown = true;
+    return true;
+}
+
+void cell_end_interval(Cell *cell, const Window *window)
+{
+    double hidden = 0;
+
+    while (show_strongest(cell, window))
+        continue;
+
+    FOR_EACH_PART(part, cell)
+    {
+        if (!part->saved->shown)
+            hidden += part->fresh;
+        else if (part->fresh > 0)
+            post_to_part(cell, part, window, &part->fresh);
+        part->fresh = 0;
+    }
+    post_to_others(cell, window, hidden);
+}
+
+void cell_clear_window(Cell *cell)
+{
+    cell->ring = (AmountRing){ 0 };
+    FOR_EACH_PART(part, cell)
+    {
+        part->ring = (AmountRing){ 0 };
+        part->touched_at = 0;
+    }
+}
+
+static double total_of(const CellPart *part)
+{
+    return part->saved->totals[part->saved->n_totals - 1];
+}
+
+/* The largest of late comes first. The labels settle a tie, so that the order is the same each time. */
+static int compare_parts(const void *first, const void *second)
+{
+    const Part *a = first, *b = second;
+
+    if (a->amount.recent > b->amount.recent)
+        return -1;
+    if (a->amount.recent < b->amount.recent)
+        return 1;
+    for (size_t i = 0; i < MOST_COLUMN_LABELS; i++)
+        if (!text_equal(a->key.labels[i], b->key.labels[i]))
+            return strcmp(a->key.labels[i], b->key.labels[i]);
+    return 0;
+}
+
+static int report_part(const Cell *cell, const CellPart *part, Amount amount, Arena *arena,
+                       Breakdown *breakdown)
+{
+    const LedgerPart *saved = part->saved;
+    Part copy = { .key = saved->key, .amount = amount };
+
+    for (size_t i = 0; i < MOST_COLUMN_LABELS; i++)
+        if (arena_adopt(arena, &copy.key.labels[i]) < 0)
+            return -ENOMEM;
+    if (cell->column->kind == COLUMN_HISTOGRAM) {
+        copy.buckets = arena_copy(arena, saved->totals, saved->n_totals - 1, sizeof(double));
+        if (!copy.buckets)
+            return -ENOMEM;
+    }
+    return array_push(arena, breakdown, copy);
+}
+
+static int report_shown_parts(Cell *cell, const Window *window, uint64_t length, Arena *arena,
+                              ColumnValue *value)
+{
+    ColumnKind kind = cell->column->kind;
+
+    FOR_EACH_PART(part, cell)
+    {
+        if (!part->saved->shown || has_key(part, &other_key))
+            continue;
+
+        Amount amount = ring_amount(&part->ring, window, length, kind, total_of(part));
+        if (isnan(amount.total))
+            continue;
+
+        /* While the column was measured, a part that got nothing has 0. */
+        if (isnan(value->amount.recent))
+            amount.recent = NAN;
+        else if (isnan(amount.recent))
+            amount.recent = 0;
+        if (report_part(cell, part, amount, arena, &value->breakdown) < 0)
+            return -ENOMEM;
+    }
+    if (value->breakdown.n > 1)
+        qsort(value->breakdown.items, value->breakdown.n, sizeof(Part), compare_parts);
+    return 0;
+}
+
+/* Of late, the others have all that the parts shown do not, so that a breakdown adds up. */
+static int report_others(const Cell *cell, Arena *arena, ColumnValue *value)
+{
+    Part others = { .key = other_key, .amount = value->amount };
+
+    others.amount.total = 0;
+    FOR_EACH_PART(part, cell)
+    if (has_key(part, &other_key))
+        others.amount.total = total_of(part);
+    if (cell->column->most_parts == 0 && others.amount.total == 0)
+        return 0;
+
+    FOR_EACH(part, value->breakdown)
+        others.amount.recent -= part->amount.recent;
+    if (others.amount.recent < 0) /* by rounding */
+        others.amount.recent = 0;
+    return array_push(arena, &value->breakdown, others);
+}
+
+int cell_report(Cell *cell, const Window *window, uint64_t length, Arena *arena, ColumnValue *value)
+{
+    const Column *column = cell->column;
+
+    value->amount =
+        ring_amount(&cell->ring, window, length, column->kind, cell->row->totals[cell->account].count);
+    if (!has_parts(column) || isnan(value->amount.total))
+        return 0;
+    if (report_shown_parts(cell, window, length, arena, value) < 0)
+        return -ENOMEM;
+    if (column->kind != COLUMN_GAUGE)
+        return report_others(cell, arena, value);
+
+    double level = 0;
+    FOR_EACH(part, value->breakdown)
+        level += part->amount.total;
+    value->amount = (Amount){ .total = level, .recent = level };
+    return 0;
+}
