@@ -23,7 +23,7 @@ static bool are_same_input(const Plan *plan, const Input *a, const Input *b)
 static int find_input(Planner *planner, const Input *wanted, size_t *index)
 {
     Arena *arena = &planner->plan->arena;
-    Plan *plan = planner->side->plan;
+    Plan *plan = planner->selection->plan;
     size_t size = wanted->terms.n * sizeof(InputTerm);
 
     for (*index = 0; *index < plan->inputs.n; ++*index)
@@ -296,7 +296,7 @@ static int connect_event(Planner *planner, PlannedEvent *event)
 
 int planner_assemble(Planner *planner)
 {
-    Plan *plan = planner->side->plan;
+    Plan *plan = planner->selection->plan;
     int r = 0;
 
     for (size_t i = 0; r == 0 && i < plan->events.n; i++)
@@ -304,13 +304,13 @@ int planner_assemble(Planner *planner)
 
     for (size_t i = 0; r == 0 && i < plan->metrics.n; i++) {
         Metric *metric = &plan->metrics.items[i];
-        const MetricDraft *draft = &planner->side->metrics.items[i];
+        const MetricDraft *draft = &planner->selection->metrics.items[i];
 
         if (draft->bound && !metric->hidden)
             r = describe_metric(planner->plan, metric, draft->bound)
                     ?: list_references(planner, metric, draft->bound);
         if (r == 0 && draft->bound && metric->availability.reason == REASON_OK &&
-            !planner->side->request->survey)
+            !planner->selection->request->survey)
             r = compile_metric(planner, metric, draft->bound);
         if (r == 0 && draft->threshold && metric->availability.reason == REASON_OK)
             r = compile_threshold(planner, metric, draft->threshold);

@@ -27,7 +27,7 @@ static PlanRequest request_for_cgroups(const PlanRequest *host)
 
 int planner_plan_cgroups_apart(Planner *planner)
 {
-    const PlanRequest *host = planner->side->request;
+    const PlanRequest *host = planner->selection->request;
     PlanRequest request = request_for_cgroups(host);
     Plan *plan = planner->plan;
 
@@ -48,7 +48,7 @@ int planner_plan_cgroups_apart(Planner *planner)
 
 int planner_select_for_cgroups(Planner *planner)
 {
-    const PlanRequest *host = planner->side->request;
+    const PlanRequest *host = planner->selection->request;
     Plan *plan = planner->plan;
 
     if (!host->cgroups.wanted || host->survey || host->reader.cgroups_without_bpf)
@@ -63,14 +63,14 @@ int planner_select_for_cgroups(Planner *planner)
 
     *request = request_for_cgroups(host);
     plan->cgroups->mirrors_host = mirrors_host(host);
-    planner->cgroup_side = (Side){ .request = request, .plan = plan->cgroups };
-    planner->side = &planner->cgroup_side;
+    planner->cgroup_selection = (Selection){ .request = request, .plan = plan->cgroups };
+    planner->selection = &planner->cgroup_selection;
     int r = planner_make_contexts(planner);
     if (r == 0)
         r = planner_add_listed_events(planner);
     if (r == 0)
         r = planner_select_metrics(planner);
-    planner->side = &planner->main_side;
+    planner->selection = &planner->main_selection;
     return r == -EINVAL ? error_prefix(planner->error, r, "cgroups") : r;
 }
 
@@ -110,9 +110,9 @@ int planner_assemble_for_cgroups(Planner *planner)
 
     if (!cgroups)
         return 0;
-    planner->side = &planner->cgroup_side;
+    planner->selection = &planner->cgroup_selection;
     int r = planner_assemble(planner);
-    planner->side = &planner->main_side;
+    planner->selection = &planner->main_selection;
 
     bool *needed = arena_new(&planner->scratch, bool, plan->counters.n);
     if (r < 0 || !needed)

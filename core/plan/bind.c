@@ -13,7 +13,7 @@ int planner_make_contexts(Planner *planner)
 
         if (types->n == 1 || i > 0)
             context.core_type = types->items[i > 0 ? i - 1 : 0];
-        if (!context.bounds || array_push(&planner->scratch, &planner->side->contexts, context) < 0)
+        if (!context.bounds || array_push(&planner->scratch, &planner->selection->contexts, context) < 0)
             return -ENOMEM;
     }
     FOR_EACH(entry, planner->library.entries)
@@ -272,7 +272,7 @@ static bool fits_host(const Planner *planner, const Bound *bound)
     Reason reason = bound->availability.reason;
 
     return reason == REASON_OK ||
-           (planner->side->request->for_tasks && bound->uses_uncore && reason == REASON_UNSUPPORTED);
+           (planner->selection->request->for_tasks && bound->uses_uncore && reason == REASON_UNSUPPORTED);
 }
 
 int bind_metric(Planner *planner, Context *context, const LibraryEntry *entry, unsigned instance, Bound **out)

@@ -103,11 +103,11 @@ int planner_probe(Planner *planner, const Event *event, Availability *availabili
 
     const Bank *bank = &planner->plan->banks.items[index];
     *availability = (Availability){ REASON_LIMIT, NULL };
-    if (planner->side->request->for_tasks && !bank_is_attributable(bank)) {
+    if (planner->selection->request->for_tasks && !bank_is_attributable(bank)) {
         availability->reason = REASON_UNSUPPORTED;
         error_format(&why, "PMU %s counts for %s, so it cannot be attributed to a cgroup or a task",
                      bank->name, bank->kind == PMU_UNCORE ? "several CPUs together" : "whole CPUs");
-    } else if (planner->side->request->for_tasks && event->pmus.items[0]->is_narrowed) {
+    } else if (planner->selection->request->for_tasks && event->pmus.items[0]->is_narrowed) {
         availability->reason = REASON_UNSUPPORTED;
         error_format(&why,
                      "with cpu= it counts for whole CPUs, so it cannot be attributed to a cgroup or a task");
@@ -134,12 +134,12 @@ size_t planner_find_counter(const Planner *planner, size_t bank, const Event *ev
     return NO_INDEX;
 }
 
-static PlannedEvent *find_exported(const Side *side, const char *name, const char *pmu)
+static PlannedEvent *find_exported(const Selection *selection, const char *name, const char *pmu)
 {
-    const size_t *first = map_get(&side->first_events, name);
+    const size_t *first = map_get(&selection->first_events, name);
 
-    for (size_t i = first ? *first : NO_INDEX; i < side->plan->events.n; i++) {
-        PlannedEvent *event = &side->plan->events.items[i];
+    for (size_t i = first ? *first : NO_INDEX; i < selection->plan->events.n; i++) {
+        PlannedEvent *event = &selection->plan->events.items[i];
         if (text_equal(event->name, name) && text_equal(event->pmu, pmu))
             return event;
     }
@@ -149,12 +149,12 @@ static PlannedEvent *find_exported(const Side *side, const char *name, const cha
 static int export_event(Planner *planner, const Event *resolved, size_t counter, Availability availability)
 {
     Plan *plan = planner->plan;
-    Side *side = planner->side;
+    Selection *selection = planner->selection;
     const char *name = resolved->name;
     PlannedEvent event = { name, resolved->pmu_name, availability, counter, NO_INDEX, NULL, { 1, NULL } };
     char unit[32];
 
-    if (find_exported(side, name, event.pmu))
+    if (find_exported(selection, name, event.pmu))
         return 0;
     if (resolved->sysfs_name &&
         pmu_event_unit(resolved->pmus.items[0], resolved->sysfs_name, unit, sizeof(unit)) == 0)
@@ -163,12 +163,12 @@ static int export_event(Planner *planner, const Event *resolved, size_t counter,
         arena_adopt(&plan->arena, &event.pmu) < 0 ||
         arena_adopt(&plan->arena, &event.availability.detail) < 0)
         return -ENOMEM;
-    if (!map_get(&side->first_events, name)) {
-        size_t *first = arena_copy(&planner->scratch, &side->plan->events.n, 1, sizeof(*first));
-        if (!first || map_put(&planner->scratch, &side->first_events, event.name, first) < 0)
+    if (!map_get(&selection->first_events, name)) {
+        size_t *first = arena_copy(&planner->scratch, &selection->plan->events.n, 1, sizeof(*first));
+        if (!first || map_put(&planner->scratch, &selection->first_events, event.name, first) < 0)
             return -ENOMEM;
     }
-    return array_push(&plan->arena, &side->plan->events, event);
+    return array_push(&plan->arena, &selection->plan->events, event);
 }
 
 static int add_counter(Planner *planner, size_t bank, const Event *event, size_t *index)
@@ -214,8 +214,9 @@ int planner_count(Planner *planner, const Event *event, size_t *counter)
 /* As in perf, each name that the user lists gets a counter of its own. */
 static int count_listed(Planner *planner, const Event *event, Indices *counters)
 {
-    const PlannedEvent *same = find_exported(planner->side, event->name, event->pmu_name);
-    const PlannedEvent *shared = same ?: find_exported(&planner->main_side, event->name, event->pmu_name);
+    const PlannedEvent *same = find_exported(planner->selection, event->name, event->pmu_name);
+    const PlannedEvent *shared =
+        same ?: find_exported(&planner->main_selection, event->name, event->pmu_name);
     Availability availability;
     size_t bank, counter = shared ? shared->counter : NO_INDEX;
 
@@ -242,7 +243,7 @@ static int count_listed(Planner *planner, const Event *event, Indices *counters)
 /* A name= term, a pattern and a hybrid CPU's two events go by their labels. */
 static int note_spelling(Planner *planner, const EventSyntax *syntax, const Event *event, bool is_alone)
 {
-    PlannedEvent *exported = find_exported(planner->side, event->name, event->pmu_name);
+    PlannedEvent *exported = find_exported(planner->selection, event->name, event->pmu_name);
     Arena *arena = &planner->plan->arena;
 
     FOR_EACH(term, syntax->terms)
@@ -321,7 +322,7 @@ int planner_add_listed_events(Planner *planner)
     EventList list = { 0 };
     size_t n_groups = 0, n_events = 0;
 
-    FOR_EACH(text, planner->side->request->events) {
+    FOR_EACH(text, planner->selection->request->events) {
         int r = event_list_parse(&list, &planner->scratch, *text, planner->error);
         if (r < 0)
             return error_prefix(planner->error, r, "events");

@@ -18,7 +18,7 @@ static int list_roots(Planner *planner, Strings *names)
                 ?: list_children(planner, "backend_bound", &children);
     if (r < 0)
         return r;
-    FOR_EACH(note, planner->side->request->node_notes) {
+    FOR_EACH(note, planner->selection->request->node_notes) {
         const LibraryEntry *entry =
             note->is_root ? library_find(&planner->library, note->name, ORIGIN_BUILT_IN) : NULL;
 
@@ -53,7 +53,7 @@ static int add_nodes(Planner *planner, Strings *names, Map *taken)
         int r = map_put(&planner->scratch, &seen, name, names);
         if (r == 0 && !map_get(taken, name))
             r = map_put(&planner->scratch, taken, name, names) ?: planner_add_metric(planner, name);
-        if (r == 0 && is_available(planner->side->plan, name)) {
+        if (r == 0 && is_available(planner->selection->plan, name)) {
             n++;
             r = list_children(planner, name, names);
         }
@@ -83,11 +83,11 @@ int planner_count_stages(Planner *planner)
     Metric *metrics = planner->plan->metrics.items;
 
     for (size_t i = 0; i < planner->plan->metrics.n; i++) {
-        const MetricDraft *draft = &planner->side->metrics.items[i];
+        const MetricDraft *draft = &planner->selection->metrics.items[i];
         size_t above = metrics[i].parent;
 
         if (!draft->is_deferred || metrics[i].availability.reason != REASON_OK ||
-            planner->side->request->survey)
+            planner->selection->request->survey)
             continue;
         if (above != NO_INDEX && metrics[i].node.lifts_parent)
             above = metrics[above].parent;

@@ -169,7 +169,8 @@ static bool differs_by_place(const Layout *layout, Literal literal)
 
 double planner_literal(const Planner *planner, const Context *context, Literal literal)
 {
-    if ((literal == LITERAL_CORE_WIDE || literal == LITERAL_TARGET_CPU) && planner->side->request->for_tasks)
+    if ((literal == LITERAL_CORE_WIDE || literal == LITERAL_TARGET_CPU) &&
+        planner->selection->request->for_tasks)
         return 0;
     if (literal == LITERAL_SLOTS && context->core_type)
         return context->core_type->slots > 0 ? (double)context->core_type->slots : NAN;

@@ -63,7 +63,7 @@ static int lay_out(Planner *planner)
 {
     Plan *plan = planner->plan;
     const Topology *topology = &planner->host->topology;
-    const CpuSet *wanted = planner->side->request->cpus;
+    const CpuSet *wanted = planner->selection->request->cpus;
     size_t view = 0;
 
     int r = layout_build(&plan->layout, &plan->arena, topology, wanted);
@@ -96,7 +96,7 @@ static int note_definitions(Planner *planner)
     const char *last_unit = NULL;
     int r = 0;
 
-    FOR_EACH(definition, planner->side->request->defined) {
+    FOR_EACH(definition, planner->selection->request->defined) {
         const char *unit = text_after(definition->pmu ?: "", "uncore_");
 
         if (definition->standard && !library_find(&planner->library, definition->standard, ORIGIN_CATALOG))
@@ -159,8 +159,8 @@ int plan_build(Plan **out, const PlanRequest *request, const Host *host, const C
     CLEANUP(planner_done)
     Planner planner = {
         .plan = plan,
-        .main_side = { .request = request, .plan = plan },
-        .side = &planner.main_side,
+        .main_selection = { .request = request, .plan = plan },
+        .selection = &planner.main_selection,
         .host = host,
         .prober = prober,
         .error = error,

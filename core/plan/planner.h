@@ -4,7 +4,7 @@
  *   counters.c  takes the listed events, and keeps the banks and counters that all stages add to
  *   bind.c      expands formulas, with meaning.c for each name in them, and judge.c for the result
  *   select.c    decides which metrics there are, for which core types, and what they need counted
- *   schedule.c  packs the counters into groups, and sharing.c shares the PMU among those
+ *   schedule.c  packs the counters into groups, and multiplexing.c shares the PMU among those
  *   assemble.c  compiles the metrics against those groups
  *
  * attribute.c runs the first three and the last a second time, for cgroups.
@@ -91,19 +91,19 @@ typedef struct GroupRequest {
 } GroupRequest;
 
 /* What is planned twice where cgroups share the host's counters: once for the host, and once for them. */
-typedef struct Side {
+typedef struct Selection {
     const PlanRequest *request;
     Plan *plan;              /* gets the metrics, events and inputs */
     ARRAY(Context) contexts; /* the first is for all core types together */
     ARRAY(MetricDraft) metrics;
     Map first_events; /* from a name to the index of the plan's first event that has it */
-} Side;
+} Selection;
 
 typedef struct Planner {
-    Plan *plan; /* gets the banks, counters, groups and views, and has the memory for both sides */
-    Side main_side;
-    Side cgroup_side;
-    Side *side; /* the one that is being worked on */
+    Plan *plan; /* gets the banks, counters, groups and views, and has the memory for both selections */
+    Selection main_selection;
+    Selection cgroup_selection;
+    Selection *selection; /* the one that is being worked on */
     const Host *host;
     Prober *prober;
     Error *error;

@@ -1,6 +1,6 @@
 #include <linux/perf_event.h>
 
-#include "core/plan/scheduler.h"
+#include "core/plan/grouping.h"
 
 static const Counter *counter_at(const Planner *planner, size_t index)
 {
@@ -19,7 +19,7 @@ static void put_in_order(const Planner *planner, size_t *counters, size_t n)
         }
 }
 
-bool scheduler_fits(const StageScheduler *scheduler, const size_t *counters, size_t n)
+bool grouping_fits(const Grouping *grouping, const size_t *counters, size_t n)
 {
     size_t ordered[GROUP_LIMIT];
     EventCode codes[GROUP_LIMIT];
@@ -27,11 +27,10 @@ bool scheduler_fits(const StageScheduler *scheduler, const size_t *counters, siz
     if (n > GROUP_LIMIT)
         return false;
     memcpy(ordered, counters, n * sizeof(*counters));
-    put_in_order(scheduler->planner, ordered, n);
+    put_in_order(grouping->planner, ordered, n);
     for (size_t i = 0; i < n; i++)
-        codes[i] =
-            counter_at(scheduler->planner, ordered[i])->codes[scheduler->bank->sites.items[0].instance];
-    return prober_fits(scheduler->planner->prober, &scheduler->bank->probe_site, codes, n, scheduler->budget);
+        codes[i] = counter_at(grouping->planner, ordered[i])->codes[grouping->bank->sites.items[0].instance];
+    return prober_fits(grouping->planner->prober, &grouping->bank->probe_site, codes, n, grouping->budget);
 }
 
 static void unpack_set(const EventSet *set, size_t counters[GROUP_LIMIT])
@@ -40,38 +39,38 @@ static void unpack_set(const EventSet *set, size_t counters[GROUP_LIMIT])
         counters[i] = set->items[i];
 }
 
-static bool set_fits(void *scheduler, const EventSet *set)
+static bool set_fits(void *grouping, const EventSet *set)
 {
     size_t counters[GROUP_LIMIT];
 
     unpack_set(set, counters);
-    return scheduler_fits(scheduler, counters, set->n);
+    return grouping_fits(grouping, counters, set->n);
 }
 
-int scheduler_add_group(StageScheduler *scheduler, const size_t *counters, size_t n)
+int grouping_add_group(Grouping *grouping, const size_t *counters, size_t n)
 {
-    Plan *plan = scheduler->planner->plan;
+    Plan *plan = grouping->planner->plan;
     Group group = {
-        .bank = scheduler->index,
+        .bank = grouping->index,
         .counters = { arena_copy(&plan->arena, counters, n, sizeof(*counters)), n, n },
-        .stage = scheduler->stage,
+        .stage = grouping->stage,
         .expected_coverage = 1,
     };
 
     if (!group.counters.items)
         return -ENOMEM;
-    put_in_order(scheduler->planner, group.counters.items, n);
+    put_in_order(grouping->planner, group.counters.items, n);
     FOR_EACH(counter, group.counters) {
-        CounterDraft *draft = &scheduler->planner->counters.items[*counter];
+        CounterDraft *draft = &grouping->planner->counters.items[*counter];
         draft->first_group = MIN(draft->first_group, plan->groups.n);
     }
-    group.is_read_whole = scheduler->planner->counters.items[group.counters.items[0]].is_slots;
+    group.is_read_whole = grouping->planner->counters.items[group.counters.items[0]].is_slots;
     return array_push(&plan->arena, &plan->groups, group);
 }
 
-static bool is_opened(const StageScheduler *scheduler, const EventSet *set)
+static bool is_opened(const Grouping *grouping, const EventSet *set)
 {
-    const Planner *planner = scheduler->planner;
+    const Planner *planner = grouping->planner;
     size_t first = 0;
 
     for (size_t i = 0; i < set->n; i++)
@@ -82,18 +81,18 @@ static bool is_opened(const StageScheduler *scheduler, const EventSet *set)
 
         while (i < set->n && indices_find(&group->counters, set->items[i]) != NO_INDEX)
             i++;
-        if (i == set->n && (group->stage == BASE_STAGE || group->stage == scheduler->stage))
+        if (i == set->n && (group->stage == BASE_STAGE || group->stage == grouping->stage))
             return true;
     }
     return false;
 }
 
-static int add_group_unless_opened(StageScheduler *scheduler, const EventSet *set)
+static int add_group_unless_opened(Grouping *grouping, const EventSet *set)
 {
     size_t counters[GROUP_LIMIT];
 
     unpack_set(set, counters);
-    return is_opened(scheduler, set) ? 0 : scheduler_add_group(scheduler, counters, set->n);
+    return is_opened(grouping, set) ? 0 : grouping_add_group(grouping, counters, set->n);
 }
 
 /* False if the set is full. */
@@ -104,9 +103,9 @@ static bool add_with_leader(const Planner *planner, EventSet *set, size_t counte
 }
 
 /* Takes the counters one by one, except that fractions of slots stay with slots and with each other. */
-static int take_singly(StageScheduler *scheduler, const Indices *counters, bool apart)
+static int take_singly(Grouping *grouping, const Indices *counters, bool apart)
 {
-    Planner *planner = scheduler->planner;
+    Planner *planner = grouping->planner;
     EventSet fractions = { 0 };
 
     FOR_EACH(counter, *counters) {
@@ -114,31 +113,31 @@ static int take_singly(StageScheduler *scheduler, const Indices *counters, bool 
         bool pinned = planner->counters.items[*counter].identity.flags & EVENT_GROUP_FLAGS;
         EventSet alone = { 0 };
 
-        if (counter_at(planner, *counter)->bank != scheduler->index)
+        if (counter_at(planner, *counter)->bank != grouping->index)
             continue;
         add_with_leader(planner, is_fraction ? &fractions : &alone, *counter);
         if (alone.n > 0 && array_push(&planner->scratch,
-                                      apart || pinned ? &scheduler->apart : &scheduler->together, alone) < 0)
+                                      apart || pinned ? &grouping->apart : &grouping->together, alone) < 0)
             return -ENOMEM;
     }
-    return fractions.n > 0 ? array_push(&planner->scratch, &scheduler->together, fractions) : 0;
+    return fractions.n > 0 ? array_push(&planner->scratch, &grouping->together, fractions) : 0;
 }
 
-static int take_request(StageScheduler *scheduler, const GroupRequest *wanted)
+static int take_request(Grouping *grouping, const GroupRequest *wanted)
 {
-    Planner *planner = scheduler->planner;
+    Planner *planner = grouping->planner;
     EventSet set = { 0 };
     bool whole = wanted->kind == GROUP_TOGETHER;
 
-    if (counter_at(planner, wanted->counters.items[0])->bank != scheduler->index)
+    if (counter_at(planner, wanted->counters.items[0])->bank != grouping->index)
         return 0;
     FOR_EACH(counter, wanted->counters)
         whole = whole && add_with_leader(planner, &set, *counter) &&
                 !(planner->counters.items[*counter].identity.flags & EVENT_GROUP_FLAGS);
 
-    if (whole && (set.n == 1 || set_fits(scheduler, &set)))
-        return array_push(&planner->scratch, &scheduler->together, set);
-    return take_singly(scheduler, &wanted->counters, wanted->kind == GROUP_APART);
+    if (whole && (set.n == 1 || set_fits(grouping, &set)))
+        return array_push(&planner->scratch, &grouping->together, set);
+    return take_singly(grouping, &wanted->counters, wanted->kind == GROUP_APART);
 }
 
 /* The bank on which a written group opens as a whole: software may join the hardware of the same CPUs. */
@@ -162,29 +161,29 @@ static size_t common_bank(const Planner *planner, const Indices *counters)
     return common;
 }
 
-static int note_split(StageScheduler *scheduler, const Indices *counters)
+static int note_split(Grouping *grouping, const Indices *counters)
 {
     CLEANUP(buffer_done) Buffer note = { 0 };
 
     FOR_EACH(counter, *counters)
         buffer_printf(&note, "%s%s", note.length ? "," : "the group {",
-                      counter_at(scheduler->planner, *counter)->name);
+                      counter_at(grouping->planner, *counter)->name);
     buffer_printf(&note, "} does not fit the counters that PMU %s has free, and is split",
-                  scheduler->bank->name);
-    return planner_note(scheduler->planner, buffer_text(&note));
+                  grouping->bank->name);
+    return planner_note(grouping->planner, buffer_text(&note));
 }
 
 /* Opens this bank's part of a group that the user wrote, as written if that can run. */
-static int take_written(StageScheduler *scheduler, const GroupRequest *wanted)
+static int take_written(Grouping *grouping, const GroupRequest *wanted)
 {
-    Planner *planner = scheduler->planner;
+    Planner *planner = grouping->planner;
     size_t common = common_bank(planner, &wanted->counters);
     Indices part = { 0 };
 
     FOR_EACH(counter, wanted->counters) {
         size_t slots = planner->counters.items[*counter].slots;
 
-        if ((common == NO_INDEX ? counter_at(planner, *counter)->bank : common) != scheduler->index)
+        if ((common == NO_INDEX ? counter_at(planner, *counter)->bank : common) != grouping->index)
             continue;
         if ((slots != NO_INDEX && indices_find(&wanted->counters, slots) == NO_INDEX &&
              indices_add(&planner->scratch, &part, slots) < 0) ||
@@ -193,28 +192,28 @@ static int take_written(StageScheduler *scheduler, const GroupRequest *wanted)
     }
     if (part.n == 0)
         return 0;
-    if (part.n == 1 || scheduler_fits(scheduler, part.items, part.n))
-        return scheduler_add_group(scheduler, part.items, part.n);
+    if (part.n == 1 || grouping_fits(grouping, part.items, part.n))
+        return grouping_add_group(grouping, part.items, part.n);
 
     /* Software members are not lost: their own bank opens whatever no group has taken. */
-    int r = note_split(scheduler, &part);
-    return r < 0 ? r : take_singly(scheduler, &part, false);
+    int r = note_split(grouping, &part);
+    return r < 0 ? r : take_singly(grouping, &part, false);
 }
 
-static int make_rules(StageScheduler *scheduler, PackRules *rules)
+static int make_rules(Grouping *grouping, PackRules *rules)
 {
-    Planner *planner = scheduler->planner;
-    const Bank *bank = scheduler->bank;
+    Planner *planner = grouping->planner;
+    const Bank *bank = grouping->bank;
     bool *takes_room = arena_new(&planner->scratch, bool, planner->counters.n);
     if (!takes_room)
         return -ENOMEM;
 
-    *rules = (PackRules){ set_fits, scheduler, takes_room, GROUP_LIMIT };
+    *rules = (PackRules){ set_fits, grouping, takes_room, GROUP_LIMIT };
     if (bank->capacity.general > 0)
-        rules->room = MIN(bank->capacity.general - bank->capacity.held, scheduler->budget ?: GROUP_LIMIT);
+        rules->room = MIN(bank->capacity.general - bank->capacity.held, grouping->budget ?: GROUP_LIMIT);
     for (size_t i = 0; i < planner->counters.n; i++) {
         size_t slots = planner->counters.items[i].slots;
-        takes_room[i] = counter_at(planner, i)->bank == scheduler->index &&
+        takes_room[i] = counter_at(planner, i)->bank == grouping->index &&
                         (bank->capacity.general == 0 ||
                          !prober_has_own_counter(planner->prober, &bank->probe_site,
                                                  slots == NO_INDEX ? NULL : counter_at(planner, slots)->codes,
@@ -223,53 +222,53 @@ static int make_rules(StageScheduler *scheduler, PackRules *rules)
     return 0;
 }
 
-static int pack_batch(StageScheduler *scheduler, const EventSets *batch, const PackRules *rules)
+static int pack_batch(Grouping *grouping, const EventSets *batch, const PackRules *rules)
 {
     EventSets packed;
 
-    int r = pack(&scheduler->planner->scratch, batch, rules, &packed);
+    int r = pack(&grouping->planner->scratch, batch, rules, &packed);
     for (size_t i = 0; r == 0 && i < packed.n; i++)
-        r = add_group_unless_opened(scheduler, &packed.items[i]);
+        r = add_group_unless_opened(grouping, &packed.items[i]);
     return r;
 }
 
 /* Packing takes time by the square of the sets, so more than any catalog asks for are packed in batches. */
-static int pack_bank(StageScheduler *scheduler)
+static int pack_bank(Grouping *grouping)
 {
     enum { BATCH = 512 };
-    Planner *planner = scheduler->planner;
+    Planner *planner = grouping->planner;
     EventSets wanted = { 0 };
     PackRules rules;
     int r = 0;
 
-    FOR_EACH(set, scheduler->together)
-        if (!is_opened(scheduler, set) && array_push(&planner->scratch, &wanted, *set) < 0)
+    FOR_EACH(set, grouping->together)
+        if (!is_opened(grouping, set) && array_push(&planner->scratch, &wanted, *set) < 0)
             return -ENOMEM;
     if (wanted.n > 0)
-        r = make_rules(scheduler, &rules);
+        r = make_rules(grouping, &rules);
     for (size_t i = 0; r == 0 && i < wanted.n; i += BATCH)
-        r = pack_batch(scheduler, &(EventSets){ wanted.items + i, MIN(wanted.n - i, BATCH), 0 }, &rules);
-    for (size_t i = 0; r == 0 && i < scheduler->apart.n; i++)
-        r = add_group_unless_opened(scheduler, &scheduler->apart.items[i]);
+        r = pack_batch(grouping, &(EventSets){ wanted.items + i, MIN(wanted.n - i, BATCH), 0 }, &rules);
+    for (size_t i = 0; r == 0 && i < grouping->apart.n; i++)
+        r = add_group_unless_opened(grouping, &grouping->apart.items[i]);
     return r;
 }
 
-static int schedule_stage(StageScheduler *scheduler)
+static int schedule_stage(Grouping *grouping)
 {
     int r = 0;
 
-    scheduler->first_group = scheduler->planner->plan->groups.n;
-    FOR_EACH(wanted, scheduler->planner->group_requests)
-        if (r == 0 && wanted->stage == scheduler->stage)
-            r = wanted->kind == GROUP_AS_WRITTEN ? take_written(scheduler, wanted)
-                                                 : take_request(scheduler, wanted);
-    if (r < 0 || scheduler->bank->kind == PMU_FREE)
+    grouping->first_group = grouping->planner->plan->groups.n;
+    FOR_EACH(wanted, grouping->planner->group_requests)
+        if (r == 0 && wanted->stage == grouping->stage)
+            r = wanted->kind == GROUP_AS_WRITTEN ? take_written(grouping, wanted)
+                                                 : take_request(grouping, wanted);
+    if (r < 0 || grouping->bank->kind == PMU_FREE)
         return r;
-    return pack_bank(scheduler) ?: scheduler_share_counters(scheduler);
+    return pack_bank(grouping) ?: grouping_multiplex(grouping);
 }
 
 /* Each stage's turns get numbers of their own. At most one stage of each level is awake at a time. */
-static int schedule_stages(const StageScheduler *base)
+static int schedule_stages(const Grouping *base)
 {
     enum { MOST_LEVELS = 16 };
     Planner *planner = base->planner;
@@ -277,11 +276,11 @@ static int schedule_stages(const StageScheduler *base)
     unsigned most_by_level[MOST_LEVELS] = { 0 }, n_numbered = base->n_turns;
 
     for (size_t node = 0; node < plan->metrics.n; node++) {
-        StageScheduler stage = { .planner = planner,
-                                 .index = base->index,
-                                 .bank = base->bank,
-                                 .budget = base->budget,
-                                 .stage = STAGE_BELOW(node) };
+        Grouping stage = { .planner = planner,
+                           .index = base->index,
+                           .bank = base->bank,
+                           .budget = base->budget,
+                           .stage = STAGE_BELOW(node) };
         unsigned level = plan->metrics.items[node].node.level;
 
         int r = level > 0 && level < MOST_LEVELS ? schedule_stage(&stage) : 0;
@@ -303,7 +302,7 @@ static int schedule_bank(Planner *planner, size_t index)
 {
     Plan *plan = planner->plan;
     Bank *bank = &plan->banks.items[index];
-    StageScheduler scheduler = { .planner = planner, .index = index, .bank = bank };
+    Grouping grouping = { .planner = planner, .index = index, .bank = bank };
     bool used = false;
 
     FOR_EACH(counter, plan->counters)
@@ -312,16 +311,16 @@ static int schedule_bank(Planner *planner, size_t index)
         return 0;
     if (bank->kind == PMU_CORE) {
         bank->capacity = prober_capacity(planner->prober, &bank->probe_site);
-        unsigned budget = planner->side->request->counter_budget, general = bank->capacity.general;
+        unsigned budget = planner->selection->request->counter_budget, general = bank->capacity.general;
         /* Counters that others hold now may be free later, so they do not stand in for the budget. */
-        scheduler.budget = general == 0 || budget < general ? budget : 0;
+        grouping.budget = general == 0 || budget < general ? budget : 0;
     }
 
-    int r = schedule_stage(&scheduler);
+    int r = schedule_stage(&grouping);
     if (r < 0 || bank->kind == PMU_FREE)
         return r;
-    bank->n_turns = scheduler.n_turns;
-    return plan->drills_down ? schedule_stages(&scheduler) : 0;
+    bank->n_turns = grouping.n_turns;
+    return plan->drills_down ? schedule_stages(&grouping) : 0;
 }
 
 /* A group is opened at all of its sites or at none, so that sums always cover the same CPUs. */
@@ -335,7 +334,7 @@ static int keep_within_descriptors(Planner *planner)
         size_t needed = bank_descriptors(bank, group->counters.n);
 
         plan->n_descriptors_wanted += needed;
-        if (plan->n_descriptors + needed > planner->side->request->descriptor_limit)
+        if (plan->n_descriptors + needed > planner->selection->request->descriptor_limit)
             continue;
         plan->n_descriptors += needed;
         for (size_t i = 0; i < group->counters.n; i++) {
@@ -352,23 +351,21 @@ static int keep_within_descriptors(Planner *planner)
 /* Events without scarce counters that no written group has taken along share one group for each PMU. */
 static int gather_rest(Planner *planner, size_t index)
 {
-    StageScheduler scheduler = { .planner = planner,
-                                 .index = index,
-                                 .bank = &planner->plan->banks.items[index] };
+    Grouping grouping = { .planner = planner, .index = index, .bank = &planner->plan->banks.items[index] };
     size_t rest[GROUP_LIMIT], n = 0, most = GROUP_LIMIT - planner->plan->reader.bpf_lacks_times;
 
     for (size_t i = 0; i < planner->counters.n; i++) {
         EventSet alone = { 0 };
 
         event_set_add(&alone, i);
-        if (counter_at(planner, i)->bank != index || is_opened(&scheduler, &alone))
+        if (counter_at(planner, i)->bank != index || is_opened(&grouping, &alone))
             continue;
         rest[n++] = i;
-        if (n == most && scheduler_add_group(&scheduler, rest, n) < 0)
+        if (n == most && grouping_add_group(&grouping, rest, n) < 0)
             return -ENOMEM;
         n %= most;
     }
-    return n > 0 ? scheduler_add_group(&scheduler, rest, n) : 0;
+    return n > 0 ? grouping_add_group(&grouping, rest, n) : 0;
 }
 
 static int add_clock_counter(Planner *planner, size_t bank)

@@ -10,11 +10,11 @@ static int add_metric(Planner *planner, Metric metric, MetricDraft draft)
     const Definition *definition = draft.bound ? draft.bound->definition : NULL;
     const char *scale_unit = NULL;
 
-    if (planner->side->metrics.n >= METRIC_LIMIT && !planner->side->request->survey)
+    if (planner->selection->metrics.n >= METRIC_LIMIT && !planner->selection->request->survey)
         return error_set(planner->error, -EINVAL, "the settings need more than %d metrics", METRIC_LIMIT);
     if (draft.bound && !draft.bound->is_planned) {
         draft.bound->is_planned = true;
-        draft.bound->metric = planner->side->metrics.n;
+        draft.bound->metric = planner->selection->metrics.n;
     }
     if (definition && !metric.hidden) {
         metric.description = definition->description;
@@ -38,8 +38,8 @@ static int add_metric(Planner *planner, Metric metric, MetricDraft draft)
     unit_parse(&metric.unit, scale_unit);
 
     draft.is_deferred = planner->defers;
-    int r = array_push(arena, &planner->side->plan->metrics, metric);
-    return r < 0 ? r : array_push(&planner->scratch, &planner->side->metrics, draft);
+    int r = array_push(arena, &planner->selection->plan->metrics, metric);
+    return r < 0 ? r : array_push(&planner->scratch, &planner->selection->metrics, draft);
 }
 
 static bool must_not_group(Planner *planner, const Bound *bound, const Bank *bank)
@@ -54,7 +54,7 @@ static bool must_not_group(Planner *planner, const Bound *bound, const Bank *ban
         Capacity capacity = prober_capacity(planner->prober, &bank->probe_site);
         bool watchdog = planner->host->nmi_watchdog || capacity.cycles_held || capacity.held > 0;
         return watchdog &&
-               (bound->definition->constraint == CONSTRAINT_NMI || planner->side->request->thresholds);
+               (bound->definition->constraint == CONSTRAINT_NMI || planner->selection->request->thresholds);
     }
     default:
         return false;
@@ -102,7 +102,7 @@ int planner_require_events(Planner *planner, const Bound *bound, size_t stage)
 
 static bool is_for_one_type(const Planner *planner, const Context *context)
 {
-    return context != planner->side->contexts.items;
+    return context != planner->selection->contexts.items;
 }
 
 static int add_variant(Planner *planner, Metric metric, Context *context, Bound *bound)
@@ -127,8 +127,8 @@ static int add_variant(Planner *planner, Metric metric, Context *context, Bound 
         metric.availability = (Availability){ REASON_UNSUPPORTED, "no measured CPU has all of its events" };
 
     int r = metric.availability.reason == REASON_OK ? planner_find_view(planner, &cpus, &metric.view) : 0;
-    if (r == 0 && metric.availability.reason == REASON_OK && !planner->side->request->survey &&
-        !planner->defers && (!metric.hidden || planner->side->request->thresholds))
+    if (r == 0 && metric.availability.reason == REASON_OK && !planner->selection->request->survey &&
+        !planner->defers && (!metric.hidden || planner->selection->request->thresholds))
         r = planner_require_events(planner, bound, BASE_STAGE);
     return r < 0 ? r : add_metric(planner, metric, (MetricDraft){ .bound = bound, .context = context });
 }
@@ -155,14 +155,14 @@ static bool has_measured_cpus(const Planner *planner, const Context *context)
  */
 static int add_per_core_type(Planner *planner, const LibraryEntry *entry, const char *name, unsigned instance)
 {
-    Bound **bounds = arena_new(&planner->scratch, Bound *, planner->side->contexts.n);
+    Bound **bounds = arena_new(&planner->scratch, Bound *, planner->selection->contexts.n);
     bool typed = false, any_works = false;
     int added = 0;
 
     if (!bounds)
         return -ENOMEM;
-    for (size_t i = 1; i < planner->side->contexts.n; i++) {
-        Context *context = &planner->side->contexts.items[i];
+    for (size_t i = 1; i < planner->selection->contexts.n; i++) {
+        Context *context = &planner->selection->contexts.items[i];
         int r = has_measured_cpus(planner, context)
                     ? bind_and_judge(planner, context, entry, instance, &bounds[i])
                     : 0;
@@ -174,7 +174,7 @@ static int add_per_core_type(Planner *planner, const LibraryEntry *entry, const 
         const Definition *definition = bounds[i]->definition;
         CpuSet cpus = *bounds[i]->cpus;
         cpu_set_intersect(&cpus, &context->core_type->cpus);
-        bool has_type = !definition_is_for(definition, planner->side->contexts.items);
+        bool has_type = !definition_is_for(definition, planner->selection->contexts.items);
         typed |= has_type || (definition->origin != ORIGIN_CATALOG && bounds[i]->uses_core);
         if (cpu_set_count(&cpus) == 0 && !has_type)
             bounds[i] = NULL; /* its formula names the other type's PMU */
@@ -182,12 +182,13 @@ static int add_per_core_type(Planner *planner, const LibraryEntry *entry, const 
             any_works |= bounds[i]->availability.reason == REASON_OK;
     }
 
-    for (size_t i = 1; i < planner->side->contexts.n && typed; i++) {
+    for (size_t i = 1; i < planner->selection->contexts.n && typed; i++) {
         /* A user's formula over one type's own events is not expected to work on the other. */
         if (!bounds[i] || (any_works && bounds[i]->availability.reason != REASON_OK &&
                            bounds[i]->definition->origin == ORIGIN_USER && !bounds[i]->definition->pmu))
             continue;
-        int r = add_variant(planner, (Metric){ .name = name }, &planner->side->contexts.items[i], bounds[i]);
+        int r =
+            add_variant(planner, (Metric){ .name = name }, &planner->selection->contexts.items[i], bounds[i]);
         if (r < 0)
             return r;
         added++;
@@ -219,7 +220,7 @@ static Availability why_no_definition(Planner *planner, const Definition *first)
 
 static int add_instance(Planner *planner, const LibraryEntry *entry, const char *name, unsigned instance)
 {
-    Context *whole = planner->side->contexts.items;
+    Context *whole = planner->selection->contexts.items;
     Bound *bound;
 
     int r = add_per_core_type(planner, entry, name, instance);
@@ -290,13 +291,13 @@ static bool is_counted(Planner *planner, const Bound *bound)
 /* What a threshold compares is evaluated as a metric of its own, hidden unless it was asked for anyway. */
 static int add_threshold(Planner *planner, size_t index)
 {
-    MetricDraft draft = planner->side->metrics.items[index];
+    MetricDraft draft = planner->selection->metrics.items[index];
     Exprs leaves;
 
     int r = bind_threshold(planner, draft.context, draft.bound, &draft.threshold);
     if (r < 0 || !draft.threshold)
         return r;
-    planner->side->metrics.items[index].threshold = draft.threshold;
+    planner->selection->metrics.items[index].threshold = draft.threshold;
     r = expr_list_leaves(draft.threshold, &planner->scratch, &leaves);
 
     for (size_t i = 0; r == 0 && i < leaves.n; i++) {
@@ -304,18 +305,19 @@ static int add_threshold(Planner *planner, size_t index)
 
         if (needed->is_planned) {
             /* With `thresholds`, what a threshold compares is always measured. */
-            planner->side->metrics.items[needed->metric].is_compared = planner->side->request->thresholds;
+            planner->selection->metrics.items[needed->metric].is_compared =
+                planner->selection->request->thresholds;
             continue;
         }
         r = bound_judge(planner, draft.context, needed);
         if (r == 0 && draft.bound->is_users && needed->availability.reason == REASON_UNKNOWN) {
-            const char **fault = &planner->side->plan->metrics.items[index].threshold_fault;
+            const char **fault = &planner->selection->plan->metrics.items[index].threshold_fault;
 
             *fault = needed->availability.detail;
             r = arena_adopt(&planner->plan->arena, fault);
         }
         if (r == 0 && needed->availability.reason == REASON_OK &&
-            (planner->side->request->thresholds || is_counted(planner, needed)))
+            (planner->selection->request->thresholds || is_counted(planner, needed)))
             r = add_variant(planner, (Metric){ .name = leaves.items[i]->name, .hidden = true }, draft.context,
                             needed);
     }
@@ -336,7 +338,7 @@ static bool is_topdown_elsewhere(const Planner *planner, const char *name)
 
 static bool is_defined_elsewhere(const Planner *planner, const char *name)
 {
-    FOR_EACH(definition, planner->side->request->defined)
+    FOR_EACH(definition, planner->selection->request->defined)
         if (definition->cpu_id &&
             (text_equal_nocase(definition->name, name) || text_list_has(definition->groups, ';', name)))
             return true;
@@ -366,7 +368,7 @@ static int add_unknown(Planner *planner, const char *name, Error *why)
 
 static int list_wanted(Planner *planner, Strings *names)
 {
-    const PlanRequest *request = planner->side->request;
+    const PlanRequest *request = planner->selection->request;
     Map seen = { 0 };
 
     FOR_EACH(name, request->metrics) {
@@ -403,15 +405,15 @@ int planner_select_metrics(Planner *planner)
         if (r == 0)
             r = planner_add_metric(planner, names.items[i]);
     }
-    if (r == 0 && planner->side->request->drilldown)
+    if (r == 0 && planner->selection->request->drilldown)
         r = planner_select_tree(planner, &taken);
 
-    bool gives_verdicts = !planner->side->request->survey &&
-                          (!planner->side->request->for_tasks || planner->side->request->judges_tasks);
-    for (size_t i = 0, n = planner->side->metrics.n; r == 0 && i < n && gives_verdicts; i++)
-        if (planner->side->plan->metrics.items[i].availability.reason == REASON_OK &&
-            planner->side->metrics.items[i].bound->definition->threshold &&
-            !planner->side->metrics.items[i].is_deferred)
+    bool gives_verdicts = !planner->selection->request->survey && (!planner->selection->request->for_tasks ||
+                                                                   planner->selection->request->judges_tasks);
+    for (size_t i = 0, n = planner->selection->metrics.n; r == 0 && i < n && gives_verdicts; i++)
+        if (planner->selection->plan->metrics.items[i].availability.reason == REASON_OK &&
+            planner->selection->metrics.items[i].bound->definition->threshold &&
+            !planner->selection->metrics.items[i].is_deferred)
             r = add_threshold(planner, i);
     return r < 0 ? r : planner_link_tree(planner);
 }

@@ -136,7 +136,7 @@ static unsigned level_of(const Linker *linker, const Metric *metric)
 
 static const Definition *definition_of(const Linker *linker, size_t index)
 {
-    return linker->planner->side->metrics.items[index].bound->definition;
+    return linker->planner->selection->metrics.items[index].bound->definition;
 }
 
 /* What a threshold such as "tma_memory_bound > 0.2 & tma_backend_bound > 0.2" holds the name against; or NaN.
@@ -174,7 +174,7 @@ static int choose_event(const Linker *linker, size_t index, const char *list, co
 
         name[strlen(name) - (is_precise ? strlen("_PS") : 0)] = '\0';
         const Expr *leaf =
-            leaf_for_event(planner, planner->side->metrics.items[index].context, text_lower(name));
+            leaf_for_event(planner, planner->selection->metrics.items[index].context, text_lower(name));
         if (!leaf)
             return -ENOMEM;
         if (leaf->op != EXPR_ID || ((const Meaning *)leaf->meaning)->kind != MEANS_EVENTS)
@@ -207,7 +207,7 @@ static int describe_node(const Linker *linker, size_t index)
     node->title = note->title ? arena_strdup(arena, note->title) : make_title(arena, metric->name);
     if (!node->title || arena_adopt(arena, &node->meaning) < 0)
         return -ENOMEM;
-    if (!linker->planner->side->request->drilldown)
+    if (!linker->planner->selection->request->drilldown)
         return 0;
     return choose_event(linker, index, definition->sample_with, &node->sample_with)
                ?: choose_event(linker, index, note->sample_with, &node->sample_with);
@@ -215,14 +215,14 @@ static int describe_node(const Linker *linker, size_t index)
 
 int planner_link_tree(Planner *planner)
 {
-    Linker linker = { .planner = planner, .plan = planner->side->plan };
+    Linker linker = { .planner = planner, .plan = planner->selection->plan };
 
     FOR_EACH(metric, linker.plan->metrics)
         metric->parent = NO_INDEX;
     FOR_EACH_METRIC_NAME(metric, linker.plan)
         if (metric->formula && map_put(&planner->scratch, &linker.by_name, metric->name, (void *)metric) < 0)
             return -ENOMEM;
-    FOR_EACH(note, planner->side->request->node_notes)
+    FOR_EACH(note, planner->selection->request->node_notes)
         if (map_put(&planner->scratch, &linker.notes, note->name, note) < 0)
             return -ENOMEM;
 

@@ -1,7 +1,7 @@
 #include "tests/simulation/snapshot.h"
 
 #include "core/base/text.h"
-#include "core/source/cpus/run.h"
+#include "core/source/cpus/internal.h"
 
 static void take_values(Snapshot *snapshot, Frame *frame, const Table *table)
 {

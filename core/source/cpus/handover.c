@@ -6,7 +6,7 @@
  *
  * Descriptors come back in any order. Each is matched to its member by the id that the kernel has for it.
  */
-#include "core/source/cpus/run.h"
+#include "core/source/cpus/internal.h"
 
 static bool has_descriptors(const CounterGroup *group)
 {
@@ -37,13 +37,13 @@ void engine_save(Source *source, Buffer *out)
     Engine *engine = (Engine *)source;
     size_t n = 0;
 
-    tallies_post(engine->run);
+    tallies_post(engine->active);
     ledger_save(&engine->ledger, out);
 
-    FOR_EACH(group, engine->run->groups)
+    FOR_EACH(group, engine->active->groups)
         n += is_worth_saving(engine, group);
     WORDS_PUT(out, n);
-    FOR_EACH(group, engine->run->groups)
+    FOR_EACH(group, engine->active->groups)
         if (is_worth_saving(engine, group))
             put_group(out, engine->kernel, group);
 }
@@ -92,7 +92,7 @@ int engine_restore(Source *source, WordReader *section)
 {
     Engine *engine = (Engine *)source;
 
-    assert(!engine->run);
+    assert(!engine->active);
     int r = ledger_restore(&engine->ledger, section);
     if (r == 0)
         r = take_groups(engine, section);
@@ -162,7 +162,7 @@ size_t engine_count_inherited(const Engine *engine)
 
 void engine_list_descriptors(const Engine *engine, Buffer *fds)
 {
-    FOR_EACH(group, engine->run->groups)
+    FOR_EACH(group, engine->active->groups)
         if (has_descriptors(group))
             buffer_append(fds, group->fds, group->n * sizeof(*group->fds));
 }

@@ -1,4 +1,4 @@
-#include "core/source/cpus/run.h"
+#include "core/source/cpus/internal.h"
 
 /* Busy time is sampled at the tick, so a little of it proves nothing. */
 #define LEAST_BUSY_SHARE 0.05
@@ -6,37 +6,37 @@
 /* The busy times take a while to read on a large host. This is just under the daemon's first sample. */
 #define SHORTEST_PERIOD (450 * MILLISECOND)
 
-static int add_witnesses(Run *run, const CheckedCounter *checked, CpuSet *watched)
+static int add_witnesses(ActivePlan *active, const CheckedCounter *checked, CpuSet *watched)
 {
-    const Counter *counter = &run->plan->counters.items[checked->counter];
+    const Counter *counter = &active->plan->counters.items[checked->counter];
     Membership member = counter->memberships.items[0];
-    size_t n_sites = run->plan->banks.items[counter->bank].sites.n;
+    size_t n_sites = active->plan->banks.items[counter->bank].sites.n;
 
     for (size_t site = 0; site < n_sites; site++) {
         Witness witness = {
-            .group = &run->sites[member.group][site],
+            .group = &active->sites[member.group][site],
             .position = member.position,
             .kind = checked->kind,
-            .expected_coverage = run->plan->groups.items[member.group].expected_coverage,
+            .expected_coverage = active->plan->groups.items[member.group].expected_coverage,
         };
 
         if (cpu_set_has(watched, witness.group->cpu))
             continue;
         cpu_set_add(watched, witness.group->cpu);
-        if (array_push(&run->arena, &run->check.witnesses, witness) < 0)
+        if (array_push(&active->arena, &active->check.witnesses, witness) < 0)
             return -ENOMEM;
     }
     return 0;
 }
 
-int plausibility_prepare(Run *run)
+int plausibility_prepare(ActivePlan *active)
 {
     CpuSet watched[N_CHECKED_EVENTS] = { 0 };
 
-    if (checked_counters_list(&run->check.counters, &run->arena, run->plan) < 0)
+    if (checked_counters_list(&active->check.counters, &active->arena, active->plan) < 0)
         return -ENOMEM;
-    FOR_EACH(checked, run->check.counters)
-        if (checked->counts_all && add_witnesses(run, checked, &watched[checked->kind]) < 0)
+    FOR_EACH(checked, active->check.counters)
+        if (checked->counts_all && add_witnesses(active, checked, &watched[checked->kind]) < 0)
             return -ENOMEM;
     return 0;
 }
@@ -44,7 +44,7 @@ int plausibility_prepare(Run *run)
 /* Adds the time since the last look to each witness, and the part of it for which its CPU was busy. */
 static void look_at_busy_times(Engine *engine, uint64_t now)
 {
-    PlausibilityCheck *check = &engine->run->check;
+    PlausibilityCheck *check = &engine->active->check;
     Kernel *kernel = engine->kernel;
     bool knows_busy = check->witnesses.n > 0 && kernel->read_cpu_times &&
                       kernel->read_cpu_times(kernel, &engine->cpu_times) == 0;
@@ -66,7 +66,7 @@ void plausibility_begin(Engine *engine)
     Distrust kept = { 0 };
 
     look_at_busy_times(engine, engine->sampled_at);
-    FOR_EACH(witness, engine->run->check.witnesses) {
+    FOR_EACH(witness, engine->active->check.witnesses) {
         witness->sums = (struct WitnessSums){ 0 };
         if (cpu_set_has(&engine->distrust.cpus[witness->kind], witness->group->cpu))
             cpu_set_add(&kept.cpus[witness->kind], witness->group->cpu);
@@ -115,14 +115,14 @@ static bool judge(const Witness *witness, CpuSet *distrusted)
     return true;
 }
 
-static void refute_changes(const Run *run, const CheckedCounter *checked, const CpuSet *distrusted)
+static void refute_changes(const ActivePlan *active, const CheckedCounter *checked, const CpuSet *distrusted)
 {
-    const Counter *counter = &run->plan->counters.items[checked->counter];
-    size_t n_sites = run->plan->banks.items[counter->bank].sites.n;
+    const Counter *counter = &active->plan->counters.items[checked->counter];
+    size_t n_sites = active->plan->banks.items[counter->bank].sites.n;
 
     FOR_EACH(member, counter->memberships)
         for (size_t site = 0; site < n_sites; site++) {
-            CounterGroup *group = &run->sites[member->group][site];
+            CounterGroup *group = &active->sites[member->group][site];
 
             if (cpu_set_has(distrusted, group->cpu))
                 group->delta.values[member->position] = REFUTED_CHANGE;
@@ -131,7 +131,7 @@ static void refute_changes(const Run *run, const CheckedCounter *checked, const 
 
 void plausibility_sample(Engine *engine, uint64_t now)
 {
-    PlausibilityCheck *check = &engine->run->check;
+    PlausibilityCheck *check = &engine->active->check;
 
     FOR_EACH(witness, check->witnesses) {
         const Reading *delta = &witness->group->delta;
@@ -148,7 +148,7 @@ void plausibility_sample(Engine *engine, uint64_t now)
                 witness->sums = (struct WitnessSums){ 0 };
     }
     FOR_EACH(checked, check->counters)
-        refute_changes(engine->run, checked, &engine->distrust.cpus[checked->kind]);
+        refute_changes(engine->active, checked, &engine->distrust.cpus[checked->kind]);
 }
 
 const Distrust *engine_distrust(const Engine *engine)

@@ -1,10 +1,10 @@
 /* From the groups' windows to the estimates of the host's table. Counts are summed over the sites of each
  * place. */
-#include "core/source/cpus/run.h"
+#include "core/source/cpus/internal.h"
 
 /* The host's table while it is being filled in. */
 typedef struct Filling {
-    const Run *run;
+    const ActivePlan *active;
     Table *table;
     ScopeMask scopes;
     size_t first_row[N_SCOPES];
@@ -12,19 +12,19 @@ typedef struct Filling {
 } Filling;
 
 /* Leaves each group's sum in its SUM_INDEX. Every sample writes to the buckets of every group. */
-static void sum_window(Run *run, uint64_t length)
+static void sum_window(ActivePlan *active, uint64_t length)
 {
-    FOR_EACH(group, run->groups) {
-        const WindowRing ring = { .cells = group->buckets, .serial = run->window.serial };
+    FOR_EACH(group, active->groups) {
+        const WindowRing ring = { .cells = group->buckets, .serial = active->window.serial };
         size_t width = counter_group_counts_size(group) / sizeof(double);
 
-        window_ring_sum(&ring, &run->window, width, length, group->buckets + SUM_INDEX(run) * width);
+        window_ring_sum(&ring, &active->window, width, length, group->buckets + SUM_INDEX(active) * width);
     }
 }
 
 static Estimate estimate_site(const Filling *filling, const InputTerm *term, size_t site)
 {
-    const Counter *counter = &filling->run->plan->counters.items[term->counter];
+    const Counter *counter = &filling->active->plan->counters.items[term->counter];
     Merge merge = { 0 };
     int error = 0;
 
@@ -33,7 +33,7 @@ static Estimate estimate_site(const Filling *filling, const InputTerm *term, siz
         if (!input_term_uses(term, i))
             continue;
 
-        const CounterGroup *group = &filling->run->sites[member->group][site];
+        const CounterGroup *group = &filling->active->sites[member->group][site];
         counts_merge(counter_group_counts(group, filling->counts), member->position, &merge);
         if (group->error < 0)
             error = group->error;
@@ -65,7 +65,7 @@ static void add_estimate(Estimate *sum, const Estimate *part)
 
 static void estimate_input(const Filling *filling, const Input *input, Estimate *estimates)
 {
-    const Plan *plan = filling->run->plan;
+    const Plan *plan = filling->active->plan;
     const Layout *layout = &plan->layout;
 
     FOR_EACH(term, input->terms) {
@@ -86,13 +86,13 @@ static void estimate_input(const Filling *filling, const Input *input, Estimate 
     }
 }
 
-static size_t count_rows(const Run *run, ScopeMask scopes)
+static size_t count_rows(const ActivePlan *active, ScopeMask scopes)
 {
     size_t n = 0;
 
     FOR_EACH_SCOPE(scope, scopes)
-        n += layout_count_places(&run->plan->layout, scope);
-    FOR_EACH(row, run->departed)
+        n += layout_count_places(&active->plan->layout, scope);
+    FOR_EACH(row, active->departed)
         n += (scopes & SCOPE_BIT((*row)->subject.place.scope)) != 0;
     return n;
 }
@@ -100,20 +100,20 @@ static size_t count_rows(const Run *run, ScopeMask scopes)
 /* In each scope, the plan's places come before those that have only their totals left. */
 static void name_rows(Filling *filling, uint64_t duration, LedgerRow **totals)
 {
-    const Run *run = filling->run;
-    const Layout *layout = &run->plan->layout;
+    const ActivePlan *active = filling->active;
+    const Layout *layout = &active->plan->layout;
     TableRow *rows = filling->table->rows;
     size_t n = 0;
 
     FOR_EACH_SCOPE(scope, filling->scopes) {
         filling->first_row[scope] = n;
         for (size_t place = layout->first[scope]; place < layout->first[scope + 1]; place++) {
-            totals[n] = run->ledger_rows[place];
+            totals[n] = active->ledger_rows[place];
             rows[n++] = (TableRow){ .subject.place = layout->places.items[place],
                                     .place = place,
                                     .duration = (double)duration };
         }
-        FOR_EACH(row, run->departed) {
+        FOR_EACH(row, active->departed) {
             if ((*row)->subject.place.scope != scope)
                 continue;
             totals[n] = *row;
@@ -125,16 +125,16 @@ static void name_rows(Filling *filling, uint64_t duration, LedgerRow **totals)
 
 static int report_table(Engine *engine, Frame *frame)
 {
-    Run *run = engine->run;
-    Filling filling = { .run = run, .scopes = frame->request.scopes | SCOPE_BIT(SCOPE_SYSTEM) };
-    size_t n_rows = count_rows(run, filling.scopes);
-    Table *table = filling.table = frame_add_table(frame, run->plan, SUBJECT_PLACE, n_rows);
+    ActivePlan *active = engine->active;
+    Filling filling = { .active = active, .scopes = frame->request.scopes | SCOPE_BIT(SCOPE_SYSTEM) };
+    size_t n_rows = count_rows(active, filling.scopes);
+    Table *table = filling.table = frame_add_table(frame, active->plan, SUBJECT_PLACE, n_rows);
     LedgerRow **totals = arena_new(&frame->arena, LedgerRow *, n_rows);
 
     if (!table || !totals)
         return -ENOMEM;
     table->measured_stages =
-        arena_copy(&frame->arena, run->measured, STAGE_BELOW(run->plan->metrics.n), sizeof(bool));
+        arena_copy(&frame->arena, active->measured, STAGE_BELOW(active->plan->metrics.n), sizeof(bool));
     if (!table->measured_stages)
         return -ENOMEM;
     table->sampled_at = engine->sampled_at;
@@ -142,35 +142,35 @@ static int report_table(Engine *engine, Frame *frame)
         table->obstacle = (Availability){ REASON_PAUSED, "counting is paused" };
 
     if (frame->request.length == WHOLE_RUN) {
-        assert(run->options.keeps_summary);
-        filling.counts = SUMMARY_INDEX(run);
+        assert(active->options.keeps_summary);
+        filling.counts = SUMMARY_INDEX(active);
     } else {
-        filling.counts = SUM_INDEX(run);
-        sum_window(run, frame->request.length);
+        filling.counts = SUM_INDEX(active);
+        sum_window(active, frame->request.length);
     }
     name_rows(&filling,
-              window_duration(&run->window, frame->request.length, engine->started_at, engine->sampled_at),
+              window_duration(&active->window, frame->request.length, engine->started_at, engine->sampled_at),
               totals);
-    for (size_t i = 0; i < run->plan->inputs.n; i++)
-        estimate_input(&filling, &run->plan->inputs.items[i], table->estimates[i]);
+    for (size_t i = 0; i < active->plan->inputs.n; i++)
+        estimate_input(&filling, &active->plan->inputs.items[i], table->estimates[i]);
 
     if (frame->request.totals) {
-        tallies_post(run);
+        tallies_post(active);
         if (table_set_totals(table, &frame->arena, &engine->ledger, totals) < 0)
             return -ENOMEM;
     }
     return table_evaluate(table, &frame->arena);
 }
 
-static int report_readings_at(const Run *run, size_t index, size_t site, Frame *frame)
+static int report_readings_at(const ActivePlan *active, size_t index, size_t site, Frame *frame)
 {
-    const Group *group = &run->plan->groups.items[index];
-    const Bank *bank = &run->plan->banks.items[group->bank];
-    const CounterGroup *open = &run->sites[index][site];
+    const Group *group = &active->plan->groups.items[index];
+    const Bank *bank = &active->plan->banks.items[group->bank];
+    const CounterGroup *open = &active->sites[index][site];
 
     for (size_t i = 0; open->has_baseline && i < open->n; i++) {
         RawReading reading = {
-            .event = run->plan->counters.items[group->counters.items[i]].name,
+            .event = active->plan->counters.items[group->counters.items[i]].name,
             .pmu = bank->name,
             .site = bank->sites.items[site],
             .group = index,
@@ -184,13 +184,13 @@ static int report_readings_at(const Run *run, size_t index, size_t site, Frame *
     return 0;
 }
 
-static int report_readings(const Run *run, Frame *frame)
+static int report_readings(const ActivePlan *active, Frame *frame)
 {
-    const Plan *plan = run->plan;
+    const Plan *plan = active->plan;
 
     for (size_t i = 0; i < plan->groups.n; i++)
         for (size_t site = 0; site < plan->banks.items[plan->groups.items[i].bank].sites.n; site++)
-            if (report_readings_at(run, i, site, frame) < 0)
+            if (report_readings_at(active, i, site, frame) < 0)
                 return -ENOMEM;
     return 0;
 }
@@ -200,11 +200,11 @@ int engine_report(Engine *engine, Frame *frame)
     Health *health = &frame->health;
 
     assert(!frame->plan);
-    frame->plan = plan_ref(engine->run->plan);
+    frame->plan = plan_ref(engine->active->plan);
     health->paused = engine->paused;
-    health->leaves_room = engine->room.is_wanted;
-    health->interval = engine->run->options.interval;
-    health->window = engine->run->options.window;
+    health->leaves_room = engine->sharing.is_wanted;
+    health->interval = engine->active->options.interval;
+    health->window = engine->active->options.window;
     health->samples = engine->statistics.samples;
     health->reopens = engine->statistics.reopens;
     health->errors[CAUSE_OPEN] = engine->statistics.open_errors;
@@ -214,7 +214,7 @@ int engine_report(Engine *engine, Frame *frame)
     FOR_EACH(note, frame->plan->notes)
         if (array_push(&frame->arena, &health->notes, *note) < 0)
             return -ENOMEM;
-    if (frame->request.readings && report_readings(engine->run, frame) < 0)
+    if (frame->request.readings && report_readings(engine->active, frame) < 0)
         return -ENOMEM;
     return frame->request.scopes != 0 ? report_table(engine, frame) : 0;
 }

@@ -8,7 +8,7 @@
  */
 #include "core/base/duration.h"
 #include "core/meter/scale.h"
-#include "core/source/cpus/run.h"
+#include "core/source/cpus/internal.h"
 
 /* How far back a site's recent rate reaches, in time for which it was observed. */
 #define RATE_MEMORY ((double)MINUTE)
@@ -21,29 +21,29 @@ static size_t count_sites(const Plan *plan, size_t counter)
     return plan->banks.items[plan->counters.items[counter].bank].sites.n;
 }
 
-int tallies_prepare(Run *run)
+int tallies_prepare(ActivePlan *active)
 {
-    const Plan *plan = run->plan;
+    const Plan *plan = active->plan;
 
-    run->tallies = arena_new(&run->arena, Tally *, plan->counters.n);
-    run->place_tallies = arena_new(&run->arena, PlaceTally, plan->layout.places.n);
-    if (!run->tallies || !run->place_tallies)
+    active->tallies = arena_new(&active->arena, Tally *, plan->counters.n);
+    active->place_tallies = arena_new(&active->arena, PlaceTally, plan->layout.places.n);
+    if (!active->tallies || !active->place_tallies)
         return -ENOMEM;
 
     for (size_t i = 0; i < plan->counters.n; i++) {
-        run->tallies[i] = arena_new(&run->arena, Tally, count_sites(plan, i));
-        if (!run->tallies[i])
+        active->tallies[i] = arena_new(&active->arena, Tally, count_sites(plan, i));
+        if (!active->tallies[i])
             return -ENOMEM;
     }
     return 0;
 }
 
-static void tally_site(const Run *run, const Counter *counter, size_t site, Tally *tally)
+static void tally_site(const ActivePlan *active, const Counter *counter, size_t site, Tally *tally)
 {
     Merge merge = { 0 };
 
     FOR_EACH(member, counter->memberships) {
-        const Reading *delta = &run->sites[member->group][site].delta;
+        const Reading *delta = &active->sites[member->group][site].delta;
 
         if (delta->running > 0)
             merge_add(&merge, count_from_change(delta->values[member->position]), (double)delta->enabled,
@@ -69,14 +69,14 @@ static void tally_site(const Run *run, const Counter *counter, size_t site, Tall
     tally->rate = (tally->rate * remembered + count) / tally->rate_time;
 }
 
-void tallies_add_sample(Run *run)
+void tallies_add_sample(ActivePlan *active)
 {
-    const Plan *plan = run->plan;
+    const Plan *plan = active->plan;
 
     for (size_t i = 0; i < plan->counters.n; i++)
         for (size_t site = 0, n_sites = count_sites(plan, i); site < n_sites; site++)
-            tally_site(run, &plan->counters.items[i], site, &run->tallies[i][site]);
-    run->is_posted = false;
+            tally_site(active, &plan->counters.items[i], site, &active->tallies[i][site]);
+    active->is_posted = false;
 }
 
 static void place_tally_add(PlaceTally *sum, const Tally *site)
@@ -102,47 +102,47 @@ static double place_tally_observed(const PlaceTally *sum)
     return sum->weighted / whole_rate;
 }
 
-static void post_at_scope(const Run *run, size_t counter, Scope scope, size_t account)
+static void post_at_scope(const ActivePlan *active, size_t counter, Scope scope, size_t account)
 {
-    const Plan *plan = run->plan;
+    const Plan *plan = active->plan;
     const Layout *layout = &plan->layout;
     const Bank *bank = &plan->banks.items[plan->counters.items[counter].bank];
 
     for (size_t site = 0; site < bank->sites.n; site++) {
         size_t place = layout->place_of[bank->sites.items[site].cpu][scope];
 
-        place_tally_add(&run->place_tallies[place], &run->tallies[counter][site]);
+        place_tally_add(&active->place_tallies[place], &active->tallies[counter][site]);
     }
     for (size_t place = layout->first[scope]; place < layout->first[scope + 1]; place++) {
-        PlaceTally *sum = &run->place_tallies[place];
+        PlaceTally *sum = &active->place_tallies[place];
 
-        if (sum->n_sites > 0 && run->ledger_rows[place])
-            total_post(&run->ledger_rows[place]->totals[account], sum->count,
+        if (sum->n_sites > 0 && active->ledger_rows[place])
+            total_post(&active->ledger_rows[place]->totals[account], sum->count,
                        place_tally_observed(sum) / SECOND);
         *sum = (PlaceTally){ 0 };
     }
 }
 
 /* All scopes are kept, so that one which is switched on later has the same history as the others. */
-static void post_event(const Run *run, size_t counter, size_t account)
+static void post_event(const ActivePlan *active, size_t counter, size_t account)
 {
-    const Plan *plan = run->plan;
+    const Plan *plan = active->plan;
 
     FOR_EACH_SCOPE(scope, plan->banks.items[plan->counters.items[counter].bank].scopes)
-        post_at_scope(run, counter, scope, account);
+        post_at_scope(active, counter, scope, account);
 }
 
-void tallies_post(Run *run)
+void tallies_post(ActivePlan *active)
 {
-    const Plan *plan = run->plan;
+    const Plan *plan = active->plan;
 
-    if (run->is_posted)
+    if (active->is_posted)
         return;
-    run->is_posted = true;
+    active->is_posted = true;
     for (size_t i = 0; i < plan->events.n; i++)
-        if (run->accounts[i] != NO_INDEX)
-            post_event(run, plan->events.items[i].counter, run->accounts[i]);
+        if (active->accounts[i] != NO_INDEX)
+            post_event(active, plan->events.items[i].counter, active->accounts[i]);
     for (size_t i = 0; i < plan->counters.n; i++)
         for (size_t site = 0, n_sites = count_sites(plan, i); site < n_sites; site++)
-            run->tallies[i][site].count = run->tallies[i][site].observed = 0;
+            active->tallies[i][site].count = active->tallies[i][site].observed = 0;
 }

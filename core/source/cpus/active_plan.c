@@ -1,46 +1,46 @@
-#include "core/source/cpus/run.h"
+#include "core/source/cpus/internal.h"
 
 #include "core/base/text.h"
 
-DEFINE_CLEANUP(Run *, run_free)
+DEFINE_CLEANUP(ActivePlan *, active_plan_free)
 
-void run_free(Run *run)
+void active_plan_free(ActivePlan *active)
 {
-    if (!run)
+    if (!active)
         return;
-    plan_unref(run->plan);
-    arena_done(&run->arena);
-    free(run);
+    plan_unref(active->plan);
+    arena_done(&active->arena);
+    free(active);
 }
 
-static int make_groups(Run *run, const Plan *plan)
+static int make_groups(ActivePlan *active, const Plan *plan)
 {
     FOR_EACH(group, plan->groups)
-        run->groups.room += plan->banks.items[group->bank].sites.n;
-    run->groups.items = arena_new(&run->arena, CounterGroup, run->groups.room);
-    run->sites = arena_new(&run->arena, CounterGroup *, plan->groups.n);
-    run->rotations = arena_new(&run->arena, uint64_t, plan->banks.n);
-    if (!run->groups.items || !run->sites || !run->rotations)
+        active->groups.room += plan->banks.items[group->bank].sites.n;
+    active->groups.items = arena_new(&active->arena, CounterGroup, active->groups.room);
+    active->sites = arena_new(&active->arena, CounterGroup *, plan->groups.n);
+    active->rotations = arena_new(&active->arena, uint64_t, plan->banks.n);
+    if (!active->groups.items || !active->sites || !active->rotations)
         return -ENOMEM;
 
     FOR_EACH(group, plan->groups) {
         const Bank *bank = &plan->banks.items[group->bank];
 
-        run->rotations[group->bank] += bank->probe_site.rotation;
-        run->sites[group - plan->groups.items] = run->groups.items + run->groups.n;
+        active->rotations[group->bank] += bank->probe_site.rotation;
+        active->sites[group - plan->groups.items] = active->groups.items + active->groups.n;
         FOR_EACH(site, bank->sites) {
-            CounterGroup *open = &run->groups.items[run->groups.n++];
+            CounterGroup *open = &active->groups.items[active->groups.n++];
             EventCode codes[GROUP_LIMIT];
 
             plan_group_codes(plan, group, site, codes);
-            if (counter_group_init(open, &run->arena, codes, group->counters.n, site->cpu,
-                                   SUMMARY_INDEX(run) + 1) < 0)
+            if (counter_group_init(open, &active->arena, codes, group->counters.n, site->cpu,
+                                   SUMMARY_INDEX(active) + 1) < 0)
                 return -ENOMEM;
             open->is_read_whole = group->is_read_whole;
             open->may_overlap = !(codes[0].flags & EVENT_GROUP_FLAGS) &&
                                 (bank->kind != PMU_CORE || plan->counter_budget == 0);
             open->saturates = text_after(bank->name, "amd_umc");
-            run->uses_cpu_times |= counter_group_is_cpu_time(open);
+            active->uses_cpu_times |= counter_group_is_cpu_time(open);
         }
     }
     return 0;
@@ -54,14 +54,14 @@ static int compare_cpus(const void *a, const void *b)
 }
 
 /* Waking an idle CPU is the dearest part of a read(), so all of its groups are read while it is awake. */
-static int order_by_cpu(Run *run)
+static int order_by_cpu(ActivePlan *active)
 {
-    run->by_cpu = arena_new(&run->arena, CounterGroup *, run->groups.n);
-    if (!run->by_cpu)
+    active->by_cpu = arena_new(&active->arena, CounterGroup *, active->groups.n);
+    if (!active->by_cpu)
         return -ENOMEM;
-    for (size_t i = 0; i < run->groups.n; i++)
-        run->by_cpu[i] = &run->groups.items[i];
-    qsort(run->by_cpu, run->groups.n, sizeof(CounterGroup *), compare_cpus);
+    for (size_t i = 0; i < active->groups.n; i++)
+        active->by_cpu[i] = &active->groups.items[i];
+    qsort(active->by_cpu, active->groups.n, sizeof(CounterGroup *), compare_cpus);
     return 0;
 }
 
@@ -105,14 +105,14 @@ static bool stays_in_view(const LedgerRow *row, const Layout *layout, bool keeps
     return keeps_series ? row->shown : !cpu_set_has(&layout->online, row->subject.place.first_cpu);
 }
 
-static int open_rows(Run *run, Ledger *ledger, bool keeps_series)
+static int open_rows(ActivePlan *active, Ledger *ledger, bool keeps_series)
 {
     CLEANUP(arena_done) Arena scratch = { 0 };
-    const Layout *layout = &run->plan->layout;
+    const Layout *layout = &active->plan->layout;
     EarlierRows earlier = { .next = 0 };
 
-    run->ledger_rows = arena_new(&run->arena, LedgerRow *, layout->places.n);
-    if (!run->ledger_rows)
+    active->ledger_rows = arena_new(&active->arena, LedgerRow *, layout->places.n);
+    if (!active->ledger_rows)
         return -ENOMEM;
     FOR_EACH_LEDGER_ROW(row, ledger)
         if (array_push(&scratch, &earlier.rows, row) < 0)
@@ -127,41 +127,43 @@ static int open_rows(Run *run, Ledger *ledger, bool keeps_series)
         if (!row)
             return -ENOMEM;
         row->subject.place = subject.place;
-        run->ledger_rows[i] = row;
+        active->ledger_rows[i] = row;
     }
     FOR_EACH(row, earlier.rows)
         if (*row && stays_in_view(*row, layout, keeps_series) &&
-            array_push(&run->arena, &run->departed, *row) < 0)
+            array_push(&active->arena, &active->departed, *row) < 0)
             return -ENOMEM;
     return 0;
 }
 
-int run_new(Run **out, const Plan *plan, const MeterOptions *options, Ledger *ledger, bool keeps_series)
+int active_plan_new(ActivePlan **out, const Plan *plan, const MeterOptions *options, Ledger *ledger,
+                    bool keeps_series)
 {
-    CLEANUP(run_freep) Run *run = calloc(1, sizeof(*run));
-    if (!run)
+    CLEANUP(active_plan_freep) ActivePlan *active = calloc(1, sizeof(*active));
+    if (!active)
         return -ENOMEM;
 
     assert(!plan->for_tasks);
-    run->plan = plan_ref(plan);
-    run->options = *options;
-    run->window = window_make(options->window, options->interval);
-    run->accounts = ledger_open_accounts(ledger, plan, &run->arena);
-    if (!run->accounts || make_groups(run, plan) < 0 || order_by_cpu(run) < 0 || tallies_prepare(run) < 0 ||
-        turns_prepare(run) < 0 || plausibility_prepare(run) < 0 || open_rows(run, ledger, keeps_series) < 0)
+    active->plan = plan_ref(plan);
+    active->options = *options;
+    active->window = window_make(options->window, options->interval);
+    active->accounts = ledger_open_accounts(ledger, plan, &active->arena);
+    if (!active->accounts || make_groups(active, plan) < 0 || order_by_cpu(active) < 0 ||
+        tallies_prepare(active) < 0 || turns_prepare(active) < 0 || plausibility_prepare(active) < 0 ||
+        open_rows(active, ledger, keeps_series) < 0)
         return -ENOMEM;
-    *out = STEAL(run);
+    *out = STEAL(active);
     return 0;
 }
 
-void run_begin(const Run *run, Ledger *ledger, bool keeps_series)
+void active_plan_begin(const ActivePlan *active, Ledger *ledger, bool keeps_series)
 {
-    ledger_show_accounts(ledger, run->accounts, run->plan->events.n, keeps_series);
+    ledger_show_accounts(ledger, active->accounts, active->plan->events.n, keeps_series);
     FOR_EACH_LEDGER_ROW(row, ledger)
         row->shown = false;
-    FOR_EACH(row, run->departed)
+    FOR_EACH(row, active->departed)
         (*row)->shown = true;
-    for (size_t i = 0; i < run->plan->layout.places.n; i++)
-        if (run->ledger_rows[i])
-            run->ledger_rows[i]->shown = true;
+    for (size_t i = 0; i < active->plan->layout.places.n; i++)
+        if (active->ledger_rows[i])
+            active->ledger_rows[i]->shown = true;
 }

@@ -22,14 +22,14 @@ typedef struct PlaceTally {
 } PlaceTally;
 
 /* The order of a bank's turns in one round. */
-typedef struct Deck {
+typedef struct TurnOrder {
     unsigned *turns;
     unsigned n;       /* those of the stages that are awake */
-    unsigned n_dealt; /* the last of them has the counters now */
-} Deck;
+    unsigned n_taken; /* the last of them has the counters now */
+} TurnOrder;
 
 /* One plan being carried out. All its memory is allocated before it starts. */
-typedef struct Run {
+typedef struct ActivePlan {
     Arena arena;
     const Plan *plan;
     MeterOptions options;
@@ -44,23 +44,23 @@ typedef struct Run {
     ARRAY(LedgerRow *) departed; /* places that are not measured any more, but stay in view */
     bool is_posted;              /* the ledger has all of the tallies */
     bool uses_cpu_times;
-    Deck *decks;            /* by bank */
+    TurnOrder *turn_orders; /* by bank */
     bool *awake, *measured; /* by stage: its groups are enabled; and they were before the last sample, too */
     uint64_t *rotations;    /* by bank: how long the kernel takes to give each of our groups a turn */
     PlausibilityCheck check;
-} Run;
+} ActivePlan;
 
 /* When other programs get the counters. */
-typedef struct Room {
+typedef struct CounterSharing {
     bool is_wanted;
     unsigned n_changes;  /* since it has been wanted */
     uint64_t since;      /* when the first was due */
     uint64_t not_before; /* the host gets as much time back as it gave */
-} Room;
+} CounterSharing;
 
 /* Besides Counts for each bucket of the window, a group has these two. */
-#define SUM_INDEX(run) ((run)->window.n_buckets)
-#define SUMMARY_INDEX(run) ((run)->window.n_buckets + 1)
+#define SUM_INDEX(active) ((active)->window.n_buckets)
+#define SUMMARY_INDEX(active) ((active)->window.n_buckets + 1)
 
 struct Engine {
     Source source;
@@ -71,8 +71,8 @@ struct Engine {
     bool bpf_reader_is_filled; /* with the groups that are open now */
     Error bpf_refusal;         /* it is asked once for each plan */
     int bpf_result;
-    Run *run;
-    Run *retiring; /* the last one, until engine_retire() */
+    ActivePlan *active;
+    ActivePlan *retiring; /* the last one, until engine_retire() */
     bool overlaps;
     bool paused;
     uint64_t started_at, sampled_at, pass_ended_at;
@@ -81,7 +81,7 @@ struct Engine {
 
     bool spares_idle_cpus;
     Activity activity;
-    Room room;
+    CounterSharing sharing;
     uint64_t tick_due;
     Pace tick_pace;
     unsigned short random[3];
@@ -92,27 +92,29 @@ struct Engine {
     bool keeps_descriptors; /* the next process will not get them */
 };
 
-/* run.c. Opens the plan's accounts and rows in the ledger, but shows them only when run_begin() is called. */
-int run_new(Run **out, const Plan *plan, const MeterOptions *options, Ledger *ledger, bool keeps_series);
-void run_begin(const Run *run, Ledger *ledger, bool keeps_series);
-void run_free(Run *run);
+/* active_plan.c. Opens the plan's accounts and rows in the ledger, but shows them only when
+ * active_plan_begin() is called. */
+int active_plan_new(ActivePlan **out, const Plan *plan, const MeterOptions *options, Ledger *ledger,
+                    bool keeps_series);
+void active_plan_begin(const ActivePlan *active, Ledger *ledger, bool keeps_series);
+void active_plan_free(ActivePlan *active);
 
 /* tally.c */
-int tallies_prepare(Run *run);
+int tallies_prepare(ActivePlan *active);
 /* Adds the groups' last deltas. */
-void tallies_add_sample(Run *run);
+void tallies_add_sample(ActivePlan *active);
 /* Moves what they have into the ledger. */
-void tallies_post(Run *run);
+void tallies_post(ActivePlan *active);
 
 /* turns.c */
-int turns_prepare(Run *run);
+int turns_prepare(ActivePlan *active);
 /* Enables the groups whose turn it is, and disables the others. */
 void turns_apply(Engine *engine);
 /* The next turn begins a round. */
-void turns_end_round(Run *run);
+void turns_end_round(ActivePlan *active);
 
 /* plausibility.c */
-int plausibility_prepare(Run *run);
+int plausibility_prepare(ActivePlan *active);
 /* Due when the groups have their baselines. Earlier verdicts stand for counters that the run still has. */
 void plausibility_begin(Engine *engine);
 /* Due when the groups have been read. Refutes the changes of the counters that are distrusted. */
