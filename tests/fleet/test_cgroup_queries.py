@@ -111,7 +111,8 @@ def test_a_replaced_container_is_not_added_to_its_successor(expect):
 
 
 def test_the_documented_joins_name_pods_and_namespaces(expect):
-    by_pod, by_namespace = re.findall(r"```promql\n(.*?)```", (TOP / "docs/prometheus.md").read_text(), re.S)
+    manual = (TOP / "docs/guides/prometheus.md").read_text()
+    by_pod, by_namespace = re.findall(r"```promql\n(.*?)```", manual, re.S)
     pods = [series("kube_pod_info", "1x10", instance=replica, uid=uid, pod=pod, namespace=namespace)
             for uid, pod, namespace in [(WHOLE, "db-0", "shop"), (SPLIT, "job-1", "batch")] for replica in "xy"]
     expect((by_pod, "pod", {"db-0": 4, "job-1": 0.5}), (by_namespace, "namespace", {"shop": 1, "batch": 2}), more=pods)

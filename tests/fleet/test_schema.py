@@ -30,7 +30,7 @@ def declarations(dashboard):
 def findings(build, tmp_path):
     modules = build.folder / "grafana-schema/node_modules"
     need_tools("node")
-    need(modules.is_dir(), f"the packages of tests/fleet/package.json in {modules}; see docs/testing.md")
+    need(modules.is_dir(), f"the packages of tests/fleet/package.json in {modules}; see docs/internals/testing.md")
     (tmp_path / "node_modules").symlink_to(modules)
 
     def findings(dashboards):

@@ -18,7 +18,7 @@ from harness.scrape import Scrape
 from harness.stalls import stopped
 from harness.threads import Threads
 
-PAGES = [TOP / "README.md", TOP / "CONTRIBUTING.md", *sorted(TOP.glob("docs/*.md")),
+PAGES = [TOP / "README.md", TOP / "CONTRIBUTING.md", *sorted(TOP.glob("docs/**/*.md")),
          TOP / "tests/rigs/simhost/README.md"]
 MAN_PAGES = sorted(TOP.glob("docs/man/*.scd"))
 FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.S | re.M)
@@ -76,7 +76,7 @@ def test_no_example_of_settings_goes_unmarked(page):
 @pytest.mark.parametrize("language, interpreter", [("sh", "sh"), ("python", sys.executable)], ids=["busctl", "python"])
 def test_a_dbus_example_gives_a_metric_for_each_thread_and_cpu(build, bus, serve, language, interpreter):
     need(language != "python" or importlib.util.find_spec("dbus"), "python3-dbus")
-    [script] = blocks(TOP / "docs/dbus.md", language)
+    [script] = blocks(TOP / "docs/reference/dbus.md", language)
     (bus.folder / "example").write_text(script)
     daemon = serve(define=[metric("touched", "page\\-faults")], metrics=[], cpus="all", window="10m")
     bus.ctl("pause")  # the example waits for samples, which must not come before the work
@@ -162,4 +162,8 @@ def test_every_link_leads_to_a_file_and_a_heading(page):
 
 
 def test_the_readme_leads_to_every_page():
-    assert set(TOP.glob("docs/*.md")) <= {file for file, _ in links(TOP / "README.md")}
+    assert set(TOP.glob("docs/**/*.md")) <= {file for file, _ in links(TOP / "README.md")}
+
+
+def test_the_index_leads_to_every_page():
+    assert set(TOP.glob("docs/*/*.md")) <= {file for file, _ in links(TOP / "docs/README.md")}
