@@ -6,6 +6,7 @@
 #pragma once
 
 #include "core/kernel/rivals.h"
+#include "core/session/cadence.h"
 #include "core/source/tasks/watches.h"
 #include "daemon/collector/affinity.h"
 #include "daemon/collector/bus/thread.h"
@@ -14,7 +15,6 @@
 #include "daemon/collector/store.h"
 #include "daemon/collector/wakeups.h"
 #include "daemon/collector/worker.h"
-#include "daemon/common/cadence.h"
 #include "exporter/series.h"
 
 /* What the manager knows of the files of settings and secrets. */

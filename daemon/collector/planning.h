@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "core/session/session.h"
 #include "daemon/collector/renewal.h"
 #include "daemon/common/machine.h"
 
@@ -15,13 +16,6 @@ typedef struct WatchPlanning {
     int result;
     const char *failure;
 } WatchPlanning;
-
-/* A group that does not get its counters. */
-typedef struct StarvedGroup {
-    ProbeSite site;
-    EventCode codes[GROUP_LIMIT];
-    size_t n; /* 0 for none */
-} StarvedGroup;
 
 typedef enum PlanningKind {
     PLANNING_RELOAD,

@@ -1,8 +1,8 @@
 #include "daemon/ctl/counting.h"
 
 #include "core/base/file.h"
+#include "core/base/text.h"
 #include "daemon/common/debug_kernel.h"
-#include "daemon/common/log.h"
 
 /* Tasks that move between cgroups are followed this often. */
 #define CGROUP_PERIOD (20 * MILLISECOND)
@@ -63,7 +63,7 @@ const Plan *counting_plan_of_tables(const Plan *plan)
     return plan->cgroups ?: plan;
 }
 
-static int start_tasks(Counting *counting, const Plan *plan, const MeterOptions *options, Error *error)
+static int open_session_for_tasks(Counting *counting, Error *error)
 {
     const Targets *targets = &counting->targets;
     size_t limit = raise_descriptor_limit();
@@ -78,99 +78,102 @@ static int start_tasks(Counting *counting, const Plan *plan, const MeterOptions 
         .with_descendants = targets->with_descendants,
         .named = targets->are_threads || targets->tasks.n > 1 ? &targets->tasks : NULL,
         .names_threads = targets->are_threads,
-        .at_exec = targets->at_exec,
         .user_only = counting->kernel.user_only,
     };
-    MeterOptions meter = *options;
-
-    meter.user_only = tracking.user_only;
-    counting->descriptors.limit = limit - MIN(limit, OTHER_DESCRIPTORS);
-    int r = tracker_new(&counting->tracker, targets->are_threads ? thread_find_owner(first) : first,
-                        &tracking, error);
-    if (r >= 0)
-        r = tracker_set_plan(counting->tracker, plan, &meter);
-    return r < 0 ? r : tracker_attach(counting->tracker, error);
-}
-
-static int start_cgroups(Counting *counting, const Plan *plan, const MeterOptions *options, Error *error)
-{
-    SourceSetup setup = {
-        .plan = plan,
-        .options = *options,
-        .descriptor_limit = raise_descriptor_limit(),
-        .counter_budget = plan->counter_budget,
-        .cgroups = &counting->selection,
+    SessionOptions options = {
+        .kernel = tracking.kernel,
+        .tracking = &tracking,
+        .tracked_pid = targets->are_threads ? thread_find_owner(first) : first,
     };
 
-    setup.options.distrust = engine_distrust(counting->engine);
-    int r = cgroups_new(&counting->cgroups, debug_kernel(), counting->engine);
-    if (r >= 0)
-        r = cgroups_kind.start(&counting->cgroups->source, &setup);
-    if (r >= 0 && (!counting->cgroups->method || cgroups_left_out(counting->cgroups) > 0))
-        return error_set(error, -EIO, "%s", counting->cgroups->source.note.message);
-    return r;
+    counting->descriptors.limit = limit - MIN(limit, OTHER_DESCRIPTORS);
+    return session_new(&counting->session, &options, error);
+}
+
+int counting_open(Counting *counting, Error *error)
+{
+    if (counting->session)
+        return 0;
+    if (counting->targets.tasks.n > 0)
+        return open_session_for_tasks(counting, error);
+    return session_new(&counting->session, &(SessionOptions){ .kernel = debug_kernel() }, error);
+}
+
+/* The daemon makes do with the cgroups that it can count. These were asked for by name. */
+static int check_cgroups(Counting *counting, Error *error)
+{
+    CLEANUP(frame_unrefp) Frame *frame = NULL;
+
+    int r = session_report(counting->session, &(FrameRequest){ 0 }, &frame);
+    if (r < 0)
+        return r;
+
+    const CgroupHealth *health = &frame->health.cgroups;
+    if (text_equal(health->method, "none") || health->left_out > 0)
+        return error_set(error, -EIO, "%s", session_cgroups_note(counting->session));
+    return 0;
 }
 
 int counting_start(Counting *counting, const Plan *plan, const MeterOptions *options, Error *error)
 {
-    counting_stop(counting);
-    if (counting->targets.tasks.n > 0)
-        return start_tasks(counting, plan, options, error);
+    static const IbsSettings no_ibs;
+    SourceSetup setup = counting->setup;
 
-    counting->engine = engine_new(debug_kernel());
-    if (!counting->engine)
-        return -ENOMEM;
-    engine_source(counting->engine)->log = log_write;
-    int r = engine_apply(counting->engine, plan, options, false);
-    return r < 0 || !plan->cgroups ? r : start_cgroups(counting, plan, options, error);
+    int r = counting_open(counting, error);
+    if (r < 0)
+        return r;
+    counting->engine = session_engine(counting->session);
+
+    setup.plan = plan;
+    setup.options = *options;
+    setup.descriptor_limit = raise_descriptor_limit();
+    setup.counter_budget = plan->counter_budget;
+    setup.cgroups = &counting->selection;
+    setup.ibs = &no_ibs;
+
+    Tracker *tracker = session_tracker(counting->session);
+    if (tracker) {
+        tracker->options.at_exec = counting->targets.at_exec;
+        setup.options.user_only = tracker->options.user_only;
+    }
+
+    r = session_apply(counting->session, &setup, false, error);
+    if (r < 0)
+        return r;
+    r = session_start(counting->session);
+    if (r < 0)
+        return r;
+    return plan->cgroups && !tracker ? check_cgroups(counting, error) : 0;
 }
 
 void counting_stop(Counting *counting)
 {
-    tracker_free(STEAL(counting->tracker));
-    cgroups_free(STEAL(counting->cgroups));
-    engine_free(STEAL(counting->engine));
-}
-
-static Source *reporting_source(const Counting *counting)
-{
-    if (counting->tracker)
-        return &counting->tracker->source;
-    return counting->cgroups ? &counting->cgroups->source : engine_source(counting->engine);
-}
-
-void counting_sample(Counting *counting)
-{
-    Source *source = reporting_source(counting);
-
-    if (counting->cgroups)
-        engine_sample(counting->engine);
-    source->kind->read(source);
+    session_free(STEAL(counting->session));
+    counting->engine = NULL;
 }
 
 int counting_report(Counting *counting, uint64_t length, ScopeMask scopes, Frame **out)
 {
-    CLEANUP(frame_unrefp)
-    Frame *frame = frame_new(&(FrameRequest){ .length = length, .scopes = scopes, .cgroups = true });
-    Source *source = reporting_source(counting);
+    FrameRequest request = { .length = length, .cgroups = true, .columns = true };
 
-    int r = frame ? source->kind->report(source, frame) : -ENOMEM;
-    if (r >= 0)
-        *out = STEAL(frame);
-    return r;
+    /* With cgroups, the host's counters are only a means to theirs. */
+    if (!session_plan(counting->session)->cgroups)
+        request.scopes = scopes;
+    return session_report(counting->session, &request, out);
+}
+
+void counting_sample(Counting *counting)
+{
+    session_sample_now(counting->session);
 }
 
 uint64_t counting_attend(Counting *counting, uint64_t deadline)
 {
-    if (counting->cgroups) {
-        cgroups_update(counting->cgroups);
-        deadline = MIN(deadline, monotonic_now() + CGROUP_PERIOD);
-    }
-    if (!counting->engine)
+    if (!counting->session)
         return deadline;
-    if (engine_tick_due(counting->engine) <= monotonic_now())
-        engine_tick(counting->engine);
-    return MIN(deadline, engine_tick_due(counting->engine));
+    session_poll(counting->session, 0, NULL, 0);
+    session_dispatch(counting->session);
+    return MIN(deadline, monotonic_now() + CGROUP_PERIOD);
 }
 
 int cgroup_path_parse(Arena *arena, const Settings *settings, const char *typed, const char **path,

@@ -1,10 +1,9 @@
-/* The daemon's sources, run in the foreground for the host, for cgroups or for tasks. stat and why share
- * this. */
+/* Plans and runs a session in the foreground, for the host, for cgroups or for tasks. For stat, diff and why.
+ */
 #pragma once
 
 #include "core/kernel/task_kernel.h"
-#include "core/source/cgroups/cgroups.h"
-#include "core/source/tasks/tracker.h"
+#include "core/session/session.h"
 #include "daemon/common/machine.h"
 
 /* What is counted. With neither tasks nor cgroups, the host is. */
@@ -24,11 +23,12 @@ typedef struct Counting {
     Machine machine;
     CgroupSettings selection;
 
-    /* From start to stop. */
+    /* What the sources are to measure beside the counters. counting_start() fills in the rest. */
+    SourceSetup setup;
+
     DescriptorBudget descriptors;
+    Session *session; /* until the stop */
     Engine *engine;
-    Cgroups *cgroups;
-    Tracker *tracker;
 } Counting;
 
 /* Reads the machine. The targets are borrowed, and may change but for their kind. */
@@ -41,13 +41,21 @@ int counting_plan(Counting *counting, const Settings *settings, Plan **out, Erro
 /* The part of such a plan that the tables are by. */
 const Plan *counting_plan_of_tables(const Plan *plan);
 
+/* Makes the session, unless there is one. It can be polled from then on. counting_start() does this too. */
+int counting_open(Counting *counting, Error *error);
+
+/*
+ * Starts the session, or has the one that runs go over to this plan; its columns then go on without a gap. A
+ * failure to count leaves the session there, to be started with another plan or stopped.
+ */
 int counting_start(Counting *counting, const Plan *plan, const MeterOptions *options, Error *error);
 void counting_stop(Counting *counting);
 
-void counting_sample(Counting *counting);
+/* A frame with the columns, and with the tables of the targets alone. */
 int counting_report(Counting *counting, uint64_t length, ScopeMask scopes, Frame **out);
 
-/* Does what is due between samples. Returns when to call it again, at the latest at the deadline. */
+/* Until why calls the session itself. */
+void counting_sample(Counting *counting);
 uint64_t counting_attend(Counting *counting, uint64_t deadline);
 
 /* From a path as users type it, with or without the mount and the first slash. -EINVAL if there is no such

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "daemon/common/cadence.h"
+#include "core/session/cadence.h"
 #include "tests/rigs/saved_state.h"
 #include "tests/simulation/audit.h"
 

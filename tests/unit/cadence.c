@@ -1,4 +1,4 @@
-#include "daemon/common/cadence.h"
+#include "core/session/cadence.h"
 
 #include "tests/unit/fixture.h"
 

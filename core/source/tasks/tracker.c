@@ -6,7 +6,17 @@
 static void source_read(Source *source);
 static int source_report(Source *source, Frame *frame);
 
-static const SourceKind tracker_kind = { .read = source_read, .report = source_report };
+static void source_free(Source *source)
+{
+    tracker_free((Tracker *)source);
+}
+
+static const SourceKind tracker_kind = {
+    .topic = "tasks",
+    .read = source_read,
+    .report = source_report,
+    .free = source_free,
+};
 
 int tracker_new(Tracker **out, pid_t pid, const TrackerOptions *options, Error *error)
 {

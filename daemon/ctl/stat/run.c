@@ -1,10 +1,8 @@
 #include "daemon/ctl/stat/run.h"
 
-#include <poll.h>
 #include <sys/signalfd.h>
 
 #include "core/base/pace.h"
-#include "daemon/common/cadence.h"
 #include "daemon/common/log.h"
 #include "daemon/ctl/child.h"
 #include "daemon/ctl/local.h"
@@ -13,10 +11,13 @@
 /* New threads are looked for this often, unless that would take too much of a CPU. */
 #define THREAD_SEARCH_PERIOD (10 * MILLISECOND)
 
-#define TURN (20 * MILLISECOND)               /* under a counter budget, where there is no interval */
 #define THREAD_EXIT_PERIOD (50 * MILLISECOND) /* nothing wakes us when a single thread ends */
 
-typedef struct Run {
+/* A sample is late if it comes after its time by more than this part of an interval. */
+enum { LATENESS_DIVISOR = 20 };
+
+/* One session of stat, with all that may end it: the command, the tasks, a signal or the timeout. */
+typedef struct Measurement {
     Runner *runner;
     const Request *request;
     Counting *counting;
@@ -28,16 +29,18 @@ typedef struct Run {
     int signal_fd;
     Pace search_pace;
     uint64_t started_at, sampled_at, ends_at;
-} Run;
+} Measurement;
 
-static void run_done(Run *run)
+typedef enum WaitResult { WAIT_IS_OVER, WAIT_HAS_SAMPLED, WAIT_HAS_REACHED_DEADLINE } WaitResult;
+
+static void measurement_done(Measurement *measurement)
 {
-    counting_stop(run->counting);
-    child_done(&run->child);
-    for (size_t i = 0; i < run->n_processes; i++)
-        process_close(&run->processes[i]);
-    free(run->processes);
-    closep(&run->signal_fd);
+    counting_stop(measurement->counting);
+    child_done(&measurement->child);
+    for (size_t i = 0; i < measurement->n_processes; i++)
+        process_close(&measurement->processes[i]);
+    free(measurement->processes);
+    closep(&measurement->signal_fd);
 }
 
 int runner_prepare(Runner *runner, Plan **plan)
@@ -47,14 +50,17 @@ int runner_prepare(Runner *runner, Plan **plan)
 
     child_save_surroundings();
     sigprocmask(SIG_BLOCK, &signals, NULL);
-    int r = counting_prepare(&runner->counting, request->settings, &request->targets, runner->error)
-                ?: counting_plan(&runner->counting, request->settings, plan, runner->error);
+    int r = counting_prepare(&runner->counting, request->settings, &request->targets, runner->error);
+    if (r < 0)
+        return r;
+    r = counting_plan(&runner->counting, request->settings, plan, runner->error);
     if (r < 0)
         return r;
 
     /* Scripts that read perf's formats expect the command to run, and "<not supported>". */
+    bool may_count_nothing = format_is_perfs(request->format) || request->times.n > 0;
     r = local_check_for_stat(counting_plan_of_tables(*plan), runner->error);
-    if (r < 0 && !(r == -ENODEV && (format_is_perfs(request->format) || request->times.n > 0)))
+    if (r < 0 && !(r == -ENODEV && may_count_nothing))
         return r;
     runner->error->message[0] = '\0';
     if (runner->counting.kernel.user_only)
@@ -68,40 +74,44 @@ void runner_done(Runner *runner)
     counting_done(&runner->counting);
 }
 
-static int open_processes(Run *run, Error *error)
+static int open_processes(Measurement *measurement, Error *error)
 {
-    const Targets *targets = &run->request->targets;
+    const Targets *targets = &measurement->request->targets;
 
-    if (run->request->counts_command || targets->are_threads)
+    if (measurement->request->counts_command || targets->are_threads)
         return 0;
-    run->processes = calloc(targets->tasks.n + 1, sizeof(*run->processes));
-    int r = run->processes ? 0 : -ENOMEM;
-    while (r == 0 && run->n_processes < targets->tasks.n) {
-        Process *process = &run->processes[run->n_processes];
+    measurement->processes = calloc(targets->tasks.n + 1, sizeof(Process));
+    if (!measurement->processes)
+        return -ENOMEM;
+
+    FOR_EACH(pid, targets->tasks) {
+        Process *process = &measurement->processes[measurement->n_processes++];
 
         *process = NO_PROCESS;
-        r = process_open(process, (pid_t)targets->tasks.items[run->n_processes++], error);
+        int r = process_open(process, (pid_t)*pid, error);
+        if (r < 0)
+            return r;
     }
-    return r;
+    return 0;
 }
 
 /* A command decides for itself what a signal means. */
-static int listen_for_signals(Run *run)
+static int listen_for_signals(Measurement *measurement)
 {
-    run->signals = run->has_command ? run->child.awaited : ending_signals();
-    run->signal_fd = signalfd(-1, &run->signals, SFD_CLOEXEC);
-    return run->signal_fd < 0 ? negative_errno() : 0;
+    measurement->signals = measurement->has_command ? measurement->child.awaited : ending_signals();
+    measurement->signal_fd = signalfd(-1, &measurement->signals, SFD_CLOEXEC);
+    return measurement->signal_fd < 0 ? negative_errno() : 0;
 }
 
 /* Whether all of those that -p or -t names are gone. If not, it may set a descriptor to wait for. */
-static bool tasks_have_ended(const Run *run, int *pidfd)
+static bool tasks_have_ended(const Measurement *measurement, int *pidfd)
 {
-    const Targets *targets = &run->request->targets;
+    const Targets *targets = &measurement->request->targets;
     ThreadFacts facts;
 
-    for (size_t i = 0; i < run->n_processes; i++)
-        if (!process_has_exited(&run->processes[i])) {
-            *pidfd = run->processes[i].pidfd;
+    for (size_t i = 0; i < measurement->n_processes; i++)
+        if (!process_has_exited(&measurement->processes[i])) {
+            *pidfd = measurement->processes[i].pidfd;
             return false;
         }
     for (size_t i = 0; targets->are_threads && i < targets->tasks.n; i++) {
@@ -110,185 +120,266 @@ static bool tasks_have_ended(const Run *run, int *pidfd)
         if (thread_read_facts((ThreadId){ tid, tid }, &facts) == 0 && !facts.has_exited)
             return false;
     }
-    return run->n_processes > 0 || targets->are_threads;
+    return measurement->n_processes > 0 || targets->are_threads;
+}
+
+/* If not, it may set a descriptor to wait for. */
+static bool is_over(Measurement *measurement, int *pidfd)
+{
+    if (measurement->has_command && child_wait(&measurement->child, 0))
+        return true;
+    if (!measurement->has_command && signal_wait(&measurement->signals, 0, NULL))
+        return true;
+
+    measurement->has_timed_out = monotonic_now() >= measurement->ends_at;
+    return measurement->has_timed_out || tasks_have_ended(measurement, pidfd);
 }
 
 /* Returns when to look again. */
-static uint64_t find_threads(Run *run)
+static uint64_t find_threads(Measurement *measurement)
 {
+    Tracker *tracker = session_tracker(measurement->counting->session);
     uint64_t before = monotonic_now();
 
-    tracker_find_threads(run->counting->tracker);
-    if (run->counting->tracker->threads.n_left_out > 0 && !run->has_warned_of_threads) {
+    tracker_find_threads(tracker);
+    if (tracker->threads.n_left_out > 0 && !measurement->has_warned_of_threads) {
         log_warning("some threads cannot be counted one by one, for lack of descriptors or permission");
-        run->has_warned_of_threads = true;
+        measurement->has_warned_of_threads = true;
     }
-    return before + MAX(THREAD_SEARCH_PERIOD, pace_next(&run->search_pace, monotonic_now() - before));
+    return before + MAX(THREAD_SEARCH_PERIOD, pace_next(&measurement->search_pace, monotonic_now() - before));
 }
 
-/* True if the measurement is over by the deadline. */
-static bool wait_until(Run *run, uint64_t deadline)
+/* Keeps the session going. Returns a WaitResult, unless it fails. */
+static int wait_for_sample(Measurement *measurement, uint64_t deadline)
 {
+    const Targets *targets = &measurement->request->targets;
+    Session *session = measurement->counting->session;
+
     for (;;) {
-        struct pollfd sources[] = { { run->signal_fd, POLLIN, 0 }, { -1, POLLIN, 0 } };
-        uint64_t now = monotonic_now();
+        int fds[] = { measurement->signal_fd, -1 };
 
-        if (run->has_command ? child_wait(&run->child, 0) : signal_wait(&run->signals, 0, NULL))
-            return true;
-        run->has_timed_out = now >= run->ends_at;
-        if (run->has_timed_out || tasks_have_ended(run, &sources[1].fd))
-            return true;
-        if (now >= deadline)
-            return false;
+        /* The end comes first, since it takes a sample of its own. */
+        if (is_over(measurement, &fds[1]))
+            return WAIT_IS_OVER;
+        if (session_dispatch(session).has_sampled)
+            return WAIT_HAS_SAMPLED;
+        if (monotonic_now() >= deadline)
+            return WAIT_HAS_REACHED_DEADLINE;
 
-        uint64_t wake = counting_attend(run->counting, MIN(MIN(deadline, run->ends_at), now + HOUR));
-        if (run->request->targets.per_thread)
-            wake = MIN(wake, find_threads(run));
-        if (run->request->targets.are_threads)
-            wake = MIN(wake, now + THREAD_EXIT_PERIOD);
-        uint64_t left = wake - MIN(wake, monotonic_now());
-        ppoll(sources, ELEMENTS(sources),
-              &(struct timespec){ (time_t)(left / SECOND), (long)(left % SECOND) }, NULL);
+        uint64_t wake_at = MIN(deadline, measurement->ends_at);
+        if (targets->per_thread)
+            wake_at = MIN(wake_at, find_threads(measurement));
+        if (targets->are_threads)
+            wake_at = MIN(wake_at, monotonic_now() + THREAD_EXIT_PERIOD);
+        int r = session_poll(session, wake_at, fds, ELEMENTS(fds));
+        if (r < 0)
+            return r;
     }
 }
 
-static int take_figures(Run *run, bool is_interval, Figures *figures)
+static int take_figures(Measurement *measurement, bool is_interval, Figures *figures)
 {
-    const Child *child = &run->child;
-    bool has_usage = !is_interval && run->has_command && child->pid == 0;
+    const Request *request = measurement->request;
+    const Child *child = &measurement->child;
 
-    int r = counting_report(run->counting, is_interval ? WHOLE_WINDOW : WHOLE_RUN, run->request->scopes,
+    int r = counting_report(measurement->counting, is_interval ? WHOLE_WINDOW : WHOLE_RUN, request->scopes,
                             &figures->frame);
     if (r < 0)
         return r;
 
-    uint64_t began = is_interval ? run->sampled_at : run->started_at;
-    run->sampled_at = figures->frame->tables.items[0]->sampled_at;
-    figures->time = (double)(run->sampled_at - run->started_at) / SECOND;
+    uint64_t began = is_interval ? measurement->sampled_at : measurement->started_at;
+    measurement->sampled_at = figures->frame->tables.items[0]->sampled_at;
+    figures->time = (double)(measurement->sampled_at - measurement->started_at) / SECOND;
     figures->is_interval = is_interval;
-    figures->is_summary = !is_interval && run->request->summary;
-    figures->times[TIME_ELAPSED] =
-        (double)(has_usage && run->request->delay == 0 ? child->ended_at - child->started_at
-                                                       : run->sampled_at - began) /
-        SECOND;
-    figures->times[TIME_USER] = has_usage ? child_cpu_time(child, child->usage.ru_utime) : NAN;
-    figures->times[TIME_SYSTEM] = has_usage ? child_cpu_time(child, child->usage.ru_stime) : NAN;
-    return figures_list(figures, run->request);
+    figures->is_summary = !is_interval && request->summary;
+    figures->times[TIME_ELAPSED] = (double)(measurement->sampled_at - began) / SECOND;
+    figures->times[TIME_USER] = figures->times[TIME_SYSTEM] = NAN;
+
+    /* The total of a command that has ended has the command's own times. */
+    if (!is_interval && measurement->has_command && child->pid == 0) {
+        figures->times[TIME_USER] = child_cpu_time(child, child->usage.ru_utime);
+        figures->times[TIME_SYSTEM] = child_cpu_time(child, child->usage.ru_stime);
+        if (request->delay == 0)
+            figures->times[TIME_ELAPSED] = (double)(child->ended_at - child->started_at) / SECOND;
+    }
+    return figures_list(figures, request);
 }
 
-static int print_interval(Run *run)
+static int print_interval(Measurement *measurement)
 {
     CLEANUP(figures_done) Figures figures = { 0 };
+    const Runner *runner = measurement->runner;
 
-    return take_figures(run, true, &figures) ?: run->runner->print_interval(run->runner->context, &figures);
+    int r = take_figures(measurement, true, &figures);
+    if (r < 0)
+        return r;
+    return runner->print_interval(runner->context, &figures);
 }
 
-static int measure(Run *run)
+static int measure(Measurement *measurement)
 {
-    Engine *engine = run->counting->engine;
-    unsigned n_turns = engine ? engine_turns(engine) : 1;
-    uint64_t period = run->request->interval ?: n_turns > 1 ? n_turns * TURN : HOUR;
-    Cadence cadence = { 0 };
-    bool is_over = false;
+    Session *session = measurement->counting->session;
+    uint64_t interval = measurement->request->interval, due_at = measurement->started_at;
 
-    cadence_start(&cadence, run->started_at, period, period, n_turns);
-    for (uint64_t printed = 0; printed < run->request->count && !is_over;) {
-        is_over = wait_until(run, cadence_deadline(&cadence));
-        bool sample_is_due = is_over || cadence_advance(&cadence, monotonic_now());
-
-        if (sample_is_due)
-            counting_sample(run->counting);
-        if (engine)
-            engine_next_turn(engine);
-        if (!sample_is_due || run->request->interval == 0)
+    session_schedule(session, measurement->started_at, interval > 0 ? interval : ANY_INTERVAL);
+    for (uint64_t n_printed = 0; n_printed < measurement->request->count;) {
+        int result = wait_for_sample(measurement, NO_DEADLINE);
+        if (result < 0)
+            return result;
+        if (result == WAIT_IS_OVER) {
+            session_sample_now(session);
+            return interval > 0 ? print_interval(measurement) : 0;
+        }
+        if (interval == 0)
             continue;
 
-        printed++;
-        int r = print_interval(run);
+        int r = print_interval(measurement);
         if (r < 0)
             return r;
+        n_printed++;
 
         /* On the grid, a late sample would make the next interval a short one. */
-        if (run->sampled_at > cadence.start + period / 20)
-            cadence_start(&cadence, run->sampled_at, period, period, n_turns);
+        due_at += interval;
+        if (measurement->sampled_at > due_at + interval / LATENESS_DIVISOR) {
+            due_at = measurement->sampled_at;
+            session_schedule(session, due_at, interval);
+        }
     }
     return 0;
 }
 
 /* Before its first sample, a source gives the time of its baseline. */
-static int find_start(Run *run)
+static int find_start(Measurement *measurement)
 {
     CLEANUP(frame_unrefp) Frame *frame = NULL;
 
-    int r = counting_report(run->counting, WHOLE_WINDOW, SCOPE_BIT(SCOPE_SYSTEM), &frame);
-    if (r == 0)
-        run->started_at = run->sampled_at = frame->tables.items[0]->sampled_at;
-    return r;
+    int r = counting_report(measurement->counting, WHOLE_WINDOW, SCOPE_BIT(SCOPE_SYSTEM), &frame);
+    if (r < 0)
+        return r;
+    measurement->started_at = measurement->sampled_at = frame->tables.items[0]->sampled_at;
+    return 0;
 }
 
-/* Tasks get their counters before any delay, so that their children inherit them. */
-static int start(Run *run, const Plan *plan, Error *error)
+static int start_counting(Measurement *measurement, const Plan *plan, Error *error)
 {
-    const Request *request = run->request;
-    bool starts_late = request->delay > 0 && request->targets.tasks.n == 0;
+    const Request *request = measurement->request;
 
     /* The shortest of windows has the last interval alone, even if that is cut short. */
     MeterOptions options = { .interval = 1,
                              .window = 1,
                              .unscaled = request->unscaled,
                              .keeps_summary = request->summary || request->interval == 0 };
-    int r = starts_late ? 0 : counting_start(run->counting, plan, &options, error);
-    if (r < 0 || (run->has_command && !child_start(&run->child)))
+    return counting_start(measurement->counting, plan, &options, error);
+}
+
+/* Tasks get their counters before the delay, so that their children inherit them. All else waits. */
+static int start_after_delay(Measurement *measurement, const Plan *plan, Error *error)
+{
+    Tracker *tracker = session_tracker(measurement->counting->session);
+
+    int r = wait_for_sample(measurement, monotonic_now() + measurement->request->delay);
+    if (r < 0)
+        return r;
+    return tracker ? tracker_reset(tracker) : start_counting(measurement, plan, error);
+}
+
+static int start(Measurement *measurement, const Plan *plan, Error *error)
+{
+    const Request *request = measurement->request;
+
+    int r = counting_open(measurement->counting, error);
+    if (r < 0)
         return r;
 
+    Tracker *tracker = session_tracker(measurement->counting->session);
+    if (tracker || request->delay == 0) {
+        r = start_counting(measurement, plan, error);
+        if (r < 0)
+            return r;
+    }
+    if (measurement->has_command && !child_start(&measurement->child))
+        return 0;
+
     /* A brief command may have ended already, and its name is lost once it has been waited for. */
-    if (run->counting->tracker) {
-        tracker_take_name(run->counting->tracker);
-        tracker_find_threads(run->counting->tracker);
+    if (tracker) {
+        tracker_take_name(tracker);
+        tracker_find_threads(tracker);
     }
 
     if (request->delay > 0) {
-        wait_until(run, monotonic_now() + request->delay);
-        r = starts_late ? counting_start(run->counting, plan, &options, error)
-                        : tracker_reset(run->counting->tracker);
+        r = start_after_delay(measurement, plan, error);
+        if (r < 0)
+            return r;
     }
     if (request->timeout > 0)
-        run->ends_at = monotonic_now() + request->timeout;
-    return r < 0 ? r : find_start(run);
+        measurement->ends_at = monotonic_now() + request->timeout;
+    return find_start(measurement);
+}
+
+/* The command is held before its exec. */
+static int prepare(Measurement *measurement, char **command, Error *error)
+{
+    if (command) {
+        measurement->child.is_quiet = measurement->runner->is_quiet;
+        int r = child_prepare(&measurement->child, command, error);
+        if (r < 0)
+            return r;
+    }
+    if (measurement->request->counts_command)
+        measurement->counting->targets.tasks.items[0] = (size_t)measurement->child.pid;
+
+    int r = open_processes(measurement, error);
+    if (r < 0)
+        return r;
+    return listen_for_signals(measurement);
+}
+
+/* As with perf, a command may take its time over the signal, or ignore it. */
+static void cut_command_short(Measurement *measurement)
+{
+    Child *child = &measurement->child;
+
+    if (measurement->request->format == FORMAT_PEOPLE)
+        log_warning("--timeout has cut the run short; sending SIGTERM to %s", child->name);
+    kill(child->pid, SIGTERM);
+    child_wait(child, NO_DEADLINE);
 }
 
 static int run_command(Runner *runner, const Plan *plan, char **command, Figures *total)
 {
     const Request *request = runner->request;
-    CLEANUP(run_done)
-    Run run = { runner,          request,         &runner->counting,    NO_CHILD,
-                command != NULL, .signal_fd = -1, .ends_at = UINT64_MAX };
+    CLEANUP(measurement_done)
+    Measurement measurement = {
+        .runner = runner,
+        .request = request,
+        .counting = &runner->counting,
+        .child = NO_CHILD,
+        .has_command = command != NULL,
+        .signal_fd = -1,
+        .ends_at = NO_DEADLINE,
+    };
+    Child *child = &measurement.child;
 
-    run.child.is_quiet = runner->is_quiet;
-    int r = command ? child_prepare(&run.child, command, runner->error) : 0;
-    if (request->counts_command)
-        run.counting->targets.tasks.items[0] = (size_t)run.child.pid;
-    r = r ?: open_processes(&run, runner->error) ?: listen_for_signals(&run) ?: start(&run, plan, runner->error);
+    int r = prepare(&measurement, command, runner->error);
     if (r < 0)
         return r;
-    if (!run.child.has_failed)
-        r = measure(&run);
+    r = start(&measurement, plan, runner->error);
+    if (r < 0)
+        return r;
+    if (!child->has_failed)
+        r = measure(&measurement);
 
-    /* As with perf, a command may take its time over the signal, or ignore it. */
-    runner->has_timed_out = run.has_timed_out && run.child.pid != 0;
-    if (runner->has_timed_out) {
-        if (request->format == FORMAT_PEOPLE)
-            log_warning("--timeout has cut the run short; sending SIGTERM to %s", run.child.name);
-        kill(run.child.pid, SIGTERM);
-        child_wait(&run.child, UINT64_MAX);
-    }
-    if (r == 0 && !run.child.has_failed && (request->interval == 0 || request->summary))
-        r = take_figures(&run, false, total);
-    counting_stop(run.counting);
-    child_wait(&run.child, UINT64_MAX);
-    runner->status = run.has_timed_out && run.child.status == 128 + SIGTERM ? 0 : run.child.status;
-    runner->has_failed = run.child.has_failed;
-    runner->was_interrupted |= run.child.was_interrupted;
+    runner->has_timed_out = measurement.has_timed_out && child->pid != 0;
+    if (runner->has_timed_out)
+        cut_command_short(&measurement);
+    if (r == 0 && !child->has_failed && (request->interval == 0 || request->summary))
+        r = take_figures(&measurement, false, total);
+
+    counting_stop(measurement.counting);
+    child_wait(child, NO_DEADLINE);
+    runner->status = measurement.has_timed_out && child->status == 128 + SIGTERM ? 0 : child->status;
+    runner->has_failed = child->has_failed;
+    runner->was_interrupted |= child->was_interrupted;
     return r;
 }
 
@@ -316,10 +407,13 @@ static int run_hook(Runner *runner, const char *flag, const char *script)
 int runner_run(Runner *runner, const Plan *plan, char **command, Figures *total)
 {
     int r = run_hook(runner, "--pre", runner->request->pre);
+    if (r < 0 || runner->has_failed)
+        return r;
 
-    if (r == 0 && !runner->has_failed)
-        r = run_command(runner, plan, command, total);
-    return r ?: run_hook(runner, "--post", runner->request->post);
+    r = run_command(runner, plan, command, total);
+    if (r < 0)
+        return r;
+    return run_hook(runner, "--post", runner->request->post);
 }
 
 void show_progress(size_t done, size_t n)

@@ -1,4 +1,4 @@
-#include "daemon/common/cadence.h"
+#include "core/session/cadence.h"
 
 void cadence_start(Cadence *cadence, uint64_t now, uint64_t first, uint64_t interval, unsigned n_turns)
 {
