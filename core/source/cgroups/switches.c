@@ -172,7 +172,7 @@ static int lend_counters(const Cgroups *cgroups, const UsageSet *usages, const S
         const CounterGroup *sites = engine_sites(cgroups->engine, group->shared);
 
         for (const CounterGroup *open = sites; open < sites + host->banks.items[group->bank].sites.n; open++)
-            if (open->open && r == 0)
+            if (counter_group_is_open(open) && r == 0)
                 r = lend_group(switches, group, whole, open, usages->offsets[i]);
     }
     return r;

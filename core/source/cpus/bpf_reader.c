@@ -21,7 +21,7 @@ static size_t count_words(const CounterGroup *group)
 
 static bool is_collectable(const CounterGroup *group)
 {
-    return group->open && !group->is_read_whole && !counter_group_is_cpu_time(group);
+    return counter_group_is_open(group) && !group->is_read_whole && !counter_group_is_cpu_time(group);
 }
 
 void bpf_reader_done(BpfReader *reader)

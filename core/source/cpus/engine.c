@@ -1,3 +1,5 @@
+/* Opens the active plan's groups, reads them, and replaces those that fail. */
+#include "core/base/log.h"
 #include "core/source/cpus/internal.h"
 
 /* One sample without a counter may be a stall of the machine. */
@@ -18,15 +20,17 @@ static void fill_bpf_reader(Engine *engine)
     const ReaderChoice *choice = &active->plan->reader;
     Error note = { "" };
 
-    /* One run of the program costs about as much as one read(). With cgroups, it saves their interrupt too.
-     */
+    /* The program costs about as much as one read(). With cgroups, it saves their interrupt too. */
     size_t least_groups = choice->requires_bpf || plan_cgroups_use_bpf(active->plan) ? 1 : 2;
 
-    if (!choice->may_use_bpf || !engine->kernel->is_linux)
+    if (!choice->may_use_bpf || !engine->kernel->is_linux) {
         bpf_reader_done(&engine->reader);
-    else if (!engine->bpf_reader_is_filled && engine->bpf_result == 0)
+    } else if (!engine->bpf_reader_is_filled && engine->bpf_result == 0) {
         engine->bpf_result =
             bpf_reader_fill(&engine->reader, &active->groups, least_groups, &engine->bpf_refusal);
+        if (engine->bpf_result < 0)
+            log_debug("counters are read with read(), because %s", engine->bpf_refusal.message);
+    }
     engine->bpf_reader_is_filled = true;
 
     if (choice->requires_bpf && engine->bpf_result < 0)
@@ -34,28 +38,28 @@ static void fill_bpf_reader(Engine *engine)
     source_set_note(&engine->source, note.message, note.message[0] != '\0');
 }
 
-/* Someone else may hold the descriptors too, so closing alone would not free the counters. */
-static void stop_groups(Engine *engine, const CounterGroups *groups, bool spares_overlapping)
+void engine_open_group(Engine *engine, CounterGroup *group)
 {
-    FOR_EACH(group, *groups) {
-        if (spares_overlapping && group->may_overlap)
-            continue;
-        engine->statistics.descriptor_changes += group->open;
-        counter_group_enable(group, engine->kernel, false);
-        counter_group_close(group, engine->kernel);
+    int last_error = group->error;
+
+    counter_group_open(group, engine->kernel);
+    if (counter_group_is_open(group)) {
+        engine->statistics.opens++;
+        engine->statistics.descriptor_changes++;
+    } else if (group->error != last_error) {
+        log_debug("a group of %zu does not open on CPU %d, and is tried again after each sample: %s",
+                  group->n, group->cpu, strerror(-group->error));
     }
 }
 
-void engine_allow_overlap(Engine *engine)
+/* systemd may hold the descriptors too, so closing alone would not free the counters. */
+void engine_stop_group(Engine *engine, CounterGroup *group)
 {
-    engine->overlaps = true;
-}
-
-void engine_retire(Engine *engine)
-{
-    if (engine->retiring)
-        stop_groups(engine, &engine->retiring->groups, false);
-    active_plan_free(STEAL(engine->retiring));
+    if (!counter_group_is_open(group))
+        return;
+    counter_group_enable(group, engine->kernel, false);
+    counter_group_close(group, engine->kernel);
+    engine->statistics.descriptor_changes++;
 }
 
 /* Groups go on counting for whoever else holds their descriptors. */
@@ -93,7 +97,7 @@ static Pass begin_pass(Engine *engine)
     return pass;
 }
 
-static void take_baselines(Engine *engine)
+void engine_take_baselines(Engine *engine)
 {
     Pass pass = begin_pass(engine);
 
@@ -105,24 +109,20 @@ static void take_baselines(Engine *engine)
 /* Opens whatever is not open. Counting starts from a baseline, taken once all groups are enabled. */
 static void start_groups(Engine *engine)
 {
-    ActivePlan *active = engine->active;
-
-    FOR_EACH(group, active->groups) {
-        if (group->open)
+    FOR_EACH(group, engine->active->groups) {
+        if (counter_group_is_open(group))
             continue;
-        counter_group_open(group, engine->kernel);
-        engine->statistics.opens += group->open;
-        engine->statistics.descriptor_changes += group->open;
-        if (group->open && engine->bpf_reader_is_filled)
-            empty_bpf_reader(engine);
-        if (!group->open) {
+        engine_open_group(engine, group);
+        if (!counter_group_is_open(group)) {
             engine->statistics.open_errors++;
             engine->statistics.last_open_error = group->error;
             engine->statistics.last_open_error_cpu = group->cpu;
+        } else if (engine->bpf_reader_is_filled) {
+            empty_bpf_reader(engine);
         }
     }
     turns_apply(engine);
-    take_baselines(engine);
+    engine_take_baselines(engine);
     fill_bpf_reader(engine);
 }
 
@@ -154,12 +154,14 @@ static bool read_groups(Engine *engine)
     engine->statistics.failing_groups = 0;
     for (size_t i = 0; i < active->groups.n; i++) {
         CounterGroup *group = active->by_cpu[i];
-        GroupHealth health = counter_group_read(group, &pass);
 
-        engine->statistics.read_errors += health == GROUP_UNREADABLE && group->open;
-        engine->statistics.failing_groups += !group->open;
-        group->dead = health == GROUP_DEAD;
-        healthy &= !group->dead && group->open && (group->enabled || group->is_waiting);
+        counter_group_read(group, &pass);
+        if (group->state == GROUP_CLOSED)
+            engine->statistics.failing_groups++;
+        else if (group->health == GROUP_UNREADABLE)
+            engine->statistics.read_errors++;
+        if (group->state == GROUP_CLOSED || group->health == GROUP_DEAD || counter_group_is_stalled(group))
+            healthy = false;
     }
     plausibility_sample(engine, pass.now);
     record_deltas(active, pass.now - engine->sampled_at);
@@ -179,36 +181,40 @@ static size_t count_starved_groups(const ActivePlan *active)
         for (size_t site = 0; site < active->plan->banks.items[bank].sites.n; site++) {
             const Starvation *starvation = &active->sites[i][site].starvation;
 
-            n += starvation->samples >= SAMPLES_TO_STARVE && starvation->time >= patience;
+            if (starvation->samples >= SAMPLES_TO_STARVE && starvation->time >= patience)
+                n++;
         }
     }
     return n;
 }
 
+/* Due right after read_groups(). */
 static void close_dead_groups(Engine *engine)
 {
     CpuSet affected = { 0 };
 
     FOR_EACH(group, engine->active->groups)
-        if (group->dead)
+        if (group->health == GROUP_DEAD)
             cpu_set_add(&affected, group->cpu);
+    if (cpu_set_count(&affected) == 0)
+        return;
 
-    if (cpu_set_count(&affected) > 0)
-        empty_bpf_reader(engine);
+    empty_bpf_reader(engine);
+    FOR_EACH(group, engine->active->groups) {
+        /* A group that has had to wait for its turn cannot tell that it has died with the others. */
+        bool has_waited = group->turn != GROUP_HAS_TURN || group->delta_has_wait;
 
-    /* A group that has had to wait for its turn cannot tell that it has died with the others. */
-    FOR_EACH(group, engine->active->groups)
-        if (group->dead ||
-            ((group->is_waiting || group->delta_has_wait) && cpu_set_has(&affected, group->cpu))) {
-            counter_group_enable(group, engine->kernel, false); /* systemd may hold it for a while */
-            counter_group_close(group, engine->kernel);
+        if (group->health == GROUP_DEAD || (has_waited && cpu_set_has(&affected, group->cpu))) {
+            log_debug("closing a group of %zu on CPU %d, where counters have died", group->n, group->cpu);
+            engine_stop_group(engine, group);
             engine->statistics.reopens++;
-            engine->statistics.descriptor_changes++;
         }
+    }
 }
 
 void engine_sample(Engine *engine)
 {
+    assert(engine->active);
     if (engine->paused)
         return;
     if (!read_groups(engine)) {
@@ -233,7 +239,7 @@ static void clear_windows(Engine *engine)
         memset(group->buckets, 0, (SUMMARY_INDEX(active) + 1) * counter_group_counts_size(group));
 }
 
-static void begin_counting(Engine *engine)
+void engine_begin_counting(Engine *engine)
 {
     if (!engine->paused)
         start_groups(engine);
@@ -241,145 +247,16 @@ static void begin_counting(Engine *engine)
     plausibility_begin(engine);
 }
 
-static void settle(Engine *engine)
+void engine_take_last_counts(Engine *engine)
 {
     if (!engine->paused && !read_groups(engine))
         close_dead_groups(engine);
     tallies_post(engine->active);
 }
 
-static int compare_groups(const void *a, const void *b)
-{
-    return counter_group_compare(*(CounterGroup *const *)a, *(CounterGroup *const *)b);
-}
-
-/* The groups in the order of counter_group_compare(); NULL if memory ran out. */
-static CounterGroup **sort_groups(const CounterGroups *groups)
-{
-    CounterGroup **sorted = calloc(groups->n + 1, sizeof(CounterGroup *));
-
-    for (size_t i = 0; sorted && i < groups->n; i++)
-        sorted[i] = &groups->items[i];
-    if (sorted)
-        qsort(sorted, groups->n, sizeof(CounterGroup *), compare_groups);
-    return sorted;
-}
-
-static int find_predecessors(ActivePlan *active, const CounterGroups *earlier)
-{
-    CLEANUP(freep) CounterGroup **old = sort_groups(earlier), **new = sort_groups(&active->groups);
-
-    if (!old || !new)
-        return -ENOMEM;
-    for (size_t i = 0, j = 0; i < active->groups.n && j < earlier->n;) {
-        int order = old[j]->open ? counter_group_compare(new[i], old[j]) : 1;
-
-        if (order == 0)
-            new[i]->predecessor = old[j];
-        i += order <= 0;
-        j += order >= 0;
-    }
-    return 0;
-}
-
-/* False if descriptors have run out, so that the old groups have to make way. Other failures show later. */
-static bool open_ahead(Engine *engine, ActivePlan *active)
-{
-    FOR_EACH(group, active->groups) {
-        if (group->predecessor || !group->may_overlap)
-            continue;
-        counter_group_open(group, engine->kernel);
-        engine->statistics.opens += group->open;
-        counter_group_enable(group, engine->kernel, true);
-        engine->statistics.descriptor_changes += group->open;
-        if (group->error == -EMFILE)
-            return false;
-    }
-    return true;
-}
-
-static void take_over_groups(ActivePlan *active, bool with_window)
-{
-    FOR_EACH(group, active->groups) {
-        if (group->predecessor && !group->predecessor->open) /* it has just been found dead */
-            group->predecessor = NULL;
-        if (!group->predecessor)
-            continue;
-        counter_group_take_over(group, group->predecessor);
-        if (with_window)
-            memcpy(group->buckets, group->predecessor->buckets,
-                   active->window.n_buckets * counter_group_counts_size(group));
-    }
-}
-
-/*
- * Counts can be summed over CPUs only if they cover the same time. A group may go on at some sites and be
- * new at others. The new ones start with an empty window of the same length, so their coverage starts at 0.
- */
-static void align_sites(const ActivePlan *active, CounterGroup *sites, size_t n, uint64_t now)
-{
-    const CounterGroup *oldest = NULL;
-
-    for (const CounterGroup *group = sites; group < sites + n; group++)
-        if (group->predecessor && (!oldest || group->read_at < oldest->read_at))
-            oldest = group;
-    for (CounterGroup *group = sites; oldest && group < sites + n; group++) {
-        for (size_t bucket = 0; !group->predecessor && bucket < active->window.n_buckets; bucket++)
-            counter_group_counts(group, bucket)->enabled = counter_group_counts(oldest, bucket)->enabled;
-
-        /* After a restart, the oldest's next reading reaches back to the last one that was saved. */
-        uint64_t since = group->predecessor ? group->read_at : now;
-        counter_group_counts(group, active->window.newest)->enabled += (double)(since - oldest->read_at);
-    }
-}
-
-int engine_apply(Engine *engine, const Plan *plan, const MeterOptions *options, bool keeps_series)
-{
-    ActivePlan *old = engine->active, *active;
-    const CounterGroups *earlier = old ? &old->groups : &engine->inherited;
-    bool same_window =
-        old && old->options.interval == options->interval && old->options.window == options->window;
-
-    keeps_series = keeps_series && old;
-    int r = active_plan_new(&active, plan, options, &engine->ledger, keeps_series);
-    if (r < 0)
-        return r;
-    if (!engine->paused && find_predecessors(active, earlier) < 0) {
-        active_plan_free(active);
-        return -ENOMEM;
-    }
-
-    engine_retire(engine);
-    bool overlaps = old && engine->overlaps && !engine->paused && open_ahead(engine, active);
-    if (old)
-        settle(engine);
-    if (same_window)
-        active->window = old->window;
-    take_over_groups(active, same_window);
-    for (size_t i = 0; i < plan->groups.n; i++)
-        align_sites(active, active->sites[i], plan->banks.items[plan->groups.items[i].bank].sites.n,
-                    old ? engine->sampled_at : engine->kernel->now(engine->kernel));
-
-    engine->active = active;
-    if (overlaps)
-        take_baselines(engine);
-    bpf_reader_empty(&engine->reader, earlier);
-    engine->bpf_reader_is_filled = false;
-    engine->bpf_result = 0;
-    stop_groups(engine, earlier, overlaps);
-    arena_done(&engine->inherited_memory);
-    engine->inherited = (CounterGroups){ 0 };
-    engine->retiring = old;
-    if (!overlaps)
-        engine_retire(engine);
-
-    active_plan_begin(active, &engine->ledger, keeps_series);
-    begin_counting(engine);
-    return 0;
-}
-
 const Plan *engine_plan(const Engine *engine)
 {
+    assert(engine->active);
     return engine->active->plan;
 }
 
@@ -390,7 +267,7 @@ void engine_reset(Engine *engine)
     clear_windows(engine);
     FOR_EACH(group, engine->active->groups)
         group->has_baseline = false;
-    begin_counting(engine);
+    engine_begin_counting(engine);
 }
 
 void engine_set_paused(Engine *engine, bool paused)
@@ -398,14 +275,15 @@ void engine_set_paused(Engine *engine, bool paused)
     if (paused == engine->paused)
         return;
     if (paused && engine->active) {
-        settle(engine);
+        engine_take_last_counts(engine);
         empty_bpf_reader(engine);
-        stop_groups(engine, &engine->active->groups, false);
+        FOR_EACH(group, engine->active->groups)
+            engine_stop_group(engine, group);
         clear_windows(engine);
     }
     engine->paused = paused;
     if (!paused && engine->active)
-        begin_counting(engine);
+        engine_begin_counting(engine);
 }
 
 bool engine_is_paused(const Engine *engine)
@@ -425,6 +303,7 @@ const EngineStatistics *engine_statistics(const Engine *engine)
 
 const CounterGroup *engine_sites(const Engine *engine, size_t group)
 {
+    assert(group < engine_plan(engine)->groups.n);
     return engine->active->sites[group];
 }
 
@@ -433,7 +312,7 @@ const CounterGroup *engine_find_starved(const Engine *engine, uint64_t patience,
     const Plan *plan = engine->active->plan;
 
     for (size_t i = 0; i < plan->groups.n; i++) {
-        const Bank *bank = &plan->banks.items[plan->groups.items[i].bank];
+        const Bank *bank = active_plan_bank(engine->active, i);
 
         for (size_t site = 0; bank->kind != PMU_FREE && site < bank->sites.n; site++) {
             const CounterGroup *group = &engine->active->sites[i][site];

@@ -27,8 +27,9 @@ DEFINE_CLEANUP(Engine *, engine_free)
 Source *engine_source(Engine *engine);
 
 /*
- * Switches to a plan, and takes a reference to it. Groups that are in both plans stay open; the others give
- * their last counts first. If this fails, the old plan carries on. Nearly all other calls need a plan.
+ * plan_change.c. Switches to a plan, and takes a reference to it. Groups that are in both plans stay open;
+ * the others give their last counts first. If this fails, the old plan carries on. Nearly all other calls
+ * need a plan.
  *
  * With `keeps_series`, the totals of events and places that the new plan lacks stay in view.
  */
@@ -49,8 +50,7 @@ void engine_sample(Engine *engine);
 /* Adds the host's table, the readings and the engine's part of the health, as far as they are asked for. */
 int engine_report(Engine *engine, Frame *frame);
 
-/* turns.c. An interval may have several turns of equal length. engine_next_turn() is due at the end of each.
- */
+/* turns.c. An interval has this many turns of equal length. engine_next_turn() is due at the end of each. */
 unsigned engine_turns(const Engine *engine);
 void engine_next_turn(Engine *engine);
 

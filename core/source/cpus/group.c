@@ -3,6 +3,7 @@
 int counter_group_init(CounterGroup *group, Arena *arena, const EventCode *codes, size_t n, int cpu,
                        size_t n_buckets)
 {
+    assert(n <= GROUP_LIMIT);
     *group = (CounterGroup){
         .cpu = cpu,
         .n = n,
@@ -23,35 +24,40 @@ int counter_group_init(CounterGroup *group, Arena *arena, const EventCode *codes
 
 void counter_group_open(CounterGroup *group, Kernel *kernel)
 {
-    assert(!group->open);
+    assert(group->state == GROUP_CLOSED);
     if (!counter_group_is_cpu_time(group))
         group->error =
             kernel_open_group(kernel, group->codes, group->n, ON_CPU(group->cpu), false, group->fds);
-    group->open = group->error == 0;
+    if (group->error == 0)
+        group->state = GROUP_DISABLED;
     memset(group->ids, 0, group->n * sizeof(*group->ids));
 }
 
 void counter_group_close(CounterGroup *group, Kernel *kernel)
 {
-    if (group->open)
+    if (counter_group_is_open(group))
         kernel_close_group(kernel, group->fds, group->n);
-    group->open = group->enabled = group->has_baseline = group->dead = false;
+    group->state = GROUP_CLOSED;
+    group->has_baseline = false;
     group->starvation = (Starvation){ 0 };
 }
 
 void counter_group_enable(CounterGroup *group, Kernel *kernel, bool enabled)
 {
-    if (!group->open || group->enabled == enabled)
+    GroupState wanted = enabled ? GROUP_ENABLED : GROUP_DISABLED;
+
+    if (group->state == GROUP_CLOSED || group->state == wanted)
         return;
     if (counter_group_is_cpu_time(group) || kernel->set_enabled(kernel, group->fds[0], enabled) == 0)
-        group->enabled = enabled;
+        group->state = wanted;
 }
 
-void counter_group_give_turn(CounterGroup *group, Kernel *kernel, bool has_turn)
+void counter_group_set_turn(CounterGroup *group, Kernel *kernel, GroupTurn turn)
 {
-    counter_group_enable(group, kernel, has_turn);
-    group->is_waiting = !has_turn;
-    group->has_waited |= group->is_waiting;
+    counter_group_enable(group, kernel, turn == GROUP_HAS_TURN);
+    group->turn = turn;
+    if (turn != GROUP_HAS_TURN)
+        group->has_waited = true;
 }
 
 static GroupHealth read_cpu_times(const CounterGroup *group, const Pass *pass, GroupReading *reading)
@@ -83,15 +89,20 @@ static void read_remains(const CounterGroup *group, Kernel *kernel, GroupReading
     reading->n = group->n;
 }
 
+/* Whether the kernel's enabled time has advanced less than that of a live group would have. */
 static bool is_behind(const CounterGroup *group, const Pass *pass, uint64_t enabled)
 {
     uint64_t elapsed = pass->now - group->read_at, clock_error = elapsed / 128;
 
+    if (group->state != GROUP_ENABLED || !group->has_baseline)
+        return false;
+
+    /* We do not know for how long it was enabled, so any progress will do. */
     if (group->has_waited)
-        return group->has_baseline && enabled == group->last.enabled;
+        return enabled == group->last.enabled;
     if (pass->vouched_type == group->codes[0].type && cpu_set_has(&pass->vouched, group->cpu))
         return false;
-    return group->has_baseline && enabled - group->last.enabled + pass->slack + clock_error < elapsed;
+    return enabled - group->last.enabled + pass->slack + clock_error < elapsed;
 }
 
 static void vouch(const CounterGroup *group, Pass *pass)
@@ -105,15 +116,13 @@ static void vouch(const CounterGroup *group, Pass *pass)
 /* BPF reads a dead group as if nothing had happened, so one whose clock lags is left to read(). */
 static bool take_collected(const CounterGroup *group, const Pass *pass, GroupReading *reading)
 {
-    uint64_t *words = group->collected, enabled = words ? words[COLLECTED_ENABLED] : 0;
-
-    if (enabled == 0)
+    uint64_t *words = group->collected;
+    if (!words || words[COLLECTED_ENABLED] == 0)
         return false;
+
+    uint64_t enabled = words[COLLECTED_ENABLED];
     words[COLLECTED_ENABLED] = 0;
-    if (enabled < group->last.enabled)
-        return false;
-
-    if (group->enabled && is_behind(group, pass, enabled))
+    if (enabled < group->last.enabled || is_behind(group, pass, enabled))
         return false;
     reading->n = group->n;
     reading->enabled = enabled;
@@ -139,13 +148,13 @@ static GroupHealth read_counters(CounterGroup *group, Pass *pass, GroupReading *
 
         /* No bytes at all is how a pinned group says that it lost its place, and must be enabled again. */
         if (got == 0)
-            group->enabled = false;
+            group->state = GROUP_DISABLED;
         return dissolved ? GROUP_DEAD : GROUP_UNREADABLE;
     }
 
     /* A lone event shows its death only by a clock that lags. It is spared if a second read sees it move. */
     GroupReading again;
-    if (!is_behind(group, pass, reading->enabled) || !group->enabled)
+    if (!is_behind(group, pass, reading->enabled))
         return GROUP_HEALTHY;
     if (kernel->read(kernel, group->fds[0], &again, size) != got || again.enabled == reading->enabled)
         return GROUP_DEAD;
@@ -165,58 +174,71 @@ static bool is_half_full(const CounterGroup *group)
     return false;
 }
 
-static void note_wait(CounterGroup *group, uint64_t time)
+static void add_starvation(CounterGroup *group, uint64_t time)
 {
     group->starvation.time += time;
     group->starvation.samples++;
 }
 
-GroupHealth counter_group_read(CounterGroup *group, Pass *pass)
+/* Takes a good reading. Without a baseline it gives no delta: that time has been written off already. */
+static void advance_to(CounterGroup *group, const GroupReading *reading, uint64_t elapsed)
 {
     Reading *last = &group->last, *delta = &group->delta;
-    uint64_t elapsed = pass->now - group->read_at;
-    GroupHealth health = GROUP_UNREADABLE;
-    GroupReading reading;
+    bool has_run = reading->running > last->running;
 
-    memset(&reading, 0, group_reading_size(group->n));
-    if (group->open && counter_group_is_cpu_time(group))
-        health = read_cpu_times(group, pass, &reading);
-    else if (group->open)
-        health = read_counters(group, pass, &reading);
-    group->read_at = pass->now;
-
-    /* After a read that failed, the next one only gives a baseline: its time has been written off already. */
-    bool continues = group->has_baseline;
-    group->delta_has_wait = group->has_waited;
-    group->has_waited = group->is_waiting;
-    group->has_baseline = group->open && reading.n == group->n;
-    delta->enabled = elapsed;
-    delta->running = group->dead_for = 0;
-    if (group->open && !group->enabled && !group->is_waiting) /* as a pinned group that has lost its place */
-        note_wait(group, elapsed);
-    if (!group->has_baseline)
-        return health;
-
-    if (reading.running > last->running || group->is_dormant)
+    if (has_run || group->turn == GROUP_DORMANT)
         group->starvation = (Starvation){ 0 };
-    else if (continues && reading.enabled > last->enabled)
-        note_wait(group, reading.enabled - last->enabled);
+    else if (group->has_baseline && reading->enabled > last->enabled)
+        add_starvation(group, reading->enabled - last->enabled);
 
-    if (continues && reading.running > last->running) {
-        delta->running = reading.running - last->running;
+    if (group->has_baseline && has_run) {
+        delta->running = reading->running - last->running;
+
+        /* The counts must also stand for the turns that it sat out, which only our clock has seen. */
         if (!group->delta_has_wait)
-            delta->enabled = reading.enabled - last->enabled;
+            delta->enabled = reading->enabled - last->enabled;
         delta->enabled = MAX(delta->enabled, delta->running);
-        if (health == GROUP_DEAD)
+        if (group->health == GROUP_DEAD)
             group->dead_for = elapsed - MIN(elapsed, delta->enabled);
     }
     for (size_t i = 0; i < group->n; i++) {
-        delta->values[i] = reading.values[i] - last->values[i]; /* right across a wrap, too */
-        last->values[i] = reading.values[i];
+        delta->values[i] = reading->values[i] - last->values[i]; /* right across a wrap, too */
+        last->values[i] = reading->values[i];
     }
-    last->enabled = reading.enabled;
-    last->running = reading.running;
-    return is_half_full(group) ? GROUP_DEAD : health;
+    last->enabled = reading->enabled;
+    last->running = reading->running;
+    group->has_baseline = true;
+}
+
+void counter_group_read(CounterGroup *group, Pass *pass)
+{
+    uint64_t elapsed = pass->now - group->read_at;
+    GroupReading reading;
+
+    memset(&reading, 0, group_reading_size(group->n));
+    if (group->state == GROUP_CLOSED)
+        group->health = GROUP_UNREADABLE;
+    else if (counter_group_is_cpu_time(group))
+        group->health = read_cpu_times(group, pass, &reading);
+    else
+        group->health = read_counters(group, pass, &reading);
+
+    /* The interval ends here. It went unobserved, unless the reading shows otherwise. */
+    group->read_at = pass->now;
+    group->delta.enabled = elapsed;
+    group->delta.running = group->dead_for = 0;
+    group->delta_has_wait = group->has_waited;
+    group->has_waited = group->turn != GROUP_HAS_TURN;
+    if (counter_group_is_stalled(group))
+        add_starvation(group, elapsed);
+
+    if (reading.n != group->n) {
+        group->has_baseline = false;
+        return;
+    }
+    advance_to(group, &reading, elapsed);
+    if (is_half_full(group))
+        group->health = GROUP_DEAD;
 }
 
 void counter_group_record(const CounterGroup *group, Counts *counts, bool unscaled)
@@ -237,7 +259,8 @@ int counter_group_compare(const CounterGroup *a, const CounterGroup *b)
 
 void counter_group_take_over(CounterGroup *group, CounterGroup *from)
 {
-    assert(!group->open && counter_group_compare(group, from) == 0);
+    assert(group->state == GROUP_CLOSED && from->state != GROUP_CLOSED);
+    assert(counter_group_compare(group, from) == 0);
     memcpy(group->fds, from->fds, group->n * sizeof(*group->fds));
     memcpy(group->ids, from->ids, group->n * sizeof(*group->ids));
     memcpy(group->last.values, from->last.values, group->n * sizeof(*group->last.values));
@@ -245,10 +268,12 @@ void counter_group_take_over(CounterGroup *group, CounterGroup *from)
     group->last.running = from->last.running;
     group->read_at = from->read_at;
     group->starvation = from->starvation;
-    group->is_waiting = from->is_waiting;
+    group->state = from->state;
+    group->turn = from->turn;
     group->has_waited = from->has_waited;
-    group->open = from->open;
-    group->enabled = from->enabled;
     group->has_baseline = from->has_baseline;
-    from->open = false;
+
+    from->state = GROUP_CLOSED;
+    for (size_t i = 0; i < from->n; i++)
+        from->fds[i] = -1;
 }

@@ -39,38 +39,68 @@ typedef struct Starvation {
     unsigned samples;
 } Starvation;
 
-typedef struct CounterGroup {
-    int cpu;
-    size_t n;
-    EventCode *codes;
-    int *fds;
-    uint64_t *ids;   /* the kernel's names for them; 0 until someone has asked */
-    int error;       /* why it is not open, or 0 */
-    bool is_waiting; /* we have disabled it until its next turn */
-    bool is_dormant; /* it waits for a drilldown to come its way */
-    bool has_waited; /* since the last read, so the kernel's enabled time leaves some out */
-    bool is_read_whole;
-    bool may_overlap;                 /* it can count for a moment beside the groups of another plan */
-    struct CounterGroup *predecessor; /* while plans change: the equal group of the old one */
-    bool saturates;                   /* its counters stop at 2^48, where others wrap */
-    bool open, enabled, has_baseline, dead;
-    uint64_t *collected; /* or NULL */
+/*
+ * What the kernel does with a group.
+ *
+ *            open               enable
+ *   CLOSED -------> DISABLED <---------> ENABLED        Closing leads back from either.
+ *                               disable
+ *
+ * The kernel also disables a pinned group that has lost its place on the counters.
+ */
+typedef enum GroupState { GROUP_CLOSED, GROUP_DISABLED, GROUP_ENABLED } GroupState;
 
-    Reading last, delta;
-    bool delta_has_wait;
-    uint64_t read_at;
-    uint64_t dead_for; /* the part of the last interval that came after its death, and is not in `delta` */
-    Starvation starvation;
-    double *buckets; /* Counts, one after another */
-} CounterGroup;
+/*
+ * What we want of it, as turns.c decides. The state follows: enabled for a turn, and disabled otherwise. A
+ * group that has its turn and is not enabled has met a failure, and is tried again after each sample.
+ */
+typedef enum GroupTurn {
+    GROUP_HAS_TURN,
+    GROUP_WAITING, /* other groups or other programs have the counters */
+    GROUP_DORMANT, /* until a drilldown comes its way */
+} GroupTurn;
 
-typedef ARRAY(CounterGroup) CounterGroups;
-
+/* How a read went. */
 typedef enum GroupHealth {
     GROUP_HEALTHY,
     GROUP_UNREADABLE, /* this once */
     GROUP_DEAD, /* it has given its last counts, as when its CPU has been offline, and must be opened anew */
 } GroupHealth;
+
+typedef struct CounterGroup {
+    /* From the plan. */
+    int cpu;
+    size_t n;
+    EventCode *codes;
+    bool is_read_whole; /* as in the Group */
+    bool may_overlap;   /* it can count for a moment beside the groups of another plan */
+    bool saturates;     /* its counters stop at 2^48, where others wrap */
+
+    GroupState state;
+    GroupTurn turn;
+    int error;                        /* why it could not be opened, or 0 */
+    int *fds;                         /* -1 while it is closed */
+    uint64_t *ids;                    /* the kernel's names for them; 0 until someone has asked */
+    uint64_t *collected;              /* where the BPF reader leaves its words, or NULL */
+    struct CounterGroup *predecessor; /* while plans change: the equal group of the old one */
+
+    /* The last read. */
+    GroupHealth health;
+    uint64_t read_at;
+    Reading last;
+    bool has_baseline; /* `last` is good, so the next read gives a delta */
+    bool has_waited;   /* for a turn since then, so the kernel's enabled time leaves some out */
+
+    /* The interval that ended with it. */
+    Reading delta;
+    bool delta_has_wait;
+    uint64_t dead_for; /* the part that came after its death, and is not in `delta` */
+
+    Starvation starvation;
+    double *buckets; /* Counts, one after another */
+} CounterGroup;
+
+typedef ARRAY(CounterGroup) CounterGroups;
 
 int counter_group_init(CounterGroup *group, Arena *arena, const EventCode *codes, size_t n, int cpu,
                        size_t n_buckets);
@@ -80,11 +110,11 @@ void counter_group_open(CounterGroup *group, Kernel *kernel);
 void counter_group_close(CounterGroup *group, Kernel *kernel);
 void counter_group_enable(CounterGroup *group, Kernel *kernel, bool enabled);
 
-/* Enables it, or has it wait for a later turn. */
-void counter_group_give_turn(CounterGroup *group, Kernel *kernel, bool has_turn);
+/* Enables it if it has its turn, and disables it otherwise. */
+void counter_group_set_turn(CounterGroup *group, Kernel *kernel, GroupTurn turn);
 
-/* Sets `delta` to what happened since the last read. Time that could not be read has no running time. */
-GroupHealth counter_group_read(CounterGroup *group, Pass *pass);
+/* Sets `health`, and `delta` to what happened since the last read. Unread time has no running time. */
+void counter_group_read(CounterGroup *group, Pass *pass);
 
 /* As for qsort(). Groups are equal if one can take over from the other. */
 int counter_group_compare(const CounterGroup *a, const CounterGroup *b);
@@ -92,6 +122,18 @@ int counter_group_compare(const CounterGroup *a, const CounterGroup *b);
 /* Moves the descriptors and the last reading of an equal group. */
 void counter_group_take_over(CounterGroup *group, CounterGroup *from);
 
+static inline bool counter_group_is_open(const CounterGroup *group)
+{
+    return group->state != GROUP_CLOSED;
+}
+
+/* It should be counting, but could not be enabled or has lost its place. */
+static inline bool counter_group_is_stalled(const CounterGroup *group)
+{
+    return group->state == GROUP_DISABLED && group->turn == GROUP_HAS_TURN;
+}
+
+/* Such a group has no descriptors. Its values come from /proc/stat. */
 static inline bool counter_group_is_cpu_time(const CounterGroup *group)
 {
     return group->codes[0].type == EVENT_TYPE_CPU_TIME;

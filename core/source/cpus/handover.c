@@ -10,7 +10,7 @@
 
 static bool has_descriptors(const CounterGroup *group)
 {
-    return group->open && !counter_group_is_cpu_time(group);
+    return counter_group_is_open(group) && !counter_group_is_cpu_time(group);
 }
 
 static bool is_worth_saving(const Engine *engine, const CounterGroup *group)
@@ -130,10 +130,10 @@ static size_t claim_group(CounterGroup *group, Kernel *kernel, int *fds, const u
             kernel->adopt(kernel, group->fds[i], &group->codes[i]);
     }
 
-    /* Whose turn it was is not saved, so the kernel is told in either case. */
-    group->open = group->has_baseline = true;
-    group->enabled = group->has_waited;
-    counter_group_give_turn(group, kernel, !group->has_waited);
+    /* Its state is not saved. Assuming the opposite of what we want makes sure that the kernel is told. */
+    group->state = group->has_waited ? GROUP_ENABLED : GROUP_DISABLED;
+    counter_group_set_turn(group, kernel, group->has_waited ? GROUP_WAITING : GROUP_HAS_TURN);
+    group->has_baseline = true;
     return group->n;
 }
 
@@ -156,7 +156,7 @@ size_t engine_count_inherited(const Engine *engine)
     size_t n = 0;
 
     FOR_EACH(group, engine->inherited)
-        n += group->open && group->cpu == engine->inherited.items[0].cpu;
+        n += counter_group_is_open(group) && group->cpu == engine->inherited.items[0].cpu;
     return n;
 }
 

@@ -1,4 +1,7 @@
-/* The engine's insides, which only the files of this folder see. */
+/*
+ * The engine's insides, which only the files of this folder see. What belongs to one plan is in the
+ * ActivePlan. What outlasts plans, as the totals do, is in the Engine.
+ */
 #pragma once
 
 #include "core/base/pace.h"
@@ -21,7 +24,7 @@ typedef struct PlaceTally {
     double shortest, longest; /* of the observed times */
 } PlaceTally;
 
-/* The order of a bank's turns in one round. */
+/* A bank's turns, each of which comes once in a round. Those that have come are first, in that order. */
 typedef struct TurnOrder {
     unsigned *turns;
     unsigned n;       /* those of the stages that are awake */
@@ -50,10 +53,10 @@ typedef struct ActivePlan {
     PlausibilityCheck check;
 } ActivePlan;
 
-/* When other programs get the counters. */
+/* The sharing of the core PMUs with those who count tasks. */
 typedef struct CounterSharing {
     bool is_wanted;
-    unsigned n_changes;  /* since it has been wanted */
+    unsigned n_ticks;    /* since it has been wanted */
     uint64_t since;      /* when the first was due */
     uint64_t not_before; /* the host gets as much time back as it gave */
 } CounterSharing;
@@ -73,7 +76,7 @@ struct Engine {
     int bpf_result;
     ActivePlan *active;
     ActivePlan *retiring; /* the last one, until engine_retire() */
-    bool overlaps;
+    bool overlaps;        /* see engine_allow_overlap() */
     bool paused;
     uint64_t started_at, sampled_at, pass_ended_at;
     EngineStatistics statistics;
@@ -92,8 +95,23 @@ struct Engine {
     bool keeps_descriptors; /* the next process will not get them */
 };
 
-/* active_plan.c. Opens the plan's accounts and rows in the ledger, but shows them only when
- * active_plan_begin() is called. */
+/* The bank of one of the plan's groups. */
+static inline const Bank *active_plan_bank(const ActivePlan *active, size_t group)
+{
+    return &active->plan->banks.items[active->plan->groups.items[group].bank];
+}
+
+/* engine.c, for plan_change.c */
+void engine_open_group(Engine *engine, CounterGroup *group);
+void engine_stop_group(Engine *engine, CounterGroup *group);
+/* Reads the groups that have no baseline. */
+void engine_take_baselines(Engine *engine);
+/* Opens and enables what the active plan lacks, unless counting is paused. The first interval begins now. */
+void engine_begin_counting(Engine *engine);
+/* Reads all groups, and enters what they have counted in the ledger. */
+void engine_take_last_counts(Engine *engine);
+
+/* active_plan.c. Opens the plan's accounts and rows in the ledger. They show after active_plan_begin(). */
 int active_plan_new(ActivePlan **out, const Plan *plan, const MeterOptions *options, Ledger *ledger,
                     bool keeps_series);
 void active_plan_begin(const ActivePlan *active, Ledger *ledger, bool keeps_series);
@@ -115,7 +133,7 @@ void turns_end_round(ActivePlan *active);
 
 /* plausibility.c */
 int plausibility_prepare(ActivePlan *active);
-/* Due when the groups have their baselines. Earlier verdicts stand for counters that the run still has. */
+/* Due when the groups have their baselines. Distrust stays for the counters that the plan still has. */
 void plausibility_begin(Engine *engine);
 /* Due when the groups have been read. Refutes the changes of the counters that are distrusted. */
 void plausibility_sample(Engine *engine, uint64_t now);

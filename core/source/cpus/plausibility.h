@@ -15,14 +15,14 @@ typedef struct Witness {
     double expected_coverage;
     uint64_t busy_before;
 
-    /* Since the last verdict. */
+    /* Since the last judgement. */
     struct WitnessSums {
         double count, running, elapsed, busy;
         bool has_waited; /* for one of our turns */
     } sums;
 } Witness;
 
-/* A run's part of the check. The verdicts outlast runs, in the engine's Distrust. */
+/* One plan's part of the check. Its findings outlast the plan, in the engine's Distrust. */
 typedef struct PlausibilityCheck {
     CheckedCounters counters;
     ARRAY(Witness) witnesses;
