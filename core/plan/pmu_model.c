@@ -30,7 +30,7 @@ static bool has_own_counter(const PmuModel *model, const KnownEvent *event)
             general = other->class_id;
     FOR_EACH(limit, model->limits)
         if (general != NO_CLASS && event->class_id != NO_CLASS && limit->n <= n_general &&
-            (limit->classes >> event->class_id & 1) && (limit->classes >> general & 1))
+            (limit->classes & CLASS_BIT(event->class_id)) && (limit->classes & CLASS_BIT(general)))
             return false;
     return n_general > 0;
 }
@@ -112,8 +112,8 @@ int pmu_model_judge(const PmuModel *model, const EventCode *codes, size_t n)
         for (size_t i = 0; i < n; i++) {
             int class_id = known[i] ? known[i]->class_id : 0; /* the first class is the most common one's */
 
-            if (class_id != NO_CLASS && (limit->classes >> class_id & 1))
-                used += 1 + (model->paired_classes >> class_id & 1);
+            if (class_id != NO_CLASS && (limit->classes & CLASS_BIT(class_id)))
+                used += (model->paired_classes & CLASS_BIT(class_id)) ? 2 : 1;
         }
         if (used > limit->n)
             return -EINVAL;

@@ -10,6 +10,7 @@
 #include "core/plan/probe.h"
 
 enum { CLASS_LIMIT = 31, REGISTER_KIND_LIMIT = 8, NO_CLASS = -1, NO_REGISTER = -1 };
+#define CLASS_BIT(class_id) (1U << (class_id))
 
 /* A unit mask and a counter mask that no driver singles out. With them, a core event stands for its code. */
 enum { TYPICAL_EVENT_MASKS = 0x1007700 };
@@ -23,7 +24,7 @@ typedef struct KnownEvent {
 } KnownEvent;
 
 typedef struct CounterLimit {
-    uint32_t classes; /* a mask */
+    uint32_t classes; /* a CLASS_BIT for each */
     unsigned n;
 } CounterLimit;
 
