@@ -1,15 +1,15 @@
-/* The scheduling of one stage on one bank: schedule.c makes its groups, and multiplexing.c shares the
- * counters among them. */
+/* The groups of one stage on one bank, while schedule.c makes them and multiplexing.c gives them turns. */
 #pragma once
 
 #include "core/plan/planner.h"
 
 typedef struct Grouping {
     Planner *planner;
-    size_t index;
+    size_t index; /* of the bank */
     Bank *bank;
-    unsigned budget;
-    size_t stage, first_group;
+    unsigned budget; /* of general-purpose counters; 0 if none binds */
+    size_t stage;
+    size_t first_group; /* the stage's groups are the plan's from here on */
     unsigned n_turns;   /* of this stage */
     EventSets together; /* for the packer */
     EventSets apart;    /* each to be a group of its own, unless another group has it */

@@ -1,143 +1,161 @@
 /*
- * How the groups of one bank share its counters when they do not all fit.
+ * How the groups of one stage share a bank's counters when they do not all fit.
  *
  * There are two ways, and the engine uses both. The kernel can rotate the groups. Or we enable one turn at a
- * time, which is a run of groups that fit together.
+ * time, which is a row of neighbouring groups that fit together. Here each group gets its turn, and the share
+ * of the time that it can expect on the counters: its coverage.
+ *
+ * The essentials are the counters for IPC and frequency. They stay well covered however much else is asked
+ * for: they join every turn that has room for them, and get turns of their own if that is not enough.
  */
 #include <math.h>
 
+#include "core/base/log.h"
 #include "core/plan/grouping.h"
 
 /* IPC and frequency are promised 30%. The rest is for what switching loses. */
 #define ESSENTIAL_COVERAGE 0.32
 
-/* Counters that are on the PMU at one time. */
-typedef struct Load {
+/* The counters that are on the PMU at one time. */
+typedef struct Occupancy {
     size_t counters[GROUP_LIMIT], n;
-    bool is_exclusive;
-} Load;
+    bool is_exclusive; /* its group tolerates no other */
+} Occupancy;
 
-typedef struct Groups {
+/* Neighbours among the plan's groups. Adding a group to the plan may move them. */
+typedef struct GroupRange {
     Group *items;
     size_t n;
-} Groups;
+} GroupRange;
 
-static Groups groups_of(const Grouping *grouping)
+static GroupRange groups_of(const Grouping *grouping)
 {
     const Plan *plan = grouping->planner->plan;
 
-    return (Groups){ plan->groups.items + grouping->first_group, plan->groups.n - grouping->first_group };
+    return (GroupRange){ plan->groups.items + grouping->first_group, plan->groups.n - grouping->first_group };
 }
 
-static uint32_t flags_of(const Grouping *grouping, const Group *group)
+static bool leader_has_flag(const Grouping *grouping, const Group *group, uint32_t flag)
 {
-    return grouping->planner->counters.items[group->counters.items[0]].identity.flags & EVENT_GROUP_FLAGS;
+    return grouping->planner->counters.items[group->counters.items[0]].identity.flags & flag;
 }
 
 /* Under a budget even a pinned group has to wait for its turn. */
 static bool is_always_on(const Grouping *grouping, const Group *group)
 {
-    return grouping->budget == 0 && (flags_of(grouping, group) & EVENT_PINNED);
+    return grouping->budget == 0 && leader_has_flag(grouping, group, EVENT_PINNED);
 }
 
-/* Adds the counters, if there is room for them. */
-static bool load_add(Load *load, const Grouping *grouping, const Indices *counters)
+/* Adds the counters if they fit, and returns whether they did. Any group fits on an empty PMU. */
+static bool occupancy_add(Occupancy *occupancy, const Grouping *grouping, const size_t *counters, size_t n)
 {
-    size_t total = load->n + counters->n;
+    size_t total = occupancy->n + n;
 
-    if (total > GROUP_LIMIT || load->is_exclusive)
+    if (total > GROUP_LIMIT || occupancy->is_exclusive)
         return false;
-    memcpy(load->counters + load->n, counters->items, counters->n * sizeof(*counters->items));
-    if (load->n > 0 && !grouping_fits(grouping, load->counters, total))
+    memcpy(occupancy->counters + occupancy->n, counters, n * sizeof(*counters));
+    if (occupancy->n > 0 && !grouping_fits(grouping, occupancy->counters, total))
         return false;
-    load->n = total;
+    occupancy->n = total;
     return true;
 }
 
-static bool load_add_group(Load *load, const Grouping *grouping, const Group *group)
+static bool occupancy_add_group(Occupancy *occupancy, const Grouping *grouping, const Group *group)
 {
-    bool is_exclusive = flags_of(grouping, group) & EVENT_EXCLUSIVE;
+    bool is_exclusive = leader_has_flag(grouping, group, EVENT_EXCLUSIVE);
 
-    if ((is_exclusive && load->n > 0) || !load_add(load, grouping, &group->counters))
+    if (is_exclusive && occupancy->n > 0)
         return false;
-    load->is_exclusive = is_exclusive;
+    if (!occupancy_add(occupancy, grouping, group->counters.items, group->counters.n))
+        return false;
+    occupancy->is_exclusive = is_exclusive;
     return true;
 }
 
-static Load load_of_pinned(const Grouping *grouping)
+/* What every turn starts from. */
+static Occupancy occupancy_of_pinned(const Grouping *grouping)
 {
-    Groups groups = groups_of(grouping);
-    Load load = { .n = 0 };
+    GroupRange groups = groups_of(grouping);
+    Occupancy occupancy = { .n = 0 };
 
     FOR_EACH(group, groups)
         if (is_always_on(grouping, group))
-            load_add_group(&load, grouping, group);
-    return load;
+            occupancy_add_group(&occupancy, grouping, group);
+    return occupancy;
 }
 
+/* Goes through the groups in order. One that does not fit begins the next turn. */
 static void assign_turns(Grouping *grouping)
 {
-    Groups groups = groups_of(grouping);
-    Load pinned = load_of_pinned(grouping), load = pinned;
+    GroupRange groups = groups_of(grouping);
+    Occupancy pinned = occupancy_of_pinned(grouping), occupancy = pinned;
     unsigned turn = 0;
-    bool is_empty = true;
+    bool is_first = true;
 
     FOR_EACH(group, groups) {
-        group->turn = EVERY_TURN;
-        if (is_always_on(grouping, group))
+        if (is_always_on(grouping, group)) {
+            group->turn = EVERY_TURN;
             continue;
-        if (!load_add_group(&load, grouping, group) && !is_empty) {
+        }
+        if (!occupancy_add_group(&occupancy, grouping, group) && !is_first) {
             turn++;
-            load = pinned;
-            load_add_group(&load, grouping, group);
+            occupancy = pinned;
+            occupancy_add_group(&occupancy, grouping, group);
         }
         group->turn = turn;
-        is_empty = false;
+        is_first = false;
     }
     grouping->n_turns = turn + 1;
 }
 
-/* At each tick the kernel starts one group further down its list, and goes on until one does not fit. */
-static void expect_rotation(const Grouping *grouping)
+/*
+ * At each rotation the kernel starts one group further down its list, and goes on until one does not fit.
+ * This plays through all starts, adds 1 to a group's coverage for each at which it runs, and returns their
+ * number.
+ */
+static size_t simulate_rotation(const Grouping *grouping)
 {
-    Groups groups = groups_of(grouping);
-    Load pinned = load_of_pinned(grouping);
-    size_t n_flexible = 0;
+    GroupRange groups = groups_of(grouping);
+    Occupancy pinned = occupancy_of_pinned(grouping);
+    size_t n_starts = 0;
 
-    FOR_EACH(group, groups) {
-        group->expected_coverage = 0;
-        n_flexible += group->turn != EVERY_TURN;
-    }
-    for (size_t first = 0; n_flexible > 0 && first < groups.n; first++) {
-        Load load = pinned;
+    for (size_t start = 0; start < groups.n; start++) {
+        Occupancy occupancy = pinned;
 
-        for (size_t i = first; i < first + groups.n && groups.items[first].turn != EVERY_TURN; i++) {
-            Group *group = &groups.items[i % groups.n];
+        if (groups.items[start].turn == EVERY_TURN)
+            continue;
+        n_starts++;
+        for (size_t i = 0; i < groups.n; i++) {
+            Group *group = &groups.items[(start + i) % groups.n];
 
             if (group->turn == EVERY_TURN)
                 continue;
-            if (!load_add_group(&load, grouping, group))
+            if (!occupancy_add_group(&occupancy, grouping, group))
                 break;
             group->expected_coverage++;
         }
     }
-    FOR_EACH(group, groups)
-        group->expected_coverage =
-            group->turn == EVERY_TURN ? 1 : group->expected_coverage / (double)n_flexible;
+    return n_starts;
 }
 
-/* A group can count on the lower of what the two ways give it. */
-static void share_out(Grouping *grouping)
+/* A group can count on the lower of what the two ways give it. Under a budget the kernel never rotates. */
+static void assign_turns_and_coverage(Grouping *grouping)
 {
-    Groups groups = groups_of(grouping);
+    GroupRange groups = groups_of(grouping);
 
     assign_turns(grouping);
-    if (grouping->budget == 0)
-        expect_rotation(grouping);
-    FOR_EACH(group, groups) {
-        double by_turns = group->turn == EVERY_TURN ? 1 : 1.0 / grouping->n_turns;
+    FOR_EACH(group, groups)
+        group->expected_coverage = 0;
 
-        group->expected_coverage = grouping->budget > 0 ? by_turns : MIN(group->expected_coverage, by_turns);
+    size_t n_starts = grouping->budget == 0 ? simulate_rotation(grouping) : 0;
+    double by_turns = 1.0 / grouping->n_turns;
+    FOR_EACH(group, groups) {
+        if (group->turn == EVERY_TURN)
+            group->expected_coverage = 1;
+        else if (grouping->budget > 0)
+            group->expected_coverage = by_turns;
+        else
+            group->expected_coverage = MIN(group->expected_coverage / (double)n_starts, by_turns);
     }
 }
 
@@ -145,132 +163,150 @@ static int list_essentials(const Grouping *grouping, Indices *essentials)
 {
     Planner *planner = grouping->planner;
 
-    FOR_EACH(request, planner->group_requests)
+    FOR_EACH(request, planner->group_requests) {
+        if (!request->is_essential)
+            continue;
         FOR_EACH(counter, request->counters)
-            if (request->is_essential && planner->plan->counters.items[*counter].bank == grouping->index &&
+            if (planner->plan->counters.items[*counter].bank == grouping->index &&
                 indices_add(&planner->scratch, essentials, *counter) < 0)
                 return -ENOMEM;
+    }
     return 0;
 }
 
-/* Those of the essentials that the group lacks. */
-static Load lacking_in(const Group *group, const Indices *essentials)
+/* Lists the essentials that the group lacks, and returns their number. */
+static size_t find_lacking(const Group *group, const Indices *essentials, size_t lacking[GROUP_LIMIT])
 {
-    Load lacking = { .n = 0 };
+    size_t n = 0;
 
+    assert(essentials->n <= GROUP_LIMIT);
     FOR_EACH(counter, *essentials)
         if (indices_find(&group->counters, *counter) == NO_INDEX)
-            lacking.counters[lacking.n++] = *counter;
-    return lacking;
+            lacking[n++] = *counter;
+    return n;
+}
+
+static size_t count_lacking(const Group *group, const Indices *essentials)
+{
+    size_t lacking[GROUP_LIMIT];
+
+    return find_lacking(group, essentials, lacking);
 }
 
 /* The group that lacks the fewest gets the rest, if the turn has room. On fixed counters they always fit. */
-static int add_to_turn(const Grouping *grouping, Groups turn, const Indices *essentials)
+static int add_essentials_to_turn(const Grouping *grouping, unsigned turn, const Indices *essentials)
 {
-    Load load = load_of_pinned(grouping), lacking = { .n = GROUP_LIMIT };
+    GroupRange groups = groups_of(grouping);
+    Occupancy occupancy = occupancy_of_pinned(grouping);
     Group *taker = NULL;
+    size_t lacking[GROUP_LIMIT];
 
-    FOR_EACH(group, turn) {
-        Load own = lacking_in(group, essentials);
-
-        if (group->turn == EVERY_TURN)
+    FOR_EACH(group, groups) {
+        if (group->turn != turn)
             continue;
-        load_add_group(&load, grouping, group);
-        if (own.n < lacking.n) {
-            lacking = own;
+        occupancy_add_group(&occupancy, grouping, group);
+        if (!taker || count_lacking(group, essentials) < count_lacking(taker, essentials))
             taker = group;
-        }
     }
-    if (!taker || lacking.n == 0 || !load_add(&load, grouping, &(Indices){ lacking.counters, lacking.n, 0 }))
+    if (!taker)
         return 0;
-    for (size_t i = 0; i < lacking.n; i++)
-        if (array_push(&grouping->planner->plan->arena, &taker->counters, lacking.counters[i]) < 0)
+
+    size_t n = find_lacking(taker, essentials, lacking);
+    if (n == 0 || !occupancy_add(&occupancy, grouping, lacking, n))
+        return 0;
+    for (size_t i = 0; i < n; i++)
+        if (array_push(&grouping->planner->plan->arena, &taker->counters, lacking[i]) < 0)
             return -ENOMEM;
     return 0;
-}
-
-static int add_to_turns(const Grouping *grouping, const Indices *essentials)
-{
-    Groups groups = groups_of(grouping);
-    size_t end = 0;
-    int r = 0;
-
-    for (unsigned turn = 0; r == 0 && turn < grouping->n_turns; turn++) {
-        size_t first = end;
-
-        while (end < groups.n && (groups.items[end].turn == turn || groups.items[end].turn == EVERY_TURN))
-            end++;
-        r = add_to_turn(grouping, (Groups){ groups.items + first, end - first }, essentials);
-    }
-    return r;
 }
 
 static double coverage_of(const Grouping *grouping, const Indices *essentials)
 {
-    Groups groups = groups_of(grouping);
+    GroupRange groups = groups_of(grouping);
     double coverage = 0;
 
     FOR_EACH(group, groups)
-        if (lacking_in(group, essentials).n == 0)
+        if (count_lacking(group, essentials) == 0)
             coverage += group->expected_coverage;
     return coverage;
 }
 
-/* Each copy goes between two turns that lack the essentials. Next to another, it would only run with that. */
-static int add_copies(Grouping *grouping, const Indices *essentials, size_t n_copies)
+/* A group of the essentials goes between two turns. Next to another, it would only run together with that. */
+static bool essentials_may_follow(GroupRange groups, size_t index, const Indices *essentials)
 {
-    size_t since_last = 0;
+    const Group *group = &groups.items[index], *next = group + 1;
 
-    for (size_t i = 0; n_copies > 0; i++) {
-        Groups groups = groups_of(grouping); /* a copy may have moved them */
-        if (!groups.items || i >= groups.n)
-            break;
+    if (count_lacking(group, essentials) == 0)
+        return false;
+    if (index + 1 == groups.n)
+        return true;
+    return next->turn != group->turn && count_lacking(next, essentials) > 0;
+}
 
-        bool ends_turn = i + 1 == groups.n || groups.items[i + 1].turn != groups.items[i].turn;
+/* Inserts up to so many groups that have only the essentials, and returns how many. */
+static int insert_essential_groups(Grouping *grouping, const Indices *essentials, int n_wanted)
+{
+    int n_inserted = 0;
 
-        since_last = lacking_in(&groups.items[i], essentials).n == 0 ? 0 : since_last + 1;
-        if (since_last == 0 || !ends_turn ||
-            (i + 1 < groups.n && lacking_in(&groups.items[i + 1], essentials).n == 0))
+    for (size_t i = 0; i < groups_of(grouping).n && n_inserted < n_wanted; i++) {
+        if (!essentials_may_follow(groups_of(grouping), i, essentials))
             continue;
         if (grouping_add_group(grouping, essentials->items, essentials->n) < 0)
             return -ENOMEM;
 
-        groups = groups_of(grouping);
-        Group copy = groups.items[groups.n - 1];
+        GroupRange groups = groups_of(grouping);
+        Group added = groups.items[groups.n - 1];
         memmove(&groups.items[i + 2], &groups.items[i + 1], (groups.n - i - 2) * sizeof(Group));
-        groups.items[i + 1] = copy;
-        n_copies--;
+        groups.items[i + 1] = added;
+        n_inserted++;
     }
-    return 0;
+    return n_inserted;
 }
 
-/* Adds the essentials wherever there is room, and gives them turns of their own while that is too little. */
 static int favour_essentials(Grouping *grouping)
 {
     Indices essentials = { 0 };
 
     int r = list_essentials(grouping, &essentials);
-    if (r < 0 || essentials.n == 0 || !grouping_fits(grouping, essentials.items, essentials.n))
+    if (r < 0 || essentials.n == 0)
         return r;
-    r = add_to_turns(grouping, &essentials);
-
-    for (size_t n_before = 0; r == 0 && groups_of(grouping).n > n_before;) {
-        n_before = groups_of(grouping).n;
-        share_out(grouping);
-
-        double shortfall = ESSENTIAL_COVERAGE - coverage_of(grouping, &essentials);
-        if (shortfall > 0)
-            r = add_copies(grouping, &essentials, (size_t)ceil(shortfall * grouping->n_turns));
+    if (!grouping_fits(grouping, essentials.items, essentials.n)) {
+        log_debug("PMU %s: IPC and frequency are not favoured, because their %zu events do not fit together",
+                  grouping->bank->name, essentials.n);
+        return 0;
     }
+
+    for (unsigned turn = 0; turn < grouping->n_turns; turn++) {
+        r = add_essentials_to_turn(grouping, turn, &essentials);
+        if (r < 0)
+            return r;
+    }
+
+    /* Each new turn shortens all the others, so it may take several attempts. */
+    do {
+        assign_turns_and_coverage(grouping);
+
+        double coverage = coverage_of(grouping, &essentials);
+        if (coverage >= ESSENTIAL_COVERAGE)
+            return 0;
+        log_debug("PMU %s: %u turns would cover IPC and frequency only %.0f%% of the time",
+                  grouping->bank->name, grouping->n_turns, 100 * coverage);
+        r = insert_essential_groups(grouping, &essentials,
+                                    (int)ceil((ESSENTIAL_COVERAGE - coverage) * grouping->n_turns));
+    } while (r > 0);
     return r;
 }
 
 int grouping_multiplex(Grouping *grouping)
 {
+    assert(grouping->bank->kind != PMU_FREE);
     grouping->bank->keeps_budget = grouping->budget > 0;
-    share_out(grouping);
+    assign_turns_and_coverage(grouping);
+    if (grouping->n_turns > 1)
+        log_debug("PMU %s: %zu groups do not fit at once, and take %u turns", grouping->bank->name,
+                  groups_of(grouping).n, grouping->n_turns);
 
-    /* A stage always shares the counters with the base. */
-    bool has_rivals = grouping->n_turns > 1 || (grouping->stage != BASE_STAGE && groups_of(grouping).n > 0);
-    return has_rivals ? favour_essentials(grouping) : 0;
+    /* A drilldown's stage always competes with the base stage. */
+    bool competes = grouping->n_turns > 1 || (grouping->stage != BASE_STAGE && groups_of(grouping).n > 0);
+    return competes ? favour_essentials(grouping) : 0;
 }

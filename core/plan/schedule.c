@@ -1,5 +1,6 @@
 #include <linux/perf_event.h>
 
+#include "core/base/log.h"
 #include "core/plan/grouping.h"
 
 static const Counter *counter_at(const Planner *planner, size_t index)
@@ -137,6 +138,9 @@ static int take_request(Grouping *grouping, const GroupRequest *wanted)
 
     if (whole && (set.n == 1 || set_fits(grouping, &set)))
         return array_push(&planner->scratch, &grouping->together, set);
+    if (whole)
+        log_debug("PMU %s: %s and %u more do not fit in one group, so they are packed one by one",
+                  grouping->bank->name, counter_at(planner, set.items[0])->name, set.n - 1U);
     return take_singly(grouping, &wanted->counters, wanted->kind == GROUP_APART);
 }
 
@@ -264,7 +268,10 @@ static int schedule_stage(Grouping *grouping)
                                                  : take_request(grouping, wanted);
     if (r < 0 || grouping->bank->kind == PMU_FREE)
         return r;
-    return pack_bank(grouping) ?: grouping_multiplex(grouping);
+    r = pack_bank(grouping);
+    if (r < 0)
+        return r;
+    return grouping_multiplex(grouping);
 }
 
 /* Each stage's turns get numbers of their own. At most one stage of each level is awake at a time. */
@@ -334,8 +341,11 @@ static int keep_within_descriptors(Planner *planner)
         size_t needed = bank_descriptors(bank, group->counters.n);
 
         plan->n_descriptors_wanted += needed;
-        if (plan->n_descriptors + needed > planner->selection->request->descriptor_limit)
+        if (plan->n_descriptors + needed > planner->selection->request->descriptor_limit) {
+            log_debug("PMU %s: the group of %s is left out, because its %zu descriptors are too many",
+                      bank->name, counter_at(planner, group->counters.items[0])->name, needed);
             continue;
+        }
         plan->n_descriptors += needed;
         for (size_t i = 0; i < group->counters.n; i++) {
             Counter *counter = &plan->counters.items[group->counters.items[i]];
