@@ -40,14 +40,6 @@ void markup_add(Buffer *out, const char *piece, const char *const *texts, size_t
     assert(used == n);
 }
 
-void markup_take(Buffer *out, const char *piece, Buffer *text)
-{
-    if (text->length > 0)
-        MARKUP(out, piece, buffer_text(text));
-    out->failed |= text->failed;
-    buffer_clear(text);
-}
-
 NumberText markup_number(double number)
 {
     NumberText result = { "\u2013" };

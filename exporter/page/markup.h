@@ -12,9 +12,6 @@ void markup_add(Buffer *out, const char *piece, const char *const *texts, size_t
                ELEMENTS(((const char *const[]){ __VA_ARGS__ })))
 #define MARKUP_PLAIN(out, piece) markup_add(out, piece, NULL, 0)
 
-/* Adds a piece with one text, unless that is empty. It empties the buffer, and passes a failure on. */
-void markup_take(Buffer *out, const char *piece, Buffer *text);
-
 /* About four significant digits, or a dash for NaN. */
 NumberText markup_number(double number);
 NumberText markup_fixed(double number, int decimals);

@@ -1,7 +1,7 @@
 /* The parts of the status page, in their order. */
 #pragma once
 
-#include "core/diagnose/topdown.h"
+#include "core/diagnose/explain.h"
 #include "core/frame/frame.h"
 #include "exporter/page/markup.h"
 
@@ -10,8 +10,9 @@ typedef struct StatusPage {
     const Frame *frame;
     const Table *host;    /* the system's row, and then one for each CPU */
     const double *shares; /* the system's values in base units */
-    Paths paths;
-    double clock_offset; /* from the monotonic clock to Unix time, in seconds */
+    Diagnosis diagnosis;  /* of the system */
+    Arena *arena;         /* for as long as the page is being written */
+    double clock_offset;  /* from the monotonic clock to Unix time, in seconds */
 } StatusPage;
 
 /* problems.c */

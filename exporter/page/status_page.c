@@ -4,7 +4,6 @@
 #include <sys/utsname.h>
 #include <time.h>
 
-#include "core/diagnose/verdict.h"
 #include "exporter/page/sections.h"
 
 static void write_head(const StatusPage *page)
@@ -30,75 +29,40 @@ static void write_head(const StatusPage *page)
            markup_fixed(page->host->rows[0].duration / SECOND, 1).text);
 }
 
-static void describe_delays(Buffer *text, const DelayRow *row)
-{
-    Demand demand = demand_of(row, row->running);
-
-    switch (demand_diagnose(&demand)) {
-    case DIAGNOSIS_IDLE:
-        buffer_add(text, "The host is idle.");
-        break;
-    case DIAGNOSIS_THROTTLED:
-        buffer_printf(text, "CPU quotas hold work back for %.0f%% of the time that it wants to run.",
-                      100 * demand.throttled);
-        break;
-    case DIAGNOSIS_STOLEN:
-        buffer_printf(text, "The hypervisor takes %.0f%% of the time that work wants to run.",
-                      100 * demand.stolen);
-        break;
-    case DIAGNOSIS_WAITING:
-        buffer_printf(text, "Work waits for a CPU for %.0f%% of the time that it wants to run%s",
-                      100 * demand.waiting, row->culprits.n > 0 ? ", behind " : "");
-        culprits_print(text, row);
-        buffer_add(text, ".");
-        break;
-    default:
-        if (row->duration > 0 && !isnan(demand.waiting))
-            buffer_add(text, "Work gets a CPU when it wants one.");
-    }
-}
-
-static void write_path(const StatusPage *page, const Path *path, Buffer *text)
-{
-    const Plan *plan = page->host->plan;
-
-    if (path->pmu)
-        buffer_printf(text, "%s: ", core_type_title(path->pmu));
-    if (path->n == 0) {
-        path_print_end(text, path, plan, page->shares);
-        markup_take(page->out, "text", text);
-        return;
-    }
-    path_print(text, path, plan, page->shares);
-    markup_take(page->out, "answer", text);
-    path_print_meaning(text, path, plan);
-    buffer_add(text, " ");
-    path_print_end(text, path, plan, page->shares);
-    markup_take(page->out, "text", text);
-}
-
 static void write_answer(const StatusPage *page)
 {
-    CLEANUP(buffer_done) Buffer text = { 0 };
+    const Topdown *topdown = &page->diagnosis.topdown;
+    Explanation explanation;
 
     if (page->frame->health.paused)
         return;
+    if (diagnosis_explain(&page->diagnosis, NULL, page->arena, &explanation) < 0) {
+        page->out->failed = true;
+        return;
+    }
+
     MARKUP(page->out, "section", "answer", "Why is it slow?");
-    if (page->frame->delays.n > 0)
-        describe_delays(&text, page->frame->delays.items);
-    markup_take(page->out, "answer", &text);
-    for (size_t i = 0; i < page->paths.n; i++)
-        write_path(page, &page->paths.items[i], &text);
-    if (page->frame->delays.n == 0)
-        MARKUP(page->out, "note",
-               "Waiting and throttling are not measured. Set \"waiting\": true, or run 'perfstatctl why'.");
+    MARKUP(page->out, "answer", explanation.verdict);
+    FOR_EACH(sentence, explanation.evidence)
+        MARKUP(page->out, "text", *sentence);
+    for (size_t i = 0; i < topdown->n_paths; i++) {
+        if (path_is_unmeasured(&topdown->paths[i]))
+            continue;
+        if (*explanation.paths[i].nodes)
+            MARKUP(page->out, "answer", explanation.paths[i].nodes);
+        MARKUP(page->out, "text", explanation.paths[i].comment);
+    }
+    FOR_EACH(spot, explanation.not_looked_at)
+        MARKUP(page->out, "not-looked-at", *spot);
     MARKUP_PLAIN(page->out, "end-section");
 }
 
 void status_page_write(Buffer *out, const Frame *frame)
 {
     CLEANUP(arena_done) Arena arena = { 0 };
-    StatusPage page = { .out = out, .frame = frame, .host = frame_table(frame, SUBJECT_PLACE) };
+    StatusPage page = {
+        .out = out, .frame = frame, .host = frame_table(frame, SUBJECT_PLACE), .arena = &arena
+    };
     struct timespec now;
 
     clock_gettime(CLOCK_REALTIME, &now);
@@ -107,7 +71,7 @@ void status_page_write(Buffer *out, const Frame *frame)
     out->failed |= !page.shares;
     if (!page.shares)
         return;
-    page.paths = topdown_walk(page.host->plan, page.shares);
+    page.diagnosis = diagnose(frame, &page.host->rows[SYSTEM_PLACE].subject);
 
     write_head(&page);
     page_write_problems(&page);

@@ -72,9 +72,11 @@ static bool is_shown(const StatusPage *page, const Metric *metric)
 
 static bool is_on_path(const StatusPage *page, size_t index)
 {
-    for (const Path *path = page->paths.items; path < page->paths.items + page->paths.n; path++)
+    const Topdown *topdown = &page->diagnosis.topdown;
+
+    for (const Path *path = topdown->paths; path < topdown->paths + topdown->n_paths; path++)
         for (size_t i = 0; i < path->n; i++)
-            if (path->nodes[i] == index)
+            if (path->nodes[i].node == index)
                 return true;
     return false;
 }
@@ -189,10 +191,11 @@ static void end_if_begun(const StatusPage *page, bool has_begun)
 
 void page_write_topdown(const StatusPage *page)
 {
+    const Topdown *topdown = &page->diagnosis.topdown;
     bool has_begun = false;
 
-    for (const Path *path = page->paths.items; path < page->paths.items + page->paths.n; path++) {
-        if (path->n == 0 && path->end == PATH_UNMEASURED)
+    for (const Path *path = topdown->paths; path < topdown->paths + topdown->n_paths; path++) {
+        if (path_is_unmeasured(path))
             continue;
         begin_once(page, &has_begun, "topdown", "Top-down");
         if (path->pmu)

@@ -1,5 +1,5 @@
 /* The busiest cgroups, and those that are held up most. */
-#include "core/diagnose/verdict.h"
+#include "core/frame/cpu_columns.h"
 #include "exporter/page/sections.h"
 
 enum { MOST_ROWS = 10 };
@@ -8,56 +8,58 @@ enum { MOST_ROWS = 10 };
 #define LEAST_WEIGHT 0.001
 
 typedef struct Workload {
-    const char *path;
+    const Subject *subject;
     double cpus, waiting, throttled, weight;
-    const DelayRow *delays;
 } Workload;
 
 static int compare_weights(const void *a, const void *b)
 {
     const Workload *first = a, *second = b;
 
-    return (first->weight < second->weight) - (first->weight > second->weight)
-               ?: strcmp(first->path, second->path);
+    if (first->weight != second->weight)
+        return first->weight < second->weight ? 1 : -1;
+    return subject_compare(first->subject, second->subject);
 }
 
-static void write_workload(Buffer *out, const Workload *workload)
+static void write_workload(const StatusPage *page, const Workload *workload)
 {
-    CLEANUP(buffer_done) Buffer culprits = { 0 };
+    Diagnosis diagnosis = diagnose(page->frame, workload->subject);
+    Explanation explanation;
 
-    /* What is left of a throttled one's waiting is as a rule too little to blame on anyone. */
-    if (workload->delays && workload->delays->culprits.n > 0) {
-        Demand demand = demand_of(workload->delays, fmax(workload->cpus, 0) * workload->delays->duration);
-
-        if (demand_is_kept_waiting(&demand)) {
-            buffer_add(&culprits, "waits for ");
-            culprits_print(&culprits, workload->delays);
-        }
+    if (diagnosis_explain(&diagnosis, NULL, page->arena, &explanation) < 0) {
+        page->out->failed = true;
+        return;
     }
-    MARKUP(out, "cgroup", workload->path, buffer_text(&culprits), markup_fixed(workload->cpus, 2).text,
+    MARKUP(page->out, "cgroup", workload->subject->name, *explanation.waits_for ? "waits for " : "",
+           explanation.waits_for, markup_fixed(workload->cpus, 2).text,
            markup_fixed(workload->waiting, 2).text, markup_fixed(workload->throttled, 2).text);
-    out->failed |= culprits.failed;
 }
 
-static void write_heaviest(Buffer *out, const char *heading, Workload *workloads, size_t n)
+static void write_heaviest(const StatusPage *page, const char *heading, Workload *workloads, size_t n)
 {
     qsort(workloads, n, sizeof(*workloads), compare_weights);
     if (n == 0 || workloads->weight < LEAST_WEIGHT)
         return;
-    MARKUP(out, "cgroups", heading);
+    MARKUP(page->out, "cgroups", heading);
     for (size_t i = 0; i < MIN(n, (size_t)MOST_ROWS) && workloads[i].weight >= LEAST_WEIGHT; i++)
-        write_workload(out, &workloads[i]);
-    MARKUP_PLAIN(out, "end-cgroups");
+        write_workload(page, &workloads[i]);
+    MARKUP_PLAIN(page->out, "end-cgroups");
 }
 
-static Workload workload_of(const char *path, const DelayRow *delays)
+static double rate_of(const ColumnTable *columns, const ColumnRow *row, const char *name)
 {
+    return row ? amount_rate(&column_table_value(columns, row, name)->amount, row) : NAN;
+}
+
+static Workload workload_of(const ColumnTable *columns, const Subject *subject)
+{
+    const ColumnRow *row = column_table_find(columns, subject);
+
     return (Workload){
-        .path = path,
-        .cpus = NAN,
-        .waiting = delays ? delay_rate(delays, delays->delays[DELAY_WAITING]) : NAN,
-        .throttled = delays ? delay_rate(delays, delays->delays[DELAY_THROTTLED]) : NAN,
-        .delays = delays,
+        .subject = subject,
+        .cpus = rate_of(columns, row, COLUMN_RUNNING),
+        .waiting = rate_of(columns, row, COLUMN_WAITING),
+        .throttled = rate_of(columns, row, COLUMN_THROTTLED),
     };
 }
 
@@ -68,27 +70,32 @@ void page_write_cgroups(const StatusPage *page)
 
     if (!table || frame->health.paused)
         return;
-    CLEANUP(freep) Workload *workloads = calloc(table->n_rows + frame->delays.n + 1, sizeof(*workloads));
+    CLEANUP(freep)
+    Workload *workloads = calloc(table->n_rows + frame->columns.rows.n + 1, sizeof(*workloads));
     size_t n = 0;
 
     page->out->failed |= !workloads;
     if (!workloads)
         return;
     for (const TableRow *row = table->rows; row < table->rows + table->n_rows; row++, n++) {
-        workloads[n] = workload_of(row->subject.name, frame_delays_of(frame, row->subject.name));
-        workloads[n].weight = workloads[n].cpus = row->cpu_time > 0 ? row->cpu_time / row->duration : 0;
+        workloads[n] = workload_of(&frame->columns, &row->subject);
+        if (isnan(workloads[n].cpus))
+            workloads[n].cpus = row->cpu_time > 0 ? row->cpu_time / row->duration : 0;
     }
 
-    /* Waiting is measured even where no event can be counted. */
-    for (size_t i = 1; table->n_rows == 0 && i < frame->delays.n; i++)
-        workloads[n++] = workload_of(frame->delays.items[i].subject.name, &frame->delays.items[i]);
+    /* Columns are filled even where no event can be counted. */
+    FOR_EACH(row, frame->columns.rows)
+        if (table->n_rows == 0 && row->subject.kind == SUBJECT_CGROUP)
+            workloads[n++] = workload_of(&frame->columns, &row->subject);
 
     MARKUP(page->out, "section", "cgroups", "Services and containers");
     size_t start = page->out->length;
-    write_heaviest(page->out, "Busiest", workloads, n);
+    for (size_t i = 0; i < n; i++)
+        workloads[i].weight = fmax(workloads[i].cpus, 0);
+    write_heaviest(page, "Busiest", workloads, n);
     for (size_t i = 0; i < n; i++)
         workloads[i].weight = fmax(fmax(workloads[i].waiting, workloads[i].throttled), 0);
-    write_heaviest(page->out, "Most delayed", workloads, n);
+    write_heaviest(page, "Most delayed", workloads, n);
     MARKUP(page->out, "note",
            page->out->length > start ? "Each figure is a number of CPUs or threads, on average."
                                      : "None has run of late.");

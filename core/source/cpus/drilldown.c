@@ -9,7 +9,8 @@ typedef struct Drilldown {
     Source source;
     Engine *engine;
     const Plan *plan; /* that the paths are in; NULL if it does not drill down */
-    Paths paths;
+    Path paths[CORE_TYPE_LIMIT];
+    size_t n_paths;
     unsigned doubts[CORE_TYPE_LIMIT];
 } Drilldown;
 
@@ -21,9 +22,9 @@ static Nodes list_nodes(const Drilldown *drilldown)
 {
     Nodes nodes = { .n = 0 };
 
-    for (size_t i = 0; i < drilldown->paths.n; i++)
-        for (size_t level = 0; level < drilldown->paths.items[i].n; level++)
-            nodes.items[nodes.n++] = drilldown->paths.items[i].nodes[level];
+    for (size_t i = 0; i < drilldown->n_paths; i++)
+        for (size_t level = 0; level < drilldown->paths[i].n; level++)
+            nodes.items[nodes.n++] = drilldown->paths[i].nodes[level].node;
     return nodes;
 }
 
@@ -38,18 +39,18 @@ static void follow(const Drilldown *drilldown)
 static void carry_over(Path *path, const Plan *old, const Plan *plan)
 {
     for (size_t level = 0; level < path->n; level++) {
-        const char *name = old->metrics.items[path->nodes[level]].name;
-        size_t parent = level > 0 ? path->nodes[level - 1] : NO_INDEX;
+        const char *name = old->metrics.items[path->nodes[level].node].name;
+        size_t parent = level > 0 ? path->nodes[level - 1].node : NO_INDEX;
 
-        path->nodes[level] = NO_INDEX;
+        path->nodes[level].node = NO_INDEX;
         for (size_t i = 0; i < plan->metrics.n; i++)
             if (topdown_is_child(&plan->metrics.items[i], parent, path->pmu) &&
                 text_equal(plan->metrics.items[i].name, name))
-                path->nodes[level] = i;
-        if (path->nodes[level] == NO_INDEX)
+                path->nodes[level].node = i;
+        if (path->nodes[level].node == NO_INDEX)
             path->n = level;
     }
-    path->pmu = path->n > 0 ? plan->metrics.items[path->nodes[0]].pmu : NULL;
+    path->pmu = path->n > 0 ? plan->metrics.items[path->nodes[0].node].pmu : NULL;
 }
 
 static int source_start(Source *source, const SourceSetup *setup)
@@ -59,9 +60,9 @@ static int source_start(Source *source, const SourceSetup *setup)
 
     drilldown->plan = setup->plan->drills_down ? plan_ref(setup->plan) : NULL;
     if (!drilldown->plan)
-        drilldown->paths.n = 0;
-    for (size_t i = 0; i < drilldown->paths.n; i++)
-        carry_over(&drilldown->paths.items[i], old, drilldown->plan);
+        drilldown->n_paths = 0;
+    for (size_t i = 0; i < drilldown->n_paths; i++)
+        carry_over(&drilldown->paths[i], old, drilldown->plan);
     if (drilldown->plan)
         follow(drilldown);
     return 0;
@@ -69,8 +70,9 @@ static int source_start(Source *source, const SourceSetup *setup)
 
 static bool leads_on_from(const Path *path, const Path *earlier)
 {
-    return path->n >= earlier->n &&
-           memcmp(path->nodes, earlier->nodes, earlier->n * sizeof(*path->nodes)) == 0;
+    if (path->n < earlier->n)
+        return false;
+    return earlier->n == 0 || path->nodes[earlier->n - 1].node == path_last(earlier);
 }
 
 static void source_read(Source *source)
@@ -84,24 +86,21 @@ static void source_read(Source *source)
     Frame *frame = frame_new(&(FrameRequest){ .length = WHOLE_WINDOW, .scopes = SCOPE_BIT(SCOPE_SYSTEM) });
     if (!frame || engine_report(drilldown->engine, frame) < 0)
         return;
-    const double *shares = table_base_values(frame_table(frame, SUBJECT_PLACE), SYSTEM_PLACE, &frame->arena);
-    if (!shares)
-        return;
 
-    Paths found = topdown_walk(drilldown->plan, shares);
-    for (size_t i = 0; i < found.n; i++) {
-        Path *path = &drilldown->paths.items[i];
+    Topdown found = topdown_of_row(frame_table(frame, SUBJECT_PLACE), SYSTEM_PLACE);
+    for (size_t i = 0; i < found.n_paths; i++) {
+        Path *path = &drilldown->paths[i];
 
-        if (i >= drilldown->paths.n)
+        if (i >= drilldown->n_paths)
             path->n = 0;
-        if (!leads_on_from(&found.items[i], path) && ++drilldown->doubts[i] < SAMPLES_TO_TURN)
+        if (!leads_on_from(&found.paths[i], path) && ++drilldown->doubts[i] < SAMPLES_TO_TURN)
             continue;
-        has_changed |= path_last(path) != path_last(&found.items[i]);
-        *path = found.items[i];
+        has_changed |= path_last(path) != path_last(&found.paths[i]);
+        *path = found.paths[i];
         drilldown->doubts[i] = 0;
     }
-    has_changed |= found.n < drilldown->paths.n;
-    drilldown->paths.n = found.n;
+    has_changed |= found.n_paths < drilldown->n_paths;
+    drilldown->n_paths = found.n_paths;
     if (has_changed)
         follow(drilldown);
 }

@@ -6,7 +6,7 @@
 #include "daemon/ctl/child.h"
 #include "daemon/ctl/command.h"
 #include "daemon/ctl/counting.h"
-#include "daemon/ctl/why/findings.h"
+#include "daemon/ctl/why/print.h"
 #include "daemon/ctl/why/task_times.h"
 
 typedef struct Inquiry {
@@ -22,14 +22,14 @@ typedef struct Inquiry {
     bool is_over; /* the subject has ended, or the user has had enough */
 
     Plan *tree;
-    double least_cpus; /* that the counted cycles prove it to have kept busy */
-    Findings findings;
+    Topdown topdown;
+    Subject subject;
+    Wording wording;
+    const char *cgroup; /* the subject, or the one that it is in; NULL for the host */
 } Inquiry;
 
 /* Starts the command, if that is still to do, and returns at the deadline or when it is over. */
 void inquiry_wait(Inquiry *inquiry, uint64_t deadline);
-
-int inquiry_note_blind_spot(Inquiry *inquiry, const char *what, const char *why);
 
 /* descent.c */
 int inquiry_descend(Inquiry *inquiry);

@@ -22,13 +22,6 @@ static void inquiry_done(Inquiry *inquiry)
     arena_done(&inquiry->arena);
 }
 
-int inquiry_note_blind_spot(Inquiry *inquiry, const char *what, const char *why)
-{
-    const char *text = arena_printf(&inquiry->arena, "%s, because %s", what, why);
-
-    return text ? array_push(&inquiry->arena, &inquiry->findings.blind_spots, text) : -ENOMEM;
-}
-
 void inquiry_wait(Inquiry *inquiry, uint64_t deadline)
 {
     Source *scheduler = &inquiry->scheduler->source;
@@ -57,22 +50,19 @@ void inquiry_wait(Inquiry *inquiry, uint64_t deadline)
 
 static int choose_cgroup(Inquiry *inquiry, const char *typed, Targets *targets, Error *error)
 {
-    Findings *findings = &inquiry->findings;
-
-    int r = cgroup_path_parse(&inquiry->arena, inquiry->settings, typed, &findings->cgroup, error);
+    int r = cgroup_path_parse(&inquiry->arena, inquiry->settings, typed, &inquiry->cgroup, error);
     if (r < 0)
         return r;
     const char *target = shell_words(
-        &inquiry->arena, "-a -G", (const char *[]){ findings->cgroup[1] ? findings->cgroup + 1 : "/", NULL });
-    findings->title = findings->cgroup;
-    findings->perf_target = target ? arena_printf(&inquiry->arena, "%s -- sleep 10", target) : NULL;
-    return array_push(&inquiry->arena, &targets->cgroups, findings->cgroup);
+        &inquiry->arena, "-a -G", (const char *[]){ inquiry->cgroup[1] ? inquiry->cgroup + 1 : "/", NULL });
+    inquiry->subject = (Subject){ .kind = SUBJECT_CGROUP, .name = inquiry->cgroup };
+    inquiry->wording.perf_target = target ? arena_printf(&inquiry->arena, "%s -- sleep 10", target) : NULL;
+    return array_push(&inquiry->arena, &targets->cgroups, inquiry->cgroup);
 }
 
 static int choose_process(Inquiry *inquiry, const Invocation *invocation, Targets *targets)
 {
     char **command = invocation_command(invocation), cgroup[PATH_MAX] = "/";
-    Findings *findings = &inquiry->findings;
     ThreadFacts facts = { .comm = "" };
     pid_t pid = 0;
 
@@ -86,30 +76,29 @@ static int choose_process(Inquiry *inquiry, const Invocation *invocation, Target
     thread_read_facts((ThreadId){ pid, pid }, &facts);
     process_read_cgroup(pid, "", cgroup);
     inquiry->has_command = command != NULL;
-    findings->cgroup = arena_strdup(&inquiry->arena, cgroup);
-    findings->title =
-        command ? "The command" : arena_printf(&inquiry->arena, "Process %d (%s)", pid, facts.comm);
-    findings->perf_target = command ? shell_words(&inquiry->arena, "--", (const char *const *)command)
-                                    : arena_printf(&inquiry->arena, "-p %d -- sleep 10", pid);
+    inquiry->cgroup = arena_strdup(&inquiry->arena, cgroup);
+    inquiry->subject =
+        (Subject){ .kind = SUBJECT_PROCESS, .pid = pid, .name = arena_strdup(&inquiry->arena, facts.comm) };
+    inquiry->wording.title = command ? "The command" : NULL;
+    inquiry->wording.perf_target = command ? shell_words(&inquiry->arena, "--", (const char *const *)command)
+                                           : arena_printf(&inquiry->arena, "-p %d -- sleep 10", pid);
     targets->with_descendants = true;
-    return findings->cgroup ? array_push(&inquiry->arena, &targets->tasks, (size_t)pid) : -ENOMEM;
+    return inquiry->cgroup ? array_push(&inquiry->arena, &targets->tasks, (size_t)pid) : -ENOMEM;
 }
 
 static int choose_subject(Inquiry *inquiry, const Invocation *invocation)
 {
-    Findings *findings = &inquiry->findings;
     Targets targets = { 0 };
     int r = 0;
 
     if (invocation->cgroup_list.n + invocation->pids.n + (invocation_command(invocation) != NULL) > 1)
         return error_set(invocation->error, -EINVAL, "why takes one of --cgroup PATH, -p PID and -- COMMAND");
-    findings->title = "The host";
-    findings->perf_target = "-a -- sleep 10";
+    inquiry->wording.perf_target = "-a -- sleep 10";
     if (invocation->cgroup_list.n > 0)
         r = choose_cgroup(inquiry, invocation->cgroup_list.items[0], &targets, invocation->error);
     else if (invocation->pid || invocation_command(invocation))
         r = choose_process(inquiry, invocation, &targets);
-    if (r >= 0 && (!findings->title || !findings->perf_target))
+    if (r >= 0 && !inquiry->wording.perf_target)
         r = -ENOMEM;
     return r < 0 ? r : counting_prepare(&inquiry->counting, inquiry->settings, &targets, invocation->error);
 }
@@ -138,16 +127,49 @@ static int watch_delays(Inquiry *inquiry)
     inquiry->scheduler->process = inquiry->process.pid;
     if (inquiry->process.pid != 0 && !has_hosts_pids())
         inquiry->scheduler->without_bpf = "this is a pid namespace of its own";
-    int r = inquiry->scheduler->source.kind->start(&inquiry->scheduler->source, &setup);
-    if (r < 0 || inquiry->scheduler->waits)
-        return r;
-    return inquiry_note_blind_spot(inquiry, "who runs while it waits",
-                                   inquiry->scheduler->bpf_refusal.message);
+    return inquiry->scheduler->source.kind->start(&inquiry->scheduler->source, &setup);
+}
+
+static Amount amount_of(Delay delay)
+{
+    return (Amount){ .total = delay.total, .recent = delay.recent, .has_gap = delay_has_gap(delay) };
+}
+
+static int add_columns(Frame *frame, const DelayRow *row, const Quotas *quotas, bool has_bpf)
+{
+    static Column columns[] = { { .name = COLUMN_WAITING },  { .name = COLUMN_THROTTLED },
+                                { .name = COLUMN_PRESSURE }, { .name = COLUMN_STEAL },
+                                { .name = COLUMN_RUNNING },  { .name = COLUMN_DISPLACED },
+                                { .name = COLUMN_HELD } };
+    ColumnValue *values = arena_new(&frame->arena, ColumnValue, ELEMENTS(columns));
+    Part held = { .key.labels = { arena_strdup(&frame->arena, quotas->holder),
+                                  arena_printf(&frame->arena, "%g", quotas->cpus) },
+                  .amount = amount_of(row->delays[DELAY_THROTTLED]) };
+
+    if (!values || !held.key.labels[HELD_HOLDER] || !held.key.labels[HELD_QUOTA])
+        return -ENOMEM;
+    ColumnValue *running = &values[N_DELAYS], *displaced = running + 1;
+    frame->columns.columns.items = columns;
+    frame->columns.columns.n = ELEMENTS(columns);
+    for (DelayKind kind = 0; kind < N_DELAYS; kind++)
+        values[kind].amount = amount_of(row->delays[kind]);
+    running->amount = amount_of((Delay){ 0, row->running });
+    displaced->amount.recent = has_bpf ? 0 : NAN;
+    FOR_EACH(culprit, row->culprits) {
+        Part part = { .key.labels = { culprit->name, "" }, .amount = amount_of(culprit->waiting) };
+
+        displaced->amount.recent += culprit->waiting.recent;
+        if (array_push(&frame->arena, &displaced->breakdown, part) < 0)
+            return -ENOMEM;
+    }
+    if (array_push(&frame->arena, &displaced[1].breakdown, held) < 0)
+        return -ENOMEM;
+    return array_push(&frame->arena, &frame->columns.rows,
+                      (ColumnRow){ row->subject, row->duration, values });
 }
 
 static int judge_delays(Inquiry *inquiry, Frame *frame, double cgroup_time_before)
 {
-    Findings *findings = &inquiry->findings;
     Scheduler *scheduler = inquiry->scheduler;
     const Child *child = &inquiry->child;
 
@@ -155,9 +177,8 @@ static int judge_delays(Inquiry *inquiry, Frame *frame, double cgroup_time_befor
     int r = scheduler->source.kind->report(&scheduler->source, frame);
     if (r < 0)
         return r;
-    findings->delays = frame->delays.items[frame->delays.n - 1];
 
-    DelayRow *row = &findings->delays;
+    DelayRow *row = &frame->delays.items[frame->delays.n - 1];
     double running = row->running;
     if (inquiry->process.pid != 0) {
         double reaped =
@@ -168,36 +189,26 @@ static int judge_delays(Inquiry *inquiry, Frame *frame, double cgroup_time_befor
             running = fmax(running, reaped);
         if (!scheduler->waits)
             row->delays[DELAY_WAITING] = inquiry->task_times.waiting;
-    } else if (findings->cgroup) {
-        running = cgroup_read_cpu_time(&scheduler->mount, findings->cgroup) - cgroup_time_before;
+    } else if (inquiry->cgroup) {
+        running = cgroup_read_cpu_time(&scheduler->mount, inquiry->cgroup) - cgroup_time_before;
         if (isnan(running) || row->subject.kind != SUBJECT_CGROUP)
             return -ENOENT;
         if (!time_is_possible(running, row->duration, scheduler->n_possible_cpus))
             running = NAN;
     }
-    findings->demand =
-        demand_of(row, isnan(running) ? NAN : fmax(running, inquiry->least_cpus * row->duration));
+    row->running = running;
 
-    /* Without BPF, steal is known only for the host, and is taken to hit all that runs alike. */
-    if (isnan(findings->demand.stolen))
-        findings->demand.stolen =
-            findings->demand.running * demand_of(frame->delays.items, frame->delays.items->running).stolen;
-    if (findings->cgroup)
-        quotas_read(&findings->quotas, &scheduler->mount, findings->cgroup, inquiry->process.pid);
-    if (isnan(running) || delays_have_gap(row) ||
-        (!scheduler->waits && delay_has_gap(frame->delays.items->delays[DELAY_STOLEN])))
-        return inquiry_note_blind_spot(
-            inquiry, "a part of its time",
-            "the kernel's figure is missing or cannot be true, as after a live migration");
-    if (isnan(row->delays[DELAY_WAITING].recent) && isnan(row->delays[DELAY_PRESSURE].recent))
-        return inquiry_note_blind_spot(inquiry, "waiting for a CPU",
-                                       "this kernel has no pressure files (boot with psi=1)");
-    return 0;
+    Quotas quotas = { .holder = "" };
+    r = add_columns(frame, frame->delays.items, &quotas, scheduler->waits);
+    if (r < 0 || !inquiry->cgroup)
+        return r;
+    quotas_read(&quotas, &scheduler->mount, inquiry->cgroup, inquiry->process.pid);
+    return add_columns(frame, row, &quotas, scheduler->waits);
 }
 
 static int inquire(Inquiry *inquiry, Frame *frame, Error *error)
 {
-    const char *cgroup = inquiry->findings.cgroup;
+    const char *cgroup = inquiry->cgroup;
     bool is_host = !cgroup;
 
     int r =
@@ -240,7 +251,12 @@ int command_why(Invocation *invocation)
     if (r < 0 || inquiry.child.has_failed)
         return r < 0 ? r : inquiry.child.status;
 
-    r = invocation->json ? findings_print_json(&inquiry.findings) : findings_print(&inquiry.findings);
+    Answer answer = { .frame = frame,
+                      .cgroup = inquiry.cgroup,
+                      .diagnosis = diagnose_with_topdown(frame, &inquiry.subject, &inquiry.topdown) };
+    r = diagnosis_explain(&answer.diagnosis, &inquiry.wording, &inquiry.arena, &answer.explanation);
+    if (r >= 0)
+        r = invocation->json ? answer_print_json(&answer) : answer_print(&answer);
     if (r >= 0 && fflush(stdout) != 0)
         r = negative_errno();
     if (inquiry.child.pid != 0)

@@ -1,0 +1,136 @@
+#include "daemon/ctl/why/print.h"
+
+#include "daemon/ctl/output.h"
+
+static void add_paths(Buffer *out, const Answer *answer)
+{
+    const Topdown *topdown = &answer->diagnosis.topdown;
+
+    for (size_t i = 0; i < topdown->n_paths; i++) {
+        const PathText *text = &answer->explanation.paths[i];
+
+        if (path_is_unmeasured(&topdown->paths[i]))
+            continue;
+        if (*text->nodes)
+            buffer_printf(out, "  %s\n", text->nodes);
+        buffer_printf(out, "  %s\n", text->comment);
+    }
+}
+
+int answer_print(const Answer *answer)
+{
+    CLEANUP(buffer_done) Buffer text = { 0 };
+    const Explanation *explanation = &answer->explanation;
+
+    buffer_printf(&text, "%s\n", explanation->verdict);
+    FOR_EACH(sentence, explanation->evidence)
+        buffer_printf(&text, "  %s\n", *sentence);
+    if (answer->diagnosis.verdict != VERDICT_IDLE)
+        add_paths(&text, answer);
+    FOR_EACH(spot, explanation->not_looked_at)
+        buffer_printf(&text, "  Not looked at: %s.\n", *spot);
+    buffer_printf(&text, "Next: %s", explanation->next_step);
+    if (!buffer_text(&text))
+        return -ENOMEM;
+
+    /* Anyone may have named a cgroup or a task. */
+    for (char *rest = text.data, *line; (line = strsep(&rest, "\n"));) {
+        text_repair_utf8(line);
+        text_disarm(line);
+        puts(line);
+    }
+    return 0;
+}
+
+static void add_json_path(JsonLine *line, const Answer *answer, size_t index)
+{
+    static const char *const ends[] = {
+        [PATH_AT_LEAF] = "leaf",
+        [PATH_UNMEASURED] = "unmeasured",
+        [PATH_BELOW_THRESHOLDS] = "below_thresholds",
+        [PATH_TOO_CLOSE] = "too_close",
+    };
+    const Topdown *topdown = &answer->diagnosis.topdown;
+    const Path *path = &topdown->paths[index];
+    cJSON *list = json_line_list(line, "path");
+
+    if (index >= topdown->n_paths)
+        return;
+    for (size_t level = 0; level < path->n; level++) {
+        JsonLine node = { 0 };
+
+        json_line_text(&node, "metric", topdown->tree->metrics.items[path->nodes[level].node].name);
+        json_line_number(&node, "value", path->nodes[level].share);
+        json_line_append(line, list, &node);
+    }
+    if (path->pmu)
+        json_line_text(line, "pmu", path->pmu);
+    json_line_text(line, "end", ends[path->end]);
+    json_line_text(line, "record", answer->explanation.paths[index].record);
+}
+
+static void add_json_core_types(JsonLine *line, const Answer *answer)
+{
+    cJSON *list = json_line_list(line, "core_types");
+
+    for (size_t i = 0; i < answer->diagnosis.topdown.n_paths; i++) {
+        JsonLine item = { 0 };
+
+        add_json_path(&item, answer, i);
+        json_line_append(line, list, &item);
+    }
+}
+
+static void add_json_culprits(JsonLine *line, const Answer *answer)
+{
+    cJSON *list = json_line_list(line, "culprits");
+
+    for (size_t i = 0; i < answer->diagnosis.n_culprits; i++) {
+        const CulpritShare *culprit = &answer->diagnosis.culprits[i];
+        JsonLine item = { 0 };
+
+        json_line_text(&item, "cgroup", culprit->is_self ? answer->cgroup : culprit->cgroup);
+        if (culprit->comm)
+            json_line_text(&item, "comm", culprit->comm);
+        json_line_bool(&item, "self", culprit->is_self);
+        json_line_number(&item, "share", culprit->share);
+        json_line_number(&item, "seconds", culprit->seconds);
+        json_line_append(line, list, &item);
+    }
+}
+
+static void add_json_causes(JsonLine *line, const Diagnosis *diagnosis)
+{
+    const char *names[N_VERDICTS];
+
+    for (size_t i = 0; i < diagnosis->n_causes; i++)
+        names[i] = verdict_name(diagnosis->causes[i]);
+    json_line_strings(line, "causes", &(Strings){ .items = names, .n = diagnosis->n_causes });
+}
+
+int answer_print_json(const Answer *answer)
+{
+    const Diagnosis *diagnosis = &answer->diagnosis;
+    const Demand *demand = &diagnosis->demand;
+    JsonLine line = { 0 };
+
+    json_line_text(&line, "verdict", verdict_name(diagnosis->verdict));
+    add_json_causes(&line, diagnosis);
+    json_line_number(&line, "duration", demand->duration);
+    json_line_number(&line, "cpus", demand->cpus);
+    json_line_number(&line, "running", demand->running);
+    json_line_number(&line, "waiting", demand->waiting);
+    json_line_number(&line, "throttled", demand->throttled);
+    json_line_number(&line, "stolen", demand->stolen);
+    json_line_number(&line, "waiting_seconds", demand->waiting_seconds);
+    if (diagnosis->quota.holder) {
+        json_line_text(&line, "quota_holder", diagnosis->quota.holder);
+        json_line_number(&line, "quota_cpus", diagnosis->quota.cpus);
+    }
+    add_json_culprits(&line, answer);
+    add_json_path(&line, answer, 0);
+    if (diagnosis->topdown.n_paths > 1)
+        add_json_core_types(&line, answer);
+    json_line_strings(&line, "not_looked_at", &answer->explanation.not_looked_at);
+    return json_line_print(&line);
+}
