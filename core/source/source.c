@@ -62,6 +62,12 @@ static int sources_prepare(Sources *sources)
     sources->registry = registry_new();
     if (!sources->registry)
         return -ENOMEM;
+    sources->meter = meter_new(sources->registry);
+    if (!sources->meter) {
+        registry_free(STEAL(sources->registry));
+        return -ENOMEM;
+    }
+
     sources->follower = (Source){ .kind = &follower_kind };
     sources->items[sources->n++] = &sources->follower;
     return 0;
@@ -88,13 +94,14 @@ int sources_add(Sources *sources, Source *source)
     source->meter = sources->meter;
     if (source->kind->added)
         source->kind->added(source);
-    return 0;
+    return meter_add_columns(sources->meter, source->kind->columns, &source->is_off);
 }
 
 void sources_done(Sources *sources)
 {
     while (sources->n > 0)
         source_free(sources->items[--sources->n]);
+    meter_free(STEAL(sources->meter));
     registry_free(STEAL(sources->registry));
     sources->is_paused = false;
 }
@@ -115,6 +122,7 @@ int sources_start(Sources *sources, const SourceSetup *setup)
         if (r < 0)
             shortage = r;
     }
+    meter_start(sources->meter, &setup->options, sources_now(sources));
     return shortage;
 }
 
@@ -122,8 +130,10 @@ void sources_read(Sources *sources)
 {
     for (size_t i = 0; i < sources->n; i++)
         sources->items[i]->kind->read(sources->items[i]);
-    if (sources->registry)
-        registry_sweep(sources->registry, sources_now(sources));
+
+    uint64_t now = sources_now(sources);
+    meter_sample(sources->meter, now);
+    registry_sweep(sources->registry, now);
 }
 
 void sources_reset(Sources *sources)
@@ -131,15 +141,20 @@ void sources_reset(Sources *sources)
     for (size_t i = 0; i < sources->n; i++)
         if (sources->items[i]->kind->reset)
             sources->items[i]->kind->reset(sources->items[i]);
+    meter_reset(sources->meter, sources_now(sources));
 }
 
 int sources_report(Sources *sources, Frame *frame)
 {
     sweep_if_paused(sources);
+
+    int r = meter_report(sources->meter, frame);
+    if (r < 0)
+        return r;
     for (size_t i = 0; i < sources->n; i++) {
         Source *source = sources->items[i];
 
-        int r = source->kind->report ? source->kind->report(source, frame) : 0;
+        r = source->kind->report ? source->kind->report(source, frame) : 0;
         if (r == 0 && source->note.message[0])
             r = strings_add(&frame->arena, &frame->health.notes, source->note.message);
         if (r == 0 && source->note.message[0] && source->lacking)
@@ -162,16 +177,35 @@ int sources_save(Sources *sources, uint64_t sequence, Buffer *state)
         source->kind->save(source, state);
         state_end_section(state, start);
     }
+    if (sources->meter) {
+        size_t start = state_begin_section(state, METER_SECTION);
+        meter_save(sources->meter, state);
+        state_end_section(state, start);
+    }
     return state_finish(state);
+}
+
+static int blame_section(Error *error, const char *name)
+{
+    return error_set(error, -EBADMSG, "some of the saved totals of %s cannot be used", name);
 }
 
 int sources_restore(Sources *sources, const Buffer *state, Error *error)
 {
+    WordReader section;
     int result = 0;
+
+    /* The meter comes first: a source may add to its columns from a section of an older version. */
+    if (sources->meter && state_find_section(state, METER_SECTION, &section)) {
+        int r = meter_restore(sources->meter, &section);
+        if (is_shortage(r))
+            return r;
+        if (r < 0)
+            result = blame_section(error, METER_SECTION);
+    }
 
     for (size_t i = 0; i < sources->n; i++) {
         Source *source = sources->items[i];
-        WordReader section;
 
         if (!source->kind->restore || !state_find_section(state, source->kind->name, &section))
             continue;
@@ -179,8 +213,7 @@ int sources_restore(Sources *sources, const Buffer *state, Error *error)
         if (is_shortage(r))
             return r;
         if (r < 0)
-            result = error_set(error, -EBADMSG, "some of the saved totals of %s cannot be used",
-                               source->kind->name);
+            result = blame_section(error, source->kind->name);
     }
     return result;
 }

@@ -6,7 +6,8 @@
  * After a new plan, and to pause or resume, it is started again. Whatever both setups count then goes on
  * without a gap.
  *
- * All sources of a `Sources` share one registry, which says what subjects there are.
+ * All sources of a `Sources` share one registry, which says what subjects there are, and one meter, which
+ * keeps their columns.
  */
 #pragma once
 
@@ -16,6 +17,7 @@
 #include "core/frame/column.h"
 #include "core/frame/frame.h"
 #include "core/kernel/kernel.h"
+#include "core/meter/meter.h"
 #include "core/source/settings.h"
 #include "core/subject/registry.h"
 
@@ -70,7 +72,7 @@ struct Source {
 
     /* Set when it is added, and there until it has been freed. */
     Registry *registry;
-    struct Meter *meter;
+    Meter *meter;
 
     bool is_off; /* its columns are not shown */
 
@@ -103,7 +105,7 @@ typedef struct Sources {
 
     Kernel *kernel; /* whose clock counts; NULL for the monotonic one */
     Registry *registry;
-    struct Meter *meter;
+    Meter *meter;
     bool is_paused;
 
     /* Keeps the registry up to date. It is a source, so that the owner attends to it like any other. */

@@ -56,6 +56,7 @@ static void start_sources(void)
     engine_set_paused(rig.engine, story.is_paused);
     cr_assert_eq(cgroups_start(story.cgroups, &options), 0);
     cr_assert_eq(story.watches->source.kind->start(&story.watches->source, &setup), 0);
+    meter_start(story.sources.meter, &setup.options, model.now);
     engine_retire(rig.engine);
 }
 
@@ -116,9 +117,10 @@ static void make_sources(void)
     engine_allow_overlap(rig.engine);
     story.watches = watches_new(&model.kernel);
     cr_assert(cgroups_new(&story.cgroups, &model.kernel, rig.engine) == 0 && story.watches);
-    story.sources =
-        (Sources){ .items = { engine_source(rig.engine), &story.cgroups->source, &story.watches->source },
-                   .n = 3 };
+    story.sources.kernel = &model.kernel;
+    cr_assert_eq(sources_add(&story.sources, engine_source(rig.engine)), 0);
+    cr_assert_eq(sources_add(&story.sources, &story.cgroups->source), 0);
+    cr_assert_eq(sources_add(&story.sources, &story.watches->source), 0);
 }
 
 static void pass_time(bool is_read)
