@@ -2,8 +2,13 @@
 
 #include "core/diagnose/topdown.h"
 
-/* A path grows at once. It turns or shrinks only after so many samples that all speak for that. */
+/*
+ * A path goes deeper at once. It shrinks, or moves to another branch, only after that many samples in a row
+ * have found a path that does not lead through its last node.
+ */
 enum { SAMPLES_TO_TURN = 3 };
+
+static const FrameRequest system_only = { .length = WHOLE_WINDOW, .scopes = SCOPE_BIT(SCOPE_SYSTEM) };
 
 typedef struct Drilldown {
     Source source;
@@ -11,7 +16,8 @@ typedef struct Drilldown {
     const Plan *plan; /* that the paths are in; NULL if it does not drill down */
     Path paths[CORE_TYPE_LIMIT];
     size_t n_paths;
-    unsigned doubts[CORE_TYPE_LIMIT];
+    unsigned doubts[CORE_TYPE_LIMIT]; /* for each path: such samples so far */
+    Frame *frame;                     /* filled again at each sample, so that none allocates */
 } Drilldown;
 
 typedef struct Nodes {
@@ -58,6 +64,8 @@ static int source_start(Source *source, const SourceSetup *setup)
     Drilldown *drilldown = (Drilldown *)source;
     CLEANUP(plan_unrefp) Plan *old = (Plan *)drilldown->plan;
 
+    /* The frame must not keep the old plan alive. */
+    frame_clear(drilldown->frame, &system_only);
     drilldown->plan = setup->plan->drills_down ? plan_ref(setup->plan) : NULL;
     if (!drilldown->plan)
         drilldown->n_paths = 0;
@@ -75,31 +83,36 @@ static bool leads_on_from(const Path *path, const Path *earlier)
     return earlier->n == 0 || path->nodes[earlier->n - 1].node == path_last(earlier);
 }
 
+/* Returns whether the path now ends at another node. */
+static bool update_path(Path *path, unsigned *doubts, const Path *found)
+{
+    if (!leads_on_from(found, path) && ++*doubts < SAMPLES_TO_TURN)
+        return false;
+
+    bool has_changed = path_last(path) != path_last(found);
+    *path = *found;
+    *doubts = 0;
+    return has_changed;
+}
+
 static void source_read(Source *source)
 {
     Drilldown *drilldown = (Drilldown *)source;
-    bool has_changed = false;
 
     if (!drilldown->plan)
         return;
-    CLEANUP(frame_unrefp)
-    Frame *frame = frame_new(&(FrameRequest){ .length = WHOLE_WINDOW, .scopes = SCOPE_BIT(SCOPE_SYSTEM) });
-    if (!frame || engine_report(drilldown->engine, frame) < 0)
+    frame_clear(drilldown->frame, &system_only);
+    if (engine_report(drilldown->engine, drilldown->frame) < 0)
         return;
 
-    Topdown found = topdown_of_row(frame_table(frame, SUBJECT_PLACE), SYSTEM_PLACE);
+    Topdown found = topdown_of_row(frame_table(drilldown->frame, SUBJECT_PLACE), SYSTEM_PLACE);
+    bool has_changed = found.n_paths < drilldown->n_paths;
     for (size_t i = 0; i < found.n_paths; i++) {
-        Path *path = &drilldown->paths[i];
-
         if (i >= drilldown->n_paths)
-            path->n = 0;
-        if (!leads_on_from(&found.paths[i], path) && ++drilldown->doubts[i] < SAMPLES_TO_TURN)
-            continue;
-        has_changed |= path_last(path) != path_last(&found.paths[i]);
-        *path = found.paths[i];
-        drilldown->doubts[i] = 0;
+            drilldown->paths[i].n = 0;
+        if (update_path(&drilldown->paths[i], &drilldown->doubts[i], &found.paths[i]))
+            has_changed = true;
     }
-    has_changed |= found.n_paths < drilldown->n_paths;
     drilldown->n_paths = found.n_paths;
     if (has_changed)
         follow(drilldown);
@@ -117,8 +130,11 @@ static int source_report(Source *source, Frame *frame)
 
 static void source_free(Source *source)
 {
-    plan_unref(((Drilldown *)source)->plan);
-    free(source);
+    Drilldown *drilldown = (Drilldown *)source;
+
+    frame_unref(drilldown->frame);
+    plan_unref(drilldown->plan);
+    free(drilldown);
 }
 
 Source *drilldown_source_new(Engine *engine)
@@ -130,9 +146,13 @@ Source *drilldown_source_new(Engine *engine)
         .report = source_report,
         .free = source_free,
     };
-    Drilldown *drilldown = calloc(1, sizeof(*drilldown));
+    CLEANUP(frame_unrefp) Frame *frame = frame_new(&system_only);
+    if (!frame)
+        return NULL;
 
-    if (drilldown)
-        *drilldown = (Drilldown){ .source.kind = &kind, .engine = engine };
-    return (Source *)drilldown;
+    Drilldown *drilldown = calloc(1, sizeof(*drilldown));
+    if (!drilldown)
+        return NULL;
+    *drilldown = (Drilldown){ .source.kind = &kind, .engine = engine, .frame = STEAL(frame) };
+    return &drilldown->source;
 }

@@ -4,7 +4,7 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import wait_for
+from harness import metric, wait_for
 from harness.allocations import Allocations
 from harness.cgroups import READERS, check_method, wait_for_cgroups
 from harness.needs import need_root, need_tools
@@ -53,6 +53,15 @@ def test_a_sample_of_the_host_allocates_nothing(start, allocations, reader):
     # With several groups on a CPU, `auto` reads with BPF wherever it can.
     events = ["{page-faults,minor-faults}", "{context-switches,cpu-migrations}", "{cpu-clock,task-clock}"]
     daemon = start(under=allocations.under, metrics=["page_faults_per_second"], events=events, reader=reader, **TIMING)
+    check_samples_allocate_nothing(daemon, allocations)
+
+
+def test_following_the_bottleneck_allocates_nothing(start, allocations):
+    # A simulated PMU allocates by itself, so this tree is made of a software event.
+    root = metric("topdown_backend_bound", "0.5 + 0 * cs", ScaleUnit="100%")
+    child = metric("waits", "0.4 + 0 * faults", ScaleUnit="100%", MetricGroup="topdown_backend_bound_group")
+    daemon = start(under=allocations.under, metrics=[], define=[root, child], drilldown=True, **TIMING)
+    wait_for("the path", lambda: daemon.scrape().select("perfstat_system_bottleneck_ratio", node="waits"))
     check_samples_allocate_nothing(daemon, allocations)
 
 
