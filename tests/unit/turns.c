@@ -1,5 +1,5 @@
 /* Turns on quiet CPUs, room for others, and the essentials' share, on the model's virtual clock. */
-#include "daemon/common/cadence.h"
+#include "core/session/cadence.h"
 #include "tests/unit/fixture.h"
 
 #define THREE_GROUPS \
