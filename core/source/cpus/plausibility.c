@@ -1,3 +1,4 @@
+#include "core/base/log.h"
 #include "core/source/cpus/internal.h"
 
 /* Busy time is sampled at the tick, so a little of it proves nothing. */
@@ -108,10 +109,13 @@ static bool judge(const Witness *witness, CpuSet *distrusted)
         return true;
     if (busy < (double)LEAST_BUSY_TIME)
         return false;
-    if (counts_too_little(witness->kind, sums->count, busy))
-        cpu_set_add(distrusted, witness->group->cpu);
-    else
+    if (!counts_too_little(witness->kind, sums->count, busy)) {
         cpu_set_remove(distrusted, witness->group->cpu);
+    } else if (!cpu_set_has(distrusted, witness->group->cpu)) {
+        log_debug("distrusting a counter on CPU %d: it counted %.0f in %.0f ms of work", witness->group->cpu,
+                  sums->count, busy / MILLISECOND);
+        cpu_set_add(distrusted, witness->group->cpu);
+    }
     return true;
 }
 
