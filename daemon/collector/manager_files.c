@@ -80,7 +80,7 @@ void manager_commit_files(Manager *manager, Planning *planning)
     manager->files.fingerprint = planning->fingerprint;
     manager->files.known = planning->renewal.known;
     manager->files.wants_reload = false;
-    manager->renewal_fault.message[0] = '\0';
+    manager->files.renewal_fault.message[0] = '\0';
     log_what_is_given_up(manager, &secrets->protections);
     guard_advance(&manager->files.guard, &secrets->protections, planning->is_automatic);
     web_commit(manager->web, secrets);
@@ -107,10 +107,10 @@ static void note_fault(Manager *manager, const Planning *planning)
     if (planning->result < 0)
         error_format(&fault, "the files for TLS or authentication have changed, but the old ones stay: %s",
                      error_message(&planning->error, planning->result));
-    if (text_equal(fault.message, manager->renewal_fault.message))
+    if (text_equal(fault.message, manager->files.renewal_fault.message))
         return;
 
-    manager->renewal_fault = fault;
+    manager->files.renewal_fault = fault;
     if (planning->result < 0)
         log_event(LOG_WARNING, "web", "%s", fault.message);
     else
@@ -139,7 +139,7 @@ void manager_finish_look(Manager *manager, Planning *planning)
     /* The settings of a refused reload are still not in force, but the cause that is told may be gone. */
     if (planning->result == 0 && files->retries_reload && !planning->follows_settings) {
         files->retries_reload = false;
-        error_append(&manager->last_error, "; the files have changed since, so reload again");
+        error_append(&manager->failures.last, "; the files have changed since, so reload again");
         manager_announce(manager);
     }
 }

@@ -151,10 +151,12 @@ static void commit_sabotage(void)
         block = NULL;
     if (text_equal(sabotage, "descriptor"))
         dup(STDIN_FILENO);
-    if (text_equal(sabotage, "total"))
-        engine_reset(world.manager->engine);
+    if (text_equal(sabotage, "total")) {
+        session_reset(world.manager->session);
+        session_start(world.manager->session);
+    }
     if (text_equal(sabotage, "sampling"))
-        sd_event_source_set_enabled(world.manager->timer, SD_EVENT_OFF);
+        sd_event_source_set_enabled(world.manager->sampling.loop.timer, SD_EVENT_OFF);
     if (text_equal(sabotage, "series"))
         world.manager->settings->scopes = SCOPE_BIT(SCOPE_SYSTEM);
 }
@@ -200,7 +202,7 @@ static void recover(Buffer *series)
 
     if (!world.told_ready)
         fail("systemd is left waiting for READY=1");
-    if (!text_equal(manager_state(world.manager), "running") && !world.manager->reload_failed)
+    if (!text_equal(manager_state(world.manager), "running") && !world.manager->failures.reload_failed)
         fail("the daemon stays %s", manager_state(world.manager));
 }
 
@@ -216,7 +218,7 @@ static void check_recovery(void)
     size_t n_states = 0;
     for (size_t i = 0; i < world.n_stored; i++)
         n_states += world.stored[i].is_state;
-    if (n_states < 2 || world.n_stored - n_states != engine_plan(world.manager->engine)->n_descriptors)
+    if (n_states < 2 || world.n_stored - n_states != session_plan(world.manager->session)->n_descriptors)
         fail("systemd holds %zu states and %zu counters", n_states, world.n_stored - n_states);
 }
 

@@ -215,7 +215,7 @@ void world_reload(World *world)
     Manager *manager = world->manager;
 
     world->source.file = world->files[!world->version];
-    STAILQ_INSERT_TAIL(&manager->requests, &request, link);
+    STAILQ_INSERT_TAIL(&manager->jobs.requests, &request, link);
     AS_DAEMON(world, manager_start_next_job(manager));
     while (request.result == 1)
         AS_DAEMON(world, mailbox_empty(&manager->mailbox));
