@@ -3,7 +3,7 @@
  * `why` and `stat`. A source that the settings leave off stays idle.
  *
  * SOURCE(x) stands for `Source *x_source_new(void)`, which returns NULL if memory ran out. This file declares
- * it, so a source needs no header of its own.
+ * it, so a source needs no header of its own. tests/example/forks.c is one to copy from.
  */
 #pragma once
 
