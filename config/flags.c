@@ -1,3 +1,7 @@
+/*
+ * We do not use getopt_long(), because it accepts abbreviations. It would take --cpu for --cpus, and any new
+ * flag would break some script.
+ */
 #include "config/flags.h"
 
 #include <ctype.h>
@@ -6,170 +10,241 @@
 #include "core/base/suggest.h"
 #include "core/base/text.h"
 
-const char settings_flags_help[] =
-    "      --config FILE        read FILE, and conf.d beside it\n"
-    "      --listen ADDRESS     serve HTTP on ADDRESS:PORT or :PORT (127.0.0.1:10370)\n"
-    "  -I, --interval TIME      time between samples (5s)\n"
-    "      --window TIME        time that a gauge covers (1m)\n"
-    "  -M, --metrics NAMES      metrics and metric groups (Essentials)\n"
-    "  -e, --events EVENTS      further events, in perf's syntax\n"
-    "      --scopes SCOPES      of system, socket, node, die, core, cpu (system,socket)\n"
-    "  -C, --cpus LIST          CPUs to measure, such as 0-3,8, or all\n"
-    "      --counter-budget N   use at most N general-purpose counters at once\n"
-    "      --catalog DIR        perf's pmu-events/arch data\n"
-    "      --thresholds         also count the events that only thresholds need\n"
-    "      --reader READER      auto, bpf or syscall\n"
-    "      --bus BUS            system, session or none\n"
-    "      --web.config.file F  TLS, users and headers, in the YAML of Prometheus's exporters\n"
-    "      --auto-reload        reload when a file of settings changes\n"
-    "      --log-level LEVEL    err, warning, notice, info or debug (info)\n";
-
-static const struct {
-    Flag flag;
-    const char *key;
-} settings_flags[] = {
-    { { "listen", 0, true, NULL, NULL }, "listen" },
-    { { "web.listen-address", 0, true, NULL, NULL }, "listen" },
-    { { "interval", 'I', true, NULL, NULL }, "interval" },
-    { { "window", 0, true, NULL, NULL }, "window" },
-    { { "metrics", 'M', true, NULL, NULL }, "metrics" },
-    { { "events", 'e', true, NULL, NULL }, "events" },
-    { { "scopes", 0, true, NULL, NULL }, "scopes" },
-    { { "cpus", 'C', true, NULL, NULL }, "cpus" },
-    { { "counter-budget", 0, true, NULL, NULL }, "counter_budget" },
-    { { "catalog", 0, true, NULL, NULL }, "catalog" },
-    { { "thresholds", 0, false, NULL, NULL }, "thresholds" },
-    { { "reader", 0, true, NULL, NULL }, "reader" },
-    { { "bus", 0, true, NULL, NULL }, "bus" },
-    { { "web.config.file", 0, true, NULL, NULL }, "web_config_file" },
-    { { "auto-reload", 0, false, NULL, NULL }, "auto_reload" },
+const Flag common_flags[] = {
+    { "config", 0, "FILE", .help = "read the settings from FILE, and conf.d beside it" },
+    { "bus", 0, "BUS", "the daemon's bus: system, session or none (system)", .setting = "bus" },
+    { "log-level", 0, "LEVEL", .help = "err, warning, notice, info or debug (info)" },
+    { "help", 'h', .help = "print this help" },
+    { "version", .help = "print the version" },
+    { 0 },
 };
 
-enum { MOST_FLAGS = 64 };
+const Flag settings_flags[] = {
+    { "listen", 0, "ADDRESS", "serve HTTP on ADDRESS:PORT or :PORT (127.0.0.1:10370)", .setting = "listen" },
+    { "web.listen-address", 0, "ADDRESS", "the same as --listen", .setting = "listen" },
+    { "interval", 'I', "TIME", "time between samples (5s)", .setting = "interval" },
+    { "window", 0, "TIME", "time that a gauge covers (1m)", .setting = "window" },
+    { "metrics", 'M', "NAMES", "metrics and metric groups (Essentials)", .setting = "metrics" },
+    { "events", 'e', "EVENTS", "further events, in perf's syntax", .setting = "events" },
+    { "scopes", 0, "SCOPES", "of system, socket, node, die, core, cpu (system,socket)", .setting = "scopes" },
+    { "cpus", 'C', "LIST", "CPUs to measure, such as 0-3,8, or all", .setting = "cpus" },
+    { "counter-budget", 0, "N", "use at most N general-purpose counters at once",
+      .setting = "counter_budget" },
+    { "catalog", 0, "DIR", "perf's pmu-events/arch data", .setting = "catalog" },
+    { "thresholds", .help = "also count the events that only thresholds need", .setting = "thresholds" },
+    { "reader", 0, "READER", "auto, bpf or syscall (auto)", .setting = "reader" },
+    { "web.config.file", 0, "FILE", "TLS, users and headers, in the YAML of Prometheus's exporters",
+      .setting = "web_config_file" },
+    { "auto-reload", .help = "reload when a file of settings changes", .setting = "auto_reload" },
+    { 0 },
+};
 
-/* All the flags of one command. getopt_long() would take --cpu for --cpus, and any new flag would break some
- * abbreviation. */
-typedef struct OptionTable {
-    size_t n;
-    Flag flags[MOST_FLAGS];
-    const char *keys[MOST_FLAGS]; /* the setting that each stands for, if any */
-} OptionTable;
+typedef struct Parser {
+    CommandLine *line;
+    const Flag *const *tables;
+    Syntax syntax;
+    char **next; /* the first argument that has not been used */
+    Error *error;
+} Parser;
 
-static void add_option(OptionTable *table, Flag flag, const char *key)
+static bool is_spelt_as(const Flag *flag, const char *spelling)
 {
-    assert(table->n < MOST_FLAGS);
-    table->flags[table->n] = flag;
-    table->keys[table->n++] = key;
+    if (spelling[1] == '-')
+        return text_equal(spelling + 2, flag->name);
+    return flag->letter != 0 && spelling[1] == flag->letter;
 }
 
-/* The spelling is "-x" or "--name". NULL if there is no such flag. */
-static const Flag *find_flag(const OptionTable *table, const char *spelling)
+const Flag *flags_find(const Flag *const *tables, const char *spelling)
 {
-    for (const Flag *flag = table->flags; flag < table->flags + table->n; flag++)
-        if (spelling[1] == '-' ? text_equal(spelling + 2, flag->name) : spelling[1] == flag->letter)
-            return flag;
+    for (; *tables; tables++)
+        for (const Flag *flag = *tables; flag->name; flag++)
+            if (is_spelt_as(flag, spelling))
+                return flag;
     return NULL;
 }
 
-static int refuse_flag(CommandLine *line, const OptionTable *table, const char *spelling, Error *error)
+void flags_print_help(const Flag *const *tables)
+{
+    for (const Flag *const *table = tables; *table; table++) {
+        putchar('\n');
+        for (const Flag *flag = *table; flag->name; flag++) {
+            char letter[] = { '-', flag->letter, ',', '\0' }, spelling[64];
+            bool has_letter = flags_find(tables, letter) == flag;
+
+            snprintf(spelling, sizeof(spelling), "--%s %s", flag->name, flag->value ?: "");
+            printf("  %3s %-23s  %s\n", has_letter ? letter : "", spelling, flag->help);
+        }
+    }
+}
+
+static GivenFlag *find_given(const CommandLine *line, const char *name)
+{
+    FOR_EACH(given, line->given)
+        if (text_equal(given->flag->name, name))
+            return given;
+    return NULL;
+}
+
+const Strings *command_line_flag_values(const CommandLine *line, const char *name)
+{
+    static const Strings none;
+    const GivenFlag *given = find_given(line, name);
+
+    return given ? &given->values : &none;
+}
+
+const char *command_line_flag(const CommandLine *line, const char *name)
+{
+    const Strings *values = command_line_flag_values(line, name);
+
+    return values->n > 0 ? values->items[values->n - 1] : NULL;
+}
+
+static int refuse_flag(Parser *parser, const char *spelling)
 {
     Suggestion suggestion = { .wanted = spelling + strspn(spelling, "-") };
+    size_t n_tables = 0;
 
-    line->unknown = spelling;
-    for (size_t i = table->n; i-- > 0;) /* of equals, a setting's flag before an alias for it */
-        suggestion_offer(&suggestion, table->flags[i].name);
-    error_format(error, "unknown flag '%s'", spelling);
+    /* The last table goes first, so that a setting's flag wins a tie with a command's alias for it. */
+    while (parser->tables[n_tables])
+        n_tables++;
+    while (n_tables-- > 0)
+        for (const Flag *flag = parser->tables[n_tables]; flag->name; flag++)
+            suggestion_offer(&suggestion, flag->name);
+
+    parser->line->unknown = spelling;
+    error_format(parser->error, "unknown flag '%s'", spelling);
     if (suggestion_is_close(&suggestion))
-        error_append(error, "; did you mean '--%s'?", suggestion.nearest[0]);
+        error_append(parser->error, "; did you mean '--%s'?", suggestion.nearest[0]);
     return -EINVAL;
 }
 
-/* A formula may begin with a minus too. It has a blank where a flag has none, or no flag's letter. */
-static bool looks_like_flag(const OptionTable *table, const char *word)
+static int store_flag(Parser *parser, const Flag *flag, const char *value)
+{
+    CommandLine *line = parser->line;
+
+    if (flag->only_once && find_given(line, flag->name))
+        return error_set(parser->error, -EINVAL, "--%s may be given only once", flag->name);
+    if (text_equal(flag->name, "config"))
+        line->settings.file = value;
+    if (flag->setting && array_push(&line->arena, &line->settings.overrides,
+                                    (Override){ flag->setting, flag->name, value }) < 0)
+        return -ENOMEM;
+    if (!find_given(line, flag->name) &&
+        array_push(&line->arena, &line->given, (GivenFlag){ .flag = flag }) < 0)
+        return -ENOMEM;
+    return array_push(&line->arena, &find_given(line, flag->name)->values, value);
+}
+
+/* `attached` is a value in the flag's own word, or NULL. */
+static int take_flag(Parser *parser, const Flag *flag, const char *attached)
+{
+    bool is_boolean_setting = flag->setting && !flag->value && !flag->implies;
+
+    if (is_boolean_setting)
+        return store_flag(parser, flag, attached ?: "true");
+    if (!flag->value && attached)
+        return error_set(parser->error, -EINVAL, "--%s takes no value", flag->name);
+    if (!flag->value)
+        return store_flag(parser, flag, flag->implies ?: "");
+    if (attached)
+        return store_flag(parser, flag, attached);
+    if (!*parser->next)
+        return error_set(parser->error, -EINVAL, "--%s needs a value", flag->name);
+    return store_flag(parser, flag, *parser->next++);
+}
+
+/* "--name" or "--name=value". */
+static int take_long_flag(Parser *parser, const char *word)
+{
+    const char *spelling = arena_strndup(&parser->line->arena, word, strcspn(word, "="));
+    if (!spelling)
+        return -ENOMEM;
+
+    const Flag *flag = flags_find(parser->tables, spelling);
+    if (!flag)
+        return refuse_flag(parser, spelling);
+
+    const char *equals = strchr(word, '=');
+    return take_flag(parser, flag, equals ? equals + 1 : NULL);
+}
+
+/* As in "-ddd" and "-ax,". The first letter that takes a value gets the rest of the word. */
+static int take_letters(Parser *parser, const char *word)
+{
+    for (const char *letter = word + 1; *letter; letter++) {
+        const char *spelling = arena_printf(&parser->line->arena, "-%c", *letter);
+        if (!spelling)
+            return -ENOMEM;
+
+        const Flag *flag = flags_find(parser->tables, spelling);
+        if (!flag)
+            return refuse_flag(parser, spelling);
+        if (flag->value && letter[1])
+            return take_flag(parser, flag, letter + 1);
+
+        int r = take_flag(parser, flag, NULL);
+        if (r < 0)
+            return r;
+    }
+    return 0;
+}
+
+static bool is_flag(const Parser *parser, const char *word)
 {
     const char *name = word + strspn(word, "-");
 
-    if (name == word || !isalpha((unsigned char)*name) || name[strcspn(name, "= ")] == ' ')
+    if (name == word || !word[1])
         return false;
-    if (name > word + 1)
+    if (parser->syntax == SYNTAX_COMMAND)
         return true;
-    /* -p takes a number, so -page_faults is a formula. */
-    return *name == 'p' ? !name[1 + strspn(name + 1, "0123456789")] : find_flag(table, word) != NULL;
+    if (!isalpha((unsigned char)*name))
+        return false;
+    if (parser->syntax != SYNTAX_FORMULAS)
+        return true;
+
+    /* "-e + 1" has a blank where a flag has none, and "-page_faults" does not begin with a flag's letter. */
+    if (name[strcspn(name, "= ")] == ' ')
+        return false;
+    return word[1] == '-' || flags_find(parser->tables, word) != NULL;
 }
 
-/* `attached` is a value in the flag's own word, or NULL. Returns 1 if it has used up the next word. */
-static int take_flag(CommandLine *line, const OptionTable *table, const Flag *flag, const char *attached,
-                     const char *next, Error *error)
+static bool is_at_end(const Parser *parser)
 {
-    const char *key = table->keys[flag - table->flags];
-    const char *value = attached ?: flag->takes_value ? next : key ? "true" : "";
+    const char *word = *parser->next;
 
-    if (!value)
-        return error_set(error, -EINVAL, "--%s needs a value", flag->name);
-    if (attached && !flag->takes_value && !key) /* a setting may be given as --thresholds=false */
-        return error_set(error, -EINVAL, "--%s takes no value", flag->name);
-    if (key && array_push(&line->arena, &line->settings.overrides, (Override){ key, flag->name, value }) < 0)
-        return -ENOMEM;
-    if (flag->values && array_push(&line->arena, flag->values, value) < 0)
-        return -ENOMEM;
-    if (flag->value)
-        *flag->value = value;
-    return flag->takes_value && !attached;
+    if (!word || text_equal(word, "--"))
+        return true;
+    if (parser->syntax == SYNTAX_ONE_WORD)
+        return parser->line->words.n > 0;
+    return parser->syntax == SYNTAX_COMMAND && !is_flag(parser, word);
 }
 
-/* "--name", "--name=value", or letters as in "-ddd" and "-ax,". Returns as take_flag() does. */
-static int take_flags(CommandLine *line, const OptionTable *table, const char *word, const char *next,
-                      Error *error)
+int command_line_parse(CommandLine *line, char **arguments, const Flag *const *tables, Syntax syntax,
+                       Error *error)
 {
-    bool is_long = word[1] == '-';
+    Parser parser = { line, tables, syntax, arguments, error };
 
-    for (const char *rest = word + 1;;) {
-        size_t length = is_long ? strcspn(rest, "=") : 1;
-        const char *spelling = arena_printf(&line->arena, "-%.*s", (int)length, rest);
-        const Flag *flag = spelling ? find_flag(table, spelling) : NULL;
-        if (!flag)
-            return spelling ? refuse_flag(line, table, spelling, error) : -ENOMEM;
+    while (!is_at_end(&parser)) {
+        const char *word = *parser.next++;
+        int r;
 
-        rest += length;
-        if (!*rest || is_long || flag->takes_value)
-            return take_flag(line, table, flag, *rest ? rest + is_long : NULL, next, error);
-        int r = take_flag(line, table, flag, NULL, NULL, error);
-        if (r < 0)
-            return r;
-    }
-}
-
-int command_line_parse(CommandLine *line, char **arguments, const Flag *flags, ParseUntil until, Error *error)
-{
-    OptionTable table = { .n = 0 };
-
-    for (; flags->name; flags++)
-        add_option(&table, *flags, NULL);
-    for (size_t i = 0; i < ELEMENTS(settings_flags); i++)
-        add_option(&table, settings_flags[i].flag, settings_flags[i].key);
-    add_option(&table, (Flag){ "config", 0, true, &line->settings.file, NULL }, NULL);
-    add_option(&table, (Flag){ "log-level", 0, true, &line->log_level, NULL }, NULL);
-
-    while (*arguments && !text_equal(*arguments, "--") &&
-           !(until == UNTIL_AFTER_A_WORD && line->words.n > 0)) {
-        const char *word = *arguments;
-        int r = 0;
-
-        if (until == UNTIL_A_COMMAND ? word[0] == '-' && word[1] : looks_like_flag(&table, word))
-            r = take_flags(line, &table, word, arguments[1], error);
-        else if (until == UNTIL_A_COMMAND)
-            break;
-        else
+        if (!is_flag(&parser, word))
             r = array_push(&line->arena, &line->words, word);
+        else if (word[1] == '-')
+            r = take_long_flag(&parser, word);
+        else
+            r = take_letters(&parser, word);
         if (r < 0)
             return r;
-        arguments += 1 + r;
     }
-    line->rest = arguments;
-    if (text_equal(*arguments, "--"))
-        line->command = arguments + 1;
-    else
-        line->command = until == UNTIL_A_COMMAND && *arguments ? arguments : NULL;
+
+    line->rest = parser.next;
+    line->command = NULL;
+    if (text_equal(*line->rest, "--"))
+        line->command = line->rest + 1;
+    else if (syntax == SYNTAX_COMMAND && *line->rest)
+        line->command = line->rest;
     return 0;
 }
 

@@ -9,18 +9,22 @@
 #include "daemon/common/log.h"
 #include "daemon/common/plan_log.h"
 
+static const Flag own_flags[] = {
+    { "print-config", .help = "print the merged settings, and exit" },
+    { "check", .help = "check the settings, and exit" },
+    { "strict", .help = "with --check, also fail on whatever is unavailable here" },
+    { "host", 0, "FILE", .help = "with --check, check for the host that 'perfstatctl capture' has saved" },
+    { "save-tracepoints", .help = "as root, save their ids for the unprivileged daemon, and exit" },
+    { 0 },
+};
+
+static const Flag *const flags[] = { settings_flags, own_flags, common_flags, NULL };
+
 static int print_help(void)
 {
-    printf(
-        "Usage: perfstatd [FLAG]...\n"
-        "Count CPU events, evaluate perf's metrics, and serve them to Prometheus.\n\n%s\n"
-        "      --print-config       print the merged settings, and exit\n"
-        "      --check              check the settings, and exit\n"
-        "      --strict             with --check, also fail on whatever is unavailable here\n"
-        "      --host FILE          with --check, check for the host that 'perfstatctl capture' has saved\n"
-        "      --save-tracepoints   as root, save their ids for the unprivileged daemon, and exit\n"
-        "      --version, --help\n",
-        settings_flags_help);
+    puts("Usage: perfstatd [FLAG]...\n"
+         "Count CPU events, evaluate perf's metrics, and serve them to Prometheus.");
+    flags_print_help(flags);
     return 0;
 }
 
@@ -88,38 +92,29 @@ static int serve(const SettingsSource *source, Error *error)
 
 static int run(char **argv, Error *error)
 {
-    const char *help = NULL, *version = NULL, *printing = NULL, *checking = NULL, *strict = NULL,
-               *saving = NULL, *host = NULL;
-    const Flag flags[] = {
-        { "help", 'h', false, &help, NULL },
-        { "version", 0, false, &version, NULL },
-        { "print-config", 0, false, &printing, NULL },
-        { "check", 0, false, &checking, NULL },
-        { "strict", 0, false, &strict, NULL },
-        { "host", 0, true, &host, NULL },
-        { "save-tracepoints", 0, false, &saving, NULL },
-        { 0 },
-    };
     CLEANUP(command_line_done) CommandLine line = { 0 };
 
-    int r = command_line_parse(&line, argv + 1, flags, UNTIL_THE_END, error);
+    int r = command_line_parse(&line, argv + 1, flags, SYNTAX_WORDS, error);
     if (r >= 0)
-        r = log_set_level(line.log_level, error);
+        r = log_set_level(command_line_flag(&line, "log-level"), error);
     if (r < 0)
         return r;
     if (line.words.n > 0 || (line.command && *line.command))
         return error_set(error, -EINVAL, "unexpected argument '%s'; see --help",
                          line.words.n ? line.words.items[0] : *line.command);
+
+    const char *host = command_line_flag(&line, "host");
+    bool checking = command_line_flag(&line, "check"), strict = command_line_flag(&line, "strict");
     if ((strict || host) && !checking)
         return error_set(error, -EINVAL, "--%s goes with --check", strict ? "strict" : "host");
 
-    if (help)
+    if (command_line_flag(&line, "help"))
         return print_help();
-    if (version)
+    if (command_line_flag(&line, "version"))
         return puts("perfstatd " PERFSTATD_VERSION) < 0 ? negative_errno() : 0;
-    if (saving)
+    if (command_line_flag(&line, "save-tracepoints"))
         return privileges_save_tracepoints(error);
-    if (printing)
+    if (command_line_flag(&line, "print-config"))
         return print_config(&line.settings, error);
     return checking ? check(&line.settings, host, strict, error) : serve(&line.settings, error);
 }

@@ -251,12 +251,12 @@ static bool has_uncore_filters(const Host *host)
     return false;
 }
 
-int command_capture(Invocation *invocation)
+static int command_capture(Invocation *invocation)
 {
     CLEANUP(survey_done) Survey survey = { 0 };
     Error *error = invocation->error;
 
-    int r = local_read_machine(&survey.machine, invocation);
+    int r = local_read_machine(&survey.machine, invocation, NULL);
     if (r < 0)
         return r;
     const Host *host = survey.machine.host;
@@ -270,5 +270,19 @@ int command_capture(Invocation *invocation)
                     survey.machine.catalog_advice.message);
 
     survey.tracepoints = tracepoints_make(host->sysfs, TRACEPOINT_TABLE);
-    return copy_files(&survey, error) ?: study(&survey, invocation->settings, error) ?: save(&survey.capture, invocation->output, error);
+    return copy_files(&survey, error) ?: study(&survey, invocation->settings, error) ?: save(&survey.capture, invocation_flag(invocation, "output"), error);
 }
+
+static const Flag capture_flags[] = {
+    { "output", 'o', "FILE", .help = "write to FILE, instead of standard output" },
+    { 0 },
+};
+
+const Command capture_command = {
+    .name = "capture",
+    .usage = "[-o FILE]",
+    .summary = "Save this host's description, so that --host FILE can plan for it anywhere",
+    .flags = capture_flags,
+    .settings = SETTINGS_LOADED,
+    .run = command_capture,
+};

@@ -1,58 +1,75 @@
+/* What a command of perfstatctl declares, and what it is given when it runs. main.c has the list of them. */
 #pragma once
 
 #include "config/flags.h"
 
-/* Those that only stat and diff take. */
+/* To be replaced by invocation_flag(). */
 typedef struct StatFlags {
-    const char *all_cpus, *per_cpu, *per_socket, *per_die, *per_core, *per_node;
-    const char *interval, *interval_count, *delay, *timeout, *repeat, *warmup, *pre, *post;
-    const char *separator, *perf_json, *append, *log_fd, *markdown;
-    Strings events, tids, each_cgroup, details, runs, bounds;
+    const char *warmup, *repeat, *append, *log_fd, *markdown;
+    Strings runs, bounds;
 } StatFlags;
 
-/* One run of perfstatctl. A flag that was not given is NULL. */
+/* One run of perfstatctl. */
 typedef struct Invocation {
     CommandLine line;
-    Settings *settings; /* for the commands that need no daemon */
+    Settings *settings; /* with SETTINGS_LOADED */
     const char *const *arguments;
     size_t n_arguments;
-    const char *json, *help, *version, *batch, *count, *summary, *no_scale, *all, *cpu, *thread, *length;
-    const char *by, *range, *output, *cgroups, *pid, *per_thread, *host;
-    Strings groupings, pids, cgroup_list, hosts; /* every --by, --pid, --cgroup and --host */
-    StatFlags stat;
+    bool json;
     Error *error;
+
+    /* To be replaced by invocation_flag(). */
+    const char *output, *pid;
+    Strings pids, cgroup_list;
+    StatFlags stat;
 } Invocation;
 
-/* Leaves *count as it is if --count was not given. */
-int invocation_count(const Invocation *invocation, uint64_t *count);
+typedef enum SettingsUse {
+    SETTINGS_REFUSED,  /* the settings' flags are an error */
+    SETTINGS_ACCEPTED, /* the command finds them in Invocation.line */
+    SETTINGS_LOADED,   /* the command finds them, merged with the files, in Invocation.settings */
+} SettingsUse;
+
+typedef struct Command {
+    const char *name;
+    const char *usage;   /* what follows the name; NULL for nothing */
+    const char *summary; /* one sentence, without the full stop */
+    const Flag *flags;   /* its own; NULL for none */
+    SettingsUse settings;
+    Syntax syntax;
+    size_t least_arguments, most_arguments;
+    bool runs_command; /* what follows "--" is a command, and not more arguments */
+
+    /* Optional: for a flag that users know from perf, what to use instead. NULL for any other flag. */
+    const char *(*advice_for)(const char *flag);
+
+    /* Returns a negative errno, or an exit status. */
+    int (*run)(Invocation *invocation);
+} Command;
+
+extern const Command capture_command, catalog_command, decode_command, diff_command, doctor_command,
+    eval_command, explain_command, get_command, list_command, pause_command, plan_command, reload_command,
+    reset_command, resume_command, rules_command, stat_command, status_command, top_command, unwatch_command,
+    watch_command, why_command;
+
+/* The flag's last value, "" if it takes none, or NULL if it was not given. */
+const char *invocation_flag(const Invocation *invocation, const char *name);
+
+/* All its values, in order. Never NULL. */
+const Strings *invocation_flag_values(const Invocation *invocation, const char *name);
+
+/* Reads a flag's value as a whole number. Leaves *number as it is if the flag was not given. */
+int invocation_number(const Invocation *invocation, const char *name, uint64_t least, uint64_t most,
+                      uint64_t *number);
 
 /* What follows "--", or NULL if nothing does. */
 char **invocation_command(const Invocation *invocation);
 
 int pid_parse(const char *text, pid_t *pid, Error *error);
 
-/* Each returns a negative errno, or an exit status. */
-int command_capture(Invocation *invocation);
-int command_catalog(Invocation *invocation);
-int command_decode(Invocation *invocation);
+/* These commands are declared in the options.c of their folders. */
 int command_diff(Invocation *invocation);
 int command_doctor(Invocation *invocation);
-int command_eval(Invocation *invocation);
-int command_explain(Invocation *invocation);
-int command_get(Invocation *invocation);
-int command_list(Invocation *invocation);
-int command_pause(Invocation *invocation);
-int command_plan(Invocation *invocation);
-int command_reload(Invocation *invocation);
-int command_reset(Invocation *invocation);
-int command_resume(Invocation *invocation);
-int command_rules(Invocation *invocation);
 int command_stat(Invocation *invocation);
-int command_status(Invocation *invocation);
-int command_top(Invocation *invocation);
-int command_unwatch(Invocation *invocation);
-int command_watch(Invocation *invocation);
 int command_why(Invocation *invocation);
-
-/* For a flag of perf stat that ours lacks: what to use instead. NULL for any other. */
 const char *stat_advice_for(const char *flag);

@@ -44,7 +44,7 @@ static int check_settings(const SettingsSource *source, Error *error)
     return error_set(error, -EIO, "cannot run %s, to check the settings: %m", words[0]);
 }
 
-int command_reload(Invocation *invocation)
+static int command_reload(Invocation *invocation)
 {
     uint64_t pid;
 
@@ -58,15 +58,34 @@ int command_reload(Invocation *invocation)
     return check_settings(&invocation->line.settings, invocation->error);
 }
 
-int command_reset(Invocation *invocation)
+const Command reload_command = {
+    .name = "reload",
+    .summary = "Make the daemon read its settings again",
+    .settings = SETTINGS_ACCEPTED,
+    .run = command_reload,
+};
+
+static int command_reset(Invocation *invocation)
 {
     return call_once(invocation, "Reset");
 }
 
-int command_resume(Invocation *invocation)
+const Command reset_command = {
+    .name = "reset",
+    .summary = "Set the daemon's totals to zero",
+    .run = command_reset,
+};
+
+static int command_resume(Invocation *invocation)
 {
     return call_once(invocation, "Resume");
 }
+
+const Command resume_command = {
+    .name = "resume",
+    .summary = "End all pauses",
+    .run = command_resume,
+};
 
 /* Runs the command and returns its exit status. The lease ends with our connection, so it cannot outlast us.
  */
@@ -84,16 +103,17 @@ static int run_paused(char **command, sd_bus **bus, uint64_t limit, Error *error
     return child.status;
 }
 
-int command_pause(Invocation *invocation)
+static int command_pause(Invocation *invocation)
 {
     CLEANUP(sd_bus_flush_close_unrefp) sd_bus *bus = NULL;
     char **command = invocation_command(invocation);
+    const char *typed = invocation_flag(invocation, "for");
     uint64_t length = command ? 0 : DEFAULT_PAUSE;
     char reason[128];
 
-    if (invocation->length && (duration_parse(invocation->length, &length) < 0 || length < MILLISECOND))
+    if (typed && (duration_parse(typed, &length) < 0 || length < MILLISECOND))
         return error_set(invocation->error, -EINVAL,
-                         "--for: expected a duration such as 30s or 10m, not '%s'", invocation->length);
+                         "--for: expected a duration such as 30s or 10m, not '%s'", typed);
     snprintf(reason, sizeof(reason), "for %s", command ? command[0] : duration_text(length).text);
     text_repair_utf8(reason);
 
@@ -110,7 +130,21 @@ int command_pause(Invocation *invocation)
     return 0;
 }
 
-int command_watch(Invocation *invocation)
+static const Flag pause_flags[] = {
+    { "for", 0, "TIME", .help = "end the pause after TIME (10m, or when the command ends)" },
+    { 0 },
+};
+
+const Command pause_command = {
+    .name = "pause",
+    .usage = "[--for TIME] [-- COMMAND...]",
+    .summary = "Free the counters while a command runs, or for a time",
+    .flags = pause_flags,
+    .runs_command = true,
+    .run = command_pause,
+};
+
+static int command_watch(Invocation *invocation)
 {
     CLEANUP(sd_bus_flush_close_unrefp) sd_bus *bus = NULL;
     CLEANUP(settings_freep) Settings *flags = NULL;
@@ -121,8 +155,6 @@ int command_watch(Invocation *invocation)
     int r = pid_parse(invocation->arguments[0], &pid, invocation->error);
     if (r >= 0)
         r = settings_load(&flags, &flags_only, invocation->error);
-    if (r >= 0 && settings_given(flags, "events"))
-        r = error_set(invocation->error, -EINVAL, "watch takes no --events; without -M it has the daemon's");
     if (r >= 0)
         r = client_connect(&bus, invocation);
     if (r < 0)
@@ -131,7 +163,23 @@ int command_watch(Invocation *invocation)
                         invocation->error);
 }
 
-int command_unwatch(Invocation *invocation)
+static const Flag watch_flags[] = {
+    { "metrics", 'M', "NAMES", "count these, instead of the daemon's metrics and events",
+      .setting = "metrics" },
+    { 0 },
+};
+
+const Command watch_command = {
+    .name = "watch",
+    .usage = "PID [-M NAMES]",
+    .summary = "Make the daemon count a process and its threads",
+    .flags = watch_flags,
+    .least_arguments = 1,
+    .most_arguments = 1,
+    .run = command_watch,
+};
+
+static int command_unwatch(Invocation *invocation)
 {
     CLEANUP(sd_bus_flush_close_unrefp) sd_bus *bus = NULL;
     pid_t pid;
@@ -141,3 +189,12 @@ int command_unwatch(Invocation *invocation)
         r = client_connect(&bus, invocation);
     return r < 0 ? r : client_call(bus, "Unwatch", NULL, invocation->error, "i", pid);
 }
+
+const Command unwatch_command = {
+    .name = "unwatch",
+    .usage = "PID",
+    .summary = "Stop counting a process",
+    .least_arguments = 1,
+    .most_arguments = 1,
+    .run = command_unwatch,
+};

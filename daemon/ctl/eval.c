@@ -349,12 +349,28 @@ static int evaluate_arguments(Evaluator *evaluator, const Invocation *invocation
     return !buffer_text(&digits) ? -ENOMEM : puts(digits.data) < 0 ? negative_errno() : 0;
 }
 
-int command_eval(Invocation *invocation)
+static int command_eval(Invocation *invocation)
 {
-    CLEANUP(evaluator_done)
-    Evaluator evaluator = { .settings = invocation->settings, .batch = invocation->batch };
+    bool batch = invocation_flag(invocation, "batch") != NULL;
+    CLEANUP(evaluator_done) Evaluator evaluator = { .settings = invocation->settings, .batch = batch };
 
-    if (invocation->batch ? invocation->n_arguments > 0 : invocation->n_arguments == 0)
+    if (batch ? invocation->n_arguments > 0 : invocation->n_arguments == 0)
         return error_set(invocation->error, -EINVAL, "eval takes either a formula or --batch");
-    return invocation->batch ? evaluate_batch(&evaluator) : evaluate_arguments(&evaluator, invocation);
+    return batch ? evaluate_batch(&evaluator) : evaluate_arguments(&evaluator, invocation);
 }
+
+static const Flag eval_flags[] = {
+    { "batch", .help = "answer one JSON object for each line of standard input" },
+    { 0 },
+};
+
+const Command eval_command = {
+    .name = "eval",
+    .usage = "(EXPR [ID=VALUE]... | --batch)",
+    .summary = "Try a formula",
+    .flags = eval_flags,
+    .settings = SETTINGS_LOADED,
+    .syntax = SYNTAX_FORMULAS,
+    .most_arguments = SIZE_MAX,
+    .run = command_eval,
+};

@@ -175,7 +175,7 @@ static int make_staging(Import *import)
                            : error_set(import->error, -EIO, "cannot write to %s: %m", import->destination);
 }
 
-int command_catalog(Invocation *invocation)
+static int command_catalog(Invocation *invocation)
 {
     CLEANUP(import_done)
     Import import = { .source = invocation->arguments[1],
@@ -215,3 +215,13 @@ int command_catalog(Invocation *invocation)
     json_line_strings(&line, "architectures", &installed);
     return json_line_print(&line);
 }
+
+const Command catalog_command = {
+    .name = "catalog",
+    .usage = "import SOURCE DIR",
+    .summary = "Take perf's catalog from a kernel tree, tarball or source package",
+    .settings = SETTINGS_LOADED,
+    .least_arguments = 3,
+    .most_arguments = 3,
+    .run = command_catalog,
+};

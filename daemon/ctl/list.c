@@ -14,6 +14,8 @@
 typedef struct Lister {
     const Invocation *invocation;
     const char *pattern;
+    const char *capture; /* of --host, or NULL */
+    bool shows_all;
     TextTable table;
     Arena arena;
     Machine machine;
@@ -63,7 +65,7 @@ static int show_metric(Lister *lister, const Metric *metric, const char *series)
 
 static int list_metrics(Lister *lister)
 {
-    CLEANUP(local_plan_done) LocalPlan local = { 0 };
+    CLEANUP(local_plan_done) LocalPlan local = { .capture = lister->capture };
 
     lister->invocation->settings->events.n = 0;
     int r = local_plan_make(&local, lister->invocation, true);
@@ -212,19 +214,19 @@ static int list_events(Lister *lister)
         FOR_EACH(pmu, machine->host->core_pmus)
             has_pmu |= catalog_event_is_for(event, *pmu);
         const char *core_pmu = has_pmu ? machine->host->core_pmus.items[0]->name : "default_core";
-        if (r == 0 && lister->invocation->all && is_wanted(lister, event->name))
+        if (r == 0 && lister->shows_all && is_wanted(lister, event->name))
             r = show_event(lister, event->name, event->pmu ?: core_pmu, NULL, event);
     }
 
     /* There are thousands, so they are listed only for a pattern. */
-    if (r == 0 && (lister->pattern || lister->invocation->all) &&
+    if (r == 0 && (lister->pattern || lister->shows_all) &&
         tracepoints_list(&lister->tracepoints, &tracepoints, &ignored) == 0)
         FOR_EACH(name, *tracepoints)
             r = r ?: offer_event(lister, *name, NULL, false);
     return r;
 }
 
-int command_list(Invocation *invocation)
+static int command_list(Invocation *invocation)
 {
     static const struct {
         const char *name, *alignment;
@@ -245,9 +247,11 @@ int command_list(Invocation *invocation)
         return error_set(invocation->error, -EINVAL, "expected metrics, groups or events, not '%s'",
                          invocation->arguments[0]);
     lister.pattern = invocation->n_arguments > n_kinds ? invocation->arguments[n_kinds] : NULL;
+    lister.capture = invocation_flag(invocation, "host");
+    lister.shows_all = invocation_flag(invocation, "all") != NULL;
     lister.table.alignment = kinds[kind].alignment;
 
-    int r = local_read_machine(&lister.machine, invocation);
+    int r = local_read_machine(&lister.machine, invocation, lister.capture);
     if (r < 0)
         return r;
     lister.tracepoints = tracepoints_make(lister.machine.host->sysfs, NULL);
@@ -262,3 +266,19 @@ int command_list(Invocation *invocation)
         log_info("%s", lister.machine.catalog_advice.message);
     return r;
 }
+
+static const Flag list_flags[] = {
+    { "all", .help = "also list tracepoints, and the events that this host cannot open" },
+    HOST_FLAG,
+    { 0 },
+};
+
+const Command list_command = {
+    .name = "list",
+    .usage = "[metrics|groups|events] [PATTERN] [--all] [--host FILE]",
+    .summary = "Show what this host offers",
+    .flags = list_flags,
+    .settings = SETTINGS_LOADED,
+    .most_arguments = 2,
+    .run = command_list,
+};

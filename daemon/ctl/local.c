@@ -2,17 +2,16 @@
 
 #include "daemon/common/debug_kernel.h"
 
-int local_read_machine(Machine *machine, const Invocation *invocation)
+int local_read_machine(Machine *machine, const Invocation *invocation, const char *capture)
 {
-    return machine_read_capture(machine, invocation->host, debug_kernel(), invocation->settings,
-                                invocation->error);
+    return machine_read_capture(machine, capture, debug_kernel(), invocation->settings, invocation->error);
 }
 
 int local_plan_make(LocalPlan *local, const Invocation *invocation, bool survey)
 {
     const Settings *settings = invocation->settings;
 
-    int r = local_read_machine(&local->machine, invocation);
+    int r = local_read_machine(&local->machine, invocation, local->capture);
     if (r >= 0 && survey)
         r = machine_survey(&local->machine, settings, &local->plan, invocation->error);
     else if (r >= 0)

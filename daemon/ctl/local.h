@@ -6,8 +6,15 @@
 #include "daemon/ctl/command.h"
 #include "exporter/series.h"
 
-/* The plan that the daemon would make, and the names that it would serve. It starts out zeroed. */
+#define HOST_FLAG                                                                                        \
+    {                                                                                                    \
+        "host", 0, "FILE", "answer for the host that 'perfstatctl capture' has saved", .only_once = true \
+    }
+
+/* The plan that the daemon would make, and the names that it would serve. Set `capture`, and zero the rest.
+ */
 typedef struct LocalPlan {
+    const char *capture; /* the path of another host's, or NULL for this machine */
     Machine machine;
     Plan *plan;
     SeriesCache cache;
@@ -18,8 +25,8 @@ typedef struct LocalPlan {
 int local_plan_make(LocalPlan *local, const Invocation *invocation, bool survey);
 void local_plan_done(LocalPlan *local);
 
-/* Reads this machine for the command's settings. */
-int local_read_machine(Machine *machine, const Invocation *invocation);
+/* Reads the captured host, or this one for NULL, with the command's settings. */
+int local_read_machine(Machine *machine, const Invocation *invocation, const char *capture);
 
 /* A name that this host does not know is a usage error here, unlike in a fleet's settings. */
 int local_refuse_unknown(const Plan *plan, Error *error);

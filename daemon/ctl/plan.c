@@ -154,9 +154,9 @@ static int print_plan_tables(const Plan *plan, const Settings *settings, Totals 
     return r;
 }
 
-int command_plan(Invocation *invocation)
+static int command_plan(Invocation *invocation)
 {
-    CLEANUP(local_plan_done) LocalPlan local = { 0 };
+    CLEANUP(local_plan_done) LocalPlan local = { .capture = invocation_flag(invocation, "host") };
 
     int r = local_plan_make(&local, invocation, false);
     if (r < 0)
@@ -167,6 +167,21 @@ int command_plan(Invocation *invocation)
     return invocation->json ? print_plan_json(local.plan, totals)
                             : print_plan_tables(local.plan, invocation->settings, totals);
 }
+
+/* For explain too. */
+static const Flag flags[] = {
+    HOST_FLAG,
+    { 0 },
+};
+
+const Command plan_command = {
+    .name = "plan",
+    .usage = "[--host FILE]",
+    .summary = "Show the groups that would be opened",
+    .flags = flags,
+    .settings = SETTINGS_LOADED,
+    .run = command_plan,
+};
 
 static int print_explanation_json(const Plan *plan, const Metric *metric, const char *series)
 {
@@ -189,9 +204,9 @@ static int print_explanation_json(const Plan *plan, const Metric *metric, const 
     return json_line_print(&line);
 }
 
-int command_explain(Invocation *invocation)
+static int command_explain(Invocation *invocation)
 {
-    CLEANUP(local_plan_done) LocalPlan local = { 0 };
+    CLEANUP(local_plan_done) LocalPlan local = { .capture = invocation_flag(invocation, "host") };
     CLEANUP(buffer_done) Buffer text = { 0 };
     const char *name = invocation->arguments[0];
     bool is_metric = false;
@@ -228,3 +243,14 @@ int command_explain(Invocation *invocation)
         return -ENOMEM;
     return fputs(text.data, stdout) < 0 ? negative_errno() : r;
 }
+
+const Command explain_command = {
+    .name = "explain",
+    .usage = "METRIC [--host FILE]",
+    .summary = "Show a metric's formula and events, and whether it is available",
+    .flags = flags,
+    .settings = SETTINGS_LOADED,
+    .least_arguments = 1,
+    .most_arguments = 1,
+    .run = command_explain,
+};

@@ -53,7 +53,7 @@ static int add_grouping(Arena *arena, Strings *groupings, const char *labels, Er
 
 static int read_options(Invocation *invocation, RuleOptions *options)
 {
-    *options = (RuleOptions){ .range_text = invocation->range ?: "5m" };
+    *options = (RuleOptions){ .range_text = invocation_flag(invocation, "range") ?: "5m" };
     if (text_match_regex(options->range_text, "[1-9][0-9]*[smh]") <= 0 ||
         duration_parse(options->range_text, &options->range) < 0)
         return error_set(invocation->error, -EINVAL,
@@ -64,7 +64,7 @@ static int read_options(Invocation *invocation, RuleOptions *options)
     if (invocation->json)
         return error_set(invocation->error, -EINVAL, "rules are written in YAML, and not in JSON");
 
-    FOR_EACH(labels, invocation->groupings) {
+    FOR_EACH(labels, *invocation_flag_values(invocation, "by")) {
         int r = add_grouping(&invocation->line.arena, &options->groupings, *labels, invocation->error);
         if (r < 0)
             return r;
@@ -96,10 +96,9 @@ static int add_once(Arena *arena, RuleGroups *groups, RuleGroup group)
     return array_push(arena, groups, group);
 }
 
-static int choose_groups(Invocation *invocation, const Plan *plan, const SeriesNames *names,
+static int choose_groups(Arena *arena, const char *host, const Plan *plan, const SeriesNames *names,
                          RuleGroups *groups, Buffer *comments)
 {
-    Arena *arena = &invocation->line.arena;
     int r = 0;
 
     for (size_t i = 0; r == 0 && i < plan->metrics.n && !plan->metrics.items[i].hidden; i++) {
@@ -110,7 +109,7 @@ static int choose_groups(Invocation *invocation, const Plan *plan, const SeriesN
             fleet_formula(&group.formula, plan, metric, group.series) < 0)
             return -ENOMEM;
         if (group.formula.obstacle) {
-            report_omission(comments, invocation->host, plan, metric, group.formula.obstacle);
+            report_omission(comments, host, plan, metric, group.formula.obstacle);
             continue;
         }
         r = add_once(arena, groups, group);
@@ -134,7 +133,8 @@ static int save(const char *directory, const RuleGroup *group, const char *text,
     return 0;
 }
 
-static int write_group(const Invocation *invocation, const RuleGroup *group, const RuleOptions *options)
+static int write_group(const char *directory, const RuleGroup *group, const RuleOptions *options,
+                       Error *error)
 {
     CLEANUP(buffer_done) Buffer text = { 0 };
 
@@ -144,8 +144,8 @@ static int write_group(const Invocation *invocation, const RuleGroup *group, con
         rules_write_total(&text, group->series, options);
     if (!buffer_text(&text))
         return -ENOMEM;
-    if (invocation->output)
-        return save(invocation->output, group, text.data, invocation->error);
+    if (directory)
+        return save(directory, group, text.data, error);
     return fputs(text.data, stdout) < 0 ? negative_errno() : 0;
 }
 
@@ -161,9 +161,12 @@ static void hosts_done(Hosts *hosts)
     free(hosts->plans);
 }
 
-int command_rules(Invocation *invocation)
+static int command_rules(Invocation *invocation)
 {
-    CLEANUP(hosts_done) Hosts hosts = { .n = MAX(invocation->hosts.n, (size_t)1) };
+    const Strings *captures = invocation_flag_values(invocation, "host");
+    const char *directory = invocation_flag(invocation, "output");
+    Arena *arena = &invocation->line.arena;
+    CLEANUP(hosts_done) Hosts hosts = { .n = MAX(captures->n, (size_t)1) };
     CLEANUP(buffer_done) Buffer comments = { 0 };
     RuleGroups groups = { 0 };
     RuleOptions options;
@@ -172,21 +175,40 @@ int command_rules(Invocation *invocation)
     int r = hosts.plans ? read_options(invocation, &options) : -ENOMEM;
     for (size_t i = 0; r >= 0 && i < hosts.n; i++) {
         LocalPlan *local = &hosts.plans[i];
+        const char *host = captures->n > 0 ? captures->items[i] : NULL;
 
-        invocation->host = invocation->hosts.n > 0 ? invocation->hosts.items[i] : NULL;
-        r = local_plan_make(local, invocation, false)
-                ?: choose_groups(invocation, local->plan, local->series, &groups, &comments);
+        local->capture = host;
+        r = local_plan_make(local, invocation, false);
+        if (r >= 0)
+            r = choose_groups(arena, host, local->plan, local->series, &groups, &comments);
         if (r >= 0 && local->plan->cgroups)
-            r = choose_groups(invocation, local->plan->cgroups, local->cgroup_series, &groups, &comments);
+            r = choose_groups(arena, host, local->plan->cgroups, local->cgroup_series, &groups, &comments);
     }
     if (r < 0)
         return r;
     if (!buffer_text(&comments))
         return -ENOMEM;
 
-    if (!invocation->output && printf(HEADER "%sgroups:%s\n", comments.data, groups.n > 0 ? "" : " []") < 0)
+    if (!directory && printf(HEADER "%sgroups:%s\n", comments.data, groups.n > 0 ? "" : " []") < 0)
         return negative_errno();
     for (size_t i = 0; r >= 0 && i < groups.n; i++)
-        r = write_group(invocation, &groups.items[i], &options);
+        r = write_group(directory, &groups.items[i], &options, invocation->error);
     return r;
 }
+
+static const Flag rules_flags[] = {
+    { "by", 0, "LABELS", .help = "also group by these target labels, such as cluster,rack; may be repeated" },
+    { "range", 0, "TIME", .help = "the range of the rates (5m)" },
+    { "host", 0, "FILE", .help = "cover the host that 'perfstatctl capture' has saved; may be repeated" },
+    { "output", 'o', "DIR", .help = "write a file for each formula into DIR" },
+    { 0 },
+};
+
+const Command rules_command = {
+    .name = "rules",
+    .usage = "[--by LABELS]... [--range TIME] [--host FILE]... [--output DIR]",
+    .summary = "Write Prometheus recording rules for the configured metrics",
+    .flags = rules_flags,
+    .settings = SETTINGS_LOADED,
+    .run = command_rules,
+};

@@ -108,7 +108,7 @@ static int print_status(const cJSON *properties, const cJSON *metrics)
     return text_table_print(&table);
 }
 
-int command_status(Invocation *invocation)
+static int command_status(Invocation *invocation)
 {
     CLEANUP(sd_bus_flush_close_unrefp) sd_bus *bus = NULL;
     CLEANUP(cJSON_Deletep) cJSON *properties = NULL, *metrics = NULL;
@@ -122,16 +122,23 @@ int command_status(Invocation *invocation)
     return r < 0 ? r : print_status(properties, metrics);
 }
 
+const Command status_command = {
+    .name = "status",
+    .summary = "Show the daemon's state, and what is missing",
+    .run = command_status,
+};
+
 /* A flag that was not given is -1, which stands for all. */
-static int parse_id(const char *flag, const char *text, int32_t *id, Error *error)
+static int parse_id(const Invocation *invocation, const char *flag, int32_t *id)
 {
+    const char *text = invocation_flag(invocation, flag);
     uint64_t number = 0;
 
     *id = -1;
     if (!text || text_equal(text, "-1"))
         return 0;
     if (text_to_u64(text, &number) < 0 || number > INT32_MAX)
-        return error_set(error, -EINVAL, "--%s: expected a number, not '%s'", flag, text);
+        return error_set(invocation->error, -EINVAL, "--%s: expected a number, not '%s'", flag, text);
     *id = (int32_t)number;
     return 0;
 }
@@ -151,38 +158,41 @@ static int print_values(const Invocation *invocation, const cJSON *values)
 }
 
 /* For a process or a thread, GetMetrics itself tells why it has no value. */
-static int get_for_task(const Invocation *invocation, sd_bus *bus, int32_t cpu, int32_t id)
+static int get_for_task(const Invocation *invocation, sd_bus *bus, const char *scope, int32_t id, int32_t cpu)
 {
     CLEANUP(cJSON_Deletep) cJSON *values = NULL;
 
     int r = client_call(bus, "GetMetrics", &values, invocation->error, "a{sv}", 4, "metric", "s",
-                        invocation->arguments[0], "scope", "s", invocation->pid ? "process" : "thread", "id",
-                        "i", id, "cpu", "i", cpu);
+                        invocation->arguments[0], "scope", "s", scope, "id", "i", id, "cpu", "i", cpu);
     return r < 0 ? r : print_values(invocation, values);
 }
 
-int command_get(Invocation *invocation)
+static int command_get(Invocation *invocation)
 {
     CLEANUP(sd_bus_flush_close_unrefp) sd_bus *bus = NULL;
     CLEANUP(cJSON_Deletep) cJSON *values = NULL;
     const char *name = invocation->arguments[0];
+    const char *typed_pid = invocation_flag(invocation, "pid");
     Error *error = invocation->error;
     int32_t cpu, thread;
     pid_t pid = 0;
 
-    if (invocation->pid && (invocation->cpu || invocation->thread))
+    if (typed_pid && (invocation_flag(invocation, "cpu") || invocation_flag(invocation, "thread")))
         return error_set(error, -EINVAL,
                          "--pid is for a whole process, and takes neither --cpu nor --thread");
-    int r = parse_id("cpu", invocation->cpu, &cpu, error)
-                ?: parse_id("thread", invocation->thread, &thread, error);
-    if (r == 0 && invocation->pid)
-        r = pid_parse(invocation->pid, &pid, error);
+    int r = parse_id(invocation, "cpu", &cpu);
+    if (r == 0)
+        r = parse_id(invocation, "thread", &thread);
+    if (r == 0 && typed_pid)
+        r = pid_parse(typed_pid, &pid, error);
     if (r == 0)
         r = client_connect(&bus, invocation);
     if (r < 0)
         return r;
-    if (pid != 0 || thread != -1)
-        return get_for_task(invocation, bus, cpu, pid ?: thread);
+    if (pid != 0)
+        return get_for_task(invocation, bus, "process", pid, cpu);
+    if (thread != -1)
+        return get_for_task(invocation, bus, "thread", thread, cpu);
 
     /* A value may turn up between the two calls, so the first gets a second try. */
     for (int tries = 0; r == 0 && tries < 2; tries++) {
@@ -197,3 +207,20 @@ int command_get(Invocation *invocation)
     }
     return r ?: error_set(error, -ENODATA, "metric '%s' has no value just now", name);
 }
+
+static const Flag get_flags[] = {
+    { "cpu", 'C', "N", .help = "the value for this CPU" },
+    { "thread", 0, "TID", .help = "the value for this thread of a watched process" },
+    { "pid", 'p', "PID", "the value for this watched process", .only_once = true },
+    { 0 },
+};
+
+const Command get_command = {
+    .name = "get",
+    .usage = "METRIC [--cpu N] [--thread TID] [-p PID]",
+    .summary = "Show one metric's current value",
+    .flags = get_flags,
+    .least_arguments = 1,
+    .most_arguments = 1,
+    .run = command_get,
+};

@@ -6,223 +6,382 @@ perfstatctl - query and control perfstatd, or measure without it
 
 # SYNOPSIS
 
-*perfstatctl* _COMMAND_ [*--json*] [_FLAG_]...
+*perfstatctl* _COMMAND_ [_FLAG_]... [_ARGUMENT_]...
 
 # OPTIONS
+
+Every command takes these flags, before or after its name. Its own flags go after
+its name. A flag that a command does not take is an error.
 
 *--json*
 	Print one JSON object a line instead of tables.
 
+*--config* _FILE_
+	Read the settings from _FILE_; see *perfstatd.json*(5).
+
+*--bus* _BUS_
+	Look for the daemon on this bus, and not on the one that the settings name.
+
+*--log-level* _LEVEL_
+	One of _err_, _warning_, _notice_, _info_ and _debug_.
+
+*-h*, *--help*
+	Print the command's usage and flags, or the list of commands if none is given.
+	*perfstatctl help* [_COMMAND_] does the same.
+
 *--version*
 	Print the version.
 
-*-h*, *--help*
-	Print a summary of the commands and flags, as does the command *help*.
-
 # COMMANDS THAT USE THE DAEMON
 
-These find *perfstatd*(8) on the bus that its settings name; *--bus session*
-finds one that was started with that flag. Anyone may use the first three. The
-others need root or the group *perfstatd*. Where there is no bus, as in a
-container, root reaches the daemon through a socket in its runtime directory.
+These find *perfstatd*(8) on the bus that its settings name. Where there is no bus,
+as in a container, root reaches the daemon through a socket in its runtime
+directory. Anyone may use *status*, *top* and *get*. The others need root or the
+group *perfstatd*.
 
-*status*
-	Show the daemon's state, its settings files, and what is missing and why.
-	The state is *running*, *paused*, or *degraded* when there is something to
-	fix.
+## status
 
-*top* [*--cgroups*] [*--count* _N_]
-	Show the values of the last interval (or 32nd of the window), with top-down bars for each CPU, until
-	*q* is pressed or _N_ frames were shown. With *--json*, or when the output is not a
-	terminal, _N_ is 1 by default. *--cgroups* shows a row for each cgroup
-	instead, busiest first, with the CPUs that it kept busy, its delays if
-	*waiting* is set, and as many metrics
-	as fit the terminal. "(partly)" marks one that may also run on CPUs that are
-	not measured.
+Show the daemon's state, its settings files, and what is missing and why. The state
+is *running*, *paused*, or *degraded* when there is something to fix.
 
-*get* _METRIC_ [*--cpu* _N_] [*--thread* _TID_] [*-p*|*--pid* _PID_]
-	Show one metric's value over the last window: for the host, for one CPU, for
-	a watched process, or for one of its threads on one CPU or all. Without a
-	value it fails and says why. *--thread* needs root or the group *perfstatd*.
+## top
 
-*reload*
-	Make the daemon read its settings again. If they are bad, this fails with the
-	reason and the old ones stay.
+Show the daemon's latest values, with top-down bars for each CPU, until *q* is
+pressed. They cover the last interval, or a 32nd of the window if that is longer.
 
-*reset*
-	Set the daemon's totals to zero.
+*--cgroups*
+	Show a row for each cgroup instead, busiest first. It has the number of CPUs
+	that the cgroup kept busy, and as many further columns as fit the terminal. With
+	the setting *waiting*, the first of these are the verdict, the mean number of
+	threads that were waiting or throttled, and whom they waited for. The daemon's
+	other measurements follow, as rates per second, and then its metrics.
+	"(partly)" marks a cgroup that may also run on CPUs that are not measured.
+
+*--count* _N_
+	Stop after _N_ updates. With *--json*, or when the output is not a terminal, the
+	default is 1.
+
+## get
+
+*get* _METRIC_ [_FLAG_]...
+
+Show one metric's value over the last window, by default for the host. If there is
+no value, it fails and says why.
+
+*-C*, *--cpu* _N_
+	The value for one CPU.
+
+*--thread* _TID_
+	The value for one thread of a watched process: on all CPUs, or on that of
+	*--cpu*. This needs root or the group *perfstatd*.
+
+*-p*, *--pid* _PID_
+	The value for a watched process.
+
+## reload
+
+Make the daemon read its settings again. If they are bad, this fails with the reason
+and the old ones stay. It takes the flags of the settings, for the check that is
+described under *MAINPID* below.
+
+## reset
+
+Set the daemon's totals to zero.
+
+## pause
 
 *pause* [*--for* _TIME_] [*--* _COMMAND_...]
-	Close the daemon's counters, so that another tool has them. With _COMMAND_,
-	run it, and end the pause when it ends, when perfstatctl dies or after
-	_TIME_. Without one, return at once and pause for _TIME_, by default 10
-	minutes. Pauses may overlap; counting resumes when the last one ends.
 
-*resume*
-	End all pauses.
+Close the daemon's counters, so that another tool has them. With _COMMAND_, run it,
+and end the pause when it ends or when perfstatctl dies. Without one, return at
+once. Pauses may overlap; counting resumes when the last one ends.
 
-*watch* _PID_ [*-M* _METRICS_]
-	Make the daemon count a process and each of its threads, new ones included,
-	and export it as *perfstat_process_\** until it exits. Without *-M* it gets
-	the daemon's metrics and events. Watching it again replaces the metrics.
+*--for* _TIME_
+	End the pause after _TIME_ at the latest. Without _COMMAND_, the default is 10
+	minutes.
+
+## resume
+
+End all pauses.
+
+## watch
+
+*watch* _PID_ [*-M* _NAMES_]
+
+Make the daemon count a process and each of its threads, new ones included, and
+export it as *perfstat_process_\** until it exits.
+
+*-M*, *--metrics* _NAMES_
+	Count these, instead of the daemon's metrics and events. To replace them, watch
+	the process again.
+
+## unwatch
 
 *unwatch* _PID_
-	Stop counting a process, and drop its series.
+
+Stop counting a process, and drop its series.
 
 # COMMANDS THAT NEED NO DAEMON
 
-These read the daemon's settings and take the same flags, such as *-M*, *-e*,
-*-I* and *--config*; see *perfstatd.json*(5). Counting needs the same privileges
-as it does for the daemon.
+These read the daemon's settings and take the same flags, such as *-M*, *-e* and
+*-I*; see *perfstatd.json*(5). Counting needs the same privileges as it does for the
+daemon.
 
-*why* [*--cgroup* _PATH_ | *-p*|*--pid* _PID_ | *--* _COMMAND_...]
-	Say within ten seconds what holds the host, a cgroup, a process or _COMMAND_
-	back: a CPU quota, the hypervisor, others that have the CPU, or a bottleneck
-	in the top-down tree. It prints the verdict, the evidence, what it could not
-	look at, and the next step.
+## why
+
+*why* [*--cgroup* _PATH_ | *-p* _PID_ | *--* _COMMAND_...]
+
+Say within ten seconds what holds the host, a cgroup, a process or _COMMAND_ back: a
+CPU quota, the hypervisor, others that have the CPU, or a bottleneck in the top-down
+tree. It prints the verdict, the evidence, what it could not look at, and the next
+step.
+
+*-G*, *--cgroup* _PATH_
+	Look at this cgroup and those below it.
+
+*-p*, *--pid* _PID_
+	Look at this process and its descendants.
+
+## stat
 
 *stat* [_FLAG_]... [[*--*] _COMMAND_...]
-	Measure now, with the flags under *FLAGS OF STAT*. It counts _COMMAND_ from
-	its exec, with its threads and children, and prints one total and the times to
-	standard error. Without one it counts the host, and prints each interval until
-	interrupted. Of the settings it takes only the catalog and the definitions,
-	unless *--config* is given. With events and no metrics, only the events are
-	measured. An unknown name is an error. Your own processes need no privileges
-	where *kernel.perf_event_paranoid* is 2 or less; at 2, only user mode is counted.
 
-*diff* _A_ _B_ [*--fail-above* _NAME_=_N_%]... [*--markdown*]
-	Compare two files of *stat -r* _N_ *--json -o* _FILE_: for each event and
-	metric the medians, the change, its interval, and whether it is significant.
-	Runs that have failed are left out. With *--fail-above*, the exit status is 1 if
-	_NAME_ has changed significantly and beyond _N_%, which is negative for a fall.
-	Only the rows that have bounds are judged. The status is 2 if any run has failed,
-	or if the check cannot be made: a row is missing, has no value in some run, rests
-	on counters that count far too little, has too few runs, is beyond its bound but
-	not significantly, or has an interval beyond twice the bound. So a bound of 0%
-	passes only counts that never vary. _NAME_ may be spelt as it was for *-e*.
+Measure now. It counts _COMMAND_ from its exec, with its threads and children, and
+prints one total and the times to standard error. Without _COMMAND_ it counts the
+host, and prints each interval until it is interrupted.
 
-*diff --run* _COMMAND_ *--run* _COMMAND_ [*-r* _N_] [_FLAG_]...
-	Run two shell commands in turns, by default 10 times after one warm-up, and
-	compare those. Events that would multiplex are spread over further passes.
+From the settings files it takes only the catalog and the definitions of metrics,
+unless *--config* is given. If you name events and no metrics, only the events are
+measured. An unknown name is an error. Your own processes need no privileges where
+*kernel.perf_event_paranoid* is 2 or less; at 2, only user mode is counted.
 
-*list* [*metrics*|*groups*|*events*] [_PATTERN_] [*--all*] [*--host* _FILE_]
-	Show what this host offers; metrics by default. _PATTERN_ is a part of a
-	name or a shell pattern, in any letter case. Tracepoints are listed only with
-	a pattern or *--all*, which also adds the catalog's events that this host
-	cannot open.
+In the output of *--json*, each line has _time_, the seconds since the start, and
+_duration_, the seconds that its value or count covers. Counters are read one after
+another, so to get a rate, divide a count by the duration on the same line.
 
-*explain* _METRIC_ [*--host* _FILE_]
-	Show a metric's folded formula, its events, and why it is or is not
-	available. For a corrected metric, also the catalog's formula and the reason.
+The flags are those of *perf-stat*(1). For a flag of perf that is missing here, the
+error says what to use instead.
 
-*plan* [*--host* _FILE_]
-	Show the groups that would be opened, and the coverage to expect.
+*-a*, *--all-cpus*
+	Count all that runs on every CPU.
 
-*capture* [*-o*|*--output* _FILE_]
-	Save a description of this host, with nothing private in it. A command that is
-	given it as *--host* _FILE_ answers for that host, anywhere and without
-	privileges.
+*-C*, *--cpu* _LIST_
+	Count all that runs on these CPUs. To count a command or a process only while
+	it is on certain CPUs, use *--cpus* instead.
 
-*doctor*
-	Check permissions, PMUs, usable counters, the NMI watchdog, other users of
-	the PMU, the hypervisor, the catalog, the descriptor limit, BPF and IBS. Then
-	test the counters on a loop: that they count, their scaling error, and that
-	*read*(2) and the mapped page agree. Each finding is _ok_, _note_, _warning_,
-	_failure_ or _skipped_, and comes with its fix. The exit status is 1 only
-	after a failure; a VM without a PMU has none. With *--json*, each line has
-	_check_, _verdict_, _pmu_, _detail_ and _fix_.
+*-p*, *--pid* _PIDS_; *-t*, *--tid* _TIDS_
+	Count these processes, or threads, as one. Counting stops when all have ended,
+	or when _COMMAND_ ends.
 
-*rules* [*--by* _LABEL_,...]... [*--range* _TIME_] [*--host* _FILE_]... [*--output* _DIR_]
-	Print Prometheus recording rules, in YAML, that evaluate the configured
-	metrics' formulas over the event counters. Each *--by* adds a grouping by
-	those target labels, such as *cluster,rack*. _TIME_ is the range of the
-	rates, a whole number with *s*, *m* or *h*; 5m by default. With several
-	*--host*, the rules cover them all. *--output* writes
-	one file for each formula into _DIR_ instead, so that the rules of different
-	CPU models can be collected there. A metric that is unavailable or cannot be
-	translated gets no rules, and a warning says why. *scopes* must include
-	*system*. With *cgroups* in the settings, there are also rules for each
-	cgroup, service and pod.
+*-G*, *--cgroup* _PATHS_
+	Count each of these cgroups. If there are as many cgroups as events, the first
+	event is counted for the first cgroup, and so on.
 
-*eval* _EXPR_ [_ID_=_VALUE_]...
-	Evaluate a formula with the values given. A literal such as *#smt_on* that is
-	given no value has this host's. Put *--* before a formula that looks like a
-	flag.
+*--for-each-cgroup* _PATHS_
+	Count all the events for each of these cgroups.
 
-*eval --batch*
-	Read a JSON object a line, with *expr* and optionally *values*, *literals*,
-	*source_counts*, *has_event*, *cpuid* and *runtime*. Print *ids* and *value*
-	for each. A line may have 8 MiB and 20,000 values. One that is at fault is
-	answered with *error*, and the batch goes on.
+*--event* _EVENTS_
+	The same as *-e*.
 
-*catalog import* _SOURCE_ _DIR_
-	Copy perf's events and metrics into _DIR_, from a kernel tree, its
-	_tools/perf/pmu-events/arch_, a tarball of either, or a linux-source .deb. A
-	failure leaves an earlier catalog as it was.
+*-d*, *--detailed*
+	Add cache events. *-dd* and *-ddd* add more.
 
-# FLAGS OF STAT
-
-They are those of *perf-stat*(1). One that is lacking is refused with advice.
-
-*-a*, *--all-cpus*; *-C*, *--cpu* _LIST_
-	Count all that runs on every CPU, or on these. *--cpus* instead limits where
-	a command or process is counted.
-
-*-p*, *--pid* _PIDS_; *-t*, *--tid* _TIDS_; *--per-thread*
-	Count these processes or threads as one, until all have ended or while
-	_COMMAND_ runs. The last adds each thread.
-
-*-G*, *--cgroup* _PATHS_; *--for-each-cgroup* _PATHS_
-	Count each of these cgroups. With as many as events, *-G* pairs them.
+*--per-thread*
+	Also show each thread.
 
 *-A*, *--no-aggr*; *--per-core*, *--per-die*, *--per-socket*, *--per-node*
-	Break the counts down, as *--scopes* does.
+	Show each CPU, core, die, socket or NUMA node, as *--scopes* does.
 
-*--event* _EVENTS_; *-d*, *--detailed*
-	The first is *-e*. The second adds cache events, and more if it is repeated.
+*-I*, *--interval-print* _TIME_
+	Print each interval. A bare number is milliseconds, and is refused below 100.
 
-*-I*, *--interval-print* _TIME_; *--count*, *--interval-count* _N_; *--summary*
-	Print each interval; only _N_ of them, though _COMMAND_ is waited for; and at the
-	end the whole run. A bare _TIME_ is milliseconds, and is refused below 100.
+*--count*, *--interval-count* _N_
+	Print only _N_ intervals. _COMMAND_ is still waited for.
 
-*-D*, *--delay* _MS_; *--timeout* _MS_
-	Start counting later. Stop after that long, send _COMMAND_ SIGTERM, and wait for
-	it; one that ignores the signal runs on. If the signal ends it, the exit status is
-	0. The run has failed all the same: *-r* treats it so, and *--json* ends it with a
-	line whose *status* is not 0.
+*--summary*
+	After the intervals, print the whole run.
 
-*-r*, *--repeat* _N_; *--warmup* _N_
-	Run _COMMAND_ so often, after so many runs that are discarded, and print the
-	median with its interval. Runs that fail are left out, unless all do. *--json*
-	records every run, with its status.
+*-D*, *--delay* _MS_
+	Start counting after that long.
+
+*--timeout* _MS_
+	Stop counting after that long, send _COMMAND_ SIGTERM, and wait for it. A
+	command that ignores the signal runs on. If the signal ends it, the exit status
+	is 0, but the run counts as failed: *-r* leaves it out, and with *--json* its
+	last line has a *status* other than 0.
+
+*-r*, *--repeat* _N_
+	Run _COMMAND_ _N_ times, and print each median with its confidence interval.
+	Runs that fail are left out, unless all do. *--json* records every run, with its
+	status.
+
+*--warmup* _N_
+	First run _COMMAND_ _N_ times, and discard those runs.
 
 *--pre* _COMMAND_; *--post* _COMMAND_
-	Run these in a shell around each run. If one fails, that is the end.
+	Run these in a shell before and after each run. If one fails, *stat* stops.
 
-*-x*, *--field-separator* _SEP_; *-j*, *--json-output*
-	Print the CSV or JSON of perf 6.12, to standard error. In CSV, text that a
-	spreadsheet would take for a formula gets an apostrophe first. In our own *--json*,
-	each line has _time_, the seconds since the start, and _duration_, those that
-	its value or count covers. Counters are read one after another, so for a rate,
-	divide by the duration on the same line.
+*-x*, *--field-separator* _SEP_
+	Print the CSV of perf 6.12, to standard error. Text that a spreadsheet would
+	take for a formula gets an apostrophe before it.
 
-*-o*, *--output* _FILE_; *--append*; *--log-fd* _N_
-	Print the results there.
+*-j*, *--json-output*
+	Print the JSON of perf 6.12, to standard error.
+
+*-o*, *--output* _FILE_; *--append*
+	Print the results to _FILE_, replacing it or adding to its end.
+
+*--log-fd* _N_
+	Print the results to this file descriptor.
 
 *--no-scale*
 	Leave counts as they were read, not scaled for the time without a counter.
+
+## diff
+
+*diff* [_FLAG_]... _A_ _B_++
+*diff* [_FLAG_]... *--run* _COMMAND_ *--run* _COMMAND_
+
+Compare two files that *stat -r* _N_ *--json -o* _FILE_ has written, or two commands.
+For each event and metric it shows the medians, the change, its confidence interval,
+and whether it is significant. Runs that have failed are left out.
+
+*--fail-above* _NAME_=_N_%
+	Exit with 1 if _NAME_ has changed significantly and by more than _N_%. To catch
+	a fall, make _N_ negative. _NAME_ may be spelt as it was for *-e*. The flag may
+	be repeated, and only the rows that it names are judged.
+
+	The exit status is 2 if any run has failed, or if a row cannot be judged. That
+	is so when the row is missing, has no value in some run, rests on counters that
+	count far too little, has too few runs, is beyond its bound but not
+	significantly, or has an interval that reaches beyond twice the bound. A bound
+	of 0% therefore passes only counts that never vary.
+
+*--markdown*
+	Print the table as Markdown.
+
+*--run* _COMMAND_
+	Given twice: run these shell commands in turns, and compare them. Events that
+	would have to share counters are counted in separate runs.
+
+*-r*, *--repeat* _N_; *--warmup* _N_
+	Run each command _N_ times, by default 10, after _N_ runs that are discarded, by
+	default 1.
+
+*--pre*, *--post*, *-a*, *--all-cpus*, *--event*, *-d*, *--detailed*
+	With *--run*, these mean what they do for *stat*.
+
+## list
+
+*list* [*metrics*|*groups*|*events*] [_PATTERN_] [_FLAG_]...
+
+Show what this host offers; metrics by default. _PATTERN_ is a part of a name or a
+shell pattern, in any letter case. Tracepoints are listed only with a pattern or
+*--all*.
+
+*--all*
+	Also list tracepoints, and the catalog's events that this host cannot open.
+
+*--host* _FILE_
+	Answer for the host that *capture* has saved.
+
+## explain
+
+*explain* _METRIC_ [*--host* _FILE_]
+
+Show a metric's formula with this host's constants filled in, its events, and why it
+is or is not available. For a metric that perfstatd corrects, it also shows the
+catalog's formula and the reason.
+
+*--host* _FILE_
+	Answer for the host that *capture* has saved.
+
+## plan
+
+Show the groups that would be opened, and the coverage to expect.
+
+*--host* _FILE_
+	Answer for the host that *capture* has saved.
+
+## capture
+
+Save a description of this host, with nothing private in it. A command that is given
+it as *--host* _FILE_ answers for that host, anywhere and without privileges.
+
+*-o*, *--output* _FILE_
+	Write to _FILE_, instead of standard output.
+
+## doctor
+
+Check permissions, PMUs, usable counters, the NMI watchdog, other users of the PMU,
+the hypervisor, the catalog, the descriptor limit, BPF and IBS. Then test the
+counters on a loop: that they count, their scaling error, and that *read*(2) and the
+mapped page agree.
+
+Each finding is _ok_, _note_, _warning_, _failure_ or _skipped_, and comes with its
+fix. The exit status is 1 only after a _failure_; to be a VM without a PMU is not
+one. With *--json*, each line has _check_, _verdict_, _pmu_, _detail_ and _fix_.
+
+## rules
+
+Print Prometheus recording rules, in YAML, that evaluate the configured metrics'
+formulas over the event counters. The setting *scopes* must include *system*. With
+*cgroups* in the settings, there are also rules for each cgroup, service and pod. A
+metric that is unavailable or cannot be translated gets no rules, and a warning says
+why.
+
+*--by* _LABEL_,...
+	Also group by these target labels, such as *cluster,rack*. It may be repeated.
+
+*--range* _TIME_
+	The range of the rates: a whole number with *s*, *m* or *h*. The default is 5m.
+
+*--host* _FILE_
+	Cover the host that *capture* has saved. It may be repeated.
+
+*-o*, *--output* _DIR_
+	Write one file for each formula into _DIR_, so that the rules of different CPU
+	models can be collected there.
+
+## catalog
+
+*catalog import* _SOURCE_ _DIR_
+
+Copy perf's events and metrics into _DIR_. _SOURCE_ is a kernel tree, its
+_tools/perf/pmu-events/arch_, a tarball of either, or a linux-source .deb. A failure
+leaves an earlier catalog as it was.
+
+## eval
+
+*eval* _EXPR_ [_ID_=_VALUE_]...++
+*eval --batch*
+
+Evaluate a formula with the values given. A literal such as *#smt_on* has this host's
+value unless you give it one. Put *--* before a formula that looks like a flag.
+
+*--batch*
+	Read one JSON object a line, with *expr* and optionally *values*, *literals*,
+	*source_counts*, *has_event*, *cpuid* and *runtime*. Print *ids* and *value* for
+	each. A line may have 8 MiB and 20,000 values. A bad line is answered with
+	*error*, and the batch goes on.
 
 # DECODING RECORDINGS
 
 This needs no daemon, settings or privileges, and no AMD CPU.
 
+## decode
+
 *decode* _FILE_ [*--summary*]
-	Print the AMD IBS op and fetch samples of a recording by *perf-record*(1), in
-	file or pipe form, compressed or not; *-* is standard input. The CPU's
-	identity and the PMUs' numbers come from the recording. With *--json*, each
-	sample has *pmu*, *cpu*, *time* and *fields*. *--summary* shows the loads and
-	their latency by data source and locality instead. A damaged file yields the
-	samples before the damage, then an error with the offset and exit status 1.
+
+Print the AMD IBS op and fetch samples of a recording by *perf-record*(1), in file or
+pipe form, compressed or not. _FILE_ may be *-* for standard input. The CPU's identity
+and the PMUs' numbers come from the recording. With *--json*, each sample has *pmu*,
+*cpu*, *time* and *fields*. From a damaged file it prints the samples before the
+damage, and then fails with the offset and exit status 1.
+
+*--summary*
+	Show the loads and their latency by data source and locality, and not each
+	sample.
 
 # ENVIRONMENT
 
@@ -239,7 +398,7 @@ This needs no daemon, settings or privileges, and no AMD CPU.
 0 on success, 1 on failure, and 2 for bad usage or bad settings. *pause*, *why* and *stat*
 with a command exit with that command's status: 128 plus the number of a signal
 that ended it, 127 if it was not found, and 126 if it could not be run.
-*diff --fail-above* has 1 for a regression only, and 2 for every other failure.
+*diff --fail-above* exits with 1 only for a regression, and with 2 for every other failure.
 
 # EXAMPLES
 

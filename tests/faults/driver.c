@@ -341,26 +341,27 @@ static int run_apart(long call)
 
 int main(int argc, char **argv)
 {
-    const char *lasting = NULL, *plan_as_one = NULL, *from = "1", *every = "1";
-    const Flag flags[] = {
-        { "lasting", 0, false, &lasting, NULL },  { "plan-as-one", 0, false, &plan_as_one, NULL },
-        { "from", 0, true, &from, NULL },         { "every", 0, true, &every, NULL },
-        { "sabotage", 0, true, &sabotage, NULL }, { 0 }
+    static const Flag flags[] = {
+        { .name = "lasting" },     { .name = "plan-as-one" },       { "from", .value = "N" },
+        { "every", .value = "N" }, { "sabotage", .value = "KIND" }, { 0 },
     };
     static CommandLine line;
     Error error = { "expected two settings files and some steps" };
     uint64_t call, stride, runs = 0, failures = 0;
 
-    if (command_line_parse(&line, argv + 1, flags, UNTIL_THE_END, &error) < 0 || line.words.n <= N_VERSIONS ||
-        line.words.n > MOST_STEPS || text_to_u64(every, &stride) < 0 || text_to_u64(from, &call) < 0)
+    if (command_line_parse(&line, argv + 1, (const Flag *[]){ flags, NULL }, SYNTAX_WORDS, &error) < 0 ||
+        line.words.n <= N_VERSIONS || line.words.n > MOST_STEPS ||
+        text_to_u64(command_line_flag(&line, "every") ?: "1", &stride) < 0 ||
+        text_to_u64(command_line_flag(&line, "from") ?: "1", &call) < 0)
         return log_exit_status(-EINVAL, &error);
+    sabotage = command_line_flag(&line, "sabotage");
     world = (World){ .files = { line.words.items[0], line.words.items[1] } };
     story = (Strings){ .items = line.words.items + N_VERSIONS, .n = line.words.n - N_VERSIONS };
     backtrace(&(void *){ NULL }, 1); /* its first call loads a library */
     world_prepare(&world);
-    injector.plans_as_one_call = plan_as_one;
+    injector.plans_as_one_call = command_line_flag(&line, "plan-as-one");
     rehearse();
-    injector.lasting = lasting;
+    injector.lasting = command_line_flag(&line, "lasting");
     injector.traces = true;
 
     for (int status; failures < MOST_FAILURES && (status = run_apart((long)call)) != EXIT_NO_SUCH_CALL;

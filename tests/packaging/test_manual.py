@@ -10,27 +10,50 @@ from harness import TOP
 from harness.needs import need_tools
 
 DEFAULTS = TOP / "config/perfstatd.json"
+CTL_SOURCES = sorted((TOP / "daemon/ctl").rglob("*.[ch]"))
+ABOUT_THE_PROGRAM = {"-h", "--help", "--version"}
+EVERY_COMMANDS_FLAGS = {"--json", "--config", "--bus", "--log-level"} | ABOUT_THE_PROGRAM
 
 
 def page(name):
     return (TOP / f"docs/man/{name}.scd").read_text()
 
 
-def terms(name):
+def terms_in(text):
     """The words in bold in the lines that head an indented paragraph."""
-    heads = re.findall(r"^(\*.*)\n\t", page(name), re.M)
+    heads = re.findall(r"^(\*.*)\n\t", text, re.M)
     return {word for bold in re.findall(r"\*(.+?)\*", " ".join(heads)) for word in bold.split()}
 
 
-def flags_in(source):
-    """From the parser's table, as --help leaves out aliases."""
-    table = re.findall(r"""\{ "([\w.-]+)", (?:0|'(\w)'), (?:true|false), """, (TOP / source).read_text())
-    assert table, f"{source} has no table of flags"
-    return {f"--{name}" for name, _ in table} | {f"-{letter}" for _, letter in table if letter}
+def terms(name):
+    return terms_in(page(name)) | set(re.findall(r"^## (\w+)$", page(name), re.M))
 
 
-def long_flags(*sources):
-    return {flag for source in sources for flag in flags_in(source) if flag.startswith("--")}
+def flags_in(*sources):
+    """From the parser's tables."""
+    text = "".join((TOP / source).read_text() for source in sources)
+    tables = "".join(re.findall(r"Flag \w+\[\] = \{(.*?)\n\};", text, re.S))
+    rows = re.findall(r"""\{ "([\w.-]+)", (?:'(\w)')?""", tables)
+    assert rows, f"{sources} has no table of flags"
+    return {f"--{name}" for name, _ in rows} | {f"-{letter}" for _, letter in rows if letter}
+
+
+def long_ones(flags):
+    return {flag for flag in flags if flag.startswith("--")}
+
+
+def flags_in_help(build, program, *command):
+    """Each spelling, and whether it takes a value."""
+    text = build.run(program, *command, "--help").stdout
+    rows = re.findall(r"^  (?:(-\w),)? +(--\S+)( [A-Z]\S*)?  +\S", text, re.M)
+    assert len(rows) == len(re.findall(r"^ +-", text, re.M)), "a flag has no meaning"
+    return {spelling: bool(value) for *spellings, value in rows for spelling in spellings if spelling}
+
+
+def flags_in_man_page(command):
+    """Those in bold in the headings of the command's section."""
+    (section,) = re.findall(rf"^## {command}\n(.*?)(?=^#)", page("perfstatctl.1"), re.M | re.S)
+    return {word for word in terms_in(section) if re.match(r"--?\w", word)}
 
 
 def settings(build, file):
@@ -54,16 +77,48 @@ def complete(build):
 
 
 def test_the_man_pages_have_every_flag_command_and_key(build, commands):
-    assert flags_in("daemon/collector/main.c") <= terms("perfstatd.8")
-    assert flags_in("daemon/ctl/main.c") | commands <= terms("perfstatctl.1")
-    assert flags_in("config/flags.c") | set(settings(build, DEFAULTS)) <= terms("perfstatd.json.5")
+    assert flags_in("daemon/collector/main.c") | ABOUT_THE_PROGRAM <= terms("perfstatd.8")
+    assert flags_in(*CTL_SOURCES) | EVERY_COMMANDS_FLAGS | commands <= terms("perfstatctl.1")
+    assert flags_in("config/flags.c") - ABOUT_THE_PROGRAM | set(settings(build, DEFAULTS)) <= terms("perfstatd.json.5")
 
 
 def test_the_completion_has_exactly_the_flags_and_commands(complete, commands):
-    assert complete("perfstatd", "--") == long_flags("daemon/collector/main.c", "config/flags.c")
+    assert complete("perfstatd", "--") == long_ones(flags_in("daemon/collector/main.c", "config/flags.c"))
     assert complete("perfstatctl", "") == commands | {"help"}
     offered = set().union(*(complete("perfstatctl", command, "--") for command in commands))
-    assert offered == long_flags("daemon/ctl/main.c", "config/flags.c")
+    assert offered == long_ones(flags_in(*CTL_SOURCES, "config/flags.c"))
+
+
+def test_help_man_page_and_completion_agree_on_each_command(build, complete, commands):
+    shared = flags_in("config/flags.c") | EVERY_COMMANDS_FLAGS
+    assert set(re.findall(r"^## (\w+)$", page("perfstatctl.1"), re.M)) == commands
+    for command in commands:
+        in_help, in_page = set(flags_in_help(build, "perfstatctl", command)), flags_in_man_page(command)
+        assert in_help - shared <= in_page <= in_help, command
+        assert complete("perfstatctl", command, "--") == long_ones(in_help), command
+
+
+def test_a_command_takes_the_flags_in_its_help_and_no_others(build, commands):
+    helps = {command: flags_in_help(build, "perfstatctl", command) for command in commands}
+    for command, own in helps.items():
+        words = [word for flag, takes_value in own.items() if flag.startswith("--") for word in
+                 ([flag, "1"] if takes_value else [flag])]
+        assert build.run("perfstatctl", command, *words).stdout.startswith("perfstatctl "), "--version is among them"
+    for command in "status", "get", "plan":
+        for flag in set().union(*helps.values()) - set(helps[command]):
+            assert f"{command} takes no {flag}\n" in build.run("perfstatctl", command, flag, status=2).stderr
+
+
+def test_the_flags_that_the_code_reads_are_those_of_the_tables():
+    """They are read by name, so the compiler would not notice a misspelt or forgotten one."""
+    code = "".join(source.read_text() for source in CTL_SOURCES)
+    rows = re.findall(r"""\{ "([\w.-]+)", (?:0|'\w'|\.help)([^}]*)\}""", code)
+    calls = re.findall(r"\b(?:invocation_flag|invocation_flag_values|invocation_number|has_flag|read_duration|parse_id)"
+                       r"\([^,()]+,([^()]*)\)", code)
+    read = {f"--{name}" for call in calls for name in re.findall(r'"([^"]+)"', call)}
+    assert read <= flags_in(*CTL_SOURCES) | EVERY_COMMANDS_FLAGS
+    not_settings = {f"--{name}" for name, rest in rows if ".setting" not in rest} & flags_in(*CTL_SOURCES)
+    assert "--count" in not_settings and not_settings <= read
 
 
 @pytest.mark.parametrize("words, expected", [
@@ -72,6 +127,9 @@ def test_the_completion_has_exactly_the_flags_and_commands(complete, commands):
     (["perfstatd", "-M", "Essentials"], {"Essentials"}),
     (["perfstatd", "--interval", ""], set()),
     (["perfstatctl", "--bus", "session", "res"], {"reset", "resume"}),
+    (["perfstatctl", "-M", "ipc", "pl"], {"plan"}),
+    (["perfstatctl", "help", "to"], {"top"}),
+    (["perfstatctl", "diff", "-r", ""], set()),
     (["perfstatctl", "get", "page_faults_per_s"], {"page_faults_per_second"}),
     (["perfstatctl", "stat", "-e", "cpu-clo"], {"cpu-clock"}),
     (["perfstatctl", "pause", "--for", "1m", "--", "perfstatc"], {"perfstatctl"}),

@@ -80,7 +80,8 @@ static int decode(FILE *file, const Invocation *invocation)
     if (r < 0)
         return r;
 
-    Decoding decoding = { .recording = recording, .summary = invocation->summary ? &summary : NULL };
+    Decoding decoding = { .recording = recording,
+                          .summary = invocation_flag(invocation, "summary") ? &summary : NULL };
     sample_printer_init(&decoding.printer, invocation->json);
     r = read_samples(&decoding, invocation->error);
 
@@ -94,7 +95,7 @@ static int decode(FILE *file, const Invocation *invocation)
     return r < 0 ? r : printed;
 }
 
-int command_decode(Invocation *invocation)
+static int command_decode(Invocation *invocation)
 {
     static char input_buffer[STREAM_BUFFER], output_buffer[STREAM_BUFFER];
     const char *path = invocation->arguments[0];
@@ -116,3 +117,18 @@ int command_decode(Invocation *invocation)
     return *error->message ? error_prefix(error, r, "%s", name)
                            : error_set(error, r, "%s: %s", name, strerror(-r));
 }
+
+static const Flag decode_flags[] = {
+    { "summary", .help = "show the loads and their latency by data source, and not each sample" },
+    { 0 },
+};
+
+const Command decode_command = {
+    .name = "decode",
+    .usage = "FILE [--summary]",
+    .summary = "Show the AMD IBS samples of a perf.data file, or their load latency",
+    .flags = decode_flags,
+    .least_arguments = 1,
+    .most_arguments = 1,
+    .run = command_decode,
+};

@@ -193,7 +193,7 @@ static int ask_for_rows(const Invocation *invocation, sd_bus *bus, cJSON **rows)
 {
     const uint64_t shortest = 0;
 
-    if (invocation->cgroups)
+    if (invocation_flag(invocation, "cgroups"))
         return client_call(bus, "ListCgroupsOver", rows, invocation->error, "t", shortest);
     return client_call(bus, "GetMetrics", rows, invocation->error, "a{sv}", 2, "scope", "as", 2, "system",
                        "cpu", "window_usec", "t", shortest);
@@ -209,7 +209,7 @@ static int show_once(const Invocation *invocation, sd_bus *bus, bool live)
     if (r < 0)
         return r;
 
-    const Frame frame = { properties, rows, invocation->cgroups != NULL };
+    const Frame frame = { properties, rows, invocation_flag(invocation, "cgroups") != NULL };
     r = invocation->json ? print_json(&frame)
         : live           ? draw_frame(&frame)
                          : print_frame(stdout, &frame, false);
@@ -234,14 +234,14 @@ static void wait_for_key(int milliseconds, bool listens)
         stopping = true;
 }
 
-int command_top(Invocation *invocation)
+static int command_top(Invocation *invocation)
 {
     CLEANUP(sd_bus_flush_close_unrefp) sd_bus *bus = NULL;
     bool live = isatty(STDOUT_FILENO) && !invocation->json;
     uint64_t count = live ? UINT64_MAX : 1;
     struct termios original, raw;
 
-    int r = invocation_count(invocation, &count) ?: client_connect(&bus, invocation);
+    int r = invocation_number(invocation, "count", 1, UINT64_MAX, &count) ?: client_connect(&bus, invocation);
     if (r < 0)
         return r;
 
@@ -265,3 +265,17 @@ int command_top(Invocation *invocation)
         tcsetattr(STDIN_FILENO, TCSANOW, &original);
     return stopping ? 0 : MIN(r, 0);
 }
+
+static const Flag top_flags[] = {
+    { "cgroups", .help = "show a row for each cgroup, busiest first" },
+    { "count", 0, "N", .help = "stop after N updates (1, unless a terminal shows them)" },
+    { 0 },
+};
+
+const Command top_command = {
+    .name = "top",
+    .usage = "[--cgroups] [--count N]",
+    .summary = "Show the daemon's values live, with top-down bars or by cgroup",
+    .flags = top_flags,
+    .run = command_top,
+};

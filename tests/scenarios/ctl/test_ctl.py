@@ -143,10 +143,30 @@ def test_a_misspelt_name_is_an_error_with_a_suggestion(tool, arguments, nearest)
     (["stat", "--count"], "--count needs a value\n"),
     (["stat", "--summary=yes"], "--summary takes no value\n"),
     (["--count", "1", "stat"], "--count goes after the command\n"),
+    (["plan", "-r", "3"], "plan takes no -r\n"),
+    (["status", "--listen", ":1"], "status takes no --listen\n"),
+    (["-M", "ipc", "top"], "top takes no --metrics\n"),
+    (["watch", "1", "-e", "cycles"], "watch takes no -e\n"),
+    (["why", "-p", "1", "-p", "2"], "--pid may be given only once\n"),
+    (["stat", "--per-core=yes"], "--per-core takes no value\n"),
+    (["help", "explan"], "did you mean 'explain'?\n"),
     (["plan", "--log-level", "loud"], "not 'loud'\n"),
 ])
 def test_a_flag_is_named_and_only_a_close_one_is_suggested(build, arguments, message):
     assert build.run("perfstatctl", *arguments, status=2).stderr.endswith(message)
+
+
+@pytest.mark.parametrize("words", [["top", "--help"], ["top", "-h"], ["help", "top"], ["--help", "top"]], ids=" ".join)
+def test_a_command_has_a_help_of_its_own(build, words):
+    text = build.run("perfstatctl", *words).stdout
+    assert text.startswith("Usage: perfstatctl top [--cgroups] [--count N]\nShow the daemon's values live")
+    assert re.search(r"--count N +stop after N", text) and "--repeat" not in text and "--listen" not in text
+
+
+@pytest.mark.parametrize("words", [["-x", "x=3"], ["-page_faults", "page_faults=3"], ["-e + 0", "e=3"], ["-3"],
+                                   ["--", "-e", "e=3"]], ids=" ".join)
+def test_a_formula_may_begin_with_a_minus(build, words):
+    assert build.run("perfstatctl", "eval", *words).stdout == "-3\n"
 
 
 def test_a_key_that_is_like_no_other_gets_no_suggestion(build, tmp_path):
