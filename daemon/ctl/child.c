@@ -113,20 +113,31 @@ static void pass_on(Child *child, const siginfo_t *sent)
         kill(child->pid, sent->si_signo);
 }
 
-bool child_wait(Child *child, uint64_t deadline)
+bool child_wait_for_exit(Child *child, uint64_t deadline)
 {
-    sigset_t ending = ending_signals();
-    siginfo_t sent;
-    int status = 0;
+    siginfo_t ended = { 0 }, sent;
 
     if (child->pid == 0)
         return true;
-    while (wait4(child->pid, &status, WNOHANG, &child->usage) == 0) {
+    while (waitid(P_PID, (id_t)child->pid, &ended, WEXITED | WNOHANG | WNOWAIT) == 0 && ended.si_pid == 0) {
         if (!signal_wait(&child->awaited, deadline, &sent))
             return false;
         if (sent.si_signo != SIGCHLD)
             pass_on(child, &sent);
     }
+    return true;
+}
+
+bool child_wait(Child *child, uint64_t deadline)
+{
+    sigset_t ending = ending_signals();
+    int status = 0;
+
+    if (child->pid == 0)
+        return true;
+    if (!child_wait_for_exit(child, deadline))
+        return false;
+    wait4(child->pid, &status, WNOHANG, &child->usage);
     child->ended_at = monotonic_now();
     child->was_interrupted |= signal_wait(&ending, 0, NULL);
     child->pid = 0;

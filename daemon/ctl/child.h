@@ -39,6 +39,9 @@ bool child_start(Child *child);
  */
 bool child_wait(Child *child, uint64_t deadline);
 
+/* The same, but it stays a zombie until child_wait(), so that its files in /proc can still be read. */
+bool child_wait_for_exit(Child *child, uint64_t deadline);
+
 /* A child that is still held never runs its command. One that runs is waited for. */
 void child_done(Child *child);
 
