@@ -105,8 +105,7 @@ static int make_parts(Manager *manager, Error *error)
     r = bus_thread_new(&manager->bus, &manager->mailbox, &service);
     if (r < 0)
         return r;
-    return store_new(&manager->store, session_sources(manager->session), session_engine(manager->session),
-                     manager->web);
+    return store_new(&manager->store, manager->session, manager->web);
 }
 
 int manager_new(Manager **out, const SettingsSource *source, Error *error)

@@ -1,14 +1,13 @@
-/* systemd's descriptor store, which keeps counters counting and totals whole from one process to the next. */
+/* Keeps counters counting and totals whole from one process to the next. */
 #pragma once
 
-#include "core/source/cpus/engine.h"
+#include "core/session/session.h"
 #include "daemon/collector/web.h"
 
 typedef struct Store Store;
 
-/* Takes all that systemd has passed: the state goes to the sources, counters to the engine, and sockets to
- * the web. */
-int store_new(Store **out, Sources *sources, Engine *engine, Web *web);
+/* Takes all that systemd has passed: the state and the counters go to the session, and sockets to the web. */
+int store_new(Store **out, Session *session, Web *web);
 void store_free(Store *store);
 
 /*
@@ -17,15 +16,14 @@ void store_free(Store *store);
  */
 int store_save(Store *store);
 
-/* If the engine's descriptors have changed, saves the state and gives systemd the new ones. */
+/* If the session's counters have changed, saves the state and gives systemd the new ones. */
 void store_sync(Store *store);
 
 /* Saves what a crash would lose: every time for cgroups, watches and IBS, and now and then for counters that
  * are not stored. After a failure it tries again every time. */
 void store_save_after_sample(Store *store);
 
-/* For a start that has failed. systemd may then empty its store, so the state that it gave us goes to a file.
- */
+/* For a start that has failed. systemd may then empty its store, so the state goes to a file. */
 void store_leave_behind(const Store *store);
 
 bool store_is_active(const Store *store);
