@@ -81,8 +81,7 @@ static int choose_command(Question *question, Observer *observer, char **command
 
 static int choose_subject(Question *question, Observer *observer, const Invocation *invocation)
 {
-    const char *cgroup = invocation->cgroup_list.n > 0 ? invocation->cgroup_list.items[0] : NULL,
-               *pid = invocation->pid;
+    const char *cgroup = invocation_flag(invocation, "cgroup"), *pid = invocation_flag(invocation, "pid");
     char **command = invocation_command(invocation);
 
     if ((cgroup && pid) || (command && (cgroup || pid)))
