@@ -17,3 +17,7 @@ target_link_libraries(cgroup-load PRIVATE -fno-sanitize=all)
 
 add_executable(number-cost number_cost.c)
 target_link_libraries(number-cost PRIVATE core)
+
+# For the scenarios that hold the BPF program against the kernel's books.
+add_executable(wait-sums wait_sums.c)
+target_link_libraries(wait-sums PRIVATE core)

@@ -21,33 +21,45 @@ struct list_head {
 };
 struct rq {
     int cpu;
-    __u64 clock, prev_steal_time;
+    __u64 clock, clock_task, clock_pelt;
+    unsigned long lost_idle_time;
+    __u64 prev_steal_time, prev_steal_time_rq;
     struct list_head cfs_tasks;
 };
 struct cfs_rq {
     struct rq *rq;
-    int throttle_count;
+    struct task_group *tg;
+    int throttled, throttle_count;
+    __u64 throttled_clock;
+    __u64 throttled_clock_pelt, throttled_clock_pelt_time;
+    __u64 throttled_clock_self, throttled_clock_self_time; /* from Linux 6.6 */
+    struct list_head throttled_limbo_list;                 /* from Linux 6.18 */
 };
 struct cfs_bandwidth {
-    __u64 throttled_time;
+    __s64 period;
+    __u64 quota, throttled_time;
 };
 struct task_group {
-    struct task_group *parent;
+    struct cgroup_subsys_state css;
     struct cfs_bandwidth cfs_bandwidth;
 };
 struct sched_entity {
     struct list_head group_node;
+    unsigned char sched_delayed; /* from Linux 6.12 */
+    struct sched_entity *parent;
     struct cfs_rq *cfs_rq;
 };
 struct sched_info {
+    unsigned long pcount;
     unsigned long long run_delay, last_queued;
 };
 struct task_struct {
-    int pid, tgid;
+    unsigned int __state, flags;
+    int pid, tgid, prio;
+    char comm[16];
     struct task_struct *real_parent;
     struct sched_entity se;
     struct sched_info sched_info;
-    struct task_group *sched_task_group;
     struct css_set *cgroups;
 };
 #pragma clang attribute pop

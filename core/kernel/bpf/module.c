@@ -14,10 +14,15 @@ typedef struct Mapping {
     size_t size;
 } Mapping;
 
+typedef struct Attachment {
+    const char *program;
+    struct bpf_link *link;
+} Attachment;
+
 struct BpfModule {
     Arena arena;
     struct bpf_object *object;
-    ARRAY(struct bpf_link *) links;
+    ARRAY(Attachment) attachments;
     ARRAY(Mapping) mappings;
     struct ring_buffer *ring;
     BpfListener *listener;
@@ -28,8 +33,8 @@ void bpf_module_free(BpfModule *module)
 {
     if (!module)
         return;
-    FOR_EACH(link, module->links)
-        bpf_link__destroy(*link);
+    FOR_EACH(attachment, module->attachments)
+        bpf_link__destroy(attachment->link);
     FOR_EACH(mapping, module->mappings)
         munmap(mapping->address, mapping->size);
     ring_buffer__free(module->ring);
@@ -70,7 +75,9 @@ static int attach(BpfModule *module)
             continue;
         if (!link)
             return negative_errno();
-        if (array_push(&module->arena, &module->links, link) < 0) {
+
+        Attachment attachment = { bpf_program__name(program), link };
+        if (array_push(&module->arena, &module->attachments, attachment) < 0) {
             bpf_link__destroy(link);
             return -ENOMEM;
         }
@@ -155,6 +162,13 @@ int bpf_module_load(BpfModule **out, const BpfRequest *request, Error *error)
     return r;
 }
 
+void bpf_module_detach(BpfModule *module, const char *name)
+{
+    FOR_EACH(attachment, module->attachments)
+        if (text_equal(attachment->program, name))
+            bpf_link__destroy(STEAL(attachment->link));
+}
+
 int bpf_module_map(const BpfModule *module, const char *name)
 {
     return bpf_object__find_map_fd_by_name(module->object, name);
@@ -217,14 +231,14 @@ bool bpf_map_has_entries(int map)
     return bpf_map_get_next_key(map, NULL, &first) == 0;
 }
 
-int bpf_map_take(int map, void *keys, void *values, uint32_t *n)
+bool bpf_map_take(int map, void *keys, void *values, uint32_t *n)
 {
     uint64_t position;
 
     int r = bpf_map_lookup_and_delete_batch(map, NULL, &position, keys, values, n, NULL);
     if (r < 0 && r != -ENOENT) /* which only says that it has come to the end */
         *n = 0;
-    return r == -ENOENT ? 0 : r;
+    return r == 0;
 }
 
 int bpf_run_on(int program, int cpu, uint64_t argument)

@@ -26,6 +26,9 @@ int bpf_module_load(BpfModule **out, const BpfRequest *request, Error *error);
 void bpf_module_free(BpfModule *module);
 DEFINE_CLEANUP(BpfModule *, bpf_module_free)
 
+/* Takes a program off its tracepoint, where it has turned out not to be needed. */
+void bpf_module_detach(BpfModule *module, const char *name);
+
 /* Descriptors, which stay the module's. */
 int bpf_module_map(const BpfModule *module, const char *name);
 int bpf_module_program(const BpfModule *module, const char *name);
@@ -45,8 +48,8 @@ void bpf_map_remove(int map, uint32_t key);
 /* For a hash whose keys have at most 64 bits. */
 bool bpf_map_has_entries(int map);
 
-/* Takes up to *n entries out of a hash, and sets *n to how many it took. */
-int bpf_map_take(int map, void *keys, void *values, uint32_t *n);
+/* Takes up to *n entries out of a hash, and sets *n to how many it took. Returns whether more may be left. */
+bool bpf_map_take(int map, void *keys, void *values, uint32_t *n);
 
 /* Runs a raw_tp program on that CPU and waits for it. It takes one interrupt, or none on the caller's own. */
 int bpf_run_on(int program, int cpu, uint64_t argument);

@@ -10,6 +10,10 @@ void bpf_module_free(BpfModule *module)
 {
 }
 
+void bpf_module_detach(BpfModule *module, const char *name)
+{
+}
+
 int bpf_module_map(const BpfModule *module, const char *name)
 {
     return -ENOSYS;
@@ -48,9 +52,10 @@ bool bpf_map_has_entries(int map)
     return false;
 }
 
-int bpf_map_take(int map, void *keys, void *values, uint32_t *n)
+bool bpf_map_take(int map, void *keys, void *values, uint32_t *n)
 {
-    return -ENOSYS;
+    *n = 0;
+    return false;
 }
 
 int bpf_run_on(int program, int cpu, uint64_t argument)

@@ -1,41 +1,36 @@
 /*
- * Adds up how long each cgroup's tasks wait on a run queue, by who runs meanwhile.
+ * Adds up what becomes of the time for which each cgroup's tasks want a CPU: they run, the hypervisor steals
+ * it, a quota holds them, or they wait while another runs.
  *
- * The kernel keeps each task's waiting time for schedstat, so no hook on wake-ups is needed. What has been
- * added to it since we last looked is laid over the history of who ran on that CPU. We look when the task
- * comes on, when it moves to another CPU, and at each sample if it is still waiting. All of that has
- * interrupts off.
+ * Running and steal are the steps of the run queue's clocks, booked for the task that leaves the CPU.
  *
+ * The kernel keeps each task's waiting time for schedstat. We look at that when the task comes on, when it
+ * moves to another CPU, and at each sample if it is still waiting. What is new since the last look is a wait
+ * that ends now, and is explained in two steps:
+ *
+ * 1. The part in which the task's queue was throttled goes to the quota's holder (throttling.bpf.h).
+ * 2. The rest is laid over the history of who ran on that CPU.
+ *
+ * A CPU's state is written only on that CPU. The hooks run with interrupts off, and keep out during settle().
+ *
+ * Functions that are not static are verified once and on their own, and so have to check their pointers.
  * Loops are unrolled, because the verifier of Linux 6.1 refuses some that the compiler has rotated.
  */
 #include <linux/bpf.h>
 
-#include <bpf/bpf_core_read.h>
-#include <bpf/bpf_helpers.h>
+#include "core/kernel/bpf/task.bpf.h"
+#include "core/kernel/bpf/throttling.bpf.h"
+#include "core/kernel/bpf/wait_sums.bpf.h"
 
-#include "core/kernel/bpf/kernel_types.bpf.h"
-#include "core/kernel/bpf/waits.h"
-
-#define MOST_ANCESTORS 16
-#define MOST_QUEUED 64
-
-/* A hook's own pointers can be followed directly, which is far cheaper. One that we have computed cannot. */
-#define FIELD(pointer, field) (is_direct ? (pointer)->field : BPF_CORE_READ(pointer, field))
+#define MOST_ANCESTORS 16 /* between a task and the watched process */
+#define MOST_QUEUED 64    /* that settle() looks at. The others are booked when they come on */
+#define KERNEL_THREAD_FLAG 0x00200000
 
 char licence[] SEC("license") = "Dual MIT/GPL";
 
-const volatile WaitConstants constants = { 0 };
-
-struct {
-    __uint(type, BPF_MAP_TYPE_ARRAY);
-    __uint(map_flags, BPF_F_MMAPABLE);
-    __type(key, __u32);
-    __type(value, WaitState);
-} states SEC(".maps");
-
 typedef struct LastLook {
     __s32 pid;
-    __u32 throttled; /* it only has to show a difference of up to 4 s */
+    __u32 throttle_clock; /* its low half, which is enough to tell that it has moved */
     __u64 waited;
 } LastLook;
 
@@ -47,283 +42,307 @@ struct {
     __type(value, LastLook);
 } last_looks SEC(".maps");
 
-struct {
-    __uint(type, BPF_MAP_TYPE_HASH);
-    __type(key, WaitKey);
-    __type(value, __u64);
-} even SEC(".maps"), odd SEC(".maps");
-
-static __always_inline WaitState *state_of(__u32 cpu)
+static __always_inline __u32 victim_of(const struct task_struct *task, Access access)
 {
-    WaitState *state = bpf_map_lookup_elem(&states, &cpu);
-
-    return state && state->measured ? state : NULL;
-}
-
-/* The functions that are not static are verified once and on their own. */
-__attribute__((noinline)) int write_back(__u32 line)
-{
-    WaitKey key = { .cpu = bpf_get_smp_processor_id() };
-    WaitState *state = state_of(key.cpu);
-    if (!state || line >= WAIT_CACHE || state->cache[line].time == 0)
-        return 0;
-
-    __u64 time = state->cache[line].time;
-    key.victim = state->cache[line].victim;
-    key.culprit = state->cache[line].culprit;
-    state->cache[line].time = 0;
-
-    __u64 *sum = state->side ? bpf_map_lookup_elem(&odd, &key) : bpf_map_lookup_elem(&even, &key);
-    if (sum)
-        *sum += time;
-    else if (state->side ? bpf_map_update_elem(&odd, &key, &time, BPF_ANY)
-                         : bpf_map_update_elem(&even, &key, &time, BPF_ANY))
-        state->lost += time;
-    return 0;
-}
-
-static __always_inline void add(WaitState *state, __u32 victim, __u32 culprit, __u64 time)
-{
-    __u32 line = (victim * 2654435761U + culprit * 2246822519U) >> 28;
-
-    barrier_var(line);
-    line &= WAIT_CACHE - 1;
-    if (state->cache[line].victim != victim || state->cache[line].culprit != culprit) {
-        write_back(line);
-        state->cache[line].victim = victim;
-        state->cache[line].culprit = culprit;
-    }
-    state->cache[line].time += time;
-}
-
-__attribute__((noinline)) int add_here(__u32 victim, __u32 culprit, __u64 time)
-{
-    WaitState *state = state_of(bpf_get_smp_processor_id());
-
-    if (state && time > 0)
-        add(state, victim, culprit, time);
-    return 0;
-}
-
-/* If the wait is longer than the history, those in the history stand for all of it. */
-__attribute__((noinline)) int blame(__u32 cpu, __u32 victim, __u64 time, __u64 now)
-{
-    const WaitState *state = state_of(cpu);
-    if (!state)
-        return 0;
-    __u64 known = now - state->history[(state->newest + 1) % WAIT_HISTORY].began_at, left = time;
-    __u64 stretch = known < time ? (time << 8) / (known + 1) : 1 << 8; /* with eight binary places */
-
-#pragma unroll
-    for (__u32 age = 0; age < WAIT_HISTORY; age++) {
-        __u32 entry = (state->newest - age) % WAIT_HISTORY;
-        __s64 length = now - state->history[entry].began_at;
-        __u64 part = length > 0 ? length * stretch >> 8 : 0;
-
-        part = part < left ? part : left;
-        add_here(victim, state->history[entry].owner, part);
-        left -= part;
-        if (left == 0)
-            return 0;
-        now = state->history[entry].began_at;
-    }
-    return add_here(victim, WAIT_UNKNOWN, left);
-}
-
-static __always_inline __u32 owner_of(struct task_struct *task, const int is_direct)
-{
-    struct task_struct *ancestor = task;
+    const struct task_struct *ancestor = task;
     __s32 process = constants.process;
 
-    if (FIELD(task, pid) == 0)
-        return WAIT_NOBODY;
+    if (READ(access, task, pid) == 0)
+        return WAIT_IDLE;
 #pragma unroll
     for (int i = 0; i < MOST_ANCESTORS; i++) {
         if (process == 0)
             break;
-        if (FIELD(ancestor, tgid) == process)
+        if (READ(access, ancestor, tgid) == process)
             return WAIT_PROCESS;
-        ancestor = FIELD(ancestor, real_parent);
+        ancestor = READ(access, ancestor, real_parent);
     }
-
-    struct css_set *set = FIELD(task, cgroups);
-    struct cgroup *cgroup = FIELD(set, dfl_cgrp);
-    struct kernfs_node *node = FIELD(cgroup, kn);
-    return FIELD(node, id);
+    return task_cgroup_id(task, access);
 }
 
-/* It grows when a throttling of the task's group, or of one above it, ends. */
-static __always_inline __u32 throttled_time_of(struct task_struct *task, const int is_direct)
+/* The root cgroup says nothing about a task, so there its name is taken too. */
+static __always_inline WaitCause culprit_of(const struct task_struct *task)
 {
-    struct task_group *group = FIELD(task, sched_task_group);
-    __u64 sum = 0;
+    WaitCause culprit = { .id = victim_of(task, DIRECT) };
+
+    if (culprit.id == ROOT_CGROUP_ID) {
+        const __u64 *comm = (const __u64 *)task->comm;
+
+        culprit.is_kernel_thread = (task->flags & KERNEL_THREAD_FLAG) != 0;
+        culprit.comm[0] = comm[0];
+        culprit.comm[1] = comm[1];
+    }
+    return culprit;
+}
+
+static __always_inline __u64 steal_clock(const struct rq *cpu)
+{
+    return bpf_core_field_exists(cpu->prev_steal_time) ? cpu->prev_steal_time : 0;
+}
+
+static __always_inline __u64 steal_left_out(const struct rq *cpu)
+{
+    return bpf_core_field_exists(cpu->prev_steal_time_rq) ? cpu->prev_steal_time_rq : 0;
+}
+
+/* Books the time since the last call for the one that has had the CPU. */
+static __always_inline void book_running(WaitState *state, const struct rq *cpu, __u32 victim)
+{
+    __s64 time = cpu->clock_task - state->task_clock, stolen = steal_clock(cpu) - state->steal_clock;
+
+    state->task_clock += time;
+    state->steal_clock += stolen;
+    if (victim == WAIT_IDLE)
+        return;
+    if (stolen != 0) {
+        add_time(WAIT_STOLEN, victim, &(WaitCause){ 0 }, stolen);
+        time = wait_running_time(time, stolen, steal_left_out(cpu));
+    }
+    add_to_cache(state, WAIT_RUNNING, victim, &(WaitCause){ 0 }, time);
+}
+
+static __always_inline __u32 kind_of_wait_behind(const WaitCause *who)
+{
+    return who->id == WAIT_IDLE ? WAIT_UNEXPLAINED : WAIT_DISPLACED;
+}
+
+/* If the wait is longer than the history, those in the history stand for all of it. */
+__attribute__((noinline)) int explain_by_history(const Wait *wait)
+{
+    enum { ONE = 256 };
+    const WaitState *state = wait ? measured_state(wait->cpu) : NULL;
+    if (!state)
+        return 0;
+
+    __u64 left = wait->left, until = wait->ended_at;
+    __u64 known = time_between(state->history[(state->newest + 1) % WAIT_HISTORY].began_at, until);
+    __u64 stretch = known < left ? left * ONE / (known + 1) : ONE;
 
 #pragma unroll
-    for (int i = 0; i < MOST_ANCESTORS / 2; i++) {
-        if (!bpf_core_type_exists(struct cfs_bandwidth))
-            break;
-        struct task_group *parent = FIELD(group, parent);
+    for (__u32 age = 0; age < WAIT_HISTORY; age++) {
+        const typeof(state->history[0]) *entry = &state->history[(state->newest - age) % WAIT_HISTORY];
+        __u64 part = time_between(entry->began_at, until) * stretch / ONE;
 
-        if (!parent || !bpf_core_field_exists(group->cfs_bandwidth.throttled_time))
-            break;
-        sum += FIELD(group, cfs_bandwidth.throttled_time);
-        group = parent;
+        if (part > left)
+            part = left;
+        add_time(kind_of_wait_behind(&entry->who), wait->victim, &entry->who, part);
+        left -= part;
+        if (left == 0)
+            return 0;
+        until = entry->began_at;
     }
-    return sum;
+    return add_time(WAIT_UNEXPLAINED, wait->victim, &(WaitCause){ 0 }, left);
 }
 
-/* What the task has waited since the last look. Time that a quota may explain is never blamed on anyone. */
-typedef struct Wait {
-    __u64 throttled, free;
-} Wait;
-
-static __always_inline Wait take_wait(struct task_struct *task, __u64 now, const int is_direct)
+static __always_inline LastLook *last_look_at(__s32 pid)
 {
-    __s32 pid = FIELD(task, pid);
-    __u32 key = pid & (WAIT_TASKS - 1), throttled = throttled_time_of(task, is_direct);
-    LastLook *last = bpf_map_lookup_elem(&last_looks, &key);
-    if (!last)
-        return (Wait){ 0 };
+    __u32 key = pid & (WAIT_TASKS - 1);
 
-    __u64 queued_at = FIELD(task, sched_info.last_queued), earlier = FIELD(task, sched_info.run_delay);
-    __u64 waited = earlier + (queued_at != 0 && now > queued_at ? now - queued_at : 0);
+    return bpf_map_lookup_elem(&last_looks, &key);
+}
 
-    /* At a first look, any throttling that its groups have ever had may be the cause. */
-    if (last->pid != pid || last->waited > waited)
-        *last = (LastLook){ .pid = pid, .waited = earlier };
+/* Returns what the task has waited since the last look. */
+static __always_inline __u64 take_new_waiting(const struct task_struct *task, LastLook *last, __u64 now,
+                                              Access access)
+{
+    __s32 pid = READ(access, task, pid);
+    __u64 queued_at = READ(access, task, sched_info.last_queued);
+    __u64 booked = READ(access, task, sched_info.run_delay);
+    __u64 waited = queued_at != 0 ? booked + time_between(queued_at, now) : booked;
 
-    __u64 time = waited - last->waited, by_quota = (__u32)(throttled - last->throttled);
-    last->throttled = throttled;
+    /* At a first look, what the kernel has booked is new only if the task has never run. */
+    if (last->pid != pid || last->waited > waited) {
+        *last = (LastLook){ .pid = pid };
+        if (READ(access, task, sched_info.pcount) > 0)
+            last->waited = booked;
+    }
+
+    __u64 time = waited - last->waited;
     last->waited = waited;
-    by_quota = by_quota < time ? by_quota : time;
-    return (Wait){ by_quota, time - by_quota };
+    return time;
 }
 
-static __always_inline void note_steal(WaitState *state, const struct rq *queue, __u32 owner)
+/*
+ * Takes the task's new waiting, and books what a quota explains. The caller has set the victim, the CPU and
+ * the end of the wait, and has to explain what is left.
+ */
+static __always_inline void look_at(const struct task_struct *task, const WaitState *state, Wait *wait,
+                                    Access access)
 {
-    if (!bpf_core_field_exists(queue->prev_steal_time) || queue->prev_steal_time == state->stolen)
+    LastLook *last = last_look_at(READ(access, task, pid));
+    if (!last)
         return;
-    if (state->stolen != 0 && owner != WAIT_NOBODY)
-        add_here(owner, WAIT_HYPERVISOR, queue->prev_steal_time - state->stolen);
-    state->stolen = queue->prev_steal_time;
+
+    __u64 time = take_new_waiting(task, last, wait->ended_at, access);
+    __u64 measured = time_between(state->measured_since, wait->ended_at);
+    wait->left = time < measured ? time : measured;
+    wait->began_at = wait->ended_at - wait->left;
+
+    __u64 clock = throttle_clock(READ(access, task, se.cfs_rq), wait->ended_at, access);
+    if (clock != 0 && (__u32)clock != last->throttle_clock)
+        explain_by_quota(address_of(task), wait, clock);
+    last->throttle_clock = clock;
+}
+
+/* Such a task may be on a run queue all the same, where its dequeue is delayed. */
+static __always_inline int is_asleep(const struct task_struct *task, Access access)
+{
+    return bpf_core_field_exists(task->__state) && READ(access, task, __state) != 0;
 }
 
 SEC("tp_btf/sched_switch")
 int on_switch(__u64 *arguments)
 {
-    struct task_struct *previous = (void *)arguments[1], *next = (void *)arguments[2];
-    __u32 cpu = bpf_get_smp_processor_id();
-    WaitState *state = state_of(cpu);
+    const struct task_struct *previous = (void *)arguments[1], *next = (void *)arguments[2];
+    __u32 number = bpf_get_smp_processor_id();
+    WaitState *state = measured_state(number);
     if (!state)
         return 0;
 
-    const struct rq *queue = previous->se.cfs_rq->rq;
-    __u32 newest = state->newest % WAIT_HISTORY, ran = owner_of(previous, 1), victim = owner_of(next, 1);
-    __u64 now = queue->clock;
+    const struct rq *cpu = previous->se.cfs_rq->rq;
+    typeof(state->history[0]) *entry = &state->history[state->newest % WAIT_HISTORY];
+    __u64 now = cpu->clock;
 
-    /* Some kernels leave sched_switch out now and then. A task that came on unseen is the likeliest owner. */
-    state->history[newest].owner = ran;
-    note_steal(state, queue, ran);
-    if (victim != WAIT_NOBODY) {
-        Wait wait = take_wait(next, now, 1);
+    /* Some kernels leave sched_switch out now and then. A task that came on unseen is the likeliest to have
+     * run. */
+    entry->who = culprit_of(previous);
+    book_running(state, cpu, entry->who.id);
 
-        if (wait.throttled > 0)
-            add_here(victim, WAIT_QUOTA, wait.throttled);
-        if (wait.free <= now - state->history[newest].began_at)
-            add(state, victim, ran, wait.free);
+    WaitCause coming = culprit_of(next);
+    if (coming.id != WAIT_IDLE) {
+        Wait wait = { .ended_at = now, .victim = coming.id, .cpu = number };
+
+        look_at(next, state, &wait, DIRECT);
+        /* Most waits lie within the newest entry. */
+        if (wait.left <= now - entry->began_at)
+            add_to_cache(state, kind_of_wait_behind(&entry->who), coming.id, &entry->who, wait.left);
         else
-            blame(cpu, victim, wait.free, now);
+            explain_by_history(&wait);
     }
-    if (victim != ran) {
-        newest = ++state->newest % WAIT_HISTORY;
-        state->history[newest].owner = victim;
-        state->history[newest].began_at = now;
+
+    if (!same_cause(&coming, &entry->who)) {
+        entry = &state->history[++state->newest % WAIT_HISTORY];
+        entry->who = coming;
+        entry->began_at = now;
     }
     return 0;
 }
 
-/* The task still belongs to the CPU on which it has waited. */
+/* The task still belongs to the CPU on which it has waited, which need not be this one. */
 SEC("tp_btf/sched_migrate_task")
 int on_migration(__u64 *arguments)
 {
-    struct task_struct *task = (void *)arguments[0];
-    const struct rq *queue = task->se.cfs_rq->rq;
-    const WaitState *state = state_of(bpf_get_smp_processor_id());
-
-    if (!state || state->is_settling)
-        return 0;
-    Wait wait = take_wait(task, queue->clock, 1);
-    if (wait.throttled + wait.free == 0)
+    const struct task_struct *task = (void *)arguments[0];
+    const WaitState *own = measured_state(bpf_get_smp_processor_id());
+    if (!own || own->is_settling || is_asleep(task, DIRECT))
         return 0;
 
-    __u32 victim = owner_of(task, 1);
-    add_here(victim, WAIT_QUOTA, wait.throttled);
-    return blame(queue->cpu, victim, wait.free, queue->clock);
+    const struct rq *cpu = task->se.cfs_rq->rq;
+    Wait wait = { .ended_at = cpu->clock, .victim = victim_of(task, DIRECT), .cpu = cpu->cpu };
+    const WaitState *state = measured_state(wait.cpu);
+
+    /* What it has waited on a CPU that is not measured is passed over. */
+    if (!state) {
+        LastLook *last = last_look_at(task->pid);
+
+        if (last)
+            take_new_waiting(task, last, wait.ended_at, DIRECT);
+        return 0;
+    }
+    look_at(task, state, &wait, DIRECT);
+    return explain_by_history(&wait);
 }
 
-/* A throttling that is not over does not show yet, so such a task is left until it is. */
+/*
+ * From Linux 6.12 a task that goes to sleep may stay on the run queue for a while. If it is moved to another
+ * CPU meanwhile, schedstat takes it to be waiting from then on. So a wait that seems to have begun before the
+ * wake-up is sleep so far, and is passed over.
+ */
+SEC("tp_btf/sched_wakeup")
+int on_wakeup(__u64 *arguments)
+{
+    const struct task_struct *task = (void *)arguments[0];
+    __u64 queued_at = task->sched_info.last_queued, now = task->se.cfs_rq->rq->clock;
+    if (queued_at == 0 || queued_at >= now)
+        return 0;
+
+    LastLook *last = last_look_at(task->pid);
+    if (last)
+        take_new_waiting(task, last, now, DIRECT);
+    return 0;
+}
+
 __attribute__((noinline)) int look_at_queued(__u64 address, __u64 now)
 {
-    struct task_struct *task = (void *)address;
-    struct cfs_rq *own_queue = BPF_CORE_READ(task, se.cfs_rq);
+    const struct task_struct *task = (void *)address;
+    Wait wait = { .ended_at = now, .cpu = bpf_get_smp_processor_id() };
+    const WaitState *state = measured_state(wait.cpu);
 
-    if (BPF_CORE_READ(task, sched_info.last_queued) == 0 ||
-        (bpf_core_field_exists(own_queue->throttle_count) && BPF_CORE_READ(own_queue, throttle_count) > 0))
+    if (!state || BPF_CORE_READ(task, sched_info.last_queued) == 0 || is_asleep(task, PROBED))
         return 0;
-
-    Wait wait = take_wait(task, now, 0);
-    __u32 victim = owner_of(task, 0);
-    add_here(victim, WAIT_QUOTA, wait.throttled);
-    return blame(bpf_get_smp_processor_id(), victim, wait.free, now);
+    wait.victim = victim_of(task, PROBED);
+    look_at(task, state, &wait, PROBED);
+    return explain_by_history(&wait);
 }
 
-/* The list is not locked. If a task leaves it under our hands, the walk goes astray, and so it stops at a
+/* The list is not locked. If a task leaves it under our hands the walk goes astray, so it stops at a
  * stranger. */
-static __always_inline void look_at_queue(struct task_struct *running, __u64 now)
+static __always_inline void look_at_queue(const struct task_struct *running, __u64 now)
 {
-    struct rq *queue = BPF_CORE_READ(running, se.cfs_rq, rq);
-    struct list_head *link = BPF_CORE_READ(queue, cfs_tasks.next);
+    const struct rq *cpu = BPF_CORE_READ(running, se.cfs_rq, rq);
+    const struct list_head *link = BPF_CORE_READ(cpu, cfs_tasks.next);
 
 #pragma unroll
-    for (int i = 0; i < MOST_QUEUED && link != &queue->cfs_tasks; i++) {
-        struct task_struct *task = (void *)link - bpf_core_field_offset(running->se.group_node);
+    for (int i = 0; i < MOST_QUEUED && link != &cpu->cfs_tasks; i++) {
+        const struct task_struct *task = (void *)link - bpf_core_field_offset(running->se.group_node);
 
-        if (BPF_CORE_READ(task, se.cfs_rq, rq) != queue)
+        if (BPF_CORE_READ(task, se.cfs_rq, rq) != cpu)
             break;
         look_at_queued((__u64)task, now);
         link = BPF_CORE_READ(link, next);
     }
 }
 
-/* Run on each CPU at each sample. On the daemon's own, interrupts are on, so a wake-up must keep out
- * meanwhile. */
+static __always_inline void begin_measuring(WaitState *state, const struct rq *cpu)
+{
+#pragma unroll
+    for (int i = 0; i < WAIT_HISTORY; i++)
+        state->history[i].began_at = cpu->clock;
+    state->task_clock = cpu->clock_task;
+    state->steal_clock = steal_clock(cpu);
+    state->needs_wakeups = bpf_core_field_exists(struct sched_entity, sched_delayed);
+    state->measured_since = cpu->clock;
+}
+
+/*
+ * Run on each CPU at each sample: books all up to now, and turns to the other table. On the daemon's own CPU
+ * interrupts are on, and one may move a task.
+ */
 SEC("raw_tp")
 int settle(void *context)
 {
-    struct task_struct *running = bpf_get_current_task_btf();
-    __u32 cpu = bpf_get_smp_processor_id();
-    WaitState *state = bpf_map_lookup_elem(&states, &cpu);
+    const struct task_struct *running = bpf_get_current_task_btf();
+    __u32 number = bpf_get_smp_processor_id();
+    WaitState *state = bpf_map_lookup_elem(&states, &number);
     if (!state)
         return 0;
 
-    const struct rq *queue = running->se.cfs_rq->rq;
-    __u32 owner = owner_of(running, 1);
-#pragma unroll
-    for (int i = 0; i < WAIT_HISTORY && !state->measured; i++) {
-        state->history[i].owner = WAIT_UNKNOWN;
-        state->history[i].began_at = queue->clock;
-    }
-    state->history[state->newest % WAIT_HISTORY].owner = owner;
-    state->measured = 1;
+    const struct rq *cpu = running->se.cfs_rq->rq;
+    WaitCause who = culprit_of(running);
+
     state->is_settling = 1;
     barrier();
+    if (state->measured_since == 0)
+        begin_measuring(state, cpu);
+    state->history[state->newest % WAIT_HISTORY].who = who;
+    book_running(state, cpu, who.id);
+    look_at_queue(running, cpu->clock);
 
-    note_steal(state, queue, owner);
-    look_at_queue(running, queue->clock);
 #pragma unroll
     for (__u32 line = 0; line < WAIT_CACHE; line++)
         write_back(line);
-    state->side ^= 1;
+    state->table ^= 1;
+    state->n_pairs = 0;
     barrier();
     state->is_settling = 0;
     return 0;

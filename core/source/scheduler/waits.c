@@ -1,49 +1,62 @@
 #include "core/source/scheduler/waits.h"
 
+#include <math.h>
+
 #include "core/base/duration.h"
 #include "core/kernel/kernel_time.h"
 
-enum { PAIRS_FOR_A_CPU = 1024, MOST_PAIRS = 65536, BATCH = 512 };
+/* The room in a table: for pairs of victim and culprit, and for the few other sums of each victim. */
+enum { PAIRS_FOR_A_CPU = 2048, MOST_PAIRS = 49152, OTHER_SUMS = 4096 };
 
-typedef struct CpuWaits {
-    uint64_t lost; /* as of the last call */
-    TimeBudget stolen;
-} CpuWaits;
+/* For the queues that have been throttled: a cgroup has one on each CPU. */
+enum { LOGS_FOR_A_CPU = 512, MOST_LOGS = 16384 };
+
+enum { BATCH = 512 };
+
+typedef struct Overflow {
+    int64_t by_kind[N_WAIT_KINDS];
+} Overflow;
 
 struct Waits {
     BpfModule *module;
     CpuSet cpus;
+    int tables[2], settle;
     volatile WaitState *states;
-    CpuWaits *by_cpu;
-    TimeBudget waited;
-    uint64_t collected_at;
-    int maps[2], settle;
+    Overflow *overflows; /* by CPU, as of the last read */
+    TimeBudget running, stolen, waiting;
+    uint64_t read_at;
 };
+
+/* One call of waits_read(). */
+typedef struct Delivery {
+    Waits *waits;
+    double n_cpus, n_threads;
+    WaitSumListener *listener;
+    void *context;
+} Delivery;
 
 void waits_free(Waits *waits)
 {
     if (!waits)
         return;
     bpf_module_free(waits->module);
-    free(waits->by_cpu);
+    free(waits->overflows);
     free(waits);
 }
 
-static void ignore(void *context, uint32_t victim, uint32_t culprit, double seconds)
+static int load(Waits *waits, pid_t process, Error *error)
 {
-}
-
-int waits_new(Waits **out, const CpuSet *cpus, pid_t process, Error *error)
-{
-    size_t n_cpus = cpu_set_end(cpus), n_pairs = MIN(PAIRS_FOR_A_CPU * cpu_set_count(cpus), MOST_PAIRS);
+    size_t n_cpus = MAX(cpu_set_count(&waits->cpus), (size_t)1);
+    size_t n_pairs = MIN(PAIRS_FOR_A_CPU * n_cpus, (size_t)MOST_PAIRS);
+    const WaitConstants constants = { .process = process, .most_pairs = (uint32_t)(n_pairs / n_cpus) };
     const BpfMapSize maps[] = {
-        { "states", n_cpus, 0 }, { "even", n_pairs, 0 }, { "odd", n_pairs, 0 }, { 0 }
+        { "states", cpu_set_end(&waits->cpus), 0 },
+        { "even", n_pairs + OTHER_SUMS, 0 },
+        { "odd", n_pairs + OTHER_SUMS, 0 },
+        { "throttle_logs", MIN(LOGS_FOR_A_CPU * (size_t)count_possible_cpus(), (size_t)MOST_LOGS), 0 },
+        { 0 },
     };
-    WaitConstants constants = { process };
 
-    CLEANUP(waits_freep) Waits *waits = calloc(1, sizeof(*waits));
-    if (!waits || !(waits->by_cpu = calloc(n_cpus + 1, sizeof(*waits->by_cpu))))
-        return error_set(error, -ENOMEM, "there is no memory for BPF");
     int r =
         bpf_module_load(&waits->module, &(BpfRequest){ "waits", &constants, sizeof(constants), maps }, error);
     if (r < 0)
@@ -52,12 +65,42 @@ int waits_new(Waits **out, const CpuSet *cpus, pid_t process, Error *error)
     if (!waits->states)
         return error_set(error, -ENOMEM, "cannot share memory with the BPF program: %m");
 
-    waits->cpus = *cpus;
-    waits->maps[0] = bpf_module_map(waits->module, "even");
-    waits->maps[1] = bpf_module_map(waits->module, "odd");
+    waits->tables[0] = bpf_module_map(waits->module, "even");
+    waits->tables[1] = bpf_module_map(waits->module, "odd");
     waits->settle = bpf_module_program(waits->module, "settle");
-    waits->collected_at = monotonic_now();
-    waits_collect(waits, 1, ignore, NULL);
+    return 0;
+}
+
+static void ignore(void *context, const WaitSum *sum)
+{
+}
+
+static bool needs_wakeups(const Waits *waits)
+{
+    FOR_EACH_CPU(cpu, &waits->cpus)
+        if (waits->states[cpu].needs_wakeups)
+            return true;
+    return false;
+}
+
+int waits_new(Waits **out, const CpuSet *cpus, pid_t process, Error *error)
+{
+    CLEANUP(waits_freep) Waits *waits = calloc(1, sizeof(*waits));
+    if (waits)
+        waits->overflows = calloc(cpu_set_end(cpus) + 1, sizeof(*waits->overflows));
+    if (!waits || !waits->overflows)
+        return error_set(error, -ENOMEM, "there is no memory for BPF");
+
+    waits->cpus = *cpus;
+    int r = load(waits, process, error);
+    if (r < 0)
+        return r;
+
+    /* Each CPU is measured from its first read on. */
+    waits->read_at = monotonic_now();
+    waits_read(waits, 1, ignore, NULL);
+    if (!needs_wakeups(waits))
+        bpf_module_detach(waits->module, "on_wakeup");
     *out = STEAL(waits);
     return 0;
 }
@@ -67,46 +110,109 @@ const CpuSet *waits_cpus(const Waits *waits)
     return &waits->cpus;
 }
 
-/* A CPU can have only its own time stolen, but any number of threads can wait for it. */
-static double check_sum(Waits *waits, const WaitKey *key, uint64_t time, double n_threads)
+/* Returns NaN if there has not been so much time. Any number of threads can wait, but each CPU runs one. */
+static double check_seconds(const Delivery *delivery, WaitKind kind, double seconds)
 {
-    double seconds = (double)time / SECOND;
+    Waits *waits = delivery->waits;
 
-    if (key->culprit != WAIT_HYPERVISOR)
-        return time_budget_spend(&waits->waited, seconds, n_threads);
-    return time_budget_spend(&waits->by_cpu[key->cpu].stolen, seconds, 1);
+    switch (kind) {
+    case WAIT_RUNNING:
+        /* A victim that ran only briefly may have been charged with a whole tick's steal. */
+        if (seconds < 0 && seconds > -LATEST_BOOKING)
+            return 0;
+        return time_budget_spend(&waits->running, seconds, delivery->n_cpus);
+    case WAIT_STOLEN:
+        return time_budget_spend(&waits->stolen, seconds, delivery->n_cpus);
+    default:
+        return time_budget_spend(&waits->waiting, seconds, delivery->n_threads);
+    }
+}
+
+static void deliver(const Delivery *delivery, const WaitKey *key, int64_t time)
+{
+    WaitSum sum = { .kind = key->kind, .victim = key->victim, .cause = key->cause.id };
+
+    sum.seconds = check_seconds(delivery, sum.kind, (double)time / SECOND);
+    if (sum.kind == WAIT_THROTTLED)
+        sum.quota = (double)key->cause.quota / WAIT_QUOTA_UNIT;
+    if (sum.kind == WAIT_DISPLACED) {
+        sum.is_kernel_thread = key->cause.is_kernel_thread;
+        memcpy(sum.comm, key->cause.comm, sizeof(sum.comm) - 1);
+    }
+    delivery->listener(delivery->context, &sum);
+}
+
+static void deliver_overflow(const Delivery *delivery, int cpu)
+{
+    for (WaitKind kind = 0; kind < N_WAIT_KINDS; kind++) {
+        int64_t *last = &delivery->waits->overflows[cpu].by_kind[kind];
+        int64_t total = delivery->waits->states[cpu].overflow[kind];
+        WaitKey key = { .kind = kind, .victim = WAIT_UNKNOWN };
+
+        if (total == *last)
+            continue;
+        if (kind == WAIT_DISPLACED || kind == WAIT_THROTTLED)
+            key.cause.id = WAIT_UNKNOWN;
+        deliver(delivery, &key, total - *last);
+        *last = total;
+    }
+}
+
+static void deliver_table(const Delivery *delivery, int table)
+{
+    WaitKey keys[BATCH];
+    int64_t times[BATCH];
+    bool has_more;
+
+    do {
+        uint32_t n = BATCH;
+
+        has_more = bpf_map_take(table, keys, times, &n);
+        for (uint32_t i = 0; i < n; i++)
+            deliver(delivery, &keys[i], times[i]);
+    } while (has_more);
+}
+
+void waits_read(Waits *waits, double n_threads, WaitSumListener *listener, void *context)
+{
+    const Delivery delivery = { waits, (double)cpu_set_count(&waits->cpus), n_threads, listener, context };
+    uint64_t now = monotonic_now();
+    double elapsed = (double)(now - waits->read_at) / SECOND;
+    int first = cpu_set_next(&waits->cpus, 0);
+    uint32_t written = first < 0 ? 0 : waits->states[first].table;
+
+    waits->read_at = now;
+    time_budget_earn(&waits->running, elapsed);
+    time_budget_earn(&waits->stolen, elapsed);
+    time_budget_earn(&waits->waiting, elapsed);
+
+    FOR_EACH_CPU(cpu, &waits->cpus) {
+        /* An offline CPU has to write to the same table as the others when it returns. */
+        if (bpf_run_on(waits->settle, cpu, 0) < 0)
+            waits->states[cpu].table = !written;
+        deliver_overflow(&delivery, cpu);
+    }
+    deliver_table(&delivery, waits->tables[written]);
+}
+
+typedef struct Adapter {
+    WaitListener *listener;
+    void *context;
+} Adapter;
+
+static void adapt(void *context, const WaitSum *sum)
+{
+    const Adapter *adapter = context;
+    const uint32_t culprits[] = { [WAIT_STOLEN] = WAIT_HYPERVISOR,
+                                  [WAIT_DISPLACED] = sum->cause,
+                                  [WAIT_UNEXPLAINED] = WAIT_NOBODY,
+                                  [WAIT_THROTTLED] = WAIT_QUOTA };
+
+    if (sum->kind != WAIT_RUNNING)
+        adapter->listener(adapter->context, sum->victim, culprits[sum->kind], sum->seconds);
 }
 
 void waits_collect(Waits *waits, double n_threads, WaitListener *listener, void *context)
 {
-    uint64_t now = monotonic_now();
-    double elapsed = (double)(now - waits->collected_at) / SECOND;
-    int first = cpu_set_next(&waits->cpus, 0);
-    uint32_t side = first < 0 ? 0 : waits->states[first].side, n;
-    WaitKey keys[BATCH];
-    uint64_t times[BATCH];
-
-    waits->collected_at = now;
-    time_budget_earn(&waits->waited, elapsed);
-    FOR_EACH_CPU(cpu, &waits->cpus) {
-        CpuWaits *own = &waits->by_cpu[cpu];
-        volatile WaitState *state = &waits->states[cpu];
-        uint64_t lost = state->lost;
-
-        /* An offline CPU has to be on the same side as the others when it returns. */
-        if (bpf_run_on(waits->settle, cpu, 0) < 0)
-            state->side = !side;
-        if (lost != own->lost)
-            listener(context, WAIT_UNKNOWN, WAIT_UNKNOWN,
-                     time_budget_spend(&waits->waited, (double)(lost - own->lost) / SECOND, n_threads));
-        own->lost = lost;
-        time_budget_earn(&own->stolen, elapsed);
-    }
-    do {
-        n = BATCH;
-        bpf_map_take(waits->maps[side], keys, times, &n);
-        for (uint32_t i = 0; i < n; i++)
-            listener(context, keys[i].victim, keys[i].culprit,
-                     check_sum(waits, &keys[i], times[i], n_threads));
-    } while (n > 0);
+    waits_read(waits, n_threads, adapt, &(Adapter){ listener, context });
 }

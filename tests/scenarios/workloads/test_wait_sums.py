@@ -1,0 +1,225 @@
+"""What the BPF program for waiting adds up, against the kernel's own books: schedstat and cpu.stat."""
+import collections
+import contextlib
+import os
+import re
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+from harness import wait_for
+from harness.contention import CPUS, Contention
+from harness.needs import need
+from pytest import approx
+
+pytestmark = pytest.mark.alone
+
+PROCESS, UNKNOWN, ROOT = 0xfffffffb, 0xffffffff, 1
+WAITING = "displaced", "unexplained", "throttled"
+SPIN = "sh", "-c", "while :; do :; done"
+Sum = collections.namedtuple("Sum", "kind victim cause seconds quota is_kernel_thread comm")
+
+
+class Sums(list):
+    def total(self, *kinds, **fields):
+        return sum(item.seconds for item in self
+                   if item.kind in kinds and all(getattr(item, key) == value for key, value in fields.items()))
+
+
+class Program:
+    def __init__(self, process):
+        self.process = process
+
+    def read(self):
+        """What has been added up since the last call."""
+        print(file=self.process.stdin, flush=True)
+        sums = Sums()
+        while line := self.process.stdout.readline().removesuffix("\n"):
+            kind, victim, cause, seconds, quota, is_kernel_thread, comm = line.split(" ", 6)
+            sums.append(Sum(kind, int(victim), int(cause), float(seconds), float(quota), is_kernel_thread == "1", comm))
+        return sums
+
+
+@pytest.fixture
+def load(build):
+    with contextlib.ExitStack() as stack:
+        def load(*arguments):
+            process = stack.enter_context(subprocess.Popen(
+                [build.folder / "tests/bench/wait-sums", *map(str, arguments)], stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, errors="replace"))
+            if not process.stdout.readline():
+                refusal = process.stderr.read()
+                assert "verifier" not in refusal
+                need(False, f"a build and a kernel with BPF: {refusal}")
+            return Program(process)
+
+        yield load
+
+
+@pytest.fixture
+def contention(tree):
+    with Contention(tree) as contention:
+        yield contention
+
+
+def id_of(folder):
+    return folder.stat().st_ino & 0xffffffff
+
+
+def is_in_state(process, state):
+    return Path(f"/proc/{process.pid}/stat").read_text().rpartition(") ")[2][0] == state
+
+
+def start_stopped(contention, name, *command, cpu=CPUS[-1]):
+    words = [*contention.joining(name, cpu), "sh", "-c", 'kill -STOP $$; exec "$@"', "sh", *command]
+    contention.processes.append(subprocess.Popen(words))
+    return contention.processes[-1]
+
+
+def schedstat(process):
+    """The seconds for which it has run, and waited."""
+    return [int(word) / 1e9 for word in Path(f"/proc/{process.pid}/schedstat").read_text().split()[:2]]
+
+
+def throttled(contention, name):
+    """Seconds, by its own quota."""
+    unit, number = re.search(r"throttled_(time|usec) (\d+)", (contention.top / name / "cpu.stat").read_text()).groups()
+    return int(number) / (1e9 if unit == "time" else 1e6)
+
+
+def remove_quota(contention, name):
+    file, text = ("cpu.cfs_quota_us", "-1") if contention.is_v1 else ("cpu.max", "max")
+    (contention.top / name / file).write_text(text)
+
+
+def wait_until_stopped(processes):
+    for process in processes:
+        os.waitid(os.P_PID, process.pid, os.WSTOPPED)
+
+
+def run_for(seconds, program, processes):
+    """Takes processes that are stopped. Gives the sums, and what schedstat has added for each process."""
+    before = [schedstat(process) for process in processes]
+    program.read()
+    for process in processes:
+        process.send_signal(signal.SIGCONT)
+    time.sleep(seconds)
+    for process in processes:
+        process.send_signal(signal.SIGSTOP)
+    wait_until_stopped(processes)
+    time.sleep(0.2)  # a task is stopped a moment before it leaves the CPU, and a throttling is booked when it ends
+    books = [[new - old for new, old in zip(schedstat(process), olds)] for process, olds in zip(processes, before)]
+    return program.read(), books
+
+
+def test_quotas_at_two_levels_each_get_their_own_time(contention, tree, load):
+    program = load()
+    processes = [start_stopped(contention, name, *SPIN) for name in ("pod/app", "neighbour")]
+    wait_until_stopped(processes)
+    app = id_of(tree.top / "pod/app")
+
+    for holder, other in ("pod/app", "pod"), ("pod", "pod/app"), ("pod/app", "pod"):
+        contention.limit("pod/app", 0.1)
+        contention.limit("pod", 0.1 if holder == "pod" else 0.9)
+        if holder == "pod":
+            remove_quota(contention, "pod/app")
+        before = throttled(contention, holder)
+        sums, ((ran, waited), _) = run_for(0.6, program, processes)
+        held = throttled(contention, holder) - before
+
+        assert held > 0.1
+        assert sums.total("throttled", victim=app, cause=id_of(contention.top / holder), quota=0.1) == approx(
+            min(held, waited), rel=0.05)
+        assert sums.total("throttled", victim=app, cause=id_of(contention.top / other)) == 0
+        assert sums.total(*WAITING, victim=app) == approx(waited, rel=0.02)
+        assert sums.total("running", victim=app) == approx(ran, rel=0.05)
+
+
+def test_totals_stay_whole_with_hundreds_of_cgroups_on_a_cpu(contention, tree, load):
+    service = "perl", "-e", "while (1) { select undef, undef, undef, rand 0.1; $n++ for 1 .. 5000 }"
+    names = [f"c{number}" for number in range(300)]
+    processes = [start_stopped(contention, name, *service) for name in names]
+    wait_until_stopped(processes)
+    sums, books = run_for(1.5, load(), processes)
+
+    by_victim = collections.defaultdict(Sums)
+    for item in sums:
+        by_victim[item.victim].append(item)
+    for name, (_, waited) in zip(names, books):
+        assert by_victim[id_of(tree.top / name)].total(*WAITING) == approx(waited, rel=0.02, abs=0.001)
+    assert sum(by_victim[id_of(tree.top / name)].total("running") for name in names) == approx(
+        sum(ran for ran, _ in books), rel=0.05)
+    assert sums.total("displaced", cause=UNKNOWN) > 0, "there were more pairs than room, and that is told"
+    assert UNKNOWN not in by_victim
+
+
+@pytest.mark.parametrize("is_loaded_first", [True, False])
+def test_a_quota_that_is_gone_holds_no_short_process(contention, tree, load, is_loaded_first):
+    program = load() if is_loaded_first else None
+    contention.limit("jobs", 0.05)
+    first = contention.run("jobs")
+    wait_for("the quota to bite", lambda: throttled(contention, "jobs") > 0)
+    remove_quota(contention, "jobs")
+    first.kill(), first.wait()
+    contention.run("neighbour")
+    time.sleep(0.2)  # longer than the quota's period
+    program = program or load()
+    before = throttled(contention, "jobs")
+
+    program.read()
+    short_processes = "for i in $(seq 50); do /bin/true & done; wait"
+    subprocess.run([*contention.joining("jobs"), "sh", "-c", short_processes], check=True)
+    sums, jobs = program.read(), id_of(tree.top / "jobs")
+    assert throttled(contention, "jobs") == before
+    assert sums.total("throttled", victim=jobs) == 0
+    assert sums.total("displaced", victim=jobs, cause=id_of(tree.top / "neighbour")) > 0
+
+
+def test_a_thread_that_is_moved_in_its_sleep_does_not_wait(contention, tree, load):
+    """It has had more than its share, so from Linux 6.12 it stays on the run queue. schedstat may count its sleep."""
+    need(len(CPUS) > 1, "two CPUs")
+    script = ("import os, time\n"
+              "while os.read(0, 1):\n"
+              "    end = time.thread_time() + 0.003\n"
+              "    while time.thread_time() < end: pass\n"
+              "    os.write(1, b'.')\n")
+    contention.run("service")
+    with subprocess.Popen([*contention.joining("service"), "nice", "-n", "10", sys.executable, "-c", script],
+                          stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as sleeper:
+        def work():
+            sleeper.stdin.write(b"."), sleeper.stdout.read(1)
+            while not is_in_state(sleeper, "S"):
+                pass
+
+        work()
+        asleep, (_, before) = 0, schedstat(sleeper)
+        program, sums = load(sleeper.pid), Sums()
+        began = time.monotonic()
+        for _ in range(8):
+            work()
+            fell_asleep = time.monotonic()
+            os.sched_setaffinity(sleeper.pid, {CPUS[0]})
+            time.sleep(0.05)
+            sums += program.read()
+            os.sched_setaffinity(sleeper.pid, {CPUS[-1]})
+            asleep += time.monotonic() - fell_asleep
+        work()
+        sums += program.read()
+        awake, by_schedstat = time.monotonic() - began - asleep, schedstat(sleeper)[1] - before
+
+    waiting = sums.total(*WAITING, victim=PROCESS)
+    print(f"waited {waiting:.3f} s, of {awake:.3f} s awake; schedstat has {by_schedstat:.3f} s")
+    assert 0 < waiting < awake
+
+
+def test_a_culprit_in_the_root_cgroup_has_its_name(contention, tree, load):
+    need(id_of(tree.top.parent) == ROOT, "the host's root cgroup")
+    service, stranger = start_stopped(contention, "service", *SPIN), contention.run("neighbour")
+    wait_until_stopped([service])
+    (tree.top.parent / "cgroup.procs").write_text(str(stranger.pid))
+    sums, ((_, waited),) = run_for(0.3, load(), [service])
+    assert sums.total("displaced", victim=id_of(tree.top / "service"), cause=ROOT, comm="periodic-load",
+                      is_kernel_thread=False) > 0.5 * waited > 0
