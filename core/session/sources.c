@@ -1,7 +1,7 @@
 /* Which sources a session has. They are read in this order, so one may draw on those before it. */
 #include "core/base/log.h"
 #include "core/session/internal.h"
-#include "core/source/cgroups/cgroups.h"
+#include "core/source/cgroups/source.h"
 #include "core/source/cpus/drilldown.h"
 #include "core/source/cpus/warnings.h"
 #include "core/source/list.h"
@@ -24,7 +24,6 @@ static int add_tracker(Session *session, const SessionOptions *options, Error *e
 static int add_engine(Session *session)
 {
     Sources *sources = &session->sources;
-    Cgroups *cgroups;
 
     session->engine = engine_new(session->kernel);
     if (sources_add(sources, engine_source(session->engine)) < 0)
@@ -39,10 +38,7 @@ static int add_engine(Session *session)
             return -ENOMEM;
     }
 
-    int r = cgroups_new(&cgroups, session->kernel, session->engine);
-    if (r < 0)
-        return r;
-    session->cgroups = &cgroups->source;
+    session->cgroups = cgroups_source_new(session->kernel, session->engine);
     return sources_add(sources, session->cgroups);
 }
 

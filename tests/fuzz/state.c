@@ -4,19 +4,11 @@
 
 #include "core/base/duration.h"
 #include "core/base/hash.h"
-#include "core/source/cgroups/cgroups.h"
+#include "core/source/cgroups/source.h"
 #include "core/source/ibs/sampler.h"
 #include "core/source/tasks/watches.h"
 #include "tests/fuzz/machine.h"
 #include "tests/rigs/saved_state.h"
-
-static Source *new_cgroups(Kernel *kernel)
-{
-    Cgroups *cgroups;
-
-    require(cgroups_new(&cgroups, kernel, NULL) == 0);
-    return &cgroups->source;
-}
 
 /* The daemon goes on with what it has, even after a failure. Takes both sources. */
 static void check_round_trip(Source *first, Source *second, const void *state, size_t size)
@@ -27,8 +19,6 @@ static void check_round_trip(Source *first, Source *second, const void *state, s
 
     require(sources_add(&one, first) == 0 && sources_add(&other, second) == 0);
     require(restore_source(first, state, size, &error) != -ENOMEM);
-    if (first->kind == &cgroups_kind)
-        cgroups_link((Cgroups *)first);
     require(sources_save(&one, 1, &saved) == 0 &&
             restore_source(second, saved.data, saved.length, &error) == 0);
     require(sources_save(&other, 1, &again) == 0);
@@ -87,7 +77,7 @@ static void check_version(uint64_t version, const uint8_t *data, size_t size)
     require(refused(check_state(state, header.size - 1, &sequence, &error), &error));
 
     check_engine(state, header.size, kernel);
-    check_round_trip(new_cgroups(kernel), new_cgroups(kernel), state, header.size);
+    check_round_trip(cgroups_source_new(kernel, NULL), cgroups_source_new(kernel, NULL), state, header.size);
     check_round_trip(&watches_new(kernel)->source, &watches_new(kernel)->source, state, header.size);
     check_round_trip(ibs_source_new(), ibs_source_new(), state, header.size);
 }

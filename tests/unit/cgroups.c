@@ -7,6 +7,7 @@
 #include "tests/rigs/saved_state.h"
 #include "tests/unit/fixture.h"
 
+static Sources sources;
 static Cgroups *cgroups;
 static Settings *settings;
 static char mountinfo[128];
@@ -27,18 +28,25 @@ static void write_mounts(const char *more)
     fixture_write(text, "mountinfo");
 }
 
+static void make_source(void)
+{
+    sources = (Sources){ .kernel = &model.kernel };
+    cgroups = (Cgroups *)cgroups_source_new(&model.kernel, rig.engine);
+    cr_assert_eq(sources_add(&sources, (Source *)cgroups), 0);
+}
+
 static void begin(void)
 {
     fixture_begin();
     cr_assert_eq(mkdir(directory(""), 0700), 0);
     snprintf(mountinfo, sizeof(mountinfo), "%s/mountinfo", fixture_root);
     write_mounts("");
-    cr_assert_eq(cgroups_new(&cgroups, &model.kernel, rig.engine), 0);
+    make_source();
 }
 
 static void end(void)
 {
-    cgroups_free(cgroups);
+    sources_done(&sources);
     settings_free(settings);
     fixture_end();
 }
@@ -51,46 +59,53 @@ static void apply_within(const char *json, size_t descriptors)
 
     rig_apply(json);
     cr_assert_eq(rig_load(json, &settings), 0);
-    cgroups_start(cgroups, &(CgroupOptions){ &settings->cgroups,
-                                             { .interval = SECOND, .window = 2 * SECOND },
-                                             false,
-                                             descriptors,
-                                             settings->counter_budget,
-                                             mountinfo,
-                                             false });
+    settings->cgroups.mountinfo = mountinfo;
+
+    /* The source keeps 48 in reserve, and leaves half of the rest to watches. */
+    const Plan *plan = engine_plan(rig.engine);
+    SourceSetup setup = { .plan = plan,
+                          .options = { .interval = SECOND, .window = 2 * SECOND },
+                          .descriptor_limit = plan->n_descriptors + 48 + 2 * descriptors,
+                          .counter_budget = settings->counter_budget,
+                          .cgroups = &settings->cgroups };
+    sources_start(&sources, &setup);
     settings_free(old);
 }
 
 static void apply(const char *json)
 {
-    apply_within(json, SIZE_MAX);
+    apply_within(json, 1 << 20);
+}
+
+static void attend(void)
+{
+    sources.follower.kind->attend(&sources.follower, sources.registry_wakeup);
 }
 
 static void make(const char *path)
 {
     cr_assert_eq(mkdir(directory(path), 0700), 0);
-    cgroups_update(cgroups);
+    attend();
 }
 
 static void unmake(const char *path)
 {
     cr_assert_eq(rmdir(directory(path)), 0);
-    cgroups_update(cgroups);
+    attend();
 }
 
 static void run(unsigned seconds)
 {
     while (seconds-- > 0) {
         rig_run(1);
-        cgroups_sample(cgroups);
+        sources_read(&sources);
     }
 }
 
 static const Cgroup *exported(const char *path)
 {
-    cgroups_link(cgroups);
     FOR_EACH_CGROUP(cgroup, cgroups)
-        if (strcmp(cgroup->path, path) == 0)
+        if (strcmp(cgroup->entry->subject.name, path) == 0)
             return cgroup;
     return NULL;
 }
@@ -181,12 +196,12 @@ Test(cgroups, changes_that_are_seen_late_leave_nothing_behind)
 {
     apply(ALL);
     cr_assert(mkdir(directory("/a"), 0700) == 0 && mkdir(directory("/a/b"), 0700) == 0);
-    cgroup_tree_rescan(&cgroups->tree);
-    cr_expect_eq(exported("/a/b")->parent, exported("/a"));
+    apply(ALL); /* it looks at the directories, and leaves the events unread */
+    cr_expect_eq(cgroups_parent(cgroups, exported("/a/b")), exported("/a"));
     cr_assert(rmdir(directory("/a/b")) == 0 && rmdir(directory("/a")) == 0);
-    cgroups_update(cgroups);
-    cr_expect_eq(cgroups->n_removed, 2);
-    cr_expect_eq(cgroups->tree.n_matching, 0);
+    attend();
+    cr_expect_eq(registry_census(sources.registry).lingering, 2);
+    cr_expect_eq(registry_census(sources.registry).live + cgroups_left_out(cgroups), 0);
 }
 
 Test(cgroups, at_the_limit_those_already_exported_stay)
@@ -237,12 +252,11 @@ Test(cgroups, totals_outlive_plans_and_processes)
     run(1);
     apply(WITH("\"match\": \"/a\", \"events\": \"r2,r1\""));
     run(1);
-    Sources sources = { .items = { &cgroups->source, engine_source(rig.engine) }, .n = 2 };
     cr_assert_eq(sources_save(&sources, 1, &state), 0);
     cr_assert_eq(check_state(state.data, state.length, &sequence, &rig.error), 0);
 
-    cgroups_free(cgroups);
-    cr_assert_eq(cgroups_new(&cgroups, &model.kernel, rig.engine), 0);
+    sources_done(&sources);
+    make_source();
     cr_assert_eq(restore_source(&cgroups->source, state.data, state.length, &rig.error), 0);
     apply(ALL);
     run(1);

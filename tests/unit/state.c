@@ -124,15 +124,15 @@ Test(state, the_cgroups_of_version_1_are_read)
         1, 2, word_of("/a", 2), seconds, count, seconds, 11 * sizeof(uint64_t), word_of("cgroups", 7), word_of("annex", 5),
     };
     /* clang-format on */
-    Cgroups *cgroups;
+    CLEANUP(sources_done) Sources sources = { 0 };
+    Cgroups *cgroups = (Cgroups *)cgroups_source_new(&model.kernel, rig.engine);
 
     seal(words, ELEMENTS(words));
-    cr_assert_eq(cgroups_new(&cgroups, &model.kernel, rig.engine), 0);
+    cr_assert_eq(sources_add(&sources, (Source *)cgroups), 0);
     cr_assert_eq(restore_source(&cgroups->source, words, sizeof(words), &rig.error), 0);
     const LedgerRow *row = TAILQ_FIRST(&cgroups->usages.ledger.rows);
     cr_expect(row && strcmp(row->name, "/a") == 0 && row->cpu_seconds == 9 && row->totals[0].count == 500 &&
               row->totals[0].observed_seconds == 9);
-    cgroups_free(cgroups);
 }
 
 Test(state, damage_and_unknown_versions_are_refused)

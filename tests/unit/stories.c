@@ -9,7 +9,7 @@
 
 #include "core/base/text.h"
 #include "core/meter/state.h"
-#include "core/source/cgroups/cgroups.h"
+#include "core/source/cgroups/source.h"
 #include "core/source/tasks/watches.h"
 #include "tests/unit/fixture.h"
 #include "tests/unit/scratch_files.h"
@@ -23,7 +23,7 @@ static struct Story {
     unsigned seed, random, step;
     Settings *settings;
     Sources sources;
-    Cgroups *cgroups;
+    Source *cgroups;
     Watches *watches;
     Buffer saved;
     char mountinfo[128];
@@ -43,20 +43,14 @@ static unsigned choose(unsigned n)
 
 static void start_sources(void)
 {
-    const Settings *settings = story.settings;
     SourceSetup setup = { .plan = engine_plan(rig.engine),
                           .options = { .interval = SECOND, .window = SECOND },
                           .paused = story.is_paused,
-                          .descriptor_limit = 1 << 16 };
-    CgroupOptions options = { .settings = &settings->cgroups,
-                              .timing = setup.options,
-                              .descriptor_budget = SIZE_MAX,
-                              .mountinfo = story.mountinfo };
+                          .descriptor_limit = 1 << 16,
+                          .cgroups = &story.settings->cgroups };
 
-    engine_set_paused(rig.engine, story.is_paused);
-    cr_assert_eq(cgroups_start(story.cgroups, &options), 0);
-    cr_assert_eq(story.watches->source.kind->start(&story.watches->source, &setup), 0);
-    meter_start(story.sources.meter, &setup.options, model.now);
+    story.settings->cgroups.mountinfo = story.mountinfo;
+    cr_assert_eq(sources_start(&story.sources, &setup), 0);
     engine_retire(rig.engine);
 }
 
@@ -116,10 +110,11 @@ static void make_sources(void)
     rig.engine = engine_new(&model.kernel);
     engine_allow_overlap(rig.engine);
     story.watches = watches_new(&model.kernel);
-    cr_assert(cgroups_new(&story.cgroups, &model.kernel, rig.engine) == 0 && story.watches);
+    story.cgroups = cgroups_source_new(&model.kernel, rig.engine);
+    cr_assert(story.cgroups && story.watches);
     story.sources.kernel = &model.kernel;
     cr_assert_eq(sources_add(&story.sources, engine_source(rig.engine)), 0);
-    cr_assert_eq(sources_add(&story.sources, &story.cgroups->source), 0);
+    cr_assert_eq(sources_add(&story.sources, story.cgroups), 0);
     cr_assert_eq(sources_add(&story.sources, &story.watches->source), 0);
 }
 
@@ -211,7 +206,7 @@ static void check(void)
     check_total(&story.watches->source, SUBJECT_PROCESS, "page-faults",
                 story.truth.watch * model_rate(PAGE_FAULTS, 0));
     if (story.is_selected)
-        check_total(&story.cgroups->source, SUBJECT_CGROUP, "cycles", story.truth.cgroup * cycles);
+        check_total(story.cgroups, SUBJECT_CGROUP, "cycles", story.truth.cgroup * cycles);
 }
 
 static void tell(unsigned seed)

@@ -1,6 +1,7 @@
+/* Follows the registry's cgroups with the method, and takes their samples. */
 #include "core/source/cgroups/cgroups.h"
 
-#include <sys/epoll.h>
+#include "core/base/log.h"
 
 enum { INSPECTED_PER_SAMPLE = 16 };
 
@@ -15,136 +16,125 @@ void cgroups_inspect(const Cgroups *cgroups, Cgroup *cgroup)
             cpu_set_intersect(&left_out, &allowed);
             break;
         }
-    cgroup->subject.partly_measured = cpu_set_next(&left_out, 0) >= 0;
+    cgroup->partly_measured = cpu_set_next(&left_out, 0) >= 0;
 }
 
-static bool attach(Cgroups *cgroups, Cgroup *cgroup)
+static int attach(Cgroups *cgroups, Cgroup *cgroup)
 {
-    int r = cgroups->method ? cgroups->method->attach(cgroups, cgroup) : 0;
+    int r = cgroups_show(cgroups, cgroup);
+    if (r < 0)
+        return r;
 
-    if (r < 0 && r != -ENOENT)
-        cgroups->refusal = r;
-
-    /* Unlike a budget that is used up, this may have passed by the next sample. */
-    cgroups->has_new_room |= is_shortage(r) && r != -EMFILE;
-    return r == 0;
-}
-
-/* A cgroup that runs matters more than the last figures of one that is gone. */
-static bool make_room(Cgroups *cgroups)
-{
-    Cgroup *oldest = TAILQ_FIRST(&cgroups->removed);
-
-    if (cgroups->n < cgroups->options.settings->limit)
-        return true;
-    if (!oldest || cgroups_path_exists(cgroups, oldest->path))
-        return false;
-    if (cgroups->method == &cgroup_switches_method && oldest->removed_at >= cgroups->usages.sampled_at)
-        cgroup_switches_settle(cgroups);
-    cgroups_drop(cgroups, oldest);
-    return true;
-}
-
-static void on_found(void *context, CgroupNode *node)
-{
-    Cgroups *cgroups = context;
-    Cgroup *known = cgroups_find(cgroups, node->path);
-
-    if (strlen(node->directory) >= PATH_MAX) {
-        cgroups->refusal = -ENAMETOOLONG;
-        return;
-    }
-    if (!known && !make_room(cgroups))
-        return;
-    Cgroup *cgroup = known ?: cgroups_add(cgroups, node->path);
-    cgroups->has_new_room |= !cgroup;
-    if (!cgroup)
-        return;
-
-    cgroup->node = node;
-    if (attach(cgroups, cgroup)) {
-        cgroups_mark_found(cgroups, cgroup);
-        cgroups_inspect(cgroups, cgroup);
-        return;
-    }
-    cgroup->node = NULL;
-    if (!known)
-        cgroups_drop(cgroups, cgroup);
-}
-
-void cgroups_let_go(Cgroups *cgroups, Cgroup *cgroup)
-{
+    cgroups_set_node(cgroups, cgroup, cgroup->entry->node);
     if (cgroups->method)
-        cgroups->method->detach(cgroups, cgroup);
-    cgroup->node->claim = NULL;
-    cgroups_mark_removed(cgroups, cgroup);
-}
-
-static void on_gone(void *context, CgroupNode *node)
-{
-    Cgroups *cgroups = context;
-
-    cgroups->has_new_room |= cgroups_left_out(cgroups) > 0;
-    cgroups_let_go(cgroups, node->claim);
-}
-
-int cgroups_new(Cgroups **out, Kernel *kernel, const Engine *engine)
-{
-    CLEANUP(freep) Cgroups *cgroups = calloc(1, sizeof(*cgroups));
-    if (!cgroups)
-        return -ENOMEM;
-
-    cgroups->source.kind = &cgroups_kind;
-    cgroups->kernel = kernel;
-    cgroups->engine = engine;
-    TAILQ_INIT(&cgroups->removed);
-    cgroups->changes = epoll_create1(EPOLL_CLOEXEC);
-    if (cgroups->changes < 0)
-        return negative_errno();
-    cgroup_tree_init(&cgroups->tree, &(CgroupListener){ on_found, on_gone, cgroups });
-    *out = STEAL(cgroups);
+        r = cgroups->method->attach(cgroups, cgroup);
+    if (r < 0) {
+        cgroups_set_node(cgroups, cgroup, NULL);
+        return r;
+    }
+    cgroups_inspect(cgroups, cgroup);
     return 0;
 }
 
-void cgroups_free(Cgroups *cgroups)
+static void note_refusal(Cgroups *cgroups, const RegistryEntry *entry, int refusal)
 {
-    if (!cgroups)
+    if (refusal != cgroups->refusal)
+        log_debug("cgroup %s is left out of counting: %s", entry->subject.name, strerror(-refusal));
+    cgroups->refusal = refusal;
+
+    /* Unlike a budget that is used up, this may have passed by the next sample. */
+    if (is_shortage(refusal) && refusal != -EMFILE)
+        cgroups->retry_is_due = true;
+}
+
+static void begin_to_count(Cgroups *cgroups, RegistryEntry *entry)
+{
+    Cgroup *cgroup = cgroups_find(cgroups, entry);
+    if (!cgroup)
+        cgroup = cgroups_add(cgroups, entry, NULL);
+    if (!cgroup) {
+        note_refusal(cgroups, entry, -ENOMEM);
         return;
-    cgroups_stop(cgroups);
-    cgroup_tree_done(&cgroups->tree);
-    FOR_EACH_CGROUP(cgroup, cgroups)
-        cgroups_drop(cgroups, cgroup);
-    for (LedgerRow *row; (row = dormant_next(&cgroups->dormant));)
-        dormant_take(&cgroups->dormant, row->name);
-    usage_set_done(&cgroups->usages);
-    close(cgroups->changes);
-    free(cgroups->by_index);
-    free(cgroups);
-}
-
-static void collect(Cgroups *cgroups)
-{
-    cgroups_link(cgroups);
-    cgroups->method->collect(cgroups);
-    usage_set_sample(&cgroups->usages, cgroups_now(cgroups));
-}
-
-void cgroups_update(Cgroups *cgroups)
-{
-    if (cgroups->method == &cgroup_switches_method)
-        cgroup_switches_follow_moves(cgroups);
-    cgroup_tree_update(&cgroups->tree);
-}
-
-static void expire(Cgroups *cgroups)
-{
-    uint64_t now = cgroups_now(cgroups), linger = cgroups->options.settings->linger;
-
-    for (Cgroup *oldest; (oldest = TAILQ_FIRST(&cgroups->removed)) && oldest->removed_at + linger <= now;) {
-        cgroups_drop(cgroups, oldest);
-        cgroups->has_new_room = true;
     }
-    cgroups_shrink(cgroups);
+
+    bool was_shown = cgroup->usage != NULL;
+    int r = attach(cgroups, cgroup);
+    if (r == 0)
+        return;
+
+    /* It has just been removed. If it has counted something, it lingers like any other. */
+    if (r == -ENOENT) {
+        if (!was_shown)
+            cgroups_hide(cgroups, cgroup);
+        return;
+    }
+    note_refusal(cgroups, entry, r);
+    cgroups_hide(cgroups, cgroup);
+}
+
+void cgroups_count_the_rest(Cgroups *cgroups)
+{
+    cgroups->retry_is_due = false;
+    cgroups->refusal = 0;
+    FOR_EACH_ENTRY(entry, cgroups->source.registry) {
+        const Cgroup *cgroup = cgroups_find(cgroups, entry);
+
+        if (entry->node && !(cgroup && cgroup->node))
+            begin_to_count(cgroups, entry);
+    }
+}
+
+static void on_appeared(void *context, RegistryEntry *entry)
+{
+    Cgroups *cgroups = context;
+
+    /* In a start, it would get counters for a plan that is about to end. */
+    if (entry->subject.kind == SUBJECT_CGROUP && !cgroups->is_starting)
+        begin_to_count(cgroups, entry);
+}
+
+static void on_vanished(void *context, RegistryEntry *entry)
+{
+    Cgroups *cgroups = context;
+    Cgroup *cgroup = cgroups_find(cgroups, entry);
+
+    /* It leaves room in the method's budgets, or was itself the one without. */
+    if (cgroups->refusal < 0)
+        cgroups->retry_is_due = true;
+    if (!cgroup || !cgroup->node)
+        return;
+    if (cgroups->method)
+        cgroups->method->detach(cgroups, cgroup);
+    cgroups_set_node(cgroups, cgroup, NULL);
+}
+
+static void on_hidden(void *context, RegistryEntry *entry)
+{
+    Cgroup *cgroup = cgroups_find(context, entry);
+
+    if (cgroup)
+        cgroups_hide(context, cgroup);
+}
+
+static void on_dropped(void *context, RegistryEntry *entry)
+{
+    Cgroup *cgroup = cgroups_find(context, entry);
+
+    if (cgroup)
+        cgroups_remove(context, cgroup);
+}
+
+void cgroups_listen(Cgroups *cgroups)
+{
+    const RegistryListener listener = {
+        .appeared = on_appeared,
+        .vanished = on_vanished,
+        .hidden = on_hidden,
+        .dropped = on_dropped,
+        .context = cgroups,
+    };
+
+    registry_listen(cgroups->source.registry, &listener);
 }
 
 /* No event tells of a change in an effective cpuset, so a few are looked at in each sample. */
@@ -163,35 +153,21 @@ static void inspect_some(Cgroups *cgroups)
     }
 }
 
-/* Dormant totals go when their cgroup does. */
-static void forget_some(Cgroups *cgroups)
-{
-    for (size_t i = MIN(cgroups->dormant.n, (size_t)INSPECTED_PER_SAMPLE); i > 0; i--) {
-        LedgerRow *row = dormant_next(&cgroups->dormant);
-
-        if (!cgroups_path_exists(cgroups, row->name))
-            ledger_remove_row(&cgroups->usages.ledger, dormant_take(&cgroups->dormant, row->name));
-    }
-}
-
 void cgroups_sample(Cgroups *cgroups)
 {
-    if (!cgroups->method)
-        return;
-    collect(cgroups);
-    expire(cgroups);
-    if (cgroups->tree.is_blind)
-        cgroup_tree_rescan(&cgroups->tree);
-    if (cgroups->has_new_room) {
-        cgroups->has_new_room = false;
-        cgroups->refusal = 0;
-        cgroup_tree_offer(&cgroups->tree);
-    }
+    assert(cgroups->method);
+    cgroups->method->collect(cgroups);
+    cgroups->collection++;
+    usage_set_sample(&cgroups->usages, cgroups_now(cgroups));
+
+    if (cgroups->retry_is_due)
+        cgroups_count_the_rest(cgroups);
     inspect_some(cgroups);
-    forget_some(cgroups);
 }
 
 size_t cgroups_left_out(const Cgroups *cgroups)
 {
-    return cgroups->tree.n_matching - (cgroups->n - cgroups->n_removed);
+    CgroupCensus census = registry_census(cgroups->source.registry);
+
+    return census.left_out + census.live - cgroups->n_counted;
 }

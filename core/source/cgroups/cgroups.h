@@ -1,28 +1,32 @@
 /*
- * The cgroups that are exported, and what they have counted. One is known by its path: it stays for a while
- * after it has been removed, and goes on with its totals if the path comes back.
+ * Counts events for cgroups. The registry says which there are. Here, each of them is one of these:
+ *
+ *   counted   It is LIVE, and has a `node`. Unless counting is paused, the method is attached to it.
+ *   shown     It has a `usage` and an `index`, and so a row in frames. That is also true of one that lingers.
+ *   neither   It has only its totals: the registry hides it, or the method has had no room for it.
  */
 #pragma once
 
 #include "core/base/words.h"
-#include "core/source/cgroups/dormant.h"
+#include "core/source/cgroups/source.h"
 #include "core/source/counter_set.h"
-#include "core/source/cpus/engine.h"
-#include "core/subject/cgroup_tree.h"
 
 typedef struct Cgroup {
-    size_t index;
-    CgroupNode *node; /* NULL once it is removed */
-    uint64_t removed_at;
-    TAILQ_ENTRY(Cgroup) in_removed;
-    bool is_leaving;       /* during a start */
-    struct Cgroup *parent; /* the nearest ancestor that is exported */
-    Subject subject;       /* its texts lie in `path`, one after another */
+    RegistryEntry *entry;
+    LedgerRow *totals;
     Usage *usage;
+    size_t index; /* of its rows in the BPF method. The entry's may be high, since hidden ones keep theirs */
+    const CgroupNode *node;
+    uint64_t detached_in; /* the `collection` that has its last counts */
+    bool partly_measured;
     CounterSet *sets; /* one for each CPU, where it is counted with events of its own */
     size_t n_sets, n_descriptors;
-    char path[];
 } Cgroup;
+
+typedef struct CgroupSlots {
+    Cgroup **items; /* with gaps */
+    size_t n;
+} CgroupSlots;
 
 typedef struct CgroupOptions {
     const CgroupSettings *settings;
@@ -30,7 +34,7 @@ typedef struct CgroupOptions {
     bool tries_bpf;
     size_t descriptor_budget; /* for events of their own */
     unsigned counter_budget;  /* for the host and those events together, or 0 */
-    const char *mountinfo;
+    bool measures_waiting;
     bool cpus_have_been_away;
 } CgroupOptions;
 
@@ -51,19 +55,16 @@ struct Cgroups {
     Kernel *kernel;
     const Engine *engine;
     CgroupOptions options;
-    CgroupMount mount;
-    CgroupTree tree;
+    bool is_starting; /* `options` and the method are about to change */
     UsageSet usages;
-    int changes; /* readable when cgroups_update() is due */
+    int changes; /* readable when tasks have moved; -1 without the BPF method */
 
-    Cgroup **by_index; /* with gaps */
-    size_t n_indices, end_index, first_gap;
-    void *by_path; /* for tsearch() */
-    size_t n, n_removed;
-    bool parents_are_stale, has_new_room;
+    CgroupSlots by_entry, by_index;
+    size_t end_index, first_gap;
+    size_t n_shown, n_counted;
+    uint64_t collection; /* the serial number of the next one, from 1 */
+    bool retry_is_due;   /* for those that the method has refused */
     size_t next_to_inspect;
-    TAILQ_HEAD(, Cgroup) removed; /* the oldest first */
-    DormantRows dormant;
 
     const CgroupMethod *method; /* NULL while nothing is counted */
     Error why;                  /* there is no method, or it is not BPF */
@@ -72,65 +73,68 @@ struct Cgroups {
     struct Switches *switches; /* the BPF method's */
     size_t n_descriptors;      /* the other's */
 
-    size_t most_exported; /* since memory was last given back */
+    size_t most_shown; /* since memory was last given back */
     struct {
         bool left_out, none, starved;
         int refusal;
     } noted; /* what the note was written for */
 };
 
-#define FOR_EACH_CGROUP(cgroup, cgroups)                    \
-    for (Cgroup *cgroup = cgroups_next(cgroups, 0), *next_; \
-         (cgroup) && (next_ = cgroups_next(cgroups, (cgroup)->index + 1), true); (cgroup) = next_)
+/* Those that are shown. */
+#define FOR_EACH_CGROUP(cgroup, cgroups)                      \
+    for (Cgroup *cgroup = cgroups_next(cgroups, 0); (cgroup); \
+         (cgroup) = cgroups_next(cgroups, (cgroup)->index + 1))
 
 static inline uint64_t cgroups_now(const Cgroups *cgroups)
 {
     return cgroups->kernel->now(cgroups->kernel);
 }
 
-extern const SourceKind cgroups_kind;
+/* NULL if nothing is kept for the entry. */
+static inline Cgroup *cgroups_find(const Cgroups *cgroups, const RegistryEntry *entry)
+{
+    return entry->index < cgroups->by_entry.n ? cgroups->by_entry.items[entry->index] : NULL;
+}
 
-/* Borrows the engine, whose counters it may share. */
-int cgroups_new(Cgroups **out, Kernel *kernel, const Engine *engine);
-void cgroups_free(Cgroups *cgroups);
+/* The nearest ancestor that is shown, or NULL. */
+static inline const Cgroup *cgroups_parent(const Cgroups *cgroups, const Cgroup *cgroup)
+{
+    for (const RegistryEntry *entry = cgroup->entry->parent; entry; entry = entry->parent) {
+        const Cgroup *above = cgroups_find(cgroups, entry);
+
+        if (above && above->usage)
+            return above;
+    }
+    return NULL;
+}
 
 /*
- * change.c. Finds the cgroups, and counts for them what the engine's plan says, unless it is paused. Call it
+ * change.c. After the registry has selected, counts what the engine's plan says, unless it is paused. Call it
  * again whenever the engine's plan or its counters have changed. If nothing can be counted, `why` says so. A
  * failure is a shortage.
  */
 int cgroups_start(Cgroups *cgroups, const CgroupOptions *options);
 void cgroups_stop(Cgroups *cgroups);
 
-/* Stops counting a cgroup that has a node. It is then like one that has been removed. */
-void cgroups_inspect(const Cgroups *cgroups, Cgroup *cgroup); /* sets `partly_measured` */
-void cgroups_let_go(Cgroups *cgroups, Cgroup *cgroup);
-
-/* Follows cgroups that have come or gone, and tasks that have moved. */
-void cgroups_update(Cgroups *cgroups);
+/* cgroups.c */
+void cgroups_listen(Cgroups *cgroups);
+/* Begins to count each LIVE cgroup that is not counted yet. */
+void cgroups_count_the_rest(Cgroups *cgroups);
+/* Sets `partly_measured`. */
+void cgroups_inspect(const Cgroups *cgroups, Cgroup *cgroup);
 void cgroups_sample(Cgroups *cgroups);
-
-/* How many match, but are not exported. */
+/* How many exist and are selected, but are not counted. */
 size_t cgroups_left_out(const Cgroups *cgroups);
 
-/* table.c */
+/* table.c. `totals` is a row that the ledger has already, or NULL for a new one. NULL if memory ran out. */
+Cgroup *cgroups_add(Cgroups *cgroups, RegistryEntry *entry, LedgerRow *totals);
+void cgroups_remove(Cgroups *cgroups, Cgroup *cgroup);
+int cgroups_show(Cgroups *cgroups, Cgroup *cgroup);
+void cgroups_hide(Cgroups *cgroups, Cgroup *cgroup); /* for one that is not counted */
+/* Makes it count as counted; or with NULL, no longer. */
+void cgroups_set_node(Cgroups *cgroups, Cgroup *cgroup, const CgroupNode *node);
+/* The one with the lowest index from that one on, or NULL. */
 Cgroup *cgroups_next(const Cgroups *cgroups, size_t from);
-Cgroup *cgroups_find(const Cgroups *cgroups, const char *path);
-/* Adds one as if it had just been removed; NULL if memory ran out. */
-Cgroup *cgroups_add(Cgroups *cgroups, const char *path);
-/* Likewise, for a row that the ledger has already. */
-Cgroup *cgroups_adopt(Cgroups *cgroups, LedgerRow *totals);
-void cgroups_mark_removed(Cgroups *cgroups, Cgroup *cgroup);
-void cgroups_mark_found(Cgroups *cgroups, Cgroup *cgroup);
-/* True also where that cannot be found out. */
-bool cgroups_path_exists(const Cgroups *cgroups, const char *path);
-/* For one that is removed, and has no counts still to be collected. If it exists, its totals become dormant.
- */
-void cgroups_drop(Cgroups *cgroups, Cgroup *cgroup);
-/* Gives back the room for indices that are no longer in use. */
-void cgroups_shrink(Cgroups *cgroups);
-/* Brings each cgroup's `parent` up to date. */
-void cgroups_link(Cgroups *cgroups);
 
 /* In these, `layout` is a UsageSet with the new plan, while that of the cgroups still has the old one. */
 extern const CgroupMethod cgroup_events_method, cgroup_switches_method;

@@ -4,13 +4,10 @@
  * As a rule nothing has to be touched. Otherwise the new counters are set up while the old ones still count.
  * Then the old ones are read for the last time, and the new ones straight after for their baseline.
  */
-#include <sys/epoll.h>
-
-#include "core/base/text.h"
 #include "core/source/cgroups/cgroups.h"
 #include "core/source/changeover.h"
 
-static void take_last_counts(Cgroups *cgroups)
+void cgroups_stop(Cgroups *cgroups)
 {
     if (cgroups->method == &cgroup_switches_method)
         cgroup_switches_replace(cgroups, NULL);
@@ -19,31 +16,6 @@ static void take_last_counts(Cgroups *cgroups)
     if (cgroups->method)
         usage_set_sample(&cgroups->usages, cgroups_now(cgroups));
     cgroups->method = NULL;
-}
-
-void cgroups_stop(Cgroups *cgroups)
-{
-    take_last_counts(cgroups);
-    cgroup_tree_clear(&cgroups->tree);
-}
-
-/* Those that the settings no longer have room for keep their totals, in case that was a mistake. */
-static void drop_unselected(Cgroups *cgroups)
-{
-    const CgroupSettings *settings = cgroups->options.settings;
-    size_t n_kept = 0;
-
-    FOR_EACH_CGROUP(cgroup, cgroups) {
-        cgroup->is_leaving = n_kept == settings->limit || !cgroup_is_selected(settings, cgroup->path);
-        n_kept += !cgroup->is_leaving;
-        if (cgroup->is_leaving && cgroup->node)
-            cgroups_let_go(cgroups, cgroup);
-    }
-    if (n_kept < cgroups->n && cgroups->method == &cgroup_switches_method)
-        cgroup_switches_settle(cgroups);
-    FOR_EACH_CGROUP(cgroup, cgroups)
-        if (cgroup->is_leaving)
-            cgroups_drop(cgroups, cgroup);
 }
 
 static bool may_go_on(const Cgroups *cgroups, const Plan *plan)
@@ -119,13 +91,9 @@ static void change_to_events(Cgroups *cgroups, const UsageSet *layout)
     size_t n_descriptors = 0;
 
     FOR_EACH_CGROUP(cgroup, cgroups) {
-        int r = cgroup->node ? cgroup_events_replace(cgroups, cgroup, layout, &n_descriptors) : 0;
-
-        cgroup->is_leaving = r < 0 && r != -ENOENT;
-        if (r < 0) {
-            cgroup->node->claim = NULL;
-            cgroups_mark_removed(cgroups, cgroup);
-        }
+        /* One that fails is tried once more at the end of the start, and then given up. */
+        if (cgroup->node && cgroup_events_replace(cgroups, cgroup, layout, &n_descriptors) < 0)
+            cgroups_set_node(cgroups, cgroup, NULL);
     }
     if (cgroups->method == &cgroup_switches_method)
         replace_bpf_with_events(cgroups, layout);
@@ -138,7 +106,7 @@ static int change_method(Cgroups *cgroups, const UsageSet *layout)
     int r = 0;
 
     if (engine_is_paused(cgroups->engine)) {
-        take_last_counts(cgroups);
+        cgroups_stop(cgroups);
         return 0;
     }
     if (cgroups->options.tries_bpf) {
@@ -146,7 +114,7 @@ static int change_method(Cgroups *cgroups, const UsageSet *layout)
         if (r == 0)
             return 0;
     }
-    if (!cgroups->mount.perf_event_is_v1) {
+    if (!registry_mount(cgroups->source.registry)->perf_event_is_v1) {
         change_to_events(cgroups, layout);
         return r;
     }
@@ -168,56 +136,34 @@ static int change_over(Cgroups *cgroups, const Plan *plan, int *bpf_result)
     if (r < 0)
         return r;
     *bpf_result = change_method(cgroups, &layout);
+    if (!cgroups->method && !engine_is_paused(cgroups->engine))
+        return -EOPNOTSUPP;
 
     uint64_t now = cgroups_now(cgroups);
     if (was_counting && cgroups->method)
         usage_set_sample(&cgroups->usages, now);
     FOR_EACH_CGROUP(cgroup, cgroups)
-        if (cgroup->is_leaving)
-            cgroups_drop(cgroups, cgroup);
-        else if (cgroup->node)
+        if (cgroup->node)
             cgroups_inspect(cgroups, cgroup);
     return usage_set_start(&cgroups->usages, plan, &cgroups->options.timing, now);
 }
 
-static int find_cgroups(Cgroups *cgroups)
-{
-    if (cgroups->tree.root) {
-        cgroup_tree_select_anew(&cgroups->tree);
-        return 0;
-    }
-
-    int r = cgroup_tree_fill(&cgroups->tree, cgroups->mount.directory, cgroups->options.settings);
-    if (r < 0)
-        return error_set(&cgroups->why, r, "cannot look into %s: %s", cgroups->mount.directory, strerror(-r));
-
-    /* If this fails, or there is no inotify to be had, changes are still found at each sample. */
-    epoll_ctl(cgroups->changes, EPOLL_CTL_ADD, cgroups->tree.inotify,
-              &(struct epoll_event){ .events = EPOLLIN });
-    return 0;
-}
-
 static int take_plan(Cgroups *cgroups, const Plan *plan, int *bpf_result)
 {
-    CgroupMount mount;
+    const char *failure = registry_failure(cgroups->source.registry);
 
     if (!plan)
         return -ENOENT;
+
     if (plan->groups.n == 0)
         return error_set(&cgroups->why, -ENODEV, "none of their metrics and events is available");
-    int r = cgroup_mount_find(&mount, cgroups->options.mountinfo, cgroups->options.settings->mount,
-                              &cgroups->why);
-    if (r < 0)
-        return r;
-    if (!text_equal(mount.directory, cgroups->mount.directory))
-        cgroups_stop(cgroups);
-    cgroups->mount = mount;
+    if (failure)
+        return error_set(&cgroups->why, -ENOENT, "%s", failure);
 
-    drop_unselected(cgroups);
-    r = may_go_on(cgroups, plan) ? go_on(cgroups, plan) : change_over(cgroups, plan, bpf_result);
-    if (r < 0)
+    int r = may_go_on(cgroups, plan) ? go_on(cgroups, plan) : change_over(cgroups, plan, bpf_result);
+    if (is_shortage(r))
         return error_set(&cgroups->why, r, "%s", strerror(-r));
-    return cgroups->method || engine_is_paused(cgroups->engine) ? find_cgroups(cgroups) : 0;
+    return r;
 }
 
 int cgroups_start(Cgroups *cgroups, const CgroupOptions *options)
@@ -225,16 +171,16 @@ int cgroups_start(Cgroups *cgroups, const CgroupOptions *options)
     int bpf_result = 0;
 
     cgroups->options = *options;
-    cgroups->tree.settings = options->settings;
     cgroups->why.message[0] = '\0';
-    cgroups->refusal = 0;
 
     int r = take_plan(cgroups, engine_plan(cgroups->engine)->cgroups, &bpf_result);
     if (r < 0) {
         cgroups_stop(cgroups);
-        drop_unselected(cgroups);
         usage_set_stop(&cgroups->usages);
     }
+    cgroups->is_starting = false;
+    cgroups_count_the_rest(cgroups);
+
     if (is_shortage(r))
         return r;
     return is_shortage(bpf_result) ? bpf_result : 0;

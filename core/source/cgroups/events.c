@@ -37,8 +37,8 @@ static bool exceeds_counter_budget(const Cgroups *cgroups, const Cgroup *cgroup,
         return false;
 
     size_t each = count_hardware_events(plan), n = each;
-    for (const CgroupNode *node = cgroup->node->parent; node; node = node->parent)
-        if (node->claim)
+    for (const RegistryEntry *above = cgroup->entry->parent; above; above = above->parent)
+        if (above->presence == PRESENCE_LIVE)
             n += each;
     return n > 0 && n + count_hardware_events(engine_plan(cgroups->engine)) > cgroups->options.counter_budget;
 }

@@ -223,19 +223,24 @@ static SwitchSurvey *survey_at(const Side *side, size_t number)
                             key * SWITCH_SURVEY_SIZE(side->switches->constants.width));
 }
 
-static void add_delta(UsageSet *usages, const Cgroup *cgroup, int cpu, uint64_t *delta)
+static void add_delta(Cgroups *cgroups, const Cgroup *cgroup, int cpu, uint64_t *delta)
 {
-    complete_times(usages, delta);
-    for (; cgroup; cgroup = cgroup->parent)
-        usage_add(cgroup->usage, usages, cpu, delta);
+    complete_times(&cgroups->usages, delta);
+    for (; cgroup; cgroup = cgroups_parent(cgroups, cgroup))
+        usage_add(cgroup->usage, &cgroups->usages, cpu, delta);
 }
 
 /* Each step down to a usage's totals is a cache miss, so it is taken for a whole batch at once. */
-static void post(UsageSet *usages, const Side *side, const Credit *batch, size_t n)
+static void post(Cgroups *cgroups, const Side *side, const Credit *batch, size_t n)
 {
-    for (const Credit *credit = batch; credit < batch + n; credit++)
-        if (credit->cgroup)
-            prefetch(credit->cgroup->usage, sizeof(Usage));
+    UsageSet *usages = &cgroups->usages;
+
+    for (const Credit *credit = batch; credit < batch + n; credit++) {
+        if (!credit->cgroup)
+            continue;
+        prefetch(credit->cgroup->usage, sizeof(Usage));
+        __builtin_prefetch(&credit->cgroup->entry->parent);
+    }
     for (const Credit *credit = batch; credit < batch + n; credit++)
         if (credit->cgroup)
             usage_prefetch(credit->cgroup->usage, usages);
@@ -243,11 +248,11 @@ static void post(UsageSet *usages, const Side *side, const Credit *batch, size_t
     for (const Credit *credit = batch; credit < batch + n; credit++) {
         if (!credit->cgroup)
             continue;
-        add_delta(usages, credit->cgroup, side->cpu, (uint64_t *)credit->row->delta);
+        add_delta(cgroups, credit->cgroup, side->cpu, (uint64_t *)credit->row->delta);
         if (credit->row->survey == 0)
             continue;
         survey_estimate(survey_at(side, credit->row->survey - 1), usages, usages->spare_delta);
-        add_delta(usages, credit->cgroup, side->cpu, usages->spare_delta);
+        add_delta(cgroups, credit->cgroup, side->cpu, usages->spare_delta);
     }
 }
 
@@ -267,11 +272,11 @@ static void drain(Cgroups *cgroups, const Switches *switches, int cpu, bool cred
             size_t index = link - LINK_FIRST_INDEX;
 
             batch[n].row = row_at(&side, index);
-            batch[n].cgroup = credits && index < cgroups->end_index ? cgroups->by_index[index] : NULL;
+            batch[n].cgroup = credits && index < cgroups->end_index ? cgroups->by_index.items[index] : NULL;
             prefetch(batch[n].row, SWITCH_ROW_SIZE(width));
             __builtin_prefetch(batch[n].cgroup);
         }
-        post(&cgroups->usages, &side, batch, n);
+        post(cgroups, &side, batch, n);
         for (size_t i = 0; i < n; i++)
             memset(batch[i].row, 0, SWITCH_ROW_SIZE(width));
     }
@@ -304,7 +309,6 @@ static void settle_cpu_now(Cgroups *cgroups, int cpu)
 
 void cgroup_switches_settle(Cgroups *cgroups)
 {
-    cgroups_link(cgroups);
     FOR_EACH_CPU(cpu, &cgroups->switches->cpus)
         settle_cpu_now(cgroups, cpu);
 }
@@ -357,7 +361,6 @@ void cgroup_switches_replace(Cgroups *cgroups, Switches *next)
 
     if (old)
         cpu_set_unite(&cpus, &old->cpus);
-    cgroups_link(cgroups);
     FOR_EACH_CPU(cpu, &cpus) {
         Changeover changeover = changeover_begin(cgroups->kernel);
         do {
