@@ -31,14 +31,18 @@ static void warn_of_recording(const Recording *recording, const Recording *other
 
 static int read_recordings(Diff *diff, const Invocation *invocation)
 {
-    int r = recording_read(&diff->a, invocation->arguments[0], invocation->error)
-                ?: recording_read(&diff->b, invocation->arguments[1], invocation->error);
+    int r = recording_read(&diff->a, invocation->arguments[0], invocation->error);
+    if (r < 0)
+        return r;
+    r = recording_read(&diff->b, invocation->arguments[1], invocation->error);
+    if (r < 0)
+        return r;
 
-    if (r == 0 && !text_equal(diff->a.host, diff->b.host))
+    if (!text_equal(diff->a.host, diff->b.host))
         log_warning("the hosts differ: %s, and %s", diff->a.host, diff->b.host);
-    if (r == 0 && !text_equal(diff->a.command, diff->b.command))
+    if (!text_equal(diff->a.command, diff->b.command))
         log_warning("the commands differ: %s, and %s", diff->a.command, diff->b.command);
-    return r;
+    return 0;
 }
 
 static const char *make_title(Diff *diff, const Quantity *quantity)

@@ -1,48 +1,51 @@
 /*
  * diff --run. The two commands take turns, so that drift hits both alike. Events that do not fit on the
- * counters together are spread over several passes of each command, and those count as one run.
+ * counters together are split into event sets. Each command then runs once for each set, and those passes
+ * count as one run.
  */
 #include "daemon/common/log.h"
 #include "daemon/ctl/diff/diff.h"
 #include "daemon/ctl/stat/run.h"
 
-enum { USUAL_RUNS = 10, USUAL_WARMUPS = 1 };
+enum { USUAL_RUNS = 10, USUAL_WARMUPS = 1, N_VARIANTS = 2 };
 
-typedef struct Portion {
+/* Metrics and events that fit on the counters together. */
+typedef struct EventSet {
     Strings metrics, events;
     Plan *plan;
-} Portion;
+} EventSet;
 
-typedef struct Side {
+/* A or B: a command, and its runs as 'stat --json' would have written them. */
+typedef struct Variant {
     const char *command;
     FILE *lines;
     char *text;
     size_t length;
     bool is_implausible; /* in any pass of the present run */
-} Side;
+} Variant;
 
-typedef struct Contest {
+typedef struct Benchmark {
     Arena arena;
     Request request;
     Runner runner;
-    Plan *whole;
-    ARRAY(Portion) passes;
-    Side sides[2];
-    size_t n_done, n_to_do;
-} Contest;
+    Plan *whole; /* for all events at once */
+    ARRAY(EventSet) sets;
+    Variant variants[N_VARIANTS];
+    size_t n_passes_done, n_passes;
+} Benchmark;
 
-static void contest_done(Contest *contest)
+static void benchmark_done(Benchmark *benchmark)
 {
-    for (size_t i = 0; i < ELEMENTS(contest->sides); i++) {
-        if (contest->sides[i].lines)
-            fclose(contest->sides[i].lines);
-        free(contest->sides[i].text);
+    for (size_t i = 0; i < N_VARIANTS; i++) {
+        if (benchmark->variants[i].lines)
+            fclose(benchmark->variants[i].lines);
+        free(benchmark->variants[i].text);
     }
-    runner_done(&contest->runner);
-    FOR_EACH(pass, contest->passes)
-        plan_unref(pass->plan);
-    plan_unref(contest->whole);
-    arena_done(&contest->arena);
+    runner_done(&benchmark->runner);
+    FOR_EACH(set, benchmark->sets)
+        plan_unref(set->plan);
+    plan_unref(benchmark->whole);
+    arena_done(&benchmark->arena);
 }
 
 static bool multiplexes(const Plan *plan)
@@ -53,134 +56,194 @@ static bool multiplexes(const Plan *plan)
     return false;
 }
 
-/* Returns 1 if the pass has taken it. An empty one takes anything. */
-static int offer(Contest *contest, Portion *pass, bool is_metric, const char *name)
+/* Returns 1 if the set has taken it. An empty one takes anything. */
+static int offer_to_set(Benchmark *benchmark, EventSet *set, bool is_metric, const char *name)
 {
     CLEANUP(plan_unrefp) Plan *plan = NULL;
-    Settings settings = *contest->request.settings;
-    Strings *list = is_metric ? &pass->metrics : &pass->events;
+    Settings settings = *benchmark->request.settings;
+    Strings *list = is_metric ? &set->metrics : &set->events;
 
-    if (array_push(&contest->arena, list, name) < 0)
+    if (array_push(&benchmark->arena, list, name) < 0)
         return -ENOMEM;
-    settings.metrics = pass->metrics;
-    settings.events = pass->events;
+    settings.metrics = set->metrics;
+    settings.events = set->events;
     settings.only_named = true;
-    int r = counting_plan(&contest->runner.counting, &settings, &plan, contest->runner.error);
-    if (r < 0 || (pass->plan && multiplexes(plan))) {
-        list->n--;
+    int r = counting_plan(&benchmark->runner.counting, &settings, &plan, benchmark->runner.error);
+    if (r < 0)
         return r;
+
+    if (set->plan && multiplexes(plan)) {
+        list->n--;
+        return 0;
     }
-    SWAP(pass->plan, plan);
+    SWAP(set->plan, plan);
     return 1;
 }
 
-static int place(Contest *contest, bool is_metric, const char *name)
+/* To the first one that has room for it. */
+static int add_to_some_set(Benchmark *benchmark, bool is_metric, const char *name)
 {
-    int r = 0;
-
-    for (size_t i = 0; r == 0; i++) {
-        if (i == contest->passes.n && array_push(&contest->arena, &contest->passes, (Portion){ 0 }) < 0)
+    for (size_t i = 0;; i++) {
+        if (i == benchmark->sets.n && array_push(&benchmark->arena, &benchmark->sets, (EventSet){ 0 }) < 0)
             return -ENOMEM;
-        r = offer(contest, &contest->passes.items[i], is_metric, name);
+
+        int r = offer_to_set(benchmark, &benchmark->sets.items[i], is_metric, name);
+        if (r < 0)
+            return r;
+        if (r > 0)
+            return 0;
     }
-    return MIN(r, 0);
 }
 
-static int plan_passes(Contest *contest)
+static int make_event_sets(Benchmark *benchmark)
 {
-    int r = 0;
+    if (!multiplexes(benchmark->whole)) {
+        if (array_push(&benchmark->arena, &benchmark->sets, (EventSet){ .plan = benchmark->whole }) < 0)
+            return -ENOMEM;
+        plan_ref(benchmark->whole);
+        return 0;
+    }
 
-    if (!multiplexes(contest->whole))
-        return array_push(&contest->arena, &contest->passes,
-                          (Portion){ .plan = (Plan *)plan_ref(contest->whole) });
-    FOR_EACH_METRIC_NAME(metric, contest->whole)
-        r = r ?: place(contest, true, metric->name);
-    FOR_EACH(event, contest->request.settings->events)
-        r = r ?: place(contest, false, *event);
-    if (r == 0 && contest->passes.n > 1)
+    FOR_EACH_METRIC_NAME(metric, benchmark->whole) {
+        int r = add_to_some_set(benchmark, true, metric->name);
+        if (r < 0)
+            return r;
+    }
+    FOR_EACH(event, benchmark->request.settings->events) {
+        int r = add_to_some_set(benchmark, false, *event);
+        if (r < 0)
+            return r;
+    }
+    if (benchmark->sets.n > 1)
         log_info("the events do not fit on the counters together, so each run takes %zu passes",
-                 contest->passes.n);
-    return r;
+                 benchmark->sets.n);
+    return 0;
 }
 
-/* May return an exit status. */
-static int run_pass(Contest *contest, const Side *side, const Plan *plan, Figures *figures)
+/* May return an exit status, as may all that call it. */
+static int run_pass(Benchmark *benchmark, const Variant *variant, const EventSet *set, Figures *figures)
 {
-    Runner *runner = &contest->runner;
+    Runner *runner = &benchmark->runner;
 
-    show_progress(contest->n_done++, contest->n_to_do);
-    int r = runner_run(runner, plan, (char *[]){ "sh", "-c", (char *)side->command, NULL }, figures);
+    show_progress(benchmark->n_passes_done++, benchmark->n_passes);
+    int r = runner_run(runner, set->plan, (char *[]){ "sh", "-c", (char *)variant->command, NULL }, figures);
     show_progress(0, 0);
-    if (r < 0 || (!run_has_failed(runner) && !runner->was_interrupted))
+    if (r < 0)
         return r;
+    if (!run_has_failed(runner) && !runner->was_interrupted)
+        return 0;
+
     if (!runner->has_failed && !runner->was_interrupted)
-        log_error("'%s' has ended with status %d, so nothing is compared", side->command, runner->status);
-    return runner->status ?: EXIT_FAILURE;
+        log_error("'%s' has ended with status %d, so nothing is compared", variant->command, runner->status);
+    return runner->status != 0 ? runner->status : EXIT_FAILURE;
 }
 
-/* Every other round begins with B. */
-static int run_round(Contest *contest, size_t round)
+static int record_pass(Benchmark *benchmark, Variant *variant, const EventSet *set, size_t run)
 {
-    int r = 0;
+    CLEANUP(figures_done) Figures figures = { .run = run };
 
-    contest->sides[0].is_implausible = contest->sides[1].is_implausible = false;
-    for (size_t i = 0; r == 0 && i < 2 * contest->passes.n; i++) {
-        CLEANUP(figures_done) Figures figures = { .run = round + 1 };
-        Side *side = &contest->sides[(i + round) % 2];
+    int r = run_pass(benchmark, variant, set, &figures);
+    if (r != 0)
+        return r;
+    r = figures_print_json(&figures, variant->lines);
+    if (r < 0)
+        return r;
+    if (figures.is_implausible)
+        variant->is_implausible = true;
 
-        r = run_pass(contest, side, contest->passes.items[i / 2].plan, &figures)
-                ?: figures_print_json(&figures, side->lines);
-        side->is_implausible |= figures.is_implausible;
-        figures.is_implausible = side->is_implausible;
-        if (r == 0 && i / 2 == contest->passes.n - 1)
-            r = figures_print_json_run(&figures, contest->whole, side->command, 0, side->lines);
-    }
-    return r;
+    /* The last set ends the run. */
+    if (set != &benchmark->sets.items[benchmark->sets.n - 1])
+        return 0;
+    figures.is_implausible = variant->is_implausible;
+    variant->is_implausible = false;
+    return figures_print_json_run(&figures, benchmark->whole, variant->command, 0, variant->lines);
 }
 
-static int run_rounds(Contest *contest, size_t n_warmups, size_t n_rounds)
+/* One run of each variant. Every other round begins with B. */
+static int run_round(Benchmark *benchmark, size_t round)
 {
-    int r = 0;
+    FOR_EACH(set, benchmark->sets)
+        for (size_t i = 0; i < N_VARIANTS; i++) {
+            int r = record_pass(benchmark, &benchmark->variants[(round + i) % N_VARIANTS], set, round + 1);
+            if (r != 0)
+                return r;
+        }
+    return 0;
+}
 
-    contest->n_to_do = 2 * (n_warmups + n_rounds * contest->passes.n);
-    for (size_t i = 0; r == 0 && i < 2 * n_warmups; i++) {
+static int run_rounds(Benchmark *benchmark, size_t n_warmups, size_t n_rounds)
+{
+    benchmark->n_passes = N_VARIANTS * (n_warmups + n_rounds * benchmark->sets.n);
+
+    for (size_t i = 0; i < N_VARIANTS * n_warmups; i++) {
         CLEANUP(figures_done) Figures discarded = { 0 };
 
-        r = run_pass(contest, &contest->sides[i % 2], contest->passes.items->plan, &discarded);
+        int r = run_pass(benchmark, &benchmark->variants[i % N_VARIANTS], benchmark->sets.items, &discarded);
+        if (r != 0)
+            return r;
     }
-    for (size_t round = 0; r == 0 && round < n_rounds; round++)
-        r = run_round(contest, round);
-    return r;
+    for (size_t round = 0; round < n_rounds; round++) {
+        int r = run_round(benchmark, round);
+        if (r != 0)
+            return r;
+    }
+    return 0;
+}
+
+static int prepare(Benchmark *benchmark, Invocation *invocation)
+{
+    const Strings *commands = &invocation->stat.runs;
+    Request *request = &benchmark->request;
+
+    assert(commands->n == N_VARIANTS);
+    for (size_t i = 0; i < N_VARIANTS; i++) {
+        Variant *variant = &benchmark->variants[i];
+
+        variant->command = commands->items[i];
+        variant->lines = open_memstream(&variant->text, &variant->length);
+        if (!variant->lines)
+            return -ENOMEM;
+    }
+
+    int r = request_parse(request, invocation, true);
+    if (r < 0)
+        return r;
+    if (request->interval > 0)
+        return error_set(invocation->error, -EINVAL, "diff compares whole runs, and takes no -I");
+    if (!settings_given_by_flag(request->settings, "scopes"))
+        request->scopes = SCOPE_BIT(SCOPE_SYSTEM);
+
+    benchmark->runner = (Runner){ .request = request, .error = invocation->error, .is_quiet = true };
+    r = runner_prepare(&benchmark->runner, &benchmark->whole);
+    if (r < 0)
+        return r;
+    return make_event_sets(benchmark);
+}
+
+static int take_recording(Recording *recording, const char *name, Variant *variant, Error *error)
+{
+    if (fflush(variant->lines) != 0)
+        return -ENOMEM;
+    recording->name = name;
+    return recording_parse(recording, variant->text, error);
 }
 
 int diff_run_commands(Diff *diff, Invocation *invocation)
 {
-    CLEANUP(contest_done) Contest contest = { 0 };
-    const StatFlags *flags = &invocation->stat;
-    Request *request = &contest.request;
+    CLEANUP(benchmark_done) Benchmark benchmark = { 0 };
 
-    for (size_t i = 0; i < ELEMENTS(contest.sides); i++) {
-        Side *side = &contest.sides[i];
+    int r = prepare(&benchmark, invocation);
+    if (r < 0)
+        return r;
 
-        side->command = flags->runs.items[i];
-        side->lines = open_memstream(&side->text, &side->length);
-        if (!side->lines)
-            return -ENOMEM;
-    }
-    contest.runner = (Runner){ request, invocation->error, .is_quiet = true };
-    int r = request_parse(request, invocation, true);
-    if (r == 0 && request->interval > 0)
-        return error_set(invocation->error, -EINVAL, "diff compares whole runs, and takes no -I");
-    if (r == 0 && !settings_given_by_flag(request->settings, "scopes"))
-        request->scopes = SCOPE_BIT(SCOPE_SYSTEM);
-    r = r ?: runner_prepare(&contest.runner, &contest.whole) ?: plan_passes(&contest)
-          ?: run_rounds(&contest, flags->warmup ? request->warmup : USUAL_WARMUPS, flags->repeat ? request->repeat : USUAL_RUNS);
+    size_t n_warmups = invocation->stat.warmup ? benchmark.request.warmup : USUAL_WARMUPS;
+    size_t n_rounds = invocation->stat.repeat ? benchmark.request.repeat : USUAL_RUNS;
+    r = run_rounds(&benchmark, n_warmups, n_rounds);
+    if (r != 0)
+        return r;
 
-    diff->a.name = "A";
-    diff->b.name = "B";
-    for (size_t i = 0; r == 0 && i < ELEMENTS(contest.sides); i++)
-        r = fflush(contest.sides[i].lines) != 0
-                ? -ENOMEM
-                : recording_parse(i == 0 ? &diff->a : &diff->b, contest.sides[i].text, invocation->error);
-    return r;
+    r = take_recording(&diff->a, "A", &benchmark.variants[0], invocation->error);
+    if (r < 0)
+        return r;
+    return take_recording(&diff->b, "B", &benchmark.variants[1], invocation->error);
 }

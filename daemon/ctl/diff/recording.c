@@ -72,7 +72,11 @@ static int add_value(Recording *recording, Quantity like, double value, Error *e
         return error_set(error, -EINVAL, "more than %d values in all", VALUE_LIMIT);
     if (quantity->values.n > recording->n_runs)
         return 0;
-    return pad(recording, quantity, recording->n_runs) ?: array_push(arena, &quantity->values, value);
+
+    int r = pad(recording, quantity, recording->n_runs);
+    if (r < 0)
+        return r;
+    return array_push(arena, &quantity->values, value);
 }
 
 static int take_figure(Recording *recording, const cJSON *line, const char *kind, Error *error)
@@ -126,7 +130,8 @@ static int end_run(Recording *recording, const cJSON *line, Error *error)
                 number_at(line, keys[kind]) * SECOND, error);
     recording->n_runs++;
     FOR_EACH(quantity, recording->quantities)
-        r = r ?: pad(recording, *quantity, recording->n_runs);
+        if (r == 0)
+            r = pad(recording, *quantity, recording->n_runs);
     if (r == 0 && has_failed(line))
         leave_out_last_run(recording);
     recording->n_implausible += cJSON_IsTrue(cJSON_GetObjectItemCaseSensitive(line, "implausible")) ? 1 : 0;
@@ -151,7 +156,9 @@ static int take_line(Recording *recording, const cJSON *line, Error *error)
         return take_figure(recording, line, text_at(line, "event") ? "event" : "metric", error);
     if (!cJSON_HasObjectItem(line, "elapsed"))
         return error_set(error, -EINVAL, "expected \"event\", \"metric\" or \"elapsed\"");
-    return end_run(recording, line, error) ?: 1;
+
+    int r = end_run(recording, line, error);
+    return r < 0 ? r : 1;
 }
 
 static int parse_line(Recording *recording, const char **at, const char *end, Error *error)

@@ -224,7 +224,7 @@ static int print_cycles(Page *page, const Diff *diff)
     return has_begun ? end_table(page) : 0;
 }
 
-static void print_side(const Page *page, const char *letter, const Recording *recording)
+static void print_recording(const Page *page, const char *letter, const Recording *recording)
 {
     printf("%s%s: ", page->is_markdown ? "- " : "", letter);
     print_text(page, recording->command);
@@ -271,14 +271,16 @@ int diff_print_text(const Diff *diff, bool as_markdown)
     Page page = { { .alignment = "lrrrrrl", .uncut = true }, as_markdown };
     bool all_lack_runs = true;
 
-    print_side(&page, "A", &diff->a);
-    print_side(&page, "B", &diff->b);
+    print_recording(&page, "A", &diff->a);
+    print_recording(&page, "B", &diff->b);
     add_heading(&page, "Median", "A\tB\tchange\t95% interval\tp\tsignificant");
     FOR_EACH(row, diff->rows) {
         add_comparison(&page, row);
         all_lack_runs &= row->comparison->has_too_few_runs;
     }
-    int r = end_table(&page) ?: print_cycles(&page, diff);
+    int r = end_table(&page);
+    if (r == 0)
+        r = print_cycles(&page, diff);
     text_table_done(&page.table);
     print_missing(&page, diff);
 

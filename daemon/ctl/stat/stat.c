@@ -1,4 +1,4 @@
-/* perfstatctl stat: the daemon's sources, run in the foreground with the flags of perf stat. */
+/* perfstatctl stat: a session in the foreground, with the flags of perf stat. */
 #include <fcntl.h>
 #include <math.h>
 #include <signal.h>
@@ -61,12 +61,17 @@ static int flush(const Stat *stat)
 static int print(void *context, const Figures *figures)
 {
     const Stat *stat = context;
+    int r;
 
     if (stat->request.format == FORMAT_PEOPLE)
-        return figures_print_table(figures, stat->out) ?: flush(stat);
-    if (stat->request.format == FORMAT_JSON)
-        return figures_print_json(figures, stat->out) ?: flush(stat);
-    return figures_print_as_perf(figures, &stat->request, stat->out) ?: flush(stat);
+        r = figures_print_table(figures, stat->out);
+    else if (stat->request.format == FORMAT_JSON)
+        r = figures_print_json(figures, stat->out);
+    else
+        r = figures_print_as_perf(figures, &stat->request, stat->out);
+    if (r < 0)
+        return r;
+    return flush(stat);
 }
 
 /* In our JSON. */
@@ -98,72 +103,72 @@ static int run_once(Stat *stat)
 }
 
 /* Every run has the same plan, and so the same figures in the same order. */
-typedef struct Series {
+typedef struct Repetitions {
     Figures first;
     double *values; /* a row for each figure and then each time, with a column for each run */
     size_t n_runs;
-} Series;
+} Repetitions;
 
-static void series_done(Series *series)
+static void repetitions_done(Repetitions *repetitions)
 {
-    figures_done(&series->first);
+    figures_done(&repetitions->first);
 }
 
-static int series_add(Series *series, Stat *stat, Figures *figures)
+static int repetitions_add(Repetitions *repetitions, Stat *stat, Figures *figures)
 {
     size_t n = figures->list.n, width = stat->request.repeat;
 
-    if (series->n_runs == 0)
-        series->values = arena_new(&stat->arena, double, (n + N_TIMES) * width);
-    else if (n != series->first.list.n)
+    if (repetitions->n_runs == 0)
+        repetitions->values = arena_new(&stat->arena, double, (n + N_TIMES) * width);
+    else if (n != repetitions->first.list.n)
         return error_set(stat->runner.error, -EIO, "a cgroup or a CPU has gone between two runs");
-    if (!series->values)
+    if (!repetitions->values)
         return -ENOMEM;
     for (size_t i = 0; i < n + N_TIMES; i++)
-        series->values[i * width + series->n_runs] =
+        repetitions->values[i * width + repetitions->n_runs] =
             i < n ? figures->list.items[i].value : figures->times[i - n];
 
-    if (series->n_runs++ == 0)
-        SWAP(series->first, *figures);
-    for (size_t i = 0; series->n_runs > 1 && i < n; i++) {
-        Figure *mean = &series->first.list.items[i];
+    if (repetitions->n_runs++ == 0)
+        SWAP(repetitions->first, *figures);
+    for (size_t i = 0; repetitions->n_runs > 1 && i < n; i++) {
+        Figure *mean = &repetitions->first.list.items[i];
 
-        mean->running += (figures->list.items[i].running - mean->running) / (double)series->n_runs;
-        mean->coverage += (figures->list.items[i].coverage - mean->coverage) / (double)series->n_runs;
+        mean->running += (figures->list.items[i].running - mean->running) / (double)repetitions->n_runs;
+        mean->coverage += (figures->list.items[i].coverage - mean->coverage) / (double)repetitions->n_runs;
     }
     return 0;
 }
 
-static int series_print(Series *series, Stat *stat)
+static int repetitions_print(Repetitions *repetitions, Stat *stat)
 {
-    Figures *figures = &series->first;
+    Figures *figures = &repetitions->first;
     size_t n = figures->list.n;
     Summary *summaries = arena_new(&stat->arena, Summary, n + N_TIMES);
 
     if (!summaries)
         return -ENOMEM;
     for (size_t i = 0; i < n + N_TIMES; i++)
-        summaries[i] = summarize(series->values + i * stat->request.repeat, series->n_runs);
+        summaries[i] = summarize(repetitions->values + i * stat->request.repeat, repetitions->n_runs);
     for (size_t i = 0; i < n; i++)
         figures->list.items[i].runs = &summaries[i];
     memcpy(figures->of_times, summaries + n, sizeof(figures->of_times));
-    figures->n_runs = series->n_runs;
+    figures->n_runs = repetitions->n_runs;
     return print(stat, figures);
 }
 
 /* A run that fails has as a rule done less. So those count only if there are no others. */
-static int print_runs(Series *good, Series *failed, Stat *stat)
+static int print_runs(Repetitions *good, Repetitions *failed, Stat *stat)
 {
     if (failed->n_runs == 0)
-        return good->n_runs > 0 ? series_print(good, stat) : 0;
+        return good->n_runs > 0 ? repetitions_print(good, stat) : 0;
     if (good->n_runs > 0) {
         log_warning("the command has failed in %zu of %zu runs, which are left out", failed->n_runs,
                     failed->n_runs + good->n_runs);
-        return series_print(good, stat);
+        return repetitions_print(good, stat);
     }
     log_warning("the command has failed in every run");
     failed->first.have_all_failed = true;
-    return series_print(failed, stat);
+    return repetitions_print(failed, stat);
 }
 
 static int record_run(Stat *stat, const Figures *figures)
@@ -176,8 +181,8 @@ static int record_run(Stat *stat, const Figures *figures)
 /* A run that the user cuts short is left out. The status is that of the last one that has failed. */
 static int run_repeatedly(Stat *stat)
 {
-    CLEANUP(series_done) Series good = { 0 };
-    CLEANUP(series_done) Series failed = { 0 };
+    CLEANUP(repetitions_done) Repetitions good = { 0 };
+    CLEANUP(repetitions_done) Repetitions failed = { 0 };
     const Request *request = &stat->request;
     Runner *runner = &stat->runner;
     size_t n = request->warmup + request->repeat;
@@ -189,14 +194,15 @@ static int run_repeatedly(Stat *stat)
         show_progress(i, n);
         r = runner_run(runner, stat->plan, stat->command, &figures);
         show_progress(0, 0);
-        status = runner->status ?: status;
+        if (runner->status != 0)
+            status = runner->status;
         if (r < 0 || i < request->warmup || !figures.frame || runner->was_interrupted)
             continue;
         figures.run = i - request->warmup + 1;
         if (request->format == FORMAT_JSON)
             r = record_run(stat, &figures);
         else
-            r = series_add(run_has_failed(runner) ? &failed : &good, stat, &figures);
+            r = repetitions_add(run_has_failed(runner) ? &failed : &good, stat, &figures);
     }
     runner->status = status;
     return r < 0 ? r : print_runs(&good, &failed, stat);
@@ -217,11 +223,20 @@ int command_stat(Invocation *invocation)
 
     stat.runner = (Runner){ request, invocation->error, .print_interval = print, .context = &stat };
     int r = request_parse(request, invocation, stat.command != NULL);
+    if (r < 0)
+        return r;
 
     /* Remarks would get between the lines of a script's input. */
-    if (r == 0 && format_is_perfs(request->format) && !invocation->line.log_level)
+    if (format_is_perfs(request->format) && !invocation->line.log_level) {
         r = log_set_level("warning", invocation->error);
-    r = r ?: runner_prepare(&stat.runner, &stat.plan) ?: open_output(&stat, invocation);
+        if (r < 0)
+            return r;
+    }
+
+    r = runner_prepare(&stat.runner, &stat.plan);
+    if (r < 0)
+        return r;
+    r = open_output(&stat, invocation);
     if (r < 0)
         return r;
 
@@ -230,5 +245,5 @@ int command_stat(Invocation *invocation)
     if (r == 0 || (stat.command && r == -EPIPE))
         return stat.runner.status;
     int own_status = log_exit_status(r, invocation->error);
-    return stat.runner.status ?: own_status;
+    return stat.runner.status != 0 ? stat.runner.status : own_status;
 }
