@@ -101,9 +101,8 @@ static int compare(Diff *diff, Error *error)
 /* May return the exit status of a command of --run. */
 static int compare_and_print(Diff *diff, Invocation *invocation)
 {
-    const StatFlags *flags = &invocation->stat;
-
-    int r = flags->runs.n > 0 ? diff_run_commands(diff, invocation) : read_recordings(diff, invocation);
+    int r = invocation_flag(invocation, "run") ? diff_run_commands(diff, invocation)
+                                               : read_recordings(diff, invocation);
     if (r != 0)
         return r;
     warn_of_recording(&diff->a, &diff->b);
@@ -115,7 +114,10 @@ static int compare_and_print(Diff *diff, Invocation *invocation)
     r = gate_judge(diff);
     if (r < 0)
         return r;
-    r = invocation->json ? diff_print_json(diff) : diff_print_text(diff, flags->markdown);
+    if (invocation->json)
+        r = diff_print_json(diff);
+    else
+        r = diff_print_text(diff, invocation_flag(invocation, "markdown") != NULL);
     if (r < 0)
         return r;
     return fflush(stdout) != 0 ? negative_errno() : 0;
@@ -124,17 +126,18 @@ static int compare_and_print(Diff *diff, Invocation *invocation)
 int command_diff(Invocation *invocation)
 {
     CLEANUP(diff_done) Diff diff = { 0 };
-    const StatFlags *flags = &invocation->stat;
+    const Strings *bounds = invocation_flag_values(invocation, "fail-above");
+    size_t n_commands = invocation_flag_values(invocation, "run")->n;
 
-    if (invocation->n_arguments + flags->runs.n != 2 || flags->runs.n == 1)
+    if (invocation->n_arguments + n_commands != 2 || n_commands == 1)
         return error_set(invocation->error, -EINVAL, "diff takes two files, or --run twice");
-    if (invocation->json && flags->markdown)
+    if (invocation->json && invocation_flag(invocation, "markdown"))
         return error_set(invocation->error, -EINVAL, "choose one of --json and --markdown");
 
-    int r = gate_parse(&diff, &flags->bounds, invocation->error);
+    int r = gate_parse(&diff, bounds, invocation->error);
     if (r == 0)
         r = compare_and_print(&diff, invocation);
-    if (flags->bounds.n == 0)
+    if (bounds->n == 0)
         return r;
     if (r == 0)
         return gate_exit_status(&diff);

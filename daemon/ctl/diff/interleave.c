@@ -192,7 +192,7 @@ static int run_rounds(Benchmark *benchmark, size_t n_warmups, size_t n_rounds)
 
 static int prepare(Benchmark *benchmark, Invocation *invocation)
 {
-    const Strings *commands = &invocation->stat.runs;
+    const Strings *commands = invocation_flag_values(invocation, "run");
     Request *request = &benchmark->request;
 
     assert(commands->n == N_VARIANTS);
@@ -236,8 +236,8 @@ int diff_run_commands(Diff *diff, Invocation *invocation)
     if (r < 0)
         return r;
 
-    size_t n_warmups = invocation->stat.warmup ? benchmark.request.warmup : USUAL_WARMUPS;
-    size_t n_rounds = invocation->stat.repeat ? benchmark.request.repeat : USUAL_RUNS;
+    size_t n_warmups = invocation_flag(invocation, "warmup") ? benchmark.request.warmup : USUAL_WARMUPS;
+    size_t n_rounds = invocation_flag(invocation, "repeat") ? benchmark.request.repeat : USUAL_RUNS;
     r = run_rounds(&benchmark, n_warmups, n_rounds);
     if (r != 0)
         return r;

@@ -26,30 +26,49 @@ static void stat_done(Stat *stat)
     arena_done(&stat->arena);
 }
 
-/* Standard output belongs to the command. Scripts that read perf's formats expect stderr in any case. */
+static int open_file(Stat *stat, const char *path, bool appends, Error *error)
+{
+    stat->out = fopen(path, appends ? "ae" : "we");
+    if (!stat->out)
+        return error_set(error, -EIO, "cannot write %s: %m", path);
+    if (stat->request.format != FORMAT_JSON)
+        fprintf(stat->out, "# started on %s\n", ctime_r(&(time_t){ time(NULL) }, (char[32]){ "" }));
+    return 0;
+}
+
+/* NULL if it is not open for writing. */
+static FILE *open_copy(uint64_t fd, bool appends)
+{
+    if (fd > INT_MAX)
+        return NULL;
+    CLEANUP(closep) int copy = fcntl((int)fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    if (copy < 0)
+        return NULL;
+
+    FILE *file = fdopen(copy, appends ? "a" : "w");
+    if (file)
+        steal_fd(&copy);
+    return file;
+}
+
 static int open_output(Stat *stat, const Invocation *invocation)
 {
-    const StatFlags *flags = &invocation->stat;
-    uint64_t fd = stat->command || format_is_perfs(stat->request.format) ? STDERR_FILENO : STDOUT_FILENO;
+    const char *path = invocation_flag(invocation, "output");
+    const char *log_fd = invocation_flag(invocation, "log-fd");
+    bool appends = invocation_flag(invocation, "append") != NULL;
 
-    if (invocation->output && flags->log_fd)
+    if (path && log_fd)
         return error_set(invocation->error, -EINVAL, "-o and --log-fd cannot be combined");
-    if (invocation->output && !text_equal(invocation->output, "-")) {
-        stat->out = fopen(invocation->output, flags->append ? "ae" : "we");
-        if (!stat->out)
-            return error_set(invocation->error, -EIO, "cannot write %s: %m", invocation->output);
-        if (stat->request.format != FORMAT_JSON)
-            fprintf(stat->out, "# started on %s\n", ctime_r(&(time_t){ time(NULL) }, (char[32]){ "" }));
-        return 0;
-    }
+    if (path && !text_equal(path, "-"))
+        return open_file(stat, path, appends, invocation->error);
 
-    bool is_number = !flags->log_fd || (text_to_u64(flags->log_fd, &fd) == 0 && fd <= INT_MAX);
-    CLEANUP(closep) int copy = is_number ? fcntl((int)fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1) : -1;
-    stat->out = copy >= 0 ? fdopen(copy, flags->append ? "a" : "w") : NULL;
+    /* Standard output belongs to the command. Scripts that read perf's formats expect stderr in any case. */
+    uint64_t fd = stat->command || format_is_perfs(stat->request.format) ? STDERR_FILENO : STDOUT_FILENO;
+    if (!log_fd || text_to_u64(log_fd, &fd) == 0)
+        stat->out = open_copy(fd, appends);
     if (!stat->out)
         return error_set(invocation->error, -EINVAL, "the descriptor %s is not open for writing",
-                         flags->log_fd ?: "for the results");
-    steal_fd(&copy);
+                         log_fd ? log_fd : "for the results");
     return 0;
 }
 
@@ -227,7 +246,7 @@ int command_stat(Invocation *invocation)
         return r;
 
     /* Remarks would get between the lines of a script's input. */
-    if (format_is_perfs(request->format) && !invocation->line.log_level) {
+    if (format_is_perfs(request->format) && !invocation_flag(invocation, "log-level")) {
         r = log_set_level("warning", invocation->error);
         if (r < 0)
             return r;
