@@ -42,13 +42,3 @@ size_t session_count_groups(const Session *session)
         return session->setup.plan->groups.n;
     return engine_count_inherited(session->engine);
 }
-
-Engine *session_engine(const Session *session)
-{
-    return session->engine;
-}
-
-Sources *session_sources(Session *session)
-{
-    return &session->sources;
-}

@@ -59,8 +59,11 @@ static int apply_to_tracker(Session *session, const SourceSetup *setup, Error *e
 
 static void keep_setup(Session *session, const SourceSetup *setup)
 {
+    static const IbsSettings no_ibs;
     SourceSetup kept = *setup;
 
+    if (!kept.ibs)
+        kept.ibs = &no_ibs;
     kept.plan = plan_ref(setup->plan);
     kept.paused = session->setup.paused;
     kept.cpus_have_been_away = session->setup.cpus_have_been_away;

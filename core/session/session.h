@@ -69,8 +69,9 @@ DEFINE_CLEANUP(Session *, session_free)
 
 /*
  * Has the counters take up the setup's plan, and keeps a copy of the setup for session_start(), which must
- * follow. The session itself fills in `paused`, `cpus_have_been_away` and `options.distrust`. With
- * `keeps_series`, the totals of events and places that the new plan lacks stay in view.
+ * follow. The session itself fills in `paused`, `cpus_have_been_away` and `options.distrust`, and `ibs` may
+ * be NULL for none. With `keeps_series`, the totals of events and places that the new plan lacks stay in
+ * view.
  *
  * If this fails, the CPUs go on with the old plan. A tracked process is then not counted at all.
  */
@@ -182,7 +183,3 @@ int session_claim_counters(Session *session, int *fds, size_t n);
 
 /* How many of its groups are open on one CPU: the plan's, or before that the claimed ones. */
 size_t session_count_groups(const Session *session);
-
-/* Until the store calls the functions above. */
-Engine *session_engine(const Session *session);
-Sources *session_sources(Session *session);

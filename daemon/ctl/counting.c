@@ -4,9 +4,6 @@
 #include "core/base/text.h"
 #include "daemon/common/debug_kernel.h"
 
-/* Tasks that move between cgroups are followed this often. */
-#define CGROUP_PERIOD (20 * MILLISECOND)
-
 /* A glob that matches only the path. NULL if memory ran out. */
 static const char *quote_glob(Arena *arena, const char *path)
 {
@@ -78,6 +75,7 @@ static int open_session_for_tasks(Counting *counting, Error *error)
         .with_descendants = targets->with_descendants,
         .named = targets->are_threads || targets->tasks.n > 1 ? &targets->tasks : NULL,
         .names_threads = targets->are_threads,
+        .at_exec = targets->at_exec,
         .user_only = counting->kernel.user_only,
     };
     SessionOptions options = {
@@ -116,26 +114,19 @@ static int check_cgroups(Counting *counting, Error *error)
 
 int counting_start(Counting *counting, const Plan *plan, const MeterOptions *options, Error *error)
 {
-    static const IbsSettings no_ibs;
-    SourceSetup setup = counting->setup;
+    SourceSetup setup = {
+        .plan = plan,
+        .options = *options,
+        .descriptor_limit = raise_descriptor_limit(),
+        .counter_budget = plan->counter_budget,
+        .cgroups = &counting->selection,
+    };
 
+    setup.options.user_only = counting->kernel.user_only;
     int r = counting_open(counting, error);
     if (r < 0)
         return r;
-    counting->engine = session_engine(counting->session);
-
-    setup.plan = plan;
-    setup.options = *options;
-    setup.descriptor_limit = raise_descriptor_limit();
-    setup.counter_budget = plan->counter_budget;
-    setup.cgroups = &counting->selection;
-    setup.ibs = &no_ibs;
-
-    Tracker *tracker = session_tracker(counting->session);
-    if (tracker) {
-        tracker->options.at_exec = counting->targets.at_exec;
-        setup.options.user_only = tracker->options.user_only;
-    }
+    assert(!session_plan(counting->session));
 
     r = session_apply(counting->session, &setup, false, error);
     if (r < 0)
@@ -143,13 +134,12 @@ int counting_start(Counting *counting, const Plan *plan, const MeterOptions *opt
     r = session_start(counting->session);
     if (r < 0)
         return r;
-    return plan->cgroups && !tracker ? check_cgroups(counting, error) : 0;
+    return plan->cgroups ? check_cgroups(counting, error) : 0;
 }
 
 void counting_stop(Counting *counting)
 {
     session_free(STEAL(counting->session));
-    counting->engine = NULL;
 }
 
 int counting_report(Counting *counting, uint64_t length, ScopeMask scopes, Frame **out)
@@ -160,20 +150,6 @@ int counting_report(Counting *counting, uint64_t length, ScopeMask scopes, Frame
     if (!session_plan(counting->session)->cgroups)
         request.scopes = scopes;
     return session_report(counting->session, &request, out);
-}
-
-void counting_sample(Counting *counting)
-{
-    session_sample_now(counting->session);
-}
-
-uint64_t counting_attend(Counting *counting, uint64_t deadline)
-{
-    if (!counting->session)
-        return deadline;
-    session_poll(counting->session, 0, NULL, 0);
-    session_dispatch(counting->session);
-    return MIN(deadline, monotonic_now() + CGROUP_PERIOD);
 }
 
 int cgroup_path_parse(Arena *arena, const Settings *settings, const char *typed, const char **path,

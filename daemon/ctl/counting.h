@@ -23,12 +23,8 @@ typedef struct Counting {
     Machine machine;
     CgroupSettings selection;
 
-    /* What the sources are to measure beside the counters. counting_start() fills in the rest. */
-    SourceSetup setup;
-
     DescriptorBudget descriptors;
     Session *session; /* until the stop */
-    Engine *engine;
 } Counting;
 
 /* Reads the machine. The targets are borrowed, and may change but for their kind. */
@@ -44,19 +40,12 @@ const Plan *counting_plan_of_tables(const Plan *plan);
 /* Makes the session, unless there is one. It can be polled from then on. counting_start() does this too. */
 int counting_open(Counting *counting, Error *error);
 
-/*
- * Starts the session, or has the one that runs go over to this plan; its columns then go on without a gap. A
- * failure to count leaves the session there, to be started with another plan or stopped.
- */
+/* Once for each session. */
 int counting_start(Counting *counting, const Plan *plan, const MeterOptions *options, Error *error);
 void counting_stop(Counting *counting);
 
 /* A frame with the columns, and with the tables of the targets alone. */
 int counting_report(Counting *counting, uint64_t length, ScopeMask scopes, Frame **out);
-
-/* Until why calls the session itself. */
-void counting_sample(Counting *counting);
-uint64_t counting_attend(Counting *counting, uint64_t deadline);
 
 /* From a path as users type it, with or without the mount and the first slash. -EINVAL if there is no such
  * cgroup. */

@@ -41,9 +41,8 @@ TestSuite(session, .init = fixture_begin, .fini = end);
 
 static void start(const char *settings, bool is_service)
 {
-    static SessionLoop loop = { add_wakeup, remove_wakeup, set_deadline };
     static const CgroupSettings no_cgroups;
-    static const IbsSettings no_ibs;
+    static SessionLoop loop = { add_wakeup, remove_wakeup, set_deadline };
     SessionOptions options = { .kernel = &model.kernel, .loop = &loop, .is_service = is_service };
     CLEANUP(plan_unrefp) Plan *plan = NULL;
 
@@ -52,7 +51,6 @@ static void start(const char *settings, bool is_service)
         .plan = plan,
         .options = { .interval = SECOND, .window = SECOND, .keeps_summary = true },
         .cgroups = &no_cgroups,
-        .ibs = &no_ibs,
     };
     cr_assert_eq(session_new(&session, &options, &rig.error), 0);
     cr_assert_eq(session_apply(session, &setup, false, &rig.error), 0);
