@@ -8,17 +8,26 @@
 #include "daemon/common/bus_names.h"
 #include "daemon/common/runtime.h"
 
-/* The settings say which bus the daemon is on. They may be broken just now, and then only the flags count. */
-static BusKind find_bus(const Invocation *invocation, int *result)
+int client_load_flags(Settings **settings, const Invocation *invocation)
 {
-    CLEANUP(settings_freep) Settings *settings = NULL;
     SettingsSource flags_only = invocation->line.settings;
 
     flags_only.file = "/dev/null";
-    *result = settings_load(&settings, &invocation->line.settings, invocation->error);
-    if (*result < 0)
-        *result = settings_load(&settings, &flags_only, invocation->error);
-    return *result < 0 ? BUS_NONE : settings->bus;
+    return settings_load(settings, &flags_only, invocation->error);
+}
+
+/* The settings say which bus the daemon is on. They may be broken just now, and then only the flags count. */
+static int find_bus(const Invocation *invocation, BusKind *kind)
+{
+    CLEANUP(settings_freep) Settings *settings = NULL;
+
+    int r = settings_load(&settings, &invocation->line.settings, invocation->error);
+    if (r < 0)
+        r = client_load_flags(&settings, invocation);
+    if (r < 0)
+        return r;
+    *kind = settings->bus;
+    return 0;
 }
 
 static int connect_directly(sd_bus **out, Error *why)
@@ -49,12 +58,14 @@ static int connect_directly(sd_bus **out, Error *why)
 /* The daemon's own socket serves where it is on no bus, or where there is none. */
 int client_connect(sd_bus **bus, const Invocation *invocation)
 {
+    BusKind kind;
     Error why;
-    int r;
 
-    BusKind kind = find_bus(invocation, &r);
-    if (r < 0 || (kind == BUS_NONE && connect_directly(bus, &why) == 0))
+    int r = find_bus(invocation, &kind);
+    if (r < 0)
         return r;
+    if (kind == BUS_NONE && connect_directly(bus, &why) == 0)
+        return 0;
     r = kind == BUS_SESSION ? sd_bus_open_user(bus) : sd_bus_open_system(bus);
     if (r >= 0 && kind == BUS_NONE && sd_bus_get_name_creds(*bus, BUS_NAME, 0, NULL) == -ENXIO)
         return error_set(invocation->error, -ENOTCONN,
@@ -83,12 +94,20 @@ static cJSON *read_basic(sd_bus_message *message, char type)
 
     if (!strchr("sbiutd", type) || sd_bus_message_read_basic(message, type, &value) < 0)
         return NULL;
-    if (type == 's' || type == 'b')
-        return type == 's' ? cJSON_CreateString(value.s) : cJSON_CreateBool(value.b);
-    return cJSON_CreateNumber(type == 'i'   ? value.i
-                              : type == 'u' ? value.u
-                              : type == 't' ? (double)value.t
-                                            : value.d);
+    switch (type) {
+    case 's':
+        return cJSON_CreateString(value.s);
+    case 'b':
+        return cJSON_CreateBool(value.b);
+    case 'i':
+        return cJSON_CreateNumber(value.i);
+    case 'u':
+        return cJSON_CreateNumber(value.u);
+    case 't':
+        return cJSON_CreateNumber((double)value.t);
+    default:
+        return cJSON_CreateNumber(value.d);
+    }
 }
 
 /* A dictionary becomes an object, and any other array or structure a list. NULL on failure. */
@@ -180,20 +199,50 @@ int client_get_properties(sd_bus *bus, cJSON **properties, Error *error)
     return finish_call(r, &failure, reply, properties, error);
 }
 
+const cJSON *member(const cJSON *object, const char *key)
+{
+    return cJSON_GetObjectItemCaseSensitive(object, key);
+}
+
 const char *member_text(const cJSON *object, const char *key)
 {
-    return cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(object, key)) ?: "";
+    return cJSON_GetStringValue(member(object, key)) ?: "";
 }
 
 double member_number(const cJSON *object, const char *key)
 {
-    return cJSON_GetNumberValue(cJSON_GetObjectItemCaseSensitive(object, key));
+    return cJSON_GetNumberValue(member(object, key));
+}
+
+const char *item_text(const cJSON *list, int index)
+{
+    return cJSON_GetStringValue(cJSON_GetArrayItem(list, index)) ?: "";
+}
+
+double item_number(const cJSON *list, int index)
+{
+    return cJSON_GetNumberValue(cJSON_GetArrayItem(list, index));
 }
 
 int print_json_tree(const cJSON *tree)
 {
     CLEANUP(freep) char *text = cJSON_PrintUnformatted(tree);
-    return !text ? -ENOMEM : puts(text) < 0 ? negative_errno() : 0;
+
+    if (!text)
+        return -ENOMEM;
+    return puts(text) < 0 ? negative_errno() : 0;
+}
+
+int print_json_items(const cJSON *list)
+{
+    const cJSON *item;
+
+    cJSON_ArrayForEach(item, list) {
+        int r = print_json_tree(item);
+        if (r < 0)
+            return r;
+    }
+    return 0;
 }
 
 ShortText value_place_text(const cJSON *value)
@@ -218,7 +267,7 @@ void text_table_add_value(TextTable *table, const cJSON *value, bool with_place)
 {
     ShortText place = value_place_text(value);
     const char *where = with_place ? place.text : member_text(value, "pmu");
-    bool crossed = cJSON_IsTrue(cJSON_GetObjectItemCaseSensitive(value, "threshold"));
+    bool crossed = cJSON_IsTrue(member(value, "threshold"));
 
     text_table_add(table, "%s%s%s\t%s\t%s\t%3.0f%% coverage%s", member_text(value, "metric"),
                    *where ? " on " : "", where, number_for_people(member_number(value, "value")).text,

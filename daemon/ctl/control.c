@@ -148,13 +148,11 @@ static int command_watch(Invocation *invocation)
 {
     CLEANUP(sd_bus_flush_close_unrefp) sd_bus *bus = NULL;
     CLEANUP(settings_freep) Settings *flags = NULL;
-    SettingsSource flags_only = invocation->line.settings;
     pid_t pid;
 
-    flags_only.file = "/dev/null";
     int r = pid_parse(invocation->arguments[0], &pid, invocation->error);
     if (r >= 0)
-        r = settings_load(&flags, &flags_only, invocation->error);
+        r = client_load_flags(&flags, invocation);
     if (r >= 0)
         r = client_connect(&bus, invocation);
     if (r < 0)

@@ -9,7 +9,7 @@
 
 static void add_list(TextTable *table, const char *title, const cJSON *properties, const char *key)
 {
-    const cJSON *list = cJSON_GetObjectItemCaseSensitive(properties, key), *item;
+    const cJSON *list = member(properties, key), *item;
 
     cJSON_ArrayForEach(item, list)
         text_table_add(table, "%s\t%s", item == list->child ? title : "", cJSON_GetStringValue(item) ?: "");
@@ -17,11 +17,11 @@ static void add_list(TextTable *table, const char *title, const cJSON *propertie
 
 static void add_pauses(TextTable *table, const cJSON *properties)
 {
-    const cJSON *pauses = cJSON_GetObjectItemCaseSensitive(properties, "Pauses"), *pause;
+    const cJSON *pauses = member(properties, "Pauses"), *pause;
 
     cJSON_ArrayForEach(pause, pauses) {
-        const char *reason = cJSON_GetStringValue(cJSON_GetArrayItem(pause, 0)) ?: "";
-        double ends = cJSON_GetNumberValue(cJSON_GetArrayItem(pause, 2)) * MICROSECOND;
+        const char *reason = item_text(pause, 0);
+        double ends = item_number(pause, 2) * MICROSECOND;
 
         if (ends > 0)
             text_table_add(table, "Paused\t%s (%.0f s left)", reason,
@@ -33,14 +33,12 @@ static void add_pauses(TextTable *table, const cJSON *properties)
 
 static void add_watches(TextTable *table, const cJSON *properties)
 {
-    const cJSON *watches = cJSON_GetObjectItemCaseSensitive(properties, "Watches"), *watch;
+    const cJSON *watches = member(properties, "Watches"), *watch;
 
     cJSON_ArrayForEach(watch, watches)
         text_table_add(table, "%s\tprocess %.0f (%s), threads: %.0f",
-                       watch == watches->child ? "Watching" : "",
-                       cJSON_GetNumberValue(cJSON_GetArrayItem(watch, 0)),
-                       name_text(cJSON_GetStringValue(cJSON_GetArrayItem(watch, 1)) ?: "").text,
-                       cJSON_GetNumberValue(cJSON_GetArrayItem(watch, 2)));
+                       watch == watches->child ? "Watching" : "", item_number(watch, 0),
+                       name_text(item_text(watch, 1)).text, item_number(watch, 2));
 }
 
 /* Metrics that are missing for one cause share a line. */
@@ -148,13 +146,11 @@ static int print_values(const Invocation *invocation, const cJSON *values)
     CLEANUP(text_table_done) TextTable table = { .alignment = "lrll" };
     const cJSON *value;
 
-    cJSON_ArrayForEach(value, values) {
-        int r = invocation->json ? print_json_tree(value) : 0;
-        if (r < 0)
-            return r;
+    if (invocation->json)
+        return print_json_items(values);
+    cJSON_ArrayForEach(value, values)
         text_table_add_value(&table, value, true);
-    }
-    return invocation->json ? 0 : text_table_print(&table);
+    return text_table_print(&table);
 }
 
 /* For a process or a thread, GetMetrics itself tells why it has no value. */

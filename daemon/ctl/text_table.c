@@ -3,7 +3,6 @@
 #include <libsmartcols.h>
 #include <locale.h>
 
-#include "core/base/buffer.h"
 #include "core/base/text.h"
 
 /* The rows at the top of a tree are indented by their own text, so the branches are too. */
@@ -75,6 +74,15 @@ TextRow *text_table_add_below(TextTable *text, TextRow *parent, const char *form
     TextRow *row = scols_table_new_line(text->table, parent);
     text->failed = !row || !buffer_text(&cells) || fill_row(text, row, cells.data) < 0;
     return row;
+}
+
+void text_table_take_line(TextTable *text, Buffer *cells)
+{
+    if (buffer_text(cells))
+        text_table_add(text, "%s", cells->data);
+    else
+        text->failed = true;
+    buffer_clear(cells);
 }
 
 size_t text_table_count_rows(const TextTable *text)

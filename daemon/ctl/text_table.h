@@ -3,7 +3,9 @@
 
 #include <stdio.h>
 
-#include "core/base/macro.h"
+#include "core/base/buffer.h"
+
+enum { TEXT_TABLE_GAP = 2 }; /* the blanks between columns */
 
 /* Set the first three, and zero the rest. A failure is remembered, and reported by text_table_print(). */
 typedef struct TextTable {
@@ -19,6 +21,9 @@ typedef struct libscols_line TextRow;
 /* Cells are separated by tabs. The second adds a row below another in the tree, or at its top for NULL. */
 #define text_table_add(table, ...) text_table_add_below(table, NULL, __VA_ARGS__)
 TextRow *text_table_add_below(TextTable *text, TextRow *parent, const char *format, ...) PRINTF(3, 4);
+
+/* Adds a row that was put together in a buffer, and empties that. */
+void text_table_take_line(TextTable *text, Buffer *cells);
 
 size_t text_table_count_rows(const TextTable *text);
 

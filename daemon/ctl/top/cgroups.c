@@ -1,100 +1,83 @@
-/* perfstatctl top --cgroups: a row for each cgroup, and a column for each metric that there is room for. */
-#include "daemon/ctl/top/cgroups.h"
-
+/*
+ * perfstatctl top --cgroups. It judges nothing, and only lays out what the daemon says of each cgroup.
+ *
+ * A Field is one thing that can be shown for every cgroup. They are taken in this order, until the screen is
+ * full: the few that have a fixed place, any other that the daemon lists under "columns", and the metrics.
+ * The cgroup's path comes last, and is cut to the room that is left.
+ */
 #include <math.h>
 
 #include "core/base/text.h"
+#include "daemon/ctl/top/views.h"
 
-enum { GAP = 2, NARROWEST_COLUMN = 7, NARROWEST_PATH = 24 };
+enum { HEADING_WIDTH = 7, WIDEST_TEXT = 20, NARROWEST_PATH = 24 };
+
+/* The members of an item of "values". */
+enum { VALUE_METRIC, VALUE_PMU, VALUE_UNIT, VALUE_NUMBER };
 
 typedef struct Row {
     const cJSON *cgroup;
-    double cpus;
-    const char *path; /* safe to print */
+    const char *path; /* with a remark, and safe to print */
 } Row;
 
-typedef struct Column {
-    const char *metric, *pmu; /* NULL for a column that is a member of the row itself */
-    const char *member;
-    const char *heading; /* what is still to be printed of it */
+typedef struct Field {
+    const char *name; /* a key of the row, or a metric */
+    const char *pmu;  /* "" for a metric without one, and NULL for a key */
+    const char *title;
+    Strings heading; /* the title, in lines */
+    Strings cells;   /* one for each row */
     size_t width;
-} Column;
+} Field;
 
 typedef struct Sheet {
     Arena arena;
     ARRAY(Row) rows;
-    ARRAY(Column) columns;
-    size_t path_width, n_hidden;
+    ARRAY(Field) fields;
+    size_t n_shown; /* of the fields */
+    size_t path_width;
 } Sheet;
 
-/* The members of an item of "values". */
-enum { VALUE_METRIC, VALUE_PMU, VALUE_UNIT, VALUE_NUMBER };
+static const Field fixed_fields[] = {
+    { "cpus", .title = "CPUs" },           { "verdict", .title = "verdict" },
+    { "waiting", .title = "waiting" },     { "throttled", .title = "throttled" },
+    { "waits_for", .title = "waits for" },
+};
+
+/* These would only repeat "cpus", "waits_for" and "throttled". */
+static const char redundant_keys[] = "running culprits held";
 
 static void sheet_done(Sheet *sheet)
 {
     arena_done(&sheet->arena);
 }
 
-static const cJSON *values_of(const Row *row)
+static size_t count_characters(const char *text)
 {
-    return cJSON_GetObjectItemCaseSensitive(row->cgroup, "values");
-}
+    size_t n = 0;
 
-static const char *value_text(const cJSON *value, int member)
-{
-    return cJSON_GetStringValue(cJSON_GetArrayItem(value, member)) ?: "";
-}
-
-static bool belongs_in(const cJSON *value, const Column *column)
-{
-    return text_equal(value_text(value, VALUE_METRIC), column->metric) &&
-           text_equal(value_text(value, VALUE_PMU), column->pmu);
-}
-
-/* The last part of the largest one's path, if the waiting is worth a name. */
-static ShortText culprit_text(const Row *row)
-{
-    enum { WIDEST = 20 };
-    const cJSON *largest = cJSON_GetArrayItem(cJSON_GetObjectItemCaseSensitive(row->cgroup, "culprits"), 0);
-    const char *path = value_text(largest, 0), *slash = strrchr(path, '/');
-    ShortText name = { "-" };
-
-    if (!(cJSON_GetNumberValue(cJSON_GetArrayItem(largest, 1)) >= 0.005))
-        return name;
-    if (text_equal(path, member_text(row->cgroup, "cgroup")))
-        return (ShortText){ "itself" };
-    snprintf(name.text, WIDEST + 1, "%s", slash && slash[1] ? slash + 1 : path);
-    return name_text(name.text);
-}
-
-static ShortText cell_text(const Row *row, const Column *column)
-{
-    ShortText cell = { "-" };
-    const cJSON *value;
-
-    if (column->member && member_number(row->cgroup, column->member) >= 0)
-        snprintf(cell.text, sizeof(cell.text), "%.2f", member_number(row->cgroup, column->member));
-    if (text_equal(column->member, "culprits"))
-        return culprit_text(row);
-    cJSON_ArrayForEach(value, values_of(row))
-        if (belongs_in(value, column))
-            return number_for_people(cJSON_GetNumberValue(cJSON_GetArrayItem(value, VALUE_NUMBER)));
-    return cell;
-}
-
-static size_t width_of(const char *text)
-{
-    size_t width = 0;
-
-    for (; *text; text++)
-        width += (*text & 0xc0) != 0x80;
-    return width;
+    for (; *text; text += text_utf8_length(text) ?: 1)
+        n++;
+    return n;
 }
 
 static int compare_rows(const void *a, const void *b)
 {
     const Row *first = a, *second = b;
-    return (first->cpus < second->cpus) - (first->cpus > second->cpus) ?: strcmp(first->path, second->path);
+    double first_cpus = fmax(member_number(first->cgroup, "cpus"), -1); /* unknown ones go last */
+    double second_cpus = fmax(member_number(second->cgroup, "cpus"), -1);
+
+    if (first_cpus != second_cpus)
+        return first_cpus > second_cpus ? -1 : 1;
+    return strcmp(first->path, second->path);
+}
+
+static const char *remark_on(const cJSON *cgroup)
+{
+    if (cJSON_IsTrue(member(cgroup, "removed")))
+        return " (removed)";
+    if (cJSON_IsTrue(member(cgroup, "partly_measured")))
+        return " (partly)";
+    return "";
 }
 
 static int gather_rows(Sheet *sheet, const cJSON *cgroups)
@@ -102,179 +85,254 @@ static int gather_rows(Sheet *sheet, const cJSON *cgroups)
     const cJSON *cgroup;
 
     cJSON_ArrayForEach(cgroup, cgroups) {
-        bool removed = cJSON_IsTrue(cJSON_GetObjectItemCaseSensitive(cgroup, "removed"));
-        bool partly = cJSON_IsTrue(cJSON_GetObjectItemCaseSensitive(cgroup, "partly_measured"));
-        char *path = arena_printf(&sheet->arena, "%s%s", member_text(cgroup, "cgroup"),
-                                  removed  ? " (removed)"
-                                  : partly ? " (partly)"
-                                           : "");
-        Row row = { cgroup, fmax(member_number(cgroup, "cpus"), -1), path };
+        char *path = arena_printf(&sheet->arena, "%s%s", member_text(cgroup, "cgroup"), remark_on(cgroup));
 
-        text_disarm(path);
-        if (!path || array_push(&sheet->arena, &sheet->rows, row) < 0)
+        if (!path || array_push(&sheet->arena, &sheet->rows, (Row){ cgroup, path }) < 0)
             return -ENOMEM;
-        sheet->path_width = MAX(sheet->path_width, width_of(path));
+        text_disarm(path);
+        sheet->path_width = MAX(sheet->path_width, count_characters(path));
     }
     if (sheet->rows.n > 0)
         qsort(sheet->rows.items, sheet->rows.n, sizeof(Row), compare_rows);
     return 0;
 }
 
-static int add_column(Sheet *sheet, Column column, char *heading)
+static bool has_field(const Sheet *sheet, const char *name, const char *pmu)
 {
-    column.heading = heading;
-    column.width = NARROWEST_COLUMN;
-    if (!heading)
-        return -ENOMEM;
-    text_disarm(heading);
-    for (const char *word = heading; *word; word += strspn(word, "_ ")) {
-        size_t length = strcspn(word, "_ ");
-        column.width = MAX(column.width, length);
-        word += length;
-    }
-    FOR_EACH(row, sheet->rows) {
-        size_t length = strlen(cell_text(row, &column).text);
-        column.width = MAX(column.width, length);
-    }
-    return array_push(&sheet->arena, &sheet->columns, column);
+    FOR_EACH(field, sheet->fields)
+        if (text_equal(field->name, name) && text_equal(field->pmu, pmu))
+            return true;
+    return false;
 }
 
-static int add_columns_of(Sheet *sheet, const Row *row)
+static bool some_row_has(const Sheet *sheet, const char *key)
+{
+    FOR_EACH(row, sheet->rows)
+        if (member(row->cgroup, key))
+            return true;
+    return false;
+}
+
+static int add_fixed_fields(Sheet *sheet)
+{
+    /* A daemon that does not measure waiting has too little to go on for a verdict. */
+    bool measures_waiting = some_row_has(sheet, "running") || some_row_has(sheet, "waiting");
+    size_t n = measures_waiting ? ELEMENTS(fixed_fields) : 1;
+
+    for (size_t i = 0; i < n; i++)
+        if (array_push(&sheet->arena, &sheet->fields, fixed_fields[i]) < 0)
+            return -ENOMEM;
+    return 0;
+}
+
+static int add_listed_keys(Sheet *sheet, const Row *row)
+{
+    const cJSON *item;
+
+    cJSON_ArrayForEach(item, member(row->cgroup, "columns")) {
+        const char *key = cJSON_GetStringValue(item);
+
+        if (!key || has_field(sheet, key, NULL) || text_list_has(redundant_keys, ' ', key))
+            continue;
+        if (array_push(&sheet->arena, &sheet->fields, (Field){ key, .title = key }) < 0)
+            return -ENOMEM;
+    }
+    return 0;
+}
+
+static int add_metrics(Sheet *sheet, const Row *row)
 {
     const cJSON *value;
-    int r = 0;
 
-    cJSON_ArrayForEach(value, values_of(row)) {
-        const char *metric = value_text(value, VALUE_METRIC), *pmu = value_text(value, VALUE_PMU);
-        bool known = false;
+    cJSON_ArrayForEach(value, member(row->cgroup, "values")) {
+        const char *name = item_text(value, VALUE_METRIC), *pmu = item_text(value, VALUE_PMU);
+        if (has_field(sheet, name, pmu))
+            continue;
 
-        FOR_EACH(column, sheet->columns)
-            known |= belongs_in(value, column);
-        if (r == 0 && !known)
-            r = add_column(sheet, (Column){ .metric = metric, .pmu = pmu },
-                           arena_printf(&sheet->arena, "%s %s%s%s", metric, pmu, *pmu ? " " : "",
-                                        value_text(value, VALUE_UNIT)));
+        char *title = arena_printf(&sheet->arena, "%s %s%s%s", name, pmu, *pmu ? " " : "",
+                                   item_text(value, VALUE_UNIT));
+        if (!title || array_push(&sheet->arena, &sheet->fields, (Field){ name, pmu, .title = title }) < 0)
+            return -ENOMEM;
+        text_disarm(title);
     }
-    return r;
+    return 0;
 }
 
-/* All but the first are there only if the daemon measures waiting. */
-static int add_member_columns(Sheet *sheet)
-{
-    static const char *const members[][2] = {
-        { "cpus", "CPUs" },
-        { "waiting", "waiting" },
-        { "throttled", "throttled" },
-        { "culprits", "waits for" },
-    };
-    int r = 0;
-
-    for (size_t i = 0; r == 0 && i < ELEMENTS(members); i++) {
-        bool is_known = i == 0;
-
-        FOR_EACH(row, sheet->rows)
-            is_known |= cJSON_HasObjectItem(row->cgroup, members[i][0]);
-        if (is_known)
-            r = add_column(sheet, (Column){ .member = members[i][0] },
-                           arena_strdup(&sheet->arena, members[i][1]));
-    }
-    return r;
-}
-
-/* Beginning with the fullest row keeps the daemon's order of metrics from one frame to the next. */
-static int gather_columns(Sheet *sheet)
+static int gather_fields(Sheet *sheet)
 {
     const Row *fullest = sheet->rows.items;
 
-    FOR_EACH(row, sheet->rows)
-        if (cJSON_GetArraySize(values_of(row)) > cJSON_GetArraySize(values_of(fullest)))
+    if (add_fixed_fields(sheet) < 0)
+        return -ENOMEM;
+    FOR_EACH(row, sheet->rows) {
+        if (add_listed_keys(sheet, row) < 0)
+            return -ENOMEM;
+        if (cJSON_GetArraySize(member(row->cgroup, "values")) >
+            cJSON_GetArraySize(member(fullest->cgroup, "values")))
             fullest = row;
-    int r = add_member_columns(sheet) ?: add_columns_of(sheet, fullest);
-    FOR_EACH(row, sheet->rows)
-        r = r ?: add_columns_of(sheet, row);
-    return r;
-}
-
-/* The paths are sure of a third of the screen, and get what the columns that fit leave over. */
-static void fit(Sheet *sheet, size_t screen)
-{
-    size_t reserved = MIN(sheet->path_width, MAX(screen / 3, (size_t)NARROWEST_PATH));
-    size_t used = sheet->columns.items[0].width + GAP, n = 1;
-
-    for (; n < sheet->columns.n && used + sheet->columns.items[n].width + GAP + reserved <= screen; n++)
-        used += sheet->columns.items[n].width + GAP;
-    sheet->n_hidden = sheet->columns.n - n;
-    sheet->columns.n = n;
-    sheet->path_width = MAX(screen, used + strlen("cgroup")) - used;
-}
-
-/* Prints as many words of the heading as fit. Returns whether some are left. */
-static bool print_heading_line(FILE *out, Column *column)
-{
-    const char *text = column->heading;
-    size_t length = strlen(text);
-
-    if (length > column->width)
-        for (length = column->width; length > 0 && !strchr("_ ", text[length]);)
-            length--;
-    column->heading += length + strspn(text + length, "_ ");
-    while (length > 0 && text[length - 1] == ' ')
-        length--;
-    fprintf(out, "%*.*s%*s", (int)column->width, (int)length, text, GAP, "");
-    return *column->heading;
-}
-
-static void print_headings(FILE *out, Sheet *sheet)
-{
-    for (bool first = true, more = true; more; first = false) {
-        more = false;
-        FOR_EACH(column, sheet->columns)
-            more |= print_heading_line(out, column);
-        fputs(first ? "cgroup\n" : "\n", out);
     }
+
+    /* Beginning with the fullest row keeps the daemon's order of metrics from one update to the next. */
+    if (add_metrics(sheet, fullest) < 0)
+        return -ENOMEM;
+    FOR_EACH(row, sheet->rows)
+        if (add_metrics(sheet, row) < 0)
+            return -ENOMEM;
+    return 0;
+}
+
+static ShortText metric_cell(const Row *row, const Field *field)
+{
+    const cJSON *value;
+
+    cJSON_ArrayForEach(value, member(row->cgroup, "values"))
+        if (text_equal(item_text(value, VALUE_METRIC), field->name) &&
+            text_equal(item_text(value, VALUE_PMU), field->pmu))
+            return number_for_people(item_number(value, VALUE_NUMBER));
+    return (ShortText){ "-" };
+}
+
+/* A column with labels is a list of parts, each of which ends in its number. */
+static double sum_parts(const cJSON *parts)
+{
+    const cJSON *part;
+    double sum = 0;
+
+    cJSON_ArrayForEach(part, parts)
+        sum += item_number(part, cJSON_GetArraySize(part) - 1);
+    return sum;
+}
+
+static ShortText key_cell(const Row *row, const Field *field)
+{
+    const cJSON *value = member(row->cgroup, field->name);
+    const char *text = member_text(row->cgroup, field->name);
+    double number = cJSON_IsArray(value) ? sum_parts(value) : cJSON_GetNumberValue(value);
+    ShortText cell = { "-" };
+
+    if (*text)
+        snprintf(cell.text, WIDEST_TEXT + 1, "%s", text);
+    else if (fabs(number) >= 1000)
+        cell = number_for_people(number);
+    else if (!isnan(number))
+        snprintf(cell.text, sizeof(cell.text), "%.2f", number);
+    return name_text(cell.text);
+}
+
+/* Titles are long and numbers short, so a title is broken into lines, at blanks and underscores. */
+static int wrap_title(Arena *arena, Field *field)
+{
+    size_t room = MAX(field->width, (size_t)HEADING_WIDTH);
+
+    for (const char *rest = field->title; *rest; rest += strspn(rest, "_ ")) {
+        size_t length = strcspn(rest, "_ ");
+
+        for (size_t end = length + 1; end <= room && rest[end - 1]; end++)
+            if (strchr("_ ", rest[end]) && rest[end - 1] != ' ')
+                length = end;
+
+        const char *line = arena_strndup(arena, rest, length);
+        if (!line || array_push(arena, &field->heading, line) < 0)
+            return -ENOMEM;
+        field->width = MAX(field->width, count_characters(line));
+        rest += length;
+    }
+    return 0;
+}
+
+static int fill_field(Sheet *sheet, Field *field)
+{
+    FOR_EACH(row, sheet->rows) {
+        ShortText cell = field->pmu ? metric_cell(row, field) : key_cell(row, field);
+
+        if (strings_add(&sheet->arena, &field->cells, cell.text) < 0)
+            return -ENOMEM;
+        field->width = MAX(field->width, count_characters(cell.text));
+    }
+    return wrap_title(&sheet->arena, field);
+}
+
+/* The first field is always shown. The paths are sure of a third of the screen, and get whatever is left. */
+static int fill_screen(Sheet *sheet, size_t screen_width)
+{
+    size_t for_paths = MIN(sheet->path_width, MAX(screen_width / 3, (size_t)NARROWEST_PATH));
+    size_t used = 0;
+
+    FOR_EACH(field, sheet->fields) {
+        if (fill_field(sheet, field) < 0)
+            return -ENOMEM;
+        if (sheet->n_shown > 0 && used + field->width + TEXT_TABLE_GAP + for_paths > screen_width)
+            break;
+        used += field->width + TEXT_TABLE_GAP;
+        sheet->n_shown++;
+    }
+    sheet->path_width = MAX(screen_width, used + strlen("cgroup")) - used;
+    return 0;
 }
 
 /* It is the end of a path that tells it from the others. */
-static void print_path(FILE *out, const char *path, size_t room)
+static void add_path(Buffer *line, const char *path, size_t room)
 {
-    size_t width = width_of(path);
+    size_t width = count_characters(path);
 
     if (width > room) {
-        fputs("...", out);
+        buffer_add(line, "...");
         for (; width > room - strlen("..."); width--)
             path += text_utf8_length(path) ?: 1;
     }
-    fprintf(out, "%s\n", path);
+    buffer_add(line, path);
 }
 
-int top_print_cgroups(FILE *out, const cJSON *cgroups, size_t screen)
+static int print_table(FILE *out, Sheet *sheet)
+{
+    char *alignment = arena_new(&sheet->arena, char, sheet->n_shown + 2);
+    CLEANUP(text_table_done) TextTable table = { .alignment = alignment, .uncut = true, .out = out };
+    CLEANUP(buffer_done) Buffer line = { 0 };
+    const Field *fields = sheet->fields.items;
+    size_t n_headings = 0;
+
+    if (!alignment)
+        return -ENOMEM;
+    for (size_t i = 0; i < sheet->n_shown; i++) {
+        alignment[i] = 'r';
+        n_headings = MAX(n_headings, fields[i].heading.n);
+    }
+    alignment[sheet->n_shown] = 'l';
+
+    for (size_t h = 0; h < n_headings; h++) {
+        for (size_t i = 0; i < sheet->n_shown; i++)
+            buffer_printf(&line, "%s\t", h < fields[i].heading.n ? fields[i].heading.items[h] : "");
+        buffer_add(&line, h == 0 ? "cgroup" : "");
+        text_table_take_line(&table, &line);
+    }
+    for (size_t row = 0; row < sheet->rows.n; row++) {
+        for (size_t i = 0; i < sheet->n_shown; i++)
+            buffer_printf(&line, "%s\t", fields[i].cells.items[row]);
+        add_path(&line, sheet->rows.items[row].path, sheet->path_width);
+        text_table_take_line(&table, &line);
+    }
+    return text_table_print(&table);
+}
+
+int top_print_cgroups(FILE *out, const cJSON *cgroups, size_t screen_width)
 {
     CLEANUP(sheet_done) Sheet sheet = { 0 };
 
-    int r = gather_rows(&sheet, cgroups);
-    if (r < 0)
-        return r;
+    if (gather_rows(&sheet, cgroups) < 0)
+        return -ENOMEM;
     if (sheet.rows.n == 0) {
         fputs("No cgroup matches the settings.\n", out);
         return 0;
     }
-    r = gather_columns(&sheet);
-    if (r < 0)
-        return r;
-    fit(&sheet, screen);
+    if (gather_fields(&sheet) < 0 || fill_screen(&sheet, screen_width) < 0)
+        return -ENOMEM;
 
+    size_t n_hidden = sheet.fields.n - sheet.n_shown;
     fprintf(out, "%zu cgroup%s", sheet.rows.n, text_plural(sheet.rows.n));
-    if (sheet.n_hidden > 0)
-        fprintf(out, "; no room for %zu more metric%s, see --json", sheet.n_hidden,
-                text_plural(sheet.n_hidden));
+    if (n_hidden > 0)
+        fprintf(out, "; no room for %zu more column%s, see --json", n_hidden, text_plural(n_hidden));
     fputs("\n\n", out);
-    print_headings(out, &sheet);
-    FOR_EACH(row, sheet.rows) {
-        FOR_EACH(column, sheet.columns)
-            fprintf(out, "%*s%*s", (int)column->width, cell_text(row, column).text, GAP, "");
-        print_path(out, row->path, sheet.path_width);
-    }
-    return 0;
+    return print_table(out, &sheet);
 }
 
 int top_print_cgroups_json(const cJSON *cgroups)
@@ -282,7 +340,7 @@ int top_print_cgroups_json(const cJSON *cgroups)
     CLEANUP(sheet_done) Sheet sheet = { 0 };
 
     int r = gather_rows(&sheet, cgroups);
-    FOR_EACH(row, sheet.rows)
-        r = r ?: print_json_tree(row->cgroup);
+    for (size_t i = 0; r == 0 && i < sheet.rows.n; i++)
+        r = print_json_tree(sheet.rows.items[i].cgroup);
     return r;
 }

@@ -6,154 +6,65 @@
 #include <sys/ioctl.h>
 #include <termios.h>
 
-#include "core/catalog/topdown.h"
 #include "core/meter/window.h"
-#include "daemon/ctl/client.h"
-#include "daemon/ctl/output.h"
-#include "daemon/ctl/top/cgroups.h"
+#include "daemon/ctl/top/views.h"
 
 #define ENTER_SCREEN "\033[?1049h\033[?25l\033[?7l"
 #define LEAVE_SCREEN "\033[?7h\033[?25h\033[?1049l"
 
-enum { BAR_WIDTH = 40, SHORTEST_DELAY_MS = 250, LONGEST_DELAY_MS = 2000 };
+enum { SHORTEST_DELAY_MS = 250, LONGEST_DELAY_MS = 2000 };
 
-static const struct {
-    const char *colour;
-    char letter;
-} shares[N_TOPDOWN_SHARES] = {
-    { "\033[32m", 'R' }, { "\033[31m", 'S' }, { "\033[35m", 'F' }, { "\033[34m", 'B' }
-};
-
-typedef struct Bar {
-    const cJSON *first; /* some value of its place and core type */
-    double percent[ELEMENTS(shares)], ipc;
-} Bar;
-
-typedef ARRAY(Bar) Bars;
-
-typedef struct Frame {
-    const cJSON *properties, *rows;
+/* What the daemon has answered for one update. */
+typedef struct Update {
+    cJSON *properties, *rows;
     bool of_cgroups; /* the rows are from ListCgroups, and not from GetMetrics */
-} Frame;
+} Update;
 
 static volatile sig_atomic_t stopping;
 
-static bool same_place(const cJSON *a, const cJSON *b)
+static void update_done(Update *update)
 {
-    return member_number(a, "id") == member_number(b, "id") &&
-           text_equal(member_text(a, "scope"), member_text(b, "scope")) &&
-           text_equal(member_text(a, "pmu"), member_text(b, "pmu"));
+    cJSON_Delete(update->properties);
+    cJSON_Delete(update->rows);
 }
 
-/* ELEMENTS(shares) stands for IPC, and NO_INDEX for a metric that is no part of a bar. */
-static size_t part_of_bar(const char *metric)
+/* The window is long enough for any scraper, and so too slow to watch. This asks for the last interval. */
+static int update_fetch(Update *update, sd_bus *bus, Error *error)
 {
-    return text_equal(metric, "ipc") ? ELEMENTS(shares) : topdown_share_of(metric);
+    const uint64_t shortest = 0;
+
+    int r = client_get_properties(bus, &update->properties, error);
+    if (r < 0)
+        return r;
+    if (update->of_cgroups)
+        return client_call(bus, "ListCgroupsOver", &update->rows, error, "t", shortest);
+    return client_call(bus, "GetMetrics", &update->rows, error, "a{sv}", 2, "scope", "as", 2, "system", "cpu",
+                       "window_usec", "t", shortest);
 }
 
-static int gather_bars(Arena *arena, const cJSON *values, const char *scope, Bars *bars)
+static int print_update(FILE *out, const Update *update, bool live)
 {
-    const cJSON *value;
-
-    cJSON_ArrayForEach(value, values) {
-        size_t part = part_of_bar(member_text(value, "metric")), i = 0;
-
-        if (part == NO_INDEX || !text_equal(member_text(value, "scope"), scope))
-            continue;
-        while (i < bars->n && !same_place(bars->items[i].first, value))
-            i++;
-        if (i == bars->n && array_push(arena, bars, (Bar){ value, { NAN, NAN, NAN, NAN }, NAN }) < 0)
-            return -ENOMEM;
-        if (part == ELEMENTS(shares))
-            bars->items[i].ipc = member_number(value, "value");
-        else
-            bars->items[i].percent[part] =
-                member_number(value, "value") * (*member_text(value, "unit") ? 1 : 100);
-    }
-    return 0;
-}
-
-static void print_bar(FILE *out, const Bar *bar, bool coloured)
-{
-    double sum = 0;
-    int drawn = 0;
-
-    fprintf(out, "%-18s[", value_place_text(bar->first).text);
-    for (size_t i = 0; i < ELEMENTS(shares); i++) {
-        sum += fmax(bar->percent[i], 0);
-        fputs(coloured ? shares[i].colour : "", out);
-        for (; drawn < lround(fmin(sum, 100) * BAR_WIDTH / 100); drawn++)
-            fputc(shares[i].letter, out);
-    }
-    fprintf(out, "%s%*s]", coloured ? "\033[0m" : "", BAR_WIDTH - drawn, "");
-    for (size_t i = 0; i < ELEMENTS(shares); i++)
-        fprintf(out, isnan(bar->percent[i]) ? "   -" : " %3.0f", bar->percent[i]);
-    fprintf(out, isnan(bar->ipc) ? "\n" : " %4.2f\n", bar->ipc);
-}
-
-static int compare_bars(const void *a, const void *b)
-{
-    const cJSON *first = ((const Bar *)a)->first, *second = ((const Bar *)b)->first;
-    return (int)(member_number(first, "id") - member_number(second, "id"))
-               ?: strcmp(member_text(first, "pmu"), member_text(second, "pmu"));
-}
-
-static int print_bars(FILE *out, const cJSON *values, const char *scope, bool coloured)
-{
-    CLEANUP(arena_done) Arena arena = { 0 };
-    Bars bars = { 0 };
-
-    int r = gather_bars(&arena, values, scope, &bars);
-    if (bars.n > 0)
-        qsort(bars.items, bars.n, sizeof(*bars.items), compare_bars);
-    if (bars.n > 0 && text_equal(scope, "system"))
-        fprintf(out, "\n%-60s%4c%4c%4c%4c%5s\n",
-                "Retiring, bad Speculation, Frontend and Backend bound, in %", 'R', 'S', 'F', 'B', "IPC");
-    else if (bars.n > 0)
-        fputc('\n', out);
-    FOR_EACH(bar, bars)
-        print_bar(out, bar, coloured);
-    return r;
-}
-
-static int print_values(FILE *out, const cJSON *values, bool coloured)
-{
-    CLEANUP(text_table_done) TextTable table = { .alignment = "lrll", .out = out };
-    const cJSON *value;
-
-    int r = print_bars(out, values, "system", coloured);
-
-    text_table_add(&table, "%s", "");
-    cJSON_ArrayForEach(value, values)
-        if (text_equal(member_text(value, "scope"), "system"))
-            text_table_add_value(&table, value, false);
-    return r ?: text_table_print(&table) ?: print_bars(out, values, "cpu", coloured);
-}
-
-static int print_frame(FILE *out, const Frame *frame, bool coloured)
-{
+    const cJSON *properties = update->properties;
     struct winsize terminal = { 0 };
-
-    Window window = window_make((uint64_t)member_number(frame->properties, "WindowUSec"),
-                                MAX((uint64_t)member_number(frame->properties, "IntervalUSec"), 1));
+    Window window = window_make((uint64_t)member_number(properties, "WindowUSec"),
+                                MAX((uint64_t)member_number(properties, "IntervalUSec"), 1));
 
     /* The least that the daemon can answer for is one step of its window. */
     fprintf(out, "perfstatd is %s on CPUs %s; sample %.0f, over %sthe last %g s%s\n",
-            member_text(frame->properties, "State"), member_text(frame->properties, "Cpus"),
-            member_number(frame->properties, "SamplesTaken"),
+            member_text(properties, "State"), member_text(properties, "Cpus"),
+            member_number(properties, "SamplesTaken"),
             window.bucket_length > window.interval ? "at most " : "", (double)window.bucket_length / 1e6,
-            coloured ? "; q quits" : "");
-    if (!frame->of_cgroups)
-        return print_values(out, frame->rows, coloured);
+            live ? "; q quits" : "");
+    if (!update->of_cgroups)
+        return top_print_host(out, update->rows, live);
 
     /* Erasing to the end of a line that fills the screen would take its last character. */
     ioctl(STDOUT_FILENO, TIOCGWINSZ, &terminal);
-    return top_print_cgroups(out, frame->rows, terminal.ws_col > 0 ? terminal.ws_col - 1u : SIZE_MAX);
+    return top_print_cgroups(out, update->rows, terminal.ws_col > 0 ? terminal.ws_col - 1u : SIZE_MAX);
 }
 
-/* The frame is written at once and over the old one, which does not flicker; what is below the screen is cut.
- */
-static int draw_frame(const Frame *frame)
+/* It is written at once and over the old one, which does not flicker. What is below the screen is cut. */
+static int draw_update(const Update *update)
 {
     CLEANUP(freep) char *text = NULL;
     struct winsize terminal = { 0 };
@@ -162,61 +73,42 @@ static int draw_frame(const Frame *frame)
     FILE *out = open_memstream(&text, &size);
     if (!out)
         return -ENOMEM;
-    int r = print_frame(out, frame, true);
-    if (fclose(out) != 0 || r < 0)
-        return r ?: -ENOMEM;
+    int r = print_update(out, update, true);
+    if (fclose(out) != 0)
+        return -ENOMEM;
+    if (r < 0)
+        return r;
 
     ioctl(STDOUT_FILENO, TIOCGWINSZ, &terminal);
+    unsigned height = terminal.ws_row > 0 ? terminal.ws_row : UINT_MAX;
+    char *rest = text;
+
     fputs("\033[H", stdout);
-    char *rest = text, *line;
-    for (unsigned row = 0; (terminal.ws_row == 0 || row < terminal.ws_row) && (line = strsep(&rest, "\n"));
-         row++)
-        printf("%s%s\033[K", row > 0 ? "\n" : "", line);
+    for (unsigned row = 0; rest && row < height; row++)
+        printf("%s%s\033[K", row > 0 ? "\n" : "", strsep(&rest, "\n"));
     fputs("\033[J", stdout);
     return 0;
 }
 
-static int print_json(const Frame *frame)
-{
-    const cJSON *row;
-    int r = 0;
-
-    if (frame->of_cgroups)
-        return top_print_cgroups_json(frame->rows);
-    cJSON_ArrayForEach(row, frame->rows)
-        r = r ?: print_json_tree(row);
-    return r;
-}
-
-/* The window is long enough for any scraper, and so too slow to watch. This asks for the last interval. */
-static int ask_for_rows(const Invocation *invocation, sd_bus *bus, cJSON **rows)
-{
-    const uint64_t shortest = 0;
-
-    if (invocation_flag(invocation, "cgroups"))
-        return client_call(bus, "ListCgroupsOver", rows, invocation->error, "t", shortest);
-    return client_call(bus, "GetMetrics", rows, invocation->error, "a{sv}", 2, "scope", "as", 2, "system",
-                       "cpu", "window_usec", "t", shortest);
-}
-
-/* Returns how many milliseconds to wait before the next one. */
+/* Returns how many milliseconds to wait before the next update. */
 static int show_once(const Invocation *invocation, sd_bus *bus, bool live)
 {
-    CLEANUP(cJSON_Deletep) cJSON *properties = NULL, *rows = NULL;
+    CLEANUP(update_done) Update update = { .of_cgroups = invocation_flag(invocation, "cgroups") != NULL };
 
-    int r =
-        client_get_properties(bus, &properties, invocation->error) ?: ask_for_rows(invocation, bus, &rows);
+    int r = update_fetch(&update, bus, invocation->error);
     if (r < 0)
         return r;
 
-    const Frame frame = { properties, rows, invocation_flag(invocation, "cgroups") != NULL };
-    r = invocation->json ? print_json(&frame)
-        : live           ? draw_frame(&frame)
-                         : print_frame(stdout, &frame, false);
+    if (invocation->json)
+        r = update.of_cgroups ? top_print_cgroups_json(update.rows) : print_json_items(update.rows);
+    else
+        r = live ? draw_update(&update) : print_update(stdout, &update, false);
     fflush(stdout);
-    return r
-               ?: (int)fmin(fmax(member_number(properties, "IntervalUSec") / 1000, SHORTEST_DELAY_MS),
-                            LONGEST_DELAY_MS);
+    if (r < 0)
+        return r;
+
+    double interval_ms = member_number(update.properties, "IntervalUSec") / 1000;
+    return (int)fmin(fmax(interval_ms, SHORTEST_DELAY_MS), LONGEST_DELAY_MS);
 }
 
 static void on_stop(int number)
@@ -241,7 +133,10 @@ static int command_top(Invocation *invocation)
     uint64_t count = live ? UINT64_MAX : 1;
     struct termios original, raw;
 
-    int r = invocation_number(invocation, "count", 1, UINT64_MAX, &count) ?: client_connect(&bus, invocation);
+    int r = invocation_number(invocation, "count", 1, UINT64_MAX, &count);
+    if (r < 0)
+        return r;
+    r = client_connect(&bus, invocation);
     if (r < 0)
         return r;
 
