@@ -7,6 +7,7 @@
 #include "daemon/common/debug_kernel.h"
 #include "daemon/common/log.h"
 #include "daemon/ctl/local.h"
+#include "daemon/ctl/output.h"
 
 typedef struct Survey {
     Machine machine;
@@ -236,9 +237,9 @@ static int save(const Capture *capture, const char *path, Error *error)
     if (!path || text_equal(path, "-"))
         return puts(text) < 0 ? negative_errno() : 0;
 
-    FILE *file = fopen(path, "we");
-    bool is_written = file && fprintf(file, "%s\n", text) > 0;
-    return file && fclose(file) == 0 && is_written ? 0 : error_set(error, -EIO, "cannot write %s: %m", path);
+    CLEANUP(buffer_done) Buffer content = { 0 };
+    buffer_printf(&content, "%s\n", text);
+    return output_save(path, &content, error);
 }
 
 /* Before Ice Lake, the events of a cache slice have one filter for opcodes. Only the catalog knows its users.
@@ -270,7 +271,13 @@ static int command_capture(Invocation *invocation)
                     survey.machine.catalog_advice.message);
 
     survey.tracepoints = tracepoints_make(host->sysfs, TRACEPOINT_TABLE);
-    return copy_files(&survey, error) ?: study(&survey, invocation->settings, error) ?: save(&survey.capture, invocation_flag(invocation, "output"), error);
+    r = copy_files(&survey, error);
+    if (r < 0)
+        return r;
+    r = study(&survey, invocation->settings, error);
+    if (r < 0)
+        return r;
+    return save(&survey.capture, invocation_flag(invocation, "output"), error);
 }
 
 static const Flag capture_flags[] = {

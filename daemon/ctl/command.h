@@ -19,8 +19,7 @@ typedef struct Invocation {
     Error *error;
 
     /* To be replaced by invocation_flag(). */
-    const char *output, *pid;
-    Strings pids, cgroup_list;
+    const char *output;
     StatFlags stat;
 } Invocation;
 

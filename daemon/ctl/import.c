@@ -53,15 +53,13 @@ bool is_catalog_file(const char *name)
 int import_store(Import *import, const char *name)
 {
     char *path = arena_printf(&import->arena, "%s/%s", import->staging, name);
-    if (!path || import->content.failed)
+    if (!path)
         return -ENOMEM;
     make_parents(path);
 
-    FILE *file = fopen(path, "we");
-    bool written = file && fwrite(buffer_text(&import->content) ?: "", 1, import->content.length, file) ==
-                               import->content.length;
-    if (!file || fclose(file) != 0 || !written)
-        return error_set(import->error, -EIO, "cannot write to %s: %m", import->destination);
+    int r = output_save(path, &import->content, import->error);
+    if (r < 0)
+        return r;
     import->n_files++;
     return 0;
 }

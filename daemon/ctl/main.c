@@ -164,9 +164,6 @@ static int take_arguments(Invocation *invocation, const Command *command)
 static void fill_fields(Invocation *invocation)
 {
     invocation->output = invocation_flag(invocation, "output");
-    invocation->pid = invocation_flag(invocation, "pid");
-    invocation->pids = *invocation_flag_values(invocation, "pid");
-    invocation->cgroup_list = *invocation_flag_values(invocation, "cgroup");
     invocation->line.log_level = invocation_flag(invocation, "log-level");
     invocation->stat = (StatFlags){
         invocation_flag(invocation, "warmup"),

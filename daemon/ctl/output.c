@@ -97,6 +97,18 @@ int json_line_write(JsonLine *line, FILE *out)
     return fprintf(out, "%s\n", text) < 0 ? negative_errno() : 0;
 }
 
+int output_save(const char *path, Buffer *content, Error *error)
+{
+    if (!buffer_text(content))
+        return -ENOMEM;
+
+    FILE *file = fopen(path, "we");
+    bool is_written = file && fwrite(content->data, 1, content->length, file) == content->length;
+    if (!file || fclose(file) != 0 || !is_written)
+        return error_set(error, -EIO, "cannot write %s: %m", path);
+    return 0;
+}
+
 ShortText place_text(const Place *place)
 {
     ShortText result = { "system" };

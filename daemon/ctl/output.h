@@ -4,6 +4,7 @@
 #include <cjson/cJSON.h>
 #include <stdio.h>
 
+#include "core/base/error.h"
 #include "core/frame/reason.h"
 #include "core/host/layout.h"
 #include "daemon/ctl/text_table.h"
@@ -33,6 +34,9 @@ void json_line_availability(JsonLine *line, Availability availability);
 /* Prints the line and empties it. */
 int json_line_print(JsonLine *line);
 int json_line_write(JsonLine *line, FILE *out);
+
+/* Replaces the file's content. */
+int output_save(const char *path, Buffer *content, Error *error);
 
 typedef struct ShortText {
     char text[64];

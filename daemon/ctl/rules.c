@@ -9,6 +9,7 @@
 #include "core/base/text.h"
 #include "daemon/common/log.h"
 #include "daemon/ctl/local.h"
+#include "daemon/ctl/output.h"
 
 #define HEADER "# Written by perfstatctl rules.\n"
 
@@ -119,18 +120,14 @@ static int choose_groups(Arena *arena, const char *host, const Plan *plan, const
     return r;
 }
 
-static int save(const char *directory, const RuleGroup *group, const char *text, Error *error)
+static int save(const char *directory, const RuleGroup *group, Buffer *text, Error *error)
 {
     char path[PATH_MAX];
 
     mkdir(directory, 0777);
     snprintf(path, sizeof(path), "%s/%s%s-%s.yml", directory, group->plan->for_tasks ? "cgroup_" : "",
              group->series, group->metric ? group->formula.hash : "total");
-    FILE *file = fopen(path, "we");
-    bool written = file && fprintf(file, HEADER "groups:\n%s", text) > 0;
-    if (!file || fclose(file) != 0 || !written)
-        return error_set(error, -EIO, "cannot write %s: %m", path);
-    return 0;
+    return output_save(path, text, error);
 }
 
 static int write_group(const char *directory, const RuleGroup *group, const RuleOptions *options,
@@ -138,6 +135,8 @@ static int write_group(const char *directory, const RuleGroup *group, const Rule
 {
     CLEANUP(buffer_done) Buffer text = { 0 };
 
+    if (directory)
+        buffer_add(&text, HEADER "groups:\n");
     if (group->metric)
         rules_write_group(&text, group->plan, group->metric, group->series, options);
     else
@@ -145,7 +144,7 @@ static int write_group(const char *directory, const RuleGroup *group, const Rule
     if (!buffer_text(&text))
         return -ENOMEM;
     if (directory)
-        return save(directory, group, text.data, error);
+        return save(directory, group, &text, error);
     return fputs(text.data, stdout) < 0 ? negative_errno() : 0;
 }
 
