@@ -60,9 +60,9 @@ setting. These flags make perfstatd do one thing and exit:
 # HTTP
 
 */metrics*
-	Prometheus text 0.0.4, or OpenMetrics 1.0.0 if *Accept* prefers it. It is
-	always text while a metric is named *events* or *observed_seconds*, which
-	OpenMetrics cannot tell from the counters.
+	Prometheus text 0.0.4, or OpenMetrics 1.0.0 if *Accept* prefers it. If you
+	have named a metric *events* or *observed_seconds*, the answer is always
+	Prometheus text: in OpenMetrics, its name would clash with a counter's.
 
 */*
 	A status page: health, what holds the host back, the top-down tree, cgroups
@@ -77,13 +77,15 @@ other than GET and HEAD get 405, and other paths 404. *perfstatd.json*(5) descri
 
 The limits are fixed:
 
-- 512 connections, and 512 unfinished TLS handshakes. Beyond that, the oldest in
-  the most common state is closed. A low limit on open files allows fewer.
-- 8 pages, and 64 MB, held for clients that are slow to read them.
+- 512 connections, and 512 unfinished TLS handshakes; fewer if the limit on open
+  files is low. To make room for another, the daemon finds the state that most
+  connections are in, such as waiting for a request, and closes the oldest of those.
+- 8 answers, of 64 MB in all, kept for clients that are slow to read them.
 - 16 KiB for the headers of a request.
 - 10 seconds for a handshake, and 10 for the first complete request.
-- 10 seconds for the collector to write a page; after that the status is 503.
-- 30 seconds to take an answer, and 120 from then to the next complete request.
+- 10 seconds for the collector to write an answer; after that the status is 503.
+- 30 seconds for a client to read an answer.
+- 120 seconds from an answer to the next complete request.
 
 When it has no descriptors left, the daemon logs that once and tries to accept
 again each second. *perfstatd_errors_total* counts failures by *cause*, of which
@@ -101,9 +103,11 @@ unchanged group. With bad settings it fails, and the old ones stay.
 *systemctl restart perfstatd*, an upgrade and a crash keep the totals and leave
 the counters counting, in systemd's descriptor store. *stop* followed by *start*
 begins from zero. A restart that fails because of bad settings leaves the totals
-in _/run/perfstatd_ for the next start. The store has room for 2046 counters; with more, the totals are
-kept and the counters reopened. To make room, raise both *FileDescriptorStoreMax=*
-and *Environment=FDSTORE=* in a drop-in, up to 14000.
+in _/run/perfstatd_ for the next start.
+
+The store has room for 2046 counters. With more, a restart keeps the totals but
+reopens the counters. To make room, raise both *FileDescriptorStoreMax=* and
+*Environment=FDSTORE=* in a drop-in, up to 14000.
 
 _perfstatd.socket_ is not enabled by default. With it, systemd holds the port, a
 scrape during a restart waits instead of failing, and the *listen* setting is
@@ -125,10 +129,10 @@ crediting counts to cgroups; the daemon gives it up as it starts if *reader* is
 
 CAP_PERFMON is not enough on Debian's and Ubuntu's kernels at their default
 *kernel.perf_event_paranoid*, which is above 2. The drop-in _cap-sys-admin.conf_
-adds CAP_SYS_ADMIN. The .deb has it in effect; other installations have it in
-_share/doc/perfstatd/examples_, to be copied into
-_/etc/systemd/system/perfstatd.service.d_. As it starts, the daemon tries out
-what the running kernel needs and gives up every other capability for good. To
+adds CAP_SYS_ADMIN. The .deb installs it. Otherwise, copy it from
+_share/doc/perfstatd/examples_ into _/etc/systemd/system/perfstatd.service.d_.
+As it starts, the daemon tests which capabilities the running kernel requires,
+and gives up all the others for good. To
 turn the .deb's drop-in off:
 
 ```
@@ -182,9 +186,10 @@ commented file to start from.
 	Where relative paths in the settings *tls* and *auth* are looked up.
 
 *RUNTIME_DIRECTORY*
-	Where the daemon listens for *perfstatctl*(1) besides the bus. Without systemd,
-	it also keeps its totals there, for its next start. While they cannot be saved,
-	as when the folder is full, it serves no totals and its state is *degraded*.
+	The directory of the socket through which *perfstatctl*(1) can reach the daemon
+	without a bus. Without systemd, the daemon also saves its totals there, for its
+	next start. While it cannot save them, as when the disk is full, it serves no
+	totals and its state is *degraded*.
 
 *SYSTEMD_LOG_LEVEL*
 	The default for *--log-level*.
@@ -203,7 +208,8 @@ _PREFIX/share/perfstatd/catalog_, _/usr/share/perfstatd/catalog_
 	import*. Without them, the built-in metrics and your own still work.
 
 _PREFIX/libexec/perfstatd/perfstatd-web_
-	The web process. One that lies beside *perfstatd* is taken first.
+	The web process. If there is one in the directory of *perfstatd*, that is used
+	instead.
 
 _/usr/share/dbus-1/interfaces/org.perfstatd.Daemon1.xml_
 	The D-Bus interface.

@@ -37,8 +37,8 @@ flags.
   other members are replaced. *null* undoes all of it.
 - *ibs* merges member by member. *null* restores the default of a member, or of all.
 - For any other key, the last file that sets it wins.
-- A flag replaces its key, whatever the files say. A flag for a list adds to
-  itself when it is repeated.
+- A flag replaces its key, whatever the files say. If the flag of a list is
+  repeated, the list has all its values.
 - A file that is one of perf's metric objects, or a list of them, counts as
   *define*. In _library.d_, which may hold only metrics, it counts as *library*.
 - *null* stands for the default of *cpus*, *counter_budget* and *catalog*, and so
@@ -90,18 +90,23 @@ that form, and their value follows a blank or *=*.
 
 *auto_reload*, *--auto-reload*[=*false*]
 	Whether to reload within seconds when a file of settings changes. Default:
-	false. A change that would weaken TLS, authentication, *listen* or *bus*, and
-	a main file that has become empty, wait for a reload that you ask for. Once it
-	is on, only *false* or such a reload turns it off. A main file that was empty at
-	the start or at a reload is read again once it has content, even without it.
+	false.
+
+	Two kinds of change are applied only by a reload that you ask for: one that
+	would weaken TLS, authentication, *listen* or *bus*, and _perfstatd.json_
+	becoming empty. Removing this key does not turn it off until such a reload;
+	setting it to *false* does so at once.
+
+	If _perfstatd.json_ was empty at the start or at a reload, it is read again as
+	soon as it has content, whatever this key says.
 
 *scopes*, *--scopes* _SCOPES_
 	What */metrics* serves: at least one of *system*, *socket*, *node*, *die*,
 	*core* and *cpu*. Default: ["system", "socket"]. D-Bus always has them all.
 
 *cpus*, *-C*, *--cpus* _LIST_
-	The CPUs to measure, such as "0-3,8", or "all". Default: null, which is those
-	online, less *isolcpus* and *nohz_full*. The others are never disturbed:
+	The CPUs to measure, such as "0-3,8", or "all". Default: null, which is all
+	online CPUs except those of *isolcpus* and *nohz_full*. The others are never disturbed:
 	nothing is opened or read on them, and the daemon takes them out of its own
 	affinity, unless that would leave it no CPU.
 
@@ -117,8 +122,8 @@ that form, and their value follows a blank or *=*.
 
 *thresholds*, *--thresholds*[=*false*]
 	Whether to count also the events that only a *MetricThreshold* needs, at a
-	cost in coverage. Default: false; verdicts then come from what is measured
-	anyway.
+	cost in coverage. Default: false; a threshold is then checked only if its
+	events are counted anyway.
 
 *waiting*
 	Whether to export time spent waiting for a CPU, throttled or stolen, and who
@@ -144,11 +149,13 @@ that form, and their value follows a blank or *=*.
 *reader*, *--reader* _READER_
 	How counters are read: "auto", "bpf" or "syscall". Default: "auto".
 	"syscall" interrupts a CPU once for each of its groups, and "bpf" once for all
-	of them. "auto" takes BPF for each CPU that has two groups or more, or for
-	cgroups, and does without it where it is refused. If "bpf" is refused, counting
-	goes on with *read*(2), and the state is _degraded_. Intel's top-down group is
-	always read with *read*(2). With "syscall", cgroups are counted by the kernel's
-	cgroup events; otherwise BPF is tried first.
+	of them. "auto" uses BPF on each CPU that has two groups or more.
+
+	If the kernel refuses BPF, counting goes on with *read*(2); with "bpf", the
+	state is then _degraded_. Intel's top-down group is always read with *read*(2).
+
+	With "syscall", cgroups are counted by the kernel's cgroup events. Otherwise
+	BPF is tried first.
 
 *bus*, *--bus* _BUS_
 	The bus that the daemon joins and *perfstatctl*(1) asks: "system", "session"
@@ -182,8 +189,8 @@ The members of *cgroups* are below. A cgroup's counts include its descendants'.
 
 *match*
 	Required. Globs over paths below the cgroup2 mount, such as
-	"/system.slice/\*.service". Each begins with */*, and is never split at commas.
-	An empty glob is an error, and so is ",/" in one.
+	"/system.slice/\*.service". Each begins with */*. To give several, write a JSON
+	list: a string is not split at commas, and one that contains ",/" is an error.
 	A \* stays within a component, \*\* spans any number of them, and a backslash
 	stands for itself. An empty list turns cgroups off.
 
@@ -195,8 +202,8 @@ The members of *cgroups* are below. A cgroup's counts include its descendants'.
 	both are empty, as by default, the host's are used.
 
 *mount*
-	Where the cgroup2 tree is mounted. Default: null, which is the mount that shows
-	most of it.
+	Where the cgroup2 tree is mounted. Default: null, which is the cgroup2 mount
+	that shows the largest part of the tree.
 
 *limit*
 	The most cgroups to export, from 1 to 65536. Default: 1000. At the limit, those
@@ -215,17 +222,18 @@ that is set, as it is by systemd's *LoadCredential=*. A secret is one line of up
 are blanks around a token.
 
 An empty or unreadable secret, and a bad certificate or key, are errors in the
-settings, also for *perfstatd --check*. That also refuses a certificate that has
+settings. *perfstatd --check* reports them. It also refuses a certificate that has
 expired or is not valid yet, and a *client_ca* in which no authority is valid.
-A changed file is taken up within seconds, and the old contents stay while it is
-bad. systemd copies credentials only when the
+
+When one of these files changes, the daemon reads it within seconds. If the new
+contents are bad, it keeps using the old. systemd copies credentials only when the
 service starts, so a change to one of those needs a restart.
 
 # DEFINING METRICS
 
 *define* is a list of objects like those in perf's own files, whose values are
-strings. Such a metric replaces a built-in or catalog one of the same name, except
-inside their formulas. Defining a name twice is an error, unless *Unit* or
+strings. Such a metric replaces a built-in or catalog one of the same name, but the
+formulas of other built-in and catalog metrics still use the original. Defining a name twice is an error, unless *Unit* or
 *CpuId* differs or the second only repeats the first. Events in the list are skipped.
 
 *MetricName*
