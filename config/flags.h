@@ -42,11 +42,10 @@ typedef struct CommandLine {
     Arena arena;
     SettingsSource settings;
     ARRAY(GivenFlag) given;
-    Strings words;         /* that are not flags */
-    char **rest;           /* where parsing stopped */
-    char **command;        /* what follows "--", or NULL */
-    const char *unknown;   /* the flag at which parsing failed, if that is why: "-x" or "--name" */
-    const char *log_level; /* to be replaced by command_line_flag() */
+    Strings words;       /* that are not flags */
+    char **rest;         /* where parsing stopped */
+    char **command;      /* what follows "--", or NULL */
+    const char *unknown; /* the flag at which parsing failed, if that is why: "-x" or "--name" */
 } CommandLine;
 
 /* Adds to the line. A list of tables ends in NULL. If two flags have one letter, the earlier gets it. */

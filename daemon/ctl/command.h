@@ -3,12 +3,6 @@
 
 #include "config/flags.h"
 
-/* To be replaced by invocation_flag(). */
-typedef struct StatFlags {
-    const char *warmup, *repeat, *append, *log_fd, *markdown;
-    Strings runs, bounds;
-} StatFlags;
-
 /* One run of perfstatctl. */
 typedef struct Invocation {
     CommandLine line;
@@ -17,10 +11,6 @@ typedef struct Invocation {
     size_t n_arguments;
     bool json;
     Error *error;
-
-    /* To be replaced by invocation_flag(). */
-    const char *output;
-    StatFlags stat;
 } Invocation;
 
 typedef enum SettingsUse {

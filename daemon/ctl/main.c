@@ -160,22 +160,6 @@ static int take_arguments(Invocation *invocation, const Command *command)
     return 0;
 }
 
-/* To be replaced by invocation_flag(). */
-static void fill_fields(Invocation *invocation)
-{
-    invocation->output = invocation_flag(invocation, "output");
-    invocation->line.log_level = invocation_flag(invocation, "log-level");
-    invocation->stat = (StatFlags){
-        invocation_flag(invocation, "warmup"),
-        invocation_flag(invocation, "repeat"),
-        invocation_flag(invocation, "append"),
-        invocation_flag(invocation, "log-fd"),
-        invocation_flag(invocation, "markdown"),
-        *invocation_flag_values(invocation, "run"),
-        *invocation_flag_values(invocation, "fail-above"),
-    };
-}
-
 static int run_command(Invocation *invocation, const Command *command)
 {
     int r = log_set_level(invocation_flag(invocation, "log-level"), invocation->error);
@@ -192,7 +176,6 @@ static int run_command(Invocation *invocation, const Command *command)
             return r;
     }
     invocation->json = invocation_flag(invocation, "json") != NULL;
-    fill_fields(invocation);
     return command->run(invocation);
 }
 
