@@ -119,10 +119,11 @@ static size_t simulate_rotation(const Grouping *grouping)
     Occupancy pinned = occupancy_of_pinned(grouping);
     size_t n_starts = 0;
 
-    for (size_t start = 0; start < groups.n; start++) {
+    FOR_EACH(first, groups) {
+        size_t start = (size_t)(first - groups.items);
         Occupancy occupancy = pinned;
 
-        if (groups.items[start].turn == EVERY_TURN)
+        if (first->turn == EVERY_TURN)
             continue;
         n_starts++;
         for (size_t i = 0; i < groups.n; i++) {
@@ -234,6 +235,7 @@ static double coverage_of(const Grouping *grouping, const Indices *essentials)
 /* A group of the essentials goes between two turns. Next to another, it would only run together with that. */
 static bool essentials_may_follow(GroupRange groups, size_t index, const Indices *essentials)
 {
+    assert(groups.items && index < groups.n);
     const Group *group = &groups.items[index], *next = group + 1;
 
     if (count_lacking(group, essentials) == 0)

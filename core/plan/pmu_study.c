@@ -279,8 +279,7 @@ static int register_kind_of(Study *study, const KnownEvent *event)
     return NO_REGISTER;
 }
 
-/* Tries the event after each candidate, and then after each two neighbours. Returns whether it found a kind.
- */
+/* Tries the event after each candidate, and then after each two neighbours. True if that proves a kind. */
 static bool add_register_kind(Study *study, const KnownEvent *event, const KnownEvent **candidates,
                               size_t n_candidates)
 {

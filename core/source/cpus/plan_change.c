@@ -119,8 +119,7 @@ static void align_sites(const Window *window, CounterGroup *sites, size_t n, uin
     }
 }
 
-/* Those that overlap are left to engine_retire(). The BPF reader holds on to counters, so it lets go first.
- */
+/* Those that overlap are left to engine_retire(). The BPF reader has to let go of them all first. */
 static void stop_earlier_groups(Engine *engine, const CounterGroups *earlier, bool overlaps)
 {
     bpf_reader_empty(&engine->reader, earlier);
