@@ -155,7 +155,8 @@ static int take_plan(Cgroups *cgroups, const Plan *plan, int *bpf_result)
     if (!plan)
         return -ENOENT;
 
-    if (plan->groups.n == 0)
+    /* Waiting is judged against the time on a CPU, so then that is worth counting even without any event. */
+    if (plan->groups.n == 0 && !cgroups->options.measures_waiting)
         return error_set(&cgroups->why, -ENODEV, "none of their metrics and events is available");
     if (failure)
         return error_set(&cgroups->why, -ENOENT, "%s", failure);

@@ -1,14 +1,53 @@
 /* Where BPF is refused, each cgroup gets events of its own on every CPU. The kernel adds in its descendants.
  */
 #include <fcntl.h>
+#include <linux/perf_event.h>
 
 #include "core/source/cgroups/cgroups.h"
 #include "core/source/changeover.h"
+
+/* A group's enabled time is the cgroup's time on that CPU. Without any group, a clock is opened for that. */
+static bool needs_clock(const Plan *plan)
+{
+    return plan->groups.n == 0;
+}
+
+static int open_set(CounterSet *set, const UsageSet *layout, Kernel *kernel, Target target)
+{
+    static const EventCode clock = { .type = PERF_TYPE_SOFTWARE, .config = { PERF_COUNT_SW_CPU_CLOCK } };
+
+    int r = counter_set_open(set, layout, kernel, target);
+    if (r < 0 || !needs_clock(layout->plan))
+        return r;
+    return kernel_open_group(kernel, &clock, 1, target, true, &set->fds[DELTA_TIME]);
+}
+
+/* Fills the layout's spare delta, and returns the number of reads that failed. */
+static unsigned read_set(CounterSet *set, const UsageSet *layout, Kernel *kernel)
+{
+    uint64_t *delta = layout->spare_delta;
+    GroupReading reading;
+
+    unsigned failures = counter_set_read(set, layout, kernel, delta);
+    if (!needs_clock(layout->plan) || !set->fds || set->fds[DELTA_TIME] < 0)
+        return failures;
+
+    if (kernel->read(kernel, set->fds[DELTA_TIME], &reading, group_reading_size(1)) !=
+        (ssize_t)group_reading_size(1))
+        return 1;
+    if (reading.enabled > set->last[DELTA_TIME]) {
+        delta[DELTA_TIME] = reading.enabled - set->last[DELTA_TIME];
+        set->last[DELTA_TIME] = reading.enabled;
+    }
+    return 0;
+}
 
 static size_t count_descriptors(const Plan *plan)
 {
     size_t n = 0;
 
+    if (needs_clock(plan))
+        return cpu_set_count(&plan->layout.selected);
     FOR_EACH(group, plan->groups)
         n += bank_descriptors(&plan->banks.items[group->bank], group->counters.n);
     return n;
@@ -72,7 +111,7 @@ static int open_sets(CounterSet **out, const Cgroups *cgroups, const Cgroup *cgr
         Target target = { .cpu = cpu, .kind = TARGET_CGROUP, .id = directory };
 
         /* A CPU that has just gone offline runs nothing, and a new plan will follow. */
-        int r = counter_set_open(&sets[n++], layout, cgroups->kernel, target);
+        int r = open_set(&sets[n++], layout, cgroups->kernel, target);
         if (r < 0 && r != -ENODEV) {
             close_sets(sets, n, cgroups->kernel);
             return r;
@@ -96,8 +135,7 @@ static void read_sets(Cgroups *cgroups, Cgroup *cgroup)
     UsageSet *usages = &cgroups->usages;
 
     for (size_t i = 0; usages->plan && i < cgroup->n_sets; i++) {
-        cgroups->read_errors +=
-            counter_set_read(&cgroup->sets[i], usages, cgroups->kernel, usages->spare_delta);
+        cgroups->read_errors += read_set(&cgroup->sets[i], usages, cgroups->kernel);
         usage_add(cgroup->usage, usages, cgroup->sets[i].cpu, usages->spare_delta);
     }
 }
@@ -119,7 +157,7 @@ void cgroup_events_close(Cgroups *cgroups, Cgroup *cgroup)
 static void take_baseline(CounterSet *sets, const UsageSet *layout, Kernel *kernel)
 {
     for (size_t i = 0, n = cpu_set_count(&layout->plan->layout.selected); sets && i < n; i++)
-        counter_set_read(&sets[i], layout, kernel, layout->spare_delta);
+        read_set(&sets[i], layout, kernel);
 }
 
 void cgroup_events_take_baseline(Cgroups *cgroups, Cgroup *cgroup, const UsageSet *layout)

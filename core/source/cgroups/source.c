@@ -84,6 +84,9 @@ static void update_note(Cgroups *cgroups)
     cgroups->noted.refusal = cgroups->refusal;
     cgroups->noted.starved = cgroups->usages.is_starved;
     describe_method(cgroups, &note);
+    if (cgroups->method && cgroups->usages.plan->groups.n == 0)
+        error_append(&note,
+                     "; none of their metrics and events is available, so only their time on a CPU is");
     if (cgroups->noted.starved)
         error_append(&note, "; for one or more of them, " STARVED_ADVICE);
     if (cgroups->noted.left_out)
