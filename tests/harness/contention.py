@@ -12,19 +12,20 @@ V1 = Path("/sys/fs/cgroup/cpu")
 
 
 class Contention:
-    """A context manager. The tree gets the greatest weight, so that a busy machine's other work hardly counts."""
+    """A context manager. By default the tree has the greatest weight, so that a busy machine's work hardly counts."""
 
-    def __init__(self, tree):
+    def __init__(self, tree, weight=10000):
+        self.weight = weight  # as cgroup2 has it, where 100 is usual
         self.tree, self.is_v1, self.processes = tree, (V1 / "cpu.shares").exists(), []
         self.top = V1 / tree.top.name if self.is_v1 else tree.top
 
     def __enter__(self):
         if self.is_v1:
             self.top.mkdir()
-            (self.top / "cpu.shares").write_text("262144")
+            (self.top / "cpu.shares").write_text(str(round(self.weight * 262144 / 10000)))
         else:
             need((self.top / "cpu.weight").exists(), "the cpu controller, enabled below the root cgroup")
-            (self.top / "cpu.weight").write_text("10000")
+            (self.top / "cpu.weight").write_text(str(self.weight))
             (self.top / "cgroup.subtree_control").write_text("+cpu")
         return self
 
@@ -41,6 +42,8 @@ class Contention:
     def make(self, name):
         for top in self.top, self.tree.top:
             (top / name).mkdir(parents=True, exist_ok=True)
+        for parent in () if self.is_v1 else reversed(Path(name).parents):
+            (self.top / parent / "cgroup.subtree_control").write_text("+cpu")
 
     def limit(self, name, cpus):
         self.make(name)

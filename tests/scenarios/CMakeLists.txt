@@ -3,6 +3,10 @@ add_executable(threads-at-work threads_at_work.c)
 # A sanitizer would add page faults of its own to the known ones.
 target_compile_options(threads-at-work PRIVATE -fno-sanitize=all)
 target_link_libraries(threads-at-work PRIVATE pthread -fno-sanitize=all)
+add_executable(made-up-load made_up_load.c)
+# It forks hundreds of times a second, which a sanitizer would slow down.
+target_compile_options(made-up-load PRIVATE -fno-sanitize=all)
+target_link_libraries(made-up-load PRIVATE -fno-sanitize=all)
 add_library(count-allocations MODULE count_allocations.c)
 target_compile_options(count-allocations PRIVATE -fno-sanitize=all)
 target_link_libraries(count-allocations PRIVATE -fno-sanitize=all)

@@ -1,0 +1,24 @@
+"""The made-up hosts again, with the cpu controller of cgroup2, on a kernel that throttles whole run queues."""
+from pathlib import Path
+
+import pytest
+from harness import TOP
+from harness.guest import run_rig
+from harness.machines import ARM_NUMA, on
+from harness.made_up import Audit, Host, chosen_seeds
+
+
+@pytest.fixture(scope="module")
+def load(machine):
+    program = machine.folder / "made-up-load"
+    run_rig("aarch64-linux-gnu-gcc", "-O1", "-static", "-o", program, TOP / "tests/scenarios/made_up_load.c")
+    return program
+
+
+@on(ARM_NUMA)
+@pytest.mark.parametrize("seed", chosen_seeds("0-2"))
+def test_the_series_agree_with_the_kernel(machine, load, seed):
+    host = Host(seed, cpus=[1, 2])
+    guest = machine.run(Path(__file__).with_name("guest_made_up_hosts.sh"), load=load, steps=host.script(),
+                        cgroups=" ".join(host.cgroups))
+    Audit(host, guest.log("books"), guest.scrape("last"), "/test").check()
