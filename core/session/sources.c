@@ -5,12 +5,6 @@
 #include "core/source/cpus/drilldown.h"
 #include "core/source/cpus/warnings.h"
 #include "core/source/list.h"
-#include "core/source/scheduler/scheduler.h"
-
-Source *scheduler_source_new(void)
-{
-    return (Source *)scheduler_new();
-}
 
 static int add_tracker(Session *session, const SessionOptions *options, Error *error)
 {

@@ -5,7 +5,6 @@
 #include <stdio.h>
 
 #include "core/base/file.h"
-#include "core/base/hash.h"
 #include "core/base/text.h"
 
 /* The number that follows the key's first occurrence. */
@@ -63,56 +62,43 @@ static pid_t first_process(const CgroupMount *mount, const char *path)
     return fd >= 0 && read(fd, digits, sizeof(digits) - 1) > 0 ? (pid_t)strtol(digits, NULL, 10) : 0;
 }
 
-static double read_throttled(const CgroupMount *mount, const char *path)
+const char *cpu_hierarchy(const CgroupMount *mount)
 {
-    if (mount->cpu_v1[0])
-        return read_number_after(mount->cpu_v1, path, "cpu.stat", "throttled_time ") / 1e9;
-    return read_number_after(mount->directory, path, "cpu.stat", "throttled_usec ") / 1e6;
+    return mount->cpu_v1[0] ? mount->cpu_v1 : mount->directory;
 }
 
-static double read_limit(const CgroupMount *mount, const char *path)
+int process_read_cpu_cgroup(const CgroupMount *mount, pid_t pid, char path[PATH_MAX])
 {
-    if (mount->cpu_v1[0])
-        return read_number_after(mount->cpu_v1, path, "cpu.cfs_quota_us", "") /
-               read_number_after(mount->cpu_v1, path, "cpu.cfs_period_us", "");
-    return read_number_after(mount->directory, path, "cpu.max", "") /
-           read_number_after(mount->directory, path, "cpu.max", " ");
+    return process_read_cgroup(pid, mount->cpu_v1[0] ? "cpu" : "", path);
 }
 
-void quotas_read(Quotas *quotas, const CgroupMount *mount, const char *path, pid_t pid)
+void cgroup_find_cpu_cgroup(const CgroupMount *mount, const char *path, char cpu_path[PATH_MAX])
 {
-    char level[PATH_MAX];
-    double most = 0;
+    pid_t pid = mount->cpu_v1[0] ? first_process(mount, path) : 0;
 
-    snprintf(level, sizeof(level), "%s", path ?: "/");
-    if (pid == 0 && mount->cpu_v1[0])
-        pid = first_process(mount, level);
-    if (pid != 0)
-        process_read_cgroup(pid, mount->cpu_v1[0] ? "cpu" : "", level);
+    if (pid == 0 || process_read_cpu_cgroup(mount, pid, cpu_path) < 0)
+        snprintf(cpu_path, PATH_MAX, "%s", path);
+}
 
-    quotas->own = quotas->inherited = 0;
-    quotas->n_ancestors = 0;
-    quotas->identity = hash_bytes(level, strlen(level));
-    quotas->holder[0] = '\0';
-    quotas->cpus = NAN;
+double cgroup_read_throttled(const CgroupMount *mount, const char *cpu_path)
+{
+    if (mount->cpu_v1[0])
+        return read_number_after(mount->cpu_v1, cpu_path, "cpu.stat", "throttled_time ") / 1e9;
+    return read_number_after(mount->directory, cpu_path, "cpu.stat", "throttled_usec ") / 1e6;
+}
 
-    /* The root of a host has no quota, but that of a container may. */
-    for (double *sum = &quotas->own;; sum = &quotas->inherited) {
-        double throttled = fmax(read_throttled(mount, level), 0),
-               cpus = throttled > most ? read_limit(mount, level) : NAN;
-        char *slash = strrchr(level, '/');
+double cgroup_read_quota(const CgroupMount *mount, const char *cpu_path)
+{
+    double quota, period;
 
-        *sum += throttled;
-        if (cpus > 0) {
-            most = throttled;
-            quotas->cpus = cpus;
-            memcpy(quotas->holder, level, strlen(level) + 1);
-        }
-        if (!slash || !slash[1])
-            return;
-        slash[slash == level] = '\0';
-        quotas->n_ancestors++;
+    if (mount->cpu_v1[0]) {
+        quota = read_number_after(mount->cpu_v1, cpu_path, "cpu.cfs_quota_us", "");
+        period = read_number_after(mount->cpu_v1, cpu_path, "cpu.cfs_period_us", "");
+    } else {
+        quota = read_number_after(mount->directory, cpu_path, "cpu.max", "");
+        period = read_number_after(mount->directory, cpu_path, "cpu.max", " ");
     }
+    return quota > 0 && period > 0 ? quota / period : 0;
 }
 
 /* The file has "RUNNABLE/ALL" after the averages. */
@@ -141,4 +127,35 @@ double schedstat_read_host(const CpuSet *cpus, Buffer *scratch)
         sum += cpu_set_has(cpus, cpu) ? field / 1e9 : 0;
     }
     return sum;
+}
+
+/* Negative if it cannot be read. It goes by parts, since the file may have several megabytes. */
+static int file_has_text(const char *path, const char *text)
+{
+    size_t length = strlen(text), kept = 0;
+    char part[8192];
+
+    CLEANUP(closep) int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return negative_errno();
+    for (;;) {
+        ssize_t n = read(fd, part + kept, sizeof(part) - kept);
+        if (n <= 0)
+            return n < 0 ? negative_errno() : 0;
+
+        size_t filled = kept + (size_t)n;
+        if (memmem(part, filled, text, length))
+            return 1;
+        kept = MIN(filled, length);
+        memmove(part, part + filled - kept, kept);
+    }
+}
+
+/*
+ * A run queue has this field only if the kernel is built with PARAVIRT_TIME_ACCOUNTING. The kernel's types
+ * are open to all, and unlike its configuration they are there in a container too.
+ */
+bool kernel_books_steal_as_running(void)
+{
+    return file_has_text("/sys/kernel/btf/vmlinux", "prev_steal_time_rq") == 0;
 }

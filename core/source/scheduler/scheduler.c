@@ -1,431 +1,333 @@
-#include "core/source/scheduler/scheduler.h"
+/*
+ * Tells what became of the time for which the host, the registry's cgroups and perhaps one process wanted a
+ * CPU. It needs no PMU. Each figure has one origin:
+ *
+ *                           host               cgroup                    process
+ *   running, steal          /proc/stat         BPF, else cpu.stat (*)    BPF, else procfs (*)
+ *   waiting                 BPF, else (**)     BPF                       BPF, else procfs
+ *   throttled, held         BPF                BPF, else cpu.stat        BPF, else cpu.stat
+ *   displaced               BPF                BPF                       BPF
+ *   cpu_pressure            /proc/pressure     cpu.pressure              none
+ *
+ *   (*) only running    (**) /proc/schedstat, where there is one
+ *
+ * This file starts and stops the source, and reads what is the same either way. with_bpf.c and without_bpf.c
+ * read the rest. All of it goes to the meter, which keeps the totals, the windows and the saved state.
+ */
+#include <math.h>
+#include <sys/stat.h>
 
 #include "core/base/duration.h"
+#include "core/base/log.h"
+#include "core/source/list.h"
+#include "core/source/scheduler/files.h"
+#include "core/source/scheduler/internal.h"
 
-/* In seconds. A throttling is booked when it ends, and so may have begun that long before the baseline. */
-#define LONGEST_QUOTA_PERIOD 1.0
-
-/* Adds the step of a file's time, and returns it. The reading is NaN if the file is missing. */
-static double add_reading(Sum *amount, KernelTime *time, double reading, double n, bool is_baseline)
+static void read_cpu_times(SchedulerSource *scheduler)
 {
-    if (is_baseline)
-        *time = (KernelTime){ 0 };
-    if (isnan(reading))
-        return NAN;
-
-    double step = kernel_time_advance(time, reading, monotonic_now(), n);
-    amount_add_step(amount, step);
-    return step;
-}
-
-static double advance_throttled(KernelTime *time, double reading, double n, bool is_comparable)
-{
-    if (is_comparable)
-        return kernel_time_advance(time, reading, monotonic_now(), n);
-    *time = (KernelTime){ reading, monotonic_now(), { LONGEST_QUOTA_PERIOD } };
-    return 0;
-}
-
-void scheduler_read_files(Scheduler *scheduler, Victim *victim, bool is_baseline)
-{
-    bool is_process = victim == scheduler->process_victim;
-    Sum *throttled = &victim->amounts[DELAY_THROTTLED];
-    double n_cpus = scheduler->n_possible_cpus, pressure = NAN;
-    Quotas quotas;
-
-    if (!is_process)
-        pressure = add_reading(&victim->amounts[DELAY_PRESSURE], &victim->pressure,
-                               pressure_read(&scheduler->mount, victim->path), 1, is_baseline);
-    quotas_read(&quotas, &scheduler->mount, victim->path, is_process ? scheduler->process : 0);
-    amount_add(throttled, 0);
-
-    bool is_comparable = !is_baseline && quotas.identity == victim->quotas_identity;
-    double own = advance_throttled(&victim->own_throttled, quotas.own, n_cpus, is_comparable);
-    double shared = advance_throttled(&victim->inherited_throttled, quotas.inherited,
-                                      n_cpus * MAX(quotas.n_ancestors, 1U), is_comparable);
-
-    /* A cgroup's own quota is taken from the kernel's books. One above it holds it up only while it wants to
-     * run. */
-    if (is_comparable && quotas.own > 0 && !is_process)
-        amount_add_step(throttled, own);
-    else if (scheduler->waits)
-        amount_add(throttled, victim->held);
-    else
-        amount_add_step(throttled, isnan(own + shared) ? NAN : fmin(own + shared, pressure));
-
-    victim->held = 0;
-    victim->quotas_identity = quotas.identity;
-}
-
-static void read_cpu_times(Scheduler *scheduler, bool is_baseline)
-{
-    Victim *host = scheduler->host;
+    const RegistryEntry *system = registry_system(scheduler->source.registry);
+    HostReadings *host = &scheduler->host;
     uint64_t now = monotonic_now(), stolen = 0, busy = 0;
 
-    if (cpu_times_refresh(&scheduler->cpu_times, "/proc/stat", now) < 0) {
-        scheduler->has_cpu_times &= !is_baseline;
+    host->stolen_share = 0;
+    if (cpu_times_refresh(&host->cpu_times, "/proc/stat", now) < 0)
         return;
-    }
 
-    bool continues = scheduler->has_cpu_times && !is_baseline;
+    /* The sums leave out a CPU's leap, so what the others did still counts. */
     FOR_EACH_CPU(cpu, &scheduler->cpus) {
-        const CpuTime *time = &scheduler->cpu_times.by_cpu[cpu];
+        const CpuTime *time = &host->cpu_times.by_cpu[cpu];
 
         stolen += time->stolen;
         busy += time->busy;
-        host->amounts[DELAY_STOLEN].has_gap |= continues && time->steal_leapt_at == now;
-        host->running.has_gap |= continues && time->work_leapt_at == now;
+        if (host->has_baseline && time->steal_leapt_at == now)
+            scheduler_add(scheduler, system, &steal_column, NAN);
+        if (host->has_baseline && time->work_leapt_at == now)
+            scheduler_add(scheduler, system, &running_column, NAN);
     }
-    amount_add(&host->amounts[DELAY_STOLEN], continues ? (double)(stolen - scheduler->stolen) / SECOND : 0);
-    amount_add(&host->running, continues ? (double)(busy - scheduler->busy) / SECOND : 0);
-    scheduler->stolen = stolen;
-    scheduler->busy = busy;
-    scheduler->has_cpu_times = true;
+
+    double new_stolen = 0, new_busy = 0;
+    if (host->has_baseline) {
+        new_stolen = (double)(stolen - host->stolen) / SECOND;
+        new_busy = (double)(busy - host->busy) / SECOND;
+    }
+    scheduler_add(scheduler, system, &steal_column, new_stolen);
+    scheduler_add(scheduler, system, &running_column, new_busy);
+    if (new_stolen > 0)
+        host->stolen_share = new_stolen / (new_stolen + new_busy);
+    host->stolen = stolen;
+    host->busy = busy;
+    host->has_baseline = true;
 }
 
 /* Returns how many threads can have waited since the last call: those of that time, and all that were born.
  */
-static double read_host_files(Scheduler *scheduler, bool is_baseline)
+static double read_host(SchedulerSource *scheduler)
 {
-    Victim *host = scheduler->host;
-    double threads_before = scheduler->n_threads, forks_before = (double)scheduler->cpu_times.n_forks;
+    const RegistryEntry *system = registry_system(scheduler->source.registry);
+    HostReadings *host = &scheduler->host;
+    double threads_before = host->n_threads, forks_before = (double)host->cpu_times.n_forks;
 
-    read_cpu_times(scheduler, is_baseline);
-    scheduler->n_threads = threads_read_count();
-    double n_threads =
-        fmax(scheduler->n_threads, threads_before + (double)scheduler->cpu_times.n_forks - forks_before);
+    read_cpu_times(scheduler);
+    host->n_threads = threads_read_count();
+    double n_threads = fmax(host->n_threads, threads_before + (double)host->cpu_times.n_forks - forks_before);
 
-    add_reading(&host->amounts[DELAY_PRESSURE], &host->pressure, pressure_read(&scheduler->mount, NULL), 1,
-                is_baseline);
-    if (!scheduler->waits)
-        add_reading(&host->amounts[DELAY_WAITING], &scheduler->waited,
-                    schedstat_read_host(&scheduler->cpus, &scheduler->scratch), n_threads, is_baseline);
+    scheduler_add_reading(scheduler, system, &pressure_column, pressure_read(NULL, NULL), 1);
+    if (scheduler->waits)
+        with_bpf_observe(scheduler, system);
+    else
+        scheduler_add_reading(scheduler, system, &waiting_column,
+                              schedstat_read_host(&scheduler->cpus, &host->schedstat), n_threads);
     return n_threads;
 }
 
-/* To a victim, all that runs inside it is itself. Another goes by its nearest selected cgroup, but for the
- * root. */
-static const char *name_culprit(const Scheduler *scheduler, const Victim *victim, uint32_t id)
+/* NULL if memory ran out. */
+static CgroupReadings *readings_of(SchedulerSource *scheduler, const RegistryEntry *entry)
 {
-    const Member *culprit = members_find(scheduler, id), *selected = NULL;
+    if (entry->index < scheduler->n_cgroups)
+        return &scheduler->cgroups[entry->index];
 
-    if (id == WAIT_PROCESS)
-        return victim == scheduler->process_victim ? OWN_THREADS : NULL;
-    for (const Member *above = culprit; above; above = above->parent) {
-        if (above->victim == victim)
-            return victim->path;
-        if (!selected && above->victim && above->parent)
-            selected = above;
-    }
-    return culprit ? (selected ?: culprit)->path : NULL;
+    size_t n = 2 * entry->index + 1;
+    CgroupReadings *grown = reallocarray(scheduler->cgroups, n, sizeof(*grown));
+    if (!grown)
+        return NULL;
+    for (size_t i = scheduler->n_cgroups; i < n; i++)
+        grown[i] = (CgroupReadings){ .pressure = NAN };
+    scheduler->cgroups = grown;
+    scheduler->n_cgroups = n;
+    return &grown[entry->index];
 }
 
-static void credit(const Scheduler *scheduler, Victim *victim, uint32_t culprit, double seconds)
+static void read_cgroup(SchedulerSource *scheduler, const RegistryEntry *entry)
 {
-    bool is_host = victim == scheduler->host;
-
-    if (culprit == WAIT_HYPERVISOR) {
-        if (!is_host)
-            amount_add_step(&victim->amounts[DELAY_STOLEN], seconds);
+    CgroupReadings *readings = readings_of(scheduler, entry);
+    if (!readings)
         return;
-    }
-    amount_add_step(&victim->amounts[DELAY_WAITING], seconds);
-    if (isnan(seconds)) {
-        victim->amounts[DELAY_THROTTLED].has_gap |= culprit == WAIT_QUOTA;
+
+    /* Most cgroups are idle. If BPF has seen no waiting, the file has nothing new. */
+    if (!scheduler->waits || readings->has_waited)
+        readings->pressure = pressure_read(registry_mount(scheduler->source.registry), entry->node->path);
+    readings->has_waited = false;
+    double pressure = scheduler_add_reading(scheduler, entry, &pressure_column, readings->pressure, 1);
+
+    if (scheduler->waits)
+        with_bpf_observe(scheduler, entry);
+    else
+        without_bpf_read_cgroup(scheduler, entry, pressure);
+}
+
+/* Takes the baseline of its files. */
+static void begin_cgroup(SchedulerSource *scheduler, const RegistryEntry *entry)
+{
+    CgroupReadings *readings = readings_of(scheduler, entry);
+    if (!readings)
         return;
-    }
-    if (culprit == WAIT_QUOTA && is_host)
-        amount_add(&victim->amounts[DELAY_THROTTLED], seconds);
-    else if (culprit == WAIT_QUOTA)
-        victim->held += seconds;
-    else if (culprit != WAIT_NOBODY)
-        victim_blame(victim, name_culprit(scheduler, victim, culprit), seconds);
+
+    *readings = (CgroupReadings){ .has_waited = true };
+    meter_forget_reading(scheduler->source.meter, entry, &pressure_column);
+    read_cgroup(scheduler, entry);
 }
 
-static void on_wait(void *context, uint32_t victim, uint32_t culprit, double seconds)
+static void read_process(SchedulerSource *scheduler)
 {
-    const Scheduler *scheduler = context;
-
-    credit(scheduler, scheduler->host, culprit, seconds);
-    if (victim == WAIT_PROCESS)
-        credit(scheduler, scheduler->process_victim, culprit, seconds);
-    for (const Member *member = members_find(scheduler, victim); member; member = member->parent)
-        if (member->victim)
-            credit(scheduler, member->victim, culprit, seconds);
-}
-
-static void warn_of_gap(Scheduler *scheduler, const Victim *victim)
-{
-    bool has_gap = victim->running.has_gap;
-
-    for (DelayKind kind = 0; kind < N_DELAYS; kind++)
-        has_gap |= victim->amounts[kind].has_gap;
-    if (!has_gap || scheduler->sampled_at < scheduler->next_warning_at)
+    if (!scheduler->process_entry)
         return;
-    scheduler->next_warning_at = scheduler->sampled_at + HOUR;
-    source_log(&scheduler->source, LOG_WARNING,
-               "the kernel has given a time that cannot be true, as after a live migration; it is left out");
-}
-
-static void end_interval(Scheduler *scheduler, Victim *victim, bool is_new_bucket)
-{
-    bool is_observed = victim->exists && victim->is_selected;
-
-    /* With BPF, no news is a count of 0. And one that has not waited at all has nothing new in its files. */
-    if (is_observed && scheduler->waits) {
-        amount_add(&victim->amounts[DELAY_WAITING], 0);
-        amount_add(&victim->amounts[victim == scheduler->host ? DELAY_THROTTLED : DELAY_STOLEN], 0);
-        amount_add(&victim->others, 0);
-    }
-    if (is_observed && victim != scheduler->host &&
-        (!scheduler->waits || victim->amounts[DELAY_WAITING].fresh > 0))
-        scheduler_read_files(scheduler, victim, false);
-    warn_of_gap(scheduler, victim);
-    victim_end_interval(victim, &scheduler->window, is_new_bucket);
+    if (scheduler->waits)
+        with_bpf_observe(scheduler, scheduler->process_entry);
+    else if (scheduler->process.pid != 0)
+        without_bpf_read_process(scheduler);
 }
 
 static void source_read(Source *source)
 {
-    Scheduler *scheduler = (Scheduler *)source;
-    uint64_t now = monotonic_now();
+    SchedulerSource *scheduler = (SchedulerSource *)source;
 
-    if (!scheduler->is_on)
+    if (source->is_off)
         return;
-    if (scheduler->tree.root)
-        cgroup_tree_update(&scheduler->tree);
-    if (scheduler->tree.root && scheduler->tree.is_blind)
-        cgroup_tree_rescan(&scheduler->tree);
-    double n_threads = read_host_files(scheduler, false);
+    cpu_cgroups_begin_sample(&scheduler->cpu_cgroups);
+    double n_threads = read_host(scheduler);
     if (scheduler->waits)
-        waits_collect(scheduler->waits, n_threads, on_wait, scheduler);
-
-    bool is_new_bucket = window_advance(&scheduler->window, now - scheduler->sampled_at);
-    scheduler->sampled_at = now;
-    end_interval(scheduler, scheduler->host, is_new_bucket);
-    if (scheduler->process_victim)
-        end_interval(scheduler, scheduler->process_victim, is_new_bucket);
-    for (size_t i = 0; i < scheduler->n_victims; i++)
-        end_interval(scheduler, scheduler->victims[i], is_new_bucket);
-    members_sweep(scheduler);
+        with_bpf_read(scheduler, n_threads);
+    read_process(scheduler);
+    FOR_EACH_ENTRY(entry, source->registry)
+        if (entry->node)
+            read_cgroup(scheduler, entry);
 }
 
-static void begin_window(Scheduler *scheduler, const MeterOptions *options)
+static void take_baselines(SchedulerSource *scheduler)
 {
-    scheduler->options = *options;
-    scheduler->window = window_make(options->window, options->interval);
-    scheduler->sampled_at = monotonic_now();
-    victim_clear_window(scheduler->host, scheduler->sampled_at);
-    for (size_t i = 0; i < scheduler->n_victims; i++)
-        victim_clear_window(scheduler->victims[i], scheduler->sampled_at);
+    Source *source = &scheduler->source;
+    const RegistryEntry *system = registry_system(source->registry);
+
+    scheduler->host.has_baseline = false;
+    meter_forget_reading(source->meter, system, &pressure_column);
+    meter_forget_reading(source->meter, system, &waiting_column);
+    cpu_cgroups_clear(&scheduler->cpu_cgroups);
+    process_times_done(&scheduler->process_times);
+
+    read_host(scheduler);
+    read_process(scheduler);
+    FOR_EACH_ENTRY(entry, source->registry)
+        if (entry->node)
+            begin_cgroup(scheduler, entry);
 }
 
-static int start_bpf(Scheduler *scheduler, const SourceSetup *setup, Error *why)
+/* BPF sees the host's pids, so from another namespace it cannot be told which process is meant. */
+static bool has_hosts_pids(void)
 {
-    if (scheduler->waits &&
-        (!setup->plan->reader.may_use_bpf || !cpu_set_equal(waits_cpus(scheduler->waits), &scheduler->cpus)))
-        waits_free(STEAL(scheduler->waits));
-    if (!setup->plan->reader.may_use_bpf)
-        return error_set(why, -EOPNOTSUPP, "'reader' is syscall");
-    if (scheduler->without_bpf)
-        return error_set(why, -EOPNOTSUPP, "%s", scheduler->without_bpf);
-    return scheduler->waits ? 0 : waits_new(&scheduler->waits, &scheduler->cpus, scheduler->process, why);
+    const ino_t initial_namespace = 0xeffffffc;
+    struct stat status;
+
+    return stat("/proc/self/ns/pid", &status) < 0 || status.st_ino == initial_namespace;
 }
 
-static void stop(Scheduler *scheduler)
+/* A program that is loaded for the same CPUs goes on. */
+static int start_bpf(SchedulerSource *scheduler, const SourceSetup *setup)
 {
-    scheduler->is_on = false;
-    scheduler->source.n_wakeups = 0;
-    scheduler->source.is_volatile = false;
+    bool may_use_bpf = setup->plan->reader.may_use_bpf;
+    Error *refusal = &scheduler->bpf_refusal;
+
+    if (scheduler->waits && may_use_bpf && cpu_set_equal(waits_cpus(scheduler->waits), &scheduler->cpus))
+        return 0;
     waits_free(STEAL(scheduler->waits));
-    members_stop(scheduler);
-    source_set_note(&scheduler->source, "", false);
+    if (!may_use_bpf)
+        return error_set(refusal, -EOPNOTSUPP, "'reader' is syscall");
+    if (setup->process != 0 && !has_hosts_pids())
+        return error_set(refusal, -EOPNOTSUPP, "this is a pid namespace of its own");
+    return waits_new(&scheduler->waits, &scheduler->cpus, setup->process, refusal);
 }
 
-static int source_start(Source *source, const SourceSetup *setup)
+static int start_process(SchedulerSource *scheduler, pid_t pid)
 {
-    Scheduler *scheduler = (Scheduler *)source;
-    Error note = { "" }, why = { "" };
+    Error error;
 
-    /* What has been counted so far belongs to the old selection. */
-    source_read(source);
-    if (!setup->measures_waiting) {
-        stop(scheduler);
+    if (pid == 0)
+        return 0;
+    if (scheduler->process_entry) {
+        assert(scheduler->process_entry->subject.pid == pid);
         return 0;
     }
-    if (scheduler->process != 0 && !scheduler->process_victim &&
-        !(scheduler->process_victim = victim_new("/", monotonic_now())))
+    scheduler->process_entry = registry_add(scheduler->source.registry,
+                                            &(Subject){ .kind = SUBJECT_PROCESS, .pid = pid, .name = "" });
+    if (!scheduler->process_entry)
         return -ENOMEM;
 
-    scheduler->selection = setup->cgroups;
-    scheduler->cpus = setup->plan->layout.selected;
-    int found = members_start(scheduler, &why);
-    if (found < 0)
-        error_format(&note, "cgroups have no waiting times: %s", why.message);
-    int loaded = start_bpf(scheduler, setup, &scheduler->bpf_refusal);
-    if (loaded < 0)
+    int r = process_open(&scheduler->process, pid, &error);
+    if (r < 0)
+        log_debug("procfs will give no times of the process: %s", error.message);
+    return is_shortage(r) ? r : 0;
+}
+
+static void set_note(SchedulerSource *scheduler, const SourceSetup *setup)
+{
+    const char *no_cgroups = registry_failure(scheduler->source.registry);
+    bool lacks_bpf = !scheduler->waits && setup->plan->reader.may_use_bpf;
+    Error note = { "" };
+
+    if (!scheduler->waits)
         error_format(&note,
                      "who waits for a CPU, and for whom, is not known without BPF; throttling, pressure and "
                      "steal are: %s",
                      scheduler->bpf_refusal.message);
+    else if (no_cgroups)
+        error_format(&note, "cgroups have no waiting times: %s", no_cgroups);
+    source_set_note(&scheduler->source, note.message, no_cgroups || lacks_bpf);
+}
 
-    if (!scheduler->is_on || setup->options.interval != scheduler->options.interval ||
-        setup->options.window != scheduler->options.window)
-        begin_window(scheduler, &setup->options);
-    read_host_files(scheduler, true);
-    if (scheduler->process_victim) {
-        scheduler->process_victim->exists = scheduler->process_victim->is_selected = true;
-        scheduler_read_files(scheduler, scheduler->process_victim, true);
+static void stop(Source *source)
+{
+    SchedulerSource *scheduler = (SchedulerSource *)source;
+
+    source->is_off = true;
+    source->is_volatile = false;
+    waits_free(STEAL(scheduler->waits));
+    cpu_cgroups_clear(&scheduler->cpu_cgroups);
+    source_set_note(source, "", false);
+}
+
+static int source_start(Source *source, const SourceSetup *setup)
+{
+    SchedulerSource *scheduler = (SchedulerSource *)source;
+    bool had_bpf = scheduler->waits != NULL;
+    bool continues = !source->is_off && cpu_set_equal(&scheduler->cpus, &setup->plan->layout.selected);
+
+    if (!setup->measures_waiting) {
+        stop(source);
+        return 0;
     }
-    scheduler->is_on = source->is_volatile = true;
-    source->wakeups = &scheduler->tree.inotify;
-    source->n_wakeups = scheduler->tree.root && scheduler->tree.inotify >= 0;
-    source_set_note(source, note.message, found < 0 || (loaded < 0 && setup->plan->reader.may_use_bpf));
-    if (is_shortage(found))
-        return found;
-    return is_shortage(loaded) ? loaded : 0;
-}
-
-/* A time that was booked late is true in the total, but may be more than the window has room for. */
-static void withhold_what_does_not_fit(const Scheduler *scheduler, DelayRow *row)
-{
-    double n_cpus = (double)cpu_set_count(&scheduler->cpus);
-
-    if (!time_is_possible(row->running, row->duration, n_cpus))
-        row->running = NAN;
-    if (!time_is_possible(row->delays[DELAY_STOLEN].recent, row->duration, n_cpus))
-        row->delays[DELAY_STOLEN].recent = NAN;
-    if (!time_is_possible(row->delays[DELAY_PRESSURE].recent, row->duration, 1))
-        row->delays[DELAY_PRESSURE].recent = NAN;
-}
-
-static int report_victim(const Scheduler *scheduler, const Victim *victim, Subject subject, Frame *frame)
-{
-    DelayRow row = { .subject = subject };
-
-    const char **texts[] = { &row.subject.name, &row.subject.unit, &row.subject.pod_uid,
-                             &row.subject.container_id };
-    for (size_t i = 0; i < ELEMENTS(texts); i++)
-        if (arena_adopt(&frame->arena, texts[i]) < 0)
-            return -ENOMEM;
-    int r = victim_report(victim, &scheduler->window, frame->request.length, scheduler->sampled_at,
-                          &frame->arena, &row);
+    int r = start_process(scheduler, setup->process);
     if (r < 0)
         return r;
-    withhold_what_does_not_fit(scheduler, &row);
-    return array_push(&frame->arena, &frame->delays, row);
+
+    scheduler->cpus = setup->plan->layout.selected;
+    scheduler->names_processes = setup->names_processes;
+    r = start_bpf(scheduler, setup);
+    set_note(scheduler, setup);
+    source->is_off = false;
+    source->is_volatile = true;
+
+    bool has_bpf = scheduler->waits != NULL;
+    if (!continues || has_bpf != had_bpf)
+        take_baselines(scheduler);
+    return is_shortage(r) ? r : 0;
 }
 
 static int source_report(Source *source, Frame *frame)
 {
-    const Scheduler *scheduler = (Scheduler *)source;
+    const SchedulerSource *scheduler = (SchedulerSource *)source;
 
-    if (!scheduler->is_on || !frame->request.delays)
+    if (source->is_off || scheduler->waits)
         return 0;
-    int r = report_victim(scheduler, scheduler->host, (Subject){ .kind = SUBJECT_PLACE }, frame);
-    if (r == 0 && scheduler->process_victim)
-        r = report_victim(scheduler, scheduler->process_victim,
-                          (Subject){ .kind = SUBJECT_PROCESS, .pid = scheduler->process, .name = "" }, frame);
-
-    for (size_t i = 0; r == 0 && i < scheduler->n_victims; i++) {
-        const Victim *victim = scheduler->victims[i];
-        CgroupNames names;
-
-        if (!victim->is_selected)
-            continue;
-        cgroup_path_names(victim->path, &names);
-        r = report_victim(scheduler, victim,
-                          (Subject){ .kind = SUBJECT_CGROUP,
-                                     .name = victim->path,
-                                     .unit = names.unit,
-                                     .pod_uid = names.pod_uid,
-                                     .container_id = names.container_id,
-                                     .nested = victim->is_nested,
-                                     .removed = !victim->exists },
-                          frame);
-    }
-    return r;
+    frame->health.why_no_culprits = scheduler->bpf_refusal.message;
+    return arena_adopt(&frame->arena, &frame->health.why_no_culprits);
 }
 
-static void source_reset(Source *source)
+static void on_appeared(void *context, RegistryEntry *entry)
 {
-    Scheduler *scheduler = (Scheduler *)source;
+    SchedulerSource *scheduler = context;
 
-    stop(scheduler);
-    victim_zero(scheduler->host);
-    for (size_t i = 0; i < scheduler->n_victims; i++)
-        victim_zero(scheduler->victims[i]);
+    if (!scheduler->source.is_off && entry->node)
+        begin_cgroup(scheduler, entry);
 }
 
-/* The host, a count, and that many cgroups. */
-static void source_save(Source *source, Buffer *out)
+static void source_added(Source *source)
 {
-    const Scheduler *scheduler = (Scheduler *)source;
+    SchedulerSource *scheduler = (SchedulerSource *)source;
 
-    victim_save(scheduler->host, out);
-    WORDS_PUT(out, scheduler->n_victims);
-    for (size_t i = 0; i < scheduler->n_victims; i++)
-        victim_save(scheduler->victims[i], out);
-}
-
-static int source_restore(Source *source, WordReader *section)
-{
-    Scheduler *scheduler = (Scheduler *)source;
-    Victim *victim;
-
-    int r = victim_restore(&victim, section, monotonic_now());
-    if (r < 0)
-        return r;
-    victim_free(scheduler->host);
-    scheduler->host = victim;
-    victim->exists = victim->is_selected = true;
-
-    for (size_t n = words_take_count(section); r == 0 && n > 0; n--)
-        r = victim_restore(&victim, section, monotonic_now()) ?: victims_insert(scheduler, victim);
-    return r == 0 && section->damaged ? -EBADMSG : r;
-}
-
-static void source_attend(Source *source, int fd)
-{
-    cgroup_tree_update(&((Scheduler *)source)->tree);
+    scheduler->cpu_cgroups.registry = source->registry;
+    registry_listen(source->registry, &(RegistryListener){ .appeared = on_appeared, .context = scheduler });
 }
 
 static void source_free(Source *source)
 {
-    Scheduler *scheduler = (Scheduler *)source;
+    SchedulerSource *scheduler = (SchedulerSource *)source;
 
-    stop(scheduler);
-    cgroup_tree_done(&scheduler->tree);
-    for (size_t i = 0; i < scheduler->n_victims; i++)
-        victim_free(scheduler->victims[i]);
-    free(scheduler->victims);
-    victim_free(scheduler->host);
-    victim_free(scheduler->process_victim);
-    cpu_times_done(&scheduler->cpu_times);
-    buffer_done(&scheduler->scratch);
+    stop(source);
+    process_close(&scheduler->process);
+    process_times_done(&scheduler->process_times);
+    cpu_times_done(&scheduler->host.cpu_times);
+    buffer_done(&scheduler->host.schedstat);
+    free(scheduler->cgroups);
     free(scheduler);
 }
 
-Scheduler *scheduler_new(void)
+Source *scheduler_source_new(void)
 {
     static const SourceKind kind = {
         .topic = "waiting",
-        .name = "waiting",
+        .columns = scheduler_columns,
+        .added = source_added,
+        .before_start = source_read, /* what has been counted so far belongs to the old selection */
         .start = source_start,
         .read = source_read,
         .report = source_report,
-        .reset = source_reset,
+        .reset = source_read, /* so that nothing from before is left to be added */
         .free = source_free,
-        .save = source_save,
-        .restore = source_restore,
-        .attend = source_attend,
     };
-    CLEANUP(freep) Scheduler *scheduler = calloc(1, sizeof(*scheduler));
 
-    if (!scheduler || !(scheduler->host = victim_new("", 0)))
+    SchedulerSource *scheduler = calloc(1, sizeof(*scheduler));
+    if (!scheduler)
         return NULL;
-    scheduler->source.kind = &kind;
-    scheduler->n_possible_cpus = count_possible_cpus();
-    scheduler->host->exists = scheduler->host->is_selected = true;
-    members_init(scheduler);
-    return STEAL(scheduler);
+    scheduler->source = (Source){ .kind = &kind, .is_off = true };
+    scheduler->process = NO_PROCESS;
+    return &scheduler->source;
 }

@@ -1,0 +1,179 @@
+/*
+ * A thread's schedstat goes when the thread does. Its running time lives on in its process and then in the
+ * parent, but its waiting is lost from the last look on.
+ *
+ * kernel_time_advance() does not fit these times. It is for a sum that only grows, and ours fall by any
+ * amount as processes come and go. It also refuses a step that is booked more than a few seconds late, and a
+ * starved thread's wait can be. So the total since the first look is held against the time that there was.
+ */
+#include "core/source/scheduler/process_times.h"
+
+#include <math.h>
+#include <sys/syscall.h>
+
+#include "core/base/duration.h"
+#include "core/base/file.h"
+#include "core/kernel/kernel_time.h"
+
+/* In seconds: more than can come from rounding to ticks. */
+#define MUCH_UNSEEN 0.1
+
+/* A process's own time, and that of the children which it has waited for. */
+static double read_ticks(pid_t pid)
+{
+    enum { FIELDS_FROM_NAME_TO_USER_TIME = 12, N_TIMES = 4 };
+    char stat[2048];
+    double ticks = 0;
+
+    if (file_read_text(stat, sizeof(stat), "/proc/%d/stat", pid) < 0)
+        return 0;
+    char *field = strrchr(stat, ')');
+    for (int i = 0; field && i < FIELDS_FROM_NAME_TO_USER_TIME; i++)
+        field = strchr(field + 1, ' ');
+    for (int i = 0; field && i < N_TIMES; i++)
+        ticks += strtod(field, &field);
+    return ticks / (double)sysconf(_SC_CLK_TCK);
+}
+
+static int read_schedstat(ThreadId id, ThreadTimes *thread)
+{
+    char text[128], *rest;
+
+    int r = file_read_text(text, sizeof(text), "/proc/%d/task/%d/schedstat", id.pid, id.tid);
+    if (r < 0)
+        return r;
+    *thread = (ThreadTimes){ .tid = id.tid };
+    thread->ran = strtod(text, &rest) / 1e9;
+    thread->waited = strtod(rest, NULL) / 1e9;
+    return 0;
+}
+
+/* A zombie still has its pid and its books. Once it is reaped, the pid may be another's. */
+static bool is_reaped(const Process *process)
+{
+    return syscall(SYS_pidfd_send_signal, process->pidfd, 0, NULL, 0) < 0 && errno == ESRCH;
+}
+
+static int read_threads(const Process *process, ProcessTimes *times, double *ticks)
+{
+    CLEANUP(thread_list_done) ThreadList list = { 0 };
+
+    int r = process_list_threads(process, true, &list);
+    if (r < 0 && r != -ESRCH)
+        return r;
+
+    *ticks = 0;
+    FOR_EACH(id, list.ids) {
+        ThreadTimes thread;
+
+        if (id->tid == id->pid)
+            *ticks += read_ticks(id->pid);
+        if (read_schedstat(*id, &thread) == 0 && array_push(&times->arena, &times->threads, thread) < 0)
+            return -ENOMEM;
+    }
+    return is_reaped(process) ? -ESRCH : 0;
+}
+
+static int compare_tids(const void *a, const void *b)
+{
+    return ((const ThreadTimes *)a)->tid - ((const ThreadTimes *)b)->tid;
+}
+
+/* A thread that was not there at that look began with nothing. */
+static ThreadTimes find_thread(const ProcessTimes *times, const ThreadTimes *thread)
+{
+    const ThreadTimes *found = NULL;
+
+    if (times->threads.n > 0)
+        found = bsearch(thread, times->threads.items, times->threads.n, sizeof(*thread), compare_tids);
+    return found ? *found : (ThreadTimes){ 0 };
+}
+
+/* Returns what the thread has waited since the look that gave `before`, or NaN if that cannot be true. */
+static double count_waiting(ThreadTimes *thread, const ThreadTimes *before, double elapsed)
+{
+    /* It falls when another thread takes over the tid, as by exec. */
+    double total = before->counted + fmax(thread->waited - before->waited, 0);
+
+    thread->counted = before->counted;
+    if (!time_is_possible(total, elapsed + LATEST_BOOKING, 1))
+        return NAN;
+
+    /* A wait is booked when it ends, so one may have begun before the first look. That part is not ours. */
+    thread->counted = fmin(total, elapsed);
+    return thread->counted - before->counted;
+}
+
+/*
+ * The sum falls for one look if a child is reaped while we read, and for good if one is orphaned or the
+ * kernel's books step back. In that case it goes on from where it is.
+ */
+static void count_ticks(ProcessTimes *times, double ticks)
+{
+    double total = ticks - times->ticks_before;
+
+    if (total >= times->ran_in_ticks) {
+        times->ran_in_ticks = total;
+        times->ticks_have_fallen = false;
+    } else if (times->ticks_have_fallen) {
+        times->ticks_before = ticks - times->ran_in_ticks;
+        times->ticks_have_fallen = false;
+    } else {
+        times->ticks_have_fallen = true;
+    }
+}
+
+static double running_so_far(const ProcessTimes *times)
+{
+    return fmax(times->ran_in_sight, times->ran_in_ticks);
+}
+
+static void count_step(ProcessTimes *times, const ProcessTimes *before, double ticks, ProcessStep *step)
+{
+    double elapsed = (double)(monotonic_now() - times->began_at) / SECOND;
+
+    FOR_EACH(thread, times->threads) {
+        ThreadTimes earlier = find_thread(before, thread);
+
+        times->ran_in_sight += fmax(thread->ran - earlier.ran, 0);
+        step->waiting += count_waiting(thread, &earlier, elapsed);
+    }
+    count_ticks(times, ticks);
+
+    step->running = running_so_far(times) - running_so_far(before);
+    if (!time_is_possible(running_so_far(times), elapsed, count_possible_cpus()))
+        step->running = NAN;
+
+    /* If most of the work was done by threads that came and went between two looks, so was most waiting. */
+    double unseen = times->ran_in_ticks - times->ran_in_sight;
+    if (unseen > MUCH_UNSEEN && unseen > times->ran_in_sight)
+        step->waiting = NAN;
+}
+
+int process_times_look(ProcessTimes *times, const Process *process, ProcessStep *step)
+{
+    CLEANUP(process_times_done) ProcessTimes next = *times;
+    double ticks;
+
+    next.arena = (Arena){ 0 };
+    memset(&next.threads, 0, sizeof(next.threads));
+    int r = read_threads(process, &next, &ticks);
+    if (r < 0)
+        return r;
+
+    *step = (ProcessStep){ .knows_waiting = next.threads.n > 0 };
+    if (times->began_at == 0) {
+        next.began_at = monotonic_now();
+        next.ticks_before = ticks;
+    } else {
+        count_step(&next, times, ticks, step);
+    }
+    SWAP(*times, next);
+    return 0;
+}
+
+void process_times_done(ProcessTimes *times)
+{
+    arena_done(&times->arena);
+    *times = (ProcessTimes){ 0 };
+}

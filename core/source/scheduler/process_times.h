@@ -1,0 +1,34 @@
+/* How long a process and its descendants have run and waited, by procfs. That needs no privilege. */
+#pragma once
+
+#include "core/source/tasks/process.h"
+
+/* In seconds. */
+typedef struct ThreadTimes {
+    pid_t tid;
+    double ran, waited; /* as its schedstat has them */
+    double counted;     /* the part of `waited` that lies after the first look */
+} ThreadTimes;
+
+/* It starts out zeroed. */
+typedef struct ProcessTimes {
+    uint64_t began_at; /* 0 before the first look */
+    Arena arena;
+    ARRAY(ThreadTimes) threads; /* in the order of their tids */
+
+    /* Two measures of the running time since the first look. The larger is the truer. */
+    double ran_in_sight; /* exact, but only up to the last look at each thread */
+    double ran_in_ticks; /* coarse, but with the threads and children that have ended */
+    double ticks_before;
+    bool ticks_have_fallen; /* at the last look */
+} ProcessTimes;
+
+/* Seconds since the last look. NaN is a time that cannot be true, or of which too much has gone unseen. */
+typedef struct ProcessStep {
+    double running, waiting;
+    bool knows_waiting; /* some kernels have no schedstat */
+} ProcessStep;
+
+/* The first look is the baseline. A process that has exited can be looked at until it is reaped. */
+int process_times_look(ProcessTimes *times, const Process *process, ProcessStep *step);
+void process_times_done(ProcessTimes *times);
