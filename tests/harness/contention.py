@@ -49,6 +49,14 @@ class Contention:
         self.make(name)
         (self.top / name / ("cpu.cfs_quota_us" if self.is_v1 else "cpu.max")).write_text(str(round(cpus * 100000)))
 
+    def lift(self, name):
+        (self.top / name / ("cpu.cfs_quota_us" if self.is_v1 else "cpu.max")).write_text("-1" if self.is_v1 else "max")
+
+    def throttled(self, name):
+        """Seconds, by its own quota."""
+        books = dict(map(str.split, (self.top / name / "cpu.stat").read_text().splitlines()))
+        return int(books["throttled_time"]) / 1e9 if self.is_v1 else int(books["throttled_usec"]) / 1e6
+
     def starve(self, name):
         """The least weight."""
         self.make(name)
@@ -61,11 +69,11 @@ class Contention:
         return ["taskset", "-c", str(cpu), "sh", "-ec", "".join(f"echo $$ >{file}; " for file in files) + 'exec "$@"',
                 "sh"]
 
-    def load(self, percent=100, seconds=120):
-        return [self.tree.build.folder / "tests/bench/periodic-load", "1000", str(percent), str(seconds)]
+    def load(self, percent=100, seconds=120, period_ms=1000):
+        return [self.tree.build.folder / "tests/bench/periodic-load", str(period_ms), str(percent), str(seconds)]
 
-    def run(self, name, percent=100, cpu=CPUS[-1]):
-        process = subprocess.Popen([*self.joining(name, cpu), *self.load(percent)])
+    def run(self, name, percent=100, cpu=CPUS[-1], period_ms=1000):
+        process = subprocess.Popen([*self.joining(name, cpu), *self.load(percent, period_ms=period_ms)])
         self.processes.append(process)
         wait_for("the load", lambda: Path(f"/proc/{process.pid}/comm").read_text() == "periodic-load\n")
         return process

@@ -89,13 +89,16 @@ class Scrape:
 
 
 def has_made_way(key, totals):
-    """Whether it is a culprit whose place among the five that are named has gone to another."""
+    """Whether it is a culprit or a holder whose place among the five that are named has gone to another."""
     def subject(key):
-        return [part for part in key if part[0] != "culprit"]
+        return [part for part in key if part[0] not in ("culprit", "comm", "holder", "quota")]
 
-    if key in totals or subject(key) == list(key) or ("culprit", "other") in key:
+    def is_named(key):
+        return subject(key) != list(key) and ("culprit", "other") not in key and ("holder", "other") not in key
+
+    if key in totals or not is_named(key):
         return False
-    return sum(subject(other) == subject(key) and ("culprit", "other") not in other for other in totals) == 5
+    return sum(subject(other) == subject(key) and is_named(other) for other in totals) == 5
 
 
 def assert_no_total_falls(*scrapes):

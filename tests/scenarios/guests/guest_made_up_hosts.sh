@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2154 # the test sets $build, $load, $steps and $cgroups
-# Runs in a guest, for test_guest_made_up_hosts.py.
+# Runs in a guest, for test_guest_waiting.py.
 
 top=/sys/fs/cgroup/test
 mkdir $top

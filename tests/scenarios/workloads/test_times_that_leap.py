@@ -3,7 +3,9 @@ import json
 import os
 import shlex
 import subprocess
+import tempfile
 import time
+from pathlib import Path
 
 import pytest
 from harness import wait_for
@@ -90,6 +92,24 @@ def test_so_does_a_cgroups_throttling(start, tree, tmp_path):
     fake.show(text_for(YEARS))
     assert daemon.scrape_after(2).value("perfstat_cgroup_throttled_seconds_total") == 0
     assert "cannot be true" in daemon.log
+
+
+@pytest.mark.parametrize("field, running", [("prev_steal_time_rq", 0.2), ("prev_steal_time", 0.15)])
+def test_a_cgroups_running_time_is_without_steal(start, tree, tmp_path, field, running):
+    """A quarter is stolen. Only a kernel whose run queues have the first field leaves that out of cpu.stat."""
+    tree.make("service")
+    texts = {"/proc/stat": proc_stat(), tree.top / "service/cpu.stat": cpu_stat(),
+             "/sys/kernel/btf/vmlinux": "\0" * 8185 + field + "\0"}
+    host, cgroup, types = (Fake(Path(tempfile.mkdtemp(dir=tmp_path)), *pair) for pair in texts.items())
+    daemon = start(under=[*host.under, *cgroup.under, *types.under], waiting=True, **tree.settings("events"))
+
+    # Both files have to change within one interval.
+    daemon.configure(interval="5m", window="5m")
+    daemon.reload_files()
+    host.show(proc_stat(steal=0.05, user=0.15)), cgroup.show(cpu_stat(usage=0.2))
+    daemon.configure()
+    daemon.reload_files()
+    assert daemon.scrape_after(1).value("perfstat_cgroup_running_seconds_total") == approx(running)
 
 
 def test_user_time_leaves_out_a_leap(start, tmp_path):

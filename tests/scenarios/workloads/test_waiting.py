@@ -121,8 +121,8 @@ def test_waiting_is_the_kernels_and_no_total_falls(contention, tree, watch_waiti
     assert waiting == approx(waited(service), rel=0.1)
     assert late.value("perfstat_cgroup_cpu_pressure_seconds_total", cgroup=path) == approx(waiting, rel=0.2)
     assert late.value("perfstat_cgroup_throttled_seconds_total", cgroup=path) == 0
-    assert late.by("culprit", "perfstat_cgroup_displaced_seconds_total",
-                   cgroup=path)[tree.path("neighbour")] > 0.8 * waiting
+    assert late.value("perfstat_cgroup_displaced_seconds_total", cgroup=path,
+                      culprit=tree.path("neighbour")) > 0.8 * waiting
     assert late.value("perfstat_system_waiting_seconds_total") > 1.8 * waiting
     assert_no_total_falls(early, late)
 

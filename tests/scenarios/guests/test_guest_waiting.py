@@ -1,4 +1,5 @@
-"""The made-up hosts again, with the cpu controller of cgroup2, on a kernel that throttles whole run queues."""
+"""Waiting with the cpu controller of cgroup2, on many CPUs, and on a kernel that throttles whole run queues."""
+import json
 from pathlib import Path
 
 import pytest
@@ -22,3 +23,10 @@ def test_the_series_agree_with_the_kernel(machine, load, seed):
     guest = machine.run(Path(__file__).with_name("guest_made_up_hosts.sh"), load=load, steps=host.script(),
                         cgroups=" ".join(host.cgroups))
     Audit(host, guest.log("books"), guest.scrape("last"), "/test").check()
+
+
+@on(ARM_NUMA)
+def test_without_bpf_a_cgroup_on_many_cpus_can_be_waiting(machine):
+    answer = json.loads(machine.run(Path(__file__).with_name("guest_wide_cgroup.sh")).log("why"))
+    assert answer["cpus"] * answer["running"] > 6 and answer["culprits"] == []
+    assert answer["verdict"] == "waiting" and answer["waiting"] == pytest.approx(0.5, abs=0.1)
