@@ -7,6 +7,7 @@
 #include "config/settings.h"
 
 /* A table of them ends in one without a name. */
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): the order is that in which a row reads best */
 typedef struct Flag {
     const char *name;
     char letter;       /* 0 for none */
