@@ -1,0 +1,58 @@
+"""Verdicts of perfstatctl why where several causes compete, on the real kernel. See also test_waiting.py."""
+import json
+import subprocess
+
+import pytest
+from harness import wait_for
+from harness.contention import Contention
+from harness.needs import need
+
+pytestmark = pytest.mark.alone
+
+
+@pytest.fixture
+def contention(tree):
+    with Contention(tree) as contention:
+        yield contention
+
+
+@pytest.fixture
+def why(build, ctl):
+    """An interrupt cuts its five seconds short."""
+
+    def why(*subject):
+        command = ["timeout", "--preserve-status", "-s", "INT", "2.5", build.folder / "perfstatctl", "why", "--json",
+                   "--config", ctl().config, *subject]
+        answer = json.loads(subprocess.run(command, capture_output=True, text=True, check=True).stdout)
+        need(not any(spot.startswith("who runs") for spot in answer["not_looked_at"]), f"BPF: {answer}")
+        return answer
+
+    return why
+
+
+def wait_until_throttled(contention, name):
+    stat = contention.top / name / "cpu.stat"
+    wait_for(f"the quota of {name}", lambda: "nr_throttled 0\n" not in stat.read_text())
+
+
+def test_a_small_quota_does_not_explain_a_full_host(contention, tree, why):
+    contention.limit("small", 0.05)
+    contention.run("small")
+    for _ in range(8):
+        contention.run("batch")
+    wait_until_throttled(contention, "small")
+    answer = why()
+    assert answer["verdict"] == "waiting" and answer["culprits"][0]["cgroup"] == tree.path("batch")
+    assert answer["throttled"] > 0
+
+
+def test_a_pod_names_the_container_whose_quota_bites_now(contention, tree, why):
+    contention.limit("pod", 0.03)
+    contention.run("pod/app")
+    wait_until_throttled(contention, "pod")
+    contention.limit("pod", 1), contention.limit("pod/app", 0.05)
+    wait_until_throttled(contention, "pod/app")
+
+    answer = why("--cgroup", tree.path("pod"))
+    assert answer["verdict"] == "throttled" and answer["cpus"] > 0.7 and answer["culprits"] == []
+    assert (answer["quota_holder"], answer["quota_cpus"]) == (tree.path("pod/app"), 0.05)
