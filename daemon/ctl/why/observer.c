@@ -45,7 +45,6 @@ static int plan_without_counters(Observer *observer, const Settings *settings, P
 
 int observer_start(Observer *observer, const Settings *settings, Error *error)
 {
-    static const IbsSettings no_ibs;
     CLEANUP(plan_unrefp) Plan *plan = NULL;
 
     int r = plan_without_counters(observer, settings, &plan, error);
@@ -60,7 +59,6 @@ int observer_start(Observer *observer, const Settings *settings, Error *error)
         .process = observer->process.pid,
         .names_processes = true, /* they come from BPF, and whoever may use that can read them anyway */
         .cgroups = &observer->counting.selection,
-        .ibs = &no_ibs,
     };
 
     r = listen_for_signals(observer);
