@@ -11,6 +11,7 @@
 
 #define IDLE_CPUS 0.02
 #define IDLE_HOST_CPUS 0.1 /* a host has its housekeeping */
+#define TICK 0.01          /* of /proc/stat, in seconds */
 #define MUCH_THROTTLED 0.1
 #define MUCH_STOLEN 0.1
 #define MUCH_WAITING 0.15
@@ -327,10 +328,16 @@ static void list_culprits(Diagnosis *diagnosis, const Evidence *evidence)
 
 static bool is_idle(const Diagnosis *diagnosis)
 {
-    double least_cpus = diagnosis->subject.kind == SUBJECT_PLACE ? IDLE_HOST_CPUS : IDLE_CPUS;
+    const Demand *demand = &diagnosis->demand;
 
     /* The time that is missing may have been spent waiting. */
-    return diagnosis->demand.cpus < least_cpus && !diagnosis->blind_spots.gap;
+    if (diagnosis->blind_spots.gap)
+        return false;
+    if (diagnosis->subject.kind != SUBJECT_PLACE)
+        return demand->cpus < IDLE_CPUS;
+
+    /* The host's running time comes in whole ticks, so a moment of a busy host may have none. */
+    return demand->cpus < IDLE_HOST_CPUS && demand->duration * IDLE_HOST_CPUS >= TICK;
 }
 
 static void judge_delays(Diagnosis *diagnosis, const Frame *frame)

@@ -242,6 +242,15 @@ Test(diagnose, one_with_a_gap_is_not_called_idle)
     cr_expect(mentions(&explanation.not_looked_at, "cannot be true"));
 }
 
+Test(diagnose, a_host_is_not_called_idle_after_a_moment)
+{
+    add_row_with_bpf(&host, (Rates){ 0 });
+    cr_expect_str_eq(verdict_on(&host), "idle");
+
+    frame->columns.rows.items[0].duration = 0.001;
+    cr_expect_str_eq(verdict_on(&host), "unknown");
+}
+
 Test(diagnose, one_that_never_gets_a_cpu_is_waiting)
 {
     add_row_with_bpf(&app, (Rates){ .displaced = 1 });
