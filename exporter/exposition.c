@@ -10,6 +10,7 @@
 
 #include "core/base/number.h"
 #include "core/base/text.h"
+#include "core/subject/fields.h"
 
 /* Rows of one table that are in the same scope. */
 typedef struct Slice {
@@ -36,36 +37,31 @@ FrameRequest exposition_request(ScopeMask scopes)
         .scopes = scopes,
         .cgroups = true,
         .processes = true,
-        .ibs = true,
         .delays = true,
+        .columns = true,
         .totals = true,
         .process_usage = true,
     };
 }
 
-static const Labels *label_place(Sink *sink, const Place *place)
-{
-    NumberText id = number_text(place->id);
-
-    if (place->scope == SCOPE_SYSTEM)
-        return NULL;
-    if (place->scope == SCOPE_DIE)
-        return SINK_LABELS(sink, { "socket", number_text(place->socket).text }, { "die", id.text });
-    if (place->scope == SCOPE_CORE)
-        return SINK_LABELS(sink, { "socket", number_text(place->socket).text },
-                           { "die", number_text(place->die).text }, { "core", id.text });
-    return SINK_LABELS(sink, { scope_name(place->scope), id.text });
-}
-
 const Labels *label_subject(Sink *sink, const Subject *subject)
 {
-    if (subject->kind == SUBJECT_PLACE)
-        return label_place(sink, &subject->place);
-    if (subject->kind == SUBJECT_CGROUP)
-        return SINK_LABELS(sink, { "cgroup", subject->name }, { "unit", subject->unit },
-                           { "pod_uid", subject->pod_uid }, { "container_id", subject->container_id },
-                           { "nested", subject->nested ? "true" : "false" });
-    return SINK_LABELS(sink, { "pid", number_text(subject->pid).text }, { "comm", subject->name });
+    Fields fields = subject_fields(subject, FOR_SERIES);
+    NumberText numbers[ELEMENTS(fields.items)];
+    Label labels[ELEMENTS(fields.items)];
+
+    for (size_t i = 0; i < fields.n; i++) {
+        const Field *field = &fields.items[i];
+
+        labels[i] = (Label){ field->name, field->text };
+        if (field->type == FIELD_FLAG) {
+            labels[i].value = field->number ? "true" : "false";
+        } else if (field->type == FIELD_NUMBER) {
+            numbers[i] = number_text(field->number);
+            labels[i].value = numbers[i].text;
+        }
+    }
+    return sink->labels(sink, labels, fields.n);
 }
 
 /* A place's labels come after the others, and a workload's before them. */
@@ -211,7 +207,7 @@ static void write_bottlenecks(const Section *section, const Slice *slice)
 }
 
 /* One point for each row, or none where that gives NaN. */
-static void write_column(const Section *section, const Labels *labels,
+static void write_each_row(const Section *section, const Labels *labels,
                          double (*value_of)(const TableRow *row))
 {
     FOR_EACH_SLICE(slice, section)
@@ -251,21 +247,21 @@ static void write_workload_facts(const Section *section)
     if (section->frame->request.totals) {
         sink->family(sink, FAMILY_COUNTER, "Time spent on the measured CPUs.",
                      "perfstat_%s_cpu_seconds_total", section->scope);
-        write_column(section, NULL, cpu_seconds_of);
+        write_each_row(section, NULL, cpu_seconds_of);
     }
     sink->family(sink, FAMILY_GAUGE, "Lowest share of its time on a CPU for which an event was counted.",
                  "perfstat_%s_coverage_ratio", section->scope);
-    write_column(section, NULL, coverage_of);
+    write_each_row(section, NULL, coverage_of);
     sink->family(sink, FAMILY_GAUGE, "Present if it may also run on CPUs that are left out.",
                  "perfstat_%s_partly_measured", section->scope);
-    write_column(section, NULL, partly_measured_of);
+    write_each_row(section, NULL, partly_measured_of);
 
     if (section->slices->table->kind != SUBJECT_PROCESS)
         return;
     sink->family(sink, FAMILY_GAUGE, "Threads of a watched process, by whether they are counted one by one.",
                  "perfstatd_watched_threads");
-    write_column(section, SINK_LABELS(sink, { "state", "counted" }), threads_counted_of);
-    write_column(section, SINK_LABELS(sink, { "state", "left_out" }), threads_left_out_of);
+    write_each_row(section, SINK_LABELS(sink, { "state", "counted" }), threads_counted_of);
+    write_each_row(section, SINK_LABELS(sink, { "state", "left_out" }), threads_left_out_of);
 }
 
 static void write_section(Sink *sink, const Frame *frame, const Slice *slices, size_t n)
@@ -355,9 +351,7 @@ void exposition_write(Sink *sink, const Frame *frame, SeriesCache *cache)
     }
     if (processes.n > 0)
         write_section(sink, frame, processes.items, processes.n);
-    if (frame->request.totals) {
+    if (frame->request.totals)
         exposition_write_delays(sink, &frame->delays);
-        exposition_write_ibs_totals(sink, &frame->ibs);
-    }
-    exposition_write_ibs_availability(sink, &frame->ibs);
+    exposition_write_columns(sink, frame, cache);
 }

@@ -16,9 +16,11 @@ const Labels *label_subject(Sink *sink, const Subject *subject);
 /* delays.c: the time that the host and cgroups have spent not running. */
 void exposition_write_delays(Sink *sink, const DelayRows *rows);
 
-/* ibs.c: the families perfstat_ibs_*. */
-void exposition_write_ibs_totals(Sink *sink, const IbsReport *ibs);
-void exposition_write_ibs_availability(Sink *sink, const IbsReport *ibs);
+/* columns.c: a family for each column, in each scope that has it. */
+void exposition_write_columns(Sink *sink, const Frame *frame, SeriesCache *cache);
+
+/* False if a metric has the name that OpenMetrics gives to the family of a counter. */
+bool exposition_fits_openmetrics(const Frame *frame, SeriesCache *cache);
 
 /* health.c: the daemon's own families, perfstatd_* and process_*. */
 void exposition_write_health(Sink *sink, const Frame *frame);

@@ -183,9 +183,24 @@ static void write_part(TextSink *text, const char *suffix, const Labels *labels,
     text->name.length = length;
 }
 
-static void write_histogram(Sink *sink, const Labels *labels, const Buckets *buckets)
+static const Labels *join_labels(TextSink *text, const Labels *first, const Labels *second)
+{
+    if (!first || !second)
+        return first ? first : second;
+
+    Labels *both = arena_alloc(&text->labels, 1, sizeof(*both) + first->length + 1 + second->length);
+    if (!both) {
+        text->sink.failed = true;
+        return NULL;
+    }
+    both->length = (size_t)(put_labels(mempcpy(both->text, first->text, first->length), ',', second) - both->text);
+    return both;
+}
+
+static void write_histogram(Sink *sink, const Labels *first, const Labels *second, const Buckets *buckets)
 {
     TextSink *text = (TextSink *)sink;
+    const Labels *labels = join_labels(text, first, second);
     double count = 0;
 
     if (!sink->failed && !text->announced)

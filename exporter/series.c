@@ -85,10 +85,6 @@ static int describe_metric(SeriesNames *names, const Plan *plan, size_t index, E
     int r = name_metric(names, plan, metric, &names->by_metric[index], error);
     if (r < 0)
         return r;
-    if (text_list_has("events events_created observed_seconds observed_seconds_created waiting_seconds "
-                      "throttled_seconds cpu_pressure_seconds steal_seconds displaced_seconds",
-                      ' ', names->by_metric[index]))
-        names->fit_openmetrics = false;
     if (metric->availability.reason != REASON_OK || !metric->applies) /* a survey compiles nothing */
         return 0;
     return fleet_formula(&names->formulas[index], plan, metric, names->by_metric[index]);
@@ -100,7 +96,6 @@ int series_names_build(SeriesNames *names, const Plan *plan, Error *error)
     names->formulas = arena_new(&names->arena, FleetFormula, plan->metrics.n);
     if (!names->by_metric || !names->formulas)
         return -ENOMEM;
-    names->fit_openmetrics = true;
 
     for (Origin origin = 0; origin < N_ORIGINS; origin++)
         for (size_t i = 0; i < plan->metrics.n; i++) {

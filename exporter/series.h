@@ -8,7 +8,6 @@ typedef struct SeriesNames {
     const char **by_metric; /* by the plan's index; NULL for hidden and unknown metrics */
     FleetFormula *formulas; /* likewise; set for available metrics */
     Map first_metrics;      /* by series */
-    bool fit_openmetrics;   /* none is what that format calls one of the counters */
 } SeriesNames;
 
 /* -EINVAL if a user's metric collides with another of theirs or a built-in one. A catalog's gives way. */

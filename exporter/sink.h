@@ -32,7 +32,7 @@ struct Sink {
     void (*family)(Sink *sink, FamilyType type, const char *help, const char *name_format, ...) PRINTF(4, 5);
     const Labels *(*labels)(Sink *sink, const Label *labels, size_t n);
     void (*point)(Sink *sink, const Labels *first, const Labels *second, double value);
-    void (*histogram)(Sink *sink, const Labels *labels, const Buckets *buckets);
+    void (*histogram)(Sink *sink, const Labels *first, const Labels *second, const Buckets *buckets);
     bool failed;
 };
 

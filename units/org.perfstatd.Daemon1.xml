@@ -59,6 +59,10 @@
       <arg name="window_usec" type="t" direction="in"/>
       <arg name="cgroups" type="aa{sv}" direction="out"/>
     </method>
+    <method name="GetColumns">
+      <arg name="window_usec" type="t" direction="in"/>
+      <arg name="values" type="aa{sv}" direction="out"/>
+    </method>
 
     <!-- These need root or the group perfstatd. -->
     <method name="Reload"/>

@@ -34,8 +34,8 @@ typedef struct Column {
     const unsigned *bounds; /* of a histogram: the most that each bucket takes. One more takes the rest */
     size_t n_bounds;
 
-    const char *series_scope; /* stands for SCOPE in the series' name */
-    const char *field;        /* stands for the name on D-Bus and in JSON */
+    bool is_unscoped;  /* its series is perfstat_NAME_UNIT, for a column that only one kind of subject has */
+    const char *field; /* stands for the name on D-Bus and in JSON */
 } Column;
 
 /* A value for each of a column's labels. NULL or "" leaves that label out. */
@@ -96,4 +96,21 @@ const ColumnValue *column_table_value(const ColumnTable *table, const ColumnRow 
 static inline double amount_rate(const Amount *amount, const ColumnRow *row)
 {
     return row->duration > 0 ? amount->recent / row->duration : __builtin_nan("");
+}
+
+static inline const char *column_field(const Column *column)
+{
+    return column->field ? column->field : column->name;
+}
+
+/* The one number to show for it now: a gauge's level, or else the rate. NaN if there is none. */
+static inline double column_current(const Column *column, const Amount *amount, const ColumnRow *row)
+{
+    return column->kind == COLUMN_GAUGE ? amount->recent : amount_rate(amount, row);
+}
+
+/* How many numbers an amount has: a histogram's buckets, and then the amount itself. */
+static inline size_t column_width(const Column *column)
+{
+    return column->kind == COLUMN_HISTOGRAM ? column->n_bounds + 2 : 1;
 }

@@ -9,14 +9,13 @@
 #include "core/frame/delays.h"
 #include "core/frame/health.h"
 #include "core/frame/table.h"
-#include "core/ibs/tally.h"
 #include "core/meter/window.h"
 
 /* Of a zeroed request, a frame has only the health. */
 typedef struct FrameRequest {
     uint64_t length;  /* of the newest part of the window that values cover; or WHOLE_WINDOW, or WHOLE_RUN */
     ScopeMask scopes; /* for the host's table, which has the system if it has anything */
-    bool cgroups, processes, ibs, delays, columns;
+    bool cgroups, processes, delays, columns;
     bool totals;
     bool readings;
     bool process_usage;
@@ -35,12 +34,6 @@ typedef struct RawReading {
     uint64_t value, enabled, running;
 } RawReading;
 
-typedef struct IbsReport {
-    bool wanted[N_IBS_KINDS];
-    Reason reasons[N_IBS_KINDS];
-    ARRAY(IbsSocket) sockets;
-} IbsReport;
-
 typedef struct Frame {
     Arena arena;
     _Atomic unsigned references;
@@ -48,7 +41,6 @@ typedef struct Frame {
     const Plan *plan; /* the host's, or NULL */
     ARRAY(Table *) tables;
     ARRAY(RawReading) readings;
-    IbsReport ibs;
     ColumnTable columns;
     DelayRows delays;
     Indices bottlenecks; /* the metrics of the host's plan that a drilldown has followed, from level 1 down */

@@ -1,4 +1,4 @@
-/* What is kept of one socket's samples. No address gets in here. */
+/* What one socket's samples add up to, until it goes into the columns. No address gets in here. */
 #pragma once
 
 #include <linux/perf_event.h>
@@ -17,7 +17,7 @@ typedef struct Histogram {
 
 typedef enum Outcome { OUTCOME_VALID, OUTCOME_INVALID, OUTCOME_LOST, OUTCOME_THROTTLED, N_OUTCOMES } Outcome;
 
-/* Nothing but doubles, which are saved in this order. New ones go at the end. */
+/* Nothing but doubles. Version 2 of the saved state has them in this order, so new ones go at the end. */
 typedef struct IbsTally {
     double outcomes[N_IBS_KINDS][N_OUTCOMES];
     double loads[N_LOAD_SOURCES][N_LOCALITIES]; /* each sample stands for its period */
@@ -25,12 +25,6 @@ typedef struct IbsTally {
     Histogram refills[N_IBS_KINDS][2]; /* by whether the page table was walked */
     Histogram fetches[N_FETCH_SOURCES];
 } IbsTally;
-
-typedef struct IbsSocket {
-    int id;
-    bool sampled[N_IBS_KINDS]; /* ever */
-    IbsTally tally;
-} IbsSocket;
 
 /* Takes in any record of a ring whose samples are of IBS_SAMPLE_TYPE. */
 void ibs_tally_record(IbsTally *tally, IbsKind kind, const IbsModel *model,

@@ -19,11 +19,6 @@ enum { KNOWN_PARTS = 32 };
 
 static const PartKey other_key = { { OTHER_PARTS, "" } };
 
-static size_t count_totals(const Column *column)
-{
-    return column->kind == COLUMN_HISTOGRAM ? column->n_bounds + 2 : 1;
-}
-
 static bool has_parts(const Column *column)
 {
     return column->labels[0] || column->kind == COLUMN_HISTOGRAM;
@@ -37,34 +32,23 @@ static bool has_key(const CellPart *part, const PartKey *key)
     return true;
 }
 
-/* A gauge has no total. Its level is kept where a counter has the sum of the whole run. */
-static void ring_add(AmountRing *amounts, const Window *window, ColumnKind kind, double amount)
+static void recent_add(Recent *recent, const Window *window, double amount)
 {
-    WindowRing ring = { amounts->cells, amounts->serial };
-    double *bucket = window_ring_open(&ring, window, 1), *whole_run = window_ring_whole_run(&ring, window, 1);
+    WindowRing ring = { recent->buckets, recent->serial };
 
-    amounts->serial = ring.serial;
-    if (kind == COLUMN_GAUGE) {
-        *whole_run = amount;
-        return;
-    }
-    *bucket += amount;
-    *whole_run += amount;
+    *window_ring_open(&ring, window, 1) += amount;
+    *window_ring_whole_run(&ring, window, 1) += amount;
+    recent->serial = ring.serial;
 }
 
-static Amount ring_amount(AmountRing *amounts, const Window *window, uint64_t length, ColumnKind kind,
-                          double total)
+static Amount recent_amount(Recent *recent, const Window *window, uint64_t length, double total)
 {
-    const WindowRing ring = { amounts->cells, amounts->serial };
+    const WindowRing ring = { recent->buckets, recent->serial };
     double sum;
-    bool is_measured = window_ring_sum(&ring, window, 1, length, &sum);
 
-    if (kind == COLUMN_GAUGE) {
-        double level = is_measured ? *window_ring_whole_run(&ring, window, 1) : NAN;
-
-        return (Amount){ .total = level, .recent = level };
-    }
-    return (Amount){ .total = total, .recent = is_measured ? sum : NAN, .has_gap = isnan(sum) };
+    if (!window_ring_sum(&ring, window, 1, length, &sum))
+        return (Amount){ .total = total, .recent = NAN };
+    return (Amount){ .total = total, .recent = sum, .has_gap = isnan(sum) };
 }
 
 static CellPart *adopt_part(Cell *cell, LedgerPart *saved)
@@ -74,6 +58,7 @@ static CellPart *adopt_part(Cell *cell, LedgerPart *saved)
         return NULL;
 
     part->saved = saved;
+    part->recent.level = NAN;
     LIST_INSERT_HEAD(&cell->parts, part, link);
     return part;
 }
@@ -85,9 +70,9 @@ Cell *cell_new(const Column *column, LedgerRow *row, size_t account)
 
     if (!cell)
         return NULL;
-    *cell = (Cell){ .column = column, .row = row, .account = account };
+    *cell = (Cell){ .column = column, .row = row, .account = account, .recent.level = NAN };
     LIST_FOREACH(saved, &row->parts, link)
-        if (saved->account == account && saved->n_totals == count_totals(column) &&
+        if (saved->account == account && saved->n_totals == column_width(column) &&
             !adopt_part(cell, saved)) {
             cell_free(cell);
             return NULL;
@@ -113,7 +98,7 @@ static CellPart *get_part(Cell *cell, const PartKey *key)
     if (has_key(part, key))
         return part;
 
-    LedgerPart *saved = ledger_add_part(cell->row, cell->account, key, count_totals(cell->column));
+    LedgerPart *saved = ledger_add_part(cell->row, cell->account, key, column_width(cell->column));
     if (!saved)
         return NULL;
     saved->shown = cell->column->most_parts == 0 || key == &other_key;
@@ -124,22 +109,20 @@ static CellPart *get_part(Cell *cell, const PartKey *key)
     return part;
 }
 
-static void post_to_part(Cell *cell, CellPart *part, const Window *window, const double *counts)
+/* `part` is NULL if memory ran out. The column's total has the amount even so. */
+static void post_to_part(CellPart *part, const Window *window, const double *counts)
 {
     if (!part)
         return;
-
-    LedgerPart *saved = part->saved;
-    if (cell->column->kind != COLUMN_GAUGE)
-        for (size_t i = 0; i < saved->n_totals; i++)
-            saved->totals[i] += counts[i];
-    ring_add(&part->ring, window, cell->column->kind, counts[saved->n_totals - 1]);
+    for (size_t i = 0; i < part->saved->n_totals; i++)
+        part->saved->totals[i] += counts[i];
+    recent_add(&part->recent, window, counts[part->saved->n_totals - 1]);
 }
 
 static void post_to_others(Cell *cell, const Window *window, double amount)
 {
     if (amount > 0)
-        post_to_part(cell, get_part(cell, &other_key), window, &amount);
+        post_to_part(get_part(cell, &other_key), window, &amount);
 }
 
 static bool is_easier_to_forget(const CellPart *part, const CellPart *than)
@@ -190,35 +173,50 @@ static void add_to_bounded(Cell *cell, const Window *window, const PartKey *key,
     part->touched_at = window->serial;
 }
 
+static void set_level(Cell *cell, const PartKey *key, double level)
+{
+    Recent *recent = &cell->recent;
+
+    if (key) {
+        CellPart *part = get_part(cell, key);
+        if (!part)
+            return;
+        recent = &part->recent;
+    }
+    recent->level = isfinite(level) ? level : NAN;
+    recent->level_is_fresh = true;
+}
+
 void cell_add(Cell *cell, const Window *window, const PartKey *key, const double *counts)
 {
     const Column *column = cell->column;
     Total *total = &cell->row->totals[cell->account];
-    double amount = counts[count_totals(column) - 1];
+    double amount = counts[column_width(column) - 1];
 
     if (column->kind == COLUMN_GAUGE) {
-        ring_add(&cell->ring, window, column->kind, amount);
-    } else if (words_is_amount(amount)) {
-        ring_add(&cell->ring, window, column->kind, amount);
-        total_post(total, amount, 0);
-    } else {
-        ring_add(&cell->ring, window, column->kind, NAN);
+        set_level(cell, key, amount);
+        return;
+    }
+    if (!words_is_amount(amount)) {
+        recent_add(&cell->recent, window, NAN);
         total_post(total, 0, 0);
         return;
     }
 
+    recent_add(&cell->recent, window, amount);
+    total_post(total, amount, 0);
     if (column->most_parts > 0)
         add_to_bounded(cell, window, key, amount);
     else if (key)
-        post_to_part(cell, get_part(cell, key), window, counts);
-    else if (has_parts(column) && column->kind != COLUMN_GAUGE)
+        post_to_part(get_part(cell, key), window, counts);
+    else if (has_parts(column))
         post_to_others(cell, window, amount);
 }
 
 /* A shown part's mean in an interval of the window, or what it has in this interval if that is more. */
 static double weight_of(CellPart *part, const Window *window)
 {
-    double in_window = ring_amount(&part->ring, window, WHOLE_WINDOW, COLUMN_COUNTER, 0).recent;
+    double in_window = recent_amount(&part->recent, window, WHOLE_WINDOW, 0).recent;
 
     return fmax(part->fresh, in_window * (double)window->interval / (double)window->length);
 }
@@ -252,7 +250,7 @@ static bool show_strongest(Cell *cell, const Window *window)
     return true;
 }
 
-void cell_end_interval(Cell *cell, const Window *window)
+void cell_choose_parts(Cell *cell, const Window *window)
 {
     double hidden = 0;
 
@@ -264,18 +262,37 @@ void cell_end_interval(Cell *cell, const Window *window)
         if (!part->saved->shown)
             hidden += part->fresh;
         else if (part->fresh > 0)
-            post_to_part(cell, part, window, &part->fresh);
+            post_to_part(part, window, &part->fresh);
         part->fresh = 0;
     }
     post_to_others(cell, window, hidden);
 }
 
+static void expire_level(Recent *recent)
+{
+    if (!recent->level_is_fresh)
+        recent->level = NAN;
+    recent->level_is_fresh = false;
+}
+
+void cell_expire_levels(Cell *cell)
+{
+    expire_level(&cell->recent);
+    FOR_EACH_PART(part, cell)
+        expire_level(&part->recent);
+}
+
+static void clear_buckets(Recent *recent)
+{
+    recent->serial = 0;
+    memset(recent->buckets, 0, sizeof(recent->buckets));
+}
+
 void cell_clear_window(Cell *cell)
 {
-    cell->ring = (AmountRing){ 0 };
-    FOR_EACH_PART(part, cell)
-    {
-        part->ring = (AmountRing){ 0 };
+    clear_buckets(&cell->recent);
+    FOR_EACH_PART(part, cell) {
+        clear_buckets(&part->recent);
         part->touched_at = 0;
     }
 }
@@ -300,6 +317,12 @@ static int compare_parts(const void *first, const void *second)
     return 0;
 }
 
+static void sort_parts(Breakdown *breakdown)
+{
+    if (breakdown->n > 1)
+        qsort(breakdown->items, breakdown->n, sizeof(Part), compare_parts);
+}
+
 static int report_part(const Cell *cell, const CellPart *part, Amount amount, Arena *arena,
                        Breakdown *breakdown)
 {
@@ -317,21 +340,14 @@ static int report_part(const Cell *cell, const CellPart *part, Amount amount, Ar
     return array_push(arena, breakdown, copy);
 }
 
-static int report_shown_parts(Cell *cell, const Window *window, uint64_t length, Arena *arena,
-                              ColumnValue *value)
+static int report_shown_parts(Cell *cell, const Window *window, uint64_t length, Arena *arena, ColumnValue *value)
 {
-    ColumnKind kind = cell->column->kind;
-
-    FOR_EACH_PART(part, cell)
-    {
+    FOR_EACH_PART(part, cell) {
         if (!part->saved->shown || has_key(part, &other_key))
             continue;
 
-        Amount amount = ring_amount(&part->ring, window, length, kind, total_of(part));
-        if (isnan(amount.total))
-            continue;
-
         /* While the column was measured, a part that got nothing has 0. */
+        Amount amount = recent_amount(&part->recent, window, length, total_of(part));
         if (isnan(value->amount.recent))
             amount.recent = NAN;
         else if (isnan(amount.recent))
@@ -339,8 +355,7 @@ static int report_shown_parts(Cell *cell, const Window *window, uint64_t length,
         if (report_part(cell, part, amount, arena, &value->breakdown) < 0)
             return -ENOMEM;
     }
-    if (value->breakdown.n > 1)
-        qsort(value->breakdown.items, value->breakdown.n, sizeof(Part), compare_parts);
+    sort_parts(&value->breakdown);
     return 0;
 }
 
@@ -363,22 +378,38 @@ static int report_others(const Cell *cell, Arena *arena, ColumnValue *value)
     return array_push(arena, &value->breakdown, others);
 }
 
-int cell_report(Cell *cell, const Window *window, uint64_t length, Arena *arena, ColumnValue *value)
+static int report_levels(const Cell *cell, Arena *arena, ColumnValue *value)
 {
-    const Column *column = cell->column;
+    double sum = cell->recent.level;
 
-    value->amount =
-        ring_amount(&cell->ring, window, length, column->kind, cell->row->totals[cell->account].count);
-    if (!has_parts(column) || isnan(value->amount.total))
+    FOR_EACH_PART(part, cell) {
+        double level = part->recent.level;
+        if (isnan(level))
+            continue;
+
+        if (report_part(cell, part, (Amount){ .total = level, .recent = level }, arena, &value->breakdown) < 0)
+            return -ENOMEM;
+        sum = isnan(sum) ? level : sum + level;
+    }
+    sort_parts(&value->breakdown);
+    value->amount = (Amount){ .total = sum, .recent = sum };
+    return 0;
+}
+
+int cell_report(Cell *cell, const Window *window, uint64_t length, double duration, Arena *arena, ColumnValue *value)
+{
+    if (cell->column->kind == COLUMN_GAUGE)
+        return report_levels(cell, arena, value);
+
+    value->amount = recent_amount(&cell->recent, window, length, cell->row->totals[cell->account].count);
+    if (cell->most_per_second > 0 && value->amount.recent > 0 && !time_is_possible(value->amount.recent, duration, cell->most_per_second)) {
+        value->amount.recent = NAN;
+        value->amount.has_gap = true;
+    }
+
+    if (!has_parts(cell->column) || isnan(value->amount.total))
         return 0;
     if (report_shown_parts(cell, window, length, arena, value) < 0)
         return -ENOMEM;
-    if (column->kind != COLUMN_GAUGE)
-        return report_others(cell, arena, value);
-
-    double level = 0;
-    FOR_EACH(part, value->breakdown)
-        level += part->amount.total;
-    value->amount = (Amount){ .total = level, .recent = level };
-    return 0;
+    return report_others(cell, arena, value);
 }

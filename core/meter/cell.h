@@ -5,18 +5,23 @@
 #include "core/meter/ledger.h"
 #include "core/meter/window.h"
 
-/* A ring of width 1, with room for the longest window and the whole run. */
-typedef struct AmountRing {
+/* What a cell or a part has had of late. */
+typedef struct Recent {
+    /* A counter has a WindowRing of width 1, with room for the longest window and the whole run. */
     uint64_t serial;
-    double cells[WINDOW_MOST_BUCKETS + WINDOW_SPARE_BUCKETS + 1];
-} AmountRing;
+    double buckets[WINDOW_MOST_BUCKETS + WINDOW_SPARE_BUCKETS + 1];
+
+    /* A gauge has only its level. That is NaN once a sample has gone by without setting it. */
+    double level;
+    bool level_is_fresh;
+} Recent;
 
 typedef struct CellPart {
     LIST_ENTRY(CellPart) link;
     LedgerPart *saved;
     double fresh;        /* of the interval that is open, if the column has `most_parts` */
     uint64_t touched_at; /* the window's serial number when it last had an amount */
-    AmountRing ring;
+    Recent recent;
 } CellPart;
 
 typedef struct Cell {
@@ -24,7 +29,8 @@ typedef struct Cell {
     LedgerRow *row;
     size_t account;
     KernelTime reading; /* see meter_add_reading() */
-    AmountRing ring;    /* of all parts together */
+    double most_per_second; /* see meter_limit_rate(); or 0 */
+    Recent recent; /* of all parts together */
     LIST_HEAD(, CellPart) parts;
 } Cell;
 
@@ -36,9 +42,11 @@ void cell_free(Cell *cell);
  * labels. */
 void cell_add(Cell *cell, const Window *window, const PartKey *key, const double *counts);
 
-/* For a column with `most_parts`, before the window advances. */
-void cell_end_interval(Cell *cell, const Window *window);
+/* Before the window advances: the first for a column with `most_parts`, and the second for a gauge. */
+void cell_choose_parts(Cell *cell, const Window *window);
+void cell_expire_levels(Cell *cell);
 
 void cell_clear_window(Cell *cell);
 
-int cell_report(Cell *cell, const Window *window, uint64_t length, Arena *arena, ColumnValue *value);
+/* `duration` is the time in seconds that `length` stands for. */
+int cell_report(Cell *cell, const Window *window, uint64_t length, double duration, Arena *arena, ColumnValue *value);

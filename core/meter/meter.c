@@ -187,6 +187,14 @@ double meter_add_reading(Meter *meter, const RegistryEntry *entry, const Column 
     return step;
 }
 
+void meter_limit_rate(Meter *meter, const RegistryEntry *entry, const Column *column, double most_per_second)
+{
+    Cell *cell = get_cell(meter, entry, column);
+
+    if (cell)
+        cell->most_per_second = most_per_second;
+}
+
 void meter_forget_reading(Meter *meter, const RegistryEntry *entry, const Column *column)
 {
     Cell *cell = get_cell(meter, entry, column);
@@ -197,17 +205,23 @@ void meter_forget_reading(Meter *meter, const RegistryEntry *entry, const Column
 
 static void end_interval(const Meter *meter, MeterRow *row)
 {
-    for (size_t i = 0; i < meter->columns.n; i++)
-        if (meter->columns.items[i].column->most_parts > 0 && row->cells[i])
-            cell_end_interval(row->cells[i], &meter->window);
+    for (size_t i = 0; i < meter->columns.n; i++) {
+        const Column *column = meter->columns.items[i].column;
+
+        if (column->most_parts > 0 && row->cells[i])
+            cell_choose_parts(row->cells[i], &meter->window);
+        if (column->kind == COLUMN_GAUGE && row->cells[i])
+            cell_expire_levels(row->cells[i]);
+    }
 }
 
 static void clear_window(const Meter *meter, MeterRow *row, uint64_t now)
 {
-    end_interval(meter, row);
     for (size_t i = 0; i < meter->columns.n; i++) {
         if (!row->cells[i])
             continue;
+        if (meter->columns.items[i].column->most_parts > 0)
+            cell_choose_parts(row->cells[i], &meter->window);
         cell_clear_window(row->cells[i]);
         if (!meter->columns.items[i].is_shown)
             row->cells[i]->reading = (KernelTime){ 0 };
@@ -248,8 +262,7 @@ void meter_sample(Meter *meter, uint64_t now)
         /* Nobody looks at a hidden cgroup, and that must not pass for time in which it did nothing. */
         if ((*row)->entry->presence == PRESENCE_HIDDEN)
             clear_window(meter, *row, now);
-        else
-            end_interval(meter, *row);
+        end_interval(meter, *row);
     }
     window_advance(&meter->window, now - meter->sampled_at);
     meter->sampled_at = now;
@@ -278,7 +291,7 @@ static int report_row(const Meter *meter, const MeterRow *row, Frame *frame)
         if (!meter->columns.items[i].is_shown)
             continue;
         value->amount = (Amount){ .total = NAN, .recent = NAN };
-        if (row->cells[i] && cell_report(row->cells[i], &meter->window, length, &frame->arena, value) < 0)
+        if (row->cells[i] && cell_report(row->cells[i], &meter->window, length, copy.duration, &frame->arena, value) < 0)
             return -ENOMEM;
         has_value |= !isnan(value->amount.total);
         value++;
@@ -344,6 +357,8 @@ int meter_restore(Meter *meter, WordReader *section)
     int result = ledger_restore(&meter->ledger, section);
     if (result == 0)
         result = ledger_restore_parts(&meter->ledger, section);
+    if (result == 0 && section->at != section->end)
+        result = -EBADMSG;
 
     FOR_EACH(column, meter->columns)
         if (ledger_open_account(&meter->ledger, column->column->name, "", &column->account) < 0)

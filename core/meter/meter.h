@@ -2,7 +2,8 @@
  * Keeps the columns: for each subject of a registry, their totals and their window. A source adds what it has
  * measured, and the meter does the rest. Only the first value of a subject, or of a key, allocates.
  *
- * Time that was not observed is not zero. So add 0 in each sample for a subject that did nothing.
+ * Time that was not observed is not zero. So in each sample, add 0 for a subject that did nothing, and set
+ * each gauge again.
  */
 #pragma once
 
@@ -50,6 +51,12 @@ void meter_add(Meter *meter, const RegistryEntry *entry, const Column *column, d
  */
 double meter_add_reading(Meter *meter, const RegistryEntry *entry, const Column *column, double reading,
                          double most_per_second);
+
+/*
+ * A time that the kernel books late is true in the total, but may be more than the window has room for. Above
+ * this rate, the window counts as having a gap.
+ */
+void meter_limit_rate(Meter *meter, const RegistryEntry *entry, const Column *column, double most_per_second);
 
 /* Makes the next reading a baseline, as when it will be a sum over other CPUs. */
 void meter_forget_reading(Meter *meter, const RegistryEntry *entry, const Column *column);

@@ -65,17 +65,30 @@ int state_finish(Buffer *state)
     return 0;
 }
 
-static int upgrade(Buffer *state, uint64_t sequence)
+static int upgrade(Buffer *state, const StateHeader *header)
 {
     CLEANUP(buffer_done) Buffer upgraded = { 0 };
+    WordReader content = content_of(state);
+    int r = 0;
 
-    state_begin(&upgraded, sequence);
-    int r = state_convert_v1(content_of(state), &upgraded);
-    if (r == 0)
-        r = state_finish(&upgraded);
-    if (r == 0)
-        SWAP(*state, upgraded);
-    return r;
+    state_begin(&upgraded, header->sequence);
+    if (header->version == 1)
+        r = state_convert_v1(content, &upgraded);
+    else
+        buffer_append(&upgraded, content.at, (size_t)(content.end - content.at));
+    if (r < 0)
+        return r;
+    if (upgraded.failed)
+        return -ENOMEM;
+
+    r = state_convert_v2(&upgraded);
+    if (r < 0)
+        return r;
+    r = state_finish(&upgraded);
+    if (r < 0)
+        return r;
+    SWAP(*state, upgraded);
+    return 0;
 }
 
 int state_open(Buffer *state, uint64_t *sequence, Error *error)
@@ -99,7 +112,7 @@ int state_open(Buffer *state, uint64_t *sequence, Error *error)
         return error_set(error, -EBADMSG, "it is damaged");
 
     *sequence = header.sequence;
-    int r = header.version == 1 ? upgrade(state, header.sequence) : 0;
+    int r = header.version < STATE_VERSION ? upgrade(state, &header) : 0;
     return r == -EBADMSG ? error_set(error, r, "it is damaged") : r;
 }
 

@@ -5,7 +5,7 @@
  *   header:    "perfstat", version, sequence, size in bytes, checksum of the rest
  *   sections:  any number, each: its name in one word, its size in bytes, its content
  *
- * Each source has a section, which as a rule begins with its ledger. Of two states, the one with the higher
+ * The meter has a section for all columns, and each source of event counts has one. All begin with a ledger. Of two states, the one with the higher
  * sequence number is the later.
  */
 #pragma once
@@ -13,7 +13,7 @@
 #include "core/base/error.h"
 #include "core/base/words.h"
 
-enum { STATE_VERSION = 2 };
+enum { STATE_VERSION = 3 };
 
 typedef struct StateHeader {
     char magic[WORD];
@@ -37,3 +37,6 @@ bool state_find_section(const Buffer *state, const char *name, WordReader *secti
 
 /* state_v1.c. Appends the sections for the content of a state of version 1. */
 int state_convert_v1(WordReader content, Buffer *state);
+
+/* state_v2.c. Appends the meter's section to a state that has the sections of version 2. */
+int state_convert_v2(Buffer *state);

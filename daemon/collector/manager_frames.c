@@ -72,9 +72,9 @@ static int make_frame(Manager *manager, const FrameRequest *request, Frame **out
 /* Such a frame stays true until the next sample, unlike one of cgroups or tasks, which come and go. */
 static bool asks_only_for_places(const FrameRequest *request)
 {
-    return request->scopes != 0 && !request->cgroups && !request->processes && !request->ibs &&
-           !request->delays && !request->columns && !request->totals && !request->readings &&
-           !request->process_usage && request->task_kind == SUBJECT_PLACE;
+    return request->scopes != 0 && !request->cgroups && !request->processes && !request->delays &&
+           !request->columns && !request->totals && !request->readings && !request->process_usage &&
+           request->task_kind == SUBJECT_PLACE;
 }
 
 /* A client that goes through the CPUs one by one would otherwise have all of them evaluated each time. */
@@ -106,10 +106,6 @@ static int write_metrics(Manager *manager, PageKind *kind, Buffer *out)
 {
     CLEANUP(frame_unrefp) Frame *frame = NULL;
     FrameRequest request = exposition_request(manager->settings->scopes);
-    const SeriesNames *names = series_cache_get(&manager->caches.series, session_plan(manager->session));
-
-    if (!names)
-        return -ENOMEM;
 
     /* A total is saved before anyone sees it, so that none can fall after a restart. */
     request.totals = store_save(manager->store) == 0;
@@ -117,7 +113,7 @@ static int write_metrics(Manager *manager, PageKind *kind, Buffer *out)
     if (r < 0)
         return r;
 
-    if (!names->fit_openmetrics)
+    if (!exposition_fits_openmetrics(frame, &manager->caches.series))
         *kind = PAGE_TEXT;
     TextSink text = text_sink_make(out, *kind == PAGE_TEXT ? FORMAT_TEXT : FORMAT_OPENMETRICS);
     exposition_write(&text.sink, frame, &manager->caches.series);

@@ -5,7 +5,7 @@
 #include "core/base/duration.h"
 #include "core/base/hash.h"
 #include "core/source/cgroups/source.h"
-#include "core/source/ibs/sampler.h"
+#include "core/source/list.h"
 #include "core/source/tasks/watches.h"
 #include "tests/fuzz/machine.h"
 #include "tests/rigs/saved_state.h"
@@ -18,9 +18,9 @@ static void check_round_trip(Source *first, Source *second, const void *state, s
     Error error = { "" };
 
     require(sources_add(&one, first) == 0 && sources_add(&other, second) == 0);
-    require(restore_source(first, state, size, &error) != -ENOMEM);
+    require(restore_sources(&one, state, size, &error) != -ENOMEM);
     require(sources_save(&one, 1, &saved) == 0 &&
-            restore_source(second, saved.data, saved.length, &error) == 0);
+            restore_sources(&other, saved.data, saved.length, &error) == 0);
     require(sources_save(&other, 1, &again) == 0);
     require(again.length == saved.length && memcmp(again.data, saved.data, saved.length) == 0);
 }

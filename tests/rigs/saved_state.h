@@ -17,14 +17,19 @@ static inline int check_state(const void *data, size_t size, uint64_t *sequence,
     return state_open(&state, sequence, error);
 }
 
-static inline int restore_source(Source *source, const void *data, size_t size, Error *error)
+static inline int restore_sources(Sources *sources, const void *data, size_t size, Error *error)
 {
     CLEANUP(buffer_done) Buffer state = { 0 };
     uint64_t sequence;
 
     buffer_append(&state, data, size);
     int r = state_open(&state, &sequence, error);
-    return r < 0 ? r : sources_restore(&(Sources){ .items = { source }, .n = 1 }, &state, error);
+    return r < 0 ? r : sources_restore(sources, &state, error);
+}
+
+static inline int restore_source(Source *source, const void *data, size_t size, Error *error)
+{
+    return restore_sources(&(Sources){ .items = { source }, .n = 1 }, data, size, error);
 }
 
 /* Returns how many of the descriptors it has taken. */

@@ -1,4 +1,4 @@
-/* What the reference recordings do not cover: lengths, Zen 5, damaged rings and saved tallies. */
+/* What the reference recordings do not cover: lengths, Zen 5 and damaged rings. */
 #include "core/source/ibs/sampler.h"
 #include "tests/unit/fixture.h"
 
@@ -85,23 +85,4 @@ Test(ibs, a_record_that_makes_no_sense_is_counted_and_passed)
     cr_expect_eq(tally.outcomes[IBS_OP][OUTCOME_THROTTLED], 1);
     cr_expect_eq(tally.outcomes[IBS_OP][OUTCOME_INVALID], 1);
     cr_expect_eq(control.data_tail, 32);
-}
-
-/* The positions are the format, and must stay. */
-Test(ibs, a_saved_tally_keeps_its_layout)
-{
-    enum { N_NUMBERS = 872, REMOTE_DRAM_LOADS = 21, FIRST_FETCH_BUCKET = 764 };
-    CLEANUP(ibs_sampler_done) IbsSampler sampler = { 0 };
-    CLEANUP(buffer_done) Buffer saved = { 0 }, again = { 0 };
-
-    WORDS_PUT(&saved, 1, true, false, N_NUMBERS);
-    for (int i = 0; i < N_NUMBERS; i++)
-        WORDS_PUT_AMOUNTS(&saved, i);
-    cr_assert_eq(ibs_sampler_restore(&sampler, &(WordReader){ saved.data, saved.data + saved.length, false }),
-                 0);
-    cr_expect_eq(sampler.sockets.items[0]->tally.loads[LOAD_DRAM][LOCALITY_REMOTE], REMOTE_DRAM_LOADS);
-    cr_expect_eq(sampler.sockets.items[0]->tally.fetches[0].buckets[0], FIRST_FETCH_BUCKET);
-
-    ibs_sampler_save(&sampler, &again);
-    cr_expect(again.length == saved.length && memcmp(again.data, saved.data, saved.length) == 0);
 }

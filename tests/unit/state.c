@@ -152,7 +152,7 @@ Test(state, damage_and_unknown_versions_are_refused)
 
     memcpy(saved.data + sizeof(uint64_t), &(uint64_t){ 3 }, sizeof(uint64_t));
     cr_expect_eq(check_state(saved.data, saved.length, &sequence, &rig.error), -EBADMSG);
-    expect_mention(rig.error.message, "version 3");
+    expect_mention(rig.error.message, "version 4");
 }
 
 Test(state, nonsense_under_a_right_checksum_is_refused_or_harmless)

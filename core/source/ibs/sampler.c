@@ -1,26 +1,62 @@
+/* Samples ibs_op and ibs_fetch on each measured CPU. Samples add up in a tally for each socket until the next
+ * read. */
 #include "core/source/ibs/sampler.h"
+
+#include "core/ibs/columns.h"
+#include "core/source/list.h"
 
 /* Some 700 op samples. At the default period a busy CPU fills half of that in about a second. */
 enum { RING_SIZE = 64 << 10 };
 
+typedef struct IbsSocket {
+    const RegistryEntry *entry;
+    Meter *meter;
+    bool sampled[N_IBS_KINDS];
+    IbsTally tally;
+} IbsSocket;
+
+typedef struct IbsSampler {
+    Source source;
+    Arena arena; /* of the sockets, the streams and their descriptors */
+    ARRAY(IbsSocket *) sockets;
+    IbsStream *streams;
+    int *descriptors;
+    size_t n_streams;
+    IbsSettings settings;
+    CpuSet cpus;
+    Reason reasons[N_IBS_KINDS];
+    Error why; /* one that is wanted is not sampled everywhere; or empty */
+} IbsSampler;
+
+static bool is_wanted(const IbsSampler *sampler, IbsKind kind)
+{
+    return kind == IBS_OP ? sampler->settings.op : sampler->settings.fetch;
+}
+
 static IbsSocket *find_socket(IbsSampler *sampler, int id)
 {
+    const Subject subject = { .place = { .scope = SCOPE_SOCKET, .id = id, .socket = id } };
+    const RegistryEntry *entry = registry_add(sampler->source.registry, &subject);
+    if (!entry)
+        return NULL;
+
     FOR_EACH(socket, sampler->sockets)
-        if ((*socket)->id == id)
+        if ((*socket)->entry == entry)
             return *socket;
 
     IbsSocket *socket = arena_new(&sampler->arena, IbsSocket, 1);
     if (!socket || array_push(&sampler->arena, &sampler->sockets, socket) < 0)
         return NULL;
-    socket->id = id;
+    socket->entry = entry;
+    socket->meter = sampler->source.meter;
     return socket;
 }
 
 /* Counting ops rather than cycles makes a sample stand for so many ops. A random start avoids lockstep. */
-static int find_code(EventCode *code, IbsKind kind, const Plan *plan, const char *root)
+static int find_code(EventCode *code, IbsKind kind, const Plan *plan)
 {
     CLEANUP(arena_done) Arena scratch = { 0 };
-    Sysfs sysfs = { .root = root };
+    Sysfs sysfs = { .root = "" };
     Pmu *pmu;
 
     if (!sysfs_exists(&sysfs, PMU_DIRECTORY "/%s/type", ibs_pmu_name(kind)))
@@ -95,29 +131,24 @@ static Reason explain(int code, IbsKind kind, const Plan *plan, Error *why)
     return reason;
 }
 
-int ibs_sampler_start(IbsSampler *sampler, const IbsSettings *settings, const Plan *plan, const char *root,
-                      bool paused)
+/* While paused, it only finds out what could be sampled. A failure is a shortage. */
+static int open_all(IbsSampler *sampler, const Plan *plan, bool paused)
 {
-    size_t most = N_IBS_KINDS * cpu_set_count(&plan->layout.selected) + 1;
+    size_t most = N_IBS_KINDS * cpu_set_count(&plan->layout.selected);
     int shortage = 0;
 
     assert(sampler->n_streams == 0);
-    sampler->wanted[IBS_OP] = settings->op;
-    sampler->wanted[IBS_FETCH] = settings->fetch;
-    sampler->why.message[0] = '\0';
-    if (settings->op || settings->fetch) {
-        sampler->streams = calloc(most, sizeof(*sampler->streams));
-        sampler->descriptors = calloc(most, sizeof(*sampler->descriptors));
-    }
+    sampler->streams = arena_new(&sampler->arena, IbsStream, most);
+    sampler->descriptors = arena_new(&sampler->arena, int, most);
 
     for (IbsKind kind = 0; kind < N_IBS_KINDS; kind++) {
-        RingRequest request = { .period = settings->period,
+        RingRequest request = { .period = sampler->settings.period,
                                 .sample_type = IBS_SAMPLE_TYPE,
                                 .size = RING_SIZE };
 
-        if (!sampler->wanted[kind])
+        if (!is_wanted(sampler, kind))
             continue;
-        int r = find_code(&request.code, kind, plan, root);
+        int r = find_code(&request.code, kind, plan);
         if (r == 0 && !paused)
             r = open_streams(sampler, kind, plan, &request);
         if (is_shortage(r) && r != -ENOBUFS) /* the limit on locked memory does not pass */
@@ -143,101 +174,92 @@ void ibs_stream_drain(IbsStream *stream)
         stream->tally->outcomes[stream->kind][OUTCOME_INVALID]++;
 }
 
-void ibs_sampler_drain(IbsSampler *sampler)
+static void add_to_meter(void *context, const Column *column, const PartKey *key, const double *counts)
 {
+    const IbsSocket *socket = context;
+
+    if (column->kind == COLUMN_HISTOGRAM)
+        meter_add_histogram(socket->meter, socket->entry, column, key, counts);
+    else
+        meter_add_part(socket->meter, socket->entry, column, key, *counts);
+}
+
+/* Says for each kind why it is sampled or not. With `withdraws`, that is no longer so. */
+static void tell_availability(IbsSampler *sampler, bool withdraws)
+{
+    Source *source = &sampler->source;
+
+    for (IbsKind kind = 0; kind < N_IBS_KINDS; kind++) {
+        PartKey key = { { ibs_pmu_name(kind), reason_name(sampler->reasons[kind]) } };
+        double level = sampler->reasons[kind] == REASON_OK;
+
+        if (is_wanted(sampler, kind))
+            meter_add_part(source->meter, registry_system(source->registry), &ibs_available_column, &key,
+                           withdraws ? NAN : level);
+    }
+}
+
+static void source_read(Source *source)
+{
+    IbsSampler *sampler = (IbsSampler *)source;
+
     for (size_t i = 0; i < sampler->n_streams; i++)
         ibs_stream_drain(&sampler->streams[i]);
+    FOR_EACH(socket, sampler->sockets) {
+        ibs_tally_visit(&(*socket)->tally, (*socket)->sampled, add_to_meter, *socket);
+        (*socket)->tally = (IbsTally){ 0 };
+    }
+    tell_availability(sampler, false);
 }
 
-void ibs_sampler_stop(IbsSampler *sampler)
+static void close_all(IbsSampler *sampler)
 {
-    for (size_t i = 0; i < sampler->n_streams; i++) {
-        ibs_stream_drain(&sampler->streams[i]);
+    for (size_t i = 0; i < sampler->n_streams; i++)
         ring_close(&sampler->streams[i].ring);
-    }
-    free(STEAL(sampler->streams));
-    free(STEAL(sampler->descriptors));
-    sampler->n_streams = 0;
-}
-
-void ibs_sampler_done(IbsSampler *sampler)
-{
-    ibs_sampler_stop(sampler);
     arena_done(&sampler->arena);
-    *sampler = (IbsSampler){ 0 };
+    memset(&sampler->sockets, 0, sizeof(sampler->sockets));
+    sampler->n_streams = 0;
+    sampler->why.message[0] = '\0';
 }
 
-void ibs_sampler_zero(IbsSampler *sampler)
+static bool may_go_on(const IbsSampler *sampler, const SourceSetup *setup, const IbsSettings *settings)
 {
-    FOR_EACH(socket, sampler->sockets)
-        memset(&(*socket)->tally, 0, sizeof(IbsTally));
-}
-
-/* For each socket: its id, whether ops and fetches were sampled, a count, and so many of the tally's numbers.
- */
-void ibs_sampler_save(const IbsSampler *sampler, Buffer *out)
-{
-    FOR_EACH(item, sampler->sockets) {
-        const IbsSocket *socket = *item;
-
-        WORDS_PUT(out, socket->id, socket->sampled[IBS_OP], socket->sampled[IBS_FETCH],
-                  sizeof(IbsTally) / WORD);
-        buffer_append(out, &socket->tally, sizeof(IbsTally));
-    }
-}
-
-int ibs_sampler_restore(IbsSampler *sampler, WordReader *reader)
-{
-    while (reader->at < reader->end && sampler->sockets.n < CPU_LIMIT) {
-        IbsSocket saved = { .id = (int)words_take(reader, INT_MAX) };
-
-        saved.sampled[IBS_OP] = words_take(reader, true);
-        saved.sampled[IBS_FETCH] = words_take(reader, true);
-        for (size_t i = 0, n = (size_t)words_take(reader, sizeof(IbsTally) / WORD); i < n; i++)
-            memcpy((char *)&saved.tally + i * WORD, &(double){ words_take_amount(reader) }, WORD);
-        if (reader->damaged)
-            return -EBADMSG;
-
-        IbsSocket *socket = find_socket(sampler, saved.id);
-        if (!socket)
-            return -ENOMEM;
-        *socket = saved;
-    }
-    return 0;
-}
-
-static bool may_go_on(const IbsSampler *sampler, const SourceSetup *setup)
-{
-    return sampler->n_streams > 0 && !sampler->why.message[0] && !setup->paused &&
-           !setup->cpus_have_been_away && sampler->wanted[IBS_OP] == setup->ibs->op &&
-           sampler->wanted[IBS_FETCH] == setup->ibs->fetch && sampler->period == setup->ibs->period &&
+    if (sampler->n_streams == 0 || sampler->why.message[0] || setup->paused || setup->cpus_have_been_away)
+        return false;
+    return sampler->settings.op == settings->op && sampler->settings.fetch == settings->fetch &&
+           sampler->settings.period == settings->period &&
            cpu_set_equal(&sampler->cpus, &setup->plan->layout.selected);
 }
 
 static int source_start(Source *source, const SourceSetup *setup)
 {
     IbsSampler *sampler = (IbsSampler *)source;
+    IbsSettings settings = setup->ibs ? *setup->ibs : (IbsSettings){ 0 };
     bool lacking = false;
+    int r = 0;
 
-    if (may_go_on(sampler, setup))
+    if (may_go_on(sampler, setup, &settings))
         return 0;
-    ibs_sampler_stop(sampler);
-    sampler->period = setup->ibs->period;
-    sampler->cpus = setup->plan->layout.selected;
+    source_read(source);
+    tell_availability(sampler, true);
+    close_all(sampler);
 
-    int r = ibs_sampler_start(sampler, setup->ibs, setup->plan, "", setup->paused);
+    sampler->settings = settings;
+    sampler->cpus = setup->plan->layout.selected;
+    source->is_off = !settings.op && !settings.fetch;
+    if (!source->is_off)
+        r = open_all(sampler, setup->plan, setup->paused);
+
+    /* The counts of samples are served from the start, at 0. */
+    source_read(source);
+
     for (IbsKind kind = 0; kind < N_IBS_KINDS; kind++)
-        lacking |= sampler->wanted[kind] && reason_is_fixable(sampler->reasons[kind]);
+        lacking |= is_wanted(sampler, kind) && reason_is_fixable(sampler->reasons[kind]);
     source_set_note(source, sampler->why.message, lacking);
     source->wakeups = sampler->descriptors;
     source->n_wakeups = sampler->n_streams;
     source->is_volatile = sampler->n_streams > 0;
     return r;
-}
-
-static void source_read(Source *source)
-{
-    ibs_sampler_drain((IbsSampler *)source);
 }
 
 /* A ring is half full. */
@@ -250,42 +272,9 @@ static void source_attend(Source *source, int fd)
             ibs_stream_drain(&sampler->streams[i]);
 }
 
-int ibs_sampler_report(const IbsSampler *sampler, Frame *frame)
-{
-    if (!frame->request.ibs)
-        return 0;
-    memcpy(frame->ibs.wanted, sampler->wanted, sizeof(sampler->wanted));
-    memcpy(frame->ibs.reasons, sampler->reasons, sizeof(sampler->reasons));
-    FOR_EACH(socket, sampler->sockets)
-        if (array_push(&frame->arena, &frame->ibs.sockets, **socket) < 0)
-            return -ENOMEM;
-    return 0;
-}
-
-static int source_report(Source *source, Frame *frame)
-{
-    return ibs_sampler_report((IbsSampler *)source, frame);
-}
-
-static void source_reset(Source *source)
-{
-    ibs_sampler_drain((IbsSampler *)source);
-    ibs_sampler_zero((IbsSampler *)source);
-}
-
-static void source_save(Source *source, Buffer *out)
-{
-    ibs_sampler_save((IbsSampler *)source, out);
-}
-
-static int source_restore(Source *source, WordReader *section)
-{
-    return ibs_sampler_restore((IbsSampler *)source, section);
-}
-
 static void source_free(Source *source)
 {
-    ibs_sampler_done((IbsSampler *)source);
+    close_all((IbsSampler *)source);
     free(source);
 }
 
@@ -293,14 +282,11 @@ Source *ibs_source_new(void)
 {
     static const SourceKind kind = {
         .topic = "ibs",
-        .name = "ibs",
+        .columns = ibs_columns,
         .start = source_start,
         .read = source_read,
-        .report = source_report,
-        .reset = source_reset,
+        .reset = source_read, /* so that what is in the rings is zeroed too */
         .free = source_free,
-        .save = source_save,
-        .restore = source_restore,
         .attend = source_attend,
         .attends_when_idle = true,
     };

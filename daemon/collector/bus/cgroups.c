@@ -1,4 +1,6 @@
-/* The methods that list cgroups, with their values and their delays. */
+/* The methods that list cgroups, with their values, their columns and their verdicts. */
+#include "core/base/text.h"
+#include "core/diagnose/explain.h"
 #include "daemon/collector/bus/filter.h"
 #include "daemon/collector/bus/interface.h"
 #include "daemon/collector/bus/rows.h"
@@ -20,27 +22,76 @@ static void end_list(Rows *rows)
         TRY(rows, sd_bus_message_close_container(rows->reply));
 }
 
-static void add_delays(Rows *rows, const DelayRow *row)
+/* The sum of the parts that have the same first label as this one, or 0 if an earlier one has it. */
+static double sum_by_first_label(const Column *column, const ColumnRow *row, const Breakdown *breakdown,
+                                 const Part *part)
 {
-    static const char *const keys[N_DELAYS] = { "waiting", "throttled", "pressure", "steal" };
+    double sum = 0;
 
-    for (DelayKind kind = 0; kind < N_DELAYS; kind++)
-        if (!isnan(delay_rate(row, row->delays[kind])))
-            row_add(rows, keys[kind], "d", delay_rate(row, row->delays[kind]));
-    if (row->culprits.n == 0 || row->duration == 0)
-        return;
-
-    begin_list(rows, "culprits", "a(sd)");
-    FOR_EACH(culprit, row->culprits) {
-        if (culprit->waiting.recent == 0)
+    FOR_EACH(other, *breakdown) {
+        if (!text_equal(other->key.labels[0], part->key.labels[0]))
             continue;
-        rows_count(rows, culprit->name, sizeof(double));
+        if (other < part)
+            return 0;
+        sum += column_current(column, &other->amount, row);
+    }
+    return sum;
+}
+
+static void add_breakdown(Rows *rows, const Column *column, const ColumnRow *row, const Breakdown *breakdown)
+{
+    begin_list(rows, column_field(column), "a(sd)");
+    FOR_EACH(part, *breakdown) {
+        double value = sum_by_first_label(column, row, breakdown, part);
+        if (value == 0)
+            continue;
+
+        rows_count(rows, part->key.labels[0], sizeof(double));
         TRY(rows, sd_bus_message_open_container(rows->reply, 'r', "sd"));
-        TRY(rows, bus_append_text(rows->reply, culprit->name));
-        TRY(rows, sd_bus_message_append(rows->reply, "d", delay_rate(row, culprit->waiting)));
+        TRY(rows, bus_append_text(rows->reply, part->key.labels[0]));
+        TRY(rows, sd_bus_message_append(rows->reply, "d", value));
         TRY(rows, sd_bus_message_close_container(rows->reply));
     }
     end_list(rows);
+}
+
+/* A key for each column that has a value, and a list of those keys, so that a client need not know them. */
+static void add_columns(Rows *rows, const ColumnTable *table, const ColumnRow *row)
+{
+    for (size_t i = 0; i < table->columns.n; i++) {
+        const Column *column = &table->columns.items[i];
+        double value = column_current(column, &row->values[i].amount, row);
+
+        if (isnan(value))
+            continue;
+        if (column->labels[0])
+            add_breakdown(rows, column, row, &row->values[i].breakdown);
+        else
+            row_add(rows, column_field(column), "d", value);
+    }
+
+    begin_list(rows, "columns", "as");
+    for (size_t i = 0; i < table->columns.n; i++) {
+        const Column *column = &table->columns.items[i];
+
+        if (isnan(column_current(column, &row->values[i].amount, row)))
+            continue;
+        rows_count(rows, column_field(column), 0);
+        TRY(rows, sd_bus_message_append(rows->reply, "s", column_field(column)));
+    }
+    end_list(rows);
+}
+
+static void add_verdict(Rows *rows, const Frame *frame, const Subject *subject)
+{
+    CLEANUP(arena_done) Arena arena = { 0 };
+    Diagnosis diagnosis = diagnose(frame, subject);
+    Explanation words = { .waits_for = "" };
+
+    if (diagnosis.n_culprits > 0)
+        TRY(rows, diagnosis_explain(&diagnosis, NULL, &arena, &words));
+    row_add_text(rows, "verdict", verdict_name(diagnosis.verdict));
+    row_add_text(rows, "waits_for", words.waits_for);
 }
 
 static void add_cgroup_values(Rows *rows, const Table *table, size_t row)
@@ -66,20 +117,16 @@ static void add_cgroup_values(Rows *rows, const Table *table, size_t row)
 static void add_cgroup(Rows *rows, const Frame *frame, const Table *table, size_t index)
 {
     const TableRow *row = &table->rows[index];
-    const DelayRow *delays = frame_delays_of(frame, row->subject.name);
+    const ColumnRow *columns = column_table_find(&frame->columns, &row->subject);
 
-    row_begin(rows, "cgroup", row->subject.name, NULL);
-    row_add_text(rows, "unit", row->subject.unit);
-    row_add_text(rows, "pod_uid", row->subject.pod_uid);
-    row_add_text(rows, "container_id", row->subject.container_id);
-    row_add(rows, "nested", "b", row->subject.nested);
-    row_add(rows, "removed", "b", row->subject.removed);
-    row_add(rows, "partly_measured", "b", row->subject.partly_measured);
+    row_open(rows);
+    row_add_subject(rows, &row->subject, FOR_LISTING);
     row_add(rows, "cpus", "d", row->cpu_time > 0 ? row->cpu_time / row->duration : 0.0);
     if (!isnan(row->coverage))
         row_add(rows, "coverage", "d", row->coverage);
-    if (delays)
-        add_delays(rows, delays);
+    if (columns)
+        add_columns(rows, &frame->columns, columns);
+    add_verdict(rows, frame, &row->subject);
     add_cgroup_values(rows, table, index);
     row_end(rows);
 }
@@ -89,7 +136,7 @@ static int list_cgroups(sd_bus_message *call, BusObject *object, uint64_t length
     CLEANUP(frame_unrefp) Frame *frame = NULL;
 
     int r =
-        bus_get_frame(object, (FrameRequest){ .length = length, .cgroups = true, .delays = true }, &frame);
+        bus_get_frame(object, (FrameRequest){ .length = length, .cgroups = true, .columns = true }, &frame);
     if (r < 0)
         return r;
 

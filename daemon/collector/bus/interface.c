@@ -197,6 +197,8 @@ const sd_bus_vtable bus_interface[] = {
                              OPEN),
     SD_BUS_METHOD_WITH_NAMES("ListCgroupsOver", "t", SD_BUS_PARAM(window_usec), "aa{sv}",
                              SD_BUS_PARAM(cgroups), method_list_cgroups_over, OPEN),
+    SD_BUS_METHOD_WITH_NAMES("GetColumns", "t", SD_BUS_PARAM(window_usec), "aa{sv}", SD_BUS_PARAM(values),
+                             method_get_columns, OPEN),
     SD_BUS_METHOD("Reload", "", "", method_reload, OPEN),
     SD_BUS_METHOD("Reset", "", "", method_reset, OPEN),
     SD_BUS_METHOD_WITH_NAMES("Pause", "st", SD_BUS_PARAM(reason) SD_BUS_PARAM(timeout_usec), "", "",

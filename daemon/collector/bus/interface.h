@@ -50,8 +50,13 @@ int method_read_counters(sd_bus_message *call, void *object, sd_bus_error *error
 /* values.c */
 int method_compute_metric(sd_bus_message *call, void *object, sd_bus_error *error);
 int method_get_metrics(sd_bus_message *call, void *object, sd_bus_error *error);
+
+/* cgroups.c */
 int method_list_cgroups(sd_bus_message *call, void *object, sd_bus_error *error);
 int method_list_cgroups_over(sd_bus_message *call, void *object, sd_bus_error *error);
+
+/* columns.c */
+int method_get_columns(sd_bus_message *call, void *object, sd_bus_error *error);
 
 /* control.c */
 int method_reload(sd_bus_message *call, void *object, sd_bus_error *error);

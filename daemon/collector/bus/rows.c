@@ -34,10 +34,27 @@ void row_add_text(Rows *rows, const char *key, const char *text)
     TRY(rows, valid ? sd_bus_message_append(rows->reply, "{sv}", key, "s", valid) : -ENOMEM);
 }
 
-void row_begin(Rows *rows, const char *key, const char *name, const char *pmu)
+void row_add_subject(Rows *rows, const Subject *subject, FieldUse use)
+{
+    Fields fields = subject_fields(subject, use);
+
+    for (const Field *field = fields.items; field < fields.items + fields.n; field++) {
+        if (field->type == FIELD_TEXT)
+            row_add_text(rows, field->name, field->text);
+        else
+            row_add(rows, field->name, field->type == FIELD_FLAG ? "b" : "i", field->number);
+    }
+}
+
+void row_open(Rows *rows)
 {
     rows_count(rows, "", 0);
     TRY(rows, sd_bus_message_open_container(rows->reply, 'a', "{sv}"));
+}
+
+void row_begin(Rows *rows, const char *key, const char *name, const char *pmu)
+{
+    row_open(rows);
     row_add_text(rows, key, name);
     if (pmu)
         row_add_text(rows, "pmu", pmu);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/subject/fields.h"
 #include "daemon/collector/bus/interface.h"
 
 /* An answer of type aa{sv}. The first failure sticks, and is returned by rows_send(). */
@@ -23,7 +24,10 @@ int rows_send(Rows *rows);
  */
 void rows_count(Rows *rows, const char *text, size_t more);
 
-/* A row begins with what it is about. `pmu` may be NULL. */
+void row_open(Rows *rows);
+
+/* Opens a row, and says what it is about. `pmu` may be NULL. */
 void row_begin(Rows *rows, const char *key, const char *name, const char *pmu);
 void row_add_text(Rows *rows, const char *key, const char *text);
+void row_add_subject(Rows *rows, const Subject *subject, FieldUse use);
 void row_end(Rows *rows);

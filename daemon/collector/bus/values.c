@@ -124,17 +124,8 @@ int method_compute_metric(sd_bus_message *call, void *object, sd_bus_error *erro
 static void add_value(Rows *rows, const Metric *metric, const Subject *subject, const MetricValue *value,
                       double age)
 {
-    const Place *place = &subject->place;
-
     row_begin(rows, "metric", metric->name, metric->pmu);
-    row_add(rows, "scope", "s", subject_scope(subject));
-    row_add(rows, "id", "i", subject_id(subject));
-    if (place->scope == SCOPE_DIE || place->scope == SCOPE_CORE) {
-        row_add(rows, "socket", "i", place->socket);
-        row_add(rows, "die", "i", place->scope == SCOPE_DIE ? place->id : place->die);
-    }
-    if (subject->kind == SUBJECT_THREAD && place->scope == SCOPE_CPU)
-        row_add(rows, "cpu", "i", place->id);
+    row_add_subject(rows, subject, FOR_VALUES);
     if (metric->level)
         row_add_text(rows, "level", metric->level);
     row_add(rows, "value", "d", value->value * metric->unit.scale);

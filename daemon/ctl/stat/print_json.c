@@ -1,29 +1,21 @@
 /* Figures in our own JSON. diff/recording.c reads it back. */
 #include <sys/utsname.h>
 
+#include "core/subject/fields.h"
 #include "daemon/ctl/output.h"
 #include "daemon/ctl/stat/figures.h"
 
 static void add_subject(JsonLine *line, const Subject *subject)
 {
-    const Place *place = &subject->place;
-    bool is_at_place = place->scope != SCOPE_SYSTEM;
+    Fields fields = subject_fields(subject, FOR_VALUES);
 
-    json_line_text(line, "scope", is_at_place ? scope_name(place->scope) : subject_scope(subject));
-    json_line_number(line, "id", is_at_place ? place->id : subject_id(subject));
-    if (subject->kind == SUBJECT_THREAD || (subject->kind == SUBJECT_PROCESS && is_at_place))
-        json_line_number(line, "pid", subject->pid);
-    if (subject->kind == SUBJECT_CGROUP)
-        json_line_text(line, "cgroup", subject->name);
-    else if (subject->kind != SUBJECT_PLACE)
-        json_line_text(line, "comm", name_text(subject->name).text);
-    if (subject->user_only)
-        json_line_bool(line, "user_only", true);
-    if (subject->partly_measured)
-        json_line_bool(line, "partly_measured", true);
-    if (place->scope == SCOPE_DIE || place->scope == SCOPE_CORE) {
-        json_line_number(line, "socket", place->socket);
-        json_line_number(line, "die", place->scope == SCOPE_DIE ? place->id : place->die);
+    for (const Field *field = fields.items; field < fields.items + fields.n; field++) {
+        if (field->type == FIELD_NUMBER)
+            json_line_number(line, field->name, field->number);
+        else if (field->type == FIELD_FLAG)
+            json_line_bool(line, field->name, field->number);
+        else
+            json_line_text(line, field->name, field->text);
     }
 }
 

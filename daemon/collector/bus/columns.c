@@ -1,0 +1,54 @@
+/* The method that gives every column of every subject, with a row for each part of a breakdown. */
+#include "daemon/collector/bus/rows.h"
+
+static void add_amount(Rows *rows, const Column *column, const ColumnRow *row, const PartKey *key,
+                       const Amount *amount)
+{
+    double value = column_current(column, amount, row);
+
+    if (isnan(value))
+        return;
+    row_begin(rows, "column", column->name, NULL);
+    row_add_subject(rows, &row->subject, FOR_VALUES);
+    for (size_t i = 0; key && i < MOST_COLUMN_LABELS; i++)
+        if (*key->labels[i])
+            row_add_text(rows, column->labels[i], key->labels[i]);
+    row_add(rows, "value", "d", value);
+    row_add_text(rows, "unit", column->unit);
+    row_end(rows);
+}
+
+static void add_subject(Rows *rows, const ColumnTable *table, const ColumnRow *row)
+{
+    for (size_t i = 0; i < table->columns.n; i++) {
+        const Column *column = &table->columns.items[i];
+        const ColumnValue *value = &row->values[i];
+
+        if (!column->labels[0])
+            add_amount(rows, column, row, NULL, &value->amount);
+        else
+            FOR_EACH(part, value->breakdown)
+                add_amount(rows, column, row, &part->key, &part->amount);
+    }
+}
+
+int method_get_columns(sd_bus_message *call, void *object, sd_bus_error *error)
+{
+    CLEANUP(frame_unrefp) Frame *frame = NULL;
+    uint64_t usec;
+
+    int r = sd_bus_message_read(call, "t", &usec);
+    if (r < 0)
+        return r;
+
+    FrameRequest request = { .length = usec > 0 ? bus_length_from_usec(usec) : WHOLE_WINDOW,
+                             .columns = true };
+    r = bus_get_frame(object, request, &frame);
+    if (r < 0)
+        return r;
+
+    Rows rows = rows_begin(call, object);
+    FOR_EACH(row, frame->columns.rows)
+        add_subject(&rows, &frame->columns, row);
+    return rows_send(&rows);
+}
