@@ -37,7 +37,6 @@ FrameRequest exposition_request(ScopeMask scopes)
         .scopes = scopes,
         .cgroups = true,
         .processes = true,
-        .delays = true,
         .columns = true,
         .totals = true,
         .process_usage = true,
@@ -208,7 +207,7 @@ static void write_bottlenecks(const Section *section, const Slice *slice)
 
 /* One point for each row, or none where that gives NaN. */
 static void write_each_row(const Section *section, const Labels *labels,
-                         double (*value_of)(const TableRow *row))
+                           double (*value_of)(const TableRow *row))
 {
     FOR_EACH_SLICE(slice, section)
         for (size_t row = slice->first; row < slice->end; row++)
@@ -351,7 +350,5 @@ void exposition_write(Sink *sink, const Frame *frame, SeriesCache *cache)
     }
     if (processes.n > 0)
         write_section(sink, frame, processes.items, processes.n);
-    if (frame->request.totals)
-        exposition_write_delays(sink, &frame->delays);
     exposition_write_columns(sink, frame, cache);
 }

@@ -13,9 +13,6 @@ void exposition_write(Sink *sink, const Frame *frame, SeriesCache *cache);
 
 const Labels *label_subject(Sink *sink, const Subject *subject);
 
-/* delays.c: the time that the host and cgroups have spent not running. */
-void exposition_write_delays(Sink *sink, const DelayRows *rows);
-
 /* columns.c: a family for each column, in each scope that has it. */
 void exposition_write_columns(Sink *sink, const Frame *frame, SeriesCache *cache);
 

@@ -84,18 +84,6 @@ const Table *frame_table(const Frame *frame, SubjectKind kind)
     return NULL;
 }
 
-static int compare_with_row(const void *path, const void *row)
-{
-    return strcmp(path, ((const DelayRow *)row)->subject.name);
-}
-
-const DelayRow *frame_delays_of(const Frame *frame, const char *path)
-{
-    if (frame->delays.n == 0)
-        return NULL;
-    return bsearch(path, frame->delays.items + 1, frame->delays.n - 1, sizeof(DelayRow), compare_with_row);
-}
-
 double table_age(const Table *table)
 {
     return (double)(monotonic_now() - table->sampled_at) / SECOND;

@@ -6,7 +6,6 @@
 #pragma once
 
 #include "core/frame/column.h"
-#include "core/frame/delays.h"
 #include "core/frame/health.h"
 #include "core/frame/table.h"
 #include "core/meter/window.h"
@@ -15,7 +14,7 @@
 typedef struct FrameRequest {
     uint64_t length;  /* of the newest part of the window that values cover; or WHOLE_WINDOW, or WHOLE_RUN */
     ScopeMask scopes; /* for the host's table, which has the system if it has anything */
-    bool cgroups, processes, delays, columns;
+    bool cgroups, processes, columns;
     bool totals;
     bool readings;
     bool process_usage;
@@ -42,7 +41,6 @@ typedef struct Frame {
     ARRAY(Table *) tables;
     ARRAY(RawReading) readings;
     ColumnTable columns;
-    DelayRows delays;
     Indices bottlenecks; /* the metrics of the host's plan that a drilldown has followed, from level 1 down */
     Health health;
 } Frame;
@@ -64,9 +62,6 @@ int frame_add_obstacle(Frame *frame, const Plan *plan, SubjectKind kind, Availab
 
 /* The first of that kind, or NULL. */
 const Table *frame_table(const Frame *frame, SubjectKind kind);
-
-/* A cgroup's, or NULL. */
-const DelayRow *frame_delays_of(const Frame *frame, const char *path);
 
 /* The host's table has the system even if that was not asked for, since availability is judged there. */
 static inline bool frame_asks_for(const Frame *frame, const Subject *subject)

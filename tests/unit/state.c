@@ -150,7 +150,7 @@ Test(state, damage_and_unknown_versions_are_refused)
     }
     cr_expect_eq(accepted, 0);
 
-    memcpy(saved.data + sizeof(uint64_t), &(uint64_t){ 3 }, sizeof(uint64_t));
+    memcpy(saved.data + sizeof(uint64_t), &(uint64_t){ STATE_VERSION + 1 }, sizeof(uint64_t));
     cr_expect_eq(check_state(saved.data, saved.length, &sequence, &rig.error), -EBADMSG);
     expect_mention(rig.error.message, "version 4");
 }

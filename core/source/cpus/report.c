@@ -144,13 +144,13 @@ static int report_table(Engine *engine, Frame *frame)
     if (frame->request.length == WHOLE_RUN) {
         assert(active->options.keeps_summary);
         filling.counts = SUMMARY_INDEX(active);
+        name_rows(&filling, engine->sampled_at - engine->started_at, totals);
     } else {
         filling.counts = SUM_INDEX(active);
         sum_window(active, frame->request.length);
+        name_rows(&filling, window_duration(&active->window, frame->request.length, 0, engine->sampled_at),
+                  totals);
     }
-    name_rows(&filling,
-              window_duration(&active->window, frame->request.length, engine->started_at, engine->sampled_at),
-              totals);
     for (size_t i = 0; i < active->plan->inputs.n; i++)
         estimate_input(&filling, &active->plan->inputs.items[i], table->estimates[i]);
 
