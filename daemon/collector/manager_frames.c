@@ -72,8 +72,8 @@ static int make_frame(Manager *manager, const FrameRequest *request, Frame **out
 /* Such a frame stays true until the next sample, unlike one of cgroups or tasks, which come and go. */
 static bool asks_only_for_places(const FrameRequest *request)
 {
-    return request->scopes != 0 && !request->cgroups && !request->processes && !request->delays &&
-           !request->columns && !request->totals && !request->readings && !request->process_usage &&
+    return request->scopes != 0 && !request->cgroups && !request->processes && !request->columns &&
+           !request->totals && !request->readings && !request->process_usage &&
            request->task_kind == SUBJECT_PLACE;
 }
 
