@@ -1,70 +1,7 @@
-/*
- * The tree says which directories there are, and the registry decides which of them get an entry. A LIVE
- * cgroup and its node point to each other. Every way out of LIVE leads through LINGERING, if only for a
- * moment, so that listeners see the same steps whatever the reason.
- */
-#include "core/subject/registry.h"
-
+/* The table of entries, by index and by subject. */
 #include <search.h>
-#include <stdio.h>
 
-#include "core/base/log.h"
-#include "core/base/text.h"
-
-/* No event tells that a hidden cgroup has gone, since its directory may not be watched. */
-enum { HIDDEN_CHECKED_PER_SWEEP = 16 };
-
-typedef struct Record {
-    RegistryEntry entry;
-    TAILQ_ENTRY(Record) link; /* among the lingering, or the hidden */
-    uint64_t vanished_at;
-    size_t n_children;         /* the entries whose `parent` it is */
-    CgroupNode *removed_nodes; /* they have a claim on it until the next sweep */
-    char texts[];              /* the subject's, one after another */
-} Record;
-
-struct Registry {
-    Record **by_index; /* with gaps */
-    size_t room, end_index, first_gap;
-    void *by_subject; /* for tsearch() */
-
-    RegistryListener listeners[8];
-    size_t n_listeners;
-
-    const CgroupSettings *settings; /* NULL until the first selection */
-    CgroupMount mount;              /* the last that was found */
-    CgroupTree tree;
-    Error failure;
-    uint64_t now; /* as last told */
-
-    TAILQ_HEAD(, Record) lingering; /* the oldest first */
-    TAILQ_HEAD(, Record) hidden;    /* the next to be checked first */
-    size_t n_live, n_lingering, n_hidden;
-
-    bool admits_only_lingering; /* in the first part of a selection */
-    bool is_offering;           /* cgroups that were left out before are being tried again */
-    bool offer_is_due;
-    bool has_long_paths;
-};
-
-#define TELL_LISTENERS(registry, event, record)                                                       \
-    do {                                                                                              \
-        for (size_t i_ = 0; i_ < (registry)->n_listeners; i_++)                                       \
-            if ((registry)->listeners[i_].event)                                                      \
-                (registry)->listeners[i_].event((registry)->listeners[i_].context, &(record)->entry); \
-    } while (0)
-
-static Record *record_of(RegistryEntry *entry)
-{
-    return CONTAINER_OF(entry, Record, entry);
-}
-
-static const char *path_of(const Record *record)
-{
-    return record->entry.subject.name;
-}
-
-/* The table of entries. */
+#include "core/subject/registry_internal.h"
 
 static int compare_subjects(const void *a, const void *b)
 {
@@ -78,7 +15,7 @@ static Record *find_record(const Registry *registry, const Subject *subject)
     return found ? CONTAINER_OF(*found, Record, entry.subject) : NULL;
 }
 
-static Record *find_cgroup(const Registry *registry, const char *path)
+Record *registry_find_cgroup(const Registry *registry, const char *path)
 {
     return find_record(registry, &(Subject){ .kind = SUBJECT_CGROUP, .name = path });
 }
@@ -134,8 +71,7 @@ static Record *record_new(const Subject *original)
     return record;
 }
 
-/* The caller gives it a presence. NULL if memory ran out. */
-static Record *add_record(Registry *registry, const Subject *subject)
+Record *registry_add_record(Registry *registry, const Subject *subject)
 {
     CLEANUP(freep) Record *record = record_new(subject);
     size_t index = find_free_index(registry);
@@ -150,7 +86,7 @@ static Record *add_record(Registry *registry, const Subject *subject)
     return STEAL(record);
 }
 
-static void remove_record(Registry *registry, Record *record)
+void registry_remove_record(Registry *registry, Record *record)
 {
     tdelete(&record->entry.subject, &registry->by_subject, compare_subjects);
     registry->by_index[record->entry.index] = NULL;
@@ -168,483 +104,13 @@ RegistryEntry *registry_next(const Registry *registry, size_t index)
     return NULL;
 }
 
-/* Nesting. It goes by paths, since a cgroup that lingers has no node. */
-
-static bool is_exported_cgroup(const RegistryEntry *entry)
-{
-    return entry->subject.kind == SUBJECT_CGROUP && entry->presence != PRESENCE_HIDDEN;
-}
-
-static void set_parent(RegistryEntry *entry, RegistryEntry *parent)
-{
-    if (entry->parent)
-        record_of(entry->parent)->n_children--;
-    if (parent)
-        record_of(parent)->n_children++;
-    entry->parent = parent;
-    entry->subject.nested = parent != NULL;
-}
-
-static RegistryEntry *find_parent(const Registry *registry, const Record *record)
-{
-    char path[PATH_MAX];
-    char *slash;
-
-    snprintf(path, sizeof(path), "%s", path_of(record));
-    while (!text_equal(path, "/") && (slash = strrchr(path, '/'))) {
-        if (slash == path)
-            slash++; /* the root keeps its slash */
-        *slash = '\0';
-
-        Record *above = find_cgroup(registry, path);
-        if (above && is_exported_cgroup(&above->entry))
-            return &above->entry;
-    }
-    return NULL;
-}
-
-/* Orders as subject_compare() does, but a cgroup is equal to all that lie below it, and not to itself. */
-static int compare_with_descendants(const void *a, const void *b)
-{
-    const Subject *cgroup = a, *other = b;
-
-    if (other->kind != SUBJECT_CGROUP)
-        return subject_compare(cgroup, other);
-
-    size_t length = text_equal(cgroup->name, "/") ? 0 : strlen(cgroup->name);
-    int order = strncmp(cgroup->name, other->name, length);
-    if (order != 0)
-        return order;
-    if (text_equal(other->name, "/"))
-        return 1;
-    return '/' - (unsigned char)other->name[length];
-}
-
-/* For a cgroup that is about to be exported. */
-static void nest(Registry *registry, Record *record)
-{
-    RegistryEntry *entry = &record->entry;
-
-    set_parent(entry, find_parent(registry, record));
-
-    /* As a rule it is a leaf, and nothing has to be walked. */
-    if (!tfind(&entry->subject, &registry->by_subject, compare_with_descendants))
-        return;
-    FOR_EACH_ENTRY(other, registry)
-        if (is_exported_cgroup(other) && other->parent == entry->parent &&
-            compare_with_descendants(&entry->subject, &other->subject) == 0)
-            set_parent(other, entry);
-}
-
-static void unnest(Registry *registry, Record *record)
-{
-    if (record->n_children > 0)
-        FOR_EACH_ENTRY(other, registry)
-            if (other->parent == &record->entry)
-                set_parent(other, record->entry.parent);
-    set_parent(&record->entry, NULL);
-}
-
-/* A cgroup's states. */
-
-static void enter_presence(Registry *registry, Record *record, Presence presence)
-{
-    record->entry.presence = presence;
-    record->entry.subject.removed = presence == PRESENCE_LINGERING;
-    switch (presence) {
-    case PRESENCE_LIVE:
-        registry->n_live++;
-        break;
-    case PRESENCE_LINGERING:
-        record->vanished_at = registry->now;
-        TAILQ_INSERT_TAIL(&registry->lingering, record, link);
-        registry->n_lingering++;
-        break;
-    case PRESENCE_HIDDEN:
-        TAILQ_INSERT_TAIL(&registry->hidden, record, link);
-        registry->n_hidden++;
-        break;
-    }
-}
-
-static void leave_presence(Registry *registry, Record *record)
-{
-    switch (record->entry.presence) {
-    case PRESENCE_LIVE:
-        registry->n_live--;
-        break;
-    case PRESENCE_LINGERING:
-        TAILQ_REMOVE(&registry->lingering, record, link);
-        registry->n_lingering--;
-        break;
-    case PRESENCE_HIDDEN:
-        TAILQ_REMOVE(&registry->hidden, record, link);
-        registry->n_hidden--;
-        break;
-    }
-}
-
-static void change_presence(Registry *registry, Record *record, Presence presence)
-{
-    leave_presence(registry, record);
-    enter_presence(registry, record, presence);
-}
-
-/* True also where that cannot be found out. */
-static bool path_exists(const Registry *registry, const char *path)
-{
-    char directory[2 * PATH_MAX];
-
-    if (!registry->mount.directory[0])
-        return true;
-    snprintf(directory, sizeof(directory), "%s%s", registry->mount.directory, path);
-    return access(directory, F_OK) == 0 || errno != ENOENT;
-}
-
-/* LIVE to LINGERING. Its node keeps the claim. */
-static void vanish(Registry *registry, Record *record)
-{
-    assert(record->entry.presence == PRESENCE_LIVE);
-    TELL_LISTENERS(registry, vanished, record);
-    record->entry.node = NULL;
-    change_presence(registry, record, PRESENCE_LINGERING);
-}
-
-/* Likewise, for a cgroup that still exists. */
-static void let_go(Registry *registry, Record *record)
-{
-    CgroupNode *node = record->entry.node;
-
-    vanish(registry, record);
-    node->claim = NULL;
-}
-
-static void release_removed_nodes(Record *record)
-{
-    for (CgroupNode *node = STEAL(record->removed_nodes); node; node = node->same_claim)
-        node->claim = NULL;
-}
-
-static void drop(Registry *registry, Record *record, const char *reason)
-{
-    assert(record->entry.presence != PRESENCE_LIVE);
-    log_debug("cgroup %s is dropped: it is gone, and %s", path_of(record), reason);
-    TELL_LISTENERS(registry, dropped, record);
-    release_removed_nodes(record);
-    unnest(registry, record);
-    leave_presence(registry, record);
-    remove_record(registry, record);
-}
-
-/* Ends the export of one that lingers. If it exists, it keeps its totals. */
-static void retire(Registry *registry, Record *record, const char *reason)
-{
-    assert(record->entry.presence == PRESENCE_LINGERING);
-    if (!path_exists(registry, path_of(record))) {
-        drop(registry, record, reason);
-        return;
-    }
-
-    log_debug("cgroup %s is no longer exported, but keeps its totals: %s", path_of(record), reason);
-    TELL_LISTENERS(registry, hidden, record);
-    release_removed_nodes(record);
-    unnest(registry, record);
-    change_presence(registry, record, PRESENCE_HIDDEN);
-}
-
-/* It begins HIDDEN. NULL if memory ran out. */
-static Record *add_cgroup(Registry *registry, const char *path)
-{
-    Record *record = add_record(registry, &(Subject){ .kind = SUBJECT_CGROUP, .name = path });
-
-    if (record)
-        enter_presence(registry, record, PRESENCE_HIDDEN);
-    return record;
-}
-
-/* Following the tree. */
-
-/* A cgroup that runs matters more than the last figures of one that is gone. */
-static bool make_room(Registry *registry)
-{
-    if (registry->n_live >= registry->settings->limit)
-        return false;
-    if (registry->n_live + registry->n_lingering >= registry->settings->limit)
-        retire(registry, TAILQ_FIRST(&registry->lingering), "another needs its room under the limit");
-    return true;
-}
-
-/* Finds a place among the exported for a cgroup that has none. Returns NULL, and says why, if it cannot. */
-static Record *admit(Registry *registry, const CgroupNode *node, const char **reason)
-{
-    if (strlen(node->directory) >= PATH_MAX) {
-        registry->has_long_paths = true;
-        *reason = "its path is too long";
-        return NULL;
-    }
-    if (!make_room(registry)) {
-        *reason = "the limit has been reached";
-        return NULL;
-    }
-
-    Record *record = find_cgroup(registry, node->path);
-    if (!record)
-        record = add_cgroup(registry, node->path);
-    if (!record) {
-        registry->offer_is_due = true;
-        *reason = "there is no memory for it";
-        return NULL;
-    }
-    nest(registry, record);
-    return record;
-}
-
-static void on_found(void *context, CgroupNode *node)
-{
-    Registry *registry = context;
-    Record *record = find_cgroup(registry, node->path);
-
-    if (record && record->entry.presence == PRESENCE_LINGERING) {
-        log_debug("cgroup %s is selected, and goes on with its totals", node->path);
-    } else if (registry->admits_only_lingering) {
-        return;
-    } else {
-        const char *reason = NULL;
-
-        record = admit(registry, node, &reason);
-        if (!record) {
-            if (!registry->is_offering)
-                log_debug("cgroup %s is left out: %s", node->path, reason);
-            return;
-        }
-        log_debug("cgroup %s is selected: it matches, and the limit has room", node->path);
-    }
-
-    node->claim = record;
-    record->entry.node = node;
-    change_presence(registry, record, PRESENCE_LIVE);
-    TELL_LISTENERS(registry, appeared, record);
-}
-
-static void on_gone(void *context, CgroupNode *node)
-{
-    Registry *registry = context;
-    Record *record = node->claim;
-
-    log_debug("cgroup %s has been removed, and lingers", node->path);
-    vanish(registry, record);
-    node->same_claim = record->removed_nodes;
-    record->removed_nodes = node;
-    registry->offer_is_due = true;
-}
-
-static void offer_left_out(Registry *registry)
-{
-    registry->offer_is_due = false;
-    registry->has_long_paths = false;
-    if (registry_census(registry).left_out > 0)
-        cgroup_tree_offer(&registry->tree);
-}
-
-int registry_wakeup(const Registry *registry)
-{
-    return registry->tree.root ? registry->tree.inotify : -1;
-}
-
-void registry_update(Registry *registry, uint64_t now)
-{
-    registry->now = now;
-    if (registry->tree.root)
-        cgroup_tree_update(&registry->tree);
-}
-
-static void purge_removed_nodes(Registry *registry)
-{
-    CgroupNode *node;
-
-    TAILQ_FOREACH(node, &registry->tree.removed, siblings)
-        if (node->claim)
-            release_removed_nodes(node->claim);
-    cgroup_tree_purge(&registry->tree);
-}
-
-static void expire_lingering(Registry *registry)
-{
-    for (Record *oldest = TAILQ_FIRST(&registry->lingering), *next; oldest; oldest = next) {
-        if (registry->now < oldest->vanished_at + registry->settings->linger)
-            return;
-        next = TAILQ_NEXT(oldest, link);
-        retire(registry, oldest, "it has lingered for long enough");
-    }
-}
-
-static void check_some_hidden(Registry *registry)
-{
-    Record *record = TAILQ_FIRST(&registry->hidden);
-
-    for (size_t n = MIN(registry->n_hidden, (size_t)HIDDEN_CHECKED_PER_SWEEP); n > 0; n--) {
-        Record *next = TAILQ_NEXT(record, link);
-
-        if (path_exists(registry, path_of(record)))
-            change_presence(registry, record, PRESENCE_HIDDEN); /* to the back of the queue */
-        else
-            drop(registry, record, "it was not exported");
-        record = next;
-    }
-}
-
-void registry_sweep(Registry *registry, uint64_t now)
-{
-    if (!registry->settings)
-        return;
-
-    registry->now = now;
-    purge_removed_nodes(registry);
-    expire_lingering(registry);
-    check_some_hidden(registry);
-
-    /* This comes after the purge, so that what it finds removed can be looked up in one more sample. */
-    if (registry->tree.is_blind)
-        cgroup_tree_rescan(&registry->tree);
-    if (registry->offer_is_due) {
-        registry->is_offering = true;
-        offer_left_out(registry);
-        registry->is_offering = false;
-    }
-}
-
-/* Selecting. */
-
-/* Clears the tree if the cgroups are now somewhere else, or nowhere. */
-static int find_mount(Registry *registry)
-{
-    const char *mountinfo = registry->settings->mountinfo ?: "/proc/self/mountinfo";
-    CgroupMount mount;
-
-    int r = cgroup_mount_find(&mount, mountinfo, registry->settings->mount, &registry->failure);
-    if (is_shortage(r))
-        return r; /* that says nothing against the old mount */
-    if (r < 0 || !text_equal(mount.directory, registry->mount.directory))
-        cgroup_tree_clear(&registry->tree);
-    if (r >= 0)
-        registry->mount = mount;
-    return r;
-}
-
-static int scan_tree(Registry *registry)
-{
-    if (registry->settings->match.n == 0 && !registry->tree.follows_all) {
-        cgroup_tree_clear(&registry->tree);
-        return 0;
-    }
-
-    int r = find_mount(registry);
-    if (registry->tree.root) {
-        cgroup_tree_select_anew(&registry->tree);
-        return r;
-    }
-    if (r < 0)
-        return r;
-
-    r = cgroup_tree_fill(&registry->tree, registry->mount.directory, registry->settings);
-    if (r < 0)
-        return error_set(&registry->failure, r, "cannot look into %s: %s", registry->mount.directory,
-                         strerror(-r));
-    return 0;
-}
-
-static bool is_live_cgroup(const RegistryEntry *entry)
-{
-    return entry->subject.kind == SUBJECT_CGROUP && entry->presence == PRESENCE_LIVE;
-}
-
-static void let_go_of_unselected(Registry *registry)
-{
-    FOR_EACH_ENTRY(entry, registry)
-        if (is_live_cgroup(entry) && !cgroup_is_selected(registry->settings, entry->subject.name))
-            let_go(registry, record_of(entry));
-}
-
-static void let_go_of_surplus(Registry *registry)
-{
-    size_t n = 0;
-
-    FOR_EACH_ENTRY(entry, registry)
-        if (is_live_cgroup(entry) && ++n > registry->settings->limit)
-            let_go(registry, record_of(entry));
-}
-
-static void retire_unselected(Registry *registry)
-{
-    for (Record *record = TAILQ_FIRST(&registry->lingering), *next; record; record = next) {
-        next = TAILQ_NEXT(record, link);
-        if (!cgroup_is_selected(registry->settings, path_of(record)))
-            retire(registry, record, "the settings do not select it");
-    }
-}
-
-static void retire_surplus(Registry *registry)
-{
-    for (Record *oldest = TAILQ_FIRST(&registry->lingering), *next; oldest; oldest = next) {
-        if (registry->n_live + registry->n_lingering <= registry->settings->limit)
-            return;
-        next = TAILQ_NEXT(oldest, link);
-        retire(registry, oldest, "the limit has no room for it");
-    }
-}
-
-int registry_select(Registry *registry, const CgroupSettings *settings, bool follows_all, uint64_t now)
-{
-    static const CgroupSettings none;
-    Record *record;
-
-    /* Those from the saved state linger from the first start on. */
-    if (!registry->settings)
-        TAILQ_FOREACH(record, &registry->lingering, link)
-            record->vanished_at = now;
-
-    registry->now = now;
-    registry->settings = settings ?: &none;
-    registry->tree.settings = registry->settings;
-    registry->tree.follows_all = follows_all;
-    registry->failure.message[0] = '\0';
-
-    /* 1. The tree expects no claim on a node that has ceased to match. */
-    let_go_of_unselected(registry);
-
-    /* 2. Those that are exported have the first call on the limit. After a restart, they all linger. */
-    registry->admits_only_lingering = true;
-    int r = scan_tree(registry);
-    registry->admits_only_lingering = false;
-
-    /* 3. All vanish before any is retired, so that a listener can take their last counts at one go. */
-    let_go_of_surplus(registry);
-    retire_unselected(registry);
-    retire_surplus(registry);
-
-    /* 4. The others get the room that is left. */
-    offer_left_out(registry);
-    return r;
-}
-
-const char *registry_failure(const Registry *registry)
-{
-    if (registry->tree.root || !registry->failure.message[0])
-        return NULL;
-    return registry->failure.message;
-}
-
-/* The rest of the interface. */
-
 Registry *registry_new(void)
 {
     Registry *registry = calloc(1, sizeof(*registry));
     if (!registry)
         return NULL;
 
-    TAILQ_INIT(&registry->lingering);
-    TAILQ_INIT(&registry->hidden);
-    cgroup_tree_init(&registry->tree, &(CgroupListener){ on_found, on_gone, registry });
+    registry_init_cgroups(registry);
     if (!registry_add(registry, &(Subject){ .kind = SUBJECT_PLACE })) {
         registry_free(registry);
         return NULL;
@@ -663,7 +129,7 @@ void registry_free(Registry *registry)
     cgroup_tree_done(&registry->tree);
     for (size_t index = 0; index < registry->end_index; index++)
         if (registry->by_index[index])
-            remove_record(registry, registry->by_index[index]);
+            registry_remove_record(registry, registry->by_index[index]);
     free(registry->by_index);
     free(registry);
 }
@@ -685,48 +151,13 @@ RegistryEntry *registry_add(Registry *registry, const Subject *subject)
     if (record)
         return &record->entry;
 
-    if (subject->kind == SUBJECT_CGROUP) {
-        record = add_cgroup(registry, subject->name);
-        if (!record)
-            return NULL;
-        nest(registry, record);
-        change_presence(registry, record, PRESENCE_LINGERING);
-        return &record->entry;
-    }
+    if (subject->kind == SUBJECT_CGROUP)
+        return registry_add_lingering(registry, subject->name);
 
-    record = add_record(registry, subject);
+    record = registry_add_record(registry, subject);
     if (!record)
         return NULL;
     record->entry.presence = PRESENCE_LIVE;
     TELL_LISTENERS(registry, appeared, record);
     return &record->entry;
-}
-
-const CgroupNode *registry_find_cgroup_id(const Registry *registry, uint32_t id)
-{
-    return cgroup_tree_find(&registry->tree, id);
-}
-
-RegistryEntry *registry_entry_of(const CgroupNode *node)
-{
-    Record *record = node->claim;
-
-    return record ? &record->entry : NULL;
-}
-
-CgroupCensus registry_census(const Registry *registry)
-{
-    return (CgroupCensus){
-        .live = registry->n_live,
-        .lingering = registry->n_lingering,
-        .left_out = registry->tree.n_matching - registry->n_live,
-        .has_long_paths = registry->has_long_paths,
-    };
-}
-
-const CgroupMount *registry_mount(const Registry *registry)
-{
-    static const CgroupMount none;
-
-    return registry->tree.root ? &registry->mount : &none;
 }
