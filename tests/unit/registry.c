@@ -372,7 +372,7 @@ static void take_step(void)
 {
     unsigned what = choose(20), n = 2 + choose(END - 2);
 
-    world.now += (1 + choose(10)) * 100 * MILLISECOND;
+    world.now += 100 * MILLISECOND * (1 + choose(10));
     if (what < 8) {
         make(n);
         attend();
