@@ -50,9 +50,12 @@ static int add_listed_sources(Session *session)
     static Source *(*const constructors[])(void) = { FOR_EACH_LISTED_SOURCE(CONSTRUCTOR) };
 
     for (size_t i = 0; i < ELEMENTS(constructors); i++) {
-        int r = sources_add(&session->sources, constructors[i]());
+        Source *source = constructors[i]();
+
+        int r = sources_add(&session->sources, source);
         if (r < 0)
             return r;
+        log_debug("the session has the source '%s'", source->kind->topic);
     }
     return 0;
 }
