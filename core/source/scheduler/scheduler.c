@@ -123,6 +123,7 @@ static void begin_cgroup(SchedulerSource *scheduler, const RegistryEntry *entry)
         return;
 
     *readings = (CgroupReadings){ .has_waited = true };
+    meter_limit_rate(scheduler->source.meter, entry, &pressure_column, 1);
     meter_forget_reading(scheduler->source.meter, entry, &pressure_column);
     read_cgroup(scheduler, entry);
 }
@@ -153,10 +154,16 @@ static void source_read(Source *source)
             read_cgroup(scheduler, entry);
 }
 
-static void take_baselines(SchedulerSource *scheduler)
+/* Takes the baselines of all files. */
+static void begin_measuring(SchedulerSource *scheduler)
 {
     Source *source = &scheduler->source;
     const RegistryEntry *system = registry_system(source->registry);
+    double n_cpus = (double)cpu_set_count(&scheduler->cpus);
+
+    meter_limit_rate(source->meter, system, &running_column, n_cpus);
+    meter_limit_rate(source->meter, system, &steal_column, n_cpus);
+    meter_limit_rate(source->meter, system, &pressure_column, 1);
 
     scheduler->host.has_baseline = false;
     meter_forget_reading(source->meter, system, &pressure_column);
@@ -267,7 +274,7 @@ static int source_start(Source *source, const SourceSetup *setup)
 
     bool has_bpf = scheduler->waits != NULL;
     if (!continues || has_bpf != had_bpf)
-        take_baselines(scheduler);
+        begin_measuring(scheduler);
     return is_shortage(r) ? r : 0;
 }
 
