@@ -153,6 +153,10 @@ class Audit:
             parts[name] = parts.get(name, 0) + value
         return parts
 
+    def shows_all(self, column, cgroup):
+        """Once all places are taken, a part may have made way for another, and its series has gone with it."""
+        return len(self.series.get((column, self.path(cgroup)), [])) <= MOST_NAMED  # one is "other"
+
     def expect(self, what, value, least, most, slack=SLACK):
         if not least * (1 - TOLERANCE) - slack <= value <= most * (1 + TOLERANCE) + slack:
             self.faults.append(f"{what} is {value:.3f} s, and should be from {least:.3f} to {most:.3f}")
@@ -188,12 +192,13 @@ class Audit:
         least = sum(self.least_throttled(task) for task, _ in tasks)
         most = sum(self.most_throttled(task, waited) for task, waited in tasks)
         self.expect(f"throttled of {cgroup}", throttled, least, most)
-        self.expect(f"held of {cgroup}", sum(held.values()), throttled, throttled)
+        shows_all = self.shows_all("held", cgroup)
+        self.expect(f"held of {cgroup}", sum(held.values()), throttled if shows_all else 0, throttled)
 
         for holder in held.keys() - {"other"}:
             most = sum(self.most_held(task, holder) for task, _ in tasks if holder in self.holders(task))
             self.expect(f"{cgroup} held by {holder}", held[holder], 0, most)
-        if len(self.series.get(("held", self.path(cgroup)), [])) <= MOST_NAMED:
+        if shows_all:
             self.expect(f"{cgroup} held by no named quota", held.get("other", 0), 0, TOLERANCE * throttled)
 
     def check_culprits(self, cgroup, tasks):
@@ -201,8 +206,9 @@ class Audit:
         unthrottled = self.total("waiting", cgroup) - self.total("throttled", cgroup)
 
         # A task that wakes may also wait for a CPU that is idle.
-        only_spins = all(task.kind == SPINNER for task, _ in tasks)
-        self.expect(f"displaced of {cgroup}", sum(displaced.values()), unthrottled if only_spins else 0, unthrottled,
+        shows_all = self.shows_all("displaced", cgroup)
+        is_whole = shows_all and all(task.kind == SPINNER for task, _ in tasks)
+        self.expect(f"displaced of {cgroup}", sum(displaced.values()), unthrottled if is_whole else 0, unthrottled,
                     slack=SLACK + TOLERANCE * self.total("throttled", cgroup))
 
         for culprit in displaced.keys() & set(self.host.cgroups) - {cgroup}:
@@ -215,7 +221,8 @@ class Audit:
         if not spinners or len(spinners) < len(tasks) or cgroup in [TOP, *self.host.limited]:
             return
         for neighbour in {task.cgroup: task for task in self.host.tasks}.values():
-            if neighbour.cpu == spinners[0].cpu and not is_within(neighbour.cgroup, cgroup):
+            is_rival = neighbour.cpu == spinners[0].cpu and not is_within(neighbour.cgroup, cgroup)
+            if is_rival and (shows_all or neighbour.cgroup in displaced):
                 true = len(spinners) * self.books[neighbour.cgroup].usage
                 named = displaced.get(neighbour.cgroup, 0)
                 self.expect(f"{cgroup} behind {neighbour.cgroup}", named, true - displaced.get("other", 0),
@@ -237,4 +244,5 @@ class Audit:
             self.check_culprits(cgroup, tasks)
         self.check_system()
         if self.faults:
-            pytest.fail("\n".join([*self.faults[:20], str(self.host)]), pytrace=False)
+            books = [f"{cgroup}: {self.books[cgroup]}" for cgroup in self.host.cgroups if cgroup.startswith("pod")]
+            pytest.fail("\n".join([*self.faults[:20], str(self.host), *books]), pytrace=False)
