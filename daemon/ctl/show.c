@@ -41,26 +41,36 @@ static void add_watches(TextTable *table, const cJSON *properties)
                        name_text(item_text(watch, 1)).text, item_number(watch, 2));
 }
 
+static bool have_one_cause(const cJSON *metric, const cJSON *other)
+{
+    return text_equal(member_text(metric, "detail"), member_text(other, "detail"));
+}
+
+static bool is_first_with_its_cause(const cJSON *metric, const cJSON *metrics)
+{
+    for (const cJSON *earlier = metrics->child; earlier != metric; earlier = earlier->next)
+        if (have_one_cause(metric, earlier))
+            return false;
+    return true;
+}
+
 /* Metrics that are missing for one cause share a line. */
 static void add_missing(TextTable *table, const cJSON *metrics)
 {
-    const cJSON *metric, *other;
+    CLEANUP(buffer_done) Buffer names = { 0 };
+    const cJSON *metric;
 
     cJSON_ArrayForEach(metric, metrics) {
-        const char *detail = member_text(metric, "detail");
-        Error names = { "" };
-        bool is_first = true;
+        const char *reason = member_text(metric, "reason"), *detail = member_text(metric, "detail");
 
-        cJSON_ArrayForEach(other, metrics) {
-            if (!text_equal(member_text(other, "detail"), detail))
-                continue;
-            is_first &= names.message[0] || other == metric;
-            error_append(&names, "%s%s", names.message[0] ? ", " : "", member_text(other, "metric"));
-        }
-        if (!*detail || !is_first || text_equal(member_text(metric, "reason"), "paused"))
+        if (!*detail || text_equal(reason, "paused") || !is_first_with_its_cause(metric, metrics))
             continue;
-        text_table_add(table, "Missing\t%s", names.message);
-        text_table_add(table, "\t  %s: %s", member_text(metric, "reason"), detail);
+        for (const cJSON *other = metric; other; other = other->next)
+            if (have_one_cause(metric, other))
+                buffer_printf(&names, "%s%s", other == metric ? "Missing\t" : ", ",
+                              member_text(other, "metric"));
+        text_table_take_line(table, &names);
+        text_table_add(table, "\t  %s: %s", reason, detail);
     }
 }
 
