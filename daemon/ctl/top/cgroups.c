@@ -10,7 +10,7 @@
 #include "core/base/text.h"
 #include "daemon/ctl/top/views.h"
 
-enum { HEADING_WIDTH = 7, WIDEST_TEXT = 20, NARROWEST_PATH = 24 };
+enum { HEADING_WIDTH = 7, WIDEST_TEXT = 24, NARROWEST_PATH = 24 };
 
 /* The members of an item of "values". */
 enum { VALUE_METRIC, VALUE_PMU, VALUE_UNIT, VALUE_NUMBER };
@@ -58,6 +58,18 @@ static size_t count_characters(const char *text)
     for (; *text; text += text_utf8_length(text) ?: 1)
         n++;
     return n;
+}
+
+/* Keeps the end, as that is what tells one path from another. NULL if memory ran out. */
+static const char *shorten(Arena *arena, const char *text, size_t room)
+{
+    size_t width = count_characters(text);
+
+    if (width <= room)
+        return text;
+    for (; width > room - strlen("..."); width--)
+        text += text_utf8_length(text) ?: 1;
+    return arena_printf(arena, "...%s", text);
 }
 
 static int compare_rows(const void *a, const void *b)
@@ -203,20 +215,39 @@ static double sum_parts(const cJSON *parts)
     return sum;
 }
 
-static ShortText key_cell(const Row *row, const Field *field)
+static ShortText number_cell(const Row *row, const Field *field)
 {
     const cJSON *value = member(row->cgroup, field->name);
-    const char *text = member_text(row->cgroup, field->name);
     double number = cJSON_IsArray(value) ? sum_parts(value) : cJSON_GetNumberValue(value);
     ShortText cell = { "-" };
 
-    if (*text)
-        snprintf(cell.text, WIDEST_TEXT + 1, "%s", text);
-    else if (fabs(number) >= 1000)
+    if (fabs(number) >= 1000)
         cell = number_for_people(number);
     else if (!isnan(number))
         snprintf(cell.text, sizeof(cell.text), "%.2f", number);
-    return name_text(cell.text);
+    return cell;
+}
+
+/* A text may be a list, as "/a 91%, /b 8%" is. There is room only for its first item. */
+static const char *text_cell(Arena *arena, const char *text)
+{
+    const char *end = strstr(text, "%, ");
+    char *first = arena_strndup(arena, text, end ? (size_t)(end + 1 - text) : strlen(text));
+
+    if (!first)
+        return NULL;
+    text_disarm(first);
+    return shorten(arena, first, WIDEST_TEXT);
+}
+
+/* NULL if memory ran out. */
+static const char *make_cell(Arena *arena, const Row *row, const Field *field)
+{
+    if (field->pmu)
+        return arena_strdup(arena, metric_cell(row, field).text);
+    if (*member_text(row->cgroup, field->name))
+        return text_cell(arena, member_text(row->cgroup, field->name));
+    return arena_strdup(arena, number_cell(row, field).text);
 }
 
 /* Titles are long and numbers short, so a title is broken into lines, at blanks and underscores. */
@@ -243,11 +274,11 @@ static int wrap_title(Arena *arena, Field *field)
 static int fill_field(Sheet *sheet, Field *field)
 {
     FOR_EACH(row, sheet->rows) {
-        ShortText cell = field->pmu ? metric_cell(row, field) : key_cell(row, field);
+        const char *cell = make_cell(&sheet->arena, row, field);
 
-        if (strings_add(&sheet->arena, &field->cells, cell.text) < 0)
+        if (!cell || array_push(&sheet->arena, &field->cells, cell) < 0)
             return -ENOMEM;
-        field->width = MAX(field->width, count_characters(cell.text));
+        field->width = MAX(field->width, count_characters(cell));
     }
     return wrap_title(&sheet->arena, field);
 }
@@ -268,19 +299,6 @@ static int fill_screen(Sheet *sheet, size_t screen_width)
     }
     sheet->path_width = MAX(screen_width, used + strlen("cgroup")) - used;
     return 0;
-}
-
-/* It is the end of a path that tells it from the others. */
-static void add_path(Buffer *line, const char *path, size_t room)
-{
-    size_t width = count_characters(path);
-
-    if (width > room) {
-        buffer_add(line, "...");
-        for (; width > room - strlen("..."); width--)
-            path += text_utf8_length(path) ?: 1;
-    }
-    buffer_add(line, path);
 }
 
 static int print_table(FILE *out, Sheet *sheet)
@@ -306,9 +324,13 @@ static int print_table(FILE *out, Sheet *sheet)
         text_table_take_line(&table, &line);
     }
     for (size_t row = 0; row < sheet->rows.n; row++) {
+        const char *path = shorten(&sheet->arena, sheet->rows.items[row].path, sheet->path_width);
+        if (!path)
+            return -ENOMEM;
+
         for (size_t i = 0; i < sheet->n_shown; i++)
             buffer_printf(&line, "%s\t", fields[i].cells.items[row]);
-        add_path(&line, sheet->rows.items[row].path, sheet->path_width);
+        buffer_add(&line, path);
         text_table_take_line(&table, &line);
     }
     return text_table_print(&table);

@@ -2,11 +2,14 @@
 import json
 import os
 import pty
+import re
 import select
 import termios
 
 import pytest
 from harness import PATIENCE, metric, wait_for
+from harness.contention import Contention
+from harness.needs import need
 
 HOSTILE, LONG = "a\033[2J\tb\u009b", "long-" * 30 + "énd.service"
 
@@ -85,3 +88,28 @@ def test_it_shows_the_last_interval_and_not_the_window(tree, serve, bus):
         daemon.scrape_after(2)
     wait_for("an idle interval", lambda: json.loads(bus.ctl("top", "--cgroups", "--json").stdout)["cpus"] == 0)
     assert bus.call("ListCgroups")[0]["cpus"] > 0
+
+
+def cells_by_path(text):
+    """For each cgroup, its cells by the first line of their headings."""
+    headings, *rows = (re.split(r" {2,}", line.strip()) for line in text.splitlines()[3:])
+    return {row[-1]: dict(zip(headings, row)) for row in rows if len(row) == len(headings)}
+
+
+@pytest.mark.alone
+def test_it_shows_the_daemons_verdict_and_other_columns_and_needs_no_pmu(tree, serve, bus):
+    """On a host without a PMU, nothing at all can be counted for these cgroups."""
+    with Contention(tree) as contention:
+        contention.make("service"), contention.make("neighbour")
+        daemon = serve(**tree.settings("bpf", metrics=["ipc"]), waiting=True, interval="500ms")
+        need("not known without BPF" not in daemon.log, f"a build and a kernel with BPF: {daemon.log}")
+        contention.run("service"), contention.run("neighbour")
+
+        def waiting_service():
+            cells = cells_by_path(bus.ctl("top", "--cgroups").stdout).get(tree.path("service"), {})
+            return cells.get("verdict") == "waiting" and "/neighbour " in cells["waits for"] and cells
+
+        cells = wait_for("the verdict", waiting_service)
+        (row, _) = map(json.loads, bus.ctl("top", "--cgroups", "--json").stdout.splitlines())
+    assert float(cells["CPUs"]) > 0 and float(cells["waiting"]) > 0 and cells["throttled"] == "0.00"
+    assert "steal" in row["columns"] and float(cells["steal"]) >= 0, "top has no code for this column"
