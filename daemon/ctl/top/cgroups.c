@@ -10,7 +10,8 @@
 #include "core/base/text.h"
 #include "daemon/ctl/top/views.h"
 
-enum { HEADING_WIDTH = 7, WIDEST_TEXT = 24, NARROWEST_PATH = 24 };
+/* With these, the fixed fields and the path fit into 80 characters. */
+enum { HEADING_WIDTH = 7, WIDEST_TEXT = 20, NARROWEST_PATH = 18 };
 
 /* The members of an item of "values". */
 enum { VALUE_METRIC, VALUE_PMU, VALUE_UNIT, VALUE_NUMBER };
@@ -33,7 +34,7 @@ typedef struct Sheet {
     Arena arena;
     ARRAY(Row) rows;
     ARRAY(Field) fields;
-    size_t n_shown; /* of the fields */
+    size_t n_fixed, n_shown; /* of the fields */
     size_t path_width;
 } Sheet;
 
@@ -129,9 +130,9 @@ static int add_fixed_fields(Sheet *sheet)
 {
     /* A daemon that does not measure waiting has too little to go on for a verdict. */
     bool measures_waiting = some_row_has(sheet, "running") || some_row_has(sheet, "waiting");
-    size_t n = measures_waiting ? ELEMENTS(fixed_fields) : 1;
 
-    for (size_t i = 0; i < n; i++)
+    sheet->n_fixed = measures_waiting ? ELEMENTS(fixed_fields) : 1;
+    for (size_t i = 0; i < sheet->n_fixed; i++)
         if (array_push(&sheet->arena, &sheet->fields, fixed_fields[i]) < 0)
             return -ENOMEM;
     return 0;
@@ -283,13 +284,16 @@ static int fill_field(Sheet *sheet, Field *field)
     return wrap_title(&sheet->arena, field);
 }
 
-/* The first field is always shown. The paths are sure of a third of the screen, and get whatever is left. */
+/* The first field is always shown. Only the fixed ones may leave the paths less than a third of the screen.
+ */
 static int fill_screen(Sheet *sheet, size_t screen_width)
 {
-    size_t for_paths = MIN(sheet->path_width, MAX(screen_width / 3, (size_t)NARROWEST_PATH));
     size_t used = 0;
 
     FOR_EACH(field, sheet->fields) {
+        size_t third = sheet->n_shown < sheet->n_fixed ? 0 : screen_width / 3;
+        size_t for_paths = MIN(sheet->path_width, MAX(third, (size_t)NARROWEST_PATH));
+
         if (fill_field(sheet, field) < 0)
             return -ENOMEM;
         if (sheet->n_shown > 0 && used + field->width + TEXT_TABLE_GAP + for_paths > screen_width)

@@ -48,7 +48,7 @@ def test_a_pipe_gets_every_cgroup_and_metric_with_the_busiest_first(busy, tree, 
     assert [row["cpus"] for row in others] == [0, 0, 0]
 
 
-def test_it_fits_the_terminal_and_keeps_the_ends_of_paths(busy, bus):
+def lines_on_a_terminal(bus):
     keyboard, terminal = pty.openpty()
     termios.tcsetwinsize(terminal, (24, 80))
     screen = bytearray()
@@ -62,7 +62,11 @@ def test_it_fits_the_terminal_and_keeps_the_ends_of_paths(busy, bus):
                                                                stdout=terminal) as top:
         wait_for("the frame", has_ended)
         assert top.wait(PATIENCE) == 0
-    _, summary, *lines = screen.decode().replace("\r\n", "").split("\033[K")[:-1]
+    return screen.decode().replace("\r\n", "").split("\033[K")[:-1]
+
+
+def test_it_fits_the_terminal_and_keeps_the_ends_of_paths(busy, bus):
+    _, summary, *lines = lines_on_a_terminal(bus)
     assert "no room for" in summary and max(map(len, lines)) == 79
     assert any("..." in line and line.endswith("énd.service") for line in lines)
 
@@ -110,6 +114,7 @@ def test_it_shows_the_daemons_verdict_and_other_columns_and_needs_no_pmu(tree, s
             return cells.get("verdict") == "waiting" and "/neighbour " in cells["waits for"] and cells
 
         cells = wait_for("the verdict", waiting_service)
+        assert "waits for" in lines_on_a_terminal(bus)[3]
         (row, _) = map(json.loads, bus.ctl("top", "--cgroups", "--json").stdout.splitlines())
     assert float(cells["CPUs"]) > 0 and float(cells["waiting"]) > 0 and cells["throttled"] == "0.00"
     assert "steal" in row["columns"] and float(cells["steal"]) >= 0, "top has no code for this column"
