@@ -42,8 +42,11 @@ def test_a_small_quota_does_not_explain_a_full_host(contention, tree, why):
         contention.run("batch")
     wait_until_throttled(contention, "small")
     answer = why()
-    assert answer["verdict"] == "waiting" and answer["culprits"][0]["cgroup"] == tree.path("batch")
-    assert answer["throttled"] > 0
+    assert answer["verdict"] == "waiting" and answer["throttled"] > 0
+
+    # Whatever else runs on this machine may be a culprit too.
+    ours = [culprit["cgroup"] for culprit in answer["culprits"] if culprit["cgroup"].startswith(tree.path())]
+    assert ours[0] == tree.path("batch")
 
 
 def test_a_pod_names_the_container_whose_quota_bites_now(contention, tree, why):
