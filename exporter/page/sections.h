@@ -23,5 +23,12 @@ void page_write_notes(const StatusPage *page);
 void page_write_topdown(const StatusPage *page);
 void page_write_values(const StatusPage *page);
 
+/* A section that is a list has its head written before its first row, so that an empty one is left out. */
+void page_begin_list(const StatusPage *page, bool *has_begun, const char *id, const char *heading);
+void page_end_list(const StatusPage *page, bool has_begun);
+
 /* workloads.c */
 void page_write_cgroups(const StatusPage *page);
+
+/* columns.c */
+void page_write_columns(const StatusPage *page);

@@ -79,6 +79,7 @@ void status_page_write(Buffer *out, const Frame *frame)
     page_write_topdown(&page);
     page_write_cgroups(&page);
     page_write_values(&page);
+    page_write_columns(&page);
     page_write_notes(&page);
     MARKUP_PLAIN(out, "foot");
 }

@@ -171,8 +171,7 @@ static void write_bar(const StatusPage *page, const char *pmu)
     MARKUP_PLAIN(page->out, "end-legend");
 }
 
-/* Writes the section's head before its first row. */
-static void begin_once(const StatusPage *page, bool *has_begun, const char *id, const char *heading)
+void page_begin_list(const StatusPage *page, bool *has_begun, const char *id, const char *heading)
 {
     if (*has_begun)
         return;
@@ -181,7 +180,7 @@ static void begin_once(const StatusPage *page, bool *has_begun, const char *id, 
     *has_begun = true;
 }
 
-static void end_if_begun(const StatusPage *page, bool has_begun)
+void page_end_list(const StatusPage *page, bool has_begun)
 {
     if (!has_begun)
         return;
@@ -197,13 +196,13 @@ void page_write_topdown(const StatusPage *page)
     for (const Path *path = topdown->paths; path < topdown->paths + topdown->n_paths; path++) {
         if (path_is_unmeasured(path))
             continue;
-        begin_once(page, &has_begun, "topdown", "Top-down");
+        page_begin_list(page, &has_begun, "topdown", "Top-down");
         if (path->pmu)
             MARKUP(page->out, "subheading", core_type_title(path->pmu));
         write_bar(page, path->pmu);
         write_nodes(page, NO_INDEX, path->pmu);
     }
-    end_if_begun(page, has_begun);
+    page_end_list(page, has_begun);
 }
 
 static void write_event(const StatusPage *page, size_t index)
@@ -238,16 +237,16 @@ void page_write_values(const StatusPage *page)
     for (size_t i = 0; i < plan->metrics.n; i++) {
         if (!is_shown(page, &plan->metrics.items[i]) || plan->metrics.items[i].node.level > 0)
             continue;
-        begin_once(page, &has_metrics, "metrics", "Metrics");
+        page_begin_list(page, &has_metrics, "metrics", "Metrics");
         write_metric(page, i);
     }
-    end_if_begun(page, has_metrics);
+    page_end_list(page, has_metrics);
 
     for (size_t i = 0; i < plan->events.n; i++) {
         if (page->host->events[i].availability.reason != REASON_OK || !plan->events.items[i].written)
             continue;
-        begin_once(page, &has_events, "events", "Events");
+        page_begin_list(page, &has_events, "events", "Events");
         write_event(page, i);
     }
-    end_if_begun(page, has_events);
+    page_end_list(page, has_events);
 }

@@ -108,6 +108,46 @@ static void add_json_causes(JsonLine *line, const Diagnosis *diagnosis)
     json_line_strings(line, "causes", &(Strings){ .items = names, .n = diagnosis->n_causes });
 }
 
+static void add_json_parts(JsonLine *item, const Column *column, const ColumnValue *value,
+                           const ColumnRow *row)
+{
+    cJSON *list = json_line_list(item, "parts");
+
+    FOR_EACH(part, value->breakdown) {
+        JsonLine entry = { 0 };
+
+        for (size_t i = 0; i < MOST_COLUMN_LABELS; i++)
+            if (*part->key.labels[i])
+                json_line_text(&entry, column->labels[i], part->key.labels[i]);
+        json_line_number(&entry, "value", column_current(column, &part->amount, row));
+        json_line_append(item, list, &entry);
+    }
+}
+
+/* All that was measured for the subject, whether or not the diagnosis knows it. */
+static void add_json_columns(JsonLine *line, const Answer *answer)
+{
+    const ColumnTable *table = &answer->frame->columns;
+    const ColumnRow *row = column_table_find(table, &answer->diagnosis.subject);
+    cJSON *list = json_line_list(line, "columns");
+
+    for (size_t i = 0; row && i < table->columns.n; i++) {
+        const Column *column = &table->columns.items[i];
+        double current = column_current(column, &row->values[i].amount, row);
+        JsonLine item = { 0 };
+
+        if (isnan(current))
+            continue;
+        json_line_text(&item, "column", column->name);
+        json_line_number(&item, "value", current);
+        if (column->unit)
+            json_line_text(&item, "unit", column->unit);
+        if (column->labels[0])
+            add_json_parts(&item, column, &row->values[i], row);
+        json_line_append(line, list, &item);
+    }
+}
+
 int answer_print_json(const Answer *answer)
 {
     const Diagnosis *diagnosis = &answer->diagnosis;
@@ -131,6 +171,7 @@ int answer_print_json(const Answer *answer)
     add_json_path(&line, answer, 0);
     if (diagnosis->topdown.n_paths > 1)
         add_json_core_types(&line, answer);
+    add_json_columns(&line, answer);
     json_line_strings(&line, "not_looked_at", &answer->explanation.not_looked_at);
     return json_line_print(&line);
 }

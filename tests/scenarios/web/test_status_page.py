@@ -171,6 +171,14 @@ def test_the_busiest_and_the_most_delayed_cgroups_are_listed(tree, start, page):
     assert tree.path("idle") not in page.text()
 
 
+def test_each_column_is_shown_and_the_answer_has_its_evidence(start, page):
+    page.open(start(waiting=True, window="1s"))
+    wait_for("the evidence", lambda: re.search(r"The host .*Over [\d.]+ s it wanted", page.text("#answer"), re.S))
+    assert "waiting and throttling" not in page.text("#answer")
+    assert page.each("#column-steal td:first-child", "e.textContent") == ["system"]
+    assert page.each("#column-steal th.number", "e.textContent") == ["seconds a second"]
+
+
 def test_all_text_is_escaped_and_nothing_else_is_run_or_fetched(start, page, tmp_path):
     daemon = start(**hostile_settings(tmp_path))
     page.open(daemon)

@@ -6,6 +6,7 @@ import pytest
 from harness import wait_for
 from harness.contention import Contention
 from harness.needs import need
+from pytest import approx
 
 pytestmark = pytest.mark.alone
 
@@ -59,3 +60,5 @@ def test_a_pod_names_the_container_whose_quota_bites_now(contention, tree, why):
     answer = why("--cgroup", tree.path("pod"))
     assert answer["verdict"] == "throttled" and answer["cpus"] > 0.7 and answer["culprits"] == []
     assert (answer["quota_holder"], answer["quota_cpus"]) == (tree.path("pod/app"), 0.05)
+    (held,) = (column for column in answer["columns"] if column["column"] == "held")
+    assert held["parts"][0] == {"holder": tree.path("pod/app"), "quota": "0.05", "value": approx(held["value"])}
