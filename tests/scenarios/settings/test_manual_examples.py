@@ -137,6 +137,14 @@ def test_prometheus_accepts_an_example_of_a_query(tmp_path, text):
     assert status == 0, output
 
 
+def test_the_example_of_a_source_compiles():
+    """tests/example has a source that is run. This one only has to keep up with the headers."""
+    [source] = blocks(TOP / "CONTRIBUTING.md", "c")
+    command = ["cc", "-fsyntax-only", "-D_GNU_SOURCE", "-Wall", "-Werror", f"-I{TOP}", "-x", "c", "-"]
+    result = subprocess.run(command, input=source, text=True, capture_output=True, timeout=PATIENCE)
+    assert result.returncode == 0, result.stderr
+
+
 def prose(page):
     return FENCE.sub("", page.read_text())
 
