@@ -194,25 +194,3 @@ void waits_read(Waits *waits, double n_threads, WaitSumListener *listener, void 
     }
     deliver_table(&delivery, waits->tables[written]);
 }
-
-typedef struct Adapter {
-    WaitListener *listener;
-    void *context;
-} Adapter;
-
-static void adapt(void *context, const WaitSum *sum)
-{
-    const Adapter *adapter = context;
-    const uint32_t culprits[] = { [WAIT_STOLEN] = WAIT_HYPERVISOR,
-                                  [WAIT_DISPLACED] = sum->cause,
-                                  [WAIT_UNEXPLAINED] = WAIT_NOBODY,
-                                  [WAIT_THROTTLED] = WAIT_QUOTA };
-
-    if (sum->kind != WAIT_RUNNING)
-        adapter->listener(adapter->context, sum->victim, culprits[sum->kind], sum->seconds);
-}
-
-void waits_collect(Waits *waits, double n_threads, WaitListener *listener, void *context)
-{
-    waits_read(waits, n_threads, adapt, &(Adapter){ listener, context });
-}

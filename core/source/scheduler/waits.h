@@ -46,10 +46,3 @@ const CpuSet *waits_cpus(const Waits *waits);
  */
 typedef void WaitSumListener(void *context, const WaitSum *sum);
 void waits_read(Waits *waits, double n_threads, WaitSumListener *listener, void *context);
-
-/* The same without running times, holders and names. */
-#define WAIT_NOBODY 0xfffffffcU
-#define WAIT_QUOTA 0xfffffffdU
-#define WAIT_HYPERVISOR 0xfffffffeU
-typedef void WaitListener(void *context, uint32_t victim, uint32_t culprit, double seconds);
-void waits_collect(Waits *waits, double n_threads, WaitListener *listener, void *context);
