@@ -8,6 +8,9 @@
 
 #define ROOT_CGROUP_ID 1
 
+/* Keeps that code out of the way of an ordinary switch. */
+#define RARELY(condition) __builtin_expect(condition, 0)
+
 /*
  * How a pointer into the kernel is followed. One that a hook gave us can be followed directly, which is far
  * cheaper. One that we have computed, or have passed to a function that is not inlined, has to be probed.

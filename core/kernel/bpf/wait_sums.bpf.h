@@ -36,9 +36,10 @@ static __always_inline WaitState *measured_state(__u32 cpu)
     return state && state->measured_since != 0 ? state : NULL;
 }
 
-static __always_inline int same_cause(const WaitCause *a, const WaitCause *b)
+/* 0 if they are the same. It has no branches, which are what a switch pays most for. */
+static __always_inline __u64 difference_between(const WaitCause *a, const WaitCause *b)
 {
-    return a->id == b->id && a->quota == b->quota && a->comm[0] == b->comm[0] && a->comm[1] == b->comm[1];
+    return (a->id ^ b->id) | (a->quota ^ b->quota) | (a->comm[0] ^ b->comm[0]) | (a->comm[1] ^ b->comm[1]);
 }
 
 static __always_inline int has_room_for_pair(const WaitState *state, __s64 time)
@@ -108,7 +109,11 @@ static __always_inline void add_to_cache(WaitState *state, __u32 kind, __u32 vic
     line &= WAIT_CACHE - 1;
 
     WaitKey *cached = &state->cache[line].key;
-    if (cached->kind != kind || cached->victim != victim || !same_cause(&cached->cause, cause)) {
+    __u64 difference =
+        (cached->kind ^ kind) | (cached->victim ^ victim) | difference_between(&cached->cause, cause);
+
+    barrier_var(difference);
+    if (RARELY(difference != 0)) {
         write_back(line);
         *cached = (WaitKey){ kind, victim, *cause };
     }

@@ -49,10 +49,10 @@ static __always_inline __u32 victim_of(const struct task_struct *task, Access ac
 
     if (READ(access, task, pid) == 0)
         return WAIT_IDLE;
+    if (process == 0)
+        return task_cgroup_id(task, access);
 #pragma unroll
     for (int i = 0; i < MOST_ANCESTORS; i++) {
-        if (process == 0)
-            break;
         if (READ(access, ancestor, tgid) == process)
             return WAIT_PROCESS;
         ancestor = READ(access, ancestor, real_parent);
@@ -94,7 +94,7 @@ static __always_inline void book_running(WaitState *state, const struct rq *cpu,
     state->steal_clock += stolen;
     if (victim == WAIT_IDLE)
         return;
-    if (stolen != 0) {
+    if (RARELY(stolen != 0)) {
         add_time(WAIT_STOLEN, victim, &(WaitCause){ 0 }, stolen);
         time = wait_running_time(time, stolen, steal_left_out(cpu));
     }
@@ -151,7 +151,7 @@ static __always_inline __u64 take_new_waiting(const struct task_struct *task, La
     __u64 waited = queued_at != 0 ? booked + time_between(queued_at, now) : booked;
 
     /* At a first look, what the kernel has booked is new only if the task has never run. */
-    if (last->pid != pid || last->waited > waited) {
+    if (RARELY(last->pid != pid || last->waited > waited)) {
         *last = (LastLook){ .pid = pid };
         if (READ(access, task, sched_info.pcount) > 0)
             last->waited = booked;
@@ -179,7 +179,7 @@ static __always_inline void look_at(const struct task_struct *task, const WaitSt
     wait->began_at = wait->ended_at - wait->left;
 
     __u64 clock = throttle_clock(READ(access, task, se.cfs_rq), wait->ended_at, access);
-    if (clock != 0 && (__u32)clock != last->throttle_clock)
+    if (RARELY(clock != 0 && (__u32)clock != last->throttle_clock))
         explain_by_quota(address_of(task), wait, clock);
     last->throttle_clock = clock;
 }
@@ -199,7 +199,7 @@ int on_switch(__u64 *arguments)
     if (!state)
         return 0;
 
-    const struct rq *cpu = previous->se.cfs_rq->rq;
+    const struct rq *cpu = next->se.cfs_rq->rq;
     typeof(state->history[0]) *entry = &state->history[state->newest % WAIT_HISTORY];
     __u64 now = cpu->clock;
 
@@ -220,7 +220,7 @@ int on_switch(__u64 *arguments)
             explain_by_history(&wait);
     }
 
-    if (!same_cause(&coming, &entry->who)) {
+    if (difference_between(&coming, &entry->who) != 0) {
         entry = &state->history[++state->newest % WAIT_HISTORY];
         entry->who = coming;
         entry->began_at = now;
