@@ -195,32 +195,32 @@ static void complete_times(const UsageSet *usages, uint64_t *delta)
     }
 }
 
-/* One side of one CPU's rows. */
-typedef struct Side {
+/* One of a CPU's two tables of rows. */
+typedef struct RowTable {
     const Switches *switches;
     int cpu;
-    size_t side;
-} Side;
+    size_t number;
+} RowTable;
 
 typedef struct Credit {
     SwitchRow *row;
     Cgroup *cgroup;
 } Credit;
 
-static SwitchRow *row_at(const Side *side, size_t index)
+static SwitchRow *row_at(const RowTable *table, size_t index)
 {
-    const SwitchConstants *constants = &side->switches->constants;
-    size_t key = SWITCH_ROW(*constants, (size_t)side->cpu, side->side, index);
+    const SwitchConstants *constants = &table->switches->constants;
+    size_t key = SWITCH_ROW(*constants, (size_t)table->cpu, table->number, index);
 
-    return (SwitchRow *)(side->switches->rows + key * SWITCH_ROW_SIZE(constants->width));
+    return (SwitchRow *)(table->switches->rows + key * SWITCH_ROW_SIZE(constants->width));
 }
 
-static SwitchSurvey *survey_at(const Side *side, size_t number)
+static SwitchSurvey *survey_at(const RowTable *table, size_t number)
 {
-    size_t key = SWITCH_SURVEY((size_t)side->cpu, side->side, number);
+    size_t key = SWITCH_SURVEY((size_t)table->cpu, table->number, number);
 
-    return (SwitchSurvey *)(side->switches->surveys +
-                            key * SWITCH_SURVEY_SIZE(side->switches->constants.width));
+    return (SwitchSurvey *)(table->switches->surveys +
+                            key * SWITCH_SURVEY_SIZE(table->switches->constants.width));
 }
 
 static void add_delta(Cgroups *cgroups, const Cgroup *cgroup, int cpu, uint64_t *delta)
@@ -231,7 +231,7 @@ static void add_delta(Cgroups *cgroups, const Cgroup *cgroup, int cpu, uint64_t 
 }
 
 /* Each step down to a usage's totals is a cache miss, so it is taken for a whole batch at once. */
-static void post(Cgroups *cgroups, const Side *side, const Credit *batch, size_t n)
+static void post(Cgroups *cgroups, const RowTable *table, const Credit *batch, size_t n)
 {
     UsageSet *usages = &cgroups->usages;
 
@@ -248,46 +248,46 @@ static void post(Cgroups *cgroups, const Side *side, const Credit *batch, size_t
     for (const Credit *credit = batch; credit < batch + n; credit++) {
         if (!credit->cgroup)
             continue;
-        add_delta(cgroups, credit->cgroup, side->cpu, (uint64_t *)credit->row->delta);
+        add_delta(cgroups, credit->cgroup, table->cpu, (uint64_t *)credit->row->delta);
         if (credit->row->survey == 0)
             continue;
-        survey_estimate(survey_at(side, credit->row->survey - 1), usages, usages->spare_delta);
-        add_delta(cgroups, credit->cgroup, side->cpu, usages->spare_delta);
+        survey_estimate(survey_at(table, credit->row->survey - 1), usages, usages->spare_delta);
+        add_delta(cgroups, credit->cgroup, table->cpu, usages->spare_delta);
     }
 }
 
-/* Empties the side of a CPU's rows that the program has just left. */
+/* Empties the table that the program has just left. */
 static void drain(Cgroups *cgroups, const Switches *switches, int cpu, bool credits)
 {
     volatile SwitchState *state = &switches->states[cpu];
-    const Side side = { switches, cpu, !state->side };
+    const RowTable table = { switches, cpu, !state->table };
     size_t width = switches->constants.width;
     Credit batch[16];
 
     credits = credits && cgroups->usages.plan;
-    for (size_t link = state->heads[side.side]; link >= LINK_FIRST_INDEX;) {
+    for (size_t link = state->heads[table.number]; link >= LINK_FIRST_INDEX;) {
         size_t n = 0;
 
         for (; link >= LINK_FIRST_INDEX && n < ELEMENTS(batch); link = batch[n++].row->link) {
             size_t index = link - LINK_FIRST_INDEX;
 
-            batch[n].row = row_at(&side, index);
+            batch[n].row = row_at(&table, index);
             batch[n].cgroup = credits && index < cgroups->end_index ? cgroups->by_index.items[index] : NULL;
             prefetch(batch[n].row, SWITCH_ROW_SIZE(width));
             __builtin_prefetch(batch[n].cgroup);
         }
-        post(cgroups, &side, batch, n);
+        post(cgroups, &table, batch, n);
         for (size_t i = 0; i < n; i++)
             memset(batch[i].row, 0, SWITCH_ROW_SIZE(width));
     }
-    memset(survey_at(&side, 0), 0, state->n_surveys[side.side] * SWITCH_SURVEY_SIZE(width));
-    state->n_surveys[side.side] = 0;
-    state->heads[side.side] = 0;
+    memset(survey_at(&table, 0), 0, state->n_surveys[table.number] * SWITCH_SURVEY_SIZE(width));
+    state->n_surveys[table.number] = 0;
+    state->heads[table.number] = 0;
 }
 
 static void settle_cpu(Cgroups *cgroups, const Switches *switches, int cpu, bool credits)
 {
-    int r = bpf_run_on(switches->settle, cpu, SETTLE_AND_CHANGE_SIDES);
+    int r = bpf_run_on(switches->settle, cpu, SETTLE_AND_CHANGE_TABLES);
 
     if (r == 0)
         drain(cgroups, switches, cpu, credits);
@@ -296,10 +296,10 @@ static void settle_cpu(Cgroups *cgroups, const Switches *switches, int cpu, bool
 
 static bool has_left_rows(const Switches *switches, int cpu)
 {
-    return switches->states[cpu].heads[!switches->states[cpu].side] != 0;
+    return switches->states[cpu].heads[!switches->states[cpu].table] != 0;
 }
 
-/* The program changes sides only if the other one is empty. */
+/* The program changes tables only if the other one is empty. */
 static void settle_cpu_now(Cgroups *cgroups, int cpu)
 {
     if (has_left_rows(cgroups->switches, cpu))
