@@ -21,3 +21,5 @@ target_link_libraries(number-cost PRIVATE core)
 # For the scenarios that hold the BPF program against the kernel's books.
 add_executable(wait-sums wait_sums.c)
 target_link_libraries(wait-sums PRIVATE core)
+add_executable(moved-sleeper moved_sleeper.c)
+target_link_libraries(moved-sleeper PRIVATE core)

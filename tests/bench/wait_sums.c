@@ -1,5 +1,5 @@
 /*
- * wait-sums [PID]: loads the program that tells who waits for whom, on all CPUs. For each line of input it
+ * wait-sums: loads the program that tells who waits for whom, on all CPUs. For each line of input it
  * prints what has been added up since the last, a sum to a line, and then an empty line. It also prints one
  * when it is ready. The fields of a sum are: kind, victim, cause, seconds, quota, is a kernel thread, comm.
  */
@@ -21,17 +21,16 @@ static void print_sum(void *context, const WaitSum *sum)
            sum->is_kernel_thread, sum->comm);
 }
 
-int main(int argc, char **argv)
+int main(void)
 {
     CLEANUP(waits_freep) Waits *waits = NULL;
-    pid_t process = argc > 1 ? (pid_t)strtol(argv[1], NULL, 10) : 0;
     Error error = { "" };
     CpuSet cpus = { 0 };
     char line[16];
 
     for (int cpu = 0; cpu < sysconf(_SC_NPROCESSORS_CONF); cpu++)
         cpu_set_add(&cpus, cpu);
-    if (waits_new(&waits, &cpus, process, &error) < 0)
+    if (waits_new(&waits, &cpus, 0, &error) < 0)
         errx(1, "%s", error.message);
 
     while (puts("") >= 0 && fflush(stdout) == 0 && fgets(line, sizeof(line), stdin))

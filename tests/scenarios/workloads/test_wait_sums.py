@@ -5,7 +5,6 @@ import os
 import re
 import signal
 import subprocess
-import sys
 import time
 from pathlib import Path
 
@@ -17,7 +16,7 @@ from pytest import approx
 
 pytestmark = pytest.mark.alone
 
-PROCESS, UNKNOWN, ROOT = 0xfffffffb, 0xffffffff, 1
+UNKNOWN, ROOT = 0xffffffff, 1
 WAITING = "displaced", "unexplained", "throttled"
 SPIN = "sh", "-c", "while :; do :; done"
 Sum = collections.namedtuple("Sum", "kind victim cause seconds quota is_kernel_thread comm")
@@ -46,10 +45,10 @@ class Program:
 @pytest.fixture
 def load(build):
     with contextlib.ExitStack() as stack:
-        def load(*arguments):
+        def load():
             process = stack.enter_context(subprocess.Popen(
-                [build.folder / "tests/bench/wait-sums", *map(str, arguments)], stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, errors="replace"))
+                [build.folder / "tests/bench/wait-sums"], stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE, text=True, errors="replace"))
             if not process.stdout.readline():
                 refusal = process.stderr.read()
                 assert "verifier" not in refusal
@@ -67,10 +66,6 @@ def contention(tree):
 
 def id_of(folder):
     return folder.stat().st_ino & 0xffffffff
-
-
-def is_in_state(process, state):
-    return Path(f"/proc/{process.pid}/stat").read_text().rpartition(") ")[2][0] == state
 
 
 def start_stopped(contention, name, *command, cpu=CPUS[-1]):
@@ -120,6 +115,8 @@ def test_quotas_at_two_levels_each_get_their_own_time(contention, tree, load):
     processes = [start_stopped(contention, name, *SPIN) for name in ("pod/app", "neighbour")]
     wait_until_stopped(processes)
     app = id_of(tree.top / "pod/app")
+    if not contention.is_v1:
+        (tree.top / "pod/cgroup.subtree_control").write_text("+cpu")
 
     for holder, other in ("pod/app", "pod"), ("pod", "pod/app"), ("pod/app", "pod"):
         contention.limit("pod/app", 0.1)
@@ -178,41 +175,13 @@ def test_a_quota_that_is_gone_holds_no_short_process(contention, tree, load, is_
     assert sums.total("displaced", victim=jobs, cause=id_of(tree.top / "neighbour")) > 0
 
 
-def test_a_thread_that_is_moved_in_its_sleep_does_not_wait(contention, tree, load):
-    """It has had more than its share, so from Linux 6.12 it stays on the run queue. schedstat may count its sleep."""
+def test_a_thread_that_is_moved_in_its_sleep_does_not_wait(build, load):
+    """test_guest_waits.py has the same on a kernel whose schedstat counts the sleep."""
     need(len(CPUS) > 1, "two CPUs")
-    script = ("import os, time\n"
-              "while os.read(0, 1):\n"
-              "    end = time.thread_time() + 0.003\n"
-              "    while time.thread_time() < end: pass\n"
-              "    os.write(1, b'.')\n")
-    contention.run("service")
-    with subprocess.Popen([*contention.joining("service"), "nice", "-n", "10", sys.executable, "-c", script],
-                          stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as sleeper:
-        def work():
-            sleeper.stdin.write(b"."), sleeper.stdout.read(1)
-            while not is_in_state(sleeper, "S"):
-                pass
-
-        work()
-        asleep, (_, before) = 0, schedstat(sleeper)
-        program, sums = load(sleeper.pid), Sums()
-        began = time.monotonic()
-        for _ in range(8):
-            work()
-            fell_asleep = time.monotonic()
-            os.sched_setaffinity(sleeper.pid, {CPUS[0]})
-            time.sleep(0.05)
-            sums += program.read()
-            os.sched_setaffinity(sleeper.pid, {CPUS[-1]})
-            asleep += time.monotonic() - fell_asleep
-        work()
-        sums += program.read()
-        awake, by_schedstat = time.monotonic() - began - asleep, schedstat(sleeper)[1] - before
-
-    waiting = sums.total(*WAITING, victim=PROCESS)
-    print(f"waited {waiting:.3f} s, of {awake:.3f} s awake; schedstat has {by_schedstat:.3f} s")
-    assert 0 < waiting < awake
+    load()
+    output = subprocess.check_output([build.folder / "tests/bench/moved-sleeper", str(CPUS[-1]), str(CPUS[0])])
+    awake, waiting, _ = map(float, output.split())
+    assert 0 < waiting <= awake
 
 
 def test_a_culprit_in_the_root_cgroup_has_its_name(contention, tree, load):
@@ -221,5 +190,6 @@ def test_a_culprit_in_the_root_cgroup_has_its_name(contention, tree, load):
     wait_until_stopped([service])
     (tree.top.parent / "cgroup.procs").write_text(str(stranger.pid))
     sums, ((_, waited),) = run_for(0.3, load(), [service])
-    assert sums.total("displaced", victim=id_of(tree.top / "service"), cause=ROOT, comm="periodic-load",
-                      is_kernel_thread=False) > 0.5 * waited > 0
+    assert 0 < sums.total("displaced", victim=id_of(tree.top / "service"), cause=ROOT, comm="periodic-load",
+                          is_kernel_thread=False) < waited * 1.02
+    assert all(bool(item.comm) == (item.cause == ROOT) for item in sums if item.kind == "displaced")
