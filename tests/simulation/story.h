@@ -1,5 +1,4 @@
-/* The life of one daemon, which drives the engine as daemon/collector/manager.c does, with a seed for its
- * fate. */
+/* The life of one daemon, which drives the engine as core/session does, with a seed for its fate. */
 #pragma once
 
 #include <stdint.h>

@@ -1,4 +1,5 @@
 """tests/example has both programs with one more source, added by one file and one line. Its column needs no more."""
+import json
 import re
 import subprocess
 from pathlib import Path
@@ -48,6 +49,8 @@ def test_it_is_on_the_bus(serve, bus):
     assert [row["scope"] for row in bus.call("GetColumns", "t", 0) if row["column"] == "forks"] == ["system"]
 
 
-def test_why_runs_it(build):
-    result = build.run("perfstatctl", "why", "--config", "/dev/null", "--log-level", "debug", "--", "true")
-    assert "the session has the source 'forks'" in result.stderr
+def test_why_measures_it(build):
+    before = kernels_forks()
+    answer = json.loads(build.run("perfstatctl", "why", "--config", "/dev/null", "--json").stdout)
+    (per_second,) = [column["value"] for column in answer["columns"] if column["column"] == "forks"]
+    assert 0 <= per_second * answer["duration"] <= kernels_forks() - before
