@@ -310,7 +310,7 @@ static const char *advise(const Diagnosis *diagnosis)
     case VERDICT_STOLEN:
         return "Move this VM to a less crowded host, or give it dedicated CPUs.";
     case VERDICT_WAITING:
-        if (diagnosis->n_culprits > 0 && diagnosis->culprits[0].is_self)
+        if (diagnosis->n_culprits > 0 && diagnosis->culprits[0].is_self && diagnosis->culprits[0].share > 0.5)
             return "It has more busy threads than CPUs. Give it more CPUs, or fewer threads.";
         return "Move or limit what it waits for, or give it priority with CPUWeight= or a larger CPU "
                "request.";

@@ -9,11 +9,8 @@ static const Subject host = { .kind = SUBJECT_PLACE };
 static const Subject pod = { .kind = SUBJECT_CGROUP, .name = "/pod" };
 static const Subject app = { .kind = SUBJECT_CGROUP, .name = "/pod/app" };
 
-static Column columns[] = {
-    { .name = COLUMN_RUNNING },   { .name = COLUMN_STEAL },    { .name = COLUMN_WAITING },
-    { .name = COLUMN_THROTTLED }, { .name = COLUMN_PRESSURE }, { .name = COLUMN_DISPLACED },
-    { .name = COLUMN_HELD },
-};
+static const char *const columns[] = { COLUMN_RUNNING,  COLUMN_STEAL,     COLUMN_WAITING, COLUMN_THROTTLED,
+                                       COLUMN_PRESSURE, COLUMN_DISPLACED, COLUMN_HELD };
 
 static Frame *frame;
 
@@ -22,8 +19,8 @@ static void begin_frame(void)
     frame_unref(frame);
     frame = frame_new(&(FrameRequest){ .columns = true });
     cr_assert(frame);
-    frame->columns.columns.items = columns;
-    frame->columns.columns.n = ELEMENTS(columns);
+    for (size_t i = 0; i < ELEMENTS(columns); i++)
+        cr_assert_eq(array_push(&frame->arena, &frame->columns.columns, (Column){ .name = columns[i] }), 0);
 }
 
 static void end_frame(void)
@@ -137,6 +134,19 @@ Test(diagnose, a_task_in_the_root_cgroup_goes_by_its_name)
     add_part(COLUMN_DISPLACED, OTHER_PARTS, "", 0.1);
 
     cr_expect_str_eq(explain(&app).waits_for, "ksoftirqd/0 60%, tasks in the root cgroup 20%, others 20%");
+}
+
+Test(diagnose, fewer_threads_are_advised_only_if_it_waits_mostly_for_itself)
+{
+    add_row_with_bpf(&pod, (Rates){ .running = 1, .displaced = 1 });
+    add_part(COLUMN_DISPLACED, "/pod", "", 0.3);
+    add_part(COLUMN_DISPLACED, OTHER_PARTS, "", 0.7);
+    add_row_with_bpf(&app, (Rates){ .running = 1, .displaced = 1 });
+    add_part(COLUMN_DISPLACED, "/pod/app", "", 0.7);
+    add_part(COLUMN_DISPLACED, OTHER_PARTS, "", 0.3);
+
+    cr_expect(!strstr(explain(&pod).next_step, "fewer threads"));
+    cr_expect(strstr(explain(&app).next_step, "fewer threads"));
 }
 
 Test(diagnose, a_small_quota_does_not_explain_a_full_host)
@@ -359,11 +369,11 @@ static void add_random_row(const Subject *subject, unsigned short state[3])
         int kind = draw(state, 0, 7);
 
         if (kind == 0)
-            set_gap(columns[i].name);
+            set_gap(columns[i]);
         else if (kind <= 2)
-            set(columns[i].name, 0);
+            set(columns[i], 0);
         else if (kind <= 6)
-            set(columns[i].name, pow(10, 4 * erand48(state) - 3));
+            set(columns[i], pow(10, 4 * erand48(state) - 3));
     }
     add_part(COLUMN_DISPLACED, "/batch", "", value_of(COLUMN_DISPLACED)->amount.recent / DURATION);
     add_part(COLUMN_HELD, "/pod/app", draw(state, 0, 1) ? "0.5" : "", erand48(state));
