@@ -8,7 +8,7 @@ static void write_metric_states(Sink *sink, const Table *table, const char *pref
     if (table->kind == SUBJECT_CGROUP)
         help = "Whether the metric can be measured for cgroups, and if not, why.";
     sink->family(sink, FAMILY_GAUGE, help, "%s_metric_available", prefix);
-    FOR_EACH_METRIC_NAME(metric, table->plan) {
+    FOR_EACH_METRIC_NAME(metric, table->schema) {
         Reason reason = table_metric_summary(table, metric).availability.reason;
 
         SINK_POINT(sink, reason == REASON_OK, { "metric", metric->name }, { "reason", reason_name(reason) });
@@ -17,7 +17,7 @@ static void write_metric_states(Sink *sink, const Table *table, const char *pref
     sink->family(sink, FAMILY_GAUGE,
                  "Lowest share of the window for which one of the metric's events was counted.",
                  "%s_metric_coverage_ratio", prefix);
-    FOR_EACH_METRIC_NAME(metric, table->plan) {
+    FOR_EACH_METRIC_NAME(metric, table->schema) {
         double coverage = table_metric_summary(table, metric).coverage;
 
         if (!isnan(coverage))
@@ -28,12 +28,12 @@ static void write_metric_states(Sink *sink, const Table *table, const char *pref
 static void write_event_states(Sink *sink, const Table *table, const char *prefix)
 {
     const char *help = "Whether the event can be counted here, and if not, why.";
-    const PlannedEvent *events = table->plan->events.items;
+    const PlannedEvent *events = table->schema->events.items;
 
     if (table->kind == SUBJECT_CGROUP)
         help = "Whether the event can be counted for cgroups, and if not, why.";
     sink->family(sink, FAMILY_GAUGE, help, "%s_event_available", prefix);
-    for (size_t i = 0; i < table->plan->events.n; i++) {
+    for (size_t i = 0; i < table->schema->events.n; i++) {
         Reason reason = table->events[i].availability.reason;
 
         SINK_POINT(sink, reason == REASON_OK, { "event", events[i].name }, { "pmu", events[i].pmu },
@@ -42,7 +42,7 @@ static void write_event_states(Sink *sink, const Table *table, const char *prefi
 
     sink->family(sink, FAMILY_GAUGE, "Share of the window for which the event was counted.",
                  "%s_event_coverage_ratio", prefix);
-    for (size_t i = 0; i < table->plan->events.n; i++)
+    for (size_t i = 0; i < table->schema->events.n; i++)
         if (!isnan(table->events[i].coverage))
             SINK_POINT(sink, table->events[i].coverage, { "event", events[i].name },
                        { "pmu", events[i].pmu });
@@ -77,20 +77,20 @@ static bool is_withheld_from_rules(const Table *table, size_t metric)
 /* What the recording rules need to know besides the counters. */
 static void write_formulas(Sink *sink, const Table *table, const FleetFormula *formulas, const char *prefix)
 {
-    const Plan *plan = table->plan;
+    const Schema *schema = table->schema;
 
     sink->family(sink, FAMILY_GAUGE, "A hash of the metric's formula on this host, for recording rules.",
                  "%s_metric_info", prefix);
-    for (size_t i = 0; i < plan->metrics.n; i++)
+    for (size_t i = 0; i < schema->metrics.n; i++)
         if (suits_rules(&formulas[i]) && !is_withheld_from_rules(table, i))
-            SINK_POINT(sink, 1, { "metric", plan->metrics.items[i].name }, { "pmu", formulas[i].core_pmu },
+            SINK_POINT(sink, 1, { "metric", schema->metrics.items[i].name }, { "pmu", formulas[i].core_pmu },
                        { "formula", formulas[i].hash });
 
     sink->family(sink, FAMILY_GAUGE, "A number of CPUs, cores, dies or sockets that the formula uses.",
                  "%s_metric_literal", prefix);
-    for (size_t i = 0; i < plan->metrics.n; i++)
+    for (size_t i = 0; i < schema->metrics.n; i++)
         if (suits_rules(&formulas[i]))
-            write_literals(sink, &plan->metrics.items[i], &formulas[i]);
+            write_literals(sink, &schema->metrics.items[i], &formulas[i]);
 }
 
 void exposition_write_availability(Sink *sink, const Table *table, const SeriesNames *names)

@@ -29,7 +29,7 @@ static Stem stem_of(const Column *column, const char *suffix)
 static bool a_metric_is_named(const Frame *frame, SeriesCache *cache, const char *series)
 {
     FOR_EACH(table, frame->tables) {
-        const SeriesNames *names = series_cache_get(cache, (*table)->plan);
+        const SeriesNames *names = series_cache_get(cache, (*table)->schema);
 
         if (names && series_find(names, series))
             return true;
@@ -46,8 +46,9 @@ bool exposition_fits_openmetrics(const Frame *frame, SeriesCache *cache)
         if (a_metric_is_named(frame, cache, event_families[i]))
             return false;
     FOR_EACH(column, frame->columns.columns)
-        if (column->kind == COLUMN_COUNTER && (a_metric_is_named(frame, cache, stem_of(column, "").text) ||
-                                               a_metric_is_named(frame, cache, stem_of(column, "_created").text)))
+        if (column->kind == COLUMN_COUNTER &&
+            (a_metric_is_named(frame, cache, stem_of(column, "").text) ||
+             a_metric_is_named(frame, cache, stem_of(column, "_created").text)))
             return false;
     return true;
 }
@@ -66,8 +67,9 @@ static void write_value(Sink *sink, const Column *column, const Labels *subject,
                                         { column->labels[1], part->key.labels[1] });
 
         if (column->kind == COLUMN_HISTOGRAM)
-            sink->histogram(sink, subject, key,
-                            &(Buckets){ column->n_bounds, column->bounds, part->buckets, part->amount.total });
+            sink->histogram(
+                sink, subject, key,
+                &(Buckets){ column->n_bounds, column->bounds, part->buckets, part->amount.total });
         else
             sink->point(sink, subject, key, part->amount.total);
     }
@@ -75,9 +77,9 @@ static void write_value(Sink *sink, const Column *column, const Labels *subject,
 
 static void write_family(Sink *sink, const Column *column, size_t index, const ScopeRows *rows)
 {
-    static const FamilyType types[] = {
-        [COLUMN_COUNTER] = FAMILY_COUNTER, [COLUMN_GAUGE] = FAMILY_GAUGE, [COLUMN_HISTOGRAM] = FAMILY_HISTOGRAM
-    };
+    static const FamilyType types[] = { [COLUMN_COUNTER] = FAMILY_COUNTER,
+                                        [COLUMN_GAUGE] = FAMILY_GAUGE,
+                                        [COLUMN_HISTOGRAM] = FAMILY_HISTOGRAM };
     Stem name = stem_of(column, column->kind == COLUMN_COUNTER ? "_total" : "");
 
     if (column->is_unscoped)

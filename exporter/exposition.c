@@ -109,14 +109,14 @@ static void write_counters(const Section *section)
 /* The slice's points of one family. On a hybrid CPU, those are of several metrics with the same name. */
 static void write_values(const Section *section, const Slice *slice, const char *series)
 {
-    const Plan *plan = slice->table->plan;
+    const Schema *schema = slice->table->schema;
     const Metric *first = series_find(slice->names, series);
 
-    for (size_t i = 0, n = first ? plan_count_variants(plan, first) : 0; i < n; i++) {
+    for (size_t i = 0, n = first ? metrics_count_variants(&schema->metrics, first) : 0; i < n; i++) {
         const Metric *metric = first + i;
         const MetricValue *values = table_metric(slice->table, metric)->values;
 
-        if (!values || !text_equal(slice->names->by_metric[metric - plan->metrics.items], series))
+        if (!values || !text_equal(slice->names->by_metric[metric - schema->metrics.items], series))
             continue;
         const Labels *variant =
             SINK_LABELS(section->sink, { "level", metric->level }, { "pmu", metric->pmu });
@@ -157,8 +157,8 @@ static void write_gauges(const Section *section)
     CLEANUP(buffer_done) Buffer help = { 0 };
 
     FOR_EACH_SLICE(slice, section)
-        for (size_t i = 0; i < slice->table->plan->metrics.n; i++) {
-            const Metric *metric = &slice->table->plan->metrics.items[i];
+        for (size_t i = 0; i < slice->table->schema->metrics.n; i++) {
+            const Metric *metric = &slice->table->schema->metrics.items[i];
             const char *series = slice->names->by_metric[i];
 
             if (!begins_family(section, slice, metric, series))
@@ -176,7 +176,7 @@ static void write_crossings(const Section *section, const Slice *slice)
 
     sink->family(sink, FAMILY_GAUGE, "Whether the metric is over its MetricThreshold.",
                  "perfstat_threshold_%s_crossed", section->scope);
-    FOR_EACH(metric, slice->table->plan->metrics) {
+    FOR_EACH(metric, slice->table->schema->metrics) {
         const MetricValue *values = table_metric(slice->table, metric)->values;
         if (!values || !metric->threshold_formula)
             continue;
@@ -195,7 +195,7 @@ static void write_bottlenecks(const Section *section, const Slice *slice)
     sink->family(sink, FAMILY_GAUGE, "The share of each top-down node on the path to the host's bottleneck.",
                  "perfstat_%s_bottleneck_ratio", section->scope);
     FOR_EACH(index, section->frame->bottlenecks) {
-        const Metric *metric = &slice->table->plan->metrics.items[*index];
+        const Metric *metric = &slice->table->schema->metrics.items[*index];
         const MetricValue *values = slice->table->metrics[*index].values;
         const Labels *labels = SINK_LABELS(sink, { "level", number_text(metric->node.level).text },
                                            { "node", metric->name }, { "pmu", metric->pmu });
@@ -284,7 +284,7 @@ static bool make_slice(Slice *slice, Sink *sink, const Table *table, SeriesCache
 {
     *slice = (Slice){
         .table = table,
-        .names = series_cache_get(cache, table->plan),
+        .names = series_cache_get(cache, table->schema),
         .end = table->n_rows,
         .labels = arena_new(arena, const Labels *, table->n_rows),
     };
@@ -297,17 +297,17 @@ static bool make_slice(Slice *slice, Sink *sink, const Table *table, SeriesCache
     return true;
 }
 
-static void write_host_info(Sink *sink, const Plan *plan)
+static void write_host_info(Sink *sink, const Schema *schema)
 {
     static struct utsname kernel;
-    const CpuIdentity *cpu = &plan->identity;
+    const CpuIdentity *cpu = &schema->identity;
 
     if (!*kernel.release)
         uname(&kernel);
     sink->family(sink, FAMILY_GAUGE, "What kind of host this is.", "perfstat_host_info");
     SINK_POINT(sink, 1, { "cpu_model", *cpu->model_name ? cpu->model_name : cpu->id }, { "cpu_id", cpu->id },
-               { "catalog", plan->catalog_model ?: "none" }, { "kernel", kernel.release },
-               { "smt", plan->smt_on ? "true" : "false" },
+               { "catalog", schema->catalog_model ?: "none" }, { "kernel", kernel.release },
+               { "smt", schema->smt_on ? "true" : "false" },
                { "hypervisor", cpu->virtualized ? "true" : "false" });
 }
 
@@ -324,7 +324,7 @@ static void write_host(Sink *sink, const Frame *frame, Slice slice)
         if (frame->request.scopes & SCOPE_BIT(scope))
             write_section(sink, frame, &slice, 1);
     }
-    write_host_info(sink, table->plan);
+    write_host_info(sink, table->schema);
 }
 
 void exposition_write(Sink *sink, const Frame *frame, SeriesCache *cache)

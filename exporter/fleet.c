@@ -5,48 +5,18 @@
 
 #include "core/base/hash.h"
 
-static const Bank *bank_of(const Plan *plan, const InputTerm *term)
+bool fleet_is_core_operand(const FleetFormula *formula, const Operand *operand)
 {
-    return &plan->banks.items[plan->counters.items[term->counter].bank];
+    return formula->core_pmu && operand->kind == OPERAND_INPUT && operand->pmu_kind == PMU_CORE;
 }
 
-bool fleet_is_core_operand(const Plan *plan, const FleetFormula *formula, const Operand *operand)
+const char *fleet_obstacle(const Metric *metric)
 {
-    return formula->core_pmu && operand->kind == OPERAND_INPUT &&
-           bank_of(plan, plan->inputs.items[operand->index].terms.items)->kind == PMU_CORE;
-}
-
-static void inspect_events(const Plan *plan, const Metric *metric, FleetFormula *formula)
-{
-    const Bank *core = NULL;
-    bool several = false;
-
-    for (size_t i = 0; i < metric->recipe.program.n_operands; i++) {
-        if (metric->recipe.operands[i].kind != OPERAND_INPUT)
-            continue;
-        FOR_EACH(term, plan->inputs.items[metric->recipe.operands[i].index].terms) {
-            const Bank *bank = bank_of(plan, term);
-            CpuSet beyond = bank->cpus;
-
-            cpu_set_subtract(&beyond, &plan->views.items[metric->view].cpus);
-            if (bank->kind != PMU_UNCORE && cpu_set_count(&beyond) > 0)
-                formula->obstacle =
-                    "it needs an event on one core type alone, and the system's counter covers all CPUs";
-            several |= bank->kind == PMU_CORE && core && core != bank;
-            core = bank->kind == PMU_CORE ? bank : core;
-        }
-    }
-    formula->core_pmu = core && !several ? core->name : NULL;
     if (!metric->applies[SYSTEM_PLACE])
-        formula->obstacle = "it has no value for the whole system";
-}
-
-bool fleet_has_formula(const Plan *plan, const Metric *metric)
-{
-    FleetFormula formula = { .obstacle = NULL };
-
-    inspect_events(plan, metric, &formula);
-    return !formula.obstacle;
+        return "it has no value for the whole system";
+    if (metric->counts_beyond_view)
+        return "it needs an event on one core type alone, and the system's counter covers all CPUs";
+    return NULL;
 }
 
 typedef enum Growth { GROWTH_NONE, GROWTH_LINEAR, GROWTH_OTHER } Growth;
@@ -65,7 +35,7 @@ static Growth growth_of(const Instruction *step, const uint8_t *growths)
 
 /* Returns 1 for a weighted sum of hardware counts. Software events have one formula everywhere, and need no
  * such care. */
-static int is_sum_of_hardware_counts(const Plan *plan, const Recipe *recipe)
+static int is_sum_of_hardware_counts(const Recipe *recipe)
 {
     const Program *program = &recipe->program;
     CLEANUP(freep) uint8_t *growths = calloc(program_n_registers(program) + 1, 1);
@@ -78,8 +48,7 @@ static int is_sum_of_hardware_counts(const Plan *plan, const Recipe *recipe)
 
         if (operand->kind != OPERAND_DURATION)
             growths[i] = operand->kind == OPERAND_INPUT ? GROWTH_LINEAR : GROWTH_OTHER;
-        uses_hardware |= operand->kind == OPERAND_INPUT &&
-                         bank_of(plan, plan->inputs.items[operand->index].terms.items)->kind != PMU_FREE;
+        uses_hardware |= operand->kind == OPERAND_INPUT && operand->pmu_kind != PMU_FREE;
     }
     for (size_t i = 0; i < program->n_instructions; i++)
         growths[program->n_operands + program->n_constants + i] =
@@ -98,12 +67,11 @@ static void spell_program(Buffer *text, const Program *program)
                       step->operands[2]);
 }
 
-int fleet_formula(FleetFormula *out, const Plan *plan, const Metric *metric, const char *series)
+int fleet_formula(FleetFormula *out, const Schema *schema, const Metric *metric, const char *series)
 {
     CLEANUP(buffer_done) Buffer text = { 0 };
-    FleetFormula formula = { .core_pmu = NULL };
+    FleetFormula formula = { .core_pmu = metric->core_pmu, .obstacle = fleet_obstacle(metric) };
 
-    inspect_events(plan, metric, &formula);
     if (metric->pmu && !formula.core_pmu)
         formula.core_pmu = metric->pmu;
 
@@ -113,13 +81,13 @@ int fleet_formula(FleetFormula *out, const Plan *plan, const Metric *metric, con
     spell_program(&text, &metric->recipe.program);
     for (size_t i = 0; i < metric->recipe.program.n_operands; i++) {
         const Operand *operand = &metric->recipe.operands[i];
-        bool is_core = fleet_is_core_operand(plan, &formula, operand);
+        bool is_core = fleet_is_core_operand(&formula, operand);
 
         /* An uncore count belongs to neither core type, so two of them must not both add it to one sum. */
         buffer_printf(&text, "%d %d %s %s;", operand->kind, is_core, operand->name,
                       operand->kind == OPERAND_INPUT && !is_core ? metric->pmu ?: "" : "");
     }
-    int is_sum = plan->for_tasks || metric->level ? 0 : is_sum_of_hardware_counts(plan, &metric->recipe);
+    int is_sum = schema->for_tasks || metric->level ? 0 : is_sum_of_hardware_counts(&metric->recipe);
     if (!buffer_text(&text) || is_sum < 0)
         return -ENOMEM;
     formula.is_summed = is_sum;

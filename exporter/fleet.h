@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "core/plan/plan.h"
+#include "core/frame/schema.h"
 
 typedef struct FleetFormula {
     char hash[13];
@@ -14,10 +14,10 @@ typedef struct FleetFormula {
 } FleetFormula;
 
 /* For a metric that is available. */
-int fleet_formula(FleetFormula *out, const Plan *plan, const Metric *metric, const char *series);
+int fleet_formula(FleetFormula *out, const Schema *schema, const Metric *metric, const char *series);
 
-/* Whether that would have no obstacle. */
-bool fleet_has_formula(const Plan *plan, const Metric *metric);
+/* As in that formula. */
+const char *fleet_obstacle(const Metric *metric);
 
 /* Whether the operand is one event of the formula's core PMU, whichever that is on a host. */
-bool fleet_is_core_operand(const Plan *plan, const FleetFormula *formula, const Operand *operand);
+bool fleet_is_core_operand(const FleetFormula *formula, const Operand *operand);

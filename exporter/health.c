@@ -124,7 +124,7 @@ void exposition_write_health(Sink *sink, const Frame *frame)
     write_sampling(sink, health, table_age(frame_table(frame, SUBJECT_PLACE)));
     write_state(sink, health);
     write_troubles(sink, health);
-    write_cpus(sink, &frame->plan->layout);
+    write_cpus(sink, &frame->schema->layout);
     if (health->cgroups.method)
         write_cgroups(sink, &health->cgroups);
     write_process(sink, &health->process);

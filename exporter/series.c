@@ -22,7 +22,7 @@ static bool has_suffix(Buffer *name, const char *suffix)
 }
 
 /* `number` tells apart names that would be equal; it is 1 for the first of them. */
-static const char *spell(Buffer *name, const Metric *metric, const Plan *plan, unsigned number)
+static const char *spell(Buffer *name, const Metric *metric, const Schema *schema, unsigned number)
 {
     static const char *const reserved[] = { "total", "count", "sum", "bucket" };
     static const char families_for_tasks[] =
@@ -46,19 +46,19 @@ static const char *spell(Buffer *name, const Metric *metric, const Plan *plan, u
     for (size_t i = 0; i < ELEMENTS(reserved); i++)
         if (has_suffix(name, reserved[i]))
             add_suffix(name, "value");
-    if (plan->drills_down && text_equal(buffer_text(name), "bottleneck_ratio"))
+    if (schema->drills_down && text_equal(buffer_text(name), "bottleneck_ratio"))
         add_suffix(name, "value");
-    if (plan->for_tasks && text_list_has(families_for_tasks, ' ', buffer_text(name) ?: ""))
+    if (schema->for_tasks && text_list_has(families_for_tasks, ' ', buffer_text(name) ?: ""))
         add_suffix(name, "value");
     return buffer_text(name);
 }
 
-static int name_metric(SeriesNames *names, const Plan *plan, const Metric *metric, const char **out,
+static int name_metric(SeriesNames *names, const Schema *schema, const Metric *metric, const char **out,
                        Error *error)
 {
     CLEANUP(buffer_done) Buffer name = { 0 };
 
-    for (unsigned number = 1; spell(&name, metric, plan, number); number++) {
+    for (unsigned number = 1; spell(&name, metric, schema, number); number++) {
         const Metric *owner = series_find(names, name.data);
 
         if (!owner || text_equal_nocase(owner->name, metric->name)) {
@@ -78,30 +78,30 @@ static int name_metric(SeriesNames *names, const Plan *plan, const Metric *metri
     return -ENOMEM;
 }
 
-static int describe_metric(SeriesNames *names, const Plan *plan, size_t index, Error *error)
+static int describe_metric(SeriesNames *names, const Schema *schema, size_t index, Error *error)
 {
-    const Metric *metric = &plan->metrics.items[index];
+    const Metric *metric = &schema->metrics.items[index];
 
-    int r = name_metric(names, plan, metric, &names->by_metric[index], error);
+    int r = name_metric(names, schema, metric, &names->by_metric[index], error);
     if (r < 0)
         return r;
     if (metric->availability.reason != REASON_OK || !metric->applies) /* a survey compiles nothing */
         return 0;
-    return fleet_formula(&names->formulas[index], plan, metric, names->by_metric[index]);
+    return fleet_formula(&names->formulas[index], schema, metric, names->by_metric[index]);
 }
 
-int series_names_build(SeriesNames *names, const Plan *plan, Error *error)
+int series_names_build(SeriesNames *names, const Schema *schema, Error *error)
 {
-    names->by_metric = arena_new(&names->arena, const char *, plan->metrics.n);
-    names->formulas = arena_new(&names->arena, FleetFormula, plan->metrics.n);
+    names->by_metric = arena_new(&names->arena, const char *, schema->metrics.n);
+    names->formulas = arena_new(&names->arena, FleetFormula, schema->metrics.n);
     if (!names->by_metric || !names->formulas)
         return -ENOMEM;
 
     for (Origin origin = 0; origin < N_ORIGINS; origin++)
-        for (size_t i = 0; i < plan->metrics.n; i++) {
-            if (plan->metrics.items[i].origin != origin || !plan->metrics.items[i].formula)
+        for (size_t i = 0; i < schema->metrics.n; i++) {
+            if (schema->metrics.items[i].origin != origin || !schema->metrics.items[i].formula)
                 continue;
-            int r = describe_metric(names, plan, i, error);
+            int r = describe_metric(names, schema, i, error);
             if (r < 0)
                 return r;
         }
@@ -116,7 +116,7 @@ void series_names_done(SeriesNames *names)
 
 typedef struct CachedSeries {
     struct CachedSeries *next;
-    const Plan *plan;
+    const Schema *schema;
     SeriesNames names;
     bool used;
 } CachedSeries;
@@ -124,22 +124,22 @@ typedef struct CachedSeries {
 static void cached_series_free(CachedSeries *cached)
 {
     series_names_done(&cached->names);
-    plan_unref(cached->plan);
+    schema_unref(cached->schema);
     free(cached);
 }
 
-const SeriesNames *series_cache_get(SeriesCache *cache, const Plan *plan)
+const SeriesNames *series_cache_get(SeriesCache *cache, const Schema *schema)
 {
     CachedSeries *cached = cache->first;
 
-    while (cached && cached->plan != plan)
+    while (cached && cached->schema != schema)
         cached = cached->next;
     if (!cached) {
         cached = calloc(1, sizeof(*cached));
         if (!cached)
             return NULL;
-        cached->plan = plan_ref(plan);
-        if (series_names_build(&cached->names, plan, &(Error){ "" }) < 0) {
+        cached->schema = schema_ref(schema);
+        if (series_names_build(&cached->names, schema, &(Error){ "" }) < 0) {
             cached_series_free(cached);
             return NULL;
         }
@@ -191,7 +191,7 @@ static size_t count_metric_series(const Plan *plan, const Metric *metric, ScopeM
     for (size_t place = 0; place < plan->layout.places.n; place++)
         n += metric->applies[place] && (scopes & SCOPE_BIT(plan->layout.places.items[place].scope));
     n *= metric->threshold_formula ? 2 : 1;
-    if (!fleet_has_formula(plan, metric))
+    if (fleet_obstacle(metric))
         return n;
     for (size_t i = 0; i < metric->recipe.program.n_operands; i++)
         n += metric->recipe.operands[i].kind == OPERAND_CENSUS;
@@ -207,7 +207,8 @@ size_t series_count(const Plan *plan, ScopeMask scopes)
 
     FOR_EACH_METRIC_NAME(first, plan) {
         bool available = false;
-        for (const Metric *metric = first; metric < first + plan_count_variants(plan, first); metric++) {
+        for (const Metric *metric = first; metric < first + metrics_count_variants(&plan->metrics, first);
+             metric++) {
             if (metric->availability.reason != REASON_OK)
                 continue;
             available = true;
@@ -247,7 +248,7 @@ int series_check_names(const Plan *plan, Error *error)
 {
     CLEANUP(series_names_done) SeriesNames names = { 0 };
 
-    int r = series_names_build(&names, plan, error);
+    int r = series_names_build(&names, plan->schema, error);
     return r >= 0 && plan->cgroups ? series_check_names(plan->cgroups, error) : r;
 }
 

@@ -10,7 +10,7 @@
 
 /* Where the shares of a tree's nodes are read from. */
 typedef struct Shares {
-    const Plan *tree;
+    const Schema *tree;
     const Table *table;
     size_t row;
 } Shares;
@@ -21,7 +21,7 @@ bool topdown_is_child(const Metric *metric, size_t parent, const char *pmu)
            metric->availability.reason == REASON_OK;
 }
 
-bool path_needs(const Path *path, const Plan *tree, const Metric *metric)
+bool path_needs(const Path *path, const Schema *tree, const Metric *metric)
 {
     if (path->end != PATH_UNMEASURED)
         return false;
@@ -38,9 +38,9 @@ static const Metric *find_metric(const Shares *shares, size_t node)
 {
     const Metric *wanted = &shares->tree->metrics.items[node];
 
-    if (shares->table->plan == shares->tree)
+    if (shares->table->schema == shares->tree)
         return wanted;
-    FOR_EACH(metric, shares->table->plan->metrics)
+    FOR_EACH(metric, shares->table->schema->metrics)
         if (text_equal(metric->name, wanted->name) && text_equal(metric->pmu, wanted->pmu))
             return metric;
     return NULL;
@@ -81,12 +81,12 @@ static bool crosses(const Shares *shares, NodeShare candidate)
     return false;
 }
 
-static bool overlaps(const Plan *tree, NodeShare candidate)
+static bool overlaps(const Schema *tree, NodeShare candidate)
 {
     return tree->metrics.items[candidate.node].node.overlaps;
 }
 
-static bool outranks(const Plan *tree, NodeShare candidate, NodeShare other)
+static bool outranks(const Schema *tree, NodeShare candidate, NodeShare other)
 {
     if (other.node == NO_INDEX)
         return true;
@@ -98,7 +98,7 @@ static bool outranks(const Plan *tree, NodeShare candidate, NodeShare other)
 /* Adds a node and returns true, or sets the path's end. */
 static bool descend(Path *path, const Shares *shares)
 {
-    const Plan *tree = shares->tree;
+    const Schema *tree = shares->tree;
     NodeShare first = NO_NODE, second = NO_NODE;
     bool has_children = false, has_values = false;
 
@@ -157,8 +157,8 @@ static void note_flaws(Topdown *topdown, const Path *path, const Shares *shares)
 
 static void take_cycles(Topdown *topdown, const Table *table, size_t row)
 {
-    for (size_t i = 0; i < table->plan->events.n; i++) {
-        const PlannedEvent *event = &table->plan->events.items[i];
+    for (size_t i = 0; i < table->schema->events.n; i++) {
+        const PlannedEvent *event = &table->schema->events.items[i];
         if (!table->events[i].estimates || !text_equal(event->name, "cycles"))
             continue;
 
@@ -205,7 +205,7 @@ static bool has_path_for(const Topdown *topdown, const char *pmu)
     return false;
 }
 
-Topdown topdown_begin(const Plan *tree)
+Topdown topdown_begin(const Schema *tree)
 {
     Topdown topdown = { .tree = tree };
 
@@ -240,7 +240,7 @@ void topdown_follow(Topdown *topdown, const Table *table, size_t row)
 
 Topdown topdown_of_row(const Table *table, size_t row)
 {
-    Topdown topdown = topdown_begin(table->plan);
+    Topdown topdown = topdown_begin(table->schema);
 
     topdown_follow(&topdown, table, row);
     return topdown;

@@ -37,7 +37,7 @@ typedef struct FlawedNode {
 
 /* It borrows from the tree, and `absence` may lie in a table. */
 typedef struct Topdown {
-    const Plan *tree;
+    const Schema *tree;
     Path paths[CORE_TYPE_LIMIT]; /* one for each core type that has a tree */
     size_t n_paths;
 
@@ -49,16 +49,16 @@ typedef struct Topdown {
 } Topdown;
 
 /* Each path is still empty. */
-Topdown topdown_begin(const Plan *tree);
+Topdown topdown_begin(const Schema *tree);
 
-/* Takes each path as far as the row's values go. The table may be of another plan, with the same names. */
+/* Takes each path as far as the row's values go. The table may be of another schema, with the same names. */
 void topdown_follow(Topdown *topdown, const Table *table, size_t row);
 
-/* Both at once, for a table whose own plan is the tree. */
+/* Both at once, for a table whose own schema is the tree. */
 Topdown topdown_of_row(const Table *table, size_t row);
 
 /* Whether that metric of the tree has to be measured for the path to go on. */
-bool path_needs(const Path *path, const Plan *tree, const Metric *metric);
+bool path_needs(const Path *path, const Schema *tree, const Metric *metric);
 
 /* With NO_INDEX for the roots. */
 bool topdown_is_child(const Metric *metric, size_t parent, const char *pmu);

@@ -19,18 +19,18 @@ Frame *frame_ref(Frame *frame)
     return frame;
 }
 
-static void release_plans(Frame *frame)
+static void release_schemas(Frame *frame)
 {
     FOR_EACH(table, frame->tables)
-        plan_unref((*table)->plan);
-    plan_unref(frame->plan);
+        schema_unref((*table)->schema);
+    schema_unref(frame->schema);
 }
 
 void frame_unref(Frame *frame)
 {
     if (!frame || --frame->references > 0)
         return;
-    release_plans(frame);
+    release_schemas(frame);
     arena_done(&frame->arena);
     free(frame);
 }
@@ -38,12 +38,12 @@ void frame_unref(Frame *frame)
 void frame_clear(Frame *frame, const FrameRequest *request)
 {
     assert(frame->references == 1);
-    release_plans(frame);
+    release_schemas(frame);
     arena_clear(&frame->arena);
     *frame = (Frame){ .arena = frame->arena, .references = 1, .request = *request };
 }
 
-Table *frame_add_table(Frame *frame, const Plan *plan, SubjectKind kind, size_t n_rows)
+Table *frame_add_table(Frame *frame, const Schema *schema, SubjectKind kind, size_t n_rows)
 {
     Arena *arena = &frame->arena;
     Table *table = arena_new(arena, Table, 1);
@@ -51,29 +51,18 @@ Table *frame_add_table(Frame *frame, const Plan *plan, SubjectKind kind, size_t 
     if (!table || array_push(arena, &frame->tables, table) < 0)
         return NULL;
     *table = (Table){
-        .plan = plan_ref(plan),
+        .schema = schema_ref(schema),
         .kind = kind,
         .n_rows = n_rows,
         .rows = arena_new(arena, TableRow, n_rows),
-        .estimates = arena_new(arena, Estimate *, plan->inputs.n),
+        .estimates = arena_new(arena, Estimate *, schema->n_inputs),
     };
-    Estimate *all = arena_new(arena, Estimate, plan->inputs.n * n_rows);
+    Estimate *all = arena_new(arena, Estimate, schema->n_inputs * n_rows);
     if (!table->rows || !table->estimates || !all)
         return NULL;
-    for (size_t input = 0; input < plan->inputs.n; input++)
+    for (size_t input = 0; input < schema->n_inputs; input++)
         table->estimates[input] = all + input * n_rows;
     return table;
-}
-
-int frame_add_obstacle(Frame *frame, const Plan *plan, SubjectKind kind, Availability obstacle)
-{
-    Table *table = frame_add_table(frame, plan, kind, 0);
-    if (!table)
-        return -ENOMEM;
-
-    assert(obstacle.reason != REASON_OK);
-    table->obstacle = obstacle;
-    return table_evaluate(table, &frame->arena);
 }
 
 const Table *frame_table(const Frame *frame, SubjectKind kind)

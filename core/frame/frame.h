@@ -1,14 +1,17 @@
 /*
  * All that an output gets to see. Each source adds its part, as far as the request asks for it. After that
- * the frame never changes. It owns its memory and holds on to its plans, so it outlives samples and reloads,
- * and another thread may read it.
+ * the frame never changes. It has its own memory, and shares only schemas, which never change either. So it
+ * outlives samples, schemas and sources, and another thread may read it.
  */
 #pragma once
 
 #include "core/frame/column.h"
 #include "core/frame/health.h"
 #include "core/frame/table.h"
-#include "core/meter/window.h"
+
+/* As lengths, these ask for all of a window, and for all the time since counting began. */
+#define WHOLE_WINDOW (UINT64_MAX - 1)
+#define WHOLE_RUN UINT64_MAX
 
 /* Of a zeroed request, a frame has only the health. */
 typedef struct FrameRequest {
@@ -28,7 +31,8 @@ typedef struct FrameRequest {
 /* A counter of the host as it was last read, with nothing scaled. */
 typedef struct RawReading {
     const char *event, *pmu;
-    Site site;
+    int cpu;
+    uint32_t instance; /* of the PMU */
     size_t group;
     uint64_t value, enabled, running;
 } RawReading;
@@ -37,11 +41,12 @@ typedef struct Frame {
     Arena arena;
     _Atomic unsigned references;
     FrameRequest request;
-    const Plan *plan; /* the host's, or NULL */
+    const Schema *schema; /* the host's, or NULL */
     ARRAY(Table *) tables;
     ARRAY(RawReading) readings;
     ColumnTable columns;
-    Indices bottlenecks; /* the metrics of the host's plan that a drilldown has followed, from level 1 down */
+    Indices
+        bottlenecks; /* the metrics of the host's schema that a drilldown has followed, from level 1 down */
     Health health;
 } Frame;
 
@@ -55,10 +60,7 @@ DEFINE_CLEANUP(Frame *, frame_unref)
 void frame_clear(Frame *frame, const FrameRequest *request);
 
 /* Adds a table whose rows and estimates are zeroed; NULL if memory ran out. */
-Table *frame_add_table(Frame *frame, const Plan *plan, SubjectKind kind, size_t n_rows);
-
-/* Adds a table without rows, which says only why there are none. */
-int frame_add_obstacle(Frame *frame, const Plan *plan, SubjectKind kind, Availability obstacle);
+Table *frame_add_table(Frame *frame, const Schema *schema, SubjectKind kind, size_t n_rows);
 
 /* The first of that kind, or NULL. */
 const Table *frame_table(const Frame *frame, SubjectKind kind);

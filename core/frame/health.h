@@ -43,6 +43,7 @@ typedef struct Health {
 
     uint64_t samples, missed_samples, sampling_time, reopens, web_restarts, save_errors;
     uint64_t errors[N_CAUSES];
+    size_t groups, descriptors; /* that the host's plan takes */
     bool reads_with_bpf;
     const char *why_no_culprits; /* why BPF does not tell who waits for whom; or NULL */
     size_t implausible_counters, starved_groups;

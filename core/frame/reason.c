@@ -39,3 +39,13 @@ Reason reason_of_unresolved(int code)
 {
     return code == -ENOENT ? REASON_UNKNOWN : code == -ENODEV ? REASON_NO_PMU : reason_of_refusal(code);
 }
+
+const char *flaw_text(Flaw flaw)
+{
+    static const char *const texts[] = {
+        [FLAW_SHARE] = "its counters stay at 0, or give a share below 0 or above 100%",
+        [FLAW_STEPPED_BACK] = "a counter has stepped back within the window",
+        [FLAW_TOO_LITTLE] = "a counter has counted far too little on a busy CPU",
+    };
+    return texts[flaw];
+}

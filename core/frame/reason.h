@@ -38,3 +38,9 @@ Reason reason_of_refusal(int code);
 
 /* The reason for a negative errno from event_resolve(). */
 Reason reason_of_unresolved(int code);
+
+/* Why a count or a value cannot be true. */
+typedef enum Flaw { FLAW_NONE, FLAW_SHARE, FLAW_STEPPED_BACK, FLAW_TOO_LITTLE } Flaw;
+
+/* For people; NULL for FLAW_NONE. */
+const char *flaw_text(Flaw flaw);

@@ -7,25 +7,6 @@ int table_set_subject(Table *table, Arena *arena, size_t row, const Subject *sub
     return subject_adopt(&table->rows[row].subject, arena);
 }
 
-int table_set_totals(Table *table, Arena *arena, const Ledger *ledger, LedgerRow *const *rows)
-{
-    for (size_t account = 0; account < ledger->accounts.n; account++) {
-        const Account *names = &ledger->accounts.items[account];
-        if (!names->shown)
-            continue;
-
-        EventTotals column = { arena_strdup(arena, names->event), arena_strdup(arena, names->pmu),
-                               arena_new(arena, Total, table->n_rows) };
-        if (!column.event || !column.pmu || !column.totals || array_push(arena, &table->totals, column) < 0)
-            return -ENOMEM;
-        for (size_t row = 0; row < table->n_rows; row++)
-            column.totals[row] = rows[row] ? rows[row]->totals[account] : (Total){ NAN, NAN };
-    }
-    for (size_t row = 0; row < table->n_rows; row++)
-        table->rows[row].cpu_seconds = rows[row] ? rows[row]->cpu_seconds : 0;
-    return 0;
-}
-
 const MetricValue *table_value(const Table *table, const Metric *metric, size_t row)
 {
     const MetricValue *values = table_metric(table, metric)->values;
@@ -35,10 +16,10 @@ const MetricValue *table_value(const Table *table, const Metric *metric, size_t 
 
 double *table_base_values(const Table *table, size_t row, Arena *arena)
 {
-    double *values = arena_new(arena, double, table->plan->metrics.n);
+    double *values = arena_new(arena, double, table->schema->metrics.n);
 
-    for (size_t i = 0; values && i < table->plan->metrics.n; i++) {
-        const Metric *metric = &table->plan->metrics.items[i];
+    for (size_t i = 0; values && i < table->schema->metrics.n; i++) {
+        const Metric *metric = &table->schema->metrics.items[i];
         const MetricValue *value = table_value(table, metric, row);
 
         values[i] = value ? value->value * metric->unit.base_scale : NAN;
@@ -70,7 +51,7 @@ MetricState table_metric_summary(const Table *table, const Metric *first)
 {
     MetricState summary = *table_metric(table, first);
 
-    for (size_t i = 1, n = plan_count_variants(table->plan, first); i < n; i++) {
+    for (size_t i = 1, n = metrics_count_variants(&table->schema->metrics, first); i < n; i++) {
         const MetricState *other = table_metric(table, first + i);
         Reason reason = other->availability.reason;
 

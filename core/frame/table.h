@@ -1,5 +1,5 @@
 /*
- * The numbers of some subjects that share a plan: the host's places, the cgroups, or one process.
+ * The numbers of some subjects that share a schema: the host's places, the cgroups, or one process.
  *
  * A source makes the table, gives each row its subject and each input its estimates, and then has it
  * evaluated. From the estimates on, all subjects are treated alike.
@@ -7,13 +7,13 @@
 #pragma once
 
 #include "core/base/duration.h"
-#include "core/meter/ledger.h"
-#include "core/meter/plausible.h"
+#include "core/frame/schema.h"
+#include "core/subject/subject.h"
 
 /* A workload that has run for so long without a counter is starved, and not just waiting for its turn. */
 #define STARVATION_TIME (500 * MILLISECOND)
 
-/* What is known about one of the plan's inputs for one subject. The times are sums over its sites. */
+/* What is known about one of the schema's inputs for one subject. The times are sums over its sites. */
 typedef struct Estimate {
     double count; /* NaN if some site never ran, or has a flaw */
     double
@@ -37,14 +37,20 @@ typedef struct MetricValue {
 typedef struct MetricState {
     Availability availability;
     double coverage;     /* for the whole host; NaN before the first sample, and in other tables */
-    MetricValue *values; /* by row; NULL unless the plan measures it */
+    MetricValue *values; /* by row; NULL unless the schema measures it */
 } MetricState;
 
 typedef struct EventState {
     Availability availability;
     double coverage;           /* likewise */
-    const Estimate *estimates; /* by row; NULL unless the plan counts it */
+    const Estimate *estimates; /* by row; NULL unless the schema counts it */
 } EventState;
+
+/* Doubles, because a busy host's slots or microjoules pass 2^64 within weeks. Both are NaN until first
+ * posted. */
+typedef struct Total {
+    double count, observed_seconds;
+} Total;
 
 typedef struct EventTotals {
     const char *event, *pmu;
@@ -53,7 +59,7 @@ typedef struct EventTotals {
 
 typedef struct TableRow {
     Subject subject;
-    size_t place;    /* the plan's, which decides the #num_* literals; NO_INDEX if only its totals are left */
+    size_t place; /* the schema's, which decides the #num_* literals; NO_INDEX if only its totals are left */
     double duration; /* the time that its values cover */
 
     /* These are for a cgroup or a task. */
@@ -65,27 +71,21 @@ typedef struct TableRow {
 
 /* A table of places is sorted by scope, and begins with the system. */
 typedef struct Table {
-    const Plan *plan;
+    const Schema *schema;
     SubjectKind kind;
     uint64_t sampled_at;
     Availability obstacle;       /* what keeps all of it from being counted, if anything */
-    const bool *measured_stages; /* NULL if the plan has only the base */
+    const bool *measured_stages; /* NULL if the schema has only the base */
     size_t n_rows;
     TableRow *rows;
-    Estimate **estimates; /* by the plan's input, and by row */
-    MetricState *metrics; /* by the plan's index */
+    Estimate **estimates; /* by the schema's input, and by row */
+    MetricState *metrics; /* by the schema's index */
     EventState *events;
     ARRAY(EventTotals) totals; /* empty unless they were asked for */
 } Table;
 
 /* Copies the subject's texts too. */
 int table_set_subject(Table *table, Arena *arena, size_t row, const Subject *subject);
-
-/* Copies the shown accounts. `rows` has the ledger's row for each of the table's, or NULL. */
-int table_set_totals(Table *table, Arena *arena, const Ledger *ledger, LedgerRow *const *rows);
-
-/* evaluate.c. Works out all the values and states. */
-int table_evaluate(Table *table, Arena *arena);
 
 /* The share of the time that was really counted; NaN if no time has passed. */
 static inline double estimate_coverage(const Estimate *estimate)
@@ -101,10 +101,10 @@ static inline double estimate_duration(const Estimate *estimate, const TableRow 
 
 static inline const MetricState *table_metric(const Table *table, const Metric *metric)
 {
-    return &table->metrics[metric - table->plan->metrics.items];
+    return &table->metrics[metric - table->schema->metrics.items];
 }
 
-/* Whether the plan measures the metric, and it means something for that row. */
+/* Whether the schema measures the metric, and it means something for that row. */
 static inline bool table_applies(const Table *table, const Metric *metric, size_t row)
 {
     size_t place = table->rows[row].place;

@@ -5,8 +5,9 @@
  * A formula runs for a block of up to 32 rows at once. Each register has a lane for each row, so an
  * instruction is decoded once and becomes a short loop.
  */
+#include "core/meter/evaluate.h"
+
 #include "core/base/duration.h"
-#include "core/frame/table.h"
 #include "core/meter/scale.h"
 #include "core/meter/share.h"
 
@@ -159,12 +160,12 @@ static void give_verdicts(const Block *block, const Recipe *threshold, MetricVal
 static void evaluate_metrics(const Block *block)
 {
     const Table *table = block->table;
-    const Metric *metrics = table->plan->metrics.items;
+    const Metric *metrics = table->schema->metrics.items;
 
-    for (size_t i = 0; i < table->plan->metrics.n; i++)
+    for (size_t i = 0; i < table->schema->metrics.n; i++)
         if (table->metrics[i].values)
             evaluate_block(block, &metrics[i], table->metrics[i].values + block->first);
-    for (size_t i = 0; i < table->plan->metrics.n; i++)
+    for (size_t i = 0; i < table->schema->metrics.n; i++)
         if (table->metrics[i].values && metrics[i].threshold_formula)
             give_verdicts(block, &metrics[i].threshold, table->metrics[i].values + block->first);
 }
@@ -205,13 +206,13 @@ static void judge_metric(const Table *table, const Metric *metric, MetricState *
 /* What goes wrong while the host counts shows in the sums for the system. */
 static void judge_host(Table *table)
 {
-    const Plan *plan = table->plan;
+    const Schema *schema = table->schema;
 
     assert(table->n_rows > 0 && table->rows[0].place == SYSTEM_PLACE);
-    for (size_t i = 0; i < plan->metrics.n; i++)
+    for (size_t i = 0; i < schema->metrics.n; i++)
         if (table->metrics[i].values)
-            judge_metric(table, &plan->metrics.items[i], &table->metrics[i]);
-    for (size_t i = 0; i < plan->events.n; i++) {
+            judge_metric(table, &schema->metrics.items[i], &table->metrics[i]);
+    for (size_t i = 0; i < schema->events.n; i++) {
         EventState *state = &table->events[i];
 
         if (!state->estimates)
@@ -235,17 +236,17 @@ static void judge_rows(const Table *table, const Estimate *estimates, Availabili
 
 static void judge_workloads(Table *table)
 {
-    const Plan *plan = table->plan;
+    const Schema *schema = table->schema;
 
-    for (size_t i = 0; i < plan->metrics.n; i++) {
-        const Recipe *recipe = &plan->metrics.items[i].recipe;
+    for (size_t i = 0; i < schema->metrics.n; i++) {
+        const Recipe *recipe = &schema->metrics.items[i].recipe;
 
         for (size_t j = 0; table->metrics[i].values && j < recipe->program.n_operands; j++)
             if (recipe->operands[j].kind == OPERAND_INPUT)
                 judge_rows(table, table->estimates[recipe->operands[j].index],
                            &table->metrics[i].availability);
     }
-    for (size_t i = 0; i < plan->events.n; i++)
+    for (size_t i = 0; i < schema->events.n; i++)
         if (table->events[i].estimates)
             judge_rows(table, table->events[i].estimates, &table->events[i].availability);
 }
@@ -257,25 +258,25 @@ static bool is_dormant(const Table *table, size_t stage)
 
 static bool has_only_dormant_groups(const Table *table, const PlannedEvent *event)
 {
-    FOR_EACH(member, table->plan->counters.items[event->counter].memberships)
-        if (!is_dormant(table, table->plan->groups.items[member->group].stage))
+    FOR_EACH(stage, event->stages)
+        if (!is_dormant(table, *stage))
             return false;
     return true;
 }
 
-/* Each starts out as available as the plan and the table's obstacle let it be. */
+/* Each starts out as available as the schema and the table's obstacle let it be. */
 static int make_states(Table *table, Arena *arena)
 {
     const Availability dormant = { REASON_DORMANT, "it is off the path that the drilldown follows" };
-    const Plan *plan = table->plan;
+    const Schema *schema = table->schema;
 
-    table->metrics = arena_new(arena, MetricState, plan->metrics.n);
-    table->events = arena_new(arena, EventState, plan->events.n);
+    table->metrics = arena_new(arena, MetricState, schema->metrics.n);
+    table->events = arena_new(arena, EventState, schema->events.n);
     if (!table->metrics || !table->events)
         return -ENOMEM;
 
-    for (size_t i = 0; i < plan->events.n; i++) {
-        const PlannedEvent *event = &plan->events.items[i];
+    for (size_t i = 0; i < schema->events.n; i++) {
+        const PlannedEvent *event = &schema->events.items[i];
 
         if (event->availability.reason != REASON_OK)
             table->events[i] = (EventState){ event->availability, NAN, NULL };
@@ -284,11 +285,11 @@ static int make_states(Table *table, Arena *arena)
         else
             table->events[i] = (EventState){ table->obstacle, NAN, table->estimates[event->input] };
     }
-    for (size_t i = 0; i < plan->metrics.n; i++) {
-        table->metrics[i] = (MetricState){ plan->metrics.items[i].availability, NAN, NULL };
-        if (plan->metrics.items[i].availability.reason != REASON_OK)
+    for (size_t i = 0; i < schema->metrics.n; i++) {
+        table->metrics[i] = (MetricState){ schema->metrics.items[i].availability, NAN, NULL };
+        if (schema->metrics.items[i].availability.reason != REASON_OK)
             continue;
-        if (is_dormant(table, plan->metrics.items[i].stage)) {
+        if (is_dormant(table, schema->metrics.items[i].stage)) {
             table->metrics[i].availability = dormant;
             continue;
         }
@@ -300,11 +301,11 @@ static int make_states(Table *table, Arena *arena)
     return 0;
 }
 
-static size_t count_registers(const Plan *plan)
+static size_t count_registers(const Schema *schema)
 {
     size_t most = 1;
 
-    FOR_EACH(metric, plan->metrics) {
+    FOR_EACH(metric, schema->metrics) {
         most = MAX(most, program_n_registers(&metric->recipe.program));
         most = MAX(most, program_n_registers(&metric->threshold.program));
     }
@@ -313,7 +314,7 @@ static size_t count_registers(const Plan *plan)
 
 int table_evaluate(Table *table, Arena *arena)
 {
-    Lanes *registers = arena_new(arena, Lanes, count_registers(table->plan));
+    Lanes *registers = arena_new(arena, Lanes, count_registers(table->schema));
 
     if (!registers || arena_adopt(arena, &table->obstacle.detail) < 0 || make_states(table, arena) < 0)
         return -ENOMEM;
@@ -326,4 +327,15 @@ int table_evaluate(Table *table, Arena *arena)
     else
         judge_workloads(table);
     return 0;
+}
+
+int frame_add_obstacle(Frame *frame, const Schema *schema, SubjectKind kind, Availability obstacle)
+{
+    Table *table = frame_add_table(frame, schema, kind, 0);
+    if (!table)
+        return -ENOMEM;
+
+    assert(obstacle.reason != REASON_OK);
+    table->obstacle = obstacle;
+    return table_evaluate(table, &frame->arena);
 }

@@ -152,6 +152,25 @@ void ledger_remove_part(LedgerPart *part)
     free(part);
 }
 
+int ledger_report(const Ledger *ledger, Table *table, Arena *arena, LedgerRow *const *rows)
+{
+    for (size_t account = 0; account < ledger->accounts.n; account++) {
+        const Account *names = &ledger->accounts.items[account];
+        if (!names->shown)
+            continue;
+
+        EventTotals column = { arena_strdup(arena, names->event), arena_strdup(arena, names->pmu),
+                               arena_new(arena, Total, table->n_rows) };
+        if (!column.event || !column.pmu || !column.totals || array_push(arena, &table->totals, column) < 0)
+            return -ENOMEM;
+        for (size_t row = 0; row < table->n_rows; row++)
+            column.totals[row] = rows[row] ? rows[row]->totals[account] : (Total){ NAN, NAN };
+    }
+    for (size_t row = 0; row < table->n_rows; row++)
+        table->rows[row].cpu_seconds = rows[row] ? rows[row]->cpu_seconds : 0;
+    return 0;
+}
+
 void ledger_zero(Ledger *ledger)
 {
     FOR_EACH_LEDGER_ROW(row, ledger) {

@@ -14,14 +14,9 @@
 #include "core/base/map.h"
 #include "core/base/words.h"
 #include "core/frame/column.h"
+#include "core/frame/table.h"
 #include "core/plan/plan.h"
 #include "core/subject/subject.h"
-
-/* Doubles, because a busy host's slots or microjoules pass 2^64 within weeks. Both are NaN until first
- * posted. */
-typedef struct Total {
-    double count, observed_seconds;
-} Total;
 
 typedef struct Account {
     const char *event, *pmu;
@@ -86,6 +81,9 @@ static inline void total_post(Total *total, double count, double observed_second
     total->count += count;
     total->observed_seconds += observed_seconds;
 }
+
+/* Copies the shown accounts into a table. `rows` has the ledger's row for each of the table's, or NULL. */
+int ledger_report(const Ledger *ledger, Table *table, Arena *arena, LedgerRow *const *rows);
 
 /* The only way for a total to fall. */
 void ledger_zero(Ledger *ledger);

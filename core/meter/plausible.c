@@ -52,17 +52,7 @@ bool counts_too_little(CheckedEvent kind, double count, double busy)
 }
 
 /* Only free-running registers step back, and cycles and instructions are never read from those. */
-Flaw flaw_of_counter(const Counter *counter)
+Flaw flaw_of_event(const char *name)
 {
-    return kind_of(counter->name) == N_CHECKED_EVENTS ? FLAW_STEPPED_BACK : FLAW_TOO_LITTLE;
-}
-
-const char *flaw_text(Flaw flaw)
-{
-    static const char *const texts[] = {
-        [FLAW_SHARE] = "its counters stay at 0, or give a share below 0 or above 100%",
-        [FLAW_STEPPED_BACK] = "a counter has stepped back within the window",
-        [FLAW_TOO_LITTLE] = "a counter has counted far too little on a busy CPU",
-    };
-    return texts[flaw];
+    return kind_of(name) == N_CHECKED_EVENTS ? FLAW_STEPPED_BACK : FLAW_TOO_LITTLE;
 }

@@ -36,11 +36,5 @@ int checked_counters_list(CheckedCounters *list, Arena *arena, const Plan *plan)
 /* `busy` is the time for which work was done while it counted. */
 bool counts_too_little(CheckedEvent kind, double count, double busy);
 
-/* Why a count or a value cannot be true. */
-typedef enum Flaw { FLAW_NONE, FLAW_SHARE, FLAW_STEPPED_BACK, FLAW_TOO_LITTLE } Flaw;
-
-/* For a counter whose count has become NaN. */
-Flaw flaw_of_counter(const Counter *counter);
-
-/* For people; NULL for FLAW_NONE. */
-const char *flaw_text(Flaw flaw);
+/* For an event whose count has become NaN. */
+Flaw flaw_of_event(const char *name);

@@ -1,7 +1,7 @@
 /* The nodes of the top-down tree are shares of all slots or cycles, so some results cannot be true. */
 #pragma once
 
-#include "core/plan/plan.h"
+#include "core/frame/schema.h"
 
 /* Some formulas are differences of estimates, which may miss 0 or 1 by this much when all is well. */
 #define SHARE_NOISE 0.01

@@ -8,7 +8,10 @@
  */
 #pragma once
 
-#include "core/frame/frame.h"
+#include "core/meter/evaluate.h"
+#include "core/meter/ledger.h"
+#include "core/meter/plausible.h"
+#include "core/meter/window.h"
 
 enum { DELTA_TIME, DELTA_GROUPS };
 enum { DELTA_ENABLED, DELTA_RUNNING, DELTA_VALUES };

@@ -88,7 +88,7 @@ static void estimate_term(const UsageSet *set, double *part, const InputTerm *te
     if (merge.enabled == 0)
         return;
     if (isnan(merge.count))
-        sum->flaw = flaw_of_counter(counter);
+        sum->flaw = flaw_of_event(counter->name);
     sum->count += merge_scale(&merge);
     sum->enabled += merge.enabled;
     sum->running += MIN(merge.running, merge.enabled);
@@ -144,7 +144,7 @@ static int report_totals(UsageSet *set, Frame *frame, Table *table, const UsageR
     usage_set_post(set);
     for (size_t i = 0; i < table->n_rows; i++)
         totals[i] = rows[i].usage ? rows[i].usage->totals : NULL;
-    if (table_set_totals(table, &frame->arena, &set->ledger, totals) < 0)
+    if (ledger_report(&set->ledger, table, &frame->arena, totals) < 0)
         return -ENOMEM;
     FOR_EACH(event, set->plan->events)
         if (event->availability.reason == REASON_OK)
@@ -156,7 +156,7 @@ Table *usage_set_report(UsageSet *set, Frame *frame, SubjectKind kind, const Usa
                         Availability obstacle)
 {
     assert(set->plan);
-    Table *table = frame_add_table(frame, set->plan, kind, n);
+    Table *table = frame_add_table(frame, set->plan->schema, kind, n);
     double *sum = arena_new(&frame->arena, double, bucket_width(set));
     if (!table || !sum)
         return NULL;

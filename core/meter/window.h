@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "core/base/macro.h"
+#include "core/frame/frame.h"
 #include "core/meter/scale.h"
 
 typedef struct MeterOptions {
@@ -53,10 +53,6 @@ Window window_make(uint64_t length, uint64_t interval);
 
 /* Enters a sample. True if it begins a new bucket, whose Counts must be cleared first. */
 bool window_advance(Window *window, uint64_t elapsed);
-
-/* As lengths, these ask for all of a window, and for all the time since counting began. */
-#define WHOLE_WINDOW (UINT64_MAX - 1)
-#define WHOLE_RUN UINT64_MAX
 
 /*
  * The time that `length` stands for, of something that has been measured from `since` to the last sample. The

@@ -94,8 +94,11 @@ static int make_census_operand(Planner *planner, const Metric *metric, const Mea
     Plan *plan = planner->plan;
     uint32_t *by_place = arena_new(&plan->arena, uint32_t, plan->layout.places.n);
 
-    *operand =
-        (Operand){ OPERAND_CENSUS, NO_INDEX, 1, arena_strdup(&plan->arena, meaning->id + 1), by_place };
+    *operand = (Operand){ .kind = OPERAND_CENSUS,
+                          .index = NO_INDEX,
+                          .factor = 1,
+                          .name = arena_strdup(&plan->arena, meaning->id + 1),
+                          .census = by_place };
     if (!by_place || !operand->name)
         return -ENOMEM;
     if (meaning->counted)
@@ -225,9 +228,10 @@ static int compile_threshold(Planner *planner, Metric *metric, Expr *root)
 
     for (size_t i = 0; i < leaves.n; i++) {
         const Bound *named = leaves.items[i]->meaning;
-        metric->threshold.operands[i] = named->is_planned
-                                            ? (Operand){ OPERAND_METRIC, named->metric, 1, "", NULL }
-                                            : (Operand){ OPERAND_UNKNOWN, NO_INDEX, 1, "", NULL };
+        metric->threshold.operands[i] =
+            named->is_planned
+                ? (Operand){ .kind = OPERAND_METRIC, .index = named->metric, .factor = 1, .name = "" }
+                : (Operand){ .kind = OPERAND_UNKNOWN, .index = NO_INDEX, .factor = 1, .name = "" };
     }
     return 0;
 }

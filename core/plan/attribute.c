@@ -38,7 +38,7 @@ int planner_plan_cgroups_apart(Planner *planner)
     if (r < 0)
         return r == -EINVAL ? error_prefix(planner->error, r, "cgroups") : r;
 
-    plan->cgroups->mirrors_host = mirrors_host(host);
+    plan->cgroups->schema->mirrors_host = mirrors_host(host);
     FOR_EACH(note, plan->cgroups->notes)
         if (planner_note(planner, *note) < 0)
             return -ENOMEM;

@@ -151,7 +151,12 @@ static int export_event(Planner *planner, const Event *resolved, size_t counter,
     Plan *plan = planner->plan;
     Selection *selection = planner->selection;
     const char *name = resolved->name;
-    PlannedEvent event = { name, resolved->pmu_name, availability, counter, NO_INDEX, NULL, { 1, NULL } };
+    PlannedEvent event = { .name = name,
+                           .pmu = resolved->pmu_name,
+                           .availability = availability,
+                           .counter = counter,
+                           .input = NO_INDEX,
+                           .scaling.factor = 1 };
     char unit[32];
 
     if (find_exported(selection, name, event.pmu))

@@ -142,6 +142,7 @@ int plan_build(Plan **out, const PlanRequest *request, const Host *host, const C
         planner_assemble,
         planner_assemble_for_cgroups,
         planner_plan_cgroups_apart,
+        planner_make_schemas,
     };
     CLEANUP(plan_unrefp) Plan *plan = calloc(1, sizeof(*plan));
     if (!plan)
@@ -209,6 +210,9 @@ void plan_unref(const Plan *plan)
         return;
     if (counted->cgroups && !counted->cgroups->owner)
         plan_unref(counted->cgroups);
+    else if (counted->cgroups)
+        schema_unref(counted->cgroups->schema);
+    schema_unref(counted->schema);
     arena_done(&counted->arena);
     free(counted);
 }
@@ -217,6 +221,30 @@ void plan_group_codes(const Plan *plan, const Group *group, const Site *site, Ev
 {
     for (size_t i = 0; i < group->counters.n; i++)
         codes[i] = plan->counters.items[group->counters.items[i]].codes[site->instance];
+}
+
+int plan_list_groups(const Plan *plan, const Metric *metric, Arena *arena, Indices *groups)
+{
+    for (size_t i = 0; i < metric->recipe.program.n_operands; i++) {
+        if (metric->recipe.operands[i].kind != OPERAND_INPUT)
+            continue;
+        FOR_EACH(term, plan->inputs.items[metric->recipe.operands[i].index].terms) {
+            const Counter *counter = &plan->counters.items[term->counter];
+
+            for (size_t membership = 0; membership < counter->memberships.n; membership++)
+                if (input_term_uses(term, membership) &&
+                    indices_add(arena, groups, counter->memberships.items[membership].group) < 0)
+                    return -ENOMEM;
+        }
+    }
+    return 0;
+}
+
+void plan_describe_group(Buffer *out, const Plan *plan, const Group *group)
+{
+    FOR_EACH(counter, group->counters)
+        buffer_printf(out, "%s%s", counter == group->counters.items ? "" : ", ",
+                      plan->counters.items[*counter].name);
 }
 
 double plan_expected_coverage(const Plan *plan, const Metric *metric)
@@ -274,13 +302,4 @@ bool plan_is_lacking(const Plan *plan)
     FOR_EACH(event, plan->events)
         lacking |= reason_is_fixable(event->availability.reason);
     return lacking || (plan->cgroups && plan_is_lacking(plan->cgroups));
-}
-
-size_t plan_count_variants(const Plan *plan, const Metric *first)
-{
-    size_t n = 1, left = plan->metrics.n - (size_t)(first - plan->metrics.items);
-
-    while (n < left && !first[n].hidden && text_equal_nocase(first[n].name, first->name))
-        n++;
-    return n;
 }

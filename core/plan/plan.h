@@ -1,7 +1,7 @@
 /*
  * A plan says which groups to open where, and how to get from their counts to metrics. Every name has become
  * an index, and nothing refers back to the host, the catalog or the settings that it was made from. It never
- * changes, and is counted by reference: a frame keeps its plan through a reload.
+ * changes, and is counted by reference. What outputs need of it is in its Schema.
  *
  *   Bank      PMUs that are programmed alike, and the sites (PMU and CPU) where that happens
  *   Counter   one thing to count on a bank
@@ -16,18 +16,11 @@
 #include "core/catalog/catalog.h"
 #include "core/catalog/correction.h"
 #include "core/catalog/topdown.h"
-#include "core/catalog/unit.h"
-#include "core/expr/program.h"
-#include "core/frame/reason.h"
-#include "core/host/layout.h"
+#include "core/frame/schema.h"
 #include "core/plan/probe.h"
 #include "core/plan/reader.h"
 
 enum { METRIC_LIMIT = 10000 };
-
-/* A stage has the index of the node above it, plus 1. What is always measured is in the base stage. */
-#define BASE_STAGE ((size_t)0)
-#define STAGE_BELOW(node) ((node) + 1)
 
 typedef struct Site {
     int cpu;
@@ -90,74 +83,6 @@ typedef struct View {
     Census *census; /* by place */
 } View;
 
-typedef struct Operand {
-    enum { OPERAND_INPUT, OPERAND_DURATION, OPERAND_CENSUS, OPERAND_METRIC, OPERAND_UNKNOWN } kind;
-    size_t index; /* of the input or the metric */
-    double factor;
-    const char *name;       /* the event's label, or the literal's name; otherwise empty */
-    const uint32_t *census; /* by place: how many CPUs, cores, dies, sockets or counters it has */
-} Operand;
-
-/* A program, and what goes into each of its operands. */
-typedef struct Recipe {
-    Program program;
-    Operand *operands;
-} Recipe;
-
-/* A metric's part in the top-down tree that a diagnosis follows. */
-typedef struct Node {
-    unsigned level;                    /* from 1 at the roots; 0 for a metric that is no node */
-    double threshold;                  /* as a share */
-    bool lifts_parent;                 /* when it crosses its threshold, so does the node above it */
-    bool overlaps;                     /* as in the NodeNote */
-    const char *title;                 /* such as "DRAM bound" */
-    const char *meaning, *sample_with; /* a sentence and an event for perf record; either may be NULL */
-} Node;
-
-/* On a hybrid CPU one name may have a Metric for each core type; they are next to each other. */
-typedef struct Metric {
-    const char *name, *description, *groups;
-    const char *pmu;   /* the core type, or NULL */
-    const char *level; /* which cache it is about, or NULL */
-    Origin origin;
-    const char *where;
-    Unit unit;
-    Availability availability;
-    size_t parent; /* the metric above it in the top-down tree, or NO_INDEX */
-    Node node;
-    size_t stage;
-    bool hidden;     /* only a threshold needs it */
-    bool is_level_1; /* one of the four top-down shares of level 1 */
-
-    const char *formula, *threshold_formula; /* folded; NULL if there is none */
-    Strings references;                      /* "name = formula" of each metric that it builds on */
-    Strings event_names;
-    Strings originals;   /* "name = formula" of each of the catalog's that it has, or builds on, corrected */
-    Strings corrections; /* what is wrong with each of those */
-    const char *threshold_fault; /* where the user's threshold has a name that is unknown; or NULL */
-
-    /* The rest is set only if it is available. */
-    Recipe recipe, threshold;
-    size_t view;
-    bool *applies; /* by place */
-    ScopeMask scopes;
-} Metric;
-
-/* How its driver says that a count is to be shown. The unit is NULL for a plain number. */
-typedef struct Scaling {
-    double factor;
-    const char *unit;
-} Scaling;
-
-/* A name under which a counter is exported. */
-typedef struct PlannedEvent {
-    const char *name, *pmu;
-    Availability availability;
-    size_t counter, input;
-    const char *written; /* as the user has spelt it; NULL if only a metric needs it */
-    Scaling scaling;
-} PlannedEvent;
-
 typedef ARRAY(Bank) Banks;
 typedef ARRAY(View) Views;
 
@@ -165,6 +90,8 @@ typedef struct Plan {
     Arena arena;
     _Atomic unsigned references;
     struct Plan *owner; /* the host's plan, if this one lies in its arena */
+
+    Schema *schema; /* once the plan is built, `layout`, `metrics` and `events` lie in this */
 
     ReaderChoice reader;
     unsigned counter_budget; /* 0 for none */
@@ -174,8 +101,8 @@ typedef struct Plan {
     ARRAY(Group) groups;
     Views views;
     ARRAY(Input) inputs;
-    ARRAY(Metric) metrics;
-    ARRAY(PlannedEvent) events;
+    Metrics metrics;
+    PlannedEvents events;
     size_t n_descriptors;        /* that the groups take */
     size_t n_descriptors_wanted; /* more, if some groups had to be left out */
     Strings notes;               /* what an operator should know about how the request was met */
@@ -249,6 +176,12 @@ static inline bool input_term_uses(const InputTerm *term, size_t membership)
 /* The codes of a group's members at one of its sites. */
 void plan_group_codes(const Plan *plan, const Group *group, const Site *site, EventCode codes[GROUP_LIMIT]);
 
+/* Adds the groups that the metric's counts come from. */
+int plan_list_groups(const Plan *plan, const Metric *metric, Arena *arena, Indices *groups);
+
+/* The names of its counters, with commas between them. */
+void plan_describe_group(Buffer *out, const Plan *plan, const Group *group);
+
 /* The lowest share of the time for which the metric's events are expected to be counted. */
 double plan_expected_coverage(const Plan *plan, const Metric *metric);
 
@@ -263,12 +196,3 @@ bool plan_is_lacking(const Plan *plan);
 /* For plans for tasks: whether they open the same counters, and keep the same totals. Their metrics may
  * differ. */
 bool plan_counts_alike(const Plan *a, const Plan *b);
-
-/* How many Metrics from this one on share its name. */
-size_t plan_count_variants(const Plan *plan, const Metric *first);
-
-/* Visits the first variant of each metric that is not hidden; hidden ones come after all others. */
-#define FOR_EACH_METRIC_NAME(metric, plan)                                                      \
-    for (const Metric *metric = (plan)->metrics.items;                                          \
-         (metric) && (metric) < (plan)->metrics.items + (plan)->metrics.n && !(metric)->hidden; \
-         (metric) += plan_count_variants(plan, metric))

@@ -184,3 +184,6 @@ int planner_link_tree(Planner *planner);
 /* schedule.c, assemble.c */
 int planner_schedule(Planner *planner);
 int planner_assemble(Planner *planner);
+
+/* copy_schema.c. The last stage. */
+int planner_make_schemas(Planner *planner);

@@ -35,7 +35,7 @@ static size_t choose_variant(const Plan *plan, const Metric *first, size_t child
 {
     size_t start = (size_t)(first - plan->metrics.items);
 
-    for (size_t i = start; i < start + plan_count_variants(plan, first); i++)
+    for (size_t i = start; i < start + metrics_count_variants(&plan->metrics, first); i++)
         if (text_equal(plan->metrics.items[i].pmu, plan->metrics.items[child].pmu) &&
             !is_at_or_below(plan, i, child))
             return i;

@@ -17,7 +17,10 @@
 #include "core/frame/column.h"
 #include "core/frame/frame.h"
 #include "core/kernel/kernel.h"
+#include "core/meter/evaluate.h"
+#include "core/meter/ledger.h"
 #include "core/meter/meter.h"
+#include "core/meter/plausible.h"
 #include "core/source/settings.h"
 #include "core/subject/registry.h"
 

@@ -2,30 +2,6 @@
 
 #include "core/base/text.h"
 
-int list_metric_groups(const Plan *plan, const Metric *metric, Arena *arena, Indices *groups)
-{
-    for (size_t i = 0; i < metric->recipe.program.n_operands; i++) {
-        if (metric->recipe.operands[i].kind != OPERAND_INPUT)
-            continue;
-        FOR_EACH(term, plan->inputs.items[metric->recipe.operands[i].index].terms) {
-            const Counter *counter = &plan->counters.items[term->counter];
-
-            for (size_t membership = 0; membership < counter->memberships.n; membership++)
-                if (input_term_uses(term, membership) &&
-                    indices_add(arena, groups, counter->memberships.items[membership].group) < 0)
-                    return -ENOMEM;
-        }
-    }
-    return 0;
-}
-
-void describe_group(Buffer *out, const Plan *plan, const Group *group)
-{
-    FOR_EACH(counter, group->counters)
-        buffer_printf(out, "%s%s", counter == group->counters.items ? "" : ", ",
-                      plan->counters.items[*counter].name);
-}
-
 static void begin_field(Buffer *out, const char *name)
 {
     buffer_printf(out, "\n  %-10s ", name);
@@ -39,43 +15,17 @@ static void add_field(Buffer *out, const char *name, const char *text)
     buffer_add(out, text);
 }
 
-static void describe_counting(Buffer *out, const Plan *plan, const Metric *metric)
+static void describe_counting(Buffer *out, const Metric *metric)
 {
-    CLEANUP(arena_done) Arena scratch = { 0 };
-    Indices groups = { 0 };
-
     begin_field(out, "Scopes");
     FOR_EACH_SCOPE(scope, metric->scopes)
         buffer_printf(out, "%s%s", scope == scope_next(metric->scopes, 0) ? "" : ", ", scope_name(scope));
-
-    out->failed |= list_metric_groups(plan, metric, &scratch, &groups) < 0;
-    FOR_EACH(index, groups) {
-        const Group *group = &plan->groups.items[*index];
-
-        begin_field(out, index == groups.items ? "Counted in" : "");
-        buffer_printf(out, "%s {", plan->banks.items[group->bank].name);
-        describe_group(out, plan, group);
-        buffer_printf(out, "}, expected to run %.0f%% of the time", 100 * group->expected_coverage);
-    }
+    FOR_EACH(group, metric->counted_in)
+        add_field(out, group == metric->counted_in.items ? "Counted in" : "", *group);
+    add_field(out, "Cgroups", metric->for_cgroups);
 }
 
-static void describe_attribution(Buffer *out, const Plan *plan, const Metric *metric)
-{
-    const Bank *bank = plan_find_unattributable(plan, metric);
-
-    if (bank) {
-        begin_field(out, "Cgroups");
-        buffer_printf(out, "no: it cannot be attributed to a cgroup or a task, since %s counts for %s",
-                      bank->name, bank->kind == PMU_UNCORE ? "several CPUs together (uncore)" : "whole CPUs");
-    } else if (plan->cgroups) {
-        FOR_EACH(twin, plan->cgroups->metrics)
-            if (text_equal(twin->name, metric->name) && text_equal(twin->pmu, metric->pmu))
-                add_field(out, "Cgroups", twin->availability.detail ?: twin->formula);
-    }
-}
-
-void describe_metric(Buffer *out, const Plan *plan, const Metric *metric, const char *series,
-                     Availability availability)
+void describe_metric(Buffer *out, const Metric *metric, const char *series, Availability availability)
 {
     buffer_printf(out, "%s%s%s", metric->name, metric->pmu ? " on " : "", metric->pmu ?: "");
     add_field(out, "About", metric->description);
@@ -101,10 +51,8 @@ void describe_metric(Buffer *out, const Plan *plan, const Metric *metric, const 
             add_field(out, "Events", *name);
         else
             buffer_printf(out, ", %s", *name);
-    if (metric->availability.reason == REASON_OK) {
-        describe_counting(out, plan, metric);
-        describe_attribution(out, plan, metric);
-    }
+    if (metric->availability.reason == REASON_OK)
+        describe_counting(out, metric);
     if (series) {
         begin_field(out, "Series");
         buffer_printf(out, "perfstat_SCOPE_%s", series);

@@ -60,7 +60,7 @@ static void log_groups(const Plan *plan)
         const Bank *bank = &plan->banks.items[group->bank];
 
         buffer_clear(&text);
-        describe_group(&text, plan, group);
+        plan_describe_group(&text, plan, group);
         log_debug("planned a group on %s, at %zu site%s: %s", bank->name, bank->sites.n,
                   text_plural(bank->sites.n), buffer_text(&text) ?: "");
     }

@@ -23,9 +23,9 @@ int local_plan_make(LocalPlan *local, const Invocation *invocation, bool survey)
     if (r < 0)
         return r;
 
-    local->series = series_cache_get(&local->cache, local->plan);
+    local->series = series_cache_get(&local->cache, local->plan->schema);
     if (local->plan->cgroups)
-        local->cgroup_series = series_cache_get(&local->cache, local->plan->cgroups);
+        local->cgroup_series = series_cache_get(&local->cache, local->plan->cgroups->schema);
     return !local->series || (local->plan->cgroups && !local->cgroup_series) ? -ENOMEM : 0;
 }
 

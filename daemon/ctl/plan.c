@@ -71,7 +71,7 @@ static void add_metric_plan(JsonLine *line, const Plan *plan, const Metric *metr
     json_line_availability(line, metric->availability);
     json_line_number(line, "coverage",
                      metric->availability.reason == REASON_OK ? plan_expected_coverage(plan, metric) : NAN);
-    line->failed |= list_metric_groups(plan, metric, &scratch, &groups) < 0;
+    line->failed |= plan_list_groups(plan, metric, &scratch, &groups) < 0;
     json_line_indices(line, "groups", &groups);
 }
 
@@ -124,7 +124,7 @@ static int print_plan_tables(const Plan *plan, const Settings *settings, Totals 
         const Bank *bank = &plan->banks.items[group->bank];
 
         buffer_clear(&events);
-        describe_group(&events, plan, group);
+        plan_describe_group(&events, plan, group);
         text_table_add(&groups, "%td\t%s\t%s\t%zu\t%.0f%%\t%s", group - plan->groups.items, bank->name,
                        print_cpus(&cpus, bank), bank_descriptors(bank, group->counters.n),
                        100 * group->expected_coverage, buffer_text(&events) ?: "");
@@ -237,7 +237,7 @@ static int command_explain(Invocation *invocation)
             continue;
         }
         buffer_add(&text, text.length > 0 ? "\n" : "");
-        describe_metric(&text, plan, metric, local.series->by_metric[i], metric->availability);
+        describe_metric(&text, metric, local.series->by_metric[i], metric->availability);
     }
     if (!buffer_text(&text))
         return -ENOMEM;

@@ -107,7 +107,7 @@ static int choose_groups(Arena *arena, const char *host, const Plan *plan, const
         RuleGroup group = { plan, metric, names->by_metric[i], { .obstacle = metric->availability.detail } };
 
         if (metric->availability.reason == REASON_OK &&
-            fleet_formula(&group.formula, plan, metric, group.series) < 0)
+            fleet_formula(&group.formula, plan->schema, metric, group.series) < 0)
             return -ENOMEM;
         if (group.formula.obstacle) {
             report_omission(comments, host, plan, metric, group.formula.obstacle);

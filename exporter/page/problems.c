@@ -27,14 +27,14 @@ static const char *fix_for(Reason reason)
 /* Metrics come first, and then events. A pause is told once, and a dormant node is no fault. */
 static Gap gap_at(const Table *table, size_t i)
 {
-    const Plan *plan = table->plan;
+    const Schema *schema = table->schema;
     Gap gap = { 0 };
 
-    if (i >= plan->metrics.n)
-        gap = (Gap){ plan->events.items[i - plan->metrics.n].name,
-                     table->events[i - plan->metrics.n].availability };
-    else if (!plan->metrics.items[i].hidden)
-        gap = (Gap){ plan->metrics.items[i].name, table->metrics[i].availability };
+    if (i >= schema->metrics.n)
+        gap = (Gap){ schema->events.items[i - schema->metrics.n].name,
+                     table->events[i - schema->metrics.n].availability };
+    else if (!schema->metrics.items[i].hidden)
+        gap = (Gap){ schema->metrics.items[i].name, table->metrics[i].availability };
     return gap.availability.reason == REASON_PAUSED || gap.availability.reason == REASON_DORMANT ? (Gap){ 0 }
                                                                                                  : gap;
 }
@@ -46,7 +46,7 @@ static void write_cause(Buffer *out, const Table *table, size_t first, bool *is_
     Reason reason = cause.availability.reason;
     size_t n = 0;
 
-    for (size_t i = first; i < table->plan->metrics.n + table->plan->events.n; i++) {
+    for (size_t i = first; i < table->schema->metrics.n + table->schema->events.n; i++) {
         Gap gap = gap_at(table, i);
 
         if (gap.availability.reason != reason ||
@@ -65,13 +65,14 @@ static void write_cause(Buffer *out, const Table *table, size_t first, bool *is_
 /* Where cgroups have the host's metrics, only what is their own trouble is told again. */
 static void write_causes(Buffer *out, const Table *table)
 {
-    size_t n = table->plan->metrics.n + table->plan->events.n;
+    size_t n = table->schema->metrics.n + table->schema->events.n;
     CLEANUP(freep) bool *is_told = calloc(n + 1, sizeof(*is_told));
 
     out->failed |= !is_told;
     for (size_t i = 0; is_told && i < n; i++) {
         Reason reason = gap_at(table, i).availability.reason;
-        bool is_own = !table->plan->mirrors_host || reason == REASON_STARVED || reason == REASON_IMPLAUSIBLE;
+        bool is_own =
+            !table->schema->mirrors_host || reason == REASON_STARVED || reason == REASON_IMPLAUSIBLE;
 
         if (reason != REASON_OK && !is_told[i] && is_own)
             write_cause(out, table, i, is_told);

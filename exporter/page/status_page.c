@@ -10,7 +10,7 @@ static void write_head(const StatusPage *page)
 {
     CLEANUP(buffer_done) Buffer cpus = { 0 };
     const Health *health = &page->frame->health;
-    const Plan *plan = page->host->plan;
+    const Schema *schema = page->host->schema;
     double sampled_at = (double)page->host->sampled_at / SECOND + page->clock_offset;
     bool is_doubted = health->implausible_counters > 0 && text_equal(health->state, "running");
     struct utsname host = { 0 };
@@ -19,14 +19,14 @@ static void write_head(const StatusPage *page)
     uname(&host);
     strftime(time_of_day, sizeof(time_of_day), "%T UTC",
              gmtime_r(&(time_t){ (time_t)sampled_at }, &(struct tm){ 0 }));
-    cpu_set_print(&plan->layout.selected, &cpus);
+    cpu_set_print(&schema->layout.selected, &cpus);
     page->out->failed |= cpus.failed;
     MARKUP(page->out, "head", host.nodename, markup_fixed(sampled_at, 3).text,
            markup_fixed((double)health->interval / SECOND, 3).text, health->state, host.nodename,
            is_doubted ? "doubted" : health->state, is_doubted ? "running, not trusted" : health->state,
-           *plan->identity.model_name ? plan->identity.model_name : plan->identity.id, buffer_text(&cpus),
-           plan->catalog_model ?: "none", health->version, time_of_day, duration_text(health->interval).text,
-           markup_fixed(page->host->rows[0].duration / SECOND, 1).text);
+           *schema->identity.model_name ? schema->identity.model_name : schema->identity.id,
+           buffer_text(&cpus), schema->catalog_model ?: "none", health->version, time_of_day,
+           duration_text(health->interval).text, markup_fixed(page->host->rows[0].duration / SECOND, 1).text);
 }
 
 static void write_answer(const StatusPage *page)

@@ -83,7 +83,7 @@ static bool is_on_path(const StatusPage *page, size_t index)
 
 static void write_metric(const StatusPage *page, size_t index)
 {
-    const Metric *metric = &page->host->plan->metrics.items[index];
+    const Metric *metric = &page->host->schema->metrics.items[index];
     const MetricState *state = &page->host->metrics[index];
     CLEANUP(freep) double *values = calloc(page->host->n_rows, sizeof(*values));
     Error classes = { "" };
@@ -119,18 +119,18 @@ static bool comes_before(const double *shares, size_t a, size_t b)
 
 static void write_nodes(const StatusPage *page, size_t parent, const char *pmu)
 {
-    const Plan *plan = page->host->plan;
+    const Schema *schema = page->host->schema;
 
     for (size_t last = NO_INDEX, next;; last = next) {
         next = NO_INDEX;
-        for (size_t i = 0; i < plan->metrics.n; i++)
-            if (topdown_is_child(&plan->metrics.items[i], parent, pmu) &&
+        for (size_t i = 0; i < schema->metrics.n; i++)
+            if (topdown_is_child(&schema->metrics.items[i], parent, pmu) &&
                 (last == NO_INDEX || comes_before(page->shares, last, i)) &&
                 (next == NO_INDEX || comes_before(page->shares, i, next)))
                 next = i;
         if (next == NO_INDEX)
             return;
-        if (is_shown(page, &plan->metrics.items[next]))
+        if (is_shown(page, &schema->metrics.items[next]))
             write_metric(page, next);
         write_nodes(page, next, pmu);
     }
@@ -141,14 +141,14 @@ static void write_bar(const StatusPage *page, const char *pmu)
 {
     const char *titles[] = { "retiring", "bad speculation", "frontend bound", "backend bound",
                              "the other SMT thread, or unaccounted" };
-    const Plan *plan = page->host->plan;
+    const Schema *schema = page->host->schema;
     double percents[ELEMENTS(titles)] = { 0 }, sum = 0;
     size_t n = 0;
 
-    for (size_t i = 0; i < plan->metrics.n; i++) {
-        size_t share = topdown_share_of(plan->metrics.items[i].name);
+    for (size_t i = 0; i < schema->metrics.n; i++) {
+        size_t share = topdown_share_of(schema->metrics.items[i].name);
 
-        if (share != NO_INDEX && topdown_is_child(&plan->metrics.items[i], NO_INDEX, pmu) &&
+        if (share != NO_INDEX && topdown_is_child(&schema->metrics.items[i], NO_INDEX, pmu) &&
             !isnan(page->shares[i])) {
             sum += percents[share] = 100 * page->shares[i];
             n++;
@@ -208,7 +208,7 @@ void page_write_topdown(const StatusPage *page)
 static void write_event(const StatusPage *page, size_t index)
 {
     const Table *table = page->host;
-    const PlannedEvent *event = &table->plan->events.items[index];
+    const PlannedEvent *event = &table->schema->events.items[index];
     CLEANUP(freep) double *rates = calloc(table->n_rows, sizeof(*rates));
 
     page->out->failed |= !rates;
@@ -231,19 +231,19 @@ static void write_event(const StatusPage *page, size_t index)
 
 void page_write_values(const StatusPage *page)
 {
-    const Plan *plan = page->host->plan;
+    const Schema *schema = page->host->schema;
     bool has_metrics = false, has_events = false;
 
-    for (size_t i = 0; i < plan->metrics.n; i++) {
-        if (!is_shown(page, &plan->metrics.items[i]) || plan->metrics.items[i].node.level > 0)
+    for (size_t i = 0; i < schema->metrics.n; i++) {
+        if (!is_shown(page, &schema->metrics.items[i]) || schema->metrics.items[i].node.level > 0)
             continue;
         page_begin_list(page, &has_metrics, "metrics", "Metrics");
         write_metric(page, i);
     }
     page_end_list(page, has_metrics);
 
-    for (size_t i = 0; i < plan->events.n; i++) {
-        if (page->host->events[i].availability.reason != REASON_OK || !plan->events.items[i].written)
+    for (size_t i = 0; i < schema->events.n; i++) {
+        if (page->host->events[i].availability.reason != REASON_OK || !schema->events.items[i].written)
             continue;
         page_begin_list(page, &has_events, "events", "Events");
         write_event(page, i);

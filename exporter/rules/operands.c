@@ -50,7 +50,7 @@ static void add_length(Translator *translator, const Operand *operand)
 
 static void add_host_count(Translator *translator, const Operand *operand)
 {
-    bool is_core = fleet_is_core_operand(translator->plan, &translator->formula, operand);
+    bool is_core = fleet_is_core_operand(&translator->formula, operand);
 
     add_info(translator);
     buffer_add(&translator->expression,
@@ -64,7 +64,7 @@ static void add_host_count(Translator *translator, const Operand *operand)
 /* A cgroup that is no longer served still has a rate, which would be added to that of its successor. */
 static void add_cgroup_count(Translator *translator, const Operand *operand)
 {
-    bool is_core = fleet_is_core_operand(translator->plan, &translator->formula, operand);
+    bool is_core = fleet_is_core_operand(&translator->formula, operand);
     const char *pmu = is_core ? "" : ", pmu";
 
     buffer_printf(&translator->expression, "sum without (event%s) (", pmu);

@@ -265,8 +265,8 @@ void rules_write_group(Buffer *out, const Plan *plan, const Metric *metric, cons
                               .recorded = arena_new(&arena, bool, n) };
     unsigned *counts = arena_new(&arena, unsigned, 2 * n);
 
-    out->failed |=
-        !translator.recorded || !counts || fleet_formula(&translator.formula, plan, metric, series) < 0;
+    out->failed |= !translator.recorded || !counts ||
+                   fleet_formula(&translator.formula, plan->schema, metric, series) < 0;
     if (out->failed)
         return;
     choose_recorded(program, translator.recorded, counts, counts + n);

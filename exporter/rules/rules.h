@@ -1,6 +1,7 @@
 /* A metric's program as Prometheus recording rules. docs/guides/prometheus.md describes the result. */
 #pragma once
 
+#include "core/plan/plan.h"
 #include "exporter/fleet.h"
 
 typedef struct RuleOptions {

@@ -5,7 +5,7 @@
 
 static void take_values(Snapshot *snapshot, Frame *frame, const Table *table)
 {
-    const Plan *plan = table->plan;
+    const Plan *plan = snapshot->plan;
 
     snapshot->metrics = arena_copy(&frame->arena, table->metrics, plan->metrics.n, sizeof(MetricState));
     REQUIRE(snapshot->metrics, "no memory");
@@ -59,8 +59,10 @@ void snapshot_take(Snapshot *snapshot, Engine *engine)
     REQUIRE(frame && engine_report(engine, frame) == 0, "no memory");
     const Table *table = frame_table(frame, SUBJECT_PLACE);
     frame_unref(snapshot->frame);
-    *snapshot =
-        (Snapshot){ .frame = frame, .plan = table->plan, .duration = (uint64_t)table->rows[0].duration };
+    plan_unref(snapshot->plan);
+    *snapshot = (Snapshot){ .frame = frame,
+                            .plan = plan_ref(engine_plan(engine)),
+                            .duration = (uint64_t)table->rows[0].duration };
     take_values(snapshot, frame, table);
     FOR_EACH_LEDGER_ROW(row, &engine->ledger)
         take_totals(snapshot, table, &engine->ledger, row);

@@ -363,6 +363,7 @@ void story_run(uint64_t seed, uint64_t samples, Experience *experience)
         step(story);
 
     frame_unref(story->snapshot.frame);
+    plan_unref(story->snapshot.plan);
     engine_free(story->engine);
     prober_free(story->prober);
     REQUIRE(world_count_descriptors() == 0, "descriptors were left open");

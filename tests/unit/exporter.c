@@ -49,7 +49,7 @@ Test(exporter, two_metrics_never_become_one_series)
 
     rig_apply("{\"define\": [{\"MetricName\": \"a.b\", \"MetricExpr\": \"1\"}, {\"MetricName\": \"a_b\", "
               "\"MetricExpr\": \"2\"}]}");
-    cr_expect_eq(series_names_build(&names, engine_plan(rig.engine), &rig.error), -EINVAL);
+    cr_expect_eq(series_names_build(&names, engine_plan(rig.engine)->schema, &rig.error), -EINVAL);
     expect_mention(rig.error.message, "'a.b' and 'a_b'");
 }
 

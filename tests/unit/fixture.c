@@ -155,7 +155,7 @@ MetricState rig_state(const char *metric)
 {
     const Table *table = rig_table();
 
-    return *table_metric(table, plan_metric(table->plan, metric));
+    return *table_metric(table, plan_metric(engine_plan(rig.engine), metric));
 }
 
 static bool is_at(const TableRow *row, Scope scope, int id)
@@ -166,7 +166,7 @@ static bool is_at(const TableRow *row, Scope scope, int id)
 double rig_gauge(const char *metric, Scope scope, int id)
 {
     const Table *table = rig_table();
-    const MetricValue *values = table_metric(table, plan_metric(table->plan, metric))->values;
+    const MetricValue *values = table_metric(table, plan_metric(engine_plan(rig.engine), metric))->values;
 
     for (size_t row = 0; values && row < table->n_rows; row++)
         if (is_at(&table->rows[row], scope, id))

@@ -9,9 +9,9 @@ static FleetFormula formula_of(const char *json, const char *name)
     FleetFormula formula;
 
     rig_apply(json);
-    cr_assert_eq(
-        fleet_formula(&formula, engine_plan(rig.engine), plan_metric(engine_plan(rig.engine), name), name),
-        0);
+    cr_assert_eq(fleet_formula(&formula, engine_plan(rig.engine)->schema,
+                               plan_metric(engine_plan(rig.engine), name), name),
+                 0);
     return formula;
 }
 

@@ -230,7 +230,7 @@ static int source_report(Source *source, Frame *frame)
     if (!frame->request.cgroups)
         return 0;
     if (!cgroups->usages.plan)
-        return frame_add_obstacle(frame, plan, SUBJECT_CGROUP, find_obstacle(cgroups));
+        return frame_add_obstacle(frame, plan->schema, SUBJECT_CGROUP, find_obstacle(cgroups));
     return report_table(cgroups, frame);
 }
 

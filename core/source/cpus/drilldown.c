@@ -13,7 +13,7 @@ static const FrameRequest system_only = { .length = WHOLE_WINDOW, .scopes = SCOP
 typedef struct Drilldown {
     Source source;
     Engine *engine;
-    const Plan *plan; /* that the paths are in; NULL if it does not drill down */
+    const Schema *schema; /* that the paths are in; NULL if it does not drill down */
     Path paths[CORE_TYPE_LIMIT];
     size_t n_paths;
     unsigned doubts[CORE_TYPE_LIMIT]; /* for each path: such samples so far */
@@ -41,37 +41,37 @@ static void follow(const Drilldown *drilldown)
     engine_follow_path(drilldown->engine, &(Indices){ nodes.items, nodes.n, 0 });
 }
 
-/* Cuts the path off at the first node that the new plan lacks. */
-static void carry_over(Path *path, const Plan *old, const Plan *plan)
+/* Cuts the path off at the first node that the new schema lacks. */
+static void carry_over(Path *path, const Schema *old, const Schema *schema)
 {
     for (size_t level = 0; level < path->n; level++) {
         const char *name = old->metrics.items[path->nodes[level].node].name;
         size_t parent = level > 0 ? path->nodes[level - 1].node : NO_INDEX;
 
         path->nodes[level].node = NO_INDEX;
-        for (size_t i = 0; i < plan->metrics.n; i++)
-            if (topdown_is_child(&plan->metrics.items[i], parent, path->pmu) &&
-                text_equal(plan->metrics.items[i].name, name))
+        for (size_t i = 0; i < schema->metrics.n; i++)
+            if (topdown_is_child(&schema->metrics.items[i], parent, path->pmu) &&
+                text_equal(schema->metrics.items[i].name, name))
                 path->nodes[level].node = i;
         if (path->nodes[level].node == NO_INDEX)
             path->n = level;
     }
-    path->pmu = path->n > 0 ? plan->metrics.items[path->nodes[0].node].pmu : NULL;
+    path->pmu = path->n > 0 ? schema->metrics.items[path->nodes[0].node].pmu : NULL;
 }
 
 static int source_start(Source *source, const SourceSetup *setup)
 {
     Drilldown *drilldown = (Drilldown *)source;
-    CLEANUP(plan_unrefp) Plan *old = (Plan *)drilldown->plan;
+    CLEANUP(schema_unrefp) Schema *old = (Schema *)drilldown->schema;
 
-    /* The frame must not keep the old plan alive. */
+    /* The frame must not keep the old schema alive. */
     frame_clear(drilldown->frame, &system_only);
-    drilldown->plan = setup->plan->drills_down ? plan_ref(setup->plan) : NULL;
-    if (!drilldown->plan)
+    drilldown->schema = setup->plan->schema->drills_down ? schema_ref(setup->plan->schema) : NULL;
+    if (!drilldown->schema)
         drilldown->n_paths = 0;
     for (size_t i = 0; i < drilldown->n_paths; i++)
-        carry_over(&drilldown->paths[i], old, drilldown->plan);
-    if (drilldown->plan)
+        carry_over(&drilldown->paths[i], old, drilldown->schema);
+    if (drilldown->schema)
         follow(drilldown);
     return 0;
 }
@@ -99,7 +99,7 @@ static void source_read(Source *source)
 {
     Drilldown *drilldown = (Drilldown *)source;
 
-    if (!drilldown->plan)
+    if (!drilldown->schema)
         return;
     frame_clear(drilldown->frame, &system_only);
     if (engine_report(drilldown->engine, drilldown->frame) < 0)
@@ -133,7 +133,7 @@ static void source_free(Source *source)
     Drilldown *drilldown = (Drilldown *)source;
 
     frame_unref(drilldown->frame);
-    plan_unref(drilldown->plan);
+    schema_unref(drilldown->schema);
     free(drilldown);
 }
 

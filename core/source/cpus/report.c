@@ -47,7 +47,7 @@ static Estimate estimate_site(const Filling *filling, const InputTerm *term, siz
         .running = MIN(merge.running, merge.enabled),
         .n_sites = 1,
         .error = (int16_t)error,
-        .flaw = isnan(merge.count) ? flaw_of_counter(counter) : FLAW_NONE,
+        .flaw = isnan(merge.count) ? flaw_of_event(counter->name) : FLAW_NONE,
     };
 }
 
@@ -128,7 +128,7 @@ static int report_table(Engine *engine, Frame *frame)
     ActivePlan *active = engine->active;
     Filling filling = { .active = active, .scopes = frame->request.scopes | SCOPE_BIT(SCOPE_SYSTEM) };
     size_t n_rows = count_rows(active, filling.scopes);
-    Table *table = filling.table = frame_add_table(frame, active->plan, SUBJECT_PLACE, n_rows);
+    Table *table = filling.table = frame_add_table(frame, active->plan->schema, SUBJECT_PLACE, n_rows);
     LedgerRow **totals = arena_new(&frame->arena, LedgerRow *, n_rows);
 
     if (!table || !totals)
@@ -156,7 +156,7 @@ static int report_table(Engine *engine, Frame *frame)
 
     if (frame->request.totals) {
         tallies_post(active);
-        if (table_set_totals(table, &frame->arena, &engine->ledger, totals) < 0)
+        if (ledger_report(&engine->ledger, table, &frame->arena, totals) < 0)
             return -ENOMEM;
     }
     return table_evaluate(table, &frame->arena);
@@ -172,13 +172,15 @@ static int report_readings_at(const ActivePlan *active, size_t index, size_t sit
         RawReading reading = {
             .event = active->plan->counters.items[group->counters.items[i]].name,
             .pmu = bank->name,
-            .site = bank->sites.items[site],
+            .cpu = bank->sites.items[site].cpu,
+            .instance = bank->sites.items[site].instance,
             .group = index,
             .value = open->last.values[i],
             .enabled = open->last.enabled,
             .running = open->last.running,
         };
-        if (array_push(&frame->arena, &frame->readings, reading) < 0)
+        if (arena_adopt(&frame->arena, &reading.event) < 0 || arena_adopt(&frame->arena, &reading.pmu) < 0 ||
+            array_push(&frame->arena, &frame->readings, reading) < 0)
             return -ENOMEM;
     }
     return 0;
@@ -197,10 +199,13 @@ static int report_readings(const ActivePlan *active, Frame *frame)
 
 int engine_report(Engine *engine, Frame *frame)
 {
+    const Plan *plan = engine->active->plan;
     Health *health = &frame->health;
 
-    assert(!frame->plan);
-    frame->plan = plan_ref(engine->active->plan);
+    assert(!frame->schema);
+    frame->schema = schema_ref(plan->schema);
+    health->groups = plan->groups.n;
+    health->descriptors = engine->paused ? 0 : plan->n_descriptors;
     health->paused = engine->paused;
     health->leaves_room = engine->sharing.is_wanted;
     health->interval = engine->active->options.interval;
@@ -211,9 +216,8 @@ int engine_report(Engine *engine, Frame *frame)
     health->errors[CAUSE_READ] = engine->statistics.read_errors;
     health->reads_with_bpf = engine->reader.n_groups > 0;
 
-    FOR_EACH(note, frame->plan->notes)
-        if (array_push(&frame->arena, &health->notes, *note) < 0)
-            return -ENOMEM;
+    if (strings_add_all(&frame->arena, &health->notes, &plan->notes) < 0)
+        return -ENOMEM;
     if (frame->request.readings && report_readings(engine->active, frame) < 0)
         return -ENOMEM;
     return frame->request.scopes != 0 ? report_table(engine, frame) : 0;

@@ -23,7 +23,7 @@ static int report_process(const Watches *watches, const Watch *watch, Frame *fra
     Availability obstacle = find_obstacle(watches, watch);
 
     if (!tracker->usages.plan)
-        return frame_add_obstacle(frame, watch->plan, SUBJECT_PROCESS, obstacle);
+        return frame_add_obstacle(frame, watch->plan->schema, SUBJECT_PROCESS, obstacle);
 
     row.subject.partly_measured = tracker_may_stray(tracker);
     Table *table = usage_set_report(&tracker->usages, frame, SUBJECT_PROCESS, &row, 1, obstacle);
@@ -91,11 +91,11 @@ static int report_thread(const Watches *watches, Frame *frame)
     const Thread *thread = tid > 0 ? find_thread(watches, tid, &watch) : NULL;
 
     if (!watch)
-        return frame_add_obstacle(frame, watches->setup.plan, SUBJECT_THREAD,
+        return frame_add_obstacle(frame, watches->setup.plan->schema, SUBJECT_THREAD,
                                   (Availability){ REASON_UNKNOWN, "that thread is not being watched" });
     Availability obstacle = find_thread_obstacle(watches, watch, thread, cpu);
     if (!thread || obstacle.reason != REASON_OK)
-        return frame_add_obstacle(frame, plan_of(watch), SUBJECT_THREAD, obstacle);
+        return frame_add_obstacle(frame, plan_of(watch)->schema, SUBJECT_THREAD, obstacle);
 
     UsageRow row = { thread_subject(thread), thread->usage, SYSTEM_PLACE };
     if (cpu != -1) {
@@ -118,7 +118,7 @@ int watches_report(Source *source, Frame *frame)
 
         if (watch)
             return report_process(watches, watch, frame);
-        return frame_add_obstacle(frame, watches->setup.plan, SUBJECT_PROCESS,
+        return frame_add_obstacle(frame, watches->setup.plan->schema, SUBJECT_PROCESS,
                                   (Availability){ REASON_UNKNOWN, "it is not being watched" });
     }
     FOR_EACH_WATCH(watch, watches)

@@ -97,7 +97,7 @@ static void add_verdict(Rows *rows, const Frame *frame, const Subject *subject)
 static void add_cgroup_values(Rows *rows, const Table *table, size_t row)
 {
     begin_list(rows, "values", "a(sssd)");
-    FOR_EACH(metric, table->plan->metrics) {
+    FOR_EACH(metric, table->schema->metrics) {
         const MetricValue *value = table_value(table, metric, row);
         if (!value)
             continue;

@@ -13,7 +13,7 @@ static int get_host(BusObject *object, Frame **frame, const SeriesNames **names)
     if (r < 0)
         return r;
 
-    *names = series_cache_get(&object->series, (*frame)->plan);
+    *names = series_cache_get(&object->series, (*frame)->schema);
     return *names ? 0 : -ENOMEM;
 }
 
@@ -28,8 +28,8 @@ int method_list_metrics(sd_bus_message *call, void *object, sd_bus_error *error)
 
     const Table *table = frame_table(frame, SUBJECT_PLACE);
     Rows rows = rows_begin(call, object);
-    for (size_t i = 0; i < table->plan->metrics.n && !table->plan->metrics.items[i].hidden; i++) {
-        const Metric *metric = &table->plan->metrics.items[i];
+    for (size_t i = 0; i < table->schema->metrics.n && !table->schema->metrics.items[i].hidden; i++) {
+        const Metric *metric = &table->schema->metrics.items[i];
         const MetricState *state = &table->metrics[i];
 
         row_begin(&rows, "metric", metric->name, metric->pmu);
@@ -61,13 +61,14 @@ int method_explain(sd_bus_message *call, void *object, sd_bus_error *error)
         return r;
 
     const Table *table = frame_table(frame, SUBJECT_PLACE);
-    const Plan *plan = table->plan;
-    const Metric *first = bus_find_metric(plan, name, "", error);
+    const Schema *schema = table->schema;
+    const Metric *first = bus_find_metric(schema, name, "", error);
     if (!first)
         return -ENOENT;
 
-    for (const Metric *metric = first; metric < first + plan_count_variants(plan, first); metric++)
-        describe_metric(&text, plan, metric, names->by_metric[metric - plan->metrics.items],
+    for (const Metric *metric = first; metric < first + metrics_count_variants(&schema->metrics, first);
+         metric++)
+        describe_metric(&text, metric, names->by_metric[metric - schema->metrics.items],
                         table_metric(table, metric)->availability);
     if (!buffer_text(&text))
         return -ENOMEM;
@@ -86,8 +87,8 @@ int method_read_counters(sd_bus_message *call, void *object, sd_bus_error *error
     Rows rows = rows_begin(call, object);
     FOR_EACH(reading, frame->readings) {
         row_begin(&rows, "event", reading->event, reading->pmu);
-        row_add(&rows, "instance", "u", reading->site.instance);
-        row_add(&rows, "cpu", "i", reading->site.cpu);
+        row_add(&rows, "instance", "u", reading->instance);
+        row_add(&rows, "cpu", "i", reading->cpu);
         row_add(&rows, "group", "u", (uint32_t)reading->group);
         row_add(&rows, "value", "t", reading->value);
         row_add(&rows, "enabled", "t", reading->enabled);

@@ -27,15 +27,15 @@ int bus_fail(sd_bus_error *error, const char *name, const char *format, ...)
     return sd_bus_error_set(error, name, message);
 }
 
-const Metric *bus_find_metric(const Plan *plan, const char *name, const char *where, sd_bus_error *error)
+const Metric *bus_find_metric(const Schema *schema, const char *name, const char *where, sd_bus_error *error)
 {
     Suggestion suggestion = { .wanted = name };
     Error message;
 
-    FOR_EACH_METRIC_NAME(metric, plan)
+    FOR_EACH_METRIC_NAME(metric, schema)
         if (metric->formula && text_equal_nocase(metric->name, name))
             return metric;
-    FOR_EACH_METRIC_NAME(metric, plan)
+    FOR_EACH_METRIC_NAME(metric, schema)
         if (metric->formula)
             suggestion_offer(&suggestion, metric->name);
     error_format(&message, "metric '%.100s'%s is not among those that the daemon measures", name, where);
@@ -57,16 +57,16 @@ GETTER(get_text)
     if (r < 0)
         return r;
 
-    cpu_set_print(&frame->plan->layout.selected, &cpus);
+    cpu_set_print(&frame->schema->layout.selected, &cpus);
     const char *const texts[][2] = {
         { "State", frame->health.state },
         { "Version", frame->health.version },
         { "LastError", frame->health.last_error },
         { "ConfigHash", frame->health.settings_hash },
         { "Cpus", buffer_text(&cpus) },
-        { "CpuId", frame->plan->identity.id },
-        { "CpuModel", frame->plan->identity.model_name },
-        { "Catalog", frame->plan->catalog_model },
+        { "CpuId", frame->schema->identity.id },
+        { "CpuModel", frame->schema->identity.model_name },
+        { "Catalog", frame->schema->catalog_model },
     };
     for (size_t i = 0; i < ELEMENTS(texts); i++)
         if (text_equal(texts[i][0], property))
@@ -89,8 +89,8 @@ GETTER(get_number)
         { "SamplesTaken", frame->health.samples },
         { "IntervalUSec", frame->health.interval / MICROSECOND },
         { "WindowUSec", frame->health.window / MICROSECOND },
-        { "Groups", frame->plan->groups.n },
-        { "Descriptors", frame->health.paused ? 0 : frame->plan->n_descriptors },
+        { "Groups", frame->health.groups },
+        { "Descriptors", frame->health.descriptors },
     };
     for (size_t i = 0; i < ELEMENTS(numbers); i++)
         if (text_equal(numbers[i].name, property))

@@ -40,7 +40,7 @@ static inline uint64_t bus_length_from_usec(uint64_t usec)
 }
 
 /* Finds the first variant, or sets the error, which has `where` after the name. */
-const Metric *bus_find_metric(const Plan *plan, const char *name, const char *where, sd_bus_error *error);
+const Metric *bus_find_metric(const Schema *schema, const char *name, const char *where, sd_bus_error *error);
 
 /* describe.c */
 int method_list_metrics(sd_bus_message *call, void *object, sd_bus_error *error);

@@ -51,7 +51,7 @@ static int fail_for(const Answer *answer, const Metric *metric, size_t row, sd_b
         return fail_with(answer, metric, BUS_ERROR("NotCounted"),
                          table_why_absent(answer->table, metric, row), error);
 
-    /* For a task that is not watched, the plan is only the host's, and says nothing about it. */
+    /* For a task that is not watched, the schema is only the host's, and says nothing about it. */
     if (metric->availability.reason != REASON_OK && obstacle->reason != REASON_UNKNOWN)
         return fail_with(answer, metric, BUS_ERROR("NotCounted"), metric->availability.detail, error);
     return fail_with(answer, metric,
@@ -64,7 +64,7 @@ static const Metric *choose_variant(const Table *table, const Metric *first, siz
 {
     const Metric *chosen = first;
 
-    for (size_t i = 0; i < plan_count_variants(table->plan, first); i++) {
+    for (size_t i = 0; i < metrics_count_variants(&table->schema->metrics, first); i++) {
         if (table_applies(table, first + i, row))
             return first + i;
         if (first[i].availability.reason != REASON_OK)
@@ -81,16 +81,17 @@ static int reply_with_value(sd_bus_message *call, const Answer *answer, const Me
 
     if (table->n_rows == 0)
         return fail_for(answer, first, row, error);
-    if (cpu == -1 && plan_count_variants(table->plan, first) > 1 && table->obstacle.reason == REASON_OK)
+    if (cpu == -1 && metrics_count_variants(&table->schema->metrics, first) > 1 &&
+        table->obstacle.reason == REASON_OK)
         return bus_fail(error, BUS_ERROR("Ambiguous"),
                         "metric '%s'%s has a value for each core type; name a CPU, or call GetMetrics",
                         first->name, answer->where.message);
     if (cpu != -1) {
-        const char *unmeasured = layout_why_unmeasured(&table->plan->layout, cpu);
+        const char *unmeasured = layout_why_unmeasured(&table->schema->layout, cpu);
 
         if (unmeasured)
             return fail_with(answer, first, BUS_ERROR("NotCounted"), unmeasured, error);
-        row = table_find_place(table, table->plan->layout.place_of[cpu][SCOPE_CPU]);
+        row = table_find_place(table, table->schema->layout.place_of[cpu][SCOPE_CPU]);
     }
 
     assert(row < table->n_rows);
@@ -117,7 +118,7 @@ int method_compute_metric(sd_bus_message *call, void *object, sd_bus_error *erro
         return r;
 
     error_format(&answer.where, " (CPU %d, thread %d)", request.task_cpu, request.task_id);
-    const Metric *first = bus_find_metric(answer.table->plan, name, answer.where.message, error);
+    const Metric *first = bus_find_metric(answer.table->schema, name, answer.where.message, error);
     return first ? reply_with_value(call, &answer, first, request.task_cpu, error) : -ENOENT;
 }
 
@@ -144,7 +145,7 @@ static size_t select_values(const Answer *answer, const Filter *filter, Rows *ro
     double age = table_age(table);
     size_t n = 0;
 
-    FOR_EACH(metric, table->plan->metrics) {
+    FOR_EACH(metric, table->schema->metrics) {
         if (!filter_has_metric(filter, metric))
             continue;
         for (size_t row = 0; row < table->n_rows; row++) {
@@ -167,13 +168,13 @@ static int check_names(const Answer *answer, Filter *filter, const Metric **last
 {
     Map known = { 0 };
 
-    FOR_EACH_METRIC_NAME(metric, answer->table->plan)
+    FOR_EACH_METRIC_NAME(metric, answer->table->schema)
         if (filter->metrics.n > 0 && metric->formula &&
             map_put(&filter->arena, &known, metric->name, (void *)metric) < 0)
             return -ENOMEM;
     FOR_EACH(name, filter->metrics) {
         *last = map_get(&known, *name)
-                    ?: bus_find_metric(answer->table->plan, *name, answer->where.message, error);
+                    ?: bus_find_metric(answer->table->schema, *name, answer->where.message, error);
         if (!*last)
             return -ENOENT;
     }

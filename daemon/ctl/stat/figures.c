@@ -4,7 +4,7 @@ const char *const time_events[N_TIMES] = { "duration_time", "user_time", "system
 
 static Figure read_event(const Table *table, size_t row, size_t index)
 {
-    const PlannedEvent *event = &table->plan->events.items[index];
+    const PlannedEvent *event = &table->schema->events.items[index];
     const Estimate *estimates = table->events[index].estimates;
     Scaling scaling = event->scaling;
 
@@ -20,19 +20,18 @@ static Figure read_event(const Table *table, size_t row, size_t index)
         .value = NAN,
         .coverage = 1,
     };
-    FOR_EACH(other, table->plan->events)
+    FOR_EACH(other, table->schema->events)
         figure.has_namesake |= other != event && text_equal(other->name, event->name);
     if (!estimates || estimates[row].n_sites == 0)
         return figure;
 
     const Estimate *estimate = &estimates[row];
-    const Bank *bank = &table->plan->banks.items[table->plan->counters.items[event->counter].bank];
     figure.count = round(estimate->count);
     figure.value = figure.count * scaling.factor;
     figure.duration = estimate_duration(estimate, &table->rows[row]);
     figure.running = estimate->running;
     figure.flaw = estimate->flaw;
-    figure.n_cpus = MAX(estimate->n_sites / (unsigned)bank->n_instances, 1U);
+    figure.n_cpus = MAX(estimate->n_sites / event->n_instances, 1U);
     if (estimate->enabled > 0) /* a task that did not run has missed nothing */
         figure.coverage = estimate_coverage(estimate);
     return figure;
@@ -44,7 +43,7 @@ static Figure read_metric(const Table *table, size_t row, const Metric *metric)
 
     return (Figure){
         .metric = metric,
-        .position = table->plan->events.n + (size_t)(metric - table->plan->metrics.items),
+        .position = table->schema->events.n + (size_t)(metric - table->schema->metrics.items),
         .name = metric->name,
         .pmu = metric->pmu,
         .unit = metric->unit.text,
@@ -98,15 +97,14 @@ static int add(Figures *figures, const Request *request, const Subject *subject,
  * No command runs on 0 cycles or instructions. The meter cannot always tell that, since in one interval a CPU
  * may be idle, or a task in the kernel. With two core types, a command may well keep off one of them.
  */
-static void refute_dead_count(Figure *figure, const Plan *plan)
+static void refute_dead_count(Figure *figure)
 {
     if (figure->count != 0 || figure->running == 0 || figure->has_namesake)
         return;
     if (strchr(figure->name, ':') && !text_ends_with(figure->name, ":u"))
         return;
 
-    const Counter *counter = &plan->counters.items[plan->events.items[figure->position].counter];
-    if (flaw_of_counter(counter) != FLAW_TOO_LITTLE)
+    if (flaw_of_event(figure->name) != FLAW_TOO_LITTLE)
         return;
     figure->count = figure->value = NAN;
     figure->flaw = FLAW_TOO_LITTLE;
@@ -130,19 +128,19 @@ static int add_subject(Figures *figures, const Request *request, const Table *ta
     const Subject *subject = &table->rows[row].subject;
     int r = 0;
 
-    for (size_t i = 0; r == 0 && i < table->plan->events.n; i++) {
+    for (size_t i = 0; r == 0 && i < table->schema->events.n; i++) {
         Figure figure = read_event(table, row, i);
 
-        if (has_whole_command(figures, request, &table->plan->layout, subject))
-            refute_dead_count(&figure, table->plan);
-        if (figure.n_cpus > 0 || (figure.is_unsupported && table->plan->events.items[i].written))
+        if (has_whole_command(figures, request, &table->schema->layout, subject))
+            refute_dead_count(&figure);
+        if (figure.n_cpus > 0 || (figure.is_unsupported && table->schema->events.items[i].written))
             r = add(figures, request, subject, figure);
     }
     for (TimeKind kind = 0; r == 0 && kind < N_TIMES; kind++)
         if (strings_have(&request->times, time_events[kind]) &&
             (kind == TIME_ELAPSED || (subject->kind == SUBJECT_PROCESS && row == 0)))
             r = add(figures, request, subject, read_time(figures, kind));
-    FOR_EACH(metric, table->plan->metrics)
+    FOR_EACH(metric, table->schema->metrics)
         if (r == 0 && !metric->hidden && table_applies(table, metric, row))
             r = add(figures, request, subject, read_metric(table, row, metric));
     return r;

@@ -4,7 +4,7 @@
 
 typedef struct Block {
     TextTable text;
-    const Plan *plan;
+    const Schema *schema;
     const Figure *first, *end;
     size_t n_runs;
 } Block;
@@ -50,7 +50,7 @@ static const Figure *find_parent(const Block *block, const Figure *child)
     if (!child->metric || child->metric->parent == NO_INDEX)
         return NULL;
     for (const Figure *figure = block->first; figure < block->end; figure++)
-        if (figure->metric == &block->plan->metrics.items[child->metric->parent])
+        if (figure->metric == &block->schema->metrics.items[child->metric->parent])
             return figure;
     return NULL;
 }
@@ -116,7 +116,7 @@ int figures_print_table(const Figures *figures, FILE *out)
     for (const Figure *first = figures->list.items; first < end;
          first = figures_next_subject(figures, first)) {
         Block block = { { .alignment = "trlrl", .uncut = true, .out = out },
-                        figures->frame->tables.items[0]->plan,
+                        figures->frame->tables.items[0]->schema,
                         first,
                         figures_next_subject(figures, first),
                         figures->n_runs };

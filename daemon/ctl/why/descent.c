@@ -51,7 +51,7 @@ static int measure_step(Observer *observer, const Settings *settings, Frame **fr
     return (*frame)->tables.n > 0 && (*frame)->tables.items[0]->n_rows > 0 ? 0 : -ENOENT;
 }
 
-static const char *why_no_tree(const Plan *tree)
+static const char *why_no_tree(const Schema *tree)
 {
     FOR_EACH(metric, tree->metrics)
         if (metric->availability.reason != REASON_OK)
@@ -68,7 +68,7 @@ static int give_up(Arena *arena, Topdown *topdown, size_t depth, const char *why
     return arena_adopt(arena, reason);
 }
 
-int observer_descend(Observer *observer, const Settings *settings, const Plan *tree, Topdown *out)
+int observer_descend(Observer *observer, const Settings *settings, const Schema *tree, Topdown *out)
 {
     Arena *arena = &observer->arena;
     const char *cycles = "cycles";

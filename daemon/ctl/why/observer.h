@@ -40,4 +40,4 @@ int observer_wait(Observer *observer, uint64_t duration);
 int observer_finish(Observer *observer, uint64_t least_duration, Frame **out);
 
 /* descent.c. Measures level by level. What cannot be measured is no failure; the result says why. */
-int observer_descend(Observer *observer, const Settings *settings, const Plan *tree, Topdown *out);
+int observer_descend(Observer *observer, const Settings *settings, const Schema *tree, Topdown *out);

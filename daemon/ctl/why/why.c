@@ -154,7 +154,7 @@ int command_why(Invocation *invocation)
     r = prepare(&observer, &question, invocation->settings, &tree, invocation->error);
     if (r < 0)
         return r;
-    r = observer_descend(&observer, invocation->settings, tree, &topdown);
+    r = observer_descend(&observer, invocation->settings, tree->schema, &topdown);
     if (r < 0)
         return r;
     r = observer_finish(&observer, LEAST_DURATION, &frame);
