@@ -92,3 +92,24 @@ Test(exporter, a_frame_outlives_its_plan_and_its_engine)
     cr_assert_eq(text_sink_finish(&text), 0);
     expect_mention(buffer_text(&page), "\nperfstat_system_ipc 2\n");
 }
+
+/* Under ASan, any pointer into the plan is caught here. */
+Test(exporter, a_frame_outlives_its_plan)
+{
+    CLEANUP(series_cache_clear) SeriesCache cache = { 0 };
+    CLEANUP(buffer_done) Buffer later = { 0 };
+    TextSink text = text_sink_make(&later, FORMAT_TEXT);
+
+    rig_apply("{\"metrics\": \"ipc,nonsense\", \"events\": \"reads,cs,nothing\"}");
+    rig_run(2);
+    render(ALL_SCOPES);
+
+    const Plan *plan = plan_ref(engine_plan(rig.engine));
+    rig_apply("{\"events\": \"r1\"}");
+    cr_assert_eq(plan->references, 1);
+    plan_unref(plan);
+
+    exposition_write(&text.sink, rig.frame, &cache);
+    cr_assert_eq(text_sink_finish(&text), 0);
+    cr_expect_str_eq(buffer_text(&later), buffer_text(&page));
+}
