@@ -1,6 +1,7 @@
 /* The methods that list cgroups, with their values, their columns and their verdicts. */
 #include "core/base/text.h"
 #include "core/diagnose/explain.h"
+#include "core/frame/cpu_columns.h"
 #include "daemon/collector/bus/filter.h"
 #include "daemon/collector/bus/interface.h"
 #include "daemon/collector/bus/rows.h"
@@ -114,21 +115,48 @@ static void add_cgroup_values(Rows *rows, const Table *table, size_t row)
     end_list(rows);
 }
 
-static void add_cgroup(Rows *rows, const Frame *frame, const Table *table, size_t index)
+static void begin_cgroup(Rows *rows, const Frame *frame, const Subject *subject)
 {
-    const TableRow *row = &table->rows[index];
-    const ColumnRow *columns = column_table_find(&frame->columns, &row->subject);
+    const ColumnRow *columns = column_table_find(&frame->columns, subject);
 
     row_open(rows);
-    row_add_subject(rows, &row->subject, FOR_LISTING);
+    row_add_subject(rows, subject, FOR_LISTING);
+    if (columns)
+        add_columns(rows, &frame->columns, columns);
+    add_verdict(rows, frame, subject);
+}
+
+static void add_counted_cgroup(Rows *rows, const Frame *frame, const Table *table, size_t index)
+{
+    const TableRow *row = &table->rows[index];
+
+    begin_cgroup(rows, frame, &row->subject);
     row_add(rows, "cpus", "d", row->cpu_time > 0 ? row->cpu_time / row->duration : 0.0);
     if (!isnan(row->coverage))
         row_add(rows, "coverage", "d", row->coverage);
-    if (columns)
-        add_columns(rows, &frame->columns, columns);
-    add_verdict(rows, frame, &row->subject);
     add_cgroup_values(rows, table, index);
     row_end(rows);
+}
+
+/* Where no events can be counted for cgroups, their columns are still known. */
+static void add_uncounted_cgroup(Rows *rows, const Frame *frame, const ColumnRow *row)
+{
+    double cpus = amount_rate(&column_table_value(&frame->columns, row, COLUMN_RUNNING)->amount, row);
+
+    begin_cgroup(rows, frame, &row->subject);
+    if (!isnan(cpus))
+        row_add(rows, "cpus", "d", cpus);
+    begin_list(rows, "values", "a(sssd)");
+    end_list(rows);
+    row_end(rows);
+}
+
+static bool has_columns_of_cgroups(const Frame *frame)
+{
+    FOR_EACH(row, frame->columns.rows)
+        if (row->subject.kind == SUBJECT_CGROUP)
+            return true;
+    return false;
 }
 
 static int list_cgroups(sd_bus_message *call, BusObject *object, uint64_t length, sd_bus_error *error)
@@ -144,13 +172,16 @@ static int list_cgroups(sd_bus_message *call, BusObject *object, uint64_t length
     if (!table)
         return bus_fail(error, BUS_ERROR("NotCounted"),
                         "no cgroups are selected; see 'cgroups' in perfstatd.json(5)");
-    if (frame->health.cgroups.failure)
+    if (frame->health.cgroups.failure && !has_columns_of_cgroups(frame))
         return bus_fail(error, BUS_ERROR("NotCounted"), "cgroups cannot be counted: %s",
                         frame->health.cgroups.failure);
 
     Rows rows = rows_begin(call, object);
     for (size_t row = 0; row < table->n_rows; row++)
-        add_cgroup(&rows, frame, table, row);
+        add_counted_cgroup(&rows, frame, table, row);
+    FOR_EACH(row, frame->columns.rows)
+        if (table->n_rows == 0 && row->subject.kind == SUBJECT_CGROUP)
+            add_uncounted_cgroup(&rows, frame, row);
     return rows_send(&rows);
 }
 
