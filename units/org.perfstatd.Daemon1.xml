@@ -60,6 +60,7 @@
       <arg name="cgroups" type="aa{sv}" direction="out"/>
     </method>
     <method name="GetColumns">
+      <arg name="scope" type="s" direction="in"/>
       <arg name="window_usec" type="t" direction="in"/>
       <arg name="values" type="aa{sv}" direction="out"/>
     </method>

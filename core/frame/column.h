@@ -26,16 +26,17 @@ typedef struct Column {
     const char *help; /* one sentence */
     ColumnKind kind;
 
-    /* The rest is optional. With labels, each subject's value is a Breakdown, with a part for each key. */
+    /* The rest is optional. */
+    bool is_unscoped;  /* its series is perfstat_NAME_UNIT, for a column that only one kind of subject has */
+    const char *field; /* stands for the name on D-Bus and in JSON */
+
+    /* With labels, each subject's value is a Breakdown, with a part for each key. */
     const char *labels[MOST_COLUMN_LABELS];
-    unsigned most_parts; /* only so many of the largest are shown, and the rest add up as OTHER_PARTS */
-    double least_part;   /* with `most_parts`: less than this in one sample does not earn a part its place */
+    size_t most_parts; /* only so many of the largest are shown, and the rest add up as OTHER_PARTS */
+    double least_part; /* with `most_parts`: less than this in one sample does not earn a part its place */
 
     const unsigned *bounds; /* of a histogram: the most that each bucket takes. One more takes the rest */
     size_t n_bounds;
-
-    bool is_unscoped;  /* its series is perfstat_NAME_UNIT, for a column that only one kind of subject has */
-    const char *field; /* stands for the name on D-Bus and in JSON */
 } Column;
 
 /* A value for each of a column's labels. NULL or "" leaves that label out. */

@@ -1,5 +1,7 @@
-/* The method that gives every column of every subject, with a row for each part of a breakdown. */
+/* The method that gives every column of the subjects in a scope, with a row for each part of a breakdown. */
+#include "core/base/text.h"
 #include "daemon/collector/bus/rows.h"
+#include "daemon/common/bus_names.h"
 
 static void add_amount(Rows *rows, const Column *column, const ColumnRow *row, const PartKey *key,
                        const Amount *amount)
@@ -15,6 +17,7 @@ static void add_amount(Rows *rows, const Column *column, const ColumnRow *row, c
             row_add_text(rows, column->labels[i], key->labels[i]);
     row_add(rows, "value", "d", value);
     row_add_text(rows, "unit", column->unit);
+    row_add(rows, "per_second", "b", column->kind != COLUMN_GAUGE);
     row_end(rows);
 }
 
@@ -35,11 +38,14 @@ static void add_subject(Rows *rows, const ColumnTable *table, const ColumnRow *r
 int method_get_columns(sd_bus_message *call, void *object, sd_bus_error *error)
 {
     CLEANUP(frame_unrefp) Frame *frame = NULL;
+    const char *scope;
     uint64_t usec;
 
-    int r = sd_bus_message_read(call, "t", &usec);
+    int r = sd_bus_message_read(call, "st", &scope, &usec);
     if (r < 0)
         return r;
+    if (*scope && !text_equal(scope, "cgroup") && scope_find(scope) == N_SCOPES)
+        return bus_fail(error, BUS_ERROR("InvalidArgument"), "there is no scope '%.100s'", scope);
 
     FrameRequest request = { .length = usec > 0 ? bus_length_from_usec(usec) : WHOLE_WINDOW,
                              .columns = true };
@@ -49,6 +55,7 @@ int method_get_columns(sd_bus_message *call, void *object, sd_bus_error *error)
 
     Rows rows = rows_begin(call, object);
     FOR_EACH(row, frame->columns.rows)
-        add_subject(&rows, &frame->columns, row);
+        if (!*scope || text_equal(scope, subject_scope(&row->subject)))
+            add_subject(&rows, &frame->columns, row);
     return rows_send(&rows);
 }

@@ -104,7 +104,25 @@ static int print_bars(FILE *out, const cJSON *values, const char *scope, bool co
     return 0;
 }
 
-int top_print_host(FILE *out, const cJSON *values, bool coloured)
+/* The rows of a breakdown are next to each other, and are shown as their sum. */
+static void add_columns(TextTable *table, const cJSON *rows)
+{
+    const cJSON *row;
+    double sum = 0;
+
+    cJSON_ArrayForEach(row, rows) {
+        const char *name = member_text(row, "column");
+
+        sum += member_number(row, "value");
+        if (row->next && text_equal(member_text(row->next, "column"), name))
+            continue;
+        text_table_add(table, "%s\t%s\t%s%s", name, number_for_people(sum).text, member_text(row, "unit"),
+                       cJSON_IsTrue(member(row, "per_second")) ? "/s" : "");
+        sum = 0;
+    }
+}
+
+int top_print_host(FILE *out, const cJSON *values, const cJSON *columns, bool coloured)
 {
     CLEANUP(text_table_done) TextTable table = { .alignment = "lrll", .out = out };
     const cJSON *value;
@@ -117,6 +135,7 @@ int top_print_host(FILE *out, const cJSON *values, bool coloured)
     cJSON_ArrayForEach(value, values)
         if (text_equal(member_text(value, "scope"), "system"))
             text_table_add_value(&table, value, false);
+    add_columns(&table, columns);
     r = text_table_print(&table);
     if (r < 0)
         return r;

@@ -17,6 +17,7 @@ enum { SHORTEST_DELAY_MS = 250, LONGEST_DELAY_MS = 2000 };
 /* What the daemon has answered for one update. */
 typedef struct Update {
     cJSON *properties, *rows;
+    cJSON *columns;  /* from GetColumns, for the host */
     bool of_cgroups; /* the rows are from ListCgroups, and not from GetMetrics */
 } Update;
 
@@ -26,18 +27,22 @@ static void update_done(Update *update)
 {
     cJSON_Delete(update->properties);
     cJSON_Delete(update->rows);
+    cJSON_Delete(update->columns);
 }
 
 /* The window is long enough for any scraper, and so too slow to watch. This asks for the last interval. */
 static int update_fetch(Update *update, sd_bus *bus, Error *error)
 {
-    const uint64_t shortest = 0;
+    const uint64_t shortest = 1;
 
     int r = client_get_properties(bus, &update->properties, error);
     if (r < 0)
         return r;
     if (update->of_cgroups)
         return client_call(bus, "ListCgroupsOver", &update->rows, error, "t", shortest);
+    r = client_call(bus, "GetColumns", &update->columns, error, "st", "system", shortest);
+    if (r < 0)
+        return r;
     return client_call(bus, "GetMetrics", &update->rows, error, "a{sv}", 2, "scope", "as", 2, "system", "cpu",
                        "window_usec", "t", shortest);
 }
@@ -56,7 +61,7 @@ static int print_update(FILE *out, const Update *update, bool live)
             window.bucket_length > window.interval ? "at most " : "", (double)window.bucket_length / 1e6,
             live ? "; q quits" : "");
     if (!update->of_cgroups)
-        return top_print_host(out, update->rows, live);
+        return top_print_host(out, update->rows, update->columns, live);
 
     /* Erasing to the end of a line that fills the screen would take its last character. */
     ioctl(STDOUT_FILENO, TIOCGWINSZ, &terminal);

@@ -1,10 +1,10 @@
-/* The two things that top can show. Each is made from one answer of the daemon. */
+/* The two things that top can show. */
 #pragma once
 
 #include "daemon/ctl/client.h"
 
-/* From GetMetrics: the host's values, and top-down bars for it and for each CPU. */
-int top_print_host(FILE *out, const cJSON *values, bool coloured);
+/* From GetMetrics and GetColumns: the host's values, and top-down bars for it and for each CPU. */
+int top_print_host(FILE *out, const cJSON *values, const cJSON *columns, bool coloured);
 
 /* From ListCgroups: a row for each, busiest first, in lines of at most `screen_width` characters. */
 int top_print_cgroups(FILE *out, const cJSON *cgroups, size_t screen_width);

@@ -46,7 +46,9 @@ def test_its_total_outlasts_the_process(start, tmp_path_factory):
 
 def test_it_is_on_the_bus(serve, bus):
     serve().scrape_after(1)
-    assert [row["scope"] for row in bus.call("GetColumns", "t", 0) if row["column"] == "forks"] == ["system"]
+    assert [row["scope"] for row in bus.call("GetColumns", "st", "", 0) if row["column"] == "forks"] == ["system"]
+    assert not bus.call("GetColumns", "st", "cgroup", 0)
+    assert re.search(r"^forks +[\d.,]+ +/s", bus.ctl("top").stdout, re.M)
 
 
 def test_why_measures_it(build):
