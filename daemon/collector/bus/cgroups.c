@@ -83,15 +83,14 @@ static void add_columns(Rows *rows, const ColumnTable *table, const ColumnRow *r
     end_list(rows);
 }
 
-static void add_verdict(Rows *rows, const Frame *frame, const Subject *subject)
+static void add_verdict(Rows *rows, const Diagnosis *diagnosis)
 {
     CLEANUP(arena_done) Arena arena = { 0 };
-    Diagnosis diagnosis = diagnose(frame, subject);
     Explanation words = { .waits_for = "" };
 
-    if (diagnosis.n_culprits > 0)
-        TRY(rows, diagnosis_explain(&diagnosis, NULL, &arena, &words));
-    row_add_text(rows, "verdict", verdict_name(diagnosis.verdict));
+    if (diagnosis->n_culprits > 0)
+        TRY(rows, diagnosis_explain(diagnosis, NULL, &arena, &words));
+    row_add_text(rows, "verdict", verdict_name(diagnosis->verdict));
     row_add_text(rows, "waits_for", words.waits_for);
 }
 
@@ -123,14 +122,18 @@ static void begin_cgroup(Rows *rows, const Frame *frame, const Subject *subject)
     row_add_subject(rows, subject, FOR_LISTING);
     if (columns)
         add_columns(rows, &frame->columns, columns);
-    add_verdict(rows, frame, subject);
 }
 
 static void add_counted_cgroup(Rows *rows, const Frame *frame, const Table *table, size_t index)
 {
     const TableRow *row = &table->rows[index];
 
+    /* diagnose() would search the table for each of thousands of rows. */
+    Topdown topdown = topdown_of_row(table, index);
+    Diagnosis diagnosis = diagnose_with_topdown(frame, &row->subject, &topdown);
+
     begin_cgroup(rows, frame, &row->subject);
+    add_verdict(rows, &diagnosis);
     row_add(rows, "cpus", "d", row->cpu_time > 0 ? row->cpu_time / row->duration : 0.0);
     if (!isnan(row->coverage))
         row_add(rows, "coverage", "d", row->coverage);
@@ -142,8 +145,10 @@ static void add_counted_cgroup(Rows *rows, const Frame *frame, const Table *tabl
 static void add_uncounted_cgroup(Rows *rows, const Frame *frame, const ColumnRow *row)
 {
     double cpus = amount_rate(&column_table_value(&frame->columns, row, COLUMN_RUNNING)->amount, row);
+    Diagnosis diagnosis = diagnose(frame, &row->subject);
 
     begin_cgroup(rows, frame, &row->subject);
+    add_verdict(rows, &diagnosis);
     if (!isnan(cpus))
         row_add(rows, "cpus", "d", cpus);
     begin_list(rows, "values", "a(sssd)");
