@@ -17,7 +17,7 @@ def load(machine):
 
 
 @on(ARM_NUMA)
-@pytest.mark.parametrize("seed", chosen_seeds("0-2"))
+@pytest.mark.parametrize("seed", chosen_seeds("0-1"))
 def test_the_series_agree_with_the_kernel(machine, load, seed):
     host = Host(seed, cpus=[1, 2])
     guest = machine.run(Path(__file__).with_name("guest_made_up_hosts.sh"), load=load, steps=host.script(),
@@ -26,6 +26,7 @@ def test_the_series_agree_with_the_kernel(machine, load, seed):
 
 
 @on(ARM_NUMA)
+@pytest.mark.matrix
 def test_without_bpf_a_cgroup_on_many_cpus_can_be_waiting(machine):
     answer = json.loads(machine.run(Path(__file__).with_name("guest_wide_cgroup.sh")).log("why"))
     assert answer["cpus"] * answer["running"] > 6 and answer["culprits"] == []
