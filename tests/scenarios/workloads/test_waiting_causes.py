@@ -64,9 +64,10 @@ def test_quotas_at_two_levels_count_alike_at_both(contention, tree, watch, metho
     for path in tree.path("pod"), tree.path("pod/app"):
         assert throttled[path] == approx(by_app + by_pod, rel=tolerance)
         for holder, quota, seconds in ("pod/app", 0.1, by_app), ("pod", 0.2, by_pod):
-            labels = {"cgroup": path, "holder": tree.path(holder), "quota": quota}
-            held = scrape.value("perfstat_cgroup_held_seconds_total", **labels)
-            assert held == approx(seconds, rel=2 * tolerance)
+            # A throttling that ends because the quota is lifted has no `quota` label.
+            held = scrape.select("perfstat_cgroup_held_seconds_total", cgroup=path, holder=tree.path(holder))
+            assert {labels.get("quota") for labels, _ in held} - {None} == {str(quota)}
+            assert sum(part for _, part in held) == approx(seconds, rel=2 * tolerance)
 
 
 def test_why_on_a_parent_names_the_child_whose_quota_bites(contention, tree, ctl):
