@@ -6,6 +6,7 @@ import os
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from harness import PATIENCE, TOP, free_address, metric, wait_for
@@ -83,6 +84,7 @@ def test_a_dbus_example_gives_a_metric_for_each_thread_and_cpu(build, bus, serve
     cpu = max(os.sched_getaffinity(0))
     with Threads(build) as threads, contextlib.ExitStack() as running:
         busy, idle = threads.start("busy", cpu), threads.start("idle", cpu)
+        wait_for("the idle thread to sleep", lambda: "(sleeping)" in Path(f"/proc/{idle}/status").read_text())
         command = [*bus.env, interpreter, bus.folder / "example", "touched", str(threads.pid)]
         example = running.enter_context(subprocess.Popen(command, env=ENVIRONMENT, stdout=subprocess.PIPE, text=True))
         running.callback(example.kill)
