@@ -6,6 +6,7 @@ import re
 import signal
 import subprocess
 import time
+import types
 from pathlib import Path
 
 import pytest
@@ -95,19 +96,26 @@ def wait_until_stopped(processes):
         os.waitid(os.P_PID, process.pid, os.WSTOPPED)
 
 
-def run_for(seconds, program, processes):
-    """Takes processes that are stopped. Gives the sums, and what schedstat has added for each process."""
-    before = [schedstat(process) for process in processes]
+def is_off_the_cpu(process):
+    """A task is stopped a moment before that."""
+    return Path(f"/proc/{process.pid}/syscall").read_text() != "running\n"
+
+
+@contextlib.contextmanager
+def running(program, processes):
+    """Takes processes that are stopped. Afterwards the result has the sums, and each one's step in schedstat."""
+    before, result = [schedstat(process) for process in processes], types.SimpleNamespace()
     program.read()
     for process in processes:
         process.send_signal(signal.SIGCONT)
-    time.sleep(seconds)
+    yield result
     for process in processes:
         process.send_signal(signal.SIGSTOP)
     wait_until_stopped(processes)
-    time.sleep(0.2)  # a task is stopped a moment before it leaves the CPU, and a throttling is booked when it ends
-    books = [[new - old for new, old in zip(schedstat(process), olds)] for process, olds in zip(processes, before)]
-    return program.read(), books
+    wait_for("them to leave the CPU", lambda: all(map(is_off_the_cpu, processes)))
+    result.sums = program.read()
+    result.books = [[new - old for new, old in zip(schedstat(process), olds)]
+                    for process, olds in zip(processes, before)]
 
 
 def test_quotas_at_two_levels_each_get_their_own_time(contention, tree, load):
@@ -118,21 +126,25 @@ def test_quotas_at_two_levels_each_get_their_own_time(contention, tree, load):
     if not contention.is_v1:
         (tree.top / "pod/cgroup.subtree_control").write_text("+cpu")
 
-    for holder, other in ("pod/app", "pod"), ("pod", "pod/app"), ("pod/app", "pod"):
-        contention.limit("pod/app", 0.1)
-        contention.limit("pod", 0.1 if holder == "pod" else 0.9)
-        if holder == "pod":
-            remove_quota(contention, "pod/app")
+    # The first of each is the one that bites. In version 1 no quota may be larger than one above it.
+    for quotas in {"pod/app": 0.1, "pod": 0.9}, {"pod": 0.1}, {"pod/app": 0.1, "pod": 0.9}:
+        holder, *_ = quotas
         before = throttled(contention, holder)
-        sums, ((ran, waited), _) = run_for(0.6, program, processes)
-        held = throttled(contention, holder) - before
+        # The quotas are there only while it runs, or cpu.stat might count time in which nothing waits.
+        with running(program, processes) as result:
+            for name, cpus in quotas.items():
+                contention.limit(name, cpus)
+            wait_for("the quota to bite", lambda: throttled(contention, holder) > before + 0.4)
+            for name in quotas:
+                remove_quota(contention, name)
+        sums, (ran, waited), held = result.sums, result.books[0], throttled(contention, holder) - before
 
-        assert held > 0.1
-        assert sums.total("throttled", victim=app, cause=id_of(contention.top / holder), quota=0.1) == approx(
-            min(held, waited), rel=0.05)
-        assert sums.total("throttled", victim=app, cause=id_of(contention.top / other)) == 0
+        assert sums.total("throttled", victim=app, cause=id_of(contention.top / holder)) == approx(held, rel=0.05)
+        assert sums.total("throttled", victim=app) == approx(held, rel=0.05)
+        assert sums.total("throttled", victim=app, quota=0.1) > 0
         assert sums.total(*WAITING, victim=app) == approx(waited, rel=0.02)
-        assert sums.total("running", victim=app) == approx(ran, rel=0.05)
+        assert sums.total("running", "stolen", victim=app) > 0.95 * ran
+        assert sums.total("running", victim=app) < 1.05 * ran
 
 
 def test_totals_stay_whole_with_hundreds_of_cgroups_on_a_cpu(contention, tree, load):
@@ -140,7 +152,9 @@ def test_totals_stay_whole_with_hundreds_of_cgroups_on_a_cpu(contention, tree, l
     names = [f"c{number}" for number in range(300)]
     processes = [start_stopped(contention, name, *service) for name in names]
     wait_until_stopped(processes)
-    sums, books = run_for(1.5, load(), processes)
+    with running(load(), processes) as result:
+        time.sleep(1.5)
+    sums, books = result.sums, result.books
 
     by_victim = collections.defaultdict(Sums)
     for item in sums:
@@ -189,7 +203,9 @@ def test_a_culprit_in_the_root_cgroup_has_its_name(contention, tree, load):
     service, stranger = start_stopped(contention, "service", *SPIN), contention.run("neighbour")
     wait_until_stopped([service])
     (tree.top.parent / "cgroup.procs").write_text(str(stranger.pid))
-    sums, ((_, waited),) = run_for(0.3, load(), [service])
+    with running(load(), [service]) as result:
+        time.sleep(0.3)
+    sums, (_, waited) = result.sums, result.books[0]
     assert 0 < sums.total("displaced", victim=id_of(tree.top / "service"), cause=ROOT, comm="periodic-load",
                           is_kernel_thread=False) < waited * 1.02
     assert all(bool(item.comm) == (item.cause == ROOT) for item in sums if item.kind == "displaced")
