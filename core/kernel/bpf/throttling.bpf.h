@@ -45,9 +45,10 @@ struct {
 /* It is too large for the stack. */
 static ThrottleLog empty_log;
 
-static __always_inline __u64 time_between(__u64 earlier, __u64 later)
+/* Without them it lacks the fields that are read here. Each function asks, since each is verified alone. */
+static __always_inline int kernel_has_quotas(void)
 {
-    return later > earlier ? later - earlier : 0;
+    return bpf_core_field_exists(struct cfs_rq, throttled_clock_pelt_time);
 }
 
 /* By the clock of load tracking, which is slow while the CPU is below its top frequency. */
@@ -68,7 +69,7 @@ static __always_inline __u64 throttle_clock(const struct cfs_rq *queue, __u64 no
 
         return since != 0 ? time + time_between(since, now) : time;
     }
-    if (bpf_core_field_exists(queue->throttled_clock_pelt_time)) {
+    if (kernel_has_quotas()) {
         __u64 time = READ(access, queue, throttled_clock_pelt_time);
 
         if (READ(access, queue, throttle_count) > 0)
@@ -83,51 +84,73 @@ static __always_inline __u32 queue_cgroup_id(const struct cfs_rq *queue)
     return cgroup_id(BPF_CORE_READ(queue, tg, css.cgroup), PROBED);
 }
 
-/* The level whose own quota has held the queue longest, of those that have been weighed. */
 typedef struct Holder {
     __u64 queue; /* its address, or 0 */
     __u64 time;
 } Holder;
 
-/* A level's throttled time is a sum over all CPUs, so no more than `length` of it counts. */
-__attribute__((noinline)) int weigh_level(__u64 address, __u64 length, __u64 *last_total, Holder *holder)
+/* The time of a level that has throttled, but not here when the task's queue was. */
+#define LAST_RESORT 1
+
+/* Goes up from a task's queue, for the levels whose own quotas have held it longest. */
+typedef struct HolderSearch {
+    __u64 length,
+        began_at; /* of the throttling of the task's queue; the latter by the clock of load tracking */
+    Holder best, second;
+} HolderSearch;
+
+/*
+ * A level's total is over all CPUs and since our last look, so it may be of other throttlings than this one.
+ * But a level's throttling is also one of each queue below it, which tells the two apart.
+ */
+__attribute__((noinline)) int weigh_level(__u64 address, __u64 *last_total, HolderSearch *search)
 {
     const struct cfs_rq *queue = (void *)address;
-    if (!last_total || !holder)
+    if (!kernel_has_quotas() || !last_total || !search)
         return 0;
 
     __u64 total = BPF_CORE_READ(queue, tg, cfs_bandwidth.throttled_time);
     __u64 time = time_between(*last_total, total);
-
-    /* At a first look the total may be that of a quota which is long gone. */
-    if (*last_total == 0 && BPF_CORE_READ(queue, tg, cfs_bandwidth.quota) == NO_QUOTA && time > 0)
-        time = 1;
-    /* A throttling that is not over is not in the total yet. */
-    if (time > length || BPF_CORE_READ_BITFIELD_PROBED(queue, throttled))
-        time = length;
-    if (time > holder->time)
-        *holder = (Holder){ address, time };
+    __u64 began_at = BPF_CORE_READ(queue, throttled_clock_pelt), leeway = search->length / 4;
     *last_total = total;
+
+    if (BPF_CORE_READ_BITFIELD_PROBED(queue, throttled))
+        time = search->length; /* it is not over, and so not in the total yet */
+    else if (time > 0 && began_at + leeway < search->began_at)
+        time = LAST_RESORT;
+    else if (time > search->length)
+        time = search->length;
+
+    /* One that began together with those below is the cause of theirs, whatever their totals say. */
+    __u64 to_beat = began_at <= search->began_at + leeway ? search->best.time / 2 : search->best.time;
+    if (time > to_beat) {
+        search->second = search->best;
+        search->best = (Holder){ address, time };
+    } else if (time > search->second.time) {
+        search->second = (Holder){ address, time };
+    }
     return 0;
 }
 
-/* Returns its queue on this CPU, or NULL. Of two that have held the task all the time, the lower one wins. */
-static __always_inline const struct cfs_rq *find_holder(const struct task_struct *task, ThrottleLog *log,
-                                                        __u64 length)
+/* The caller has set the length. */
+__attribute__((noinline)) int find_holders(__u64 task_address, ThrottleLog *log, HolderSearch *search)
 {
+    const struct task_struct *task = (void *)task_address;
     const struct cfs_rq *queue = BPF_CORE_READ(task, se.cfs_rq);
     const struct sched_entity *above = BPF_CORE_READ(task, se.parent);
-    Holder holder = { 0 };
+    if (!kernel_has_quotas() || !log || !search)
+        return 0;
 
+    search->began_at = BPF_CORE_READ(queue, throttled_clock_pelt);
 #pragma unroll
     for (int level = 0; level < MOST_LEVELS; level++) {
         if (above) {
-            weigh_level((__u64)queue, length, &log->by_level[level], &holder);
+            weigh_level((__u64)queue, &log->by_level[level], search);
             queue = BPF_CORE_READ(above, cfs_rq);
             above = BPF_CORE_READ(above, parent);
         }
     }
-    return (void *)holder.queue;
+    return 0;
 }
 
 static __always_inline __u32 quota_of(const struct cfs_rq *queue)
@@ -142,8 +165,12 @@ static __always_inline __u32 quota_of(const struct cfs_rq *queue)
  * Before Linux 6.18 the clock of load tracking stops for the whole of a throttling, and so tells how long ago
  * that ended. It matters there, because the queue's clock also runs while its tasks sleep.
  */
-static __always_inline __u64 time_since_release(const struct cfs_rq *queue, ThrottleLog *log)
+__attribute__((noinline)) __u64 time_since_release(__u64 task_address, ThrottleLog *log)
 {
+    const struct cfs_rq *queue = BPF_CORE_READ((const struct task_struct *)task_address, se.cfs_rq);
+    if (!kernel_has_quotas() || !log)
+        return 0;
+
     __u64 pelt_time = BPF_CORE_READ(queue, throttled_clock_pelt_time);
     __u64 length = pelt_time - log->pelt_time;
 
@@ -153,61 +180,71 @@ static __always_inline __u64 time_since_release(const struct cfs_rq *queue, Thro
     return time_between(length, pelt_time_since_throttled(queue, PROBED));
 }
 
-/* Enters the throttling by which the clock of the task's queue has moved since the last look. */
-__attribute__((noinline)) int note_throttling(__u64 address, ThrottleLog *log, __u64 clock, __u64 now)
+__attribute__((noinline)) int enter_throttling(ThrottleLog *log, __u64 holder, __u64 began_at, __u64 ended_at)
 {
-    const struct task_struct *task = (void *)address;
-    if (!log || clock <= log->clock)
+    const struct cfs_rq *queue = (void *)holder;
+    if (!kernel_has_quotas() || !log)
         return 0;
 
-    __u64 length = clock - log->clock;
     __u64 previous_end = log->ring[log->newest % THROTTLINGS].ended_at;
-    const struct cfs_rq *holder = find_holder(task, log, length);
-    Throttling *throttling = &log->ring[++log->newest % THROTTLINGS];
-
-    log->clock = clock;
-    throttling->ended_at = now - time_since_release(BPF_CORE_READ(task, se.cfs_rq), log);
-    throttling->began_at = time_between(length, throttling->ended_at);
-    throttling->holder = holder ? queue_cgroup_id(holder) : WAIT_UNKNOWN;
-    throttling->quota = holder ? quota_of(holder) : 0;
-
-    /* Before Linux 6.6 the length is by the slow clock, but the holder keeps the true beginning. */
-    if (holder && !bpf_core_field_exists(holder->throttled_clock_self_time)) {
-        __u64 began_at = BPF_CORE_READ(holder, throttled_clock);
-
-        if (began_at != 0 && began_at < throttling->began_at)
-            throttling->began_at = began_at;
-    }
-    if (throttling->began_at < previous_end)
-        throttling->began_at = previous_end;
+    log->ring[++log->newest % THROTTLINGS] = (Throttling){
+        .began_at = began_at > previous_end ? began_at : previous_end,
+        .ended_at = ended_at,
+        .holder = queue ? queue_cgroup_id(queue) : WAIT_UNKNOWN,
+        .quota = queue ? quota_of(queue) : 0,
+    };
     return 0;
 }
 
-/* What a queue's clock shows at the first look counts only if it has been throttled of late. */
-static __always_inline ThrottleLog *begin_log(const ThrottleLogKey *key, const struct task_struct *task,
-                                              __u64 clock, __u64 wait)
+/* Enters the throttling by which the clock of the task's queue has moved since the last look. */
+__attribute__((noinline)) int note_throttling(__u64 task_address, ThrottleLog *log, __u64 clock, __u64 now)
 {
-    const struct cfs_rq *queue = BPF_CORE_READ(task, se.cfs_rq);
+    if (!kernel_has_quotas() || !log || clock <= log->clock)
+        return 0;
 
-    bpf_map_update_elem(&throttle_logs, key, &empty_log, BPF_NOEXIST);
-    ThrottleLog *log = bpf_map_lookup_elem(&throttle_logs, key);
-    if (!log || BPF_CORE_READ(queue, throttle_count) > 0)
-        return log;
+    HolderSearch search = { .length = clock - log->clock };
+    __u64 ended_at = now - time_since_release(task_address, log);
+    __u64 began_at = time_between(search.length, ended_at);
 
-    if (pelt_time_since_throttled(queue, PROBED) > wait + USUAL_PERIOD) {
-        log->clock = clock;
-        log->pelt_time = BPF_CORE_READ(queue, throttled_clock_pelt_time);
-        find_holder(task, log, 0);
+    log->clock = clock;
+    find_holders(task_address, log, &search);
+
+    /* Before Linux 6.6 the length is by the slow clock, but the holder keeps the true beginning. */
+    const struct cfs_rq *holder = (void *)search.best.queue;
+    if (holder && !bpf_core_field_exists(holder->throttled_clock_self_time)) {
+        __u64 true_beginning = BPF_CORE_READ(holder, throttled_clock);
+
+        if (true_beginning != 0 && true_beginning < began_at)
+            began_at = true_beginning;
     }
-    return log;
+
+    /* Two levels may have held the queue one after the other. Neither gets more than its own total shows. */
+    __u64 rest = search.length - search.best.time;
+    if (rest > search.second.time)
+        rest = search.second.time;
+    if (rest > LAST_RESORT) {
+        enter_throttling(log, search.second.queue, began_at, began_at + rest);
+        began_at += rest;
+    }
+    return enter_throttling(log, search.best.queue, began_at, ended_at);
 }
 
-/* The end of a wait, of which the parts that are explained are taken away one by one. */
-typedef struct Wait {
-    __u64 began_at, ended_at;
-    __u64 left;
-    __u32 victim, cpu;
-} Wait;
+/* Of what a queue's clock shows at the first look, only a throttling that is going on or recent counts. */
+__attribute__((noinline)) int begin_log(__u64 task_address, ThrottleLog *log, __u64 clock, __u64 wait)
+{
+    const struct cfs_rq *queue = BPF_CORE_READ((const struct task_struct *)task_address, se.cfs_rq);
+    if (!kernel_has_quotas() || !log)
+        return 0;
+
+    __u64 age = pelt_time_since_throttled(queue, PROBED);
+    if (BPF_CORE_READ(queue, throttle_count) > 0 || age <= wait + USUAL_PERIOD) {
+        log->clock = time_between(age > wait ? age : wait, clock);
+        return 0;
+    }
+    log->clock = clock;
+    log->pelt_time = BPF_CORE_READ(queue, throttled_clock_pelt_time);
+    return find_holders(task_address, log, &(HolderSearch){ 0 }); /* for the totals */
+}
 
 __attribute__((noinline)) int book_throttled(Wait *wait, const Throttling *throttling, __u64 time)
 {
@@ -243,24 +280,33 @@ __attribute__((noinline)) int book_overlaps(Wait *wait, const ThrottleLog *log)
                           (known_since - wait->began_at) * per_mille / 1000);
 }
 
-/* Books the part of a task's wait in which its queue was throttled. `clock` is from throttle_clock(). */
-__attribute__((noinline)) int explain_by_quota(__u64 address, Wait *wait, __u64 clock)
+/* The cgroup of the queue in which a task waits. It is 0 for a real-time task, which has one but waits
+ * elsewhere. */
+__attribute__((noinline)) __u32 cgroup_of_queue(__u64 task_address)
 {
     enum { LEAST_FAIR_PRIORITY = 100 };
-    const struct task_struct *task = (void *)address;
+    const struct task_struct *task = (void *)task_address;
 
-    /* A real-time task has a queue too, but does not wait in it. */
-    if (!wait || !bpf_core_type_exists(struct cfs_bandwidth) ||
-        !bpf_core_field_exists(struct cfs_rq, throttled_clock_pelt_time) ||
-        BPF_CORE_READ(task, prio) < LEAST_FAIR_PRIORITY)
+    if (BPF_CORE_READ(task, prio) < LEAST_FAIR_PRIORITY)
+        return 0;
+    return queue_cgroup_id(BPF_CORE_READ(task, se.cfs_rq));
+}
+
+/* Books the part of a task's wait in which its queue was throttled. `clock` is from throttle_clock(). */
+__attribute__((noinline)) int explain_by_quota(__u64 task_address, Wait *wait, __u64 clock)
+{
+    if (!wait || !kernel_has_quotas())
+        return 0;
+    ThrottleLogKey key = { cgroup_of_queue(task_address), wait->cpu };
+    if (key.cgroup == 0)
         return 0;
 
-    ThrottleLogKey key = { queue_cgroup_id(BPF_CORE_READ(task, se.cfs_rq)), wait->cpu };
     ThrottleLog *log = bpf_map_lookup_elem(&throttle_logs, &key);
-    if (!log)
-        log = begin_log(&key, task, clock, wait->left);
-    if (!log)
-        return 0;
-    note_throttling(address, log, clock, wait->ended_at);
+    if (!log) {
+        bpf_map_update_elem(&throttle_logs, &key, &empty_log, BPF_NOEXIST);
+        log = bpf_map_lookup_elem(&throttle_logs, &key);
+        begin_log(task_address, log, clock, wait->left);
+    }
+    note_throttling(task_address, log, clock, wait->ended_at);
     return book_overlaps(wait, log);
 }

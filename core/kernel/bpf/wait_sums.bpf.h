@@ -29,6 +29,18 @@ struct {
     __type(value, __s64);
 } even SEC(".maps"), odd SEC(".maps");
 
+/* A wait, of which the parts that are explained are taken away one by one. */
+typedef struct Wait {
+    __u64 began_at, ended_at;
+    __u64 left;
+    __u32 victim, cpu;
+} Wait;
+
+static __always_inline __u64 time_between(__u64 earlier, __u64 later)
+{
+    return later > earlier ? later - earlier : 0;
+}
+
 static __always_inline WaitState *measured_state(__u32 cpu)
 {
     WaitState *state = bpf_map_lookup_elem(&states, &cpu);

@@ -9,17 +9,20 @@
  * that ends now, and is explained in two steps:
  *
  * 1. The part in which the task's queue was throttled goes to the quota's holder (throttling.bpf.h).
- * 2. The rest is laid over the history of who ran on that CPU.
+ * 2. The rest is laid over the history of who ran on that CPU (wait_history.bpf.h).
  *
  * A CPU's state is written only on that CPU. The hooks run with interrupts off, and keep out during settle().
  *
  * Functions that are not static are verified once and on their own, and so have to check their pointers.
- * Loops are unrolled, because the verifier of Linux 6.1 refuses some that the compiler has rotated.
+ * Loops are unrolled, because the verifier of Linux 6.1 refuses some that the compiler has rotated. Older
+ * kernels allow 512 bytes of stack for a whole chain of calls, and each probe takes some; so the probes are
+ * in functions that call little else.
  */
 #include <linux/bpf.h>
 
 #include "core/kernel/bpf/task.bpf.h"
 #include "core/kernel/bpf/throttling.bpf.h"
+#include "core/kernel/bpf/wait_history.bpf.h"
 #include "core/kernel/bpf/wait_sums.bpf.h"
 
 #define MOST_ANCESTORS 16 /* between a task and the watched process */
@@ -101,39 +104,6 @@ static __always_inline void book_running(WaitState *state, const struct rq *cpu,
     add_to_cache(state, WAIT_RUNNING, victim, &(WaitCause){ 0 }, time);
 }
 
-static __always_inline __u32 kind_of_wait_behind(const WaitCause *who)
-{
-    return who->id == WAIT_IDLE ? WAIT_UNEXPLAINED : WAIT_DISPLACED;
-}
-
-/* If the wait is longer than the history, those in the history stand for all of it. */
-__attribute__((noinline)) int explain_by_history(const Wait *wait)
-{
-    enum { ONE = 256 };
-    const WaitState *state = wait ? measured_state(wait->cpu) : NULL;
-    if (!state)
-        return 0;
-
-    __u64 left = wait->left, until = wait->ended_at;
-    __u64 known = time_between(state->history[(state->newest + 1) % WAIT_HISTORY].began_at, until);
-    __u64 stretch = known < left ? left * ONE / (known + 1) : ONE;
-
-#pragma unroll
-    for (__u32 age = 0; age < WAIT_HISTORY; age++) {
-        const typeof(state->history[0]) *entry = &state->history[(state->newest - age) % WAIT_HISTORY];
-        __u64 part = time_between(entry->began_at, until) * stretch / ONE;
-
-        if (part > left)
-            part = left;
-        add_time(kind_of_wait_behind(&entry->who), wait->victim, &entry->who, part);
-        left -= part;
-        if (left == 0)
-            return 0;
-        until = entry->began_at;
-    }
-    return add_time(WAIT_UNEXPLAINED, wait->victim, &(WaitCause){ 0 }, left);
-}
-
 static __always_inline LastLook *last_look_at(__s32 pid)
 {
     __u32 key = pid & (WAIT_TASKS - 1);
@@ -150,10 +120,10 @@ static __always_inline __u64 take_new_waiting(const struct task_struct *task, La
     __u64 booked = READ(access, task, sched_info.run_delay);
     __u64 waited = queued_at != 0 ? booked + time_between(queued_at, now) : booked;
 
-    /* At a first look, what the kernel has booked is new only if the task has never run. */
+    /* At a first look, what the kernel has booked is new only if the task has just been born. */
     if (RARELY(last->pid != pid || last->waited > waited)) {
         *last = (LastLook){ .pid = pid };
-        if (READ(access, task, sched_info.pcount) > 0)
+        if (READ(access, task, sched_info.pcount) > 1)
             last->waited = booked;
     }
 
@@ -190,6 +160,44 @@ static __always_inline int is_asleep(const struct task_struct *task, Access acce
     return bpf_core_field_exists(task->__state) && READ(access, task, __state) != 0;
 }
 
+/*
+ * Some kernels leave sched_switch out now and then. This makes up for it, given the task that has come on
+ * unseen. If the kernel does not tell when that was, the task takes the place of the last that we saw.
+ */
+static __always_inline void catch_up(WaitState *state, const struct rq *cpu, const struct task_struct *task,
+                                     __u32 victim)
+{
+    const WaitStint *stint = newest_stint(&state->history);
+    Wait wait = { .ended_at = task->sched_info.last_arrival, .victim = victim, .cpu = cpu->cpu };
+    if (victim == WAIT_IDLE || wait.ended_at < stint->began_at || wait.ended_at > cpu->clock)
+        return;
+
+    __u64 ran_before = time_between(cpu->clock - wait.ended_at, cpu->clock_task - state->task_clock);
+    state->task_clock += ran_before;
+    if (stint->who.id != WAIT_IDLE)
+        add_time(WAIT_RUNNING, stint->who.id, &(WaitCause){ 0 }, ran_before);
+
+    look_at(task, state, &wait, DIRECT);
+    explain_by_history(&wait);
+    begin_stint(state, wait.ended_at);
+}
+
+/* Books the running time up to now, and returns the stint of the task that has the CPU. */
+static __always_inline const WaitStint *book_stint(WaitState *state, const struct rq *cpu,
+                                                   const struct task_struct *running)
+{
+    /* It may have been moved or renamed since it came on. */
+    WaitCause who = culprit_of(running);
+
+    if (RARELY(running->pid != state->thread))
+        catch_up(state, cpu, running, who.id);
+
+    WaitStint *stint = newest_stint(&state->history);
+    stint->who = who;
+    book_running(state, cpu, who.id);
+    return stint;
+}
+
 SEC("tp_btf/sched_switch")
 int on_switch(__u64 *arguments)
 {
@@ -200,31 +208,24 @@ int on_switch(__u64 *arguments)
         return 0;
 
     const struct rq *cpu = next->se.cfs_rq->rq;
-    typeof(state->history[0]) *entry = &state->history[state->newest % WAIT_HISTORY];
+    const WaitStint *stint = book_stint(state, cpu, previous);
     __u64 now = cpu->clock;
-
-    /* Some kernels leave sched_switch out now and then. A task that came on unseen is the likeliest to have
-     * run. */
-    entry->who = culprit_of(previous);
-    book_running(state, cpu, entry->who.id);
 
     WaitCause coming = culprit_of(next);
     if (coming.id != WAIT_IDLE) {
         Wait wait = { .ended_at = now, .victim = coming.id, .cpu = number };
 
         look_at(next, state, &wait, DIRECT);
-        /* Most waits lie within the newest entry. */
-        if (wait.left <= now - entry->began_at)
-            add_to_cache(state, kind_of_wait_behind(&entry->who), coming.id, &entry->who, wait.left);
+        /* Most waits lie within the newest stint. */
+        if (wait.left <= now - stint->began_at)
+            add_to_cache(state, kind_of_wait_behind(&stint->who), coming.id, &stint->who, wait.left);
         else
             explain_by_history(&wait);
     }
 
-    if (difference_between(&coming, &entry->who) != 0) {
-        entry = &state->history[++state->newest % WAIT_HISTORY];
-        entry->who = coming;
-        entry->began_at = now;
-    }
+    if (difference_between(&coming, &stint->who) != 0)
+        begin_stint(state, now)->who = coming;
+    state->thread = next->pid;
     return 0;
 }
 
@@ -307,11 +308,24 @@ static __always_inline void begin_measuring(WaitState *state, const struct rq *c
 {
 #pragma unroll
     for (int i = 0; i < WAIT_HISTORY; i++)
-        state->history[i].began_at = cpu->clock;
+        state->history.stints[i].began_at = state->coarse_history.stints[i].began_at = cpu->clock;
     state->task_clock = cpu->clock_task;
     state->steal_clock = steal_clock(cpu);
     state->needs_wakeups = bpf_core_field_exists(struct sched_entity, sched_delayed);
     state->measured_since = cpu->clock;
+}
+
+/* It is not inlined, to keep its stack apart from that of look_at_queue(). */
+__attribute__((noinline)) int book_current_stint(void)
+{
+    const struct task_struct *running = bpf_get_current_task_btf();
+    WaitState *state = measured_state(bpf_get_smp_processor_id());
+    if (!state)
+        return 0;
+
+    book_stint(state, running->se.cfs_rq->rq, running);
+    state->thread = running->pid;
+    return 0;
 }
 
 /*
@@ -328,14 +342,12 @@ int settle(void *context)
         return 0;
 
     const struct rq *cpu = running->se.cfs_rq->rq;
-    WaitCause who = culprit_of(running);
 
     state->is_settling = 1;
     barrier();
     if (state->measured_since == 0)
         begin_measuring(state, cpu);
-    state->history[state->newest % WAIT_HISTORY].who = who;
-    book_running(state, cpu, who.id);
+    book_current_stint();
     look_at_queue(running, cpu->clock);
 
 #pragma unroll

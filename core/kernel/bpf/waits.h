@@ -45,18 +45,29 @@ typedef struct WaitKey {
     WaitCause cause;
 } WaitKey;
 
+/* A stretch in which one culprit had a CPU. It ends where the next begins. */
+typedef struct WaitStint {
+    __u64 began_at;
+    WaitCause who;
+} WaitStint;
+
+/* Who ran, as a ring. */
+typedef struct WaitHistory {
+    __u64 newest;
+    WaitStint stints[WAIT_HISTORY];
+} WaitHistory;
+
 /* Of one CPU. */
 typedef struct WaitState {
     __u64 measured_since; /* by the run queue's clock; 0 if this CPU is not measured */
     __u32 table;          /* which of the two is being written; the daemon has the other to itself */
     __u32 n_pairs;        /* that this CPU has entered there */
     __u32 is_settling;
-    __u32 newest;                  /* in the history */
+    __u32 thread;                  /* the last that was seen to come on */
     __u64 task_clock, steal_clock; /* when running time was last booked */
-    struct {
-        __u64 began_at;
-        WaitCause who;
-    } history[WAIT_HISTORY]; /* of who ran, as a ring */
+    WaitHistory history;           /* every stint */
+    WaitHistory coarse_history;    /* one for each millisecond, which reaches back further */
+    __u64 follows_long_stint;
     struct {
         WaitKey key;
         __s64 time;

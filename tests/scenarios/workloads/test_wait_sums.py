@@ -198,6 +198,23 @@ def test_a_thread_that_is_moved_in_its_sleep_does_not_wait(build, load):
     assert 0 < waiting <= awake
 
 
+def test_a_neighbour_that_switches_often_does_not_get_the_blame_for_a_busy_one(contention, tree, build, load):
+    for name in "chatty/ping", "chatty/pong":
+        (tree.top / name).mkdir(parents=True)
+    ping_pong = build.folder / "tests/bench/ping-pong", tree.top / "chatty/ping", tree.top / "chatty/pong", "1000000"
+    processes = [start_stopped(contention, name, *SPIN) for name in ("service", "busy")]
+    wait_until_stopped(processes)
+    contention.processes.append(subprocess.Popen([*contention.joining("chatty"), *ping_pong]))
+    with running(load(), processes) as result:
+        time.sleep(1)
+    contention.stop()
+    wait_for("the other end to exit", lambda: "populated 0" in (tree.top / "chatty/cgroup.events").read_text())
+
+    busy_ran, _ = result.books[1]
+    assert result.sums.total("displaced", victim=id_of(tree.top / "service"),
+                             cause=id_of(tree.top / "busy")) == approx(busy_ran, rel=0.2)
+
+
 def test_a_culprit_in_the_root_cgroup_has_its_name(contention, tree, load):
     need(id_of(tree.top.parent) == ROOT, "the host's root cgroup")
     service, stranger = start_stopped(contention, "service", *SPIN), contention.run("neighbour")
