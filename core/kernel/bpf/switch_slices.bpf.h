@@ -306,24 +306,19 @@ static __always_inline __u32 choose_how_to_measure(SwitchState *state)
 typedef enum SliceStart { AT_A_SWITCH, WHILE_RUNNING } SliceStart;
 
 /* The state has the new owner's index already. */
-__attribute__((noinline)) int begin_slice(__u32 start)
+static __always_inline void begin_slice(SwitchState *state, SliceStart start)
 {
-    SwitchState *state = own_state();
-    if (!state)
-        return 0;
-
     state->slice = start == AT_A_SWITCH ? choose_how_to_measure(state) : SLICE_EXACT;
     state->setup_time = 0;
     if (state->slice == SLICE_SKIPPED)
-        return 0;
+        return;
     /* The reading at the end of the last slice serves for this one too. */
     if (state->slice == SLICE_EXACT && state->has_baseline)
-        return 0;
+        return;
 
     read_counters();
     if (state->slice == SLICE_SAMPLED)
         measure_overhead();
     state->setup_time = bpf_ktime_get_ns() - state->began_at;
     state->began_at += state->setup_time;
-    return 0;
 }

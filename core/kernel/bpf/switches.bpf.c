@@ -63,12 +63,8 @@ static __always_inline void note_owner(SwitchState *state, const struct task_str
 }
 
 /* Finds the nearest of the noted owners that is exported. */
-__attribute__((noinline)) int look_up_index(void)
+static __always_inline void look_up_index(SwitchState *state)
 {
-    SwitchState *state = own_state();
-    if (!state)
-        return 0;
-
     /* This comes first, so that a change which the daemon makes meanwhile is not missed. */
     state->index_is_stale = 0;
     barrier();
@@ -80,9 +76,30 @@ __attribute__((noinline)) int look_up_index(void)
 
         if (index) {
             state->index = *index;
-            break;
+            return;
         }
     }
+}
+
+/* These two are not static, or the verifier would follow each way out of that loop through all of a switch.
+ */
+__attribute__((noinline)) int renew_index(void)
+{
+    SwitchState *state = own_state();
+
+    if (state)
+        look_up_index(state);
+    return 0;
+}
+
+__attribute__((noinline)) int begin_slice_of_owner(__u32 start)
+{
+    SwitchState *state = own_state();
+    if (!state)
+        return 0;
+
+    look_up_index(state);
+    begin_slice(state, start);
     return 0;
 }
 
@@ -99,12 +116,11 @@ static __always_inline void catch_up(SwitchState *state, const struct task_struc
 static __always_inline void hand_over(SwitchState *state, const struct task_struct *task, SliceStart start)
 {
     if (state->index_is_stale)
-        look_up_index();
+        renew_index();
     end_slice(state);
 
     note_owner(state, task);
-    look_up_index();
-    begin_slice(start);
+    begin_slice_of_owner(start);
 }
 
 SEC("tp_btf/sched_switch")

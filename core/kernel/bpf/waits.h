@@ -65,9 +65,9 @@ typedef struct WaitState {
     __u32 is_settling;
     __u32 thread;                  /* the last that was seen to come on */
     __u64 task_clock, steal_clock; /* when running time was last booked */
+    __u64 follows_long_stint;      /* the newest in the history does */
     WaitHistory history;           /* every stint */
     WaitHistory coarse_history;    /* one for each millisecond, which reaches back further */
-    __u64 follows_long_stint;
     struct {
         WaitKey key;
         __s64 time;
