@@ -24,9 +24,15 @@ typedef struct Throttling {
     __u32 holder, quota;
 } Throttling;
 
+/* For how long a level has been throttled. */
+typedef struct LevelTimes {
+    __u64 total; /* by its own quota on any CPU, as in its cpu.stat */
+    __u64 here;  /* by any quota on this CPU */
+} LevelTimes;
+
 typedef struct ThrottleLog {
-    __u64 clock, pelt_time;      /* the queue's, at the last look */
-    __u64 by_level[MOST_LEVELS]; /* likewise, each level's throttled time as in its cpu.stat */
+    __u64 clock, pelt_time;           /* the queue's, at the last look */
+    LevelTimes by_level[MOST_LEVELS]; /* likewise */
     __u64 newest;
     Throttling ring[THROTTLINGS];
 } ThrottleLog;
@@ -99,20 +105,36 @@ typedef struct HolderSearch {
     Holder best, second;
 } HolderSearch;
 
+/* At most how long the level's own quota has held this CPU, in throttlings that have ended since the last
+ * call. */
+static __always_inline __u64 take_level_time(const struct cfs_rq *queue, LevelTimes *last)
+{
+    __u64 total = BPF_CORE_READ(queue, tg, cfs_bandwidth.throttled_time);
+    __u64 time = time_between(last->total, total);
+
+    last->total = total;
+    if (!bpf_core_field_exists(queue->throttled_clock_self_time))
+        return time;
+
+    __u64 here = BPF_CORE_READ(queue, throttled_clock_self_time);
+    __u64 most = time_between(last->here, here) + LAST_RESORT;
+    last->here = here;
+    return time < most ? time : most;
+}
+
 /*
- * A level's total is over all CPUs and since our last look, so it may be of other throttlings than this one.
- * But a level's throttling is also one of each queue below it, which tells the two apart.
+ * A level's time is since our last look, and before Linux 6.6 over all CPUs, so it may be of other
+ * throttlings than this one. But a level's throttling is also one of each queue below it, which tells the two
+ * apart.
  */
-__attribute__((noinline)) int weigh_level(__u64 address, __u64 *last_total, HolderSearch *search)
+__attribute__((noinline)) int weigh_level(__u64 address, LevelTimes *last, HolderSearch *search)
 {
     const struct cfs_rq *queue = (void *)address;
-    if (!kernel_has_quotas() || !last_total || !search)
+    if (!kernel_has_quotas() || !last || !search)
         return 0;
 
-    __u64 total = BPF_CORE_READ(queue, tg, cfs_bandwidth.throttled_time);
-    __u64 time = time_between(*last_total, total);
+    __u64 time = take_level_time(queue, last);
     __u64 began_at = BPF_CORE_READ(queue, throttled_clock_pelt), leeway = search->length / 4;
-    *last_total = total;
 
     if (BPF_CORE_READ_BITFIELD_PROBED(queue, throttled))
         time = search->length; /* it is not over, and so not in the total yet */
