@@ -25,3 +25,11 @@ const ColumnValue *column_table_value(const ColumnTable *table, const ColumnRow 
             return &row->values[i];
     return &unknown;
 }
+
+bool column_name_is_reserved(const char *name)
+{
+    return text_list_has(
+        "cgroup unit pod_uid container_id nested removed partly_measured cpu cpus coverage values "
+        "columns verdict waits_for events observed",
+        ' ', name);
+}

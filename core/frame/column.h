@@ -32,7 +32,7 @@ typedef struct Column {
 
     /* With labels, each subject's value is a Breakdown, with a part for each key. */
     const char *labels[MOST_COLUMN_LABELS];
-    size_t most_parts; /* only so many of the largest are shown, and the rest add up as OTHER_PARTS */
+    size_t most_parts; /* of a counter: so many of the largest are shown, and OTHER_PARTS for the rest */
     double least_part; /* with `most_parts`: less than this in one sample does not earn a part its place */
 
     const unsigned *bounds; /* of a histogram: the most that each bucket takes. One more takes the rest */
@@ -67,7 +67,7 @@ typedef struct Part {
     const double *buckets; /* of a histogram, whose `amount` is the sum: each bucket's own total */
 } Part;
 
-/* The largest of late comes first, and OTHER_PARTS last. */
+/* The largest in the window comes first, and OTHER_PARTS last. */
 typedef ARRAY(Part) Breakdown;
 
 typedef struct ColumnValue {
@@ -98,6 +98,9 @@ static inline double amount_rate(const Amount *amount, const ColumnRow *row)
 {
     return row->duration > 0 ? amount->recent / row->duration : __builtin_nan("");
 }
+
+/* Whether the outputs have that key or series for something else. */
+bool column_name_is_reserved(const char *name);
 
 static inline const char *column_field(const Column *column)
 {

@@ -1,8 +1,8 @@
 /*
  * A column with `most_parts` may have any number of keys, such as the cgroups that a subject waited for. Only
- * the few that matter most of late are shown, and the rest add up as OTHER_PARTS. A part that loses its place
- * keeps its total for a while, so that its series goes on from there if it comes back. Which parts are shown
- * is decided at the end of each interval, so until then their amounts wait in `fresh`.
+ * the few that matter most in the window are shown, and the rest add up as OTHER_PARTS. A part that loses its
+ * place keeps its total for a while, so that its series goes on from there if it comes back. Which parts are
+ * shown is decided at the end of each interval, so until then their amounts wait in `fresh`.
  */
 #include "core/meter/cell.h"
 
@@ -11,7 +11,7 @@
 /* How many parts such a column remembers, shown or not. */
 enum { KNOWN_PARTS = 32 };
 
-/* A part takes another's place if it has this many times as much of late. */
+/* A part takes another's place if it has this many times as much in the window. */
 #define MARGIN 2
 
 #define FOR_EACH_PART(part, cell) \
@@ -24,12 +24,17 @@ static bool has_parts(const Column *column)
     return column->labels[0] || column->kind == COLUMN_HISTOGRAM;
 }
 
-static bool has_key(const CellPart *part, const PartKey *key)
+static bool keys_equal(const PartKey *a, const PartKey *b)
 {
     for (size_t i = 0; i < MOST_COLUMN_LABELS; i++)
-        if (strcmp(part->saved->key.labels[i], part_key_label(key, i)) != 0)
+        if (strcmp(part_key_label(a, i), part_key_label(b, i)) != 0)
             return false;
     return true;
+}
+
+static bool has_key(const CellPart *part, const PartKey *key)
+{
+    return keys_equal(&part->saved->key, key);
 }
 
 static void recent_add(Recent *recent, const Window *window, double amount)
@@ -101,12 +106,35 @@ static CellPart *get_part(Cell *cell, const PartKey *key)
     LedgerPart *saved = ledger_add_part(cell->row, cell->account, key, column_width(cell->column));
     if (!saved)
         return NULL;
-    saved->shown = cell->column->most_parts == 0 || key == &other_key;
+    saved->shown = cell->column->most_parts == 0 || keys_equal(key, &other_key);
 
     CellPart *part = adopt_part(cell, saved);
     if (!part)
         ledger_remove_part(saved);
     return part;
+}
+
+static void remove_part(CellPart *part)
+{
+    LIST_REMOVE(part, link);
+    ledger_remove_part(part->saved);
+    free(part);
+}
+
+KernelTime *cell_reading(Cell *cell, const PartKey *key)
+{
+    if (!key)
+        return &cell->reading;
+
+    CellPart *part = get_part(cell, key);
+    return part ? &part->reading : NULL;
+}
+
+void cell_forget_readings(Cell *cell)
+{
+    cell->reading = (KernelTime){ 0 };
+    FOR_EACH_PART(part, cell)
+    part->reading = (KernelTime){ 0 };
 }
 
 /* `part` is NULL if memory ran out. The column's total has the amount even so. */
@@ -153,9 +181,7 @@ static bool make_room_for(Cell *cell, const Window *window, const PartKey *key, 
     if (!least || amount <= least->fresh || amount < cell->column->least_part)
         return false;
     post_to_others(cell, window, least->fresh);
-    LIST_REMOVE(least, link);
-    ledger_remove_part(least->saved);
-    free(least);
+    remove_part(least);
     return true;
 }
 
@@ -163,7 +189,7 @@ static void add_to_bounded(Cell *cell, const Window *window, const PartKey *key,
 {
     CellPart *part = NULL;
 
-    if (key && amount > 0 && make_room_for(cell, window, key, amount))
+    if (key && !keys_equal(key, &other_key) && amount > 0 && make_room_for(cell, window, key, amount))
         part = get_part(cell, key);
     if (!part) {
         post_to_others(cell, window, amount);
@@ -278,8 +304,13 @@ static void expire_level(Recent *recent)
 void cell_expire_levels(Cell *cell)
 {
     expire_level(&cell->recent);
-    FOR_EACH_PART(part, cell)
-        expire_level(&part->recent);
+    for (CellPart *part = LIST_FIRST(&cell->parts), *next; part; part = next) {
+        next = LIST_NEXT(part, link);
+        if (part->recent.level_is_fresh)
+            expire_level(&part->recent);
+        else
+            remove_part(part);
+    }
 }
 
 static void clear_buckets(Recent *recent)
@@ -291,7 +322,8 @@ static void clear_buckets(Recent *recent)
 void cell_clear_window(Cell *cell)
 {
     clear_buckets(&cell->recent);
-    FOR_EACH_PART(part, cell) {
+    FOR_EACH_PART(part, cell)
+    {
         clear_buckets(&part->recent);
         part->touched_at = 0;
     }
@@ -302,7 +334,7 @@ static double total_of(const CellPart *part)
     return part->saved->totals[part->saved->n_totals - 1];
 }
 
-/* The largest of late comes first. The labels settle a tie, so that the order is the same each time. */
+/* The largest in the window comes first. The labels settle a tie, so that the order is the same each time. */
 static int compare_parts(const void *first, const void *second)
 {
     const Part *a = first, *b = second;
@@ -340,9 +372,11 @@ static int report_part(const Cell *cell, const CellPart *part, Amount amount, Ar
     return array_push(arena, breakdown, copy);
 }
 
-static int report_shown_parts(Cell *cell, const Window *window, uint64_t length, Arena *arena, ColumnValue *value)
+static int report_shown_parts(Cell *cell, const Window *window, uint64_t length, Arena *arena,
+                              ColumnValue *value)
 {
-    FOR_EACH_PART(part, cell) {
+    FOR_EACH_PART(part, cell)
+    {
         if (!part->saved->shown || has_key(part, &other_key))
             continue;
 
@@ -359,7 +393,7 @@ static int report_shown_parts(Cell *cell, const Window *window, uint64_t length,
     return 0;
 }
 
-/* Of late, the others have all that the parts shown do not, so that a breakdown adds up. */
+/* In the window, the others have all that the parts shown do not, so that a breakdown adds up. */
 static int report_others(const Cell *cell, Arena *arena, ColumnValue *value)
 {
     Part others = { .key = other_key, .amount = value->amount };
@@ -382,12 +416,14 @@ static int report_levels(const Cell *cell, Arena *arena, ColumnValue *value)
 {
     double sum = cell->recent.level;
 
-    FOR_EACH_PART(part, cell) {
+    FOR_EACH_PART(part, cell)
+    {
         double level = part->recent.level;
         if (isnan(level))
             continue;
 
-        if (report_part(cell, part, (Amount){ .total = level, .recent = level }, arena, &value->breakdown) < 0)
+        if (report_part(cell, part, (Amount){ .total = level, .recent = level }, arena, &value->breakdown) <
+            0)
             return -ENOMEM;
         sum = isnan(sum) ? level : sum + level;
     }
@@ -396,13 +432,15 @@ static int report_levels(const Cell *cell, Arena *arena, ColumnValue *value)
     return 0;
 }
 
-int cell_report(Cell *cell, const Window *window, uint64_t length, double duration, Arena *arena, ColumnValue *value)
+int cell_report(Cell *cell, const Window *window, uint64_t length, double duration, Arena *arena,
+                ColumnValue *value)
 {
     if (cell->column->kind == COLUMN_GAUGE)
         return report_levels(cell, arena, value);
 
     value->amount = recent_amount(&cell->recent, window, length, cell->row->totals[cell->account].count);
-    if (cell->most_per_second > 0 && value->amount.recent > 0 && !time_is_possible(value->amount.recent, duration, cell->most_per_second)) {
+    if (cell->most_per_second > 0 && value->amount.recent > 0 &&
+        !time_is_possible(value->amount.recent, duration, cell->most_per_second)) {
         value->amount.recent = NAN;
         value->amount.has_gap = true;
     }

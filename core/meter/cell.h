@@ -5,7 +5,7 @@
 #include "core/meter/ledger.h"
 #include "core/meter/window.h"
 
-/* What a cell or a part has had of late. */
+/* What a cell or a part has had in the window. */
 typedef struct Recent {
     /* A counter has a WindowRing of width 1, with room for the longest window and the whole run. */
     uint64_t serial;
@@ -19,6 +19,7 @@ typedef struct Recent {
 typedef struct CellPart {
     LIST_ENTRY(CellPart) link;
     LedgerPart *saved;
+    KernelTime reading;
     double fresh;        /* of the interval that is open, if the column has `most_parts` */
     uint64_t touched_at; /* the window's serial number when it last had an amount */
     Recent recent;
@@ -28,9 +29,9 @@ typedef struct Cell {
     const Column *column;
     LedgerRow *row;
     size_t account;
-    KernelTime reading; /* see meter_add_reading() */
+    KernelTime reading;     /* see meter_add_reading() */
     double most_per_second; /* see meter_limit_rate(); or 0 */
-    Recent recent; /* of all parts together */
+    Recent recent;          /* of all parts together */
     LIST_HEAD(, CellPart) parts;
 } Cell;
 
@@ -42,6 +43,10 @@ void cell_free(Cell *cell);
  * labels. */
 void cell_add(Cell *cell, const Window *window, const PartKey *key, const double *counts);
 
+/* Where the last reading of a running sum is kept. NULL if memory ran out. */
+KernelTime *cell_reading(Cell *cell, const PartKey *key);
+void cell_forget_readings(Cell *cell);
+
 /* Before the window advances: the first for a column with `most_parts`, and the second for a gauge. */
 void cell_choose_parts(Cell *cell, const Window *window);
 void cell_expire_levels(Cell *cell);
@@ -49,4 +54,5 @@ void cell_expire_levels(Cell *cell);
 void cell_clear_window(Cell *cell);
 
 /* `duration` is the time in seconds that `length` stands for. */
-int cell_report(Cell *cell, const Window *window, uint64_t length, double duration, Arena *arena, ColumnValue *value);
+int cell_report(Cell *cell, const Window *window, uint64_t length, double duration, Arena *arena,
+                ColumnValue *value);

@@ -95,7 +95,7 @@ static void on_appeared(void *context, RegistryEntry *entry)
 
     for (size_t i = 0; row && i < meter->columns.n; i++)
         if (row->cells[i])
-            row->cells[i]->reading = (KernelTime){ 0 };
+            cell_forget_readings(row->cells[i]);
 }
 
 static void on_dropped(void *context, RegistryEntry *entry)
@@ -141,6 +141,7 @@ int meter_add_columns(Meter *meter, const Column *const *columns, const bool *is
         MeterColumn added = { .column = *columns, .is_off = is_off };
 
         assert(added.column->most_parts == 0 || added.column->kind == COLUMN_COUNTER);
+        assert(!column_name_is_reserved(column_field(added.column)));
         FOR_EACH(known, meter->columns)
             assert(!text_equal(known->column->name, added.column->name));
         if (ledger_open_account(&meter->ledger, added.column->name, "", &added.account) < 0 ||
@@ -175,16 +176,27 @@ void meter_add(Meter *meter, const RegistryEntry *entry, const Column *column, d
     meter_add_part(meter, entry, column, NULL, amount);
 }
 
+double meter_add_part_reading(Meter *meter, const RegistryEntry *entry, const Column *column,
+                              const PartKey *key, double reading, double most_per_second)
+{
+    assert(column->kind == COLUMN_COUNTER && column->most_parts == 0);
+    if (isnan(reading))
+        return NAN;
+
+    Cell *cell = get_cell(meter, entry, column);
+    KernelTime *last = cell ? cell_reading(cell, key) : NULL;
+    if (!last)
+        return NAN;
+
+    double step = kernel_time_advance(last, reading, monotonic_now(), most_per_second);
+    cell_add(cell, &meter->window, key, &step);
+    return step;
+}
+
 double meter_add_reading(Meter *meter, const RegistryEntry *entry, const Column *column, double reading,
                          double most_per_second)
 {
-    Cell *cell = isnan(reading) ? NULL : get_cell(meter, entry, column);
-    if (!cell)
-        return NAN;
-
-    double step = kernel_time_advance(&cell->reading, reading, monotonic_now(), most_per_second);
-    meter_add(meter, entry, column, step);
-    return step;
+    return meter_add_part_reading(meter, entry, column, NULL, reading, most_per_second);
 }
 
 void meter_limit_rate(Meter *meter, const RegistryEntry *entry, const Column *column, double most_per_second)
@@ -200,7 +212,7 @@ void meter_forget_reading(Meter *meter, const RegistryEntry *entry, const Column
     Cell *cell = get_cell(meter, entry, column);
 
     if (cell)
-        cell->reading = (KernelTime){ 0 };
+        cell_forget_readings(cell);
 }
 
 static void end_interval(const Meter *meter, MeterRow *row)
@@ -224,7 +236,7 @@ static void clear_window(const Meter *meter, MeterRow *row, uint64_t now)
             cell_choose_parts(row->cells[i], &meter->window);
         cell_clear_window(row->cells[i]);
         if (!meter->columns.items[i].is_shown)
-            row->cells[i]->reading = (KernelTime){ 0 };
+            cell_forget_readings(row->cells[i]);
     }
     row->since = now;
 }
@@ -245,9 +257,11 @@ void meter_start(Meter *meter, const MeterOptions *options, uint64_t now)
                    window.interval == meter->window.interval;
 
     FOR_EACH(column, meter->columns) {
-        if (column->is_shown == *column->is_off)
+        bool is_on = !*column->is_off;
+
+        if (column->is_shown != is_on)
             goes_on = false;
-        column->is_shown = !*column->is_off;
+        column->is_shown = is_on;
     }
     if (!goes_on)
         begin_window(meter, window, now);
@@ -291,7 +305,8 @@ static int report_row(const Meter *meter, const MeterRow *row, Frame *frame)
         if (!meter->columns.items[i].is_shown)
             continue;
         value->amount = (Amount){ .total = NAN, .recent = NAN };
-        if (row->cells[i] && cell_report(row->cells[i], &meter->window, length, copy.duration, &frame->arena, value) < 0)
+        if (row->cells[i] &&
+            cell_report(row->cells[i], &meter->window, length, copy.duration, &frame->arena, value) < 0)
             return -ENOMEM;
         has_value |= !isnan(value->amount.total);
         value++;

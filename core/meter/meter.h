@@ -65,6 +65,10 @@ void meter_forget_reading(Meter *meter, const RegistryEntry *entry, const Column
 void meter_add_part(Meter *meter, const RegistryEntry *entry, const Column *column, const PartKey *key,
                     double amount);
 
+/* As meter_add_reading(), for one part of a column that has no `most_parts`. */
+double meter_add_part_reading(Meter *meter, const RegistryEntry *entry, const Column *column,
+                              const PartKey *key, double reading, double most_per_second);
+
 /* `counts` has a number for each bucket, and then the sum of what they have counted. */
 void meter_add_histogram(Meter *meter, const RegistryEntry *entry, const Column *column, const PartKey *key,
                          const double *counts);

@@ -14,9 +14,12 @@ int session_restore(Session *session, const Buffer *state, Error *error)
 
 bool session_is_volatile(const Session *session)
 {
-    for (size_t i = 0; i < session->sources.n; i++)
-        if (session->sources.items[i]->is_volatile)
+    for (size_t i = 0; i < session->sources.n; i++) {
+        const Source *source = session->sources.items[i];
+
+        if (source->is_volatile || (source->kind->columns && !source->is_off))
             return true;
+    }
     return false;
 }
 

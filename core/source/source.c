@@ -129,7 +129,8 @@ int sources_start(Sources *sources, const SourceSetup *setup)
 void sources_read(Sources *sources)
 {
     for (size_t i = 0; i < sources->n; i++)
-        sources->items[i]->kind->read(sources->items[i]);
+        if (!sources->items[i]->is_off)
+            sources->items[i]->kind->read(sources->items[i]);
 
     uint64_t now = sources_now(sources);
     meter_sample(sources->meter, now);

@@ -77,13 +77,14 @@ struct Source {
     Registry *registry;
     Meter *meter;
 
-    bool is_off; /* its columns are not shown */
+    bool is_off; /* it is not read, and its columns are not shown */
 
     /* Descriptors for the owner to poll, from one start to the next. */
     const int *wakeups;
     size_t n_wakeups;
 
-    bool is_volatile; /* a crash would lose what it has counted since the state was saved */
+    /* A crash would lose what it has counted since the state was saved. That is always so for columns. */
+    bool is_volatile;
 
     Error note;   /* what an operator should know, if anything */
     bool lacking; /* something that an operator could fix is missing */

@@ -181,6 +181,54 @@ Test(meter, each_of_many_culprits_in_turn_is_named)
     }
 }
 
+Test(meter, a_key_named_other_is_the_others)
+{
+    begin(columns, NULL, 10);
+    blame(OTHER_PARTS, 1000);
+    sample();
+    for (int i = 0; i < 100; i++) {
+        char name[16];
+
+        snprintf(name, sizeof(name), "%d", i);
+        blame(name, 1e4);
+        sample();
+        cr_assert(part_total(host_value(&culprits), OTHER_PARTS) >= 1000);
+    }
+}
+
+Test(meter, each_part_of_a_running_sum_has_its_own_baseline)
+{
+    static const Column *const list[] = { &loads, NULL };
+
+    begin(list, NULL, 10);
+    for (int i = 0; i < 3; i++) {
+        meter_add_part_reading(meter, host, &loads, &(PartKey){ { "a" } }, 100 + i, 1e9);
+        meter_add_part_reading(meter, host, &loads, &(PartKey){ { "b" } }, 5000 + 10 * i, 1e9);
+        sample();
+    }
+    cr_expect(part_total(host_value(&loads), "a") == 2 && part_total(host_value(&loads), "b") == 20);
+}
+
+Test(meter, a_gauge_forgets_the_keys_that_are_no_longer_set)
+{
+    static const Column depth = { .name = "depth", .kind = COLUMN_GAUGE, .labels = { "device" } };
+    static const Column *const list[] = { &depth, NULL };
+    CLEANUP(buffer_done) Buffer saved = { 0 };
+
+    begin(list, NULL, 10);
+    for (int i = 0; i < 1000; i++) {
+        char name[16];
+
+        snprintf(name, sizeof(name), "%d", i);
+        meter_add_part(meter, host, &depth, &(PartKey){ { name } }, i);
+        sample();
+    }
+    const ColumnValue *value = host_value(&depth);
+    cr_expect(value->breakdown.n == 1 && value->amount.recent == 999);
+    meter_save(meter, &saved);
+    cr_expect_lt(saved.length, 1000);
+}
+
 Test(meter, what_cannot_be_true_leaves_a_gap_and_the_total_as_it_was)
 {
     begin(columns, NULL, 2);

@@ -258,7 +258,6 @@ static int source_start(Source *source, const SourceSetup *setup)
     source_set_note(source, sampler->why.message, lacking);
     source->wakeups = sampler->descriptors;
     source->n_wakeups = sampler->n_streams;
-    source->is_volatile = sampler->n_streams > 0;
     return r;
 }
 
