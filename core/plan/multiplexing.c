@@ -5,8 +5,9 @@
  * time, which is a row of neighbouring groups that fit together. Here each group gets its turn, and the share
  * of the time that it can expect on the counters: its coverage.
  *
- * The essentials are the counters for IPC and frequency. They stay well covered however much else is asked
- * for: they join every turn that has room for them, and get turns of their own if that is not enough.
+ * Here "the essentials" are only the counters for IPC and frequency, not the metric group of that name. They
+ * stay well covered however much else is asked for: they join every turn that has room for them, and get
+ * turns of their own if that is not enough.
  */
 #include <math.h>
 
@@ -232,7 +233,8 @@ static double coverage_of(const Grouping *grouping, const Indices *essentials)
     return coverage;
 }
 
-/* A group of the essentials goes between two turns. Next to another, it would only run together with that. */
+/* A group of the essentials goes between two turns. Beside a group that has them, both would share one turn.
+ */
 static bool essentials_may_follow(GroupRange groups, size_t index, const Indices *essentials)
 {
     assert(groups.items && index < groups.n);

@@ -6,7 +6,8 @@
  *   1. Classes.    Copies of one event fill all the counters that it can use. Their number, and which other
  *                  events still fit beside them, tell its class.
  *   2. Limits.     The same with several classes tells how many counters those have together.
- *   3. Registers.  A group that is refused although it keeps those limits has run out of registers.
+ *   3. Registers.  Some events need an extra MSR beside their counter, as offcore response events do for
+ * their config1. A group that is refused although it keeps the limits has run out of those.
  *
  * The trial group is empty between any two experiments.
  */
@@ -28,7 +29,8 @@ typedef struct EventClass {
     unsigned n_copies; /* that fit in one group */
 } EventClass;
 
-/* The proof of a kind of register: the first n events take all that there are, and the next is refused. */
+/* A group that shows a kind of register: the first n events take all that there are, and the next is refused.
+ */
 typedef struct RegisterKind {
     const KnownEvent *events[MOST_REGISTERS + 1];
     size_t n;
@@ -248,7 +250,7 @@ static bool runs_out_of_registers(Study *study, const RegisterKind *kind)
     return r < 0;
 }
 
-/* It does if it is refused in the place of the proof's last event. */
+/* An event needs that kind of register if it is refused in the place of the kind's last event. */
 static bool needs_register_of(Study *study, const KnownEvent *event, RegisterKind kind)
 {
     for (size_t i = 0; i < kind.n; i++) {
@@ -339,7 +341,8 @@ static int find_registers(Study *study)
         if (array_push(study->arena, &model->registers, study->kinds[kind].n) < 0)
             return -ENOMEM;
 
-    /* runs_out_of_registers() needs a model that judges by counters alone, so that learns the kinds last. */
+    /* Store the kinds only after all trials: runs_out_of_registers() needs a model that checks counters
+     * alone. */
     for (size_t i = 0; i < model->events.n; i++)
         kinds[i] = register_kind_of(study, &model->events.items[i]);
     for (size_t i = 0; i < model->events.n; i++)

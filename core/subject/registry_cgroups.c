@@ -1,7 +1,15 @@
 /*
  * The tree says which directories there are, and the registry decides which of them get an entry. A LIVE
- * cgroup and its node point to each other. Every way out of LIVE leads through LINGERING, if only for a
- * moment, so that listeners see the same steps whatever the reason.
+ * cgroup and its node point to each other; the node's pointer is its `claim`. Every way out of LIVE leads
+ * through LINGERING, if only for a moment, so that listeners see the same steps whatever the reason:
+ *
+ *     on_found()   any -> LIVE                   a directory matches, and the limit has room
+ *     vanish()     LIVE -> LINGERING             the directory is gone
+ *     let_go()     LIVE -> LINGERING             it still exists, but the settings or the limit leave it out
+ *     retire()     LINGERING -> HIDDEN, or drop() if it is gone
+ *     drop()       LINGERING or HIDDEN -> freed
+ *
+ * When room comes free, the tree offers the matching nodes that have no claim to on_found() again.
  */
 #include <stdio.h>
 
@@ -68,7 +76,7 @@ static bool path_exists(const Registry *registry, const char *path)
     return access(directory, F_OK) == 0 || errno != ENOENT;
 }
 
-/* LIVE to LINGERING. Its node keeps the claim. */
+/* Its node keeps the claim until the next sweep, so that its last waits can still be booked. */
 static void vanish(Registry *registry, Record *record)
 {
     assert(record->entry.presence == PRESENCE_LIVE);
@@ -77,7 +85,6 @@ static void vanish(Registry *registry, Record *record)
     change_presence(registry, record, PRESENCE_LINGERING);
 }
 
-/* Likewise, for a cgroup that still exists. */
 static void let_go(Registry *registry, Record *record)
 {
     CgroupNode *node = record->entry.node;

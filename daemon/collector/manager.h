@@ -1,7 +1,7 @@
 /*
  * The collector: one event loop that samples on time and answers in between. The manager owns all of its
  * parts and connects them. Whatever could hold the loop up runs elsewhere: planning on the worker, D-Bus on
- * its own thread, and HTTP in the web process. Only the files manager*.c and main.c know it.
+ * its own thread, and HTTP in the web process. Only manager*.c and main.c include this header.
  *
  * Each of the small structs below goes with one of those files, whose functions follow it.
  */
@@ -57,16 +57,18 @@ void manager_finish_reload(Manager *manager, Planning *planning);
 void manager_finish_plan(Manager *manager, Planning *planning);
 void manager_finish_watch(Manager *manager, Planning *planning);
 
-/* manager_files.c: what is known of the files of settings and secrets. */
+/*
+ * manager_files.c: the files of settings and secrets. A look is one poll of them for changes, on the worker.
+ * A renewal puts changed secrets into force without a reload.
+ */
 typedef struct WatchedFiles {
     sd_event_source *timer;
     bool wants_look, wants_reload;
-    bool retries_reload;  /* at each look, since the last one failed on files that the fingerprint does not
-                             cover */
+    bool retries_reload;  /* at each look: the last reload failed on a file outside the fingerprint */
     uint64_t fingerprint; /* of the settings that were last tried */
-    KnownSecrets known;
-    Guard guard;
-    Error renewal_fault; /* why the secrets on disk are not in force; or empty */
+    KnownSecrets known;   /* as they were last read */
+    Guard guard;          /* keeps an automatic change from weakening a protection */
+    Error renewal_fault;  /* why the secrets on disk are not in force; or empty */
 } WatchedFiles;
 
 int manager_make_files_timer(Manager *manager);
@@ -79,16 +81,16 @@ void manager_finish_look(Manager *manager, Planning *planning);
 /* manager_status.c: what has gone wrong, and what systemd and the bus were last told. */
 typedef struct Failures {
     Error last;
-    bool reload_failed; /* the last one has */
-    uint64_t n_reloads, n_plans;
-    uint64_t n_noted_opens; /* the session's failures to open a group that have been looked at */
+    bool reload_failed;          /* the last one has */
+    uint64_t n_reloads, n_plans; /* that have failed */
+    uint64_t n_noted_opens;      /* the session's failures to open a group that have been looked at */
 } Failures;
 
 typedef struct Announcement {
     bool is_ready;
     bool is_current; /* false if it has to be made again, even though the next two are the same */
     const char *state;
-    bool is_starved, is_unsaved; /* while one of these keeps the state degraded, the other may begin */
+    bool is_starved, is_unsaved; /* two causes of "degraded"; a change in either is announced */
 } Announcement;
 
 const char *manager_state(const Manager *manager);

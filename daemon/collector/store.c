@@ -2,8 +2,9 @@
  * What goes from one process to the next, and when it is saved.
  *
  * The state has the totals and each open counter's last reading, and systemd keeps those counters open. The
- * next process reads them on from there, so a sample needs no save of its own. That fails for counters which
- * are not in systemd's store, and for sources that count in their own memory.
+ * next process reads them on from there, so a sample needs no save of its own. Counters that are not in
+ * systemd's store are saved every few seconds instead, and sources that count in their own memory after each
+ * sample.
  */
 #include "daemon/collector/store.h"
 
@@ -71,7 +72,7 @@ static void stop_unclaimed_counters(Store *store, int *counters, size_t n)
             continue;
         linux_kernel.set_enabled(&linux_kernel, counters[i], false);
         closep(&counters[i]);
-        store->stored_changes = UINT64_MAX; /* so that the next sync takes it from systemd */
+        store->stored_changes = UINT64_MAX; /* so that the next sync removes it from systemd's store */
     }
 }
 

@@ -10,7 +10,7 @@
  * task no longer tells where it came from.
  *
  * A CPU's state is written only on that CPU, but one program can interrupt another there. So each goes
- * through switch_state_enter(), and one that finds the state in use leaves its work to the next.
+ * through switch_state_enter(), and one that finds the state in use returns. The next hook catches up.
  */
 #include <linux/bpf.h>
 
@@ -44,7 +44,7 @@ static __always_inline void note_task(SwitchState *state, const struct task_stru
     state->thread = task->pid;
 }
 
-/* All ancestors are noted, since the daemon may export another of them before the slice ends. */
+/* Its ancestors are noted too, since the daemon may export another of them before the slice ends. */
 static __always_inline void note_owner(SwitchState *state, const struct task_struct *task)
 {
     const struct cgroup *cgroup = task_cgroup(task, DIRECT);
@@ -81,7 +81,8 @@ static __always_inline void look_up_index(SwitchState *state)
     }
 }
 
-/* These two are not static, or the verifier would follow each way out of that loop through all of a switch.
+/* These two are not static, or the verifier would follow each way out of look_up_index()'s loop through all
+ * of a switch.
  */
 __attribute__((noinline)) int renew_index(void)
 {

@@ -5,8 +5,8 @@
  * the last reading of the old one, its predecessor. After a restart, the predecessors are the groups that the
  * last process left open.
  *
- * The other old groups give their last counts and are closed. If the plans overlap, the other new groups are
- * counting by then, and the old ones stay open until engine_retire().
+ * The other old groups give their last counts and are closed. If overlap is allowed, both plans count at once
+ * for a moment: the new groups are opened first, and the old ones stay open until engine_retire().
  */
 #include "core/base/log.h"
 #include "core/source/cpus/internal.h"
@@ -113,7 +113,10 @@ static void align_sites(const Window *window, CounterGroup *sites, size_t n, uin
             for (size_t bucket = 0; bucket < window->n_buckets; bucket++)
                 counter_group_counts(group, bucket)->enabled = counter_group_counts(oldest, bucket)->enabled;
 
-        /* After a restart, the oldest's next reading reaches back to the last one that was saved. */
+        /*
+         * After a restart, the oldest's next reading reaches back to the last one that was saved. The others
+         * get that much enabled time added, so that all sites cover the same span.
+         */
         uint64_t since = group->predecessor ? group->read_at : now;
         counter_group_counts(group, window->newest)->enabled += (double)(since - oldest->read_at);
     }

@@ -19,12 +19,12 @@
 
 /* What turns may cost a quiet CPU, with our own timer. */
 enum { INTERRUPTS_PER_SECOND = 8 };
-/* Below these, turns would wake a CPU nearly as often as the kernel does. */
+/* With a shorter interval or turn, turns would wake a CPU nearly as often as the kernel does. */
 #define SHORTEST_INTERVAL SECOND
 #define SHORTEST_TURN (25 * MILLISECOND)
 
 #define MEAN_TICK (40 * MILLISECOND)
-enum { TICKS_ON_QUIET_CPUS = 9 }; /* in one stretch */
+enum { TICKS_ON_QUIET_CPUS = 9 }; /* they change over this many times less often, to stay asleep */
 
 /* Lists the turns of the stages that are awake. The first of each bank has the counters. */
 static void list_turns(ActivePlan *active)
@@ -372,7 +372,8 @@ void engine_leave_room(Engine *engine, bool is_wanted)
         return;
     }
 
-    /* Each wish begins with a stretch for the tasks. Many short ones in a row must not starve the host. */
+    /* Each request to share begins with a stretch for the tasks. Many short ones in a row must not starve the
+     * host. */
     log_debug("the host has the core counters to itself again");
     if (now > sharing->since)
         sharing->not_before = now + MIN(now - sharing->since, MEAN_TICK);

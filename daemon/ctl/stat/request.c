@@ -9,7 +9,8 @@
  *     -a COMMAND       the host                one total, for as long as the command runs
  *
  * -p, -t and -G choose something else to count, and then a command only sets the time. -I and --count always
- * bring intervals. -x and -j bring the rest of perf's defaults: one total, and its usual events.
+ * bring intervals, and --timeout one total. -C counts the host, even with a command. -x and -j bring the rest
+ * of perf's defaults: one total, and its usual events.
  */
 #include "daemon/ctl/stat/request.h"
 
