@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <math.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
@@ -64,6 +65,8 @@ int child_prepare(Child *child, char **command, Error *error)
     signal(SIGCHLD, SIG_DFL);
     sigprocmask(SIG_BLOCK, &child->awaited, NULL);
 
+    if (child->adopts_orphans)
+        prctl(PR_SET_CHILD_SUBREAPER, 1);
     if (group_witness_start(&child->witness) < 0 ||
         socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, gate) < 0)
         return error_set(error, -EIO, "cannot start %s: %m", command[0]);
@@ -113,6 +116,20 @@ static void pass_on(Child *child, const siginfo_t *sent)
         kill(child->pid, sent->si_signo);
 }
 
+/* As init would. The command may be waiting for one to be gone. */
+static void reap_orphans(const Child *child)
+{
+    for (;;) {
+        siginfo_t ended = { 0 };
+
+        if (waitid(P_ALL, 0, &ended, WEXITED | WNOHANG | WNOWAIT) < 0 || ended.si_pid == 0)
+            return;
+        if (ended.si_pid == child->pid || ended.si_pid == child->witness.pid)
+            return;
+        waitpid(ended.si_pid, NULL, 0);
+    }
+}
+
 bool child_wait_for_exit(Child *child, uint64_t deadline)
 {
     siginfo_t ended = { 0 }, sent;
@@ -120,6 +137,8 @@ bool child_wait_for_exit(Child *child, uint64_t deadline)
     if (child->pid == 0)
         return true;
     while (waitid(P_PID, (id_t)child->pid, &ended, WEXITED | WNOHANG | WNOWAIT) == 0 && ended.si_pid == 0) {
+        if (child->adopts_orphans)
+            reap_orphans(child);
         if (!signal_wait(&child->awaited, deadline, &sent))
             return false;
         if (sent.si_signo != SIGCHLD)

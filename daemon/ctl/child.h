@@ -11,7 +11,8 @@ typedef struct Child {
     pid_t pid; /* 0 when there is none to wait for */
     int gate;  /* to the child, while it is held */
     const char *name;
-    bool is_quiet; /* set it first: the command gets no input, and its output is dropped */
+    bool is_quiet;       /* set it first: the command gets no input, and its output is dropped */
+    bool adopts_orphans; /* likewise: its descendants become our children when their parents end */
     GroupWitness witness;
     uint64_t started_at, ended_at;
     bool was_interrupted; /* someone has asked us to end */

@@ -11,7 +11,8 @@
  * 1. The part in which the task's queue was throttled goes to the quota's holder (throttling.bpf.h).
  * 2. The rest is laid over the history of who ran on that CPU (wait_history.bpf.h).
  *
- * A CPU's state is written only on that CPU. The hooks run with interrupts off, and keep out during settle().
+ * A CPU's state is written only on that CPU, by settle() and by two hooks that run with interrupts off. Of
+ * those, only on_migration() can interrupt settle(), and it keeps out meanwhile.
  *
  * Functions that are not static are verified once and on their own, and so have to check their pointers.
  * Loops are unrolled, because the verifier of Linux 6.1 refuses some that the compiler has rotated. Older
@@ -45,28 +46,53 @@ struct {
     __type(value, LastLook);
 } last_looks SEC(".maps");
 
-static __always_inline __u32 victim_of(const struct task_struct *task, Access access)
-{
-    const struct task_struct *ancestor = task;
-    __s32 process = constants.process;
+/* The pids of the watched process's descendants. One that is orphaned gets another parent, but stays here. */
+struct {
+    __uint(type, BPF_MAP_TYPE_LRU_HASH);
+    __type(key, __s32);
+    __type(value, __u32);
+} descendants SEC(".maps");
 
-    if (READ(access, task, pid) == 0)
-        return WAIT_IDLE;
-    if (process == 0)
-        return task_cgroup_id(task, access);
+static __always_inline void note_descendant(__s32 pid)
+{
+    __u32 nothing = 0;
+
+    bpf_map_update_elem(&descendants, &pid, &nothing, BPF_ANY);
+}
+
+/* on_fork() notes those that are born while we watch. The older ones are found by their parents. */
+__attribute__((noinline)) int is_watched(__u64 task_address)
+{
+    const struct task_struct *ancestor = (void *)task_address;
+    __s32 pid = BPF_CORE_READ(ancestor, tgid);
+
+    if (pid == constants.process || bpf_map_lookup_elem(&descendants, &pid))
+        return 1;
 #pragma unroll
     for (int i = 0; i < MOST_ANCESTORS; i++) {
-        if (READ(access, ancestor, tgid) == process)
-            return WAIT_PROCESS;
-        ancestor = READ(access, ancestor, real_parent);
+        ancestor = BPF_CORE_READ(ancestor, real_parent);
+        if (BPF_CORE_READ(ancestor, tgid) == constants.process) {
+            note_descendant(pid);
+            return 1;
+        }
     }
+    return 0;
+}
+
+/* What a task goes by, as a victim and as a culprit. */
+static __always_inline __u32 owner_of(const struct task_struct *task, Access access)
+{
+    if (READ(access, task, pid) == 0)
+        return WAIT_IDLE;
+    if (constants.process != 0 && is_watched(address_of(task)))
+        return WAIT_PROCESS;
     return task_cgroup_id(task, access);
 }
 
 /* The root cgroup says nothing about a task, so there its name is taken too. */
 static __always_inline WaitCause culprit_of(const struct task_struct *task)
 {
-    WaitCause culprit = { .id = victim_of(task, DIRECT) };
+    WaitCause culprit = { .id = owner_of(task, DIRECT) };
 
     if (culprit.id == ROOT_CGROUP_ID) {
         const __u64 *comm = (const __u64 *)task->comm;
@@ -83,6 +109,7 @@ static __always_inline __u64 steal_clock(const struct rq *cpu)
     return bpf_core_field_exists(cpu->prev_steal_time) ? cpu->prev_steal_time : 0;
 }
 
+/* The steal that the kernel has kept out of its task clock. It is 0 where that clock runs on during steal. */
 static __always_inline __u64 steal_left_out(const struct rq *cpu)
 {
     return bpf_core_field_exists(cpu->prev_steal_time_rq) ? cpu->prev_steal_time_rq : 0;
@@ -239,7 +266,7 @@ int on_migration(__u64 *arguments)
         return 0;
 
     const struct rq *cpu = task->se.cfs_rq->rq;
-    Wait wait = { .ended_at = cpu->clock, .victim = victim_of(task, DIRECT), .cpu = cpu->cpu };
+    Wait wait = { .ended_at = cpu->clock, .victim = owner_of(task, DIRECT), .cpu = cpu->cpu };
     const WaitState *state = measured_state(wait.cpu);
 
     /* What it has waited on a CPU that is not measured is passed over. */
@@ -258,6 +285,8 @@ int on_migration(__u64 *arguments)
  * From Linux 6.12 a task that goes to sleep may stay on the run queue for a while. If it is moved to another
  * CPU meanwhile, schedstat takes it to be waiting from then on. So a wait that seems to have begun before the
  * wake-up is sleep so far, and is passed over.
+ *
+ * It may interrupt settle(), since it writes only the entry of a task that was asleep, which settle() skips.
  */
 SEC("tp_btf/sched_wakeup")
 int on_wakeup(__u64 *arguments)
@@ -273,6 +302,23 @@ int on_wakeup(__u64 *arguments)
     return 0;
 }
 
+/* Attached only while a process is watched. The new process may have the pid of a descendant that has ended.
+ */
+SEC("tp_btf/sched_process_fork")
+int on_fork(__u64 *arguments)
+{
+    const struct task_struct *parent = (void *)arguments[0], *child = (void *)arguments[1];
+    __s32 pid = child->tgid;
+
+    if (constants.process == 0 || child->pid != pid)
+        return 0;
+    if (is_watched(address_of(parent)))
+        note_descendant(pid);
+    else
+        bpf_map_delete_elem(&descendants, &pid);
+    return 0;
+}
+
 __attribute__((noinline)) int look_at_queued(__u64 address, __u64 now)
 {
     const struct task_struct *task = (void *)address;
@@ -281,13 +327,15 @@ __attribute__((noinline)) int look_at_queued(__u64 address, __u64 now)
 
     if (!state || BPF_CORE_READ(task, sched_info.last_queued) == 0 || is_asleep(task, PROBED))
         return 0;
-    wait.victim = victim_of(task, PROBED);
+    wait.victim = owner_of(task, PROBED);
     look_at(task, state, &wait, PROBED);
     return explain_by_history(&wait);
 }
 
-/* The list is not locked. If a task leaves it under our hands the walk goes astray, so it stops at a
- * stranger. */
+/*
+ * The list is not locked. If a task leaves it while we read, the walk goes astray. So it stops at a task of
+ * another run queue.
+ */
 static __always_inline void look_at_queue(const struct task_struct *running, __u64 now)
 {
     const struct rq *cpu = BPF_CORE_READ(running, se.cfs_rq, rq);

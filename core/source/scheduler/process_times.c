@@ -9,6 +9,8 @@
 #include "core/source/scheduler/process_times.h"
 
 #include <math.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 
 #include "core/base/duration.h"
@@ -42,7 +44,7 @@ static int read_schedstat(ThreadId id, ThreadTimes *thread)
     int r = file_read_text(text, sizeof(text), "/proc/%d/task/%d/schedstat", id.pid, id.tid);
     if (r < 0)
         return r;
-    *thread = (ThreadTimes){ .tid = id.tid };
+    *thread = (ThreadTimes){ .pid = id.pid, .tid = id.tid };
     thread->ran = strtod(text, &rest) / 1e9;
     thread->waited = strtod(rest, NULL) / 1e9;
     return 0;
@@ -54,18 +56,89 @@ static bool is_reaped(const Process *process)
     return syscall(SYS_pidfd_send_signal, process->pidfd, 0, NULL, 0) < 0 && errno == ESRCH;
 }
 
-static int read_threads(const Process *process, ProcessTimes *times, double *ticks)
+static bool is_subreaper(void)
+{
+    int is_set = 0;
+
+    return prctl(PR_GET_CHILD_SUBREAPER, &is_set) == 0 && is_set;
+}
+
+static int list_family(pid_t pid, ThreadList *list)
+{
+    size_t root = (size_t)pid;
+
+    return threads_list_families(&(Indices){ .items = &root, .n = 1 }, list);
+}
+
+/* Notes what is in a subreaper's family, but not in that of the process. */
+static int find_unrelated(const Process *process, ProcessTimes *times)
+{
+    CLEANUP(thread_list_done) ThreadList ours = { 0 };
+    CLEANUP(thread_list_done) ThreadList related = { 0 };
+
+    if (!is_subreaper())
+        return 0;
+    if (list_family(getpid(), &ours) < 0 || list_family(process->pid, &related) < 0)
+        return -ENOMEM;
+    FOR_EACH(id, ours.ids)
+        if (thread_list_find(&related, id->tid) == NO_INDEX &&
+            indices_add(&times->arena, &times->unrelated, (size_t)id->pid) < 0)
+            return -ENOMEM;
+    return 0;
+}
+
+static int keep_unrelated(const ProcessTimes *before, ProcessTimes *times)
+{
+    FOR_EACH(pid, before->unrelated)
+        if (array_push(&times->arena, &times->unrelated, *pid) < 0)
+            return -ENOMEM;
+    return 0;
+}
+
+static int list_threads(const Process *process, const ProcessTimes *before, ThreadList *list)
+{
+    CLEANUP(arena_done) Arena arena = { 0 };
+    Indices roots = { 0 };
+
+    if (is_subreaper() && array_push(&arena, &roots, (size_t)getpid()) < 0)
+        return -ENOMEM;
+    if (array_push(&arena, &roots, (size_t)process->pid) < 0)
+        return -ENOMEM;
+    FOR_EACH(thread, before->threads)
+        if (thread->tid == thread->pid && array_push(&arena, &roots, (size_t)thread->pid) < 0)
+            return -ENOMEM;
+    return threads_list_families(&roots, list);
+}
+
+/* The running time of the orphans that a subreaper has reaped. */
+static double time_of_reaped_orphans(void)
+{
+    struct rusage usage;
+
+    if (!is_subreaper() || getrusage(RUSAGE_CHILDREN, &usage) < 0)
+        return 0;
+    return (double)(usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) +
+           (double)(usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) / 1e6;
+}
+
+static int read_threads(const Process *process, const ProcessTimes *before, ProcessTimes *times,
+                        double *ticks)
 {
     CLEANUP(thread_list_done) ThreadList list = { 0 };
 
-    int r = process_list_threads(process, true, &list);
-    if (r < 0 && r != -ESRCH)
+    int r = before->began_at == 0 ? find_unrelated(process, times) : keep_unrelated(before, times);
+    if (r < 0)
+        return r;
+    r = list_threads(process, before, &list);
+    if (r < 0)
         return r;
 
-    *ticks = 0;
+    *ticks = time_of_reaped_orphans();
     FOR_EACH(id, list.ids) {
         ThreadTimes thread;
 
+        if (indices_find(&times->unrelated, (size_t)id->pid) != NO_INDEX)
+            continue;
         if (id->tid == id->pid)
             *ticks += read_ticks(id->pid);
         if (read_schedstat(*id, &thread) == 0 && array_push(&times->arena, &times->threads, thread) < 0)
@@ -157,7 +230,8 @@ int process_times_look(ProcessTimes *times, const Process *process, ProcessStep 
 
     next.arena = (Arena){ 0 };
     memset(&next.threads, 0, sizeof(next.threads));
-    int r = read_threads(process, &next, &ticks);
+    next.unrelated = (Indices){ 0 };
+    int r = read_threads(process, times, &next, &ticks);
     if (r < 0)
         return r;
 

@@ -1,11 +1,16 @@
-/* How long a process and its descendants have run and waited, by procfs. That needs no privilege. */
+/*
+ * How long a process and its descendants have run and waited, by procfs. That needs no privilege.
+ *
+ * A descendant that has been seen once is followed even if it is orphaned. To catch those that are orphaned
+ * sooner, the caller makes itself their subreaper: the children that it gains then count as descendants.
+ */
 #pragma once
 
 #include "core/source/tasks/process.h"
 
 /* In seconds. */
 typedef struct ThreadTimes {
-    pid_t tid;
+    pid_t pid, tid;
     double ran, waited; /* as its schedstat has them */
     double counted;     /* the part of `waited` that lies after the first look */
 } ThreadTimes;
@@ -15,6 +20,7 @@ typedef struct ProcessTimes {
     uint64_t began_at; /* 0 before the first look */
     Arena arena;
     ARRAY(ThreadTimes) threads; /* in the order of their tids */
+    Indices unrelated;          /* a subreaper itself, and its other children at the first look */
 
     /* Two measures of the running time since the first look. The larger is the truer. */
     double ran_in_sight; /* exact, but only up to the last look at each thread */

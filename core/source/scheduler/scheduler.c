@@ -33,7 +33,7 @@ static void read_cpu_times(SchedulerSource *scheduler)
     if (cpu_times_refresh(&host->cpu_times, "/proc/stat", now) < 0)
         return;
 
-    /* The sums leave out a CPU's leap, so what the others did still counts. */
+    /* The sums leave out a CPU's step that cannot be true, so what the others did still counts. */
     FOR_EACH_CPU(cpu, &scheduler->cpus) {
         const CpuTime *time = &host->cpu_times.by_cpu[cpu];
 
@@ -232,8 +232,8 @@ static void set_note(SchedulerSource *scheduler, const SourceSetup *setup)
 
     if (!scheduler->waits)
         error_format(&note,
-                     "who waits for a CPU, and for whom, is not known without BPF; throttling, pressure and "
-                     "steal are: %s",
+                     "throttling, pressure and steal are measured, but who waits for a CPU, and for whom, is "
+                     "not known without BPF: %s",
                      scheduler->bpf_refusal.message);
     else if (no_cgroups)
         error_format(&note, "cgroups have no waiting times: %s", no_cgroups);

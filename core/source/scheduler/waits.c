@@ -11,6 +11,9 @@ enum { PAIRS_FOR_A_CPU = 2048, MOST_PAIRS = 49152, OTHER_SUMS = 4096 };
 /* For the queues that have been throttled: a cgroup has one on each CPU. */
 enum { LOGS_FOR_A_CPU = 512, MOST_LOGS = 16384 };
 
+/* Of a watched process. Beyond that, those that have not run for longest are forgotten. */
+enum { MOST_DESCENDANTS = 16384 };
+
 enum { BATCH = 512 };
 
 typedef struct Overflow {
@@ -54,6 +57,7 @@ static int load(Waits *waits, pid_t process, Error *error)
         { "even", n_pairs + OTHER_SUMS, 0 },
         { "odd", n_pairs + OTHER_SUMS, 0 },
         { "throttle_logs", MIN(LOGS_FOR_A_CPU * (size_t)count_possible_cpus(), (size_t)MOST_LOGS), 0 },
+        { "descendants", process != 0 ? MOST_DESCENDANTS : 1, 0 },
         { 0 },
     };
 
@@ -61,6 +65,8 @@ static int load(Waits *waits, pid_t process, Error *error)
         bpf_module_load(&waits->module, &(BpfRequest){ "waits", &constants, sizeof(constants), maps }, error);
     if (r < 0)
         return r;
+    if (process == 0)
+        bpf_module_detach(waits->module, "on_fork");
     waits->states = bpf_module_share(waits->module, "states");
     if (!waits->states)
         return error_set(error, -ENOMEM, "cannot share memory with the BPF program: %m");

@@ -91,16 +91,51 @@ static int compare_tids(const void *a, const void *b)
     return ((const ThreadId *)a)->tid - ((const ThreadId *)b)->tid;
 }
 
+static int add_family(ThreadList *list, pid_t pid)
+{
+    size_t first = list->ids.n;
+
+    int r = add_threads(list, pid);
+    for (size_t i = first; r >= 0 && i < list->ids.n; i++)
+        r = add_children(list, list->ids.items[i]);
+    return r;
+}
+
 int process_list_threads(const Process *process, bool descendants, ThreadList *list)
 {
     thread_list_done(list);
 
-    int r = add_threads(list, process->pid);
-    for (size_t i = 0; descendants && r >= 0 && i < list->ids.n; i++)
-        r = add_children(list, list->ids.items[i]);
+    int r = descendants ? add_family(list, process->pid) : add_threads(list, process->pid);
     if (list->ids.n > 0)
         qsort(list->ids.items, list->ids.n, sizeof(ThreadId), compare_tids);
     return process_has_exited(process) ? -ESRCH : MIN(r, 0);
+}
+
+static bool has_process(const ThreadList *list, pid_t pid)
+{
+    FOR_EACH(id, list->ids)
+        if (id->pid == pid)
+            return true;
+    return false;
+}
+
+int threads_list_families(const Indices *pids, ThreadList *list)
+{
+    size_t n_kept = 0;
+
+    thread_list_done(list);
+    FOR_EACH(pid, *pids)
+        if (!has_process(list, (pid_t)*pid) && add_family(list, (pid_t)*pid) == -ENOMEM)
+            return -ENOMEM;
+    if (list->ids.n > 0)
+        qsort(list->ids.items, list->ids.n, sizeof(ThreadId), compare_tids);
+
+    /* One that was named before its ancestor has been listed twice. */
+    FOR_EACH(id, list->ids)
+        if (n_kept == 0 || list->ids.items[n_kept - 1].tid != id->tid)
+            list->ids.items[n_kept++] = *id;
+    list->ids.n = n_kept;
+    return 0;
 }
 
 int threads_list_named(const Indices *ids, bool are_threads, ThreadList *list)

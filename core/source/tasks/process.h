@@ -40,6 +40,9 @@ int process_list_threads(const Process *process, bool descendants, ThreadList *l
  * out. */
 int threads_list_named(const Indices *ids, bool are_threads, ThreadList *list);
 
+/* Likewise for those processes with all their descendants. */
+int threads_list_families(const Indices *pids, ThreadList *list);
+
 /* The pid of the process that a thread belongs to, or 0. */
 pid_t thread_find_owner(pid_t tid);
 

@@ -70,6 +70,7 @@ static int choose_process(Question *question, Observer *observer, const char *ty
 
 static int choose_command(Question *question, Observer *observer, char **command, Error *error)
 {
+    observer->child.adopts_orphans = true; /* so that procfs shows them to be the command's */
     int r = child_prepare(&observer->child, command, error);
     if (r < 0)
         return r;
