@@ -31,11 +31,16 @@ typedef struct Subject {
 /* "system", "socket" and so on; or "cgroup", "process" or "thread". */
 static inline const char *subject_scope(const Subject *subject)
 {
-    static const char *const names[] = {
-        [SUBJECT_CGROUP] = "cgroup", [SUBJECT_PROCESS] = "process", [SUBJECT_THREAD] = "thread"
-    };
-
-    return subject->kind == SUBJECT_PLACE ? scope_name(subject->place.scope) : names[subject->kind];
+    switch (subject->kind) {
+    case SUBJECT_CGROUP:
+        return "cgroup";
+    case SUBJECT_PROCESS:
+        return "process";
+    case SUBJECT_THREAD:
+        return "thread";
+    default:
+        return scope_name(subject->place.scope);
+    }
 }
 
 /* Its number within that scope. */
