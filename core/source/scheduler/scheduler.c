@@ -245,7 +245,6 @@ static void stop(Source *source)
     SchedulerSource *scheduler = (SchedulerSource *)source;
 
     source->is_off = true;
-    source->is_volatile = false;
     waits_free(STEAL(scheduler->waits));
     cpu_cgroups_clear(&scheduler->cpu_cgroups);
     source_set_note(source, "", false);
@@ -270,7 +269,6 @@ static int source_start(Source *source, const SourceSetup *setup)
     r = start_bpf(scheduler, setup);
     set_note(scheduler, setup);
     source->is_off = false;
-    source->is_volatile = true;
 
     bool has_bpf = scheduler->waits != NULL;
     if (!continues || has_bpf != had_bpf)
