@@ -2,6 +2,19 @@
 
 #include "daemon/ctl/output.h"
 
+/* Anyone may have named a cgroup or a task, even with a line break. */
+static void add_line(Buffer *out, const char *before, const char *text, const char *after)
+{
+    size_t start = out->length;
+
+    buffer_printf(out, "%s%s%s", before, text, after);
+    if (!buffer_text(out))
+        return;
+    text_repair_utf8(out->data + start);
+    text_disarm(out->data + start);
+    buffer_add(out, "\n");
+}
+
 static void add_paths(Buffer *out, const Answer *answer)
 {
     const Topdown *topdown = &answer->diagnosis.topdown;
@@ -12,8 +25,8 @@ static void add_paths(Buffer *out, const Answer *answer)
         if (path_is_unmeasured(&topdown->paths[i]))
             continue;
         if (*text->nodes)
-            buffer_printf(out, "  %s\n", text->nodes);
-        buffer_printf(out, "  %s\n", text->comment);
+            add_line(out, "  ", text->nodes, "");
+        add_line(out, "  ", text->comment, "");
     }
 }
 
@@ -22,23 +35,17 @@ int answer_print(const Answer *answer)
     CLEANUP(buffer_done) Buffer text = { 0 };
     const Explanation *explanation = &answer->explanation;
 
-    buffer_printf(&text, "%s\n", explanation->verdict);
+    add_line(&text, "", explanation->verdict, "");
     FOR_EACH(sentence, explanation->evidence)
-        buffer_printf(&text, "  %s\n", *sentence);
+        add_line(&text, "  ", *sentence, "");
     if (answer->diagnosis.verdict != VERDICT_IDLE)
         add_paths(&text, answer);
     FOR_EACH(spot, explanation->not_looked_at)
-        buffer_printf(&text, "  Not looked at: %s.\n", *spot);
-    buffer_printf(&text, "Next: %s", explanation->next_step);
+        add_line(&text, "  Not looked at: ", *spot, ".");
+    add_line(&text, "Next: ", explanation->next_step, "");
     if (!buffer_text(&text))
         return -ENOMEM;
-
-    /* Anyone may have named a cgroup or a task. */
-    for (char *rest = text.data, *line; (line = strsep(&rest, "\n"));) {
-        text_repair_utf8(line);
-        text_disarm(line);
-        puts(line);
-    }
+    fputs(text.data, stdout);
     return 0;
 }
 

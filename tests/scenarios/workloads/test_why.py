@@ -62,3 +62,11 @@ def test_a_pod_names_the_container_whose_quota_bites_now(contention, tree, why):
     assert (answer["quota_holder"], answer["quota_cpus"]) == (tree.path("pod/app"), 0.05)
     (held,) = (column for column in answer["columns"] if column["column"] == "held")
     assert held["parts"][0] == {"holder": tree.path("pod/app"), "quota": "0.05", "value": approx(held["value"])}
+
+
+def test_a_name_with_a_line_break_stays_on_its_line(ctl):
+    script = r'printf "a\nNext: b" >/proc/$$/comm; echo; sleep 2; true'
+    with subprocess.Popen(["sh", "-c", script], stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        printed = ctl().text("why", "-p", str(process.pid))
+    assert printed.startswith(f"Process {process.pid} (a?Next: b) is idle")
