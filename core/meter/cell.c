@@ -76,7 +76,7 @@ Cell *cell_new(const Column *column, LedgerRow *row, size_t account)
     if (!cell)
         return NULL;
     *cell = (Cell){ .column = column, .row = row, .account = account, .recent.level = NAN };
-    LIST_FOREACH(saved, &row->parts, link)
+    TAILQ_FOREACH(saved, &row->parts, link)
         if (saved->account == account && saved->n_totals == column_width(column) &&
             !adopt_part(cell, saved)) {
             cell_free(cell);
@@ -100,8 +100,8 @@ void cell_free(Cell *cell)
 static CellPart *get_part(Cell *cell, const PartKey *key)
 {
     FOR_EACH_PART(part, cell)
-    if (has_key(part, key))
-        return part;
+        if (has_key(part, key))
+            return part;
 
     LedgerPart *saved = ledger_add_part(cell->row, cell->account, key, column_width(cell->column));
     if (!saved)
@@ -110,14 +110,14 @@ static CellPart *get_part(Cell *cell, const PartKey *key)
 
     CellPart *part = adopt_part(cell, saved);
     if (!part)
-        ledger_remove_part(saved);
+        ledger_remove_part(cell->row, saved);
     return part;
 }
 
-static void remove_part(CellPart *part)
+static void remove_part(Cell *cell, CellPart *part)
 {
     LIST_REMOVE(part, link);
-    ledger_remove_part(part->saved);
+    ledger_remove_part(cell->row, part->saved);
     free(part);
 }
 
@@ -134,7 +134,7 @@ void cell_forget_readings(Cell *cell)
 {
     cell->reading = (KernelTime){ 0 };
     FOR_EACH_PART(part, cell)
-    part->reading = (KernelTime){ 0 };
+        part->reading = (KernelTime){ 0 };
 }
 
 /* `part` is NULL if memory ran out. The column's total has the amount even so. */
@@ -166,8 +166,7 @@ static bool make_room_for(Cell *cell, const Window *window, const PartKey *key, 
     CellPart *least = NULL;
     size_t n_parts = 0;
 
-    FOR_EACH_PART(part, cell)
-    {
+    FOR_EACH_PART(part, cell) {
         if (has_key(part, key))
             return true;
         if (!part->saved->shown && (!least || is_easier_to_forget(part, least)))
@@ -181,7 +180,7 @@ static bool make_room_for(Cell *cell, const Window *window, const PartKey *key, 
     if (!least || amount <= least->fresh || amount < cell->column->least_part)
         return false;
     post_to_others(cell, window, least->fresh);
-    remove_part(least);
+    remove_part(cell, least);
     return true;
 }
 
@@ -254,13 +253,12 @@ static bool show_strongest(Cell *cell, const Window *window)
     size_t n_shown = 0;
 
     FOR_EACH_PART(part, cell)
-    if (!part->saved->shown && (!strongest || part->fresh > strongest->fresh))
-        strongest = part;
+        if (!part->saved->shown && (!strongest || part->fresh > strongest->fresh))
+            strongest = part;
     if (!strongest || strongest->fresh == 0 || strongest->fresh < cell->column->least_part)
         return false;
 
-    FOR_EACH_PART(part, cell)
-    {
+    FOR_EACH_PART(part, cell) {
         if (!part->saved->shown || has_key(part, &other_key))
             continue;
         n_shown++;
@@ -283,8 +281,7 @@ void cell_choose_parts(Cell *cell, const Window *window)
     while (show_strongest(cell, window))
         continue;
 
-    FOR_EACH_PART(part, cell)
-    {
+    FOR_EACH_PART(part, cell) {
         if (!part->saved->shown)
             hidden += part->fresh;
         else if (part->fresh > 0)
@@ -309,7 +306,7 @@ void cell_expire_levels(Cell *cell)
         if (part->recent.level_is_fresh)
             expire_level(&part->recent);
         else
-            remove_part(part);
+            remove_part(cell, part);
     }
 }
 
@@ -322,8 +319,7 @@ static void clear_buckets(Recent *recent)
 void cell_clear_window(Cell *cell)
 {
     clear_buckets(&cell->recent);
-    FOR_EACH_PART(part, cell)
-    {
+    FOR_EACH_PART(part, cell) {
         clear_buckets(&part->recent);
         part->touched_at = 0;
     }
@@ -375,8 +371,7 @@ static int report_part(const Cell *cell, const CellPart *part, Amount amount, Ar
 static int report_shown_parts(Cell *cell, const Window *window, uint64_t length, Arena *arena,
                               ColumnValue *value)
 {
-    FOR_EACH_PART(part, cell)
-    {
+    FOR_EACH_PART(part, cell) {
         if (!part->saved->shown || has_key(part, &other_key))
             continue;
 
@@ -400,8 +395,8 @@ static int report_others(const Cell *cell, Arena *arena, ColumnValue *value)
 
     others.amount.total = 0;
     FOR_EACH_PART(part, cell)
-    if (has_key(part, &other_key))
-        others.amount.total = total_of(part);
+        if (has_key(part, &other_key))
+            others.amount.total = total_of(part);
     if (cell->column->most_parts == 0 && others.amount.total == 0)
         return 0;
 
@@ -416,8 +411,7 @@ static int report_levels(const Cell *cell, Arena *arena, ColumnValue *value)
 {
     double sum = cell->recent.level;
 
-    FOR_EACH_PART(part, cell)
-    {
+    FOR_EACH_PART(part, cell) {
         double level = part->recent.level;
         if (isnan(level))
             continue;

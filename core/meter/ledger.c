@@ -4,8 +4,8 @@
 
 static void row_free(LedgerRow *row)
 {
-    for (LedgerPart *part = LIST_FIRST(&row->parts), *next; part; part = next) {
-        next = LIST_NEXT(part, link);
+    for (LedgerPart *part = TAILQ_FIRST(&row->parts), *next; part; part = next) {
+        next = TAILQ_NEXT(part, link);
         free(part);
     }
     free(row->totals);
@@ -112,6 +112,7 @@ LedgerRow *ledger_add_row(Ledger *ledger, const Subject *subject)
     memcpy(row->name, subject->name ?: "", length + 1);
     row->subject =
         (Subject){ .kind = subject->kind, .place = subject->place, .pid = subject->pid, .name = row->name };
+    TAILQ_INIT(&row->parts);
 
     if (TAILQ_EMPTY(&ledger->rows))
         TAILQ_INIT(&ledger->rows);
@@ -142,13 +143,13 @@ LedgerPart *ledger_add_part(LedgerRow *row, size_t account, const PartKey *key, 
     }
     part->account = account;
     part->n_totals = n_totals;
-    LIST_INSERT_HEAD(&row->parts, part, link);
+    TAILQ_INSERT_TAIL(&row->parts, part, link);
     return part;
 }
 
-void ledger_remove_part(LedgerPart *part)
+void ledger_remove_part(LedgerRow *row, LedgerPart *part)
 {
-    LIST_REMOVE(part, link);
+    TAILQ_REMOVE(&row->parts, part, link);
     free(part);
 }
 
@@ -176,7 +177,7 @@ void ledger_zero(Ledger *ledger)
     FOR_EACH_LEDGER_ROW(row, ledger) {
         LedgerPart *part;
 
-        LIST_FOREACH(part, &row->parts, link)
+        TAILQ_FOREACH(part, &row->parts, link)
             memset(part->totals, 0, part->n_totals * sizeof(double));
         row->cpu_seconds = 0;
         for (size_t i = 0; i < ledger->accounts.n; i++)
@@ -290,10 +291,10 @@ void ledger_save_parts(const Ledger *ledger, Buffer *out)
         const LedgerPart *part;
         size_t n_parts = 0;
 
-        LIST_FOREACH(part, &row->parts, link)
+        TAILQ_FOREACH(part, &row->parts, link)
             n_parts++;
         WORDS_PUT(out, n_parts);
-        LIST_FOREACH(part, &row->parts, link) {
+        TAILQ_FOREACH(part, &row->parts, link) {
             WORDS_PUT(out, part->account, part->shown);
             for (size_t i = 0; i < MOST_COLUMN_LABELS; i++)
                 words_put_text(out, part->key.labels[i]);

@@ -24,7 +24,7 @@ typedef struct Account {
 } Account;
 
 typedef struct LedgerPart {
-    LIST_ENTRY(LedgerPart) link;
+    TAILQ_ENTRY(LedgerPart) link;
     size_t account;
     PartKey key; /* no label is NULL */
     bool shown;
@@ -38,7 +38,7 @@ typedef struct LedgerRow {
     bool shown;         /* for its source to use */
     double cpu_seconds; /* of a cgroup or a process */
     Total *totals;      /* by account */
-    LIST_HEAD(, LedgerPart) parts;
+    TAILQ_HEAD(, LedgerPart) parts;
     char name[];
 } LedgerRow;
 
@@ -71,7 +71,7 @@ void ledger_remove_row(Ledger *ledger, LedgerRow *row);
 
 /* Copies the key. The totals begin at 0. NULL if memory ran out. */
 LedgerPart *ledger_add_part(LedgerRow *row, size_t account, const PartKey *key, size_t n_totals);
-void ledger_remove_part(LedgerPart *part);
+void ledger_remove_part(LedgerRow *row, LedgerPart *part);
 
 static inline void total_post(Total *total, double count, double observed_seconds)
 {
