@@ -193,7 +193,8 @@ static const Labels *join_labels(TextSink *text, const Labels *first, const Labe
         text->sink.failed = true;
         return NULL;
     }
-    both->length = (size_t)(put_labels(mempcpy(both->text, first->text, first->length), ',', second) - both->text);
+    both->length =
+        (size_t)(put_labels(mempcpy(both->text, first->text, first->length), ',', second) - both->text);
     return both;
 }
 

@@ -39,11 +39,14 @@ static const Column refills = {
 static const Column outcomes[N_OUTCOMES] = {
     [OUTCOME_VALID] = { .name = "ibs_samples", .help = "Samples that were decoded.", BY_PMU },
     [OUTCOME_INVALID] = { .name = "ibs_invalid_samples",
-                          .help = "Samples that were not marked as valid, or had the wrong length.", BY_PMU },
+                          .help = "Samples that were not marked as valid, or had the wrong length.",
+                          BY_PMU },
     [OUTCOME_LOST] = { .name = "ibs_lost_samples",
-                       .help = "Samples that the kernel dropped, as a rule because a ring was full.", BY_PMU },
+                       .help = "Samples that the kernel dropped, as a rule because a ring was full.",
+                       BY_PMU },
     [OUTCOME_THROTTLED] = { .name = "ibs_throttles",
-                            .help = "Times that the kernel held sampling back because its rate was too high.", BY_PMU },
+                            .help = "Times that the kernel held sampling back because its rate was too high.",
+                            BY_PMU },
 };
 
 const Column ibs_available_column = {
@@ -55,8 +58,16 @@ const Column ibs_available_column = {
 };
 
 const Column *const ibs_columns[] = {
-    &loads, &load_misses, &fetches, &refills, &outcomes[OUTCOME_VALID], &outcomes[OUTCOME_INVALID],
-    &outcomes[OUTCOME_LOST], &outcomes[OUTCOME_THROTTLED], &ibs_available_column, NULL,
+    &loads,
+    &load_misses,
+    &fetches,
+    &refills,
+    &outcomes[OUTCOME_VALID],
+    &outcomes[OUTCOME_INVALID],
+    &outcomes[OUTCOME_LOST],
+    &outcomes[OUTCOME_THROTTLED],
+    &ibs_available_column,
+    NULL,
 };
 
 /* Most sources never occur on a given host, so a histogram appears with its first sample. */
@@ -87,12 +98,16 @@ void ibs_tally_visit(const IbsTally *tally, const bool sampled[N_IBS_KINDS], Ibs
             visit_histogram(&tally->load_misses[source][locality], &load_misses, key, visit, context);
         }
     for (FetchSource source = 0; source < N_FETCH_SOURCES; source++)
-        visit_histogram(&tally->fetches[source], &fetches, (PartKey){ { fetch_source_name(source) } }, visit, context);
+        visit_histogram(&tally->fetches[source], &fetches, (PartKey){ { fetch_source_name(source) } }, visit,
+                        context);
 
     for (IbsKind kind = 0; kind < N_IBS_KINDS; kind++) {
-        visit_histogram(&tally->refills[kind][false], &refills, (PartKey){ { tlbs[kind], "l2_tlb" } }, visit, context);
-        visit_histogram(&tally->refills[kind][true], &refills, (PartKey){ { tlbs[kind], "page_walk" } }, visit, context);
+        visit_histogram(&tally->refills[kind][false], &refills, (PartKey){ { tlbs[kind], "l2_tlb" } }, visit,
+                        context);
+        visit_histogram(&tally->refills[kind][true], &refills, (PartKey){ { tlbs[kind], "page_walk" } },
+                        visit, context);
         for (Outcome outcome = 0; sampled[kind] && outcome < N_OUTCOMES; outcome++)
-            visit(context, &outcomes[outcome], &(PartKey){ { ibs_pmu_name(kind) } }, &tally->outcomes[kind][outcome]);
+            visit(context, &outcomes[outcome], &(PartKey){ { ibs_pmu_name(kind) } },
+                  &tally->outcomes[kind][outcome]);
     }
 }

@@ -12,4 +12,5 @@ extern const Column ibs_available_column;
 typedef void IbsVisitor(void *context, const Column *column, const PartKey *key, const double *counts);
 
 /* Visits each part that has something in the tally, and each outcome of the kinds that are `sampled`. */
-void ibs_tally_visit(const IbsTally *tally, const bool sampled[N_IBS_KINDS], IbsVisitor *visit, void *context);
+void ibs_tally_visit(const IbsTally *tally, const bool sampled[N_IBS_KINDS], IbsVisitor *visit,
+                     void *context);

@@ -5,8 +5,8 @@
  *   header:    "perfstat", version, sequence, size in bytes, checksum of the rest
  *   sections:  any number, each: its name in one word, its size in bytes, its content
  *
- * The meter has a section for all columns, and each source of event counts has one. All begin with a ledger. Of two states, the one with the higher
- * sequence number is the later.
+ * The meter has a section for all columns, and each source of event counts has one. All begin with a ledger.
+ * Of two states, the one with the higher sequence number is the later.
  */
 #pragma once
 

@@ -3,8 +3,8 @@
  *
  *   waiting:  the host, a count, and so many cgroups. Each is: its path; the totals of waiting, throttled,
  *             pressure, steal and the other culprits; a count, then each culprit: name, is shown, total
- *   ibs:      for each socket: its id, whether ops and fetches were sampled, a count, and so many of the numbers
- *             of an IbsTally
+ *   ibs:      for each socket: its id, whether ops and fetches were sampled, a count, and so many of the
+ * numbers of an IbsTally
  */
 #include "core/frame/cpu_columns.h"
 #include "core/ibs/columns.h"
@@ -32,7 +32,8 @@ static bool begin_row(Conversion *conversion, const Subject *subject)
 }
 
 /* `counts` ends with the amount, which is NaN if it was never measured. `key` is NULL for a plain counter. */
-static void add(Conversion *conversion, const char *column, const PartKey *key, bool shown, const double *counts, size_t n)
+static void add(Conversion *conversion, const char *column, const PartKey *key, bool shown,
+                const double *counts, size_t n)
 {
     size_t account;
 
@@ -71,7 +72,8 @@ static void convert_waiter(Conversion *conversion, WordReader *reader, SubjectKi
         return;
     for (size_t i = 0; i < ELEMENTS(columns); i++)
         add(conversion, columns[i], NULL, true, &(double){ take_total(reader) }, 1);
-    add(conversion, COLUMN_DISPLACED, &(PartKey){ { OTHER_PARTS } }, true, &(double){ take_total(reader) }, 1);
+    add(conversion, COLUMN_DISPLACED, &(PartKey){ { OTHER_PARTS } }, true, &(double){ take_total(reader) },
+        1);
 
     for (size_t n = words_take_count(reader); n > 0 && !reader->damaged; n--) {
         PartKey key = { { words_take_text(reader) } };

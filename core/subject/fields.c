@@ -62,7 +62,8 @@ static void add_cgroup(Fields *fields, const Subject *subject, FieldUse use)
 
 static void add_task(Fields *fields, const Subject *subject, FieldUse use)
 {
-    bool id_is_pid = use == FOR_VALUES && subject->kind == SUBJECT_PROCESS && subject->place.scope == SCOPE_SYSTEM;
+    bool id_is_pid =
+        use == FOR_VALUES && subject->kind == SUBJECT_PROCESS && subject->place.scope == SCOPE_SYSTEM;
 
     if (!id_is_pid)
         add_number(fields, "pid", subject->pid);
