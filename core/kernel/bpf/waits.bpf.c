@@ -147,10 +147,14 @@ static __always_inline __u64 take_new_waiting(const struct task_struct *task, La
     __u64 booked = READ(access, task, sched_info.run_delay);
     __u64 waited = queued_at != 0 ? booked + time_between(queued_at, now) : booked;
 
-    /* At a first look, what the kernel has booked is new only if the task has just been born. */
+    /* At a first look, what the kernel has booked is new only if the task has never left a CPU. */
     if (RARELY(last->pid != pid || last->waited > waited)) {
+        __u64 earlier_stints = READ(access, task, sched_info.pcount);
+
+        if (queued_at == 0 && earlier_stints > 0)
+            earlier_stints--; /* it is running, and the kernel has counted this one */
         *last = (LastLook){ .pid = pid };
-        if (READ(access, task, sched_info.pcount) > 1)
+        if (earlier_stints > 0)
             last->waited = booked;
     }
 
@@ -302,8 +306,7 @@ int on_wakeup(__u64 *arguments)
     return 0;
 }
 
-/* Attached only while a process is watched. The new process may have the pid of a descendant that has ended.
- */
+/* Attached only while a process is watched. The child may have the pid of a descendant that has ended. */
 SEC("tp_btf/sched_process_fork")
 int on_fork(__u64 *arguments)
 {

@@ -59,8 +59,7 @@ static void read_cpu_times(SchedulerSource *scheduler)
     host->has_baseline = true;
 }
 
-/* Returns how many threads can have waited since the last call: those of that time, and all that were born.
- */
+/* Returns how many threads can have waited since the last call: those of that time, and the new ones. */
 static double read_host(SchedulerSource *scheduler)
 {
     const RegistryEntry *system = registry_system(scheduler->source.registry);
