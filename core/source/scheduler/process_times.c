@@ -20,6 +20,9 @@
 /* In seconds: more than can come from rounding to ticks. */
 #define MUCH_UNSEEN 0.1
 
+/* The schedstat of a thread that runs moves at least once a second, even on a CPU without ticks. */
+#define LONGER_THAN_ANY_TICK (1200 * MILLISECOND)
+
 /* A process's own time, and that of the children which it has waited for. */
 static double read_ticks(pid_t pid)
 {
@@ -162,11 +165,28 @@ static ThreadTimes find_thread(const ProcessTimes *times, const ThreadTimes *thr
     return found ? *found : (ThreadTimes){ 0 };
 }
 
+/* A thread that is starved outright has no wait that ends, and would pass for idle. */
+static void find_unbooked_wait(ThreadTimes *thread, const ThreadTimes *before, uint64_t now)
+{
+    ThreadFacts facts;
+
+    if (thread->ran != before->ran || thread->waited != before->waited)
+        return;
+    if (thread_read_facts((ThreadId){ thread->pid, thread->tid }, &facts) < 0 || !facts.is_runnable)
+        return;
+
+    thread->stalled_since = before->stalled_since ?: now;
+    if (now - thread->stalled_since >= LONGER_THAN_ANY_TICK)
+        thread->unbooked = (double)(now - thread->stalled_since) / SECOND;
+}
+
 /* Returns what the thread has waited since the look that gave `before`, or NaN if that cannot be true. */
 static double count_waiting(ThreadTimes *thread, const ThreadTimes *before, double elapsed)
 {
+    double step = (thread->waited + thread->unbooked) - (before->waited + before->unbooked);
+
     /* It falls when another thread takes over the tid, as by exec. */
-    double total = before->counted + fmax(thread->waited - before->waited, 0);
+    double total = before->counted + fmax(step, 0);
 
     thread->counted = before->counted;
     if (!time_is_possible(total, elapsed + LATEST_BOOKING, 1))
@@ -203,11 +223,13 @@ static double running_so_far(const ProcessTimes *times)
 
 static void count_step(ProcessTimes *times, const ProcessTimes *before, double ticks, ProcessStep *step)
 {
-    double elapsed = (double)(monotonic_now() - times->began_at) / SECOND;
+    uint64_t now = monotonic_now();
+    double elapsed = (double)(now - times->began_at) / SECOND;
 
     FOR_EACH(thread, times->threads) {
         ThreadTimes earlier = find_thread(before, thread);
 
+        find_unbooked_wait(thread, &earlier, now);
         times->ran_in_sight += fmax(thread->ran - earlier.ran, 0);
         step->waiting += count_waiting(thread, &earlier, elapsed);
     }

@@ -12,7 +12,10 @@
 typedef struct ThreadTimes {
     pid_t pid, tid;
     double ran, waited; /* as its schedstat has them */
-    double counted;     /* the part of `waited` that lies after the first look */
+    double unbooked;    /* a wait that is still going on, which schedstat will have when it ends */
+    double counted;     /* the part of those two waits that lies after the first look */
+
+    uint64_t stalled_since; /* runnable at each look from then on, with no news in its schedstat; or 0 */
 } ThreadTimes;
 
 /* It starts out zeroed. */

@@ -189,6 +189,7 @@ int thread_read_facts(ThreadId id, ThreadFacts *facts)
     const char *field = name_end + 1;
     for (int i = 0; field && i < FIELDS_FROM_STATE_TO_START_TIME; i++)
         field = strchr(field + 1, ' ');
+    facts->is_runnable = name_end[2] == 'R';
     facts->has_exited = name_end[2] == 'Z' || name_end[2] == 'X';
     facts->born = field ? strtoull(field, NULL, 10) : 0;
     snprintf(facts->comm, sizeof(facts->comm), "%.*s", (int)(name_end - name - 1), name + 1);

@@ -22,7 +22,8 @@ typedef struct ThreadList {
 } ThreadList;
 
 typedef struct ThreadFacts {
-    uint64_t born; /* in clock ticks; it tells apart two threads that had the same tid */
+    uint64_t born;    /* in clock ticks; it tells apart two threads that had the same tid */
+    bool is_runnable; /* it is running, or waits for a CPU */
     bool has_exited;
     char comm[16];
 } ThreadFacts;
