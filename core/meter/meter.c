@@ -288,7 +288,15 @@ void meter_reset(Meter *meter, uint64_t now)
     ledger_zero(&meter->ledger);
 }
 
-static int report_row(const Meter *meter, const MeterRow *row, Frame *frame)
+/* In a pause the window is of the past. Only the totals still hold. */
+static void keep_only_totals(ColumnValue *value)
+{
+    value->amount = (Amount){ .total = value->amount.total, .recent = NAN };
+    FOR_EACH(part, value->breakdown)
+        part->amount = (Amount){ .total = part->amount.total, .recent = NAN };
+}
+
+static int report_row(const Meter *meter, const MeterRow *row, bool is_paused, Frame *frame)
 {
     uint64_t length = frame->request.length;
     ColumnRow copy = {
@@ -305,9 +313,12 @@ static int report_row(const Meter *meter, const MeterRow *row, Frame *frame)
         if (!meter->columns.items[i].is_shown)
             continue;
         value->amount = (Amount){ .total = NAN, .recent = NAN };
-        if (row->cells[i] &&
-            cell_report(row->cells[i], &meter->window, length, copy.duration, &frame->arena, value) < 0)
+
+        Cell *cell = is_paused && meter->columns.items[i].column->kind == COLUMN_GAUGE ? NULL : row->cells[i];
+        if (cell && cell_report(cell, &meter->window, length, copy.duration, &frame->arena, value) < 0)
             return -ENOMEM;
+        if (is_paused)
+            keep_only_totals(value);
         has_value |= !isnan(value->amount.total);
         value++;
     }
@@ -324,7 +335,7 @@ static int compare_rows(const void *a, const void *b)
     return subject_compare(&((const ColumnRow *)a)->subject, &((const ColumnRow *)b)->subject);
 }
 
-int meter_report(const Meter *meter, Frame *frame)
+int meter_report(const Meter *meter, bool is_paused, Frame *frame)
 {
     ColumnTable *table = &frame->columns;
 
@@ -334,7 +345,8 @@ int meter_report(const Meter *meter, Frame *frame)
         if (column->is_shown && array_push(&frame->arena, &table->columns, *column->column) < 0)
             return -ENOMEM;
     FOR_EACH(row, meter->rows)
-        if (*row && (*row)->entry->presence != PRESENCE_HIDDEN && report_row(meter, *row, frame) < 0)
+        if (*row && (*row)->entry->presence != PRESENCE_HIDDEN &&
+            report_row(meter, *row, is_paused, frame) < 0)
             return -ENOMEM;
     if (table->rows.n > 1)
         qsort(table->rows.items, table->rows.n, sizeof(ColumnRow), compare_rows);

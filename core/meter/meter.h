@@ -32,7 +32,7 @@ void meter_sample(Meter *meter, uint64_t now);
 void meter_reset(Meter *meter, uint64_t now);
 
 /* Fills the frame's columns, if its request asks for them. */
-int meter_report(const Meter *meter, Frame *frame);
+int meter_report(const Meter *meter, bool is_paused, Frame *frame);
 
 #define METER_SECTION "columns"
 void meter_save(const Meter *meter, Buffer *out);

@@ -149,7 +149,7 @@ int sources_report(Sources *sources, Frame *frame)
 {
     sweep_if_paused(sources);
 
-    int r = meter_report(sources->meter, frame);
+    int r = meter_report(sources->meter, sources->is_paused, frame);
     if (r < 0)
         return r;
     for (size_t i = 0; i < sources->n; i++) {

@@ -57,7 +57,7 @@ static const ColumnValue *value_of(const Subject *subject, const Column *column,
 {
     frame_unref(frame);
     frame = frame_new(&(FrameRequest){ .length = length, .columns = true });
-    cr_assert_eq(meter_report(meter, frame), 0);
+    cr_assert_eq(meter_report(meter, false, frame), 0);
     return column_table_value(&frame->columns, column_table_find(&frame->columns, subject), column->name);
 }
 
