@@ -16,6 +16,7 @@
 #define MUCH_STOLEN 0.1
 #define MUCH_WAITING 0.15
 #define SMALL_CULPRIT 0.03
+#define LEAST_DURATION 0.02 /* in less, one time slice of any other task would decide the verdict */
 
 /* One subject's columns. */
 typedef struct Evidence {
@@ -103,6 +104,7 @@ static Quota find_main_quota(const Evidence *evidence)
     FOR_EACH(part, value_of(evidence, COLUMN_HELD)->breakdown) {
         Quota quota = quota_of(part);
 
+        quota.share = part->amount.recent / recent(evidence, COLUMN_HELD);
         if (quota.holder)
             return quota;
     }
@@ -195,7 +197,7 @@ static Demand demand_of(const Evidence *evidence, const Times *times)
     };
 }
 
-static BlindSpots find_blind_spots(const Evidence *evidence, const Evidence *host)
+static BlindSpots find_blind_spots(const Evidence *evidence, const Evidence *host, const Times *times)
 {
     static const char *const columns[] = { COLUMN_RUNNING,   COLUMN_STEAL,    COLUMN_WAITING,
                                            COLUMN_THROTTLED, COLUMN_PRESSURE, COLUMN_DISPLACED };
@@ -204,6 +206,7 @@ static BlindSpots find_blind_spots(const Evidence *evidence, const Evidence *hos
         .quotas = !is_measured(evidence, COLUMN_THROTTLED),
         .culprits = !is_measured(evidence, COLUMN_DISPLACED),
         .gap = isnan(recent(evidence, COLUMN_RUNNING)),
+        .too_brief = evidence->row->duration < LEAST_DURATION,
     };
 
     for (size_t i = 0; i < ELEMENTS(columns); i++)
@@ -211,6 +214,8 @@ static BlindSpots find_blind_spots(const Evidence *evidence, const Evidence *hos
             spots.gap = true;
     if (!is_measured(evidence, COLUMN_STEAL) && has_gap(host, COLUMN_STEAL))
         spots.gap = true;
+    if (spots.culprits && !spots.waiting && !spots.gap)
+        spots.some_waiting = isnan(times->waiting) || !is_measured(evidence, COLUMN_WAITING);
     return spots;
 }
 
@@ -329,9 +334,10 @@ static void list_culprits(Diagnosis *diagnosis, const Evidence *evidence)
 static bool is_idle(const Diagnosis *diagnosis)
 {
     const Demand *demand = &diagnosis->demand;
+    const BlindSpots *spots = &diagnosis->blind_spots;
 
-    /* The time that is missing may have been spent waiting. */
-    if (diagnosis->blind_spots.gap)
+    /* It may have wanted a CPU where or when nobody saw. */
+    if (spots->gap || spots->some_cpus || spots->too_brief)
         return false;
     if (diagnosis->subject.kind != SUBJECT_PLACE)
         return demand->cpus < IDLE_CPUS;
@@ -355,9 +361,10 @@ static void judge_delays(Diagnosis *diagnosis, const Frame *frame)
 
     Times times = times_of(&evidence, &host, &diagnosis->topdown);
     diagnosis->demand = demand_of(&evidence, &times);
-    diagnosis->blind_spots = find_blind_spots(&evidence, &host);
+    diagnosis->blind_spots = find_blind_spots(&evidence, &host, &times);
+    diagnosis->blind_spots.some_cpus = diagnosis->subject.partly_measured;
     diagnosis->blind_spots.why_no_culprits = frame->health.why_no_culprits;
-    if (is_idle(diagnosis))
+    if (is_idle(diagnosis) || diagnosis->blind_spots.too_brief)
         return;
 
     rank_delays(diagnosis, &evidence, &times);

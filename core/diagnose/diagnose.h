@@ -38,6 +38,7 @@ typedef struct CulpritShare {
 typedef struct Quota {
     const char *holder; /* the cgroup that has it; NULL if that is not known */
     double cpus;        /* NaN likewise */
+    double share;       /* of the throttled time */
 } Quota;
 
 /* What was not looked at. The Topdown says so for its own part. */
@@ -47,6 +48,10 @@ typedef struct BlindSpots {
     bool quotas;   /* likewise; what they hold back then passes for waiting */
     bool culprits; /* for want of BPF */
     bool gap;      /* one of the kernel's figures is missing, or cannot be true */
+
+    bool some_waiting; /* without BPF, there may be only a lower bound */
+    bool some_cpus;    /* the subject may also run on CPUs that are left out */
+    bool too_brief;    /* for any verdict on delays */
 
     const char *why_no_culprits; /* or NULL */
 } BlindSpots;

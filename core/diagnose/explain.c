@@ -5,6 +5,8 @@
 
 #define OF_WANTED "of the time that it wants to run"
 
+#define OTHER_QUOTAS_MATTER 0.1 /* from this share of the throttling on */
+
 /* Each text is put together in the buffer, and then moved to the arena. */
 typedef struct Writer {
     const Diagnosis *diagnosis;
@@ -87,7 +89,10 @@ static void write_verdict(Writer *writer)
             buffer_add(out, " gets its CPU, and has a bottleneck there.");
         break;
     default:
-        buffer_add(out, " is not held back by anything that could be seen.");
+        if (diagnosis->blind_spots.too_brief)
+            buffer_add(out, " was measured too briefly for a verdict.");
+        else
+            buffer_add(out, " is not held back by anything that could be seen.");
     }
 }
 
@@ -117,6 +122,34 @@ static void write_culprits(Writer *writer)
     }
 }
 
+static void write_delay(Writer *writer, Verdict cause)
+{
+    const Diagnosis *diagnosis = writer->diagnosis;
+    Buffer *out = &writer->text;
+
+    if (cause == VERDICT_STOLEN) {
+        buffer_add(out, "has its CPU stolen by the hypervisor");
+    } else if (cause == VERDICT_THROTTLED && diagnosis->quota.holder) {
+        buffer_printf(out, "throttled by the quota on %s", diagnosis->quota.holder);
+    } else if (cause == VERDICT_THROTTLED) {
+        buffer_add(out, "throttled by a quota");
+    } else {
+        buffer_add(out, diagnosis->n_culprits > 0 ? "waits for " : "waits for a CPU");
+        write_culprits(writer);
+    }
+}
+
+static void write_delays(Writer *writer)
+{
+    const Diagnosis *diagnosis = writer->diagnosis;
+
+    for (size_t i = 0; i < diagnosis->n_causes && diagnosis->causes[i] != VERDICT_BOTTLENECK; i++) {
+        if (i > 0)
+            buffer_add(&writer->text, "; also ");
+        write_delay(writer, diagnosis->causes[i]);
+    }
+}
+
 static void write_demand(Writer *writer)
 {
     const Demand *demand = &writer->diagnosis->demand;
@@ -128,8 +161,9 @@ static void write_demand(Writer *writer)
                   { "was throttled", demand->throttled },
                   { "was stolen", demand->stolen } };
     const char *separator = ": it ";
+    int decimals = demand->duration < 0.1 ? 3 : 1;
 
-    buffer_printf(&writer->text, "Over %.1f s it wanted %.2f CPUs", demand->duration, demand->cpus);
+    buffer_printf(&writer->text, "Over %.*f s it wanted %.2f CPUs", decimals, demand->duration, demand->cpus);
     for (size_t i = 0; i < ELEMENTS(parts); i++) {
         if (writer->diagnosis->verdict == VERDICT_IDLE || isnan(parts[i].share))
             continue;
@@ -149,6 +183,10 @@ static void write_quota(Writer *writer)
         buffer_printf(&writer->text, "The quota is on %s.", quota->holder);
     else
         buffer_printf(&writer->text, "The quota is %.3g CPUs, on %s.", quota->cpus, quota->holder);
+
+    if (1 - quota->share >= OTHER_QUOTAS_MATTER)
+        buffer_printf(&writer->text, " Other quotas cause %.0f%% of the throttling.",
+                      100 * (1 - quota->share));
 }
 
 static void list_evidence(Writer *writer, Explanation *explanation)
@@ -280,6 +318,10 @@ static void list_blind_spots(Writer *writer, Strings *list)
     if (spots->culprits)
         add_blind_spot(writer, list, "who runs while it waits",
                        spots->why_no_culprits ? spots->why_no_culprits : "that needs BPF");
+    if (spots->some_waiting)
+        add_blind_spot(writer, list, "a part of its waiting", "without BPF only a lower bound is known");
+    if (spots->some_cpus)
+        add_blind_spot(writer, list, "some CPUs on which it may run", "'cpus' leaves them out");
     if (spots->quotas)
         add_blind_spot(writer, list, "throttling by quotas", "only BPF tells that from other waiting here");
     if (topdown->absence)
@@ -312,10 +354,13 @@ static const char *advise(const Diagnosis *diagnosis)
     case VERDICT_WAITING:
         if (diagnosis->n_culprits > 0 && diagnosis->culprits[0].is_self && diagnosis->culprits[0].share > 0.5)
             return "It has more busy threads than CPUs. Give it more CPUs, or fewer threads.";
+        if (diagnosis->subject.kind == SUBJECT_PLACE)
+            return "It has more busy threads than CPUs. Move work to other hosts or to idle CPUs, or add "
+                   "CPUs.";
         return "Move or limit what it waits for, or give it priority with CPUWeight= or a larger CPU "
                "request.";
     default:
-        return NULL;
+        return diagnosis->blind_spots.too_brief ? "Let it run for longer." : NULL;
     }
 }
 
@@ -346,6 +391,8 @@ int diagnosis_explain(const Diagnosis *diagnosis, const Wording *wording, Arena 
     explanation.verdict = take_text(&writer);
     write_culprits(&writer);
     explanation.waits_for = take_text(&writer);
+    write_delays(&writer);
+    explanation.delays = take_text(&writer);
     list_evidence(&writer, &explanation);
     for (size_t i = 0; i < diagnosis->topdown.n_paths; i++)
         explanation.paths[i] = explain_path(&writer, &diagnosis->topdown.paths[i]);

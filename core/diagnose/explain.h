@@ -20,6 +20,7 @@ typedef struct Explanation {
     const char *verdict;   /* one sentence */
     Strings evidence;      /* sentences on the delays */
     const char *waits_for; /* such as "/batch.service 91%, its own threads 8%"; "" without culprits */
+    const char *delays;    /* in short, such as "throttled by the quota on /web"; "" if there are none */
     PathText paths[CORE_TYPE_LIMIT]; /* one for each of the diagnosis's */
     Strings not_looked_at;           /* each says what, and why */
     const char *next_step;

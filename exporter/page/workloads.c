@@ -30,9 +30,9 @@ static void write_workload(const StatusPage *page, const Workload *workload)
         page->out->failed = true;
         return;
     }
-    MARKUP(page->out, "cgroup", workload->subject->name, *explanation.waits_for ? "waits for " : "",
-           explanation.waits_for, markup_fixed(workload->cpus, 2).text,
-           markup_fixed(workload->waiting, 2).text, markup_fixed(workload->throttled, 2).text);
+    MARKUP(page->out, "cgroup", workload->subject->name, explanation.delays,
+           markup_fixed(workload->cpus, 2).text, markup_fixed(workload->waiting, 2).text,
+           markup_fixed(workload->throttled, 2).text);
 }
 
 static void write_heaviest(const StatusPage *page, const char *heading, Workload *workloads, size_t n)

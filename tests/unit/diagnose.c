@@ -403,3 +403,24 @@ Test(diagnose, whatever_is_missing_the_shares_add_up_and_no_word_is_nan)
         }
     }
 }
+
+Test(diagnose, a_lower_bound_of_waiting_is_said_to_be_one)
+{
+    add_row_without_bpf(&pod, 0.5, 0, 0.5);
+    add_row_with_bpf(&app, (Rates){ .running = 0.5, .displaced = 0.5 });
+
+    Explanation estimated = explain(&pod), measured = explain(&app);
+    cr_assert(mentions(&estimated.not_looked_at, "lower bound"));
+    cr_assert_not(mentions(&measured.not_looked_at, "lower bound"));
+}
+
+Test(diagnose, a_second_quota_is_not_passed_over)
+{
+    add_row_with_bpf(&pod, (Rates){ .running = 0.3, .throttled = 1.7 });
+    add_part(COLUMN_HELD, "/pod/a", "0.1", 0.9);
+    add_part(COLUMN_HELD, "/pod/b", "0.2", 0.8);
+
+    Explanation explanation = explain(&pod);
+    cr_assert(mentions(&explanation.evidence, "on /pod/a. Other quotas cause 47%"));
+    cr_assert_str_eq(explanation.delays, "throttled by the quota on /pod/a");
+}

@@ -50,6 +50,8 @@ int observer_start(Observer *observer, const Settings *settings, Error *error)
     int r = plan_without_counters(observer, settings, &plan, error);
     if (r < 0)
         return r;
+    if (cpu_set_count(&plan->layout.selected) == 0)
+        return error_set(error, -EINVAL, "'cpus' names no CPU that is present");
 
     SourceSetup setup = {
         .plan = plan,

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 from harness import wait_for
-from harness.contention import Contention
+from harness.contention import CPUS, Contention
 from harness.needs import need
 from pytest import approx
 
@@ -70,3 +70,34 @@ def test_a_name_with_a_line_break_stays_on_its_line(ctl):
         process.stdout.readline()
         printed = ctl().text("why", "-p", str(process.pid))
     assert printed.startswith(f"Process {process.pid} (a?Next: b) is idle")
+
+
+def test_a_moment_gets_no_verdict_and_no_waiting_from_before_it(build, ctl):
+    """On one CPU, the command has waited behind perfstatctl before it is measured."""
+    command = ["taskset", "-c", str(CPUS[-1]), build.folder / "perfstatctl", "why", "--json", "--config", ctl().config]
+    for _ in range(10):
+        answer = json.loads(subprocess.run([*command, "--", "true"], capture_output=True, check=True).stdout)
+        assert answer["waiting_seconds"] <= answer["duration"], "it has one thread"
+        assert answer["duration"] >= 0.02 or answer["verdict"] == "unknown"
+
+
+def test_a_process_that_never_runs_is_waiting_also_without_bpf(contention, ctl):
+    """Its schedstat stands still, since a wait is booked when it ends."""
+    victim = contention.run("victim")
+    subprocess.run(["chrt", "--idle", "--pid", "0", str(victim.pid)], check=True)
+    contention.starve("victim")
+    for n in range(8):
+        contention.run(f"hog{n}")
+    (answer,) = ctl(reader="syscall").json("why", "-p", str(victim.pid))
+    assert answer["verdict"] == "waiting" and 0.7 < answer["cpus"] < 1.05
+
+
+def test_a_process_on_a_cpu_that_is_left_out_is_not_idle(contention, why):
+    need(len(CPUS) > 1, "two CPUs")
+    answer = why("-C", str(CPUS[0]), "-p", str(contention.run("service").pid))
+    assert answer["verdict"] == "unknown" and any("'cpus' leaves" in spot for spot in answer["not_looked_at"])
+
+
+def test_cpus_that_are_not_there_are_refused(build, ctl):
+    result = build.run("perfstatctl", "why", "--config", ctl().config, "-C", "1000", "--", "echo", "ran", status=2)
+    assert "no CPU that is present" in result.stderr and not result.stdout
