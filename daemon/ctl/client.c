@@ -66,6 +66,10 @@ int client_connect(sd_bus **bus, const Invocation *invocation)
         return r;
     if (kind == BUS_NONE && connect_directly(bus, &why) == 0)
         return 0;
+
+    /* The settings may have changed since the daemon read them. A flag means what it says. */
+    if (kind == BUS_NONE && invocation_flag(invocation, "bus"))
+        return error_set(invocation->error, -ENOTCONN, "cannot reach %s", why.message);
     r = kind == BUS_SESSION ? sd_bus_open_user(bus) : sd_bus_open_system(bus);
     if (r >= 0 && kind == BUS_NONE && sd_bus_get_name_creds(*bus, BUS_NAME, 0, NULL) == -ENXIO)
         return error_set(invocation->error, -ENOTCONN,

@@ -102,3 +102,10 @@ def test_without_a_daemon_or_a_bus_each_command_says_so(bus):
             result = bus.ctl(*command, status=1)
             assert reason in result.stderr and not result.stdout
         bus.stop()
+
+
+def test_bus_none_does_not_reach_a_daemon_on_the_system_bus(build, serve, bus, tmp_path):
+    serve(metrics=[])
+    env = ["env", f"RUNTIME_DIRECTORY={tmp_path}/mistyped", f"DBUS_SYSTEM_BUS_ADDRESS={bus.address}"]
+    build.run("perfstatctl", "--bus", "system", "status", under=env)
+    assert "mistyped" in build.run("perfstatctl", "--bus", "none", "pause", under=env, status=1).stderr
