@@ -61,6 +61,9 @@ pressed. They cover the last interval, or a 32nd of the window if that is longer
 	Stop after _N_ updates. With *--json*, or when the output is not a terminal, the
 	default is 1.
 
+With *--json*, the lines are those of the D-Bus methods *GetMetrics* and then
+*GetColumns*, or with *--cgroups* those of *ListCgroups*.
+
 ## get
 
 *get* _METRIC_ [_FLAG_]...

@@ -95,6 +95,15 @@ static int draw_update(const Update *update)
     return 0;
 }
 
+static int print_update_json(const Update *update)
+{
+    if (update->of_cgroups)
+        return top_print_cgroups_json(update->rows);
+
+    int r = print_json_items(update->rows);
+    return r < 0 ? r : print_json_items(update->columns);
+}
+
 /* Returns how many milliseconds to wait before the next update. */
 static int show_once(const Invocation *invocation, sd_bus *bus, bool live)
 {
@@ -105,7 +114,7 @@ static int show_once(const Invocation *invocation, sd_bus *bus, bool live)
         return r;
 
     if (invocation->json)
-        r = update.of_cgroups ? top_print_cgroups_json(update.rows) : print_json_items(update.rows);
+        r = print_update_json(&update);
     else
         r = live ? draw_update(&update) : print_update(stdout, &update, false);
     fflush(stdout);

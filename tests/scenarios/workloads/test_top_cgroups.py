@@ -118,3 +118,21 @@ def test_it_shows_the_daemons_verdict_and_other_columns_and_needs_no_pmu(tree, s
         (row, _) = map(json.loads, bus.ctl("top", "--cgroups", "--json").stdout.splitlines())
     assert float(cells["CPUs"]) > 0 and float(cells["waiting"]) > 0 and cells["throttled"] == "0.00"
     assert "steal" in row["columns"] and float(cells["steal"]) >= 0, "top has no code for this column"
+
+
+@pytest.mark.alone
+def test_top_and_the_page_agree_on_a_quota_and_a_pause_ends_the_verdict(tree, serve, bus):
+    def rows(*flags):
+        return [json.loads(line) for line in bus.ctl("top", "--json", *flags).stdout.splitlines()]
+
+    with Contention(tree) as contention:
+        contention.limit("service", 0.1)
+        daemon = serve(**tree.settings("bpf"), waiting=True, interval="500ms")
+        contention.run("service")
+        wait_for("the verdict", lambda: rows("--cgroups")[0]["verdict"] == "throttled")
+        wait_for("the page", lambda: f"throttled by the quota on {tree.path('service')}" in daemon.get("/").text)
+        assert "running" in {row.get("column") for row in rows()}
+        bus.ctl("pause")
+        (row,) = rows("--cgroups")
+    assert row["verdict"] == "unknown" and "throttled" not in row and rows() == []
+    assert "perfstat_cgroup_throttled_seconds_total" in daemon.get("/metrics").text
