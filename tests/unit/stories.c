@@ -88,7 +88,7 @@ static void reload(bool may_stall)
     story.is_selected = !old || choose(5) > 0;
     snprintf(json, sizeof(json),
              "{\"events\": [\"cycles,page-faults,uncore_imc/reads/%s\"], \"cgroups\": {\"match\": [\"%s\"], "
-             "\"metrics\": [], \"events\": [\"cycles%s\"]}}",
+             "\"metrics\": [], \"events\": [\"cycles%s\"]}, \"reader\": \"syscall\"}",
              company[choose(4)], story.is_selected ? "/a" : "/typo", company[choose(4)]);
     rig_apply(json);
     cr_assert(rig_load(json, &story.settings) == 0 && rig_plan_for_tasks(story.settings, &plan) == 0);
