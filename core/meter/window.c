@@ -89,12 +89,13 @@ const double *window_ring_peek(const WindowRing *ring, const Window *window, siz
 double *window_ring_open(WindowRing *ring, const Window *window, size_t width)
 {
     uint64_t open = window->serial + newest_is_full(window);
+    double *bucket = bucket_at(ring, window, width, open);
     uint64_t n_stale = MIN(open - ring->serial, window->n_buckets);
 
     for (uint64_t age = 0; age < n_stale; age++)
         memset(bucket_at(ring, window, width, open - age), 0, width * sizeof(double));
     ring->serial = open;
-    return bucket_at(ring, window, width, open);
+    return bucket;
 }
 
 bool window_ring_sum(const WindowRing *ring, const Window *window, size_t width, uint64_t length,

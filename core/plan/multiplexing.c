@@ -233,16 +233,12 @@ static double coverage_of(const Grouping *grouping, const Indices *essentials)
     return coverage;
 }
 
-/* A group of the essentials goes between two turns. Beside a group that has them, both would share one turn.
- */
-static bool essentials_may_follow(GroupRange groups, size_t index, const Indices *essentials)
+/* A group of the essentials goes between two turns. Beside one that has them, both would share a turn. */
+static bool essentials_may_follow(const Group *group, const Group *next, const Indices *essentials)
 {
-    assert(groups.items && index < groups.n);
-    const Group *group = &groups.items[index], *next = group + 1;
-
     if (count_lacking(group, essentials) == 0)
         return false;
-    if (index + 1 == groups.n)
+    if (!next)
         return true;
     return next->turn != group->turn && count_lacking(next, essentials) > 0;
 }
@@ -253,12 +249,15 @@ static int insert_essential_groups(Grouping *grouping, const Indices *essentials
     int n_inserted = 0;
 
     for (size_t i = 0; i < groups_of(grouping).n && n_inserted < n_wanted; i++) {
-        if (!essentials_may_follow(groups_of(grouping), i, essentials))
+        GroupRange groups = groups_of(grouping);
+        const Group *next = i + 1 < groups.n ? &groups.items[i + 1] : NULL;
+
+        if (!essentials_may_follow(&groups.items[i], next, essentials))
             continue;
         if (grouping_add_group(grouping, essentials->items, essentials->n) < 0)
             return -ENOMEM;
 
-        GroupRange groups = groups_of(grouping);
+        groups = groups_of(grouping);
         Group added = groups.items[groups.n - 1];
         memmove(&groups.items[i + 2], &groups.items[i + 1], (groups.n - i - 2) * sizeof(Group));
         groups.items[i + 1] = added;
