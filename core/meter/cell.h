@@ -25,14 +25,15 @@ typedef struct CellPart {
     Recent recent;
 } CellPart;
 
+/* What every sample and scrape needs comes first, since a cell has left the cache by the next. */
 typedef struct Cell {
     const Column *column;
     LedgerRow *row;
     size_t account;
-    KernelTime reading;     /* see meter_add_reading() */
+    LIST_HEAD(, CellPart) parts;
     double most_per_second; /* see meter_limit_rate(); or 0 */
     Recent recent;          /* of all parts together */
-    LIST_HEAD(, CellPart) parts;
+    KernelTime reading;     /* see meter_add_reading() */
 } Cell;
 
 /* Takes over the parts that the row has for the account. NULL if memory ran out. */

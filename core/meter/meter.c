@@ -296,6 +296,16 @@ static void keep_only_totals(ColumnValue *value)
         part->amount = (Amount){ .total = part->amount.total, .recent = NAN };
 }
 
+/* Waiting for memory, one cell after the other, would be most of a report's time. */
+static void prefetch_row(const Meter *meter, const MeterRow *row)
+{
+    enum { CACHE_LINE = 64 };
+
+    for (size_t i = 0; i < meter->columns.n; i++)
+        for (size_t offset = 0; row->cells[i] && offset < sizeof(Cell); offset += CACHE_LINE)
+            __builtin_prefetch((const char *)row->cells[i] + offset);
+}
+
 static int report_row(const Meter *meter, const MeterRow *row, bool is_paused, Frame *frame)
 {
     uint64_t length = frame->request.length;
@@ -309,6 +319,7 @@ static int report_row(const Meter *meter, const MeterRow *row, bool is_paused, F
 
     if (!copy.values)
         return -ENOMEM;
+    prefetch_row(meter, row);
     for (size_t i = 0; i < meter->columns.n; i++) {
         if (!meter->columns.items[i].is_shown)
             continue;
