@@ -100,23 +100,32 @@ typedef struct Holder {
 
 /* Goes up from a task's queue, for the levels whose own quotas have held it longest. */
 typedef struct HolderSearch {
-    __u64 length,
-        began_at; /* of the throttling of the task's queue; the latter by the clock of load tracking */
+    __u64 now;
+    __u64 length;   /* of the throttling of the task's queue */
+    __u64 began_at; /* likewise, by the clock of load tracking */
     Holder best, second;
 } HolderSearch;
 
-/* At most how long the level's own quota has held this CPU, in throttlings that have ended since the last
- * call. */
-static __always_inline __u64 take_level_time(const struct cfs_rq *queue, LevelTimes *last)
+/* The kernel adds a throttling to the level's total only when it ends. It may have begun just now. */
+static __always_inline __u64 time_of_open_throttling(const struct cfs_rq *queue, __u64 now)
 {
-    __u64 total = BPF_CORE_READ(queue, tg, cfs_bandwidth.throttled_time);
+    __u64 since = BPF_CORE_READ(queue, throttled_clock);
+
+    return since != 0 && BPF_CORE_READ_BITFIELD_PROBED(queue, throttled) ? time_between(since, now) : 0;
+}
+
+/* At most how long the level's own quota has held this CPU since the last call. */
+static __always_inline __u64 take_level_time(const struct cfs_rq *queue, LevelTimes *last, __u64 now)
+{
+    __u64 total =
+        BPF_CORE_READ(queue, tg, cfs_bandwidth.throttled_time) + time_of_open_throttling(queue, now);
     __u64 time = time_between(last->total, total);
 
     last->total = total;
     if (!bpf_core_field_exists(queue->throttled_clock_self_time))
         return time;
 
-    __u64 here = BPF_CORE_READ(queue, throttled_clock_self_time);
+    __u64 here = throttle_clock(queue, now, PROBED);
     __u64 most = time_between(last->here, here) + LAST_RESORT;
     last->here = here;
     return time < most ? time : most;
@@ -133,14 +142,14 @@ __attribute__((noinline)) int weigh_level(__u64 address, LevelTimes *last, Holde
     if (!kernel_has_quotas() || !last || !search)
         return 0;
 
-    __u64 time = take_level_time(queue, last);
+    __u64 time = take_level_time(queue, last, search->now);
     __u64 began_at = BPF_CORE_READ(queue, throttled_clock_pelt), leeway = search->length / 4;
 
     if (BPF_CORE_READ_BITFIELD_PROBED(queue, throttled))
-        time = search->length; /* it is not over, and so not in the total yet */
+        time += LAST_RESORT;
     else if (time > 0 && began_at + leeway < search->began_at)
         time = LAST_RESORT;
-    else if (time > search->length)
+    if (time > search->length)
         time = search->length;
 
     /* One that began together with those below is the cause of theirs, whatever their totals say. */
@@ -154,7 +163,7 @@ __attribute__((noinline)) int weigh_level(__u64 address, LevelTimes *last, Holde
     return 0;
 }
 
-/* The caller has set the length. */
+/* The caller has set the time and the length. */
 __attribute__((noinline)) int find_holders(__u64 task_address, ThrottleLog *log, HolderSearch *search)
 {
     const struct task_struct *task = (void *)task_address;
@@ -224,7 +233,7 @@ __attribute__((noinline)) int note_throttling(__u64 task_address, ThrottleLog *l
     if (!kernel_has_quotas() || !log || clock <= log->clock)
         return 0;
 
-    HolderSearch search = { .length = clock - log->clock };
+    HolderSearch search = { .now = now, .length = clock - log->clock };
     __u64 ended_at = now - time_since_release(task_address, log);
     __u64 began_at = time_between(search.length, ended_at);
 
