@@ -220,13 +220,17 @@ class Audit:
         spinners = [task for task, _ in tasks if task.kind == SPINNER and task.cpu != ANY_CPU]
         if not spinners or len(spinners) < len(tasks) or cgroup in [TOP, *self.host.limited]:
             return
-        for neighbour in {task.cgroup: task for task in self.host.tasks}.values():
-            is_rival = neighbour.cpu == spinners[0].cpu and not is_within(neighbour.cgroup, cgroup)
-            if is_rival and (shows_all or neighbour.cgroup in displaced):
-                true = len(spinners) * self.books[neighbour.cgroup].usage
-                named = displaced.get(neighbour.cgroup, 0)
-                self.expect(f"{cgroup} behind {neighbour.cgroup}", named, true - displaced.get("other", 0),
-                            true + len(spinners) * self.total("steal", neighbour.cgroup), slack=len(spinners) * SLACK)
+        n = len(spinners)
+        neighbours = {task.cgroup: n * self.books[task.cgroup].usage for task in self.host.tasks
+                      if task.cpu == spinners[0].cpu and not is_within(task.cgroup, cgroup)}
+
+        # Tasks start and end one by one. What others ran beyond the spinners' schedstat, they ran in their absence.
+        waited = sum(waited for _, waited in tasks)
+        absent = max(sum(neighbours.values()) + (n - 1) * self.books[cgroup].usage - waited, 0)
+        for neighbour, ran in neighbours.items():
+            if shows_all or neighbour in displaced:
+                least, most = ran - absent - displaced.get("other", 0), ran + n * self.total("steal", neighbour)
+                self.expect(f"{cgroup} behind {neighbour}", displaced.get(neighbour, 0), least, most, slack=n * SLACK)
 
     def check_system(self):
         """It has the rest of this machine too."""
