@@ -288,7 +288,7 @@ void meter_reset(Meter *meter, uint64_t now)
     ledger_zero(&meter->ledger);
 }
 
-/* In a pause the window is of the past. Only the totals still hold. */
+/* In a pause the window is of the past. Of a counter, only the totals still hold. */
 static void keep_only_totals(ColumnValue *value)
 {
     value->amount = (Amount){ .total = value->amount.total, .recent = NAN };
@@ -324,11 +324,10 @@ static int report_row(const Meter *meter, const MeterRow *row, bool is_paused, F
         if (!meter->columns.items[i].is_shown)
             continue;
         value->amount = (Amount){ .total = NAN, .recent = NAN };
-
-        Cell *cell = is_paused && meter->columns.items[i].column->kind == COLUMN_GAUGE ? NULL : row->cells[i];
-        if (cell && cell_report(cell, &meter->window, length, copy.duration, &frame->arena, value) < 0)
+        if (row->cells[i] &&
+            cell_report(row->cells[i], &meter->window, length, copy.duration, &frame->arena, value) < 0)
             return -ENOMEM;
-        if (is_paused)
+        if (is_paused && meter->columns.items[i].column->kind != COLUMN_GAUGE)
             keep_only_totals(value);
         has_value |= !isnan(value->amount.total);
         value++;
