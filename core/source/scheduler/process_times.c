@@ -188,8 +188,9 @@ static double count_waiting(ThreadTimes *thread, const ThreadTimes *before, doub
     /* It falls when another thread takes over the tid, as by exec. */
     double total = before->counted + fmax(step, 0);
 
+    /* A wait that we have seen going on is real, however long it turns out to be. */
     thread->counted = before->counted;
-    if (!time_is_possible(total, elapsed + LATEST_BOOKING, 1))
+    if (before->stalled_since == 0 && !time_is_possible(total, elapsed + LATEST_BOOKING, 1))
         return NAN;
 
     /* A wait is booked when it ends, so one may have begun before the first look. That part is not ours. */

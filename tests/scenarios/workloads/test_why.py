@@ -1,6 +1,8 @@
 """Verdicts of perfstatctl why where several causes compete, on the real kernel. See also test_waiting.py."""
 import json
 import subprocess
+import threading
+import time
 
 import pytest
 from harness import wait_for
@@ -81,15 +83,20 @@ def test_a_moment_gets_no_verdict_and_no_waiting_from_before_it(build, ctl):
         assert answer["duration"] >= 0.02 or answer["verdict"] == "unknown"
 
 
-def test_a_process_that_never_runs_is_waiting_also_without_bpf(contention, ctl):
-    """Its schedstat stands still, since a wait is booked when it ends."""
+@pytest.mark.parametrize("starved_before, freed_after", [(0, 60), (6, 3)])
+def test_a_starved_process_is_waiting_also_without_bpf(contention, ctl, starved_before, freed_after):
+    """A wait is booked whole when it ends. That may be after the measurement, and it may have begun long before."""
+    hogs = [contention.run(f"hog{n}") for n in range(8)]
     victim = contention.run("victim")
-    subprocess.run(["chrt", "--idle", "--pid", "0", str(victim.pid)], check=True)
     contention.starve("victim")
-    for n in range(8):
-        contention.run(f"hog{n}")
-    (answer,) = ctl(reader="syscall").json("why", "-p", str(victim.pid))
-    assert answer["verdict"] == "waiting" and 0.7 < answer["cpus"] < 1.05
+    time.sleep(starved_before)
+    release = threading.Timer(freed_after, lambda: [hog.kill() for hog in hogs])
+    release.start()
+    try:
+        (answer,) = ctl(reader="syscall").json("why", "-p", str(victim.pid))
+    finally:
+        release.cancel()
+    assert answer["verdict"] == "waiting" and 0.7 < answer["cpus"] < 1.05, answer
 
 
 def test_a_process_on_a_cpu_that_is_left_out_is_not_idle(contention, why):
