@@ -31,6 +31,9 @@
 #define LONG_SLICE 2000000
 #define SAMPLED_ONE_IN 64
 
+/* By how much cold caches may make a pass of reads take longer than twice the shortest. */
+#define COLD_PASS 2000
+
 /* Word 0 is the time. */
 #define FOR_EACH_WORD(word) for (__u32 word = 1; word < constants.width && word < SWITCH_WORD_LIMIT; word++)
 
@@ -118,6 +121,18 @@ static __always_inline __u64 one_if_set(__u64 value)
     return -value >> 63;
 }
 
+/* The middle of a pass of reads stands for all of it. */
+static __always_inline void note_pass(SwitchState *state, __u64 began_at)
+{
+    __u64 length = bpf_ktime_get_ns() - began_at;
+
+    note_reading(state, 0, began_at + length / 2, ~0ULL);
+    if (length < state->shortest_pass)
+        state->shortest_pass = length;
+    if (length > state->longest_pass)
+        state->longest_pass = length;
+}
+
 /*
  * Sets each word's change since the last call. Intel's slots leads its group, and is read first.
  *
@@ -132,8 +147,7 @@ __attribute__((noinline)) int read_counters(void)
 
     if (!state)
         return 0;
-    if (state->slice == SLICE_SAMPLED)
-        note_reading(state, 0, bpf_ktime_get_ns(), mask);
+    __u64 began_at = state->slice == SLICE_SAMPLED ? bpf_ktime_get_ns() : 0;
     FOR_EACH_WORD(word) {
         if (constants.has_times && constants.words[word] == SWITCH_WORD_TIMES &&
             word + 1 < SWITCH_WORD_LIMIT) {
@@ -153,6 +167,8 @@ __attribute__((noinline)) int read_counters(void)
             note_reading(state, word, bpf_perf_event_read(&counters, first + word), mask);
         }
     }
+    if (began_at != 0)
+        note_pass(state, began_at);
     state->has_baseline = 1;
     return 0;
 }
@@ -161,11 +177,13 @@ __attribute__((noinline)) int read_counters(void)
 __attribute__((noinline)) int measure_overhead(void)
 {
     SwitchState *state = own_state();
-
-    read_counters();
-    read_counters();
     if (!state)
         return 0;
+
+    state->shortest_pass = ~0ULL;
+    state->longest_pass = 0;
+    read_counters();
+    read_counters();
     state->words[0].overhead = state->words[0].change;
     FOR_EACH_WORD(word)
         state->words[word].overhead = state->words[word].change;
@@ -187,6 +205,15 @@ __attribute__((noinline)) int add_exact_slice(__u64 time)
     return 0;
 }
 
+/*
+ * The hypervisor or the firmware may take the CPU away in the middle of a pass. The words are then of
+ * different moments, and the estimate would multiply that error by the share of slices that are skipped.
+ */
+static __always_inline int a_pass_was_interrupted(const SwitchState *state)
+{
+    return state->longest_pass > 2 * state->shortest_pass + COLD_PASS;
+}
+
 /* The reads are a large part of a short slice, and the skipped ones have none. So they are taken out. */
 __attribute__((noinline)) int add_sampled_slice(void)
 {
@@ -197,7 +224,7 @@ __attribute__((noinline)) int add_sampled_slice(void)
     if (!survey)
         return 0;
     __s64 time = state->words[0].change - state->words[0].overhead;
-    if (time <= 0) /* the hypervisor took the CPU away during the reads */
+    if (time <= 0 || a_pass_was_interrupted(state))
         return 0;
 
     survey->n_sampled++;

@@ -45,6 +45,7 @@ typedef struct SwitchState {
     __u64 random;
     __u64 indebted_until; /* each switch adds to it; if it is in the future, the CPU switches too often */
     __u64 setup_time;     /* spent on the reads at the start of a sampled slice */
+    __u64 shortest_pass, longest_pass; /* of the reads for a sampled slice */
     struct {
         __u64 last, change;
         __u64 overhead;         /* the change from one pass of reads to the next, with nothing in between */
