@@ -106,6 +106,9 @@ class Host:
         steps += [f"quota {cgroup} {NO_QUOTA} {self.period}" for cgroup in quotas]
         return [*steps, "stop", *books]
 
+    def may_move_sleepers(self):
+        return any(task.kind != SPINNER and task.cpu == ANY_CPU for task in self.tasks)
+
     def script(self):
         return "".join(f"{step}\n" for step in self.steps)
 

@@ -57,6 +57,12 @@ static __always_inline int kernel_has_quotas(void)
     return bpf_core_field_exists(struct cfs_rq, throttled_clock_pelt_time);
 }
 
+/* From Linux 6.18 each task is held on its way back to user space, and comes on once more for that. */
+static __always_inline int kernel_throttles_tasks(void)
+{
+    return bpf_core_field_exists(struct cfs_rq, throttled_limbo_list);
+}
+
 /* By the clock of load tracking, which is slow while the CPU is below its top frequency. */
 static __always_inline __u64 pelt_time_since_throttled(const struct cfs_rq *queue, Access access)
 {
@@ -206,7 +212,7 @@ __attribute__((noinline)) __u64 time_since_release(__u64 task_address, ThrottleL
     __u64 length = pelt_time - log->pelt_time;
 
     log->pelt_time = pelt_time;
-    if (bpf_core_field_exists(queue->throttled_limbo_list) || BPF_CORE_READ(queue, throttle_count) > 0)
+    if (kernel_throttles_tasks() || BPF_CORE_READ(queue, throttle_count) > 0)
         return 0;
     return time_between(length, pelt_time_since_throttled(queue, PROBED));
 }
@@ -339,5 +345,39 @@ __attribute__((noinline)) int explain_by_quota(__u64 task_address, Wait *wait, _
         begin_log(task_address, log, clock, wait->left);
     }
     note_throttling(task_address, log, clock, wait->ended_at);
-    return book_overlaps(wait, log);
+    book_overlaps(wait, log);
+
+    /* Where tasks are throttled, what is left of a wait always follows the throttling. */
+    if (!kernel_throttles_tasks())
+        wait->throttled_queue = key.cgroup;
+    return 0;
+}
+
+__attribute__((noinline)) __u64 overlap_with(const Throttling *throttling, __u64 earlier, __u64 later)
+{
+    if (!throttling)
+        return 0;
+    return time_between(throttling->began_at > earlier ? throttling->began_at : earlier,
+                        throttling->ended_at < later ? throttling->ended_at : later);
+}
+
+/* Or NULL, if the rest of the wait is all at its end. */
+static __always_inline const ThrottleLog *throttlings_within(const Wait *wait)
+{
+    ThrottleLogKey key = { wait->throttled_queue, wait->cpu };
+
+    return key.cgroup != 0 ? bpf_map_lookup_elem(&throttle_logs, &key) : NULL;
+}
+
+/* The time between two moments, less the throttlings in the log, which may be NULL. */
+__attribute__((noinline)) __u64 unthrottled_between(const ThrottleLog *log, __u64 earlier, __u64 later)
+{
+    __u64 time = time_between(earlier, later);
+    if (!log)
+        return time;
+
+#pragma unroll
+    for (int i = 0; i < THROTTLINGS; i++)
+        time -= overlap_with(&log->ring[i], earlier, later);
+    return (__s64)time > 0 ? time : 0;
 }

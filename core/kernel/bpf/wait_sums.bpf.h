@@ -34,6 +34,7 @@ typedef struct Wait {
     __u64 began_at, ended_at;
     __u64 left;
     __u32 victim, cpu;
+    __u32 throttled_queue; /* its cgroup, if the log of that queue tells when in the wait it was throttled */
 } Wait;
 
 static __always_inline __u64 time_between(__u64 earlier, __u64 later)

@@ -248,7 +248,7 @@ int on_switch(__u64 *arguments)
 
         look_at(next, state, &wait, DIRECT);
         /* Most waits lie within the newest stint. */
-        if (wait.left <= now - stint->began_at)
+        if (wait.began_at >= stint->began_at)
             add_to_cache(state, kind_of_wait_behind(&stint->who), coming.id, &stint->who, wait.left);
         else
             explain_by_history(&wait);

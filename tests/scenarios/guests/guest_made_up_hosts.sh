@@ -1,5 +1,8 @@
-# shellcheck shell=bash disable=SC2154 # the test sets $build, $load, $steps and $cgroups
+# shellcheck shell=bash disable=SC2154 # the test sets $build, $load, $steps, $cgroups and $feature
 # Runs in a guest, for test_guest_waiting.py.
+
+mountpoint -q /sys/kernel/debug || mount -t debugfs none /sys/kernel/debug
+echo "$feature" >/sys/kernel/debug/sched/features
 
 top=/sys/fs/cgroup/test
 mkdir $top
@@ -16,3 +19,4 @@ start_daemon daemon "$build/perfstatd" --config settings.json
 printf %s "$steps" | "$load" $top $top >books.log
 save_scrape last 2
 stop_daemon
+echo DELAY_DEQUEUE >/sys/kernel/debug/sched/features
