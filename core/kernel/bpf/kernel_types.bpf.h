@@ -46,6 +46,7 @@ struct task_group {
 struct sched_entity {
     struct list_head group_node;
     unsigned char sched_delayed; /* from Linux 6.12 */
+    __u64 exec_start;
     struct sched_entity *parent;
     struct cfs_rq *cfs_rq;
 };

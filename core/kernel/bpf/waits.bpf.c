@@ -115,12 +115,25 @@ static __always_inline __u64 steal_left_out(const struct rq *cpu)
     return bpf_core_field_exists(cpu->prev_steal_time_rq) ? cpu->prev_steal_time_rq : 0;
 }
 
-/* Books the time since the last call for the one that has had the CPU. */
-static __always_inline void book_running(WaitState *state, const struct rq *cpu, __u32 victim)
+/*
+ * By the task clock, when the kernel stopped charging a task that leaves the CPU. The search for other work
+ * on other CPUs may come after that, and counts for nobody.
+ */
+static __always_inline __u64 end_of_run(const WaitState *state, const struct rq *cpu,
+                                        const struct task_struct *task)
 {
-    __s64 time = cpu->clock_task - state->task_clock, stolen = steal_clock(cpu) - state->steal_clock;
+    __u64 charged_until = task->se.exec_start;
 
-    state->task_clock += time;
+    return charged_until >= state->task_clock && charged_until < cpu->clock_task ? charged_until
+                                                                                 : cpu->clock_task;
+}
+
+/* Books the time from the last call until that of the task clock, for the one that has had the CPU. */
+static __always_inline void book_running(WaitState *state, const struct rq *cpu, __u32 victim, __u64 until)
+{
+    __s64 time = until - state->task_clock, stolen = steal_clock(cpu) - state->steal_clock;
+
+    state->task_clock = cpu->clock_task;
     state->steal_clock += stolen;
     if (victim == WAIT_IDLE)
         return;
@@ -213,9 +226,9 @@ static __always_inline void catch_up(WaitState *state, const struct rq *cpu, con
     begin_stint(state, wait.ended_at);
 }
 
-/* Books the running time up to now, and returns the stint of the task that has the CPU. */
+/* Books the running time, and returns the stint of the task that has the CPU. */
 static __always_inline const WaitStint *book_stint(WaitState *state, const struct rq *cpu,
-                                                   const struct task_struct *running)
+                                                   const struct task_struct *running, __u64 until)
 {
     /* It may have been moved or renamed since it came on. */
     WaitCause who = culprit_of(running);
@@ -225,7 +238,7 @@ static __always_inline const WaitStint *book_stint(WaitState *state, const struc
 
     WaitStint *stint = newest_stint(&state->history);
     stint->who = who;
-    book_running(state, cpu, who.id);
+    book_running(state, cpu, who.id, until);
     return stint;
 }
 
@@ -239,7 +252,7 @@ int on_switch(__u64 *arguments)
         return 0;
 
     const struct rq *cpu = next->se.cfs_rq->rq;
-    const WaitStint *stint = book_stint(state, cpu, previous);
+    const WaitStint *stint = book_stint(state, cpu, previous, end_of_run(state, cpu, previous));
     __u64 now = cpu->clock;
 
     WaitCause coming = culprit_of(next);
@@ -374,7 +387,8 @@ __attribute__((noinline)) int book_current_stint(void)
     if (!state)
         return 0;
 
-    book_stint(state, running->se.cfs_rq->rq, running);
+    const struct rq *cpu = running->se.cfs_rq->rq;
+    book_stint(state, cpu, running, cpu->clock_task);
     state->thread = running->pid;
     return 0;
 }
