@@ -199,7 +199,8 @@ static void tidy_groups(char *groups)
     }
 }
 
-/* Stray blanks would change a series' name or unit. Formulas keep theirs, so that errors have true columns.
+/*
+ * Stray blanks would change a series' name or unit. Formulas keep theirs, so that errors have true columns.
  */
 static void tidy_fields(cJSON *object)
 {

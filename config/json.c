@@ -65,7 +65,8 @@ static void skip_separators(Position *position)
     *position = (Position){ next, position->line + json_count_lines(position->at, next) };
 }
 
-/* cJSON keeps no positions, so the text is walked in step with the tree. Lines go in its obsolete valueint.
+/*
+ * cJSON keeps no positions, so the text is walked in step with the tree. Lines go in its obsolete valueint.
  */
 static void note_lines(cJSON *node, Position *position)
 {

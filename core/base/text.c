@@ -109,7 +109,11 @@ int text_match_regex(const char *text, const char *pattern)
 
 void text_disarm(char *text)
 {
-    for (unsigned char *c = (unsigned char *)text; c && *c; c++)
+    if (!text)
+        return;
+
+    text_repair_utf8(text);
+    for (unsigned char *c = (unsigned char *)text; *c; c++)
         if (*c < ' ' || *c == 0x7f)
             *c = '?';
         else if (*c == 0xc2 && c[1] >= 0x80 && c[1] < 0xa0)

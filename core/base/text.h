@@ -49,6 +49,8 @@ size_t text_utf8_length(const char *text);
 /* 1 if a POSIX extended regular expression covers the whole text, 0 if not, or -ENOMEM. */
 int text_match_regex(const char *text, const char *pattern);
 
-/* Puts '?' for control characters: whoever chose the text must not get to drive a terminal. Takes NULL too.
+/*
+ * Puts '?' for control characters and for bytes that are not UTF-8: whoever chose the text must not get to
+ * drive a terminal. Takes NULL too.
  */
 void text_disarm(char *text);

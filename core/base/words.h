@@ -1,4 +1,5 @@
-/* Native 64-bit words. A text is its length and then its bytes, padded with at least one NUL to a whole word.
+/*
+ * Native 64-bit words. A text is its length and then its bytes, padded with at least one NUL to a whole word.
  */
 #pragma once
 

@@ -270,7 +270,8 @@ static int load_system_directories(Loader *loader, const char *directory, int de
     return 0;
 }
 
-/* A line is pattern,version,directory,type. Finds the first match's directory, and cuts it out of the text.
+/*
+ * A line is pattern,version,directory,type. Finds the first match's directory, and cuts it out of the text.
  */
 static int mapfile_find(Loader *loader, const char *path, const char **model)
 {

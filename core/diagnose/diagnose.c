@@ -362,7 +362,7 @@ static void judge_delays(Diagnosis *diagnosis, const Frame *frame)
     Times times = times_of(&evidence, &host, &diagnosis->topdown);
     diagnosis->demand = demand_of(&evidence, &times);
     diagnosis->blind_spots = find_blind_spots(&evidence, &host, &times);
-    diagnosis->blind_spots.some_cpus = diagnosis->subject.partly_measured;
+    diagnosis->blind_spots.some_cpus = evidence.row->subject.partly_measured;
     diagnosis->blind_spots.why_no_culprits = frame->health.why_no_culprits;
     if (is_idle(diagnosis) || diagnosis->blind_spots.too_brief)
         return;

@@ -14,7 +14,8 @@
 #define COLUMN_PRESSURE \
     "cpu_pressure" /* the kernel's figure: a mean over the CPUs on which it was not idle */
 
-/* Waiting that was not throttled, by who ran instead: a cgroup's path, and for the root cgroup a task's name.
+/*
+ * Waiting that was not throttled, by who ran instead: a cgroup's path, and for the root cgroup a task's name.
  */
 #define COLUMN_DISPLACED "displaced"
 enum { DISPLACED_CULPRIT, DISPLACED_COMM };

@@ -84,7 +84,8 @@ static void read_powerpc(CpuIdentity *identity, const char *pvr)
     snprintf(identity->id, sizeof(identity->id), "0x%04lx%04lx", version, strtoul(revision, NULL, 16));
 }
 
-/* Spells "IBM,3931,704,A01,3.7,002f": maker, type, capacity, model, counter facility version, authorization.
+/*
+ * Spells "IBM,3931,704,A01,3.7,002f": maker, type, capacity, model, counter facility version, authorization.
  */
 static void read_s390(CpuIdentity *identity, Sysfs *sysfs)
 {

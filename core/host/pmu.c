@@ -18,7 +18,8 @@ typedef struct Format {
     uint64_t mask; /* 0 if the term lives in a word that we cannot set */
 } Format;
 
-/* The length of the instance number at text: an optional _, then decimal digits, or three or more hex ones.
+/*
+ * The length of the instance number at text: an optional _, then decimal digits, or three or more hex ones.
  */
 static size_t instance_length(const char *text)
 {

@@ -32,7 +32,8 @@ static IbsKind kind_by_shape(const IbsModel *model, uint32_t type, const Sample 
     return ibs_decode(&trial, kind, model, sample->raw, sample->raw_size) == -EBADMSG ? N_IBS_KINDS : kind;
 }
 
-/* Either the sample or the recording's PMU_CAPS may announce Zen 4's extensions. perf asks only the latter.
+/*
+ * Either the sample or the recording's PMU_CAPS may announce Zen 4's extensions. perf asks only the latter.
  */
 static int decode(IbsSample *ibs, IbsKind kind, const IbsModel *model, bool zen4, const Sample *sample)
 {

@@ -21,7 +21,8 @@ void meter_free(Meter *meter);
 /* `columns` ends with NULL. They are left out of frames while `*is_off`. Both are borrowed. */
 int meter_add_columns(Meter *meter, const Column *const *columns, const bool *is_off);
 
-/* After the sources have started. The windows go on, unless their length or the columns that are on differ.
+/*
+ * After the sources have started. The windows go on, unless their length or the columns that are on differ.
  */
 void meter_start(Meter *meter, const MeterOptions *options, uint64_t now);
 

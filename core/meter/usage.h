@@ -123,7 +123,8 @@ typedef struct UsageRow {
     size_t place;       /* as in the TableRow */
 } UsageRow;
 
-/* Adds a table for the subjects to the frame, and evaluates it. NULL if memory ran out. The set has a plan.
+/*
+ * Adds a table for the subjects to the frame, and evaluates it. NULL if memory ran out. The set has a plan.
  */
 Table *usage_set_report(UsageSet *set, Frame *frame, SubjectKind kind, const UsageRow *rows, size_t n,
                         Availability obstacle);

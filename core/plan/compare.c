@@ -1,4 +1,5 @@
-/* Whether two plans for tasks or cgroups count the same, so that counters and windows can go on as they are.
+/*
+ * Whether two plans for tasks or cgroups count the same, so that counters and windows can go on as they are.
  */
 #include "core/base/text.h"
 #include "core/plan/plan.h"

@@ -137,7 +137,8 @@ size_t planner_find_counter(const Planner *planner, size_t bank, const Event *ev
 int planner_count(Planner *planner, const Event *event, size_t *counter);
 int planner_add_listed_events(Planner *planner);
 
-/* hyphens.c. Gives the user's formula with the hyphens in its events' names escaped; NULL if memory ran out.
+/*
+ * hyphens.c. Gives the user's formula with the hyphens in its events' names escaped; NULL if memory ran out.
  */
 const char *planner_escape_hyphens(Planner *planner, const Context *context, const char *formula);
 

@@ -7,7 +7,7 @@
  *                  events still fit beside them, tell its class.
  *   2. Limits.     The same with several classes tells how many counters those have together.
  *   3. Registers.  Some events need an extra MSR beside their counter, as offcore response events do for
- * their config1. A group that is refused although it keeps the limits has run out of those.
+ *                  their config1. A group that is refused although it keeps the limits has run out of those.
  *
  * The trial group is empty between any two experiments.
  */
@@ -29,7 +29,8 @@ typedef struct EventClass {
     unsigned n_copies; /* that fit in one group */
 } EventClass;
 
-/* A group that shows a kind of register: the first n events take all that there are, and the next is refused.
+/*
+ * A group that shows a kind of register: the first n events take all that there are, and the next is refused.
  */
 typedef struct RegisterKind {
     const KnownEvent *events[MOST_REGISTERS + 1];

@@ -57,7 +57,8 @@ PmuMeasure prober_measure(Prober *prober, const ProbeSite *site, const EventCode
 
 Capacity prober_capacity(Prober *prober, const ProbeSite *site);
 
-/* Whether the group would run, and take no more general-purpose counters than the budget, unless that is 0.
+/*
+ * Whether the group would run, and take no more general-purpose counters than the budget, unless that is 0.
  */
 bool prober_fits(Prober *prober, const ProbeSite *site, const EventCode *codes, size_t n, unsigned budget);
 

@@ -100,7 +100,8 @@ static int link_metrics(Linker *linker)
     return r;
 }
 
-/* The one with the most roots and children of roots. Of equals, the catalog's, which may have SMT contention.
+/*
+ * The one with the most roots and children of roots. Of equals, the catalog's, which may have SMT contention.
  */
 static const char *choose_family(const Linker *linker)
 {
@@ -139,7 +140,8 @@ static const Definition *definition_of(const Linker *linker, size_t index)
     return linker->planner->selection->metrics.items[index].bound->definition;
 }
 
-/* What a threshold such as "tma_memory_bound > 0.2 & tma_backend_bound > 0.2" holds the name against; or NaN.
+/*
+ * What a threshold such as "tma_memory_bound > 0.2 & tma_backend_bound > 0.2" holds the name against; or NaN.
  */
 static double bound_in(const char *threshold, const char *name)
 {

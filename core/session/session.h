@@ -122,7 +122,8 @@ bool session_find_starved(const Session *session, uint64_t patience, StarvedGrou
 /* Samples at each interval from `start` on, which may lie in the past. Call it again after each start. */
 void session_schedule(Session *session, uint64_t start, uint64_t interval);
 
-/* Samples at the setup's interval, and once within `first` from now. One that is due earlier is not put off.
+/*
+ * Samples at the setup's interval, and once within `first` from now. One that is due earlier is not put off.
  */
 void session_schedule_soon(Session *session, uint64_t first);
 

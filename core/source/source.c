@@ -21,6 +21,8 @@ static int follower_start(Source *follower, const SourceSetup *setup)
 {
     Sources *sources = CONTAINER_OF(follower, Sources, follower);
 
+    if (setup->plan)
+        registry_leave_out_cpus(sources->registry, &setup->plan->layout.left_out);
     int r = registry_select(sources->registry, setup->cgroups, setup->measures_waiting, sources_now(sources));
     sources->registry_wakeup = registry_wakeup(sources->registry);
     follower->wakeups = &sources->registry_wakeup;

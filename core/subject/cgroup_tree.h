@@ -62,7 +62,8 @@ void cgroup_tree_purge(CgroupTree *tree);
 /* NULL if there is none. */
 CgroupNode *cgroup_tree_find(const CgroupTree *tree, uint32_t id);
 
-/* After `settings` or `follows_all` has changed. The listener has let go of the nodes that no longer match.
+/*
+ * After `settings` or `follows_all` has changed. The listener has let go of the nodes that no longer match.
  */
 void cgroup_tree_select_anew(CgroupTree *tree);
 

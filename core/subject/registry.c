@@ -158,6 +158,7 @@ RegistryEntry *registry_add(Registry *registry, const Subject *subject)
     if (!record)
         return NULL;
     record->entry.presence = PRESENCE_LIVE;
+    registry_inspect(registry, &record->entry);
     TELL_LISTENERS(registry, appeared, record);
     return &record->entry;
 }

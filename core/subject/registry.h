@@ -15,13 +15,14 @@
  */
 #pragma once
 
+#include "core/host/cpu_set.h"
 #include "core/subject/cgroup_tree.h"
 #include "core/subject/subject.h"
 
 typedef enum Presence { PRESENCE_LIVE, PRESENCE_LINGERING, PRESENCE_HIDDEN } Presence;
 
 typedef struct RegistryEntry {
-    Subject subject; /* with its labels. `nested` and `removed` are kept up to date */
+    Subject subject; /* with its labels. Its flags are kept up to date */
     Presence presence;
     size_t index;                 /* small, and given to another entry once this one has been dropped */
     struct RegistryEntry *parent; /* of a cgroup: its nearest ancestor that is exported, or NULL */
@@ -50,6 +51,9 @@ void registry_listen(Registry *registry, const RegistryListener *listener);
  * `follows_all`, the others are followed too, for registry_find_cgroup_id().
  */
 int registry_select(Registry *registry, const CgroupSettings *settings, bool follows_all, uint64_t now);
+
+/* Names the CPUs that are not measured. A subject that may run on one is `partly_measured`. */
+void registry_leave_out_cpus(Registry *registry, const CpuSet *cpus);
 
 /* Why the last selection could not look for cgroups, or NULL. */
 const char *registry_failure(const Registry *registry);

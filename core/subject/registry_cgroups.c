@@ -197,6 +197,7 @@ static void on_found(void *context, CgroupNode *node)
     node->claim = record;
     record->entry.node = node;
     change_presence(registry, record, PRESENCE_LIVE);
+    registry_inspect(registry, &record->entry);
     TELL_LISTENERS(registry, appeared, record);
 }
 
@@ -276,6 +277,7 @@ void registry_sweep(Registry *registry, uint64_t now)
     purge_removed_nodes(registry);
     expire_lingering(registry);
     check_some_hidden(registry);
+    registry_inspect_some(registry);
 
     /* This comes after the purge, so that what it finds removed can be looked up in one more sample. */
     if (registry->tree.is_blind)

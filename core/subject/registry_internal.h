@@ -30,6 +30,9 @@ struct Registry {
     TAILQ_HEAD(, Record) hidden;    /* the next to be checked first */
     size_t n_live, n_lingering, n_hidden;
 
+    CpuSet cpus_left_out;
+    size_t next_to_inspect;
+
     bool admits_only_lingering; /* in the first part of a selection */
     bool is_offering;           /* cgroups that were left out before are being tried again */
     bool offer_is_due;
@@ -61,6 +64,10 @@ Record *registry_find_cgroup(const Registry *registry, const char *path);
 /* registry_cgroups.c */
 void registry_init_cgroups(Registry *registry);
 RegistryEntry *registry_add_lingering(Registry *registry, const char *path);
+
+/* registry_cpus.c. Sets `partly_measured` for one entry, or for the next few in turn. */
+void registry_inspect(const Registry *registry, RegistryEntry *entry);
+void registry_inspect_some(Registry *registry);
 
 /* registry_nesting.c. For a cgroup that is about to be exported, and one that is about to stop being so. */
 void registry_nest(Registry *registry, Record *record);

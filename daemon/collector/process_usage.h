@@ -5,7 +5,8 @@
 
 #include "core/frame/health.h"
 
-/* The files are kept open, because finding them in /proc costs more than reading them. Each may be missing.
+/*
+ * The files are kept open, because finding them in /proc costs more than reading them. Each may be missing.
  */
 typedef struct ProcessUsage {
     int statm, descriptors, child_statm;

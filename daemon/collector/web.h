@@ -26,7 +26,8 @@ int web_adopt(Web *web, int fd);
 /* A descriptor of perfstatd-web, which lasts as long as the Web. */
 int web_program(const Web *web);
 
-/* Has the certificate checked, and finds out when it is valid. It takes a while, and any thread may call it.
+/*
+ * Has the certificate checked, and finds out when it is valid. It takes a while, and any thread may call it.
  */
 int web_check_secrets(int program, Secrets *secrets, Error *error);
 
@@ -42,7 +43,8 @@ int web_prepare(Web *web, const Strings *addresses, Error *error);
 void web_cancel(Web *web);
 void web_commit(Web *web, Secrets *secrets);
 
-/* Checks the secrets, for a program that has no Web. To this one, a certificate that has expired is an error.
+/*
+ * Checks the secrets, for a program that has no Web. To this one, a certificate that has expired is an error.
  */
 int web_check_settings(const Settings *settings, Error *error);
 

@@ -11,7 +11,8 @@ enum { EXIT_USAGE = 2 };
  */
 void log_as_daemon(void);
 
-/* Takes the level that a flag names or, if that is NULL, the one in $SYSTEMD_LOG_LEVEL. The default is info.
+/*
+ * Takes the level that a flag names or, if that is NULL, the one in $SYSTEMD_LOG_LEVEL. The default is info.
  */
 int log_set_level(const char *name, Error *error);
 bool log_is_wanted(int priority);

@@ -10,7 +10,8 @@
 /* Where perfstatctl finds a daemon that is on no bus. */
 #define CONTROL_SOCKET "control"
 
-/* Sets the path of a file in it. False if that does not fit, or if there is no such folder and no fallback.
+/*
+ * Sets the path of a file in it. False if that does not fit, or if there is no such folder and no fallback.
  */
 static inline bool runtime_path(char *path, size_t size, const char *fallback, const char *name)
 {

@@ -242,7 +242,8 @@ static int save(const Capture *capture, const char *path, Error *error)
     return output_save(path, &content, error);
 }
 
-/* Before Ice Lake, the events of a cache slice have one filter for opcodes. Only the catalog knows its users.
+/*
+ * Before Ice Lake, the events of a cache slice have one filter for opcodes. Only the catalog knows its users.
  */
 static bool has_uncore_filters(const Host *host)
 {

@@ -87,7 +87,8 @@ const Command resume_command = {
     .run = command_resume,
 };
 
-/* Runs the command and returns its exit status. The lease ends with our connection, so it cannot outlast us.
+/*
+ * Runs the command and returns its exit status. The lease ends with our connection, so it cannot outlast us.
  */
 static int run_paused(char **command, sd_bus **bus, uint64_t limit, Error *error)
 {

@@ -1,4 +1,5 @@
-/* Plans and runs a session in the foreground, for the host, for cgroups or for tasks. For stat, diff and why.
+/*
+ * Plans and runs a session in the foreground, for the host, for cgroups or for tasks. For stat, diff and why.
  */
 #pragma once
 

@@ -11,7 +11,8 @@
         "host", 0, "FILE", "answer for the host that 'perfstatctl capture' has saved", .only_once = true \
     }
 
-/* The plan that the daemon would make, and the names that it would serve. Set `capture`, and zero the rest.
+/*
+ * The plan that the daemon would make, and the names that it would serve. Set `capture`, and zero the rest.
  */
 typedef struct LocalPlan {
     const char *capture; /* the path of another host's, or NULL for this machine */

@@ -146,7 +146,6 @@ ShortText name_text(const char *name)
     ShortText result;
 
     snprintf(result.text, sizeof(result.text), "%s", name);
-    text_repair_utf8(result.text);
     text_disarm(result.text);
     return result;
 }

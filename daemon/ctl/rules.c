@@ -13,7 +13,8 @@
 
 #define HEADER "# Written by perfstatctl rules.\n"
 
-/* One group of rules. Those of all metrics together can be large, so each is written before the next is made.
+/*
+ * One group of rules. Those of all metrics together can be large, so each is written before the next is made.
  */
 typedef struct RuleGroup {
     const Plan *plan;

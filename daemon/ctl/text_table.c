@@ -90,7 +90,8 @@ size_t text_table_count_rows(const TextTable *text)
     return text->table ? scols_table_get_nlines(text->table) : 0;
 }
 
-/* All our text is UTF-8, whatever the user's locale is. The library asks the locale how wide a character is.
+/*
+ * All our text is UTF-8, whatever the user's locale is. The library asks the locale how wide a character is.
  */
 static int lay_out(struct libscols_table *table, char **lines)
 {

@@ -37,7 +37,8 @@ void http_server_set_limit(HttpServer *server, size_t n_connections);
 /* Takes the descriptor. At the limit, the oldest connection in the most crowded phase makes room. */
 void http_server_add(HttpServer *server, int fd, const struct sockaddr *peer, socklen_t length);
 
-/* Call http_server_run() when this is readable, after adding a connection, and when the time it gave is up.
+/*
+ * Call http_server_run() when this is readable, after adding a connection, and when the time it gave is up.
  */
 int http_server_fd(const HttpServer *server);
 

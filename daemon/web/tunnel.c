@@ -49,7 +49,8 @@ static void tunnel_free(Tunnel *tunnel)
     free(tunnel);
 }
 
-/* The two pumps return 1 if they moved something, 0 if they have to wait, and -1 if the tunnel is finished.
+/*
+ * The two pumps return 1 if they moved something, 0 if they have to wait, and -1 if the tunnel is finished.
  */
 
 static int pump_request(Tunnel *tunnel)

@@ -1,4 +1,5 @@
-/* A small machine made of files, and a kernel that counts anything, for targets that go on past the parser.
+/*
+ * A small machine made of files, and a kernel that counts anything, for targets that go on past the parser.
  */
 #pragma once
 

@@ -72,7 +72,8 @@ Test(compare, a_real_change_is_found_among_many_rows_with_five_runs)
 /* Rows up to N_BOUNDED have a bound, and many more have none. */
 enum { N_BOUNDED = 9 };
 
-/* A benchmark's row with so much noise, beside rows that flicker between two counts, and noise of all kinds.
+/*
+ * A benchmark's row with so much noise, beside rows that flicker between two counts, and noise of all kinds.
  */
 static double draw_for_gate(size_t row, double noise, unsigned short state[3])
 {

@@ -3,22 +3,6 @@
 
 #include "core/base/log.h"
 
-enum { INSPECTED_PER_SAMPLE = 16 };
-
-/* Without a cpuset of its own or of an ancestor, it may run anywhere. */
-void cgroups_inspect(const Cgroups *cgroups, Cgroup *cgroup)
-{
-    CpuSet left_out = engine_plan(cgroups->engine)->layout.left_out, allowed;
-
-    for (const CgroupNode *node = cgroup->node; node && cpu_set_next(&left_out, 0) >= 0; node = node->parent)
-        if (sysfs_read_cpus(&(Sysfs){ .root = "" }, &allowed, "%s/cpuset.cpus.effective", node->directory) ==
-            0) {
-            cpu_set_intersect(&left_out, &allowed);
-            break;
-        }
-    cgroup->partly_measured = cpu_set_next(&left_out, 0) >= 0;
-}
-
 static int attach(Cgroups *cgroups, Cgroup *cgroup)
 {
     int r = cgroups_show(cgroups, cgroup);
@@ -28,12 +12,9 @@ static int attach(Cgroups *cgroups, Cgroup *cgroup)
     cgroups_set_node(cgroups, cgroup, cgroup->entry->node);
     if (cgroups->method)
         r = cgroups->method->attach(cgroups, cgroup);
-    if (r < 0) {
+    if (r < 0)
         cgroups_set_node(cgroups, cgroup, NULL);
-        return r;
-    }
-    cgroups_inspect(cgroups, cgroup);
-    return 0;
+    return r;
 }
 
 static void note_refusal(Cgroups *cgroups, const RegistryEntry *entry, int refusal)
@@ -137,22 +118,6 @@ void cgroups_listen(Cgroups *cgroups)
     registry_listen(cgroups->source.registry, &listener);
 }
 
-/* No event tells of a change in an effective cpuset, so a few are looked at in each sample. */
-static void inspect_some(Cgroups *cgroups)
-{
-    const Layout *layout = &engine_plan(cgroups->engine)->layout;
-
-    for (size_t i = 0; i < INSPECTED_PER_SAMPLE && !cpu_set_equal(&layout->selected, &layout->online); i++) {
-        Cgroup *cgroup = cgroups_next(cgroups, cgroups->next_to_inspect);
-
-        cgroups->next_to_inspect = cgroup ? cgroup->index + 1 : 0;
-        if (!cgroup)
-            return;
-        if (cgroup->node)
-            cgroups_inspect(cgroups, cgroup);
-    }
-}
-
 void cgroups_sample(Cgroups *cgroups)
 {
     assert(cgroups->method);
@@ -162,7 +127,6 @@ void cgroups_sample(Cgroups *cgroups)
 
     if (cgroups->retry_is_due)
         cgroups_count_the_rest(cgroups);
-    inspect_some(cgroups);
 }
 
 size_t cgroups_left_out(const Cgroups *cgroups)

@@ -18,8 +18,7 @@ typedef struct Cgroup {
     size_t index; /* of its rows in the BPF method. The entry's may be high, since hidden ones keep theirs */
     const CgroupNode *node;
     uint64_t detached_in; /* the `collection` that has its last counts */
-    bool partly_measured;
-    CounterSet *sets; /* one for each CPU, where it is counted with events of its own */
+    CounterSet *sets;     /* one for each CPU, where it is counted with events of its own */
     size_t n_sets, n_descriptors;
 } Cgroup;
 
@@ -64,7 +63,6 @@ struct Cgroups {
     size_t n_shown, n_counted;
     uint64_t collection; /* the serial number of the next one, from 1 */
     bool retry_is_due;   /* for those that the method has refused */
-    size_t next_to_inspect;
 
     const CgroupMethod *method; /* NULL while nothing is counted */
     Error why;                  /* there is no method, or it is not BPF */
@@ -120,8 +118,6 @@ void cgroups_stop(Cgroups *cgroups);
 void cgroups_listen(Cgroups *cgroups);
 /* Begins to count each LIVE cgroup that is not counted yet. */
 void cgroups_count_the_rest(Cgroups *cgroups);
-/* Sets `partly_measured`. */
-void cgroups_inspect(const Cgroups *cgroups, Cgroup *cgroup);
 void cgroups_sample(Cgroups *cgroups);
 /* How many exist and are selected, but are not counted. */
 size_t cgroups_left_out(const Cgroups *cgroups);

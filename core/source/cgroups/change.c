@@ -142,9 +142,6 @@ static int change_over(Cgroups *cgroups, const Plan *plan, int *bpf_result)
     uint64_t now = cgroups_now(cgroups);
     if (was_counting && cgroups->method)
         usage_set_sample(&cgroups->usages, now);
-    FOR_EACH_CGROUP(cgroup, cgroups)
-        if (cgroup->node)
-            cgroups_inspect(cgroups, cgroup);
     return usage_set_start(&cgroups->usages, plan, &cgroups->options.timing, now);
 }
 

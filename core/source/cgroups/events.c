@@ -1,4 +1,5 @@
-/* Where BPF is refused, each cgroup gets events of its own on every CPU. The kernel adds in its descendants.
+/*
+ * Where BPF is refused, each cgroup gets events of its own on every CPU. The kernel adds in its descendants.
  */
 #include <fcntl.h>
 #include <linux/perf_event.h>

@@ -198,7 +198,6 @@ static int report_table(Cgroups *cgroups, Frame *frame)
 
         *row = (UsageRow){ cgroup->entry->subject, cgroup->usage, SYSTEM_PLACE };
         row->subject.nested = cgroups_parent(cgroups, cgroup) != NULL;
-        row->subject.partly_measured = cgroup->partly_measured;
         row->subject.removed = cgroup->node == NULL;
     }
     assert(n == cgroups->n_shown);

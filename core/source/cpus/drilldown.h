@@ -1,4 +1,5 @@
-/* A source that has the engine follow the bottleneck down the top-down tree, if the plan has stages for that.
+/*
+ * A source that has the engine follow the bottleneck down the top-down tree, if the plan has stages for that.
  */
 #pragma once
 

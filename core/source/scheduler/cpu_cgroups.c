@@ -81,7 +81,8 @@ void cpu_cgroups_begin_sample(CpuCgroups *cgroups)
         forget_unused_before(cgroups, cgroups->sample - SAMPLES_TO_KEEP_UNUSED);
 }
 
-/* Adds all that are below the directory. It appends their names to it as it goes, and takes them off again.
+/*
+ * Adds all that are below the directory. It appends their names to it as it goes, and takes them off again.
  */
 static void scan_version_1(CpuCgroups *cgroups, char directory[PATH_MAX], size_t mount_length)
 {

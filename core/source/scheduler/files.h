@@ -20,7 +20,8 @@ const char *cpu_hierarchy(const CgroupMount *mount);
 
 int process_read_cpu_cgroup(const CgroupMount *mount, pid_t pid, char path[PATH_MAX]);
 
-/* On a hybrid host it is that of the cgroup's first process. Otherwise, or without one, it has the same path.
+/*
+ * On a hybrid host it is that of the cgroup's first process. Otherwise, or without one, it has the same path.
  */
 void cgroup_find_cpu_cgroup(const CgroupMount *mount, const char *path, char cpu_path[PATH_MAX]);
 

@@ -58,7 +58,8 @@ void scheduler_add(SchedulerSource *scheduler, const RegistryEntry *entry, const
 double scheduler_add_reading(SchedulerSource *scheduler, const RegistryEntry *entry, const Column *column,
                              double reading, double most_per_second);
 
-/* Adds to both `throttled` and `held`. `holder` is NULL if it has no name, and `cpus` 0 if it is not known.
+/*
+ * Adds to both `throttled` and `held`. `holder` is NULL if it has no name, and `cpus` 0 if it is not known.
  */
 void scheduler_add_throttled(SchedulerSource *scheduler, const RegistryEntry *entry, const CpuCgroup *holder,
                              double cpus, double seconds);

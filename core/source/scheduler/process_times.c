@@ -23,23 +23,6 @@
 /* The schedstat of a thread that runs moves at least once a second, even on a CPU without ticks. */
 #define LONGER_THAN_ANY_TICK (1200 * MILLISECOND)
 
-/* A process's own time, and that of the children which it has waited for. */
-static double read_ticks(pid_t pid)
-{
-    enum { FIELDS_FROM_NAME_TO_USER_TIME = 12, N_TIMES = 4 };
-    char stat[2048];
-    double ticks = 0;
-
-    if (file_read_text(stat, sizeof(stat), "/proc/%d/stat", pid) < 0)
-        return 0;
-    char *field = strrchr(stat, ')');
-    for (int i = 0; field && i < FIELDS_FROM_NAME_TO_USER_TIME; i++)
-        field = strchr(field + 1, ' ');
-    for (int i = 0; field && i < N_TIMES; i++)
-        ticks += strtod(field, &field);
-    return ticks / (double)sysconf(_SC_CLK_TCK);
-}
-
 static int read_schedstat(ThreadId id, ThreadTimes *thread)
 {
     char text[128], *rest;
@@ -79,7 +62,8 @@ static int find_unrelated(const Process *process, ProcessTimes *times)
     CLEANUP(thread_list_done) ThreadList ours = { 0 };
     CLEANUP(thread_list_done) ThreadList related = { 0 };
 
-    if (!is_subreaper())
+    times->is_subreaper = is_subreaper();
+    if (!times->is_subreaper)
         return 0;
     if (list_family(getpid(), &ours) < 0 || list_family(process->pid, &related) < 0)
         return -ENOMEM;
@@ -98,12 +82,12 @@ static int keep_unrelated(const ProcessTimes *before, ProcessTimes *times)
     return 0;
 }
 
-static int list_threads(const Process *process, const ProcessTimes *before, ThreadList *list)
+static int list_threads(const Process *process, const ProcessTimes *before, bool with_ours, ThreadList *list)
 {
     CLEANUP(arena_done) Arena arena = { 0 };
     Indices roots = { 0 };
 
-    if (is_subreaper() && array_push(&arena, &roots, (size_t)getpid()) < 0)
+    if (with_ours && array_push(&arena, &roots, (size_t)getpid()) < 0)
         return -ENOMEM;
     if (array_push(&arena, &roots, (size_t)process->pid) < 0)
         return -ENOMEM;
@@ -118,7 +102,7 @@ static double time_of_reaped_orphans(void)
 {
     struct rusage usage;
 
-    if (!is_subreaper() || getrusage(RUSAGE_CHILDREN, &usage) < 0)
+    if (getrusage(RUSAGE_CHILDREN, &usage) < 0)
         return 0;
     return (double)(usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) +
            (double)(usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) / 1e6;
@@ -132,18 +116,18 @@ static int read_threads(const Process *process, const ProcessTimes *before, Proc
     int r = before->began_at == 0 ? find_unrelated(process, times) : keep_unrelated(before, times);
     if (r < 0)
         return r;
-    r = list_threads(process, before, &list);
+    r = list_threads(process, before, times->is_subreaper, &list);
     if (r < 0)
         return r;
 
-    *ticks = time_of_reaped_orphans();
+    *ticks = times->is_subreaper ? time_of_reaped_orphans() : 0;
     FOR_EACH(id, list.ids) {
         ThreadTimes thread;
 
         if (indices_find(&times->unrelated, (size_t)id->pid) != NO_INDEX)
             continue;
         if (id->tid == id->pid)
-            *ticks += read_ticks(id->pid);
+            *ticks += process_cpu_seconds(id->pid);
         if (read_schedstat(*id, &thread) == 0 && array_push(&times->arena, &times->threads, thread) < 0)
             return -ENOMEM;
     }

@@ -23,6 +23,7 @@ typedef struct ProcessTimes {
     uint64_t began_at; /* 0 before the first look */
     Arena arena;
     ARRAY(ThreadTimes) threads; /* in the order of their tids */
+    bool is_subreaper;          /* the caller, at the first look */
     Indices unrelated;          /* a subreaper itself, and its other children at the first look */
 
     /* Two measures of the running time since the first look. The larger is the truer. */

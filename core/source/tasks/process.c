@@ -172,26 +172,46 @@ void thread_list_done(ThreadList *list)
     *list = (ThreadList){ 0 };
 }
 
+/* The fields of a stat file, as proc(5) numbers them. */
+enum { STAT_NAME = 2, STAT_USER_TIME = 14, STAT_CHILDREN_SYSTEM_TIME = 17, STAT_START_TIME = 22 };
+
+/* Or 0, if there is no such field. The name may hold any byte, parentheses among them. */
+static uint64_t stat_number(const char *stat, int wanted)
+{
+    const char *field = strrchr(stat, ')');
+
+    for (int number = STAT_NAME; field && number < wanted; number++)
+        field = strchr(field + 1, ' ');
+    return field ? strtoull(field, NULL, 10) : 0;
+}
+
+double process_cpu_seconds(pid_t pid)
+{
+    char stat[2048];
+    uint64_t ticks = 0;
+
+    if (file_read_text(stat, sizeof(stat), "/proc/%d/stat", pid) < 0)
+        return 0;
+    for (int field = STAT_USER_TIME; field <= STAT_CHILDREN_SYSTEM_TIME; field++)
+        ticks += stat_number(stat, field);
+    return (double)ticks / (double)sysconf(_SC_CLK_TCK);
+}
+
 int thread_read_facts(ThreadId id, ThreadFacts *facts)
 {
-    enum { FIELDS_FROM_STATE_TO_START_TIME = 19 };
     char stat[2048];
 
     int r = file_read_text(stat, sizeof(stat), "/proc/%d/task/%d/stat", id.pid, id.tid);
     if (r < 0)
         return r == -ENOENT ? -ESRCH : r;
 
-    /* The name may hold any byte, parentheses among them. */
     const char *name = strchr(stat, '('), *name_end = strrchr(stat, ')');
     if (!name || !name_end || name_end[1] != ' ')
         return -EBADMSG;
 
-    const char *field = name_end + 1;
-    for (int i = 0; field && i < FIELDS_FROM_STATE_TO_START_TIME; i++)
-        field = strchr(field + 1, ' ');
     facts->is_runnable = name_end[2] == 'R';
     facts->has_exited = name_end[2] == 'Z' || name_end[2] == 'X';
-    facts->born = field ? strtoull(field, NULL, 10) : 0;
+    facts->born = stat_number(stat, STAT_START_TIME);
     snprintf(facts->comm, sizeof(facts->comm), "%.*s", (int)(name_end - name - 1), name + 1);
     return 0;
 }

@@ -51,5 +51,8 @@ pid_t thread_find_owner(pid_t tid);
 size_t thread_list_find(const ThreadList *list, pid_t tid);
 void thread_list_done(ThreadList *list);
 
+/* Its own and that of the children which it has waited for, in whole ticks; 0 if it is gone. */
+double process_cpu_seconds(pid_t pid);
+
 /* -ESRCH if that process has no such thread. */
 int thread_read_facts(ThreadId id, ThreadFacts *facts);

@@ -70,7 +70,8 @@ int tracker_attach(Tracker *tracker, Error *error);
 int tracker_change_plan(Tracker *tracker, const Plan *plan, const MeterOptions *options, bool reopens,
                         Error *error);
 
-/* For one that is attached. The counters are only disabled: new ones would take descriptors for every thread.
+/*
+ * For one that is attached. The counters are only disabled: new ones would take descriptors for every thread.
  */
 int tracker_set_paused(Tracker *tracker, bool paused);
 

@@ -69,7 +69,8 @@ int method_unwatch(sd_bus_message *call, void *context, sd_bus_error *error);
 /* Frees the requests that have had no answer. The service must have no further use for them. */
 void bus_drop_requests(BusObject *object);
 
-/* authorize.c. Whether the sender is root, our own user, or in the group perfstatd. Otherwise sets the error.
+/*
+ * authorize.c. Whether the sender is root, our own user, or in the group perfstatd. Otherwise sets the error.
  */
 int bus_authorize(sd_bus_message *call, sd_bus_error *error);
 

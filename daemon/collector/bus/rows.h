@@ -20,7 +20,8 @@ typedef struct Rows {
 Rows rows_begin(sd_bus_message *call, BusObject *object);
 int rows_send(Rows *rows);
 
-/* A bus drops a peer whose message is too large, so an answer that would be is refused with the error Limit.
+/*
+ * A bus drops a peer whose message is too large, so an answer that would be is refused with the error Limit.
  */
 void rows_count(Rows *rows, const char *text, size_t more);
 

@@ -20,7 +20,8 @@ int bus_thread_start(BusThread *thread);
 bool bus_thread_stop(BusThread *thread);
 void bus_thread_free(BusThread *thread);
 
-/* As those of the Bus, but they take effect a moment later. An announcement also gives it the caller's CPUs.
+/*
+ * As those of the Bus, but they take effect a moment later. An announcement also gives it the caller's CPUs.
  */
 void bus_thread_select(BusThread *thread, BusKind kind);
 void bus_thread_announce(BusThread *thread);

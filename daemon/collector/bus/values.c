@@ -1,4 +1,5 @@
-/* The methods that give values, of any subject. All answer from the last sample, and none touches a counter.
+/*
+ * The methods that give values, of any subject. All answer from the last sample, and none touches a counter.
  */
 #include "daemon/collector/bus/filter.h"
 #include "daemon/collector/bus/interface.h"

@@ -57,7 +57,6 @@ static PRINTF(4, 5) void put(Line *line, const char *key, FieldKind kind, const 
     line->failed |= !text;
     if (!text)
         return;
-    text_repair_utf8(text);
     text_disarm(text);
     if (line->separator)
         put_csv(line, kind, text);

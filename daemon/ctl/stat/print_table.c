@@ -85,7 +85,6 @@ static Error title_of(const Figures *figures, const Subject *subject)
                      figures->have_all_failed ? "failed " : "", text_plural(figures->n_runs));
     else
         error_append(&title, ", %s %.3f s", figures->is_summary ? "summary of" : "at", figures->time);
-    text_repair_utf8(title.message);
     text_disarm(title.message);
     return title;
 }

@@ -284,7 +284,8 @@ static int fill_field(Sheet *sheet, Field *field)
     return wrap_title(&sheet->arena, field);
 }
 
-/* The first field is always shown. Only the fixed ones may leave the paths less than a third of the screen.
+/*
+ * The first field is always shown. Only the fixed ones may leave the paths less than a third of the screen.
  */
 static int fill_screen(Sheet *sheet, size_t screen_width)
 {

@@ -1,4 +1,5 @@
-/* perfstatctl top without --cgroups. The bars are printed by hand, as a table has no colours within a cell.
+/*
+ * perfstatctl top without --cgroups. The bars are printed by hand, as a table has no colours within a cell.
  */
 #include <math.h>
 

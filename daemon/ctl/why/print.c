@@ -10,7 +10,6 @@ static void add_line(Buffer *out, const char *before, const char *text, const ch
     buffer_printf(out, "%s%s%s", before, text, after);
     if (!buffer_text(out))
         return;
-    text_repair_utf8(out->data + start);
     text_disarm(out->data + start);
     buffer_add(out, "\n");
 }

@@ -164,9 +164,6 @@ int command_why(Invocation *invocation)
     if (observer.child.has_failed)
         return observer.child.status;
 
-    if (question.subject.kind != SUBJECT_PLACE)
-        question.subject.partly_measured =
-            cpu_set_count(&session_plan(observer.columns)->layout.left_out) > 0;
     r = give_answer(invocation, &question, frame, &topdown);
     if (!child_wait(&observer.child, 0))
         log_info("the command goes on, and is waited for");

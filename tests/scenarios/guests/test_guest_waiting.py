@@ -17,7 +17,7 @@ def load(machine):
 
 
 @on(ARM_NUMA)
-@pytest.mark.parametrize("seed", chosen_seeds("0-1"))
+@pytest.mark.parametrize("seed", chosen_seeds("13-14"))
 def test_the_series_agree_with_the_kernel(machine, load, seed):
     host = Host(seed, cpus=[1, 2])
     # On Linux 6.12, schedstat takes a task that is moved during a delayed dequeue to be waiting while it sleeps.

@@ -136,3 +136,18 @@ def test_top_and_the_page_agree_on_a_quota_and_a_pause_ends_the_verdict(tree, se
         (row,) = rows("--cgroups")
     assert row["verdict"] == "unknown" and "throttled" not in row and rows() == []
     assert "perfstat_cgroup_throttled_seconds_total" in daemon.get("/metrics").text
+
+
+@pytest.mark.parametrize("method", ["bpf", "events"])
+def test_a_cgroup_that_may_run_on_cpus_left_out_is_not_idle(tree, serve, bus, method):
+    def verdict():
+        daemon.scrape_after(3)
+        return json.loads(bus.ctl("top", "--cgroups", "--json").stdout)["verdict"]
+
+    cpus = sorted(os.sched_getaffinity(0))
+    need(len(cpus) > 1, "two CPUs")
+    tree.make("a")
+    daemon = serve(**tree.settings(method, metrics=["ipc"]), waiting=True)
+    assert verdict() == "idle"
+    daemon.reload(cpus=str(cpus[0]))
+    assert verdict() == "unknown"
