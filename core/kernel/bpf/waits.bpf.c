@@ -28,6 +28,7 @@
 
 #define MOST_ANCESTORS 16 /* between a task and the watched process */
 #define MOST_QUEUED 64    /* that settle() looks at. The others are booked when they come on */
+#define MOVES 256         /* a power of 2 */
 #define KERNEL_THREAD_FLAG 0x00200000
 
 char licence[] SEC("license") = "Dual MIT/GPL";
@@ -52,6 +53,9 @@ struct {
     __type(key, __s32);
     __type(value, __u32);
 } descendants SEC(".maps");
+
+/* When a process was last moved to another cgroup, by the low bits of its pid. */
+static __u64 moved_at[MOVES];
 
 static __always_inline void note_descendant(__s32 pid)
 {
@@ -131,7 +135,7 @@ static __always_inline __u64 end_of_run(const WaitState *state, const struct rq 
 /* Books the time from the last call until that of the task clock, for the one that has had the CPU. */
 static __always_inline void book_running(WaitState *state, const struct rq *cpu, __u32 victim, __u64 until)
 {
-    __s64 time = until - state->task_clock, stolen = steal_clock(cpu) - state->steal_clock;
+    __s64 time = time_between(state->task_clock, until), stolen = steal_clock(cpu) - state->steal_clock;
 
     state->task_clock = cpu->clock_task;
     state->steal_clock += stolen;
@@ -204,6 +208,17 @@ static __always_inline int is_asleep(const struct task_struct *task, Access acce
     return bpf_core_field_exists(task->__state) && READ(access, task, __state) != 0;
 }
 
+/* Books the running time of the newest stint, which we find to have ended earlier than now. */
+static __always_inline void book_until(WaitState *state, const struct rq *cpu, __u64 ended_at)
+{
+    __u32 victim = newest_stint(&state->history)->who.id;
+    __u64 time = time_between(time_between(ended_at, cpu->clock), cpu->clock_task - state->task_clock);
+
+    state->task_clock += time;
+    if (victim != WAIT_IDLE)
+        add_time(WAIT_RUNNING, victim, &(WaitCause){ 0 }, time);
+}
+
 /*
  * Some kernels leave sched_switch out now and then. This makes up for it, given the task that has come on
  * unseen. If the kernel does not tell when that was, the task takes the place of the last that we saw.
@@ -216,14 +231,24 @@ static __always_inline void catch_up(WaitState *state, const struct rq *cpu, con
     if (victim == WAIT_IDLE || wait.ended_at < stint->began_at || wait.ended_at > cpu->clock)
         return;
 
-    __u64 ran_before = time_between(cpu->clock - wait.ended_at, cpu->clock_task - state->task_clock);
-    state->task_clock += ran_before;
-    if (stint->who.id != WAIT_IDLE)
-        add_time(WAIT_RUNNING, stint->who.id, &(WaitCause){ 0 }, ran_before);
-
+    book_until(state, cpu, wait.ended_at);
     look_at(task, state, &wait, DIRECT);
     explain_by_history(&wait);
     begin_stint(state, wait.ended_at);
+}
+
+/* The task was moved to another cgroup while it ran. Its time until then belongs to the old one. */
+static __always_inline void follow_move(WaitState *state, const struct rq *cpu,
+                                        const struct task_struct *task)
+{
+    __u64 moment = moved_at[task->tgid & (MOVES - 1)];
+
+    if (moment > cpu->clock)
+        moment = cpu->clock;
+    if (moment <= newest_stint(&state->history)->began_at)
+        return;
+    book_until(state, cpu, moment);
+    begin_stint(state, moment);
 }
 
 /* Books the running time, and returns the stint of the task that has the CPU. */
@@ -235,6 +260,8 @@ static __always_inline const WaitStint *book_stint(WaitState *state, const struc
 
     if (RARELY(running->pid != state->thread))
         catch_up(state, cpu, running, who.id);
+    else if (RARELY(who.id != newest_stint(&state->history)->who.id))
+        follow_move(state, cpu, running);
 
     WaitStint *stint = newest_stint(&state->history);
     stint->who = who;
@@ -316,6 +343,17 @@ int on_wakeup(__u64 *arguments)
     LastLook *last = last_look_at(task->pid);
     if (last)
         take_new_waiting(task, last, now, DIRECT);
+    return 0;
+}
+
+/* A run queue's clock stands still between its events, so the later of two is the nearer to now. */
+SEC("tp_btf/cgroup_attach_task")
+int on_move(__u64 *arguments)
+{
+    const struct task_struct *task = (void *)arguments[2], *mover = bpf_get_current_task_btf();
+    __u64 there = task->se.cfs_rq->rq->clock, here = mover->se.cfs_rq->rq->clock;
+
+    moved_at[task->tgid & (MOVES - 1)] = there > here ? there : here;
     return 0;
 }
 

@@ -147,6 +147,23 @@ def test_quotas_at_two_levels_each_get_their_own_time(contention, tree, load):
         assert sums.total("running", victim=app) < 1.05 * ran
 
 
+def test_a_task_that_is_moved_while_it_runs_leaves_its_time_behind(contention, tree, load):
+    """At real-time priority, since another task that came on would end its stint."""
+    tree.make("old", "new")
+    process = subprocess.Popen(["taskset", "-c", str(CPUS[-1]), "sh", "-c", 'kill -STOP $$; exec "$@"', "sh", *SPIN])
+    contention.processes.append(process)
+    wait_until_stopped([process])
+    os.sched_setscheduler(process.pid, os.SCHED_FIFO, os.sched_param(1))
+    tree.move(process.pid, "old")
+    with running(load(), [process]) as result:
+        time.sleep(0.2)
+        tree.move(process.pid, "new")
+        time.sleep(0.1)
+    for name in "old", "new":
+        ran = result.sums.total("running", victim=id_of(tree.top / name))
+        assert ran == approx(tree.cpu_seconds(name), rel=0.05, abs=0.01)
+
+
 def test_totals_stay_whole_with_hundreds_of_cgroups_on_a_cpu(contention, tree, load):
     service = "perl", "-e", "while (1) { select undef, undef, undef, rand 0.1; $n++ for 1 .. 5000 }"
     names = [f"c{number}" for number in range(300)]
