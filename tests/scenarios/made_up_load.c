@@ -37,11 +37,11 @@ typedef struct Task {
     pid_t pid, children[MOST_CHILDREN];
     int n_children;
     double waited_before; /* it joined its cgroup */
-    bool is_done;
+    bool is_spinner;
+    bool is_over, is_done; /* it has been told to stop, and it has */
 } Task;
 
 static volatile struct {
-    bool is_over;
     Task tasks[MOST_TASKS];
 } * shared;
 
@@ -117,11 +117,11 @@ static long cpu_microseconds(void)
     return time.tv_sec * 1000000 + time.tv_nsec / 1000;
 }
 
-static void work(long microseconds)
+static void work(const volatile Task *task, long microseconds)
 {
     long end = cpu_microseconds() + microseconds;
 
-    while (!shared->is_over && cpu_microseconds() < end)
+    while (!task->is_over && cpu_microseconds() < end)
         for (volatile int i = 0; i < 5000; i++)
             continue;
 }
@@ -135,7 +135,7 @@ static void run_child(volatile Task *task, long microseconds)
     if (pid < 0)
         err(1, "fork");
     if (pid == 0) {
-        work(microseconds);
+        work(task, microseconds);
         _exit(0);
     }
     task->children[task->n_children++] = pid;
@@ -152,10 +152,10 @@ static _Noreturn void run_task(volatile Task *task, const char *kind, int gate, 
     if (read(gate, &nothing, 1) != 0)
         err(1, "read");
 
-    while (!shared->is_over) {
+    while (!task->is_over) {
         if (strcmp(kind, "sleeper") == 0) {
             usleep((unsigned)rand_r(&seed) % 30000);
-            work(rand_r(&seed) % 1000);
+            work(task, rand_r(&seed) % 1000);
         } else if (strcmp(kind, "forker") == 0 && task->n_children < MOST_CHILDREN) {
             run_child(task, rand_r(&seed) % 5000);
         }
@@ -178,6 +178,7 @@ static void add_task(const char *cgroup, const char *kind, int cpu, int wave)
     if (pid == 0)
         run_task(task, kind, gates[wave][0], (unsigned)n_tasks);
     task->pid = pid;
+    task->is_spinner = strcmp(kind, "spinner") == 0;
 
     if (cpu >= 0) {
         cpu_set_t cpus;
@@ -224,14 +225,25 @@ static void print_books(const char *cgroup)
            throttled(cgroup, "cpu.stat.local"));
 }
 
-static void stop(void)
+static void stop_tasks(bool spinners)
 {
-    shared->is_over = true;
+    for (int i = 0; i < n_tasks; i++)
+        if (shared->tasks[i].is_spinner == spinners)
+            shared->tasks[i].is_over = true;
     for (int i = 0; i < n_tasks; i++) {
+        if (!shared->tasks[i].is_over)
+            continue;
         while (!shared->tasks[i].is_done)
             usleep(1000);
         wait_until_asleep(shared->tasks[i].pid);
     }
+}
+
+/* Spinners stop last, so that they have waited behind all that the others on their CPU have run. */
+static void stop(void)
+{
+    stop_tasks(false);
+    stop_tasks(true);
     for (int i = 0; i < n_tasks; i++) {
         volatile Task *task = &shared->tasks[i];
         double sum = waited(task->pid) - task->waited_before;

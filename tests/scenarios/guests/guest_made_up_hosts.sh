@@ -4,6 +4,12 @@
 mountpoint -q /sys/kernel/debug || mount -t debugfs none /sys/kernel/debug
 echo "$feature" >/sys/kernel/debug/sched/features
 
+# The kernel patches its code when a tracepoint gets its first user, and emulated CPUs have been seen to go on with the
+# old code. So sched_switch keeps one from the first seed on.
+mountpoint -q /sys/kernel/tracing || mount -t tracefs none /sys/kernel/tracing
+echo 0 >/sys/kernel/tracing/tracing_on
+echo 1 >/sys/kernel/tracing/events/sched/sched_switch/enable
+
 top=/sys/fs/cgroup/test
 mkdir $top
 echo +cpu >$top/../cgroup.subtree_control
