@@ -153,7 +153,8 @@ def test_a_task_that_is_moved_while_it_runs_leaves_its_time_behind(contention, t
     process = subprocess.Popen(["taskset", "-c", str(CPUS[-1]), "sh", "-c", 'kill -STOP $$; exec "$@"', "sh", *SPIN])
     contention.processes.append(process)
     wait_until_stopped([process])
-    os.sched_setscheduler(process.pid, os.SCHED_FIFO, os.sched_param(1))
+    with contextlib.suppress(PermissionError):
+        os.sched_setscheduler(process.pid, os.SCHED_FIFO, os.sched_param(1))
     tree.move(process.pid, "old")
     with running(load(), [process]) as result:
         time.sleep(0.2)
