@@ -29,6 +29,7 @@
 #define MOST_ANCESTORS 16 /* between a task and the watched process */
 #define MOST_QUEUED 64    /* that settle() looks at. The others are booked when they come on */
 #define MOVES 256         /* a power of 2 */
+#define LONGEST_TICK 10000000
 #define KERNEL_THREAD_FLAG 0x00200000
 
 char licence[] SEC("license") = "Dual MIT/GPL";
@@ -242,10 +243,12 @@ static __always_inline void follow_move(WaitState *state, const struct rq *cpu,
                                         const struct task_struct *task)
 {
     __u64 moment = moved_at[task->tgid & (MOVES - 1)];
+    __u64 began_at = newest_stint(&state->history)->began_at;
 
-    if (moment > cpu->clock)
+    /* The kernel announces a move only once it is done. If it has not yet, the move is going on now. */
+    if (moment + LONGEST_TICK < began_at || moment > cpu->clock)
         moment = cpu->clock;
-    if (moment <= newest_stint(&state->history)->began_at)
+    if (moment <= began_at)
         return;
     book_until(state, cpu, moment);
     begin_stint(state, moment);
