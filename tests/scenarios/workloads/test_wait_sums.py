@@ -160,9 +160,9 @@ def test_a_task_that_is_moved_while_it_runs_leaves_its_time_behind(contention, t
         time.sleep(0.2)
         tree.move(process.pid, "new")
         time.sleep(0.1)
+    slack = 0.02 + result.sums.total("stolen")  # the kernel charges at ticks, and does not tell when steal fell
     for name in "old", "new":
-        ran = result.sums.total("running", victim=id_of(tree.top / name))
-        assert ran == approx(tree.cpu_seconds(name), rel=0.05, abs=0.01)
+        assert result.sums.total("running", victim=id_of(tree.top / name)) == approx(tree.cpu_seconds(name), abs=slack)
 
 
 def test_totals_stay_whole_with_hundreds_of_cgroups_on_a_cpu(contention, tree, load):
