@@ -122,9 +122,13 @@ class CgroupBooks:
 
 
 class Audit:
-    """Holds a scrape against what made-up-load has printed. `top` is the path of the cgroup that the host is in."""
+    """Holds a scrape against what made-up-load has printed. `top` is the path of the cgroup that the host is in.
 
-    def __init__(self, host, printed, scrape, top):
+    An idle CPU that `wakes_slowly`, as an emulated one does, keeps a task waiting for milliseconds.
+    """
+
+    def __init__(self, host, printed, scrape, top, wakes_slowly=False):
+        self.wakes_slowly = wakes_slowly
         self.host, self.scrape, self.top, self.faults = host, scrape, top, []
         self.halfway, self.books, self.waited = {}, {}, []
         for kind, *words in map(str.split, printed.splitlines()):
@@ -204,15 +208,28 @@ class Audit:
         if shows_all:
             self.expect(f"{cgroup} held by no named quota", held.get("other", 0), 0, TOLERANCE * throttled)
 
+    def may_wait_for_idle_cpu(self, task):
+        """A spinner wakes a CPU too, when a quota releases it or when it is moved."""
+        if task.kind != SPINNER:
+            return True
+        return self.wakes_slowly and (task.cpu == ANY_CPU or self.least_throttled(task) > 0)
+
+    def least_behind_each_other(self, tasks):
+        """While one of a leaf's spinners runs on their CPU, no quota holds the others, and they wait behind it."""
+        leaves = [task.cgroup for task, _ in tasks if task.kind == SPINNER and task.cpu != ANY_CPU]
+        return sum((leaves.count(leaf) - 1) * self.books[leaf].usage for leaf in set(leaves))
+
     def check_culprits(self, cgroup, tasks):
         displaced = self.parts("displaced", cgroup, "culprit")
         unthrottled = self.total("waiting", cgroup) - self.total("throttled", cgroup)
 
-        # A task that wakes may also wait for a CPU that is idle.
         shows_all = self.shows_all("displaced", cgroup)
-        is_whole = shows_all and all(task.kind == SPINNER for task, _ in tasks)
+        is_whole = shows_all and not any(self.may_wait_for_idle_cpu(task) for task, _ in tasks)
         self.expect(f"displaced of {cgroup}", sum(displaced.values()), unthrottled if is_whole else 0, unthrottled,
                     slack=SLACK + TOLERANCE * self.total("throttled", cgroup))
+        if shows_all:
+            self.expect(f"displaced of {cgroup}, by its own spinners at least,", sum(displaced.values()),
+                        self.least_behind_each_other(tasks), math.inf, slack=len(tasks) * SLACK)
 
         for culprit in displaced.keys() & set(self.host.cgroups) - {cgroup}:
             rivals = [task for task in self.host.tasks if task.cgroup == culprit]

@@ -133,7 +133,7 @@ static __always_inline __u64 end_of_run(const WaitState *state, const struct rq 
                                                                                  : cpu->clock_task;
 }
 
-/* Books the time from the last call until that of the task clock, for the one that has had the CPU. */
+/* Books the time since the last call for the one that has had the CPU. `until` is by the task clock. */
 static __always_inline void book_running(WaitState *state, const struct rq *cpu, __u32 victim, __u64 until)
 {
     __s64 time = time_between(state->task_clock, until), stolen = steal_clock(cpu) - state->steal_clock;

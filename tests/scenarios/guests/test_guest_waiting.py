@@ -17,14 +17,14 @@ def load(machine):
 
 
 @on(ARM_NUMA)
-@pytest.mark.parametrize("seed", chosen_seeds("13-14"))
+@pytest.mark.parametrize("seed", chosen_seeds("17-18"))
 def test_the_series_agree_with_the_kernel(machine, load, seed):
     host = Host(seed, cpus=[1, 2])
     # On Linux 6.12, schedstat takes a task that is moved during a delayed dequeue to be waiting while it sleeps.
     feature = "NO_DELAY_DEQUEUE" if host.may_move_sleepers() else "DELAY_DEQUEUE"
     guest = machine.run(Path(__file__).with_name("guest_made_up_hosts.sh"), load=load, steps=host.script(),
                         cgroups=" ".join(host.cgroups), feature=feature)
-    Audit(host, guest.log("books"), guest.scrape("last"), "/test").check()
+    Audit(host, guest.log("books"), guest.scrape("last"), "/test", wakes_slowly=True).check()
 
 
 @on(ARM_NUMA)
