@@ -9,7 +9,7 @@
 #define WAIT_UNKNOWN 0xffffffffU
 
 enum {
-    WAIT_HISTORY = 16, /* these three are powers of 2 */
+    WAIT_HISTORY = 64, /* these three are powers of 2 */
     WAIT_CACHE = 32,
     WAIT_TASKS = 1 << 15,
     WAIT_COMM_SIZE = 16,
