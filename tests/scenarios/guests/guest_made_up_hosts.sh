@@ -4,8 +4,8 @@
 mountpoint -q /sys/kernel/debug || mount -t debugfs none /sys/kernel/debug
 echo "$feature" >/sys/kernel/debug/sched/features
 
-# The kernel patches its code when a tracepoint gets its first user, and emulated CPUs have been seen to go on with the
-# old code. So sched_switch keeps one from the first seed on.
+# The kernel patches its code when a tracepoint gets its first user, and emulated CPUs seem to go on with the old
+# code at times. So sched_switch keeps one from the first seed on.
 mountpoint -q /sys/kernel/tracing || mount -t tracefs none /sys/kernel/tracing
 echo 0 >/sys/kernel/tracing/tracing_on
 echo 1 >/sys/kernel/tracing/events/sched/sched_switch/enable
