@@ -23,9 +23,9 @@ MOST_NAMED = 5  # culprits or holders
 
 
 def chosen_seeds(default):
-    """Those of SEEDS=7 or SEEDS=0-199 in the environment."""
-    first, _, last = os.environ.get("SEEDS", default).partition("-")
-    return range(int(first), int(last or first) + 1)
+    """Those of SEEDS=7, SEEDS=0-199 or SEEDS=7,20-29 in the environment."""
+    spans = [span.split("-") for span in os.environ.get("SEEDS", default).split(",")]
+    return [seed for span in spans for seed in range(int(span[0]), int(span[-1]) + 1)]
 
 
 def is_within(cgroup, ancestor):
@@ -94,23 +94,49 @@ class Host:
             quotas[cgroup] = self.random.choice([least, most, self.random.randint(least, most)])
         return f"quota {cgroup} {quotas[cgroup]} {self.period}"
 
+    def starting_steps(self):
+        return [f"task {task.cgroup} {task.kind} {task.cpu} {int(task.is_late)}" for task in self.tasks]
+
+    def ending_steps(self, limited):
+        return [*(f"quota {cgroup} {NO_QUOTA} {self.period}" for cgroup in limited), "stop",
+                *(f"books {cgroup}" for cgroup in [TOP, *self.cgroups])]
+
     def make_steps(self):
-        quotas, books = {}, [f"books {cgroup}" for cgroup in [TOP, *self.cgroups]]
-        steps = [f"task {task.cgroup} {task.kind} {task.cpu} {int(task.is_late)}" for task in self.tasks]
+        quotas, steps = {}, self.starting_steps()
         steps += [self.change_quota(quotas) for _ in range(self.random.randint(1, 4))]
         for wave in 0, 1:
             steps += [f"books {cgroup}" for cgroup in self.limited if wave == 1]
             steps.append(f"go {wave}")
             for _ in range(2):
                 steps += ["sleep 250", *(self.change_quota(quotas) for _ in range(self.random.randint(0, 2)))]
-        steps += [f"quota {cgroup} {NO_QUOTA} {self.period}" for cgroup in quotas]
-        return [*steps, "stop", *books]
+        return [*steps, *self.ending_steps(quotas)]
 
     def may_move_sleepers(self):
         return any(task.kind != SPINNER and task.cpu == ANY_CPU for task in self.tasks)
 
     def script(self):
         return "".join(f"{step}\n" for step in self.steps)
+
+
+class NestedQuotas(Host):
+    """Pods whose spinners use up the pod's quota, each with a container whose own quota is hardly ever in the way.
+
+    Writing a quota takes away the runtime that each CPU had of it. So the container's bites for a moment as soon as
+    the pod's lets go, and its tasks do not run in between.
+    """
+
+    def __init__(self, n_pods):
+        pods = [f"pod{n}" for n in range(n_pods)]
+        self.period = 100000
+        self.cgroups = self.limited = [pod + child for pod in pods for child in ("", "/a", "/b")]
+        self.tasks = [Task(pod + child, kind, ANY_CPU) for pod in pods
+                      for child, kind in (("/a", SPINNER), ("/b", SLEEPER), ("/b", SLEEPER))]
+        outer = [f"quota {pod} 3000 {self.period}" for pod in pods]
+        inner = [f"quota {pod}/b 1000 2000" for pod in pods]
+        self.steps = [*self.starting_steps(), *outer, "go 0", *[*inner, "sleep 250"] * 8, *self.ending_steps(pods)]
+
+    def __str__(self):
+        return self.script()
 
 
 @dataclass

@@ -33,7 +33,8 @@ struct cfs_rq {
     __u64 throttled_clock;
     __u64 throttled_clock_pelt, throttled_clock_pelt_time;
     __u64 throttled_clock_self, throttled_clock_self_time; /* from Linux 6.6 */
-    struct list_head throttled_limbo_list;                 /* from Linux 6.18 */
+    int pelt_clock_throttled;                              /* from Linux 6.18 */
+    struct list_head throttled_limbo_list;                 /* likewise */
 };
 struct cfs_bandwidth {
     __s64 period;

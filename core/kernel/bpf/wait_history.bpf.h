@@ -57,8 +57,7 @@ static __always_inline __u32 kind_of_wait_behind(const WaitCause *who)
 
 static __always_inline void book_behind(Wait *wait, const WaitCause *who, __u64 time)
 {
-    if (time > wait->left)
-        time = wait->left;
+    time = lesser(time, wait->left);
     wait->left -= time;
     add_time(kind_of_wait_behind(who), wait->victim, who, time);
 }

@@ -42,6 +42,11 @@ static __always_inline __u64 time_between(__u64 earlier, __u64 later)
     return later > earlier ? later - earlier : 0;
 }
 
+static __always_inline __u64 lesser(__u64 a, __u64 b)
+{
+    return a < b ? a : b;
+}
+
 static __always_inline WaitState *measured_state(__u32 cpu)
 {
     WaitState *state = bpf_map_lookup_elem(&states, &cpu);

@@ -194,7 +194,7 @@ static __always_inline void look_at(const struct task_struct *task, const WaitSt
 
     __u64 time = take_new_waiting(task, last, wait->ended_at, access);
     __u64 measured = time_between(state->measured_since, wait->ended_at);
-    wait->left = time < measured ? time : measured;
+    wait->left = lesser(time, measured);
     wait->began_at = wait->ended_at - wait->left;
 
     __u64 clock = throttle_clock(READ(access, task, se.cfs_rq), wait->ended_at, access);
