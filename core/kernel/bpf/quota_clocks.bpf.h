@@ -1,6 +1,4 @@
-/*
- * Reads the clocks that the kernel keeps of a queue's throttling. They differ between its versions.
- */
+/* Reads the clocks that the kernel keeps of a queue's throttling. They differ between its versions. */
 #pragma once
 
 #include "core/kernel/bpf/wait_sums.bpf.h"

@@ -100,7 +100,8 @@ __attribute__((noinline)) int consider_as_latest(Holders *holders, __u64 level)
 
     const struct cfs_rq *queue = (void *)holders->levels[level].queue;
     __u64 began_at = BPF_CORE_READ(queue, throttled_clock_pelt);
-    int began_together = began_at >= holders->began_at && began_at <= holders->began_at + holders->left / 4;
+    __u64 leeway = holders->left / 4; /* from Linux 6.18, a queue's clock stops once its last task is held */
+    int began_together = began_at >= holders->began_at && began_at <= holders->began_at + leeway;
 
     if (began_together || latest_holder(holders)->queue == 0)
         holders->latest = level;
@@ -134,7 +135,7 @@ static __always_inline void share_out(Holders *holders)
         grant(holders, &holders->levels[level], holders->levels[level].most);
 }
 
-/* Shares out `length`, into scratch_holders(). What no level's figures cover is left over. */
+/* Shares out `length`, into scratch_holders(). What no level's figures cover stays in `left`. */
 __attribute__((noinline)) int find_holders(__u64 task_address, Levels *levels, __u64 now, __u64 length)
 {
     const struct task_struct *task = (void *)task_address;

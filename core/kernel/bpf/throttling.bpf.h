@@ -77,19 +77,24 @@ __attribute__((noinline)) __u64 time_since_release(__u64 task_address, ThrottleL
     return time_between(length, pelt_time_since_throttled(queue, PROBED));
 }
 
+/* Several looks at one throttling make one entry, so that the log reaches further back. */
 __attribute__((noinline)) int enter_throttling(ThrottleLog *log, __u64 holder, __u64 began_at, __u64 ended_at)
 {
     const struct cfs_rq *queue = (void *)holder;
     if (!kernel_has_quotas() || !log)
         return 0;
 
-    __u64 previous_end = log->ring[log->newest % THROTTLINGS].ended_at;
-    log->ring[++log->newest % THROTTLINGS] = (Throttling){
-        .began_at = began_at > previous_end ? began_at : previous_end,
-        .ended_at = ended_at,
-        .holder = queue ? queue_cgroup_id(queue) : WAIT_UNKNOWN,
-        .quota = queue ? quota_of(queue) : 0,
-    };
+    __u32 id = queue ? queue_cgroup_id(queue) : WAIT_UNKNOWN, quota = queue ? quota_of(queue) : 0;
+    Throttling *previous = &log->ring[log->newest % THROTTLINGS];
+
+    if (began_at < previous->ended_at)
+        began_at = previous->ended_at;
+    if (ended_at <= began_at)
+        return 0;
+    if (began_at == previous->ended_at && id == previous->holder && quota == previous->quota)
+        previous->ended_at = ended_at;
+    else
+        log->ring[++log->newest % THROTTLINGS] = (Throttling){ began_at, ended_at, id, quota };
     return 0;
 }
 
@@ -129,7 +134,7 @@ __attribute__((noinline)) int note_throttling(__u64 task_address, ThrottleLog *l
             began_at += holder->share;
         }
     }
-    return enter_throttling(log, latest->queue, began_at, ended_at);
+    return enter_throttling(log, latest->queue, began_at, ended_at); /* with what is left over */
 }
 
 /* Of what a queue's clock shows at the first look, only a throttling that is going on or recent counts. */
