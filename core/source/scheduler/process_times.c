@@ -62,9 +62,6 @@ static int find_unrelated(const Process *process, ProcessTimes *times)
     CLEANUP(thread_list_done) ThreadList ours = { 0 };
     CLEANUP(thread_list_done) ThreadList related = { 0 };
 
-    times->is_subreaper = is_subreaper();
-    if (!times->is_subreaper)
-        return 0;
     if (list_family(getpid(), &ours) < 0 || list_family(process->pid, &related) < 0)
         return -ENOMEM;
     FOR_EACH(id, ours.ids)
@@ -112,8 +109,11 @@ static int read_threads(const Process *process, const ProcessTimes *before, Proc
                         double *ticks)
 {
     CLEANUP(thread_list_done) ThreadList list = { 0 };
+    bool is_first = before->began_at == 0;
 
-    int r = before->began_at == 0 ? find_unrelated(process, times) : keep_unrelated(before, times);
+    if (is_first)
+        times->is_subreaper = is_subreaper();
+    int r = is_first && times->is_subreaper ? find_unrelated(process, times) : keep_unrelated(before, times);
     if (r < 0)
         return r;
     r = list_threads(process, before, times->is_subreaper, &list);
