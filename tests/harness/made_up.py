@@ -216,7 +216,9 @@ class Audit:
     def check_files(self, cgroup):
         books, stolen = self.books[cgroup], self.total("steal", cgroup)
         self.expect(f"running of {cgroup}", self.total("running", cgroup), books.usage - stolen, books.usage)
-        self.expect(f"steal of {cgroup}", stolen, 0, self.scrape.value("perfstat_system_steal_seconds_total"))
+        # The host's steal is from /proc/stat, which rounds each CPU's down to a tick.
+        self.expect(f"steal of {cgroup}", stolen, 0, self.scrape.value("perfstat_system_steal_seconds_total"),
+                    slack=os.cpu_count() / os.sysconf("SC_CLK_TCK"))
         if not math.isnan(books.pressure):
             self.expect(f"pressure of {cgroup}", self.total("cpu_pressure", cgroup), books.pressure, books.pressure)
 
