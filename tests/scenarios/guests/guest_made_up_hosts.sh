@@ -2,6 +2,7 @@
 # Runs in a guest, for test_guest_waiting.py.
 
 mountpoint -q /sys/kernel/debug || mount -t debugfs none /sys/kernel/debug
+trap 'echo DELAY_DEQUEUE >/sys/kernel/debug/sched/features' EXIT
 echo "$feature" >/sys/kernel/debug/sched/features
 
 # The kernel patches its code when a tracepoint gets its first user, and emulated CPUs seem to go on with the old
@@ -25,4 +26,3 @@ start_daemon daemon "$build/perfstatd" --config settings.json
 printf %s "$steps" | "$load" $top $top >books.log
 save_scrape last 2
 stop_daemon
-echo DELAY_DEQUEUE >/sys/kernel/debug/sched/features

@@ -69,10 +69,13 @@ def id_of(folder):
     return folder.stat().st_ino & 0xffffffff
 
 
-def start_stopped(contention, name, *command, cpu=CPUS[-1]):
-    words = [*contention.joining(name, cpu), "sh", "-c", 'kill -STOP $$; exec "$@"', "sh", *command]
-    contention.processes.append(subprocess.Popen(words))
+def start_stopped_under(contention, prefix, command):
+    contention.processes.append(subprocess.Popen([*prefix, "sh", "-c", 'kill -STOP $$; exec "$@"', "sh", *command]))
     return contention.processes[-1]
+
+
+def start_stopped(contention, name, *command, cpu=CPUS[-1]):
+    return start_stopped_under(contention, contention.joining(name, cpu), command)
 
 
 def schedstat(process):
@@ -150,8 +153,7 @@ def test_quotas_at_two_levels_each_get_their_own_time(contention, tree, load):
 def test_a_task_that_is_moved_while_it_runs_leaves_its_time_behind(contention, tree, load):
     """At real-time priority, since another task that came on would end its stint."""
     tree.make("old", "new")
-    process = subprocess.Popen(["taskset", "-c", str(CPUS[-1]), "sh", "-c", 'kill -STOP $$; exec "$@"', "sh", *SPIN])
-    contention.processes.append(process)
+    process = start_stopped_under(contention, ["taskset", "-c", str(CPUS[-1])], SPIN)
     wait_until_stopped([process])
     with contextlib.suppress(PermissionError):
         os.sched_setscheduler(process.pid, os.SCHED_FIFO, os.sched_param(1))
