@@ -121,8 +121,8 @@ class Host:
 class NestedQuotas(Host):
     """Pods whose spinners use up the pod's quota, each with a container whose own quota is hardly ever in the way.
 
-    Writing a quota takes away the runtime that each CPU had of it. So the container's bites for a moment as soon as
-    the pod's lets go, and its tasks do not run in between.
+    Writing a quota takes away the runtime that each CPU had of it. When the pod's quota lets go, the first CPU takes
+    all of the container's. So on another CPU that bites for a moment, and the task there does not run in between.
     """
 
     def __init__(self, n_pods):

@@ -3,13 +3,13 @@
 
 #include "core/kernel/bpf/wait_sums.bpf.h"
 
-/* Without them it lacks the fields that are read here. Each function asks, since each is verified alone. */
+/* A kernel without CPU quotas lacks these fields. Each function asks, since each is verified alone. */
 static __always_inline int kernel_has_quotas(void)
 {
     return bpf_core_field_exists(struct cfs_rq, throttled_clock_pelt_time);
 }
 
-/* From Linux 6.18 each task is held on its way back to user space, and comes on once more for that. */
+/* From Linux 6.18 each task is held on its way back to user space, so it first gets the CPU once more. */
 static __always_inline int kernel_throttles_tasks(void)
 {
     return bpf_core_field_exists(struct cfs_rq, throttled_limbo_list);
@@ -37,7 +37,8 @@ static __always_inline __u64 pelt_throttle_clock(const struct cfs_rq *queue, Acc
     return is_stopped ? time + pelt_time_since_throttled(queue, access) : time;
 }
 
-/* For how long any quota has throttled the queue. From Linux 6.6 that is only once it had a task. */
+/* For how long any quota has throttled the queue. From Linux 6.6 a throttling counts from when the queue has
+ * a task. */
 static __always_inline __u64 throttle_clock(const struct cfs_rq *queue, __u64 now, Access access)
 {
     if (bpf_core_field_exists(queue->throttled_clock_self_time)) {

@@ -20,18 +20,20 @@
 typedef struct LevelClocks {
     __u64 total; /* quota_throttle_clock() */
     __u64 here;  /* throttle_clock() */
-    __u64 alone; /* pelt_throttle_clock(), less that of the level above */
+    __u64 alone; /* pelt_throttle_clock(), less that of the level above. A young cgroup's is below 0 */
 } LevelClocks;
 
 /* As they were at the last look. */
 typedef struct Levels {
+    __u64 have_been_read;
     LevelClocks clocks[MOST_LEVELS];
 } Levels;
 
 typedef struct Holder {
-    __u64 queue; /* its address, or 0 if this level's quota has not throttled */
+    __u64 queue; /* its address, or 0 if this level's quota has throttled no CPU since the last look */
     __u64 most, alone;
     __u64 share;
+    __u64 is_earlier; /* it had no part in the latest throttling */
 } Holder;
 
 typedef struct Holders {
@@ -64,10 +66,10 @@ static __always_inline Holder *latest_holder(Holders *holders)
 /* Sets `last` to a clock's reading, and returns by how much that has grown. */
 static __always_inline __u64 advance(__u64 *last, __u64 reading)
 {
-    __u64 time = time_between(*last, reading);
+    __s64 time = reading - *last;
 
     *last = reading;
-    return time;
+    return time > 0 ? time : 0;
 }
 
 /* Finds what a level's quota has done since the last call. */
@@ -86,8 +88,7 @@ __attribute__((noinline)) int measure_level(__u64 address, __u64 above, LevelClo
     if (bpf_core_field_exists(queue->throttled_clock_self_time))
         holder->most = lesser(holder->most, advance(&last->here, throttle_clock(queue, now, PROBED)));
 
-    __u64 alone = pelt_throttle_clock(queue, PROBED);
-    alone = time_between(pelt_throttle_clock((void *)above, PROBED), alone);
+    __u64 alone = pelt_throttle_clock(queue, PROBED) - pelt_throttle_clock((void *)above, PROBED);
     holder->alone = lesser(holder->most, advance(&last->alone, alone));
     return 0;
 }
@@ -100,9 +101,11 @@ __attribute__((noinline)) int consider_as_latest(Holders *holders, __u64 level)
 
     const struct cfs_rq *queue = (void *)holders->levels[level].queue;
     __u64 began_at = BPF_CORE_READ(queue, throttled_clock_pelt);
-    __u64 leeway = holders->left / 4; /* from Linux 6.18, a queue's clock stops once its last task is held */
+    /* Where tasks are throttled, each level's clock stops only once its last task is held. */
+    __u64 leeway = kernel_throttles_tasks() ? holders->left / 4 : 0;
     int began_together = began_at >= holders->began_at && began_at <= holders->began_at + leeway;
 
+    holders->levels[level].is_earlier = began_at < holders->began_at;
     if (began_together || latest_holder(holders)->queue == 0)
         holders->latest = level;
     return 0;
@@ -120,11 +123,12 @@ __attribute__((noinline)) int grant(Holders *holders, Holder *holder, __u64 shar
     return 0;
 }
 
-static __always_inline void share_out(Holders *holders)
+/* At a first look the figures cover each level's whole life, and only the latest throttling is shared out. */
+static __always_inline void share_out(Holders *holders, int is_first_look)
 {
     Holder *latest = latest_holder(holders);
 
-    grant(holders, latest, latest->alone);
+    grant(holders, latest, is_first_look ? latest->most : latest->alone);
 #pragma unroll
     for (int level = 0; level < MOST_LEVELS; level++)
         grant(holders, &holders->levels[level], holders->levels[level].alone);
@@ -133,9 +137,10 @@ static __always_inline void share_out(Holders *holders)
 #pragma unroll
     for (int level = 0; level < MOST_LEVELS; level++)
         grant(holders, &holders->levels[level], holders->levels[level].most);
+    latest->share += holders->left;
 }
 
-/* Shares out `length`, into scratch_holders(). What no level's figures cover stays in `left`. */
+/* Shares out all of `length`, into scratch_holders(). */
 __attribute__((noinline)) int find_holders(__u64 task_address, Levels *levels, __u64 now, __u64 length)
 {
     const struct task_struct *task = (void *)task_address;
@@ -159,6 +164,7 @@ __attribute__((noinline)) int find_holders(__u64 task_address, Levels *levels, _
             entity = BPF_CORE_READ(entity, parent);
         }
     }
-    share_out(holders);
+    share_out(holders, !levels->have_been_read);
+    levels->have_been_read = 1;
     return 0;
 }

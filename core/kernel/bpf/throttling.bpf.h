@@ -15,7 +15,7 @@
 #include "core/kernel/bpf/quota_holders.bpf.h"
 #include "core/kernel/bpf/wait_sums.bpf.h"
 
-#define THROTTLINGS 8 /* in a log; a power of 2 */
+#define THROTTLINGS 16 /* in a log; a power of 2 */
 #define NO_QUOTA (~0ULL)
 #define USUAL_PERIOD 100000000
 
@@ -60,7 +60,8 @@ static __always_inline __u32 quota_of(const struct cfs_rq *queue)
 
 /*
  * Before Linux 6.18 the clock of load tracking stops for the whole of a throttling, and so tells how long ago
- * that ended. It matters there, because the queue's clock also runs while its tasks sleep.
+ * that ended. It matters there, because the queue's clock also runs while its tasks sleep. After several
+ * throttlings since the last look, the result is too small.
  */
 __attribute__((noinline)) __u64 time_since_release(__u64 task_address, ThrottleLog *log)
 {
@@ -98,6 +99,25 @@ __attribute__((noinline)) int enter_throttling(ThrottleLog *log, __u64 holder, _
     return 0;
 }
 
+__attribute__((noinline)) __u64 enter_share(ThrottleLog *log, const Holder *holder, __u64 is_earlier,
+                                            __u64 began_at)
+{
+    if (!holder || holder->is_earlier != is_earlier || holder->share == 0)
+        return began_at;
+    enter_throttling(log, holder->queue, began_at, began_at + holder->share);
+    return began_at + holder->share;
+}
+
+/* Enters one after another, from the inside outwards, and returns when the last ended. */
+static __always_inline __u64 enter_shares(ThrottleLog *log, const Holders *holders, __u64 is_earlier,
+                                          __u64 began_at)
+{
+#pragma unroll
+    for (int level = 0; level < MOST_LEVELS; level++)
+        began_at = enter_share(log, &holders->levels[level], is_earlier, began_at);
+    return began_at;
+}
+
 /* Before Linux 6.6 a throttling's length is by the slow clock, but its holder keeps the true beginning. */
 static __always_inline __u64 beginning_of_throttling(__u64 holder, __u64 by_length)
 {
@@ -122,22 +142,18 @@ __attribute__((noinline)) int note_throttling(__u64 task_address, ThrottleLog *l
     log->clock = clock;
     find_holders(task_address, &log->levels, now, length);
 
-    const Holder *latest = latest_holder(holders);
-    __u64 began_at = beginning_of_throttling(latest->queue, time_between(length, ended_at));
+    Holder *latest = latest_holder(holders);
+    __u64 by_length = time_between(length, ended_at);
+    __u64 began_at = beginning_of_throttling(latest->queue, by_length);
 
-#pragma unroll
-    for (int level = 0; level < MOST_LEVELS; level++) {
-        const Holder *holder = &holders->levels[level];
-
-        if (holder != latest && holder->share != 0) {
-            enter_throttling(log, holder->queue, began_at, began_at + holder->share);
-            began_at += holder->share;
-        }
-    }
-    return enter_throttling(log, latest->queue, began_at, ended_at); /* with what is left over */
+    latest->share += by_length - began_at;
+    began_at = enter_shares(log, holders, 1, began_at);
+    enter_shares(log, holders, 0, began_at);
+    return 0;
 }
 
-/* Of what a queue's clock shows at the first look, only a throttling that is going on or recent counts. */
+/* Of what a queue's clock shows at the first look, at most the time since a recent throttling began counts.
+ */
 __attribute__((noinline)) int begin_log(__u64 task_address, ThrottleLog *log, __u64 clock, __u64 wait)
 {
     const struct cfs_rq *queue = BPF_CORE_READ((const struct task_struct *)task_address, se.cfs_rq);
@@ -186,9 +202,11 @@ __attribute__((noinline)) int book_overlaps(Wait *wait, const ThrottleLog *log)
 #pragma unroll
     for (__u32 age = 0; age < THROTTLINGS; age++) {
         const Throttling *throttling = &log->ring[(log->newest - age) % THROTTLINGS];
-        __u64 overlap = overlap_with(throttling, wait->began_at, wait->ended_at);
 
-        book_throttled(wait, throttling, overlap * stretch / ONE);
+        if (throttling->ended_at <= wait->began_at)
+            break;
+        book_throttled(wait, throttling,
+                       overlap_with(throttling, wait->began_at, wait->ended_at) * stretch / ONE);
     }
     return 0;
 }
@@ -229,7 +247,7 @@ __attribute__((noinline)) int explain_by_quota(__u64 task_address, Wait *wait, _
     return 0;
 }
 
-/* Or NULL, if the rest of the wait is all at its end. */
+/* The log of the wait's queue; or NULL, if the rest of the wait is all at its end. */
 static __always_inline const ThrottleLog *throttlings_within(const Wait *wait)
 {
     ThrottleLogKey key = { wait->throttled_queue, wait->cpu };
@@ -245,7 +263,12 @@ __attribute__((noinline)) __u64 unthrottled_between(const ThrottleLog *log, __u6
         return time;
 
 #pragma unroll
-    for (int i = 0; i < THROTTLINGS; i++)
-        time -= overlap_with(&log->ring[i], earlier, later);
+    for (__u32 age = 0; age < THROTTLINGS; age++) {
+        const Throttling *throttling = &log->ring[(log->newest - age) % THROTTLINGS];
+
+        if (throttling->ended_at <= earlier)
+            break;
+        time -= overlap_with(throttling, earlier, later);
+    }
     return (__s64)time > 0 ? time : 0;
 }

@@ -2,7 +2,6 @@
 import collections
 import contextlib
 import os
-import re
 import signal
 import subprocess
 import time
@@ -83,17 +82,6 @@ def schedstat(process):
     return [int(word) / 1e9 for word in Path(f"/proc/{process.pid}/schedstat").read_text().split()[:2]]
 
 
-def throttled(contention, name):
-    """Seconds, by its own quota."""
-    unit, number = re.search(r"throttled_(time|usec) (\d+)", (contention.top / name / "cpu.stat").read_text()).groups()
-    return int(number) / (1e9 if unit == "time" else 1e6)
-
-
-def remove_quota(contention, name):
-    file, text = ("cpu.cfs_quota_us", "-1") if contention.is_v1 else ("cpu.max", "max")
-    (contention.top / name / file).write_text(text)
-
-
 def wait_until_stopped(processes):
     for process in processes:
         os.waitid(os.P_PID, process.pid, os.WSTOPPED)
@@ -132,15 +120,15 @@ def test_quotas_at_two_levels_each_get_their_own_time(contention, tree, load):
     # The first of each is the one that bites. In version 1 no quota may be larger than one above it.
     for quotas in {"pod/app": 0.1, "pod": 0.9}, {"pod": 0.1}, {"pod/app": 0.1, "pod": 0.9}:
         holder, *_ = quotas
-        before = throttled(contention, holder)
+        before = contention.throttled(holder)
         # The quotas are there only while it runs, or cpu.stat might count time in which nothing waits.
         with running(program, processes) as result:
             for name, cpus in quotas.items():
                 contention.limit(name, cpus)
-            wait_for("the quota to bite", lambda: throttled(contention, holder) > before + 0.4)
+            wait_for("the quota to bite", lambda: contention.throttled(holder) > before + 0.4)
             for name in quotas:
-                remove_quota(contention, name)
-        sums, (ran, waited), held = result.sums, result.books[0], throttled(contention, holder) - before
+                contention.lift(name)
+        sums, (ran, waited), held = result.sums, result.books[0], contention.throttled(holder) - before
 
         assert sums.total("throttled", victim=app, cause=id_of(contention.top / holder)) == approx(held, rel=0.05)
         assert sums.total("throttled", victim=app) == approx(held, rel=0.05)
@@ -148,6 +136,33 @@ def test_quotas_at_two_levels_each_get_their_own_time(contention, tree, load):
         assert sums.total(*WAITING, victim=app) == approx(waited, rel=0.02)
         assert sums.total("running", "stolen", victim=app) > 0.95 * ran
         assert sums.total("running", victim=app) < 1.05 * ran
+
+
+def test_a_new_container_in_a_pod_that_was_throttled_before_gets_its_own_time(contention, tree, load):
+    """Its clocks start at 0, far behind the pod's. The two quotas then bite in turn, the pod's while it sleeps."""
+    program = load()
+
+    def bite(process, holder, seconds):
+        until = contention.throttled(holder) + seconds
+        contention.limit(holder, 0.1)
+        process.send_signal(signal.SIGCONT)
+        wait_for("the quota to bite", lambda: contention.throttled(holder) > until)
+        contention.lift(holder)
+        process.send_signal(signal.SIGSTOP)
+        wait_until_stopped([process])
+
+    old = start_stopped(contention, "pod/old", *SPIN)
+    wait_until_stopped([old])
+    bite(old, "pod", 1.5)
+    new = start_stopped(contention, "pod/new", *SPIN)
+    wait_until_stopped([new])
+    for _ in range(4):
+        bite(new, "pod/new", 0.1)
+        bite(old, "pod", 0.1)
+
+    sums = program.read()
+    held = sums.total("throttled", victim=id_of(tree.top / "pod/new"), cause=id_of(contention.top / "pod/new"))
+    assert held == approx(contention.throttled("pod/new"), rel=0.05)
 
 
 def test_a_task_that_is_moved_while_it_runs_leaves_its_time_behind(contention, tree, load):
@@ -192,19 +207,19 @@ def test_a_quota_that_is_gone_holds_no_short_process(contention, tree, load, is_
     program = load() if is_loaded_first else None
     contention.limit("jobs", 0.05)
     first = contention.run("jobs")
-    wait_for("the quota to bite", lambda: throttled(contention, "jobs") > 0)
-    remove_quota(contention, "jobs")
+    wait_for("the quota to bite", lambda: contention.throttled("jobs") > 0)
+    contention.lift("jobs")
     first.kill(), first.wait()
     contention.run("neighbour")
     time.sleep(0.2)  # longer than the quota's period
     program = program or load()
-    before = throttled(contention, "jobs")
+    before = contention.throttled("jobs")
 
     program.read()
     short_processes = "for i in $(seq 50); do /bin/true & done; wait"
     subprocess.run([*contention.joining("jobs"), "sh", "-c", short_processes], check=True)
     sums, jobs = program.read(), id_of(tree.top / "jobs")
-    assert throttled(contention, "jobs") == before
+    assert contention.throttled("jobs") == before
     assert sums.total("throttled", victim=jobs) == 0
     assert sums.total("displaced", victim=jobs, cause=id_of(tree.top / "neighbour")) > 0
 
