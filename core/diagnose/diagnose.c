@@ -436,6 +436,9 @@ Diagnosis diagnose(const Frame *frame, const Subject *subject)
 {
     Topdown topdown = find_topdown(frame, subject);
 
+    /* The window may mix two loads. A drilldown knows which nodes have really been the bottleneck. */
+    if (topdown.tree && topdown.tree->drills_down && subject->kind == SUBJECT_PLACE)
+        topdown_confine(&topdown, &frame->bottlenecks);
     return diagnose_with_topdown(frame, subject, &topdown);
 }
 

@@ -6,6 +6,8 @@
 /* No CPU is faster, so cycles over this are a lower bound on the time that it was busy. */
 #define MOST_HERTZ 6e9
 
+#define UNSETTLED "the load has just begun or changed, and the latest samples do not agree with the window yet"
+
 #define NO_NODE ((NodeShare){ .node = NO_INDEX })
 
 /* Where the shares of a tree's nodes are read from. */
@@ -244,4 +246,23 @@ Topdown topdown_of_row(const Table *table, size_t row)
 
     topdown_follow(&topdown, table, row);
     return topdown;
+}
+
+void topdown_confine(Topdown *topdown, const Indices *nodes)
+{
+    for (Path *path = topdown->paths; path < topdown->paths + topdown->n_paths; path++) {
+        size_t n = 0;
+
+        while (n < path->n && indices_find(nodes, path->nodes[n].node) != NO_INDEX)
+            n++;
+        if (n == path->n)
+            continue;
+
+        path->n = n;
+        path->end = PATH_UNMEASURED;
+        if (n > 0)
+            topdown->interruption = UNSETTLED;
+        else
+            topdown->absence = UNSETTLED;
+    }
 }

@@ -57,6 +57,9 @@ void topdown_follow(Topdown *topdown, const Table *table, size_t row);
 /* Both at once, for a table whose own schema is the tree. */
 Topdown topdown_of_row(const Table *table, size_t row);
 
+/* Ends each path before its first node that is not among these. */
+void topdown_confine(Topdown *topdown, const Indices *nodes);
+
 /* Whether that metric of the tree has to be measured for the path to go on. */
 bool path_needs(const Path *path, const Schema *tree, const Metric *metric);
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <linux/perf_event.h>
+
 #include "core/host/pmu.h"
 
 enum {
@@ -11,6 +13,7 @@ enum {
     EVENT_EXCLUDE_GUEST = 1 << 5,
     EVENT_PINNED = 1 << 6,
     EVENT_EXCLUSIVE = 1 << 7,
+    EVENT_SAMPLES_GROUP = 1 << 8, /* a clock that has the kernel read its group every few ticks */
 
     /* These say how a whole group is scheduled, and only its leader may carry them. */
     EVENT_GROUP_FLAGS = EVENT_PINNED | EVENT_EXCLUSIVE,
@@ -34,6 +37,13 @@ typedef struct EventCode {
     uint32_t type, flags;
     uint64_t config[PMU_CONFIGS];
 } EventCode;
+
+/* Whether it counts the nanoseconds for which it runs. */
+static inline bool event_code_is_clock(const EventCode *code)
+{
+    return code->type == PERF_TYPE_SOFTWARE &&
+           (code->config[0] == PERF_COUNT_SW_CPU_CLOCK || code->config[0] == PERF_COUNT_SW_TASK_CLOCK);
+}
 
 static inline bool event_code_equal(const EventCode *a, const EventCode *b)
 {

@@ -17,6 +17,7 @@
 /* A stage has the index of the node above it, plus 1. What is always measured is in the base stage. */
 #define BASE_STAGE ((size_t)0)
 #define STAGE_BELOW(node) ((node) + 1)
+#define NODE_ABOVE(stage) ((stage)-1)
 
 typedef struct Operand {
     enum { OPERAND_INPUT, OPERAND_DURATION, OPERAND_CENSUS, OPERAND_METRIC, OPERAND_UNKNOWN } kind;

@@ -39,6 +39,10 @@ static int linux_open(Kernel *kernel, const EventCode *code, Target target, int 
         .disabled = !enabled,
     };
 
+    if (code->flags & EVENT_SAMPLES_GROUP) {
+        attr.sample_period = 16 * MILLISECOND;
+        attr.sample_type = PERF_SAMPLE_READ;
+    }
     return kernel_open_event(&attr, code, target, leader);
 }
 

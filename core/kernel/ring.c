@@ -1,5 +1,6 @@
 #include "core/kernel/ring.h"
 
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 
 static size_t page_size(void)
@@ -24,11 +25,17 @@ int ring_open(Ring *ring, const RingRequest *request)
         return fd;
 
     /* A writable mapping tells the kernel not to overwrite what has not been read. */
-    char *pages = mmap(NULL, page_size() + size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    int protection = request->overwrites ? PROT_READ : PROT_READ | PROT_WRITE;
+    char *pages = mmap(NULL, page_size() + size, protection, MAP_SHARED, fd, 0);
     if (pages == MAP_FAILED)
         return errno == EPERM ? -ENOBUFS : negative_errno();
     *ring = (Ring){ steal_fd(&fd), (struct perf_event_mmap_page *)pages, pages + page_size(), size };
     return 0;
+}
+
+int ring_take_samples_of(const Ring *ring, int event)
+{
+    return ioctl(event, PERF_EVENT_IOC_SET_OUTPUT, ring->fd) < 0 ? negative_errno() : 0;
 }
 
 void ring_close(Ring *ring)

@@ -9,7 +9,8 @@ typedef struct RingRequest {
     EventCode code;
     Target target;
     uint64_t period, sample_type;
-    size_t size; /* rounded up to a power of two of pages */
+    size_t size;     /* rounded up to a power of two of pages */
+    bool overwrites; /* it is never drained, and never full */
 } RingRequest;
 
 /* A zeroed Ring is closed. */
@@ -23,6 +24,9 @@ typedef struct Ring {
 /* It samples from now on. */
 int ring_open(Ring *ring, const RingRequest *request);
 void ring_close(Ring *ring);
+
+/* Has another event of the same CPU write its records here. */
+int ring_take_samples_of(const Ring *ring, int event);
 
 /* The body is `header->size` less the header, in one piece, and is valid during the call. */
 typedef void RecordHandler(void *context, const struct perf_event_header *header, const void *body);

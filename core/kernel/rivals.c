@@ -5,10 +5,12 @@
 
 struct Rivals {
     BpfModule *module;
+    bool have_arrived;
 };
 
 static void on_arrival(void *context, uint32_t number)
 {
+    ((Rivals *)context)->have_arrived = true;
 }
 
 int rivals_new(Rivals **out, Error *error)
@@ -24,7 +26,7 @@ int rivals_new(Rivals **out, Error *error)
     int r = bpf_module_load(&rivals->module, &(BpfRequest){ .name = "rivals", .maps = maps }, error);
     if (r < 0)
         return r;
-    if (bpf_module_listen(rivals->module, "arrivals", on_arrival, NULL) < 0)
+    if (bpf_module_listen(rivals->module, "arrivals", on_arrival, rivals) < 0)
         return error_set(error, -ENOMEM, "cannot share memory with the BPF program: %m");
     *out = STEAL(rivals);
     return 0;
@@ -42,8 +44,14 @@ int rivals_descriptor(const Rivals *rivals)
     return bpf_module_map(rivals->module, "arrivals");
 }
 
-bool rivals_are_counting(Rivals *rivals)
+bool rivals_have_arrived(Rivals *rivals)
 {
+    rivals->have_arrived = false;
     bpf_module_dispatch(rivals->module);
+    return rivals->have_arrived;
+}
+
+bool rivals_are_counting(const Rivals *rivals)
+{
     return bpf_map_has_entries(bpf_module_map(rivals->module, "rivals"));
 }

@@ -10,7 +10,9 @@ int rivals_new(Rivals **out, Error *error);
 void rivals_free(Rivals *rivals);
 DEFINE_CLEANUP(Rivals *, rivals_free)
 
-/* Readable from when such an event is opened until rivals_are_counting() is called. */
+/* Readable from when such an event is opened until rivals_have_arrived() is called. */
 int rivals_descriptor(const Rivals *rivals);
 
-bool rivals_are_counting(Rivals *rivals);
+/* Since the last call. */
+bool rivals_have_arrived(Rivals *rivals);
+bool rivals_are_counting(const Rivals *rivals);

@@ -234,6 +234,34 @@ void usage_set_sample(UsageSet *set, uint64_t now)
     set->interval++;
 }
 
+/*
+ * A workload that runs for a few short slices may miss a group's turns by chance, or catch only the edge of one.
+ * Its latest slices then make up the sample: to an eighth of its time, and to one rotation's worth at most.
+ * Nothing is made up for a group that has been without a counter for longer than chance explains.
+ */
+#define LEAST_SAMPLED_SHARE 0.125
+#define LEAST_SAMPLED_TIME (4.0 * MILLISECOND)
+#define RATE_MEMORY (10 * LEAST_SAMPLED_TIME)
+#define MOST_UNSERVED_BY_CHANCE (50 * MILLISECOND)
+
+static double time_to_borrow(const UsageTally *tally, const Merge *merge)
+{
+    double lacking = MIN(merge->enabled * LEAST_SAMPLED_SHARE, LEAST_SAMPLED_TIME) - merge->running;
+
+    if (lacking <= 0 || tally->unserved > MOST_UNSERVED_BY_CHANCE)
+        return 0;
+    return MIN(lacking, tally->rate_time);
+}
+
+/* A long slice weighs no more than a short one, since it is the short ones that have to be made up. */
+static void remember_rate(UsageTally *tally, const Merge *merge)
+{
+    double weight = MIN(merge->running, LEAST_SAMPLED_TIME), remembered = MIN(tally->rate_time, RATE_MEMORY);
+
+    tally->rate_time = remembered + weight;
+    tally->rate = (tally->rate * remembered + merge->count / merge->running * weight) / tally->rate_time;
+}
+
 /* Returns whether some of the time was not observed, for want of a place on the PMU. */
 static bool tally_counter(const UsageSet *set, const Counter *counter, const uint64_t *delta,
                           UsageTally *tally)
@@ -248,22 +276,30 @@ static bool tally_counter(const UsageSet *set, const Counter *counter, const uin
     }
 
     tally->enabled += (uint64_t)merge.enabled;
-    if (merge.running == 0 || isnan(merge.count)) {
-        tally->unserved += merge.running == 0 ? (uint64_t)merge.enabled : 0;
+    if (isnan(merge.count)) {
+        tally->rate = tally->rate_time = 0;
         return merge.enabled > 0;
     }
+    tally->unserved = merge.running > 0 ? 0 : tally->unserved + (uint64_t)merge.enabled;
 
-    double observed = observed_time(merge.enabled, merge.running);
-    tally->unserved = 0;
-    tally->count += scale_count(merge.count, observed, merge.running);
+    double borrowed = time_to_borrow(tally, &merge);
+    double sampled_time = merge.running + borrowed, sampled_count = merge.count + borrowed * tally->rate;
+    if (sampled_time == 0)
+        return merge.enabled > 0;
+    if (merge.running > 0)
+        remember_rate(tally, &merge);
+
+    double observed = observed_time(merge.enabled, sampled_time);
+    tally->count += scale_count(sampled_count, observed, sampled_time);
     tally->observed += (uint64_t)observed;
     return observed < merge.enabled;
 }
 
-static void tally_events(Usage *usage, UsageSet *set, size_t class, const uint64_t *delta)
+/* `delta` is NULL for time that was not observed. */
+static void tally_events(Usage *usage, UsageSet *set, size_t class, uint64_t time, const uint64_t *delta)
 {
     const Plan *plan = set->plan;
-    bool starved = false;
+    bool starved = delta == NULL;
 
     for (size_t i = 0; i < plan->events.n; i++) {
         UsageTally *tally = &usage->tallies[i];
@@ -274,11 +310,15 @@ static void tally_events(Usage *usage, UsageSet *set, size_t class, const uint64
             tally->enabled = tally->observed = 0;
 
         const Counter *counter = &plan->counters.items[plan->events.items[i].counter];
-        if (set->classes.items[class].has_bank[counter->bank])
+        if (!set->classes.items[class].has_bank[counter->bank])
+            continue;
+        if (delta)
             starved |= tally_counter(set, counter, delta, tally);
+        else
+            tally->enabled += time;
     }
     usage->interval = set->interval;
-    usage->cpu_time += delta[DELTA_TIME];
+    usage->cpu_time += time;
 
     if (starved && !usage->starved) {
         LIST_INSERT_HEAD(&set->starved, usage, in_starved);
@@ -286,15 +326,35 @@ static void tally_events(Usage *usage, UsageSet *set, size_t class, const uint64
     }
 }
 
+static size_t class_of(const UsageSet *set, int cpu)
+{
+    assert(cpu < 0 || cpu_set_has(&set->plan->layout.selected, cpu));
+    return cpu < 0 ? 0 : set->class_of[cpu];
+}
+
 void usage_add(Usage *usage, UsageSet *set, int cpu, const uint64_t *delta)
 {
     if (!set->plan || delta[DELTA_TIME] == 0)
         return;
-    assert(cpu < 0 || cpu_set_has(&set->plan->layout.selected, cpu));
 
-    size_t class = cpu < 0 ? 0 : set->class_of[cpu];
+    size_t class = class_of(set, cpu);
     delta = usage_check(usage, set, cpu, delta);
     usage_record(usage, set, class, delta);
     if (usage->tallies)
-        tally_events(usage, set, class, delta);
+        tally_events(usage, set, class, delta[DELTA_TIME], delta);
+}
+
+void usage_add_unobserved(Usage *usage, UsageSet *set, int cpu, uint64_t time)
+{
+    if (!set->plan || time == 0)
+        return;
+
+    uint64_t *delta = memset(set->spare_delta, 0, set->width * sizeof(*delta));
+    delta[DELTA_TIME] = time;
+    for (size_t i = 0; i < set->plan->groups.n; i++)
+        delta[set->offsets[i] + DELTA_ENABLED] = time;
+
+    usage_record(usage, set, class_of(set, cpu), delta);
+    if (usage->tallies)
+        tally_events(usage, set, class_of(set, cpu), time, NULL);
 }

@@ -22,6 +22,7 @@ typedef struct UsageTally {
     uint64_t missed;            /* wall time that counts as not observed */
     uint64_t enabled, observed; /* on a CPU, in the last interval in which it ran */
     uint64_t unserved;          /* time on a CPU since it last had a counter */
+    double rate, rate_time;     /* in its latest slices, and the time on the counters that this rests on */
 } UsageTally;
 
 typedef struct Usage {
@@ -104,6 +105,9 @@ void usage_post(Usage *usage, const UsageSet *set);
 
 /* Scales a delta and adds it. `cpu` is one of the plan's, or -1 if the counters follow a task anywhere. */
 void usage_add(Usage *usage, UsageSet *set, int cpu, const uint64_t *delta);
+
+/* Adds time on a CPU of which no counter has seen anything. */
+void usage_add_unobserved(Usage *usage, UsageSet *set, int cpu, uint64_t time);
 
 /* Starts to fetch what usage_add() will write to. Usages are many, and cold after a sleep. */
 void usage_prefetch(const Usage *usage, const UsageSet *set);

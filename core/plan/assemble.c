@@ -6,7 +6,7 @@ static const Availability out_of_descriptors = { REASON_LIMIT,
 
 static bool are_same_input(const Plan *plan, const Input *a, const Input *b)
 {
-    if (a->view != b->view || a->terms.n != b->terms.n)
+    if (a->view != b->view || a->stage != b->stage || a->terms.n != b->terms.n)
         return false;
     for (size_t i = 0; i < a->terms.n; i++) {
         const InputTerm *first = &a->terms.items[i], *second = &b->terms.items[i];
@@ -112,7 +112,7 @@ static int make_operand(Planner *planner, const Metric *metric, const Meaning *m
                         const Indices *counters, Operand *operand)
 {
     const Plan *plan = planner->plan;
-    Input input = { .view = metric->view };
+    Input input = { .view = metric->view, .stage = metric->stage };
 
     if (meaning->kind == MEANS_CENSUS)
         return make_census_operand(planner, metric, meaning, operand);

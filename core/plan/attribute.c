@@ -14,7 +14,7 @@ static PlanRequest request_for_cgroups(const PlanRequest *host)
 {
     PlanRequest request = *host;
 
-    request.for_tasks = true;
+    request.for_tasks = request.for_cgroups = true;
     request.drilldown = false;
     request.cgroups.wanted = false;
     if (!mirrors_host(host)) {
@@ -74,7 +74,28 @@ int planner_select_for_cgroups(Planner *planner)
     return r == -EINVAL ? error_prefix(planner->error, r, "cgroups") : r;
 }
 
-/* Each of the host's groups, less the counters that no cgroup needs. Counters keep their groups' order. */
+/* Adds those of the host's group's counters that are needed, and are clocks or are not. */
+static int take_members(Plan *plan, Group *group, const Group *whole, const bool *needed, bool takes_clocks)
+{
+    Plan *narrow = plan->cgroups;
+
+    FOR_EACH(index, whole->counters) {
+        Counter *counter = &narrow->counters.items[*index];
+        Membership member = { narrow->groups.n, group->counters.n };
+
+        if (!needed[*index] || event_code_is_clock(&counter->codes[0]) != takes_clocks)
+            continue;
+        if (array_push(&plan->arena, &counter->memberships, member) < 0 ||
+            array_push(&plan->arena, &group->counters, *index) < 0)
+            return -ENOMEM;
+    }
+    return 0;
+}
+
+/*
+ * Each of the host's groups, less the counters that no cgroup needs. Counters keep their order, but clocks go
+ * last: BPF does not have to read those, once another member has told it the group's running time.
+ */
 static int narrow_groups(Plan *plan, Plan *narrow, const bool *needed)
 {
     narrow->counters.items =
@@ -92,12 +113,11 @@ static int narrow_groups(Plan *plan, Plan *narrow, const bool *needed)
         if (whole->stage != BASE_STAGE)
             continue;
         group.counters = (Indices){ 0 };
+        group.n_references = 0;
         group.shared = (size_t)(whole - plan->groups.items);
-        FOR_EACH(counter, whole->counters)
-            if (needed[*counter] && (array_push(&plan->arena, &narrow->counters.items[*counter].memberships,
-                                                (Membership){ narrow->groups.n, group.counters.n }) < 0 ||
-                                     array_push(&plan->arena, &group.counters, *counter) < 0))
-                return -ENOMEM;
+        if (take_members(plan, &group, whole, needed, false) < 0 ||
+            take_members(plan, &group, whole, needed, true) < 0)
+            return -ENOMEM;
         if (group.counters.n > 0 && array_push(&plan->arena, &narrow->groups, group) < 0)
             return -ENOMEM;
     }

@@ -30,7 +30,13 @@ static int add_bank(Planner *planner, const Event *event)
 {
     Plan *plan = planner->plan;
     const Pmu *first = event->pmus.items[0];
-    Bank bank = { .name = event->pmu_name, .kind = first->kind, .n_instances = event->pmus.n, .n_turns = 1 };
+    Bank bank = {
+        .name = event->pmu_name,
+        .kind = first->kind,
+        .n_instances = event->pmus.n,
+        .n_turns = 1,
+        .work_reference = NO_INDEX,
+    };
     CpuSet homes = { 0 };
 
     for (uint32_t instance = 0; instance < event->pmus.n; instance++) {
@@ -179,7 +185,13 @@ static int export_event(Planner *planner, const Event *resolved, size_t counter,
 static int add_counter(Planner *planner, size_t bank, const Event *event, size_t *index)
 {
     Plan *plan = planner->plan;
-    CounterDraft draft = { event->identity, NO_INDEX, event_is_slots(event), NO_INDEX };
+    CounterDraft draft = {
+        .identity = event->identity,
+        .slots = NO_INDEX,
+        .is_slots = event_is_slots(event),
+        .counts_whole_core = event_counts_whole_core(event),
+        .first_group = NO_INDEX,
+    };
     Event slots;
 
     if (plan->counters.n >= COUNTER_LIMIT)

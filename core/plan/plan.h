@@ -40,6 +40,8 @@ typedef struct Bank {
     Capacity capacity;
     unsigned n_turns; /* the most that share the counters; more than 1 if its groups do not all fit at once */
     bool keeps_budget; /* so only one turn may ever be enabled */
+    bool counts_whole_cores; /* with some event, which sees the work of a CPU's sibling too */
+    size_t work_reference;   /* the counter for APERF, or NO_INDEX */
 } Bank;
 
 typedef struct Membership {
@@ -62,7 +64,9 @@ typedef struct Group {
     size_t stage;
     unsigned turn;
     bool is_read_whole; /* Intel's slots leads it, and its members are fractions of one reading */
-    bool has_clock;     /* its last member counts the nanoseconds for which it runs */
+    size_t n_references; /* of its last members, which references.c has added */
+    bool has_clock;     /* the very last counts the nanoseconds for which it runs */
+    bool follows_work;  /* it takes turns with others, and counts nothing while its CPU is halted */
     double expected_coverage;
     size_t shared; /* in a plan for cgroups: the host's group that this is a part of */
 } Group;
@@ -74,6 +78,7 @@ typedef struct InputTerm {
 
 typedef struct Input {
     size_t view;
+    size_t stage; /* its metrics'. It covers only the time for which that has been awake */
     ARRAY(InputTerm) terms;
 } Input;
 
@@ -103,7 +108,7 @@ typedef struct Plan {
     ARRAY(Input) inputs;
     Metrics metrics;
     PlannedEvents events;
-    size_t n_descriptors;        /* that the groups take */
+    size_t n_descriptors;        /* that the groups take; with a drilldown, the most that any path does */
     size_t n_descriptors_wanted; /* more, if some groups had to be left out */
     Strings notes;               /* what an operator should know about how the request was met */
 
@@ -134,6 +139,7 @@ typedef struct PlanRequest {
     const char *tracepoint_table;
     bool survey;     /* judge every known metric, and plan no counting */
     bool for_tasks;  /* as in the Plan */
+    bool for_cgroups; /* those are the tasks of cgroups */
     bool only_named; /* leave out the user's metrics, unless `metrics` has them */
     struct {
         bool wanted;
@@ -172,6 +178,9 @@ static inline bool input_term_uses(const InputTerm *term, size_t membership)
 {
     return !term->uses || term->uses[membership];
 }
+
+/* The most descriptors that one of the bank's sites has open at a time. */
+size_t plan_descriptors_per_site(const Plan *plan, size_t bank);
 
 /* The codes of a group's members at one of its sites. */
 void plan_group_codes(const Plan *plan, const Group *group, const Site *site, EventCode codes[GROUP_LIMIT]);

@@ -5,6 +5,7 @@
  *   bind.c      expands formulas, with meaning.c for each name in them, and judge.c for the result
  *   select.c    decides which metrics there are, for which core types, and what they need counted
  *   schedule.c  packs the counters into groups, and multiplexing.c shares the PMU among those
+ *               references.c then adds the members that tell how much each group has seen
  *   assemble.c  compiles the metrics against those groups
  *
  * attribute.c runs the first three and the last a second time, for cgroups.
@@ -19,6 +20,9 @@
 
 /* The nearest valid name is costly to find, and nobody reads hundreds of them. */
 enum { MOST_SUGGESTIONS = 100 };
+
+/* Of the top-down tree. Deeper nodes get no stage. */
+enum { MOST_LEVELS = 16 };
 
 /* What a leaf of a bound formula stands for. */
 typedef struct Meaning {
@@ -79,6 +83,7 @@ typedef struct CounterDraft {
     EventCode identity;
     size_t slots; /* the counter that has to lead its group, or NO_INDEX */
     bool is_slots;
+    bool counts_whole_core;
     size_t first_group; /* of those that have it so far, or NO_INDEX */
 } CounterDraft;
 
@@ -181,6 +186,12 @@ int planner_plan_cgroups_apart(Planner *planner);
 
 /* tree.c. Sets each metric's parent and node. */
 int planner_link_tree(Planner *planner);
+
+/* references.c. For a bank whose groups are complete. */
+int planner_add_references(Planner *planner, size_t bank);
+
+/* descriptors.c. Leaves out the groups that exceed the limit, and gives counters their memberships. */
+int planner_keep_within_descriptors(Planner *planner);
 
 /* schedule.c, assemble.c */
 int planner_schedule(Planner *planner);

@@ -1,5 +1,3 @@
-#include <linux/perf_event.h>
-
 #include "core/base/log.h"
 #include "core/plan/grouping.h"
 
@@ -277,7 +275,6 @@ static int schedule_stage(Grouping *grouping)
 /* Each stage's turns get numbers of their own. At most one stage of each level is awake at a time. */
 static int schedule_stages(const Grouping *base)
 {
-    enum { MOST_LEVELS = 16 };
     Planner *planner = base->planner;
     Plan *plan = planner->plan;
     unsigned most_by_level[MOST_LEVELS] = { 0 }, n_numbered = base->n_turns;
@@ -330,34 +327,6 @@ static int schedule_bank(Planner *planner, size_t index)
     return plan->drills_down ? schedule_stages(&grouping) : 0;
 }
 
-/* A group is opened at all of its sites or at none, so that sums always cover the same CPUs. */
-static int keep_within_descriptors(Planner *planner)
-{
-    Plan *plan = planner->plan;
-    size_t kept = 0;
-
-    FOR_EACH(group, plan->groups) {
-        const Bank *bank = &plan->banks.items[group->bank];
-        size_t needed = bank_descriptors(bank, group->counters.n);
-
-        plan->n_descriptors_wanted += needed;
-        if (plan->n_descriptors + needed > planner->selection->request->descriptor_limit) {
-            log_debug("PMU %s: the group of %s is left out, because its %zu descriptors are too many",
-                      bank->name, counter_at(planner, group->counters.items[0])->name, needed);
-            continue;
-        }
-        plan->n_descriptors += needed;
-        for (size_t i = 0; i < group->counters.n; i++) {
-            Counter *counter = &plan->counters.items[group->counters.items[i]];
-            if (array_push(&plan->arena, &counter->memberships, (Membership){ kept, i }) < 0)
-                return -ENOMEM;
-        }
-        plan->groups.items[kept++] = *group;
-    }
-    plan->groups.n = kept;
-    return 0;
-}
-
 /* Events without scarce counters that no written group has taken along share one group for each PMU. */
 static int gather_rest(Planner *planner, size_t index)
 {
@@ -378,39 +347,6 @@ static int gather_rest(Planner *planner, size_t index)
     return n > 0 ? grouping_add_group(&grouping, rest, n) : 0;
 }
 
-static int add_clock_counter(Planner *planner, size_t bank)
-{
-    Plan *plan = planner->plan;
-    const EventCode clock = { .type = PERF_TYPE_SOFTWARE, .config = { PERF_COUNT_SW_CPU_CLOCK } };
-    EventCode *codes = arena_new(&plan->arena, EventCode, plan->banks.items[bank].n_instances);
-
-    if (!codes || array_push(&planner->scratch, &planner->counters,
-                             (CounterDraft){ clock, NO_INDEX, false, NO_INDEX }) < 0)
-        return -ENOMEM;
-    for (size_t i = 0; i < plan->banks.items[bank].n_instances; i++)
-        codes[i] = clock;
-    return array_push(&plan->arena, &plan->counters,
-                      (Counter){ .name = "cpu-clock", .bank = bank, .codes = codes });
-}
-
-/* A member that counts nanoseconds tells how long its group has run, where BPF may not ask for that. */
-static int add_clocks(Planner *planner, size_t bank)
-{
-    Plan *plan = planner->plan;
-    size_t clock = plan->counters.n;
-
-    FOR_EACH(group, plan->groups) {
-        if (group->bank != bank || group->stage != BASE_STAGE || group->counters.n == GROUP_LIMIT)
-            continue;
-        if (clock == plan->counters.n && add_clock_counter(planner, bank) < 0)
-            return -ENOMEM;
-        if (array_push(&plan->arena, &group->counters, clock) < 0)
-            return -ENOMEM;
-        group->has_clock = true;
-    }
-    return 0;
-}
-
 int planner_schedule(Planner *planner)
 {
     const Plan *plan = planner->plan;
@@ -421,7 +357,6 @@ int planner_schedule(Planner *planner)
     for (size_t i = 0; r == 0 && i < plan->banks.n; i++)
         r = plan->banks.items[i].kind == PMU_FREE ? gather_rest(planner, i) : 0;
     for (size_t i = 0; r == 0 && i < plan->banks.n; i++)
-        if (plan->cgroups && plan->reader.bpf_lacks_times && bank_is_attributable(&plan->banks.items[i]))
-            r = add_clocks(planner, i);
-    return r < 0 ? r : keep_within_descriptors(planner);
+        r = planner_add_references(planner, i);
+    return r < 0 ? r : planner_keep_within_descriptors(planner);
 }

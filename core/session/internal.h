@@ -47,7 +47,7 @@ void session_update_deadline(Session *session);
 /* lookout.c */
 void lookout_follow_plan(Lookout *lookout, Session *session, const Plan *plan);
 void lookout_done(Lookout *lookout);
-bool lookout_sees_rivals(Lookout *lookout);
+TaskDemand lookout_find_demand(Lookout *lookout);
 /* While it is muted, a rival's arrival does not wake the loop. */
 void lookout_set_muted(Lookout *lookout, bool is_muted);
 

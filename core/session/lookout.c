@@ -46,9 +46,15 @@ void lookout_follow_plan(Lookout *lookout, Session *session, const Plan *plan)
         error_message(&why, r));
 }
 
-bool lookout_sees_rivals(Lookout *lookout)
+TaskDemand lookout_find_demand(Lookout *lookout)
 {
-    return lookout->rivals && rivals_are_counting(lookout->rivals);
+    if (!lookout->rivals)
+        return TASKS_NOT_COUNTED;
+
+    bool have_arrived = rivals_have_arrived(lookout->rivals);
+    if (!rivals_are_counting(lookout->rivals))
+        return TASKS_NOT_COUNTED;
+    return have_arrived ? TASKS_NEWLY_COUNTED : TASKS_COUNTED;
 }
 
 void lookout_set_muted(Lookout *lookout, bool is_muted)

@@ -36,12 +36,14 @@ static uint64_t end_of_turn(const Session *session)
 /* The kernel gives tasks only the counters that CPUs leave over. */
 static void leave_room_for_tasks(Session *session)
 {
-    bool for_rivals = lookout_sees_rivals(&session->lookout);
+    TaskDemand demand = lookout_find_demand(&session->lookout);
 
-    engine_leave_room(session->engine, for_rivals || watches_use_core_pmu(session->watches));
+    if (demand == TASKS_NOT_COUNTED && watches_use_core_pmu(session->watches))
+        demand = TASKS_COUNTED;
+    engine_leave_room(session->engine, demand);
 
     /* The ticks look for rivals anyway, so a program that opens events without end cannot keep us awake. */
-    lookout_set_muted(&session->lookout, engine_leaves_room(session->engine));
+    lookout_set_muted(&session->lookout, !engine_awaits_newcomers(session->engine));
 }
 
 /* Returns when the next one is due. */
@@ -56,6 +58,8 @@ static uint64_t tick_if_due(Session *session)
     if (due == NO_DEADLINE || due > now_of(session))
         return due;
     engine_tick(session->engine);
+    if (session->is_service)
+        leave_room_for_tasks(session);
     return engine_tick_due(session->engine);
 }
 

@@ -190,7 +190,7 @@ bool session_find_starved(const Session *session, uint64_t patience, StarvedGrou
     const CounterGroup *group = engine_find_starved(session->engine, patience, &starved->site);
     if (!group)
         return false;
-    starved->n = group->n;
-    memcpy(starved->codes, group->codes, group->n * sizeof(*group->codes));
+    starved->n = group->n - group->n_references;
+    memcpy(starved->codes, group->codes, starved->n * sizeof(*group->codes));
     return true;
 }

@@ -2,6 +2,7 @@
 #include "core/base/log.h"
 #include "core/session/internal.h"
 #include "core/source/cgroups/source.h"
+#include "core/source/cpus/alarm.h"
 #include "core/source/cpus/drilldown.h"
 #include "core/source/cpus/warnings.h"
 #include "core/source/list.h"
@@ -27,7 +28,8 @@ static int add_engine(Session *session)
 
     if (session->is_service) {
         engine_spare_idle_cpus(session->engine);
-        if (sources_add(sources, implausibility_warning_new(session->engine)) < 0 ||
+        if (sources_add(sources, alarm_source_new(session->engine)) < 0 ||
+            sources_add(sources, implausibility_warning_new(session->engine)) < 0 ||
             sources_add(sources, starvation_warning_new(session->engine)) < 0)
             return -ENOMEM;
     }

@@ -88,6 +88,8 @@ void session_attend(Wakeup *wakeup, bool has_hung_up)
     }
 
     source->kind->attend(source, wakeup->fd);
+    if (source->kind->moves_ticks)
+        session_update_deadline(wakeup->session);
     if (has_hung_up) {
         log_debug("descriptor %d of '%s' has hung up, and is polled no more", wakeup->fd,
                   source->kind->topic);

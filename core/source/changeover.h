@@ -1,11 +1,11 @@
 /*
- * Old counters give way to new ones by two reads: the old ones' last, and the new ones' baseline. What
- * happens between the two is lost, and that is much if we lose our CPU just then. But the old ones are still
- * counting, so reading both again makes up for it:
+ * Old counters give way to new ones by two reads: the new ones' baseline, and straight after it the old ones'
+ * last. So nothing is lost, but what happens between the two is counted twice, and that is much if we lose our
+ * CPU just then. The old ones are still counting, so reading both again makes up for it:
  *
  *     Changeover changeover = changeover_begin(kernel);
  *     do {
- *         read the old ones, then the new ones
+ *         read the new ones, then the old ones
  *     } while (changeover_was_slow(&changeover));
  */
 #pragma once
@@ -13,20 +13,21 @@
 #include "core/base/duration.h"
 #include "core/kernel/kernel.h"
 
-#define BRIEF_CHANGEOVER (100 * MICROSECOND)
+#define BRIEF_CHANGEOVER (20 * MICROSECOND)
 
-/* With very many counters, no attempt is brief. */
-enum { MOST_CHANGEOVER_ATTEMPTS = 4 };
+/* With many counters no attempt is brief. One then does if it is about as quick as the quickest of several. */
+enum { CHANGEOVERS_TO_COMPARE = 4, MOST_CHANGEOVER_ATTEMPTS = 32 };
 
 typedef struct Changeover {
     Kernel *kernel;
     uint64_t began_at; /* the latest attempt */
+    uint64_t quickest;
     unsigned attempts;
 } Changeover;
 
 static inline Changeover changeover_begin(Kernel *kernel)
 {
-    return (Changeover){ .kernel = kernel, .began_at = kernel->now(kernel) };
+    return (Changeover){ .kernel = kernel, .began_at = kernel->now(kernel), .quickest = UINT64_MAX };
 }
 
 static inline bool changeover_was_slow(Changeover *changeover)
@@ -34,5 +35,9 @@ static inline bool changeover_was_slow(Changeover *changeover)
     uint64_t now = changeover->kernel->now(changeover->kernel), taken = now - changeover->began_at;
 
     changeover->began_at = now;
-    return taken > BRIEF_CHANGEOVER && ++changeover->attempts < MOST_CHANGEOVER_ATTEMPTS;
+    changeover->quickest = MIN(changeover->quickest, taken);
+    changeover->attempts++;
+    if (taken <= BRIEF_CHANGEOVER || changeover->attempts == MOST_CHANGEOVER_ATTEMPTS)
+        return false;
+    return changeover->attempts < CHANGEOVERS_TO_COMPARE || taken > changeover->quickest * 3 / 2;
 }

@@ -66,6 +66,7 @@ typedef struct SourceKind {
     /* One of its `wakeups` is readable. */
     void (*attend)(Source *source, int fd);
     bool attends_when_idle; /* only while nothing else is waiting */
+    bool moves_ticks;       /* attending may change when the engine's next tick is due */
 } SourceKind;
 
 /* The first member of each kind's own struct. */

@@ -18,11 +18,9 @@ static Totals add_up(const Plan *plan, ScopeMask scopes)
 
     FOR_EACH_CPU(cpu, &plan->layout.selected) {
         size_t n = 0;
-        FOR_EACH(group, plan->groups) {
-            const Bank *bank = &plan->banks.items[group->bank];
+        FOR_EACH(bank, plan->banks)
             if (bank->kind != PMU_UNCORE && cpu_set_has(&bank->cpus, cpu) && bank_descriptors(bank, 1) > 0)
-                n += group->counters.n;
-        }
+                n += plan_descriptors_per_site(plan, (size_t)(bank - plan->banks.items));
         totals.descriptors_per_cpu = MAX(totals.descriptors_per_cpu, n);
     }
     FOR_EACH(group, plan->groups)

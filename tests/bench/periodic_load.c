@@ -1,10 +1,13 @@
 /*
- * periodic-load PERIOD_MS PERCENT SECONDS [kernel]: spins for that share of each period, and sleeps for the
- * rest. With `kernel` it spins in the kernel, which has other top-down shares in the x86 guest.
+ * periodic-load PERIOD_MS PERCENT SECONDS [user|kernel [SEED]]: spins for that share of each period, and sleeps
+ * for the rest. The kernel has another IPC and other top-down shares in the x86 guest. With a seed, it begins
+ * at a random point of the period, and each sleep lasts from half to one and a half times as long.
  */
 #include <err.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/random.h>
 #include <time.h>
 
@@ -16,9 +19,9 @@ static int64_t now(void)
     return (int64_t)time.tv_sec * 1000000000 + time.tv_nsec;
 }
 
-static void spin(int in_kernel)
+static void spin(bool in_kernel)
 {
-    static char bytes[1 << 16];
+    static char bytes[1 << 13];
 
     if (in_kernel && getrandom(bytes, sizeof(bytes), 0) < 0)
         err(1, "getrandom");
@@ -26,19 +29,29 @@ static void spin(int in_kernel)
         continue;
 }
 
+static void sleep_until(int64_t time)
+{
+    clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &(struct timespec){ time / 1000000000, time % 1000000000 }, NULL);
+}
+
 int main(int argc, char **argv)
 {
     if (argc < 4)
-        errx(2, "usage: periodic-load PERIOD_MS PERCENT SECONDS [kernel]");
-    int64_t period = strtoll(argv[1], NULL, 10) * 1000000, busy = period * strtoll(argv[2], NULL, 10) / 100;
-    int64_t start = now(), end = start + strtoll(argv[3], NULL, 10) * 1000000000;
+        errx(2, "usage: periodic-load PERIOD_MS PERCENT SECONDS [user|kernel [SEED]]");
+    double period = strtod(argv[1], NULL) * 1e6, busy = period * strtod(argv[2], NULL) / 100;
+    int64_t start = now(), end = start + (int64_t)(strtod(argv[3], NULL) * 1e9);
+    bool in_kernel = argc > 4 && strcmp(argv[4], "kernel") == 0, varies = argc > 5;
 
-    for (; start < end; start += period) {
-        struct timespec next = { (start + period) / 1000000000, (start + period) % 1000000000 };
-
-        while (now() < start + busy)
-            spin(argc > 4);
-        clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &next, NULL);
+    if (varies) {
+        srand48(strtol(argv[5], NULL, 10));
+        start += (int64_t)((period - busy) * drand48());
     }
+    while (start < end) {
+        sleep_until(start);
+        while (now() < start + (int64_t)busy)
+            spin(in_kernel);
+        start += (int64_t)(busy + (period - busy) * (varies ? 0.5 + drand48() : 1));
+    }
+    sleep_until(end);
     return 0;
 }

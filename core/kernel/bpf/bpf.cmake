@@ -17,7 +17,7 @@ set(bpf_flags -target bpf -mcpu=v2 -O2 -g -fdebug-prefix-map=${PROJECT_SOURCE_DI
               -std=gnu17 -Wall $<$<BOOL:${PERFSTATD_WERROR}>:-Werror> -I${PROJECT_SOURCE_DIR} ${bpf_includes})
 file(GLOB bpf_headers kernel/bpf/*.h)
 
-set(bpf_names collect switches waits)
+set(bpf_names activity collect switches waits)
 # A kprobe finds its arguments in registers.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|aarch64)$")
     string(REGEX REPLACE "x86_64" "x86" bpf_target ${CMAKE_SYSTEM_PROCESSOR})

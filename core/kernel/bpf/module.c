@@ -246,5 +246,6 @@ int bpf_run_on(int program, int cpu, uint64_t argument)
     LIBBPF_OPTS(bpf_test_run_opts, options, .ctx_in = &argument, .ctx_size_in = sizeof(argument),
                 .flags = BPF_F_TEST_RUN_ON_CPU, .cpu = (uint32_t)cpu);
 
-    return bpf_prog_test_run_opts(program, &options);
+    int r = bpf_prog_test_run_opts(program, &options);
+    return r < 0 ? r : (int)options.retval;
 }

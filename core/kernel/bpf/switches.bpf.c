@@ -62,12 +62,15 @@ static __always_inline void note_owner(SwitchState *state, const struct task_str
     note_task(state, task);
 }
 
-/* Finds the nearest of the noted owners that is exported. */
-static __always_inline void look_up_index(SwitchState *state)
+/*
+ * Finds the nearest of the noted owners that is exported. It is not static, or the verifier would follow each
+ * way out of the loop through all of a switch.
+ */
+__attribute__((noinline)) int look_up_index(void)
 {
-    /* This comes first, so that a change which the daemon makes meanwhile is not missed. */
-    state->index_is_stale = 0;
-    barrier();
+    SwitchState *state = own_state();
+    if (!state)
+        return 0;
 
     state->index = NOBODY_INDEX;
     for (__u32 i = 0; i < SWITCH_DEPTH_LIMIT && i < state->depth; i++) {
@@ -76,52 +79,57 @@ static __always_inline void look_up_index(SwitchState *state)
 
         if (index) {
             state->index = *index;
-            return;
+            break;
         }
     }
+    return 0;
 }
 
-/* These two are not static, or the verifier would follow each way out of look_up_index()'s loop through all
- * of a switch.
+/* Like that, but a CPU mostly goes to and fro between the same few cgroups. */
+static __always_inline void find_index(SwitchState *state)
+{
+    SwitchShortcut *shortcut = &state->shortcuts[state->owners[0] % SWITCH_SHORTCUTS];
+
+    if (RARELY(shortcut->id != state->owners[0])) {
+        look_up_index();
+        *shortcut = (SwitchShortcut){ state->owners[0], state->index };
+    }
+    state->index = shortcut->index;
+}
+
+static __always_inline void renew_index(SwitchState *state)
+{
+    /* This comes first, so that a change which the daemon makes meanwhile is not missed. */
+    state->index_is_stale = 0;
+    barrier();
+
+    __builtin_memset(state->shortcuts, 0, sizeof(state->shortcuts));
+    look_up_index();
+}
+
+/*
+ * Some kernels leave sched_switch out now and then. If the task that came on unseen is of another cgroup, the
+ * slice belongs to both. It counts as time of that task's cgroup in which nothing was observed.
  */
-__attribute__((noinline)) int renew_index(void)
-{
-    SwitchState *state = own_state();
-
-    if (state)
-        look_up_index(state);
-    return 0;
-}
-
-__attribute__((noinline)) int begin_slice_of_owner(__u32 start)
-{
-    SwitchState *state = own_state();
-    if (!state)
-        return 0;
-
-    look_up_index(state);
-    begin_slice(state, start);
-    return 0;
-}
-
-/* Some kernels leave sched_switch out now and then. A task that came on unseen is the likeliest owner. */
 static __always_inline void catch_up(SwitchState *state, const struct task_struct *running)
 {
     if (state->thread == running->pid)
         return;
+    if (task_cgroup_id(running, DIRECT) != state->owners[0])
+        state->is_mixed = 1;
     note_owner(state, running);
     state->index_is_stale = 1;
 }
 
 /* Ends the slice of the old owner, and begins one for the cgroup that this task is in now. */
-static __always_inline void hand_over(SwitchState *state, const struct task_struct *task, SliceStart start)
+static __always_inline void hand_over(SwitchState *state, const struct task_struct *task)
 {
-    if (state->index_is_stale)
-        renew_index();
+    if (RARELY(state->index_is_stale))
+        renew_index(state);
     end_slice(state);
 
     note_owner(state, task);
-    begin_slice_of_owner(start);
+    find_index(state);
 }
 
 SEC("tp_btf/sched_switch")
@@ -136,7 +144,7 @@ int on_switch(__u64 *arguments)
     if (task_cgroup_id(next, DIRECT) == state->owners[0])
         note_task(state, next);
     else
-        hand_over(state, next, AT_A_SWITCH);
+        hand_over(state, next);
     switch_state_leave(state);
     return 0;
 }
@@ -150,7 +158,7 @@ int on_arrival(void *context)
     if (!state || state->thread == task->pid || !switch_state_enter(state))
         return 0;
 
-    hand_over(state, task, AT_A_SWITCH);
+    hand_over(state, task);
     switch_state_leave(state);
     return 0;
 }
@@ -163,7 +171,7 @@ int on_move(__u64 *arguments)
     SwitchState *state = measured_state();
 
     if (state && switch_state_enter(state)) {
-        hand_over(state, bpf_get_current_task_btf(), WHILE_RUNNING);
+        hand_over(state, bpf_get_current_task_btf());
         switch_state_leave(state);
     }
     bpf_ringbuf_output(&moves, &process, sizeof(process), 0);
@@ -182,13 +190,13 @@ int settle(struct bpf_raw_tracepoint_args *context)
     const struct task_struct *running = bpf_get_current_task_btf();
     SwitchState *state = own_state();
     if (!state || !switch_state_enter(state))
-        return 0;
+        return SETTLE_TURNED_AWAY;
 
     catch_up(state, running);
-    hand_over(state, running, WHILE_RUNNING);
+    hand_over(state, running);
     state->measured = 1;
     if (context->args[0] == SETTLE_AND_CHANGE_TABLES && other_table_is_empty(state))
         state->table ^= 1;
     switch_state_leave(state);
-    return 0;
+    return SETTLE_DONE;
 }

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "core/base/words.h"
+#include "core/source/cgroups/sinks.h"
 #include "core/source/cgroups/source.h"
 #include "core/source/counter_set.h"
 
@@ -70,6 +71,7 @@ struct Cgroups {
     uint64_t read_errors;
     struct Switches *switches; /* the BPF method's */
     size_t n_descriptors;      /* the other's */
+    Sinks sinks;               /* likewise */
 
     size_t most_shown; /* since memory was last given back */
     struct {

@@ -2,7 +2,7 @@
  * Takes up new settings or a new plan without a gap in the counts.
  *
  * As a rule nothing has to be touched. Otherwise the new counters are set up while the old ones still count.
- * Then the old ones are read for the last time, and the new ones straight after for their baseline.
+ * Then the new ones are read for their baseline, and the old ones straight after for the last time.
  */
 #include "core/source/cgroups/cgroups.h"
 #include "core/source/changeover.h"
@@ -13,6 +13,7 @@ void cgroups_stop(Cgroups *cgroups)
         cgroup_switches_replace(cgroups, NULL);
     FOR_EACH_CGROUP(cgroup, cgroups)
         cgroup_events_close(cgroups, cgroup);
+    sinks_close(&cgroups->sinks);
     if (cgroups->method)
         usage_set_sample(&cgroups->usages, cgroups_now(cgroups));
     cgroups->method = NULL;
@@ -51,21 +52,22 @@ static void replace_events_with_bpf(Cgroups *cgroups, struct Switches *next)
 {
     Changeover changeover = changeover_begin(cgroups->kernel);
     do {
-        cgroup_events_method.collect(cgroups);
         cgroup_switches_take_baseline(cgroups, next);
+        cgroup_events_method.collect(cgroups);
     } while (changeover_was_slow(&changeover));
     cgroup_switches_install(cgroups, next);
     FOR_EACH_CGROUP(cgroup, cgroups)
         cgroup_events_discard(cgroups, cgroup);
+    sinks_close(&cgroups->sinks);
 }
 
 static void replace_bpf_with_events(Cgroups *cgroups, const UsageSet *layout)
 {
     Changeover changeover = changeover_begin(cgroups->kernel);
     do {
-        cgroup_switches_settle(cgroups);
         FOR_EACH_CGROUP(cgroup, cgroups)
             cgroup_events_take_baseline(cgroups, cgroup, layout);
+        cgroup_switches_settle(cgroups);
     } while (changeover_was_slow(&changeover));
     cgroup_switches_install(cgroups, NULL);
 }

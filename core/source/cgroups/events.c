@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <linux/perf_event.h>
 
+#include "core/base/log.h"
 #include "core/source/cgroups/cgroups.h"
 #include "core/source/changeover.h"
 
@@ -91,7 +92,7 @@ static void close_sets(CounterSet *sets, size_t n, Kernel *kernel)
 }
 
 /* One for each of the plan's CPUs. `in_use` is how much of the budget others have. */
-static int open_sets(CounterSet **out, const Cgroups *cgroups, const Cgroup *cgroup, const UsageSet *layout,
+static int open_sets(CounterSet **out, Cgroups *cgroups, const Cgroup *cgroup, const UsageSet *layout,
                      size_t in_use)
 {
     const CpuSet *cpus = &layout->plan->layout.selected;
@@ -117,6 +118,12 @@ static int open_sets(CounterSet **out, const Cgroups *cgroups, const Cgroup *cgr
             close_sets(sets, n, cgroups->kernel);
             return r;
         }
+
+        /* Only the top-down shares suffer from a failure, so the cgroup is counted all the same. */
+        if (r >= 0 && cgroups->kernel->is_linux)
+            r = sinks_connect(&cgroups->sinks, &sets[n - 1], layout);
+        if (r < 0)
+            log_debug("CPU %d cannot sample the top-down register for a cgroup: %s", cpu, strerror(-r));
     }
     *out = sets;
     return 0;
@@ -174,8 +181,8 @@ int cgroup_events_replace(Cgroups *cgroups, Cgroup *cgroup, const UsageSet *layo
     if (cgroup->sets) {
         Changeover changeover = changeover_begin(cgroups->kernel);
         do {
-            read_sets(cgroups, cgroup);
             take_baseline(sets, layout, cgroups->kernel);
+            read_sets(cgroups, cgroup);
         } while (changeover_was_slow(&changeover));
         cgroup_events_discard(cgroups, cgroup);
     }

@@ -6,8 +6,8 @@
 #include <sys/epoll.h>
 
 #include "core/kernel/bpf/module.h"
+#include "core/kernel/bpf/switches.h"
 #include "core/source/cgroups/cgroups.h"
-#include "core/source/cgroups/survey.h"
 #include "core/source/changeover.h"
 
 /* Rows up to this size are not worth saving, since more of them means loading the program again. */
@@ -18,10 +18,11 @@ typedef struct Switches {
     SwitchConstants constants;
     CpuSet cpus;
     size_t n_cpus;
-    uint64_t opens; /* the engine's, when it lent its counters */
+    uint64_t opens;              /* the engine's, when it lent its counters */
+    uint64_t descriptor_changes; /* the engine's, when its reader was hooked up */
     int counters, indices, settle;
     volatile SwitchState *states;
-    char *rows, *surveys;
+    char *rows;
 } Switches;
 
 static void switches_free(Switches *switches)
@@ -44,6 +45,16 @@ static size_t indices_wanted(const Cgroups *cgroups, const UsageSet *layout)
     return MIN(MAX(n, small), most);
 }
 
+/* Those after them are clocks, which count what the group's running time does. */
+static size_t count_members_to_read(const Plan *plan, const Group *group)
+{
+    size_t n = group->counters.n;
+
+    while (n > 0 && event_code_is_clock(&plan->counters.items[group->counters.items[n - 1]].codes[0]))
+        n--;
+    return n;
+}
+
 static void describe_plan(const Cgroups *cgroups, const UsageSet *usages, SwitchConstants *constants)
 {
     *constants = (SwitchConstants){
@@ -52,13 +63,27 @@ static void describe_plan(const Cgroups *cgroups, const UsageSet *usages, Switch
         .has_times = !engine_plan(cgroups->engine)->reader.bpf_lacks_times,
     };
     for (size_t i = 0; i < usages->plan->groups.n; i++) {
+        const Group *group = &usages->plan->groups.items[i];
         uint8_t *words = constants->words + usages->offsets[i];
 
-        memset(words + DELTA_VALUES, SWITCH_WORD_COUNTER, usages->plan->groups.items[i].counters.n);
+        memset(words + DELTA_VALUES, SWITCH_WORD_COUNTER, count_members_to_read(usages->plan, group));
         words[DELTA_RUNNING] = constants->has_times ? SWITCH_WORD_TIMES : SWITCH_WORD_CLOCK;
         if (constants->has_times)
             words[DELTA_VALUES] = SWITCH_WORD_NONE;
     }
+}
+
+/* The program that it has interrupted is done a moment later. */
+static int run_settle(const Switches *switches, int cpu, uint64_t argument)
+{
+    enum { MOST_TRIES = 16 };
+
+    for (int tries = 0; tries < MOST_TRIES; tries++) {
+        int r = bpf_run_on(switches->settle, cpu, argument);
+        if (r != SETTLE_TURNED_AWAY)
+            return r;
+    }
+    return -EBUSY;
 }
 
 static void on_move(void *context, uint32_t process)
@@ -67,7 +92,7 @@ static void on_move(void *context, uint32_t process)
 
     for (size_t cpu = 0; cpu < switches->n_cpus; cpu++)
         if (switches->states[cpu].measured && switches->states[cpu].process == process)
-            bpf_run_on(switches->settle, (int)cpu, SETTLE_ONLY);
+            run_settle(switches, (int)cpu, SETTLE_ONLY);
 }
 
 void cgroup_switches_follow_moves(Cgroups *cgroups)
@@ -84,7 +109,6 @@ static int load_program(Switches *switches, Error *error)
         { "indices", constants->n_indices, 0 },
         { "states", n_cpus, 0 },
         { "rows", n_cpus * 2 * constants->n_indices, SWITCH_ROW_SIZE(constants->width) },
-        { "surveys", n_cpus * 2 * SWITCH_SURVEYS, SWITCH_SURVEY_SIZE(constants->width) },
         { "moves", MOVES_SIZE, 0 },
         { 0 },
     };
@@ -138,8 +162,7 @@ static int load(Switches **out, const Cgroups *cgroups, const UsageSet *layout, 
     switches->settle = bpf_module_program(module, "settle");
     switches->states = bpf_module_share(module, "states");
     switches->rows = bpf_module_share(module, "rows");
-    switches->surveys = bpf_module_share(module, "surveys");
-    if (!switches->states || !switches->rows || !switches->surveys ||
+    if (!switches->states || !switches->rows ||
         bpf_module_listen(module, "moves", on_move, switches) < 0 ||
         epoll_ctl(cgroups->changes, EPOLL_CTL_ADD, bpf_module_map(module, "moves"),
                   &(struct epoll_event){ .events = EPOLLIN }) < 0)
@@ -183,11 +206,15 @@ static int lend_counters(const Cgroups *cgroups, const UsageSet *usages, const S
  * open has none, nor has one with a clock. The cgroup's own time then stands in. It is read a moment apart,
  * so it is not taken where the two nearly agree.
  */
-static void complete_times(const UsageSet *usages, uint64_t *delta)
+static void complete_delta(const UsageSet *usages, uint64_t *delta)
 {
     for (size_t i = 0; i < usages->plan->groups.n; i++) {
+        const Group *group = &usages->plan->groups.items[i];
         uint64_t *words = delta + usages->offsets[i], time = delta[DELTA_TIME];
-        bool may_wait = usages->plan->banks.items[usages->plan->groups.items[i].bank].kind != PMU_FREE;
+        bool may_wait = usages->plan->banks.items[group->bank].kind != PMU_FREE;
+
+        for (size_t clock = count_members_to_read(usages->plan, group); clock < group->counters.n; clock++)
+            words[DELTA_VALUES + clock] = words[DELTA_RUNNING];
 
         words[DELTA_ENABLED] = MAX(words[DELTA_ENABLED], words[DELTA_RUNNING]);
         if (words[DELTA_RUNNING] == 0 || (may_wait && words[DELTA_ENABLED] < time - time / 128))
@@ -215,19 +242,15 @@ static SwitchRow *row_at(const RowTable *table, size_t index)
     return (SwitchRow *)(table->switches->rows + key * SWITCH_ROW_SIZE(constants->width));
 }
 
-static SwitchSurvey *survey_at(const RowTable *table, size_t number)
+static void add_row(Cgroups *cgroups, const Cgroup *cgroup, int cpu, SwitchRow *row)
 {
-    size_t key = SWITCH_SURVEY((size_t)table->cpu, table->number, number);
+    uint64_t *delta = (uint64_t *)row->delta;
 
-    return (SwitchSurvey *)(table->switches->surveys +
-                            key * SWITCH_SURVEY_SIZE(table->switches->constants.width));
-}
-
-static void add_delta(Cgroups *cgroups, const Cgroup *cgroup, int cpu, uint64_t *delta)
-{
-    complete_times(&cgroups->usages, delta);
-    for (; cgroup; cgroup = cgroups_parent(cgroups, cgroup))
+    complete_delta(&cgroups->usages, delta);
+    for (; cgroup; cgroup = cgroups_parent(cgroups, cgroup)) {
         usage_add(cgroup->usage, &cgroups->usages, cpu, delta);
+        usage_add_unobserved(cgroup->usage, &cgroups->usages, cpu, row->unobserved);
+    }
 }
 
 /* Each step down to a usage's totals is a cache miss, so it is taken for a whole batch at once. */
@@ -245,15 +268,9 @@ static void post(Cgroups *cgroups, const RowTable *table, const Credit *batch, s
         if (credit->cgroup)
             usage_prefetch(credit->cgroup->usage, usages);
 
-    for (const Credit *credit = batch; credit < batch + n; credit++) {
-        if (!credit->cgroup)
-            continue;
-        add_delta(cgroups, credit->cgroup, table->cpu, (uint64_t *)credit->row->delta);
-        if (credit->row->survey == 0)
-            continue;
-        survey_estimate(survey_at(table, credit->row->survey - 1), usages, usages->spare_delta);
-        add_delta(cgroups, credit->cgroup, table->cpu, usages->spare_delta);
-    }
+    for (const Credit *credit = batch; credit < batch + n; credit++)
+        if (credit->cgroup)
+            add_row(cgroups, credit->cgroup, table->cpu, credit->row);
 }
 
 /* Empties the table that the program has just left. */
@@ -280,14 +297,12 @@ static void drain(Cgroups *cgroups, const Switches *switches, int cpu, bool cred
         for (size_t i = 0; i < n; i++)
             memset(batch[i].row, 0, SWITCH_ROW_SIZE(width));
     }
-    memset(survey_at(&table, 0), 0, state->n_surveys[table.number] * SWITCH_SURVEY_SIZE(width));
-    state->n_surveys[table.number] = 0;
     state->heads[table.number] = 0;
 }
 
 static void settle_cpu(Cgroups *cgroups, const Switches *switches, int cpu, bool credits)
 {
-    int r = bpf_run_on(switches->settle, cpu, SETTLE_AND_CHANGE_TABLES);
+    int r = run_settle(switches, cpu, SETTLE_AND_CHANGE_TABLES);
 
     if (r == 0)
         drain(cgroups, switches, cpu, credits);
@@ -337,7 +352,11 @@ int cgroup_switches_prepare(Switches **out, Cgroups *cgroups, const UsageSet *la
 
 void cgroup_switches_hook_up(const Cgroups *cgroups)
 {
-    engine_set_tail_call(cgroups->engine, cgroups->switches ? cgroups->switches->settle : -1);
+    Switches *switches = cgroups->switches;
+
+    engine_set_tail_call(cgroups->engine, switches ? switches->settle : -1);
+    if (switches)
+        switches->descriptor_changes = engine_statistics(cgroups->engine)->descriptor_changes;
 }
 
 void cgroup_switches_take_baseline(Cgroups *cgroups, const Switches *next)
@@ -353,7 +372,7 @@ void cgroup_switches_install(Cgroups *cgroups, Switches *next)
     switches_free(next);
 }
 
-/* On each CPU, the new program takes its baseline straight after the old one's last counts. */
+/* On each CPU, the old program gives its last counts straight after the new one's baseline. */
 void cgroup_switches_replace(Cgroups *cgroups, Switches *next)
 {
     const Switches *old = cgroups->switches;
@@ -364,10 +383,10 @@ void cgroup_switches_replace(Cgroups *cgroups, Switches *next)
     FOR_EACH_CPU(cpu, &cpus) {
         Changeover changeover = changeover_begin(cgroups->kernel);
         do {
-            if (old && cpu_set_has(&old->cpus, cpu))
-                settle_cpu_now(cgroups, cpu);
             if (next && cpu_set_has(&next->cpus, cpu))
                 settle_cpu(cgroups, next, cpu, false);
+            if (old && cpu_set_has(&old->cpus, cpu))
+                settle_cpu_now(cgroups, cpu);
         } while (changeover_was_slow(&changeover));
     }
     cgroup_switches_install(cgroups, next);
@@ -416,6 +435,10 @@ static void collect(Cgroups *cgroups)
     if (4 * indices_wanted(cgroups, &cgroups->usages) <= cgroups->switches->constants.n_indices &&
         resize(cgroups) == 0)
         return;
+
+    /* A drilldown has opened a stage, for which the reader may have been loaded anew. */
+    if (cgroups->switches->descriptor_changes != engine_statistics(cgroups->engine)->descriptor_changes)
+        cgroup_switches_hook_up(cgroups);
     FOR_EACH_CPU(cpu, &cgroups->switches->cpus)
         if (has_left_rows(cgroups->switches, cpu))
             drain(cgroups, cgroups->switches, cpu, true);

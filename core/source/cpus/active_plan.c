@@ -36,6 +36,8 @@ static int make_groups(ActivePlan *active, const Plan *plan)
             if (counter_group_init(open, &active->arena, codes, group->counters.n, site->cpu,
                                    SUMMARY_INDEX(active) + 1) < 0)
                 return -ENOMEM;
+            open->stage = group->stage;
+            open->n_references = group->n_references;
             open->is_read_whole = group->is_read_whole;
             open->may_overlap = !(codes[0].flags & EVENT_GROUP_FLAGS) &&
                                 (bank->kind != PMU_CORE || plan->counter_budget == 0);

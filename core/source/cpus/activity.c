@@ -3,10 +3,10 @@
 #include "core/base/duration.h"
 
 /* Work earns this many times its length in credit, which runs down with the clock. */
-enum { CREDIT_FOR_WORK = 20 };
+enum { CREDIT_FOR_WORK = 250 };
 #define MOST_CREDIT ((int64_t)(12 * SECOND))
-/* A quiet CPU is busy again after about 120 ms of work. For less, rotation would start when it is over. */
-#define CREDIT_TO_WAKE ((int64_t)(2 * SECOND))
+/* That is more than one step of the times, which a tick may charge to a moment's work. */
+#define CREDIT_TO_WAKE ((int64_t)(3 * SECOND))
 /* The times come in steps of 10 ms, and take a while to read on a large host. */
 #define LEAST_PERIOD (100 * MILLISECOND)
 
@@ -22,7 +22,7 @@ static void update_cpu(Activity *activity, int cpu, uint64_t busy, int64_t elaps
         cpu_set_remove(&activity->quiet, cpu);
 }
 
-void activity_look(Activity *activity, Kernel *kernel, CpuTimes *times, const CpuSet *cpus)
+static void look_at_times(Activity *activity, Kernel *kernel, CpuTimes *times, const CpuSet *cpus)
 {
     uint64_t now = kernel->now(kernel);
 
@@ -41,6 +41,42 @@ void activity_look(Activity *activity, Kernel *kernel, CpuTimes *times, const Cp
         activity->by_cpu[cpu].busy = times->by_cpu[cpu].busy;
     }
     activity->looked_at = now;
+}
+
+static void look_at_signals(Activity *activity, const CpuSet *cpus)
+{
+    activity->quiet = activity->resting = (CpuSet){ 0 };
+    FOR_EACH_CPU(cpu, cpus) {
+        volatile CpuSignal *signal = &activity->signals[cpu];
+        CpuPhase phase = signal->phase;
+
+        if (phase == CPU_QUIET)
+            cpu_set_add(&activity->quiet, cpu);
+        if (phase == CPU_RESTING)
+            cpu_set_add(&activity->resting, cpu);
+
+        /* A write would take the cache line from the CPUs that read it at each tick. */
+        if (signal->seen_phase != phase)
+            signal->seen_phase = phase;
+    }
+}
+
+void activity_follow(Activity *activity, volatile CpuSignal *signals, const CpuSet *cpus)
+{
+    if (signals != activity->signals) {
+        activity_done(activity);
+        *activity = (Activity){ .signals = signals };
+    }
+    for (int cpu = 0; signals && cpu < CPU_LIMIT; cpu++)
+        signals[cpu].is_followed = cpu_set_has(cpus, cpu);
+}
+
+void activity_look(Activity *activity, Kernel *kernel, CpuTimes *times, const CpuSet *cpus)
+{
+    if (activity->signals)
+        look_at_signals(activity, cpus);
+    else
+        look_at_times(activity, kernel, times, cpus);
 }
 
 void activity_done(Activity *activity)

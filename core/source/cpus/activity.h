@@ -1,9 +1,13 @@
 /*
- * Tells busy CPUs from quiet ones. A CPU is busy if it works more than a twentieth of the time. It stays so
- * through pauses of up to 12 s, so that a load which comes in bursts does not find it quiet each time.
+ * Tells busy CPUs from quiet ones.
+ *
+ * As a rule BPF does that within two ticks, by the rules of core/kernel/bpf/activity.h. Without it, we learn
+ * of work from /proc/stat when it may be over. So then a CPU stays busy through long lulls, and a load that
+ * comes in bursts finds it quiet only once.
  */
 #pragma once
 
+#include "core/kernel/bpf/activity.h"
 #include "core/kernel/kernel.h"
 
 typedef struct CpuActivity {
@@ -11,12 +15,19 @@ typedef struct CpuActivity {
     int64_t credit; /* for how long it would stay busy without further work */
 } CpuActivity;
 
-/* In a zeroed one, no CPU is quiet. */
+/* In a zeroed one, all CPUs are busy. */
 typedef struct Activity {
     CpuSet quiet;
+    CpuSet resting;              /* busy ones on which the rotation has to stop for a moment */
+    volatile CpuSignal *signals; /* from BPF, by CPU number; or NULL */
+
+    /* Without those. */
     CpuActivity *by_cpu;
     uint64_t looked_at;
 } Activity;
+
+/* Takes the signals from now on, or with NULL, /proc/stat. They are for these CPUs. */
+void activity_follow(Activity *activity, volatile CpuSignal *signals, const CpuSet *cpus);
 
 /* Where the times cannot be read, no CPU is quiet. */
 void activity_look(Activity *activity, Kernel *kernel, CpuTimes *times, const CpuSet *cpus);

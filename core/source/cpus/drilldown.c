@@ -1,3 +1,10 @@
+/*
+ * Follows the top-down path from sample to sample, and has the engine open the stages on it.
+ *
+ * It goes by each sample alone. A window that holds an old load and a new one may have its largest share at a
+ * node that was the bottleneck of neither. Only one sample can hold both, so a node is reported once two in a
+ * row have found it.
+ */
 #include "core/source/cpus/drilldown.h"
 
 #include "core/diagnose/topdown.h"
@@ -8,16 +15,28 @@
  */
 enum { SAMPLES_TO_TURN = 3 };
 
-static const FrameRequest system_only = { .length = WHOLE_WINDOW, .scopes = SCOPE_BIT(SCOPE_SYSTEM) };
+/* A sample with this many times less work than the last is a lull, and does not move the path. */
+enum { LULL = 10 };
+
+static const FrameRequest system_only = { .length = LAST_SAMPLE, .scopes = SCOPE_BIT(SCOPE_SYSTEM) };
+
+/* The way down one core type's tree. */
+typedef struct Trail {
+    Path path;          /* the stages below its nodes are open */
+    size_t n_confirmed; /* of those nodes */
+    Path last_found;
+    unsigned n_doubts; /* samples in a row that have found another path */
+    uint64_t found_at;
+} Trail;
 
 typedef struct Drilldown {
     Source source;
     Engine *engine;
     const Schema *schema; /* that the paths are in; NULL if it does not drill down */
-    Path paths[CORE_TYPE_LIMIT];
-    size_t n_paths;
-    unsigned doubts[CORE_TYPE_LIMIT]; /* for each path: such samples so far */
-    Frame *frame;                     /* filled again at each sample, so that none allocates */
+    uint64_t window;
+    Trail trails[CORE_TYPE_LIMIT];
+    size_t n_trails;
+    Frame *frame; /* filled again at each sample, so that none allocates */
 } Drilldown;
 
 typedef struct Nodes {
@@ -28,9 +47,9 @@ static Nodes list_nodes(const Drilldown *drilldown)
 {
     Nodes nodes = { .n = 0 };
 
-    for (size_t i = 0; i < drilldown->n_paths; i++)
-        for (size_t level = 0; level < drilldown->paths[i].n; level++)
-            nodes.items[nodes.n++] = drilldown->paths[i].nodes[level].node;
+    for (const Trail *trail = drilldown->trails; trail < drilldown->trails + drilldown->n_trails; trail++)
+        for (size_t level = 0; level < trail->path.n; level++)
+            nodes.items[nodes.n++] = trail->path.nodes[level].node;
     return nodes;
 }
 
@@ -68,30 +87,50 @@ static int source_start(Source *source, const SourceSetup *setup)
     frame_clear(drilldown->frame, &system_only);
     drilldown->schema = setup->plan->schema->drills_down ? schema_ref(setup->plan->schema) : NULL;
     if (!drilldown->schema)
-        drilldown->n_paths = 0;
-    for (size_t i = 0; i < drilldown->n_paths; i++)
-        carry_over(&drilldown->paths[i], old, drilldown->schema);
+        drilldown->n_trails = 0;
+    drilldown->window = setup->options.window;
+    for (Trail *trail = drilldown->trails; trail < drilldown->trails + drilldown->n_trails; trail++) {
+        carry_over(&trail->path, old, drilldown->schema);
+        carry_over(&trail->last_found, old, drilldown->schema);
+        trail->n_confirmed = MIN(trail->n_confirmed, trail->path.n);
+    }
     if (drilldown->schema)
         follow(drilldown);
     return 0;
 }
 
-static bool leads_on_from(const Path *path, const Path *earlier)
+static size_t count_common_nodes(const Path *a, const Path *b)
 {
-    if (path->n < earlier->n)
-        return false;
-    return earlier->n == 0 || path->nodes[earlier->n - 1].node == path_last(earlier);
+    size_t n = 0;
+
+    while (n < a->n && n < b->n && a->nodes[n].node == b->nodes[n].node)
+        n++;
+    return n;
+}
+
+/* A lull that has lasted for a whole window is the new load. */
+static bool is_lull(const Trail *trail, const Path *found, uint64_t now, uint64_t window)
+{
+    return found->cycles * LULL < trail->last_found.cycles && now - trail->found_at < window;
 }
 
 /* Returns whether the path now ends at another node. */
-static bool update_path(Path *path, unsigned *doubts, const Path *found)
+static bool update_trail(Trail *trail, const Path *found, uint64_t now)
 {
-    if (!leads_on_from(found, path) && ++*doubts < SAMPLES_TO_TURN)
-        return false;
+    size_t n_found_twice = count_common_nodes(found, &trail->last_found);
+    size_t n_on_path = count_common_nodes(found, &trail->path);
 
-    bool has_changed = path_last(path) != path_last(found);
-    *path = *found;
-    *doubts = 0;
+    trail->last_found = *found;
+    trail->found_at = now;
+    if (n_on_path < trail->path.n && ++trail->n_doubts < SAMPLES_TO_TURN) {
+        trail->n_confirmed = MAX(trail->n_confirmed, MIN(n_found_twice, n_on_path));
+        return false;
+    }
+
+    bool has_changed = path_last(&trail->path) != path_last(found);
+    trail->path = *found;
+    trail->n_confirmed = MAX(MIN(trail->n_confirmed, n_on_path), n_found_twice);
+    trail->n_doubts = 0;
     return has_changed;
 }
 
@@ -105,26 +144,33 @@ static void source_read(Source *source)
     if (engine_report(drilldown->engine, drilldown->frame) < 0)
         return;
 
-    Topdown found = topdown_of_row(frame_table(drilldown->frame, SUBJECT_PLACE), SYSTEM_PLACE);
-    bool has_changed = found.n_paths < drilldown->n_paths;
+    const Table *table = frame_table(drilldown->frame, SUBJECT_PLACE);
+    Topdown found = topdown_of_row(table, SYSTEM_PLACE);
+    bool has_changed = found.n_paths < drilldown->n_trails;
+
     for (size_t i = 0; i < found.n_paths; i++) {
-        if (i >= drilldown->n_paths)
-            drilldown->paths[i].n = 0;
-        if (update_path(&drilldown->paths[i], &drilldown->doubts[i], &found.paths[i]))
+        Trail *trail = &drilldown->trails[i];
+
+        if (i >= drilldown->n_trails)
+            *trail = (Trail){ .n_confirmed = 0 };
+        if (is_lull(trail, &found.paths[i], table->sampled_at, drilldown->window))
+            continue;
+        if (update_trail(trail, &found.paths[i], table->sampled_at))
             has_changed = true;
     }
-    drilldown->n_paths = found.n_paths;
+    drilldown->n_trails = found.n_paths;
     if (has_changed)
         follow(drilldown);
 }
 
 static int source_report(Source *source, Frame *frame)
 {
-    Nodes nodes = list_nodes((Drilldown *)source);
+    const Drilldown *drilldown = (Drilldown *)source;
 
-    for (size_t i = 0; i < nodes.n; i++)
-        if (array_push(&frame->arena, &frame->bottlenecks, nodes.items[i]) < 0)
-            return -ENOMEM;
+    for (const Trail *trail = drilldown->trails; trail < drilldown->trails + drilldown->n_trails; trail++)
+        for (size_t level = 0; level < trail->n_confirmed; level++)
+            if (array_push(&frame->arena, &frame->bottlenecks, trail->path.nodes[level].node) < 0)
+                return -ENOMEM;
     return 0;
 }
 

@@ -44,7 +44,7 @@ void engine_open_group(Engine *engine, CounterGroup *group)
 
     counter_group_open(group, engine->kernel);
     if (counter_group_is_open(group)) {
-        engine->statistics.opens++;
+        engine->statistics.opens += group->stage == BASE_STAGE;
         engine->statistics.descriptor_changes++;
     } else if (group->error != last_error) {
         log_debug("a group of %zu does not open on CPU %d, and is tried again after each sample: %s",
@@ -102,7 +102,7 @@ void engine_take_baselines(Engine *engine)
     Pass pass = begin_pass(engine);
 
     FOR_EACH(group, engine->active->groups)
-        if (!group->has_baseline)
+        if (!group->has_baseline && engine->active->awake[group->stage])
             counter_group_read(group, &pass);
 }
 
@@ -110,7 +110,7 @@ void engine_take_baselines(Engine *engine)
 static void start_groups(Engine *engine)
 {
     FOR_EACH(group, engine->active->groups) {
-        if (counter_group_is_open(group))
+        if (counter_group_is_open(group) || !engine->active->awake[group->stage])
             continue;
         engine_open_group(engine, group);
         if (!counter_group_is_open(group)) {
@@ -124,6 +124,20 @@ static void start_groups(Engine *engine)
     turns_apply(engine);
     engine_take_baselines(engine);
     fill_bpf_reader(engine);
+}
+
+void engine_open_awake_stages(Engine *engine)
+{
+    FOR_EACH(group, engine->active->groups) {
+        if (engine->active->awake[group->stage])
+            continue;
+        if (counter_group_is_open(group) && engine->bpf_reader_is_filled)
+            empty_bpf_reader(engine);
+        engine_stop_group(engine, group);
+        group->error = 0;
+    }
+    if (!engine->paused)
+        start_groups(engine);
 }
 
 static void record_deltas(ActivePlan *active, uint64_t elapsed)
@@ -141,6 +155,9 @@ static void record_deltas(ActivePlan *active, uint64_t elapsed)
                                  active->options.unscaled);
     }
     tallies_add_sample(active);
+    for (size_t stage = 0; active->plan->drills_down && stage < STAGE_BELOW(active->plan->metrics.n); stage++)
+        if (active->awake[stage])
+            active->measured_for[stage] += elapsed;
 }
 
 /* Returns whether every group is in working order. */
@@ -156,6 +173,8 @@ static bool read_groups(Engine *engine)
         CounterGroup *group = active->by_cpu[i];
 
         counter_group_read(group, &pass);
+        if (!active->awake[group->stage])
+            continue;
         if (group->state == GROUP_CLOSED)
             engine->statistics.failing_groups++;
         else if (group->health == GROUP_UNREADABLE)
@@ -164,6 +183,7 @@ static bool read_groups(Engine *engine)
             healthy = false;
     }
     plausibility_sample(engine, pass.now);
+    shares_weigh(active);
     record_deltas(active, pass.now - engine->sampled_at);
     engine->sampled_at = pass.now;
     return healthy;
@@ -204,6 +224,8 @@ static void close_dead_groups(Engine *engine)
         /* A group that has had to wait for its turn cannot tell that it has died with the others. */
         bool has_waited = group->turn != GROUP_HAS_TURN || group->delta_has_wait;
 
+        if (!engine->active->awake[group->stage] && !counter_group_is_open(group))
+            continue;
         if (group->health == GROUP_DEAD || (has_waited && cpu_set_has(&affected, group->cpu))) {
             log_debug("closing a group of %zu on CPU %d, where counters have died", group->n, group->cpu);
             engine_stop_group(engine, group);
@@ -223,8 +245,6 @@ void engine_sample(Engine *engine)
     }
     engine->statistics.starved_groups = count_starved_groups(engine->active);
     turns_end_round(engine->active);
-    if (engine->active->plan->drills_down)
-        memcpy(engine->active->measured, engine->active->awake, STAGE_BELOW(engine->active->plan->metrics.n));
     engine->pass_ended_at = engine->kernel->now(engine->kernel);
     engine->statistics.samples++;
 }
@@ -235,6 +255,7 @@ static void clear_windows(Engine *engine)
 
     engine->statistics.failing_groups = engine->statistics.starved_groups = 0;
     active->window = window_make(active->options.window, active->options.interval);
+    memset(active->measured_for, 0, STAGE_BELOW(active->plan->metrics.n) * sizeof(*active->measured_for));
     FOR_EACH(group, active->groups)
         memset(group->buckets, 0, (SUMMARY_INDEX(active) + 1) * counter_group_counts_size(group));
 }
@@ -316,7 +337,7 @@ const CounterGroup *engine_find_starved(const Engine *engine, uint64_t patience,
 
         for (size_t site = 0; bank->kind != PMU_FREE && site < bank->sites.n; site++) {
             const CounterGroup *group = &engine->active->sites[i][site];
-            if (group->n < 2 || group->starvation.time < patience)
+            if (group->n - group->n_references < 2 || group->starvation.time < patience)
                 continue;
             *where = bank->probe_site;
             where->cpu = group->cpu;

@@ -7,13 +7,15 @@
  */
 #pragma once
 
+#include "core/kernel/bpf/activity.h"
 #include "core/source/cpus/group.h"
 #include "core/source/source.h"
 
 typedef struct Engine Engine;
 
 typedef struct EngineStatistics {
-    uint64_t samples, opens, read_errors, open_errors, reopens;
+    uint64_t samples, read_errors, open_errors, reopens;
+    uint64_t opens; /* of groups that other sources may draw on, which a drilldown's are not */
     uint64_t descriptor_changes; /* grows whenever a descriptor is opened or closed */
     int last_open_error, last_open_error_cpu;
     size_t failing_groups, starved_groups; /* at the last sample: not open; and open, but without counters */
@@ -47,6 +49,9 @@ const Plan *engine_plan(const Engine *engine);
 /* Also reopens groups that have died or could not be opened. */
 void engine_sample(Engine *engine);
 
+/* As a request's length, this asks for the last interval alone. Only the engine knows it. */
+#define LAST_SAMPLE (WHOLE_WINDOW - 1)
+
 /* Adds the host's table, the readings and the engine's part of the health, as far as they are asked for. */
 int engine_report(Engine *engine, Frame *frame);
 
@@ -57,14 +62,31 @@ void engine_next_turn(Engine *engine);
 /* From now on, groups that do not fit take turns on quiet CPUs, where the kernel would rotate them. */
 void engine_spare_idle_cpus(Engine *engine);
 
-/* While it is wanted, the core PMUs are free half of the time, for those who count tasks. */
-void engine_leave_room(Engine *engine, bool is_wanted);
-bool engine_leaves_room(const Engine *engine);
+/* Whether it would gain from learning at once when a quiet CPU gets work. */
+bool engine_needs_activity(const Engine *engine);
 
-/* Wakes the stages below these metrics, which are paths down the top-down tree. All others become dormant. */
+/*
+ * Has it learn that from these signals, or with NULL, slowly from /proc/stat. Call it again for each plan.
+ * engine_take_signals() is due whenever one of them has changed.
+ */
+void engine_follow_signals(Engine *engine, volatile CpuSignal *signals);
+void engine_take_signals(Engine *engine);
+
+/* Opens the stages below these metrics, which are paths down the top-down tree. All others are closed. */
 void engine_follow_path(Engine *engine, const Indices *nodes);
 
-/* When engine_tick() is due, or UINT64_MAX. Any other call may change that. */
+typedef enum TaskDemand {
+    TASKS_NOT_COUNTED,
+    TASKS_COUNTED,
+    TASKS_NEWLY_COUNTED, /* some of their events have been opened since the last call */
+} TaskDemand;
+
+/* sharing.c. While tasks are counted, the core PMUs are free for them half of the time. Due before each tick. */
+void engine_leave_room(Engine *engine, TaskDemand demand);
+/* Whether it has to be told of a newcomer at once. Otherwise the next tick is soon enough. */
+bool engine_awaits_newcomers(const Engine *engine);
+
+/* ticks.c. When engine_tick() is due, or UINT64_MAX. Any other call may change that. */
 uint64_t engine_tick_due(const Engine *engine);
 void engine_tick(Engine *engine);
 

@@ -12,10 +12,11 @@ int counter_group_init(CounterGroup *group, Arena *arena, const EventCode *codes
         .ids = arena_new(arena, uint64_t, n),
         .last.values = arena_new(arena, uint64_t, n),
         .delta.values = arena_new(arena, uint64_t, n),
+        .while_busy.values = arena_new(arena, uint64_t, n),
     };
     group->buckets = arena_alloc(arena, n_buckets, counter_group_counts_size(group));
     if (!group->codes || !group->fds || !group->ids || !group->last.values || !group->delta.values ||
-        !group->buckets)
+        !group->while_busy.values || !group->buckets)
         return -ENOMEM;
     for (size_t i = 0; i < n; i++)
         group->fds[i] = -1;
@@ -58,6 +59,45 @@ void counter_group_set_turn(CounterGroup *group, Kernel *kernel, GroupTurn turn)
     group->turn = turn;
     if (turn != GROUP_HAS_TURN)
         group->has_waited = true;
+}
+
+/*
+ * Busy stretches are summed as the readings at their ends, less those at their beginnings. Their time is by our
+ * own clock, since the kernel's leaves out the turns that a group has sat out.
+ */
+typedef enum Border { STRETCH_BEGINS = -1, STRETCH_ENDS = 1 } Border;
+
+static void add_border(CounterGroup *group, Border border, uint64_t now, uint64_t running, const uint64_t *values)
+{
+    uint64_t sign = (uint64_t)border;
+
+    group->while_busy.enabled += sign * now;
+    group->while_busy.running += sign * running;
+    for (size_t i = 0; i < group->n; i++)
+        group->while_busy.values[i] += sign * values[i];
+}
+
+void counter_group_split(CounterGroup *group, Kernel *kernel)
+{
+    size_t size = group_reading_size(group->n);
+    GroupReading reading;
+
+    if (!group->has_baseline || group->split == SPLIT_FAILED)
+        return;
+    if (kernel->read(kernel, group->fds[0], &reading, size) != (ssize_t)size) {
+        group->split = SPLIT_FAILED;
+        return;
+    }
+
+    if (group->split != SPLIT_OPEN) {
+        group->split = SPLIT_OPEN;
+        group->while_busy.enabled = group->while_busy.running = 0;
+        memset(group->while_busy.values, 0, group->n * sizeof(*group->while_busy.values));
+        if (!group->is_quiet)
+            add_border(group, STRETCH_BEGINS, group->read_at, group->last.running, group->last.values);
+    }
+    add_border(group, group->is_quiet ? STRETCH_BEGINS : STRETCH_ENDS, kernel->now(kernel), reading.running,
+               reading.values);
 }
 
 static GroupHealth read_cpu_times(const CounterGroup *group, const Pass *pass, GroupReading *reading)
@@ -186,7 +226,7 @@ static void advance_to(CounterGroup *group, const GroupReading *reading, uint64_
     Reading *last = &group->last, *delta = &group->delta;
     bool has_run = reading->running > last->running;
 
-    if (has_run || group->turn == GROUP_DORMANT)
+    if (has_run)
         group->starvation = (Starvation){ 0 };
     else if (group->has_baseline && reading->enabled > last->enabled)
         add_starvation(group, reading->enabled - last->enabled);
@@ -199,7 +239,7 @@ static void advance_to(CounterGroup *group, const GroupReading *reading, uint64_
             delta->enabled = reading->enabled - last->enabled;
         delta->enabled = MAX(delta->enabled, delta->running);
         if (group->health == GROUP_DEAD)
-            group->dead_for = elapsed - MIN(elapsed, delta->enabled);
+            group->unobserved = elapsed - MIN(elapsed, delta->enabled);
     }
     for (size_t i = 0; i < group->n; i++) {
         delta->values[i] = reading->values[i] - last->values[i]; /* right across a wrap, too */
@@ -226,17 +266,23 @@ void counter_group_read(CounterGroup *group, Pass *pass)
     /* The interval ends here. It went unobserved, unless the reading shows otherwise. */
     group->read_at = pass->now;
     group->delta.enabled = elapsed;
-    group->delta.running = group->dead_for = 0;
+    group->delta.running = group->unobserved = 0;
     group->delta_has_wait = group->has_waited;
     group->has_waited = group->turn != GROUP_HAS_TURN;
     if (counter_group_is_stalled(group))
         add_starvation(group, elapsed);
 
+    bool was_split = group->split == SPLIT_OPEN && group->has_baseline;
+    group->split = SPLIT_NONE;
     if (reading.n != group->n) {
         group->has_baseline = false;
         return;
     }
     advance_to(group, &reading, elapsed);
+    if (was_split && !group->is_quiet)
+        add_border(group, STRETCH_ENDS, pass->now, reading.running, reading.values);
+    if (was_split)
+        group->split = SPLIT_ENDED;
     if (is_half_full(group))
         group->health = GROUP_DEAD;
 }
@@ -245,7 +291,7 @@ void counter_group_record(const CounterGroup *group, Counts *counts, bool unscal
 {
     counts_record(counts, group->delta.enabled, group->delta.running, group->delta.values, group->n,
                   unscaled);
-    counts->enabled += (double)group->dead_for;
+    counts->enabled += (double)group->unobserved;
 }
 
 int counter_group_compare(const CounterGroup *a, const CounterGroup *b)
@@ -270,6 +316,7 @@ void counter_group_take_over(CounterGroup *group, CounterGroup *from)
     group->starvation = from->starvation;
     group->state = from->state;
     group->turn = from->turn;
+    group->is_quiet = from->is_quiet;
     group->has_waited = from->has_waited;
     group->has_baseline = from->has_baseline;
 

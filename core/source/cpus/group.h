@@ -57,8 +57,15 @@ typedef enum GroupState { GROUP_CLOSED, GROUP_DISABLED, GROUP_ENABLED } GroupSta
 typedef enum GroupTurn {
     GROUP_HAS_TURN,
     GROUP_WAITING, /* other groups or other programs have the counters */
-    GROUP_DORMANT, /* until a drilldown comes its way */
 } GroupTurn;
+
+/* Whether an interval has a part in which the CPU was quiet, and one in which it was busy. */
+typedef enum GroupSplit {
+    SPLIT_NONE,
+    SPLIT_OPEN,   /* the interval that is under way has */
+    SPLIT_FAILED, /* likewise, but a read at the border has failed */
+    SPLIT_ENDED,  /* the one that ended with the last read has, and `while_busy` is that part of `delta` */
+} GroupSplit;
 
 /* How a read went. */
 typedef enum GroupHealth {
@@ -72,12 +79,14 @@ typedef struct CounterGroup {
     int cpu;
     size_t n;
     EventCode *codes;
-    bool is_read_whole; /* as in the Group */
+    size_t stage, n_references; /* as in the Group */
+    bool is_read_whole; /* likewise */
     bool may_overlap;   /* it can count for a moment beside the groups of another plan */
     bool saturates;     /* its counters stop at 2^48, where others wrap */
 
     GroupState state;
     GroupTurn turn;
+    bool is_quiet; /* its CPU, when `turn` was decided */
     int error;                        /* why it could not be opened, or 0 */
     int *fds;                         /* -1 while it is closed */
     uint64_t *ids;                    /* the kernel's names for them; 0 until someone has asked */
@@ -94,7 +103,9 @@ typedef struct CounterGroup {
     /* The interval that ended with it. */
     Reading delta;
     bool delta_has_wait;
-    uint64_t dead_for; /* the part that came after its death, and is not in `delta` */
+    uint64_t unobserved; /* a further part, which is not in `delta`: as that after its death */
+    GroupSplit split;
+    Reading while_busy;
 
     Starvation starvation;
     double *buckets; /* Counts, one after another */
@@ -112,6 +123,9 @@ void counter_group_enable(CounterGroup *group, Kernel *kernel, bool enabled);
 
 /* Enables it if it has its turn, and disables it otherwise. */
 void counter_group_set_turn(CounterGroup *group, Kernel *kernel, GroupTurn turn);
+
+/* Notes what it has counted so far. Due just before `is_quiet` changes. */
+void counter_group_split(CounterGroup *group, Kernel *kernel);
 
 /* Sets `health`, and `delta` to what happened since the last read. Unread time has no running time. */
 void counter_group_read(CounterGroup *group, Pass *pass);

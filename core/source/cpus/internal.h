@@ -29,6 +29,8 @@ typedef struct TurnOrder {
     unsigned *turns;
     unsigned n;       /* those of the stages that are awake */
     unsigned n_taken; /* the last of them has the counters now */
+    Indices groups;   /* all of the bank's */
+    CpuSet busy;      /* the sites that were taken for busy when their groups were last switched */
 } TurnOrder;
 
 /* One plan being carried out. All its memory is allocated before it starts. */
@@ -48,7 +50,8 @@ typedef struct ActivePlan {
     bool is_posted;              /* the ledger has all of the tallies */
     bool uses_cpu_times;
     TurnOrder *turn_orders; /* by bank */
-    bool *awake, *measured; /* by stage: its groups are enabled; and they were before the last sample, too */
+    bool *awake;            /* by stage: its groups are open */
+    uint64_t *measured_for; /* by stage: the samples' time since it has been awake */
     uint64_t *rotations;    /* by bank: how long the kernel takes to give each of our groups a turn */
     PlausibilityCheck check;
 } ActivePlan;
@@ -56,9 +59,12 @@ typedef struct ActivePlan {
 /* The sharing of the core PMUs with those who count tasks. */
 typedef struct CounterSharing {
     bool is_wanted;
-    unsigned n_ticks;    /* since it has been wanted */
-    uint64_t since;      /* when the first was due */
-    uint64_t not_before; /* the host gets as much time back as it gave */
+    unsigned stretch; /* from 1, since the last newcomer; 0 while a first one is kept waiting */
+    uint64_t stretch_ends_at;
+    uint64_t newcomer_came_at;
+    uint64_t keeps_off_until; /* even if nobody wants the counters any more */
+    uint64_t owed, settled_at; /* the host's account */
+    Pace pace;
 } CounterSharing;
 
 /* Besides Counts for each bucket of the window, a group has these two. */
@@ -85,8 +91,8 @@ struct Engine {
     bool spares_idle_cpus;
     Activity activity;
     CounterSharing sharing;
-    uint64_t tick_due;
-    Pace tick_pace;
+    uint64_t topdown_reads_due;
+    Pace topdown_pace;
     unsigned short random[3];
 
     /* Groups that an earlier process left open, until the first plan takes or closes them. */
@@ -101,13 +107,15 @@ static inline const Bank *active_plan_bank(const ActivePlan *active, size_t grou
     return &active->plan->banks.items[active->plan->groups.items[group].bank];
 }
 
-/* engine.c, for plan_change.c */
+/* engine.c */
 void engine_open_group(Engine *engine, CounterGroup *group);
 void engine_stop_group(Engine *engine, CounterGroup *group);
 /* Reads the groups that have no baseline. */
 void engine_take_baselines(Engine *engine);
 /* Opens and enables what the active plan lacks, unless counting is paused. The first interval begins now. */
 void engine_begin_counting(Engine *engine);
+/* Closes the groups of dormant stages, and starts those of the others. Due right after a sample. */
+void engine_open_awake_stages(Engine *engine);
 /* Reads all groups, and enters what they have counted in the ledger. */
 void engine_take_last_counts(Engine *engine);
 
@@ -130,6 +138,22 @@ int turns_prepare(ActivePlan *active);
 void turns_apply(Engine *engine);
 /* The next turn begins a round. */
 void turns_end_round(ActivePlan *active);
+void turns_look_at_activity(Engine *engine);
+bool turns_all_are_quiet(const Engine *engine);
+
+/* shares.c. Due when the groups have been read and checked, and before their deltas are recorded. */
+void shares_weigh(ActivePlan *active);
+/* Whether that may need to know what the group has counted while its CPU was busy. */
+bool shares_go_by_time(const Plan *plan, const Group *group);
+
+/* sharing.c. Whether those who count tasks have the counters just now, on a CPU that is quiet or busy. */
+bool sharing_yields(const CounterSharing *sharing, bool is_quiet);
+uint64_t sharing_due(const CounterSharing *sharing);
+void sharing_tick(Engine *engine);
+
+/* ticks.c. A time of MEAN_TICK on average. It varies, so that nothing can fall in step with it. */
+#define MEAN_TICK (40 * MILLISECOND)
+uint64_t engine_random_tick(Engine *engine);
 
 /* plausibility.c */
 int plausibility_prepare(ActivePlan *active);

@@ -55,7 +55,7 @@ static bool begin_overlap(Engine *engine, ActivePlan *next)
         return false;
 
     FOR_EACH(group, next->groups) {
-        if (group->predecessor || !group->may_overlap)
+        if (group->predecessor || !group->may_overlap || !next->awake[group->stage])
             continue;
         engine_open_group(engine, group);
         counter_group_enable(group, engine->kernel, true);

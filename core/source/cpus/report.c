@@ -11,14 +11,23 @@ typedef struct Filling {
     size_t counts; /* which of each group's Counts has the time that is asked for */
 } Filling;
 
-/* Leaves each group's sum in its SUM_INDEX. Every sample writes to the buckets of every group. */
-static void sum_window(ActivePlan *active, uint64_t length)
+/*
+ * Leaves each group's sum in its SUM_INDEX. Every sample writes to the buckets of every group. A dormant group
+ * adds nothing: what it has counted earlier was of another load.
+ */
+static void sum_groups(const ActivePlan *active, uint64_t length)
 {
     FOR_EACH(group, active->groups) {
         const WindowRing ring = { .cells = group->buckets, .serial = active->window.serial };
-        size_t width = counter_group_counts_size(group) / sizeof(double);
+        size_t size = counter_group_counts_size(group);
+        Counts *sum = counter_group_counts(group, SUM_INDEX(active));
 
-        window_ring_sum(&ring, &active->window, width, length, group->buckets + SUM_INDEX(active) * width);
+        if (!active->awake[group->stage])
+            memset(sum, 0, size);
+        else if (length == LAST_SAMPLE)
+            counter_group_record(group, memset(sum, 0, size), active->options.unscaled);
+        else
+            window_ring_sum(&ring, &active->window, size / sizeof(double), length, (double *)sum);
     }
 }
 
@@ -86,6 +95,25 @@ static void estimate_input(const Filling *filling, const Input *input, Estimate 
     }
 }
 
+/*
+ * A stage's metrics may have operands from other stages, which have been counted for longer. All of them are
+ * taken over the time for which the stage has been awake, or a change of load would distort their ratios.
+ */
+static void estimate_stage(const Filling *filling, size_t stage, uint64_t length)
+{
+    const ActivePlan *active = filling->active;
+    const Plan *plan = active->plan;
+
+    if (stage != BASE_STAGE && length != LAST_SAMPLE)
+        length = MIN(length, active->measured_for[stage]);
+    if (filling->counts == SUM_INDEX(active) && (stage == BASE_STAGE || length != LAST_SAMPLE))
+        sum_groups(active, length);
+
+    for (size_t i = 0; i < plan->inputs.n; i++)
+        if (plan->inputs.items[i].stage == stage)
+            estimate_input(filling, &plan->inputs.items[i], filling->table->estimates[i]);
+}
+
 static size_t count_rows(const ActivePlan *active, ScopeMask scopes)
 {
     size_t n = 0;
@@ -133,10 +161,11 @@ static int report_table(Engine *engine, Frame *frame)
 
     if (!table || !totals)
         return -ENOMEM;
-    table->measured_stages =
-        arena_copy(&frame->arena, active->measured, STAGE_BELOW(active->plan->metrics.n), sizeof(bool));
-    if (!table->measured_stages)
+    size_t n_stages = STAGE_BELOW(active->plan->metrics.n);
+    bool *is_measured = arena_new(&frame->arena, bool, n_stages);
+    if (!is_measured)
         return -ENOMEM;
+    table->measured_stages = is_measured;
     table->sampled_at = engine->sampled_at;
     if (engine->paused)
         table->obstacle = (Availability){ REASON_PAUSED, "counting is paused" };
@@ -147,12 +176,14 @@ static int report_table(Engine *engine, Frame *frame)
         name_rows(&filling, engine->sampled_at - engine->started_at, totals);
     } else {
         filling.counts = SUM_INDEX(active);
-        sum_window(active, frame->request.length);
         name_rows(&filling, window_duration(&active->window, frame->request.length, 0, engine->sampled_at),
                   totals);
     }
-    for (size_t i = 0; i < active->plan->inputs.n; i++)
-        estimate_input(&filling, &active->plan->inputs.items[i], table->estimates[i]);
+    for (size_t stage = BASE_STAGE; stage < n_stages; stage++) {
+        is_measured[stage] = stage == BASE_STAGE || active->measured_for[stage] > 0;
+        if (is_measured[stage])
+            estimate_stage(&filling, stage, frame->request.length);
+    }
 
     if (frame->request.totals) {
         tallies_post(active);
@@ -197,6 +228,16 @@ static int report_readings(const ActivePlan *active, Frame *frame)
     return 0;
 }
 
+static size_t count_descriptors(const ActivePlan *active)
+{
+    size_t n = 0;
+
+    FOR_EACH(group, active->plan->groups)
+        if (active->awake[group->stage])
+            n += bank_descriptors(&active->plan->banks.items[group->bank], group->counters.n);
+    return n;
+}
+
 int engine_report(Engine *engine, Frame *frame)
 {
     const Plan *plan = engine->active->plan;
@@ -205,7 +246,7 @@ int engine_report(Engine *engine, Frame *frame)
     assert(!frame->schema);
     frame->schema = schema_ref(plan->schema);
     health->groups = plan->groups.n;
-    health->descriptors = engine->paused ? 0 : plan->n_descriptors;
+    health->descriptors = engine->paused ? 0 : count_descriptors(engine->active);
     health->paused = engine->paused;
     health->leaves_room = engine->sharing.is_wanted;
     health->interval = engine->active->options.interval;

@@ -1,20 +1,15 @@
 /*
  * Which groups are enabled when. group_should_wait() has the rules, and turns_apply() enforces them.
  *
- * Turns. The plan divides a bank's groups into turns, each of which fits on the counters. While enabled
- * groups do not all fit, the kernel rotates them with a timer on each CPU. That is accurate, and costs a busy
- * CPU nothing that it notices, but it never lets an idle one sleep. So on a quiet CPU only one turn is
- * enabled, and we change it two or three times a second. A counter budget needs that on every CPU. In a round
- * each turn comes once, in random order, so that no periodic load can fall in step with it.
+ * The plan divides a bank's groups into turns, each of which fits on the counters. While enabled groups do not
+ * all fit, the kernel rotates them with a timer on each CPU. That is accurate, and costs a busy CPU nothing
+ * that it notices, but it never lets an idle one sleep. So on a quiet CPU only one turn is enabled, and we
+ * change it two or three times a second. As soon as the CPU has work, the kernel gets all groups again.
  *
- * Sharing. The kernel gives tasks only the counters that CPUs leave over. While some task is counted, our
- * groups are therefore off for half of the time, in stretches of random length.
- *
- * Ticks. These come from a second, faster timer, which runs only while it is needed. They begin and end the
- * stretches of sharing, and keep Intel's top-down register precise.
+ * A counter budget needs our turns on every CPU. In a round each turn comes once, in random order, so that no
+ * periodic load can fall in step with it.
  */
 #include "core/base/duration.h"
-#include "core/base/log.h"
 #include "core/source/cpus/internal.h"
 
 /* What turns may cost a quiet CPU, with our own timer. */
@@ -22,9 +17,6 @@ enum { INTERRUPTS_PER_SECOND = 8 };
 /* With a shorter interval or turn, turns would wake a CPU nearly as often as the kernel does. */
 #define SHORTEST_INTERVAL SECOND
 #define SHORTEST_TURN (25 * MILLISECOND)
-
-#define MEAN_TICK (40 * MILLISECOND)
-enum { TICKS_ON_QUIET_CPUS = 9 }; /* they change over this many times less often, to stay asleep */
 
 /* Lists the turns of the stages that are awake. The first of each bank has the counters. */
 static void list_turns(ActivePlan *active)
@@ -84,10 +76,13 @@ void turns_end_round(ActivePlan *active)
 int turns_prepare(ActivePlan *active)
 {
     active->awake = arena_new(&active->arena, bool, STAGE_BELOW(active->plan->metrics.n));
-    active->measured = arena_new(&active->arena, bool, STAGE_BELOW(active->plan->metrics.n));
+    active->measured_for = arena_new(&active->arena, uint64_t, STAGE_BELOW(active->plan->metrics.n));
     active->turn_orders = arena_new(&active->arena, TurnOrder, active->plan->banks.n);
-    if (!active->awake || !active->measured || !active->turn_orders)
+    if (!active->awake || !active->measured_for || !active->turn_orders)
         return -ENOMEM;
+    for (size_t i = 0; i < active->plan->groups.n; i++)
+        if (array_push(&active->arena, &active->turn_orders[active->plan->groups.items[i].bank].groups, i) < 0)
+            return -ENOMEM;
     for (size_t i = 0; i < active->plan->banks.n; i++) {
         TurnOrder *order = &active->turn_orders[i];
 
@@ -96,7 +91,7 @@ int turns_prepare(ActivePlan *active)
             return -ENOMEM;
     }
 
-    active->awake[BASE_STAGE] = active->measured[BASE_STAGE] = true;
+    active->awake[BASE_STAGE] = true;
     list_turns(active);
     return 0;
 }
@@ -110,11 +105,11 @@ void engine_follow_path(Engine *engine, const Indices *nodes)
 
         active->awake[stage] = indices_find(nodes, node) != NO_INDEX;
         if (!active->awake[stage])
-            active->measured[stage] = false;
+            active->measured_for[stage] = 0;
     }
     list_turns(active);
     turns_end_round(active);
-    turns_apply(engine);
+    engine_open_awake_stages(engine);
 }
 
 static bool spares_quiet_cpus(const Engine *engine, const Bank *bank)
@@ -167,43 +162,64 @@ unsigned engine_turns(const Engine *engine)
     return turns_in_round * MAX(n_rounds, 1U);
 }
 
-static bool all_are_quiet(const Engine *engine, const CpuSet *cpus)
+bool engine_needs_activity(const Engine *engine)
 {
-    CpuSet busy = *cpus;
-
-    cpu_set_intersect(&busy, &engine->active->plan->layout.selected);
-    cpu_set_subtract(&busy, &engine->activity.quiet);
-    return cpu_set_count(&busy) == 0;
+    FOR_EACH(bank, engine_plan(engine)->banks)
+        if (spares_quiet_cpus(engine, bank) && !bank->keeps_budget)
+            return true;
+    return false;
 }
 
-static void look_at_activity(Engine *engine)
+static CpuSet find_busy_cpus(const Engine *engine)
+{
+    CpuSet busy = engine->active->plan->layout.selected;
+
+    cpu_set_subtract(&busy, &engine->activity.quiet);
+    return busy;
+}
+
+bool turns_all_are_quiet(const Engine *engine)
+{
+    CpuSet busy = find_busy_cpus(engine);
+
+    return cpu_set_next(&busy, 0) < 0;
+}
+
+void turns_look_at_activity(Engine *engine)
 {
     activity_look(&engine->activity, engine->kernel, &engine->cpu_times,
                   &engine->active->plan->layout.selected);
 }
 
-/* The first tick begins a stretch for the tasks. From then on, theirs and ours alternate. */
-static bool tasks_have_counters(const CounterSharing *sharing, bool is_quiet)
+/* The CPUs of the bank's sites that count as busy: those whose counters can see some busy CPU's work. */
+static CpuSet find_busy_sites(const Engine *engine, const Bank *bank)
 {
-    if (!sharing->is_wanted || sharing->n_ticks == 0)
-        return false;
+    const Layout *layout = &engine->active->plan->layout;
+    CpuSet busy = find_busy_cpus(engine);
 
-    unsigned ticks_in_stretch = is_quiet ? TICKS_ON_QUIET_CPUS : 1;
-    unsigned stretch = (sharing->n_ticks - 1) / ticks_in_stretch;
-    return stretch % 2 == 0;
+    if (bank->kind == PMU_UNCORE)
+        return layout_widen(layout, &busy, SCOPE_SYSTEM);
+    if (bank->counts_whole_cores)
+        busy = layout_widen(layout, &busy, SCOPE_CORE);
+    cpu_set_subtract(&busy, &engine->activity.resting);
+    return busy;
 }
 
-/* For a group whose stage is awake, at a site that is quiet or busy. */
+/* At a site that is quiet or busy. */
 static bool group_should_wait(const Engine *engine, const Group *group, bool is_quiet)
 {
     const Bank *bank = &engine->active->plan->banks.items[group->bank];
+
+    /* It is about to be closed. */
+    if (!engine->active->awake[group->stage])
+        return true;
 
     /* A pinned group gives way to nobody. */
     if (group->turn == EVERY_TURN)
         return false;
 
     /* Those who count tasks need the core PMU to themselves. */
-    if (bank->kind == PMU_CORE && tasks_have_counters(&engine->sharing, is_quiet))
+    if (bank->kind == PMU_CORE && sharing_yields(&engine->sharing, is_quiet))
         return true;
 
     /* It is this group's turn. */
@@ -218,43 +234,80 @@ static bool group_should_wait(const Engine *engine, const Group *group, bool is_
     return is_quiet && spares_quiet_cpus(engine, bank);
 }
 
-static GroupTurn choose_turn(const Engine *engine, const Group *group, bool is_quiet)
+/* Whether the kernel rotates the bank's groups on busy CPUs, and we change turns on the others. */
+static bool has_two_ways(const Engine *engine, size_t index)
 {
-    if (!engine->active->awake[group->stage])
-        return GROUP_DORMANT;
-    return group_should_wait(engine, group, is_quiet) ? GROUP_WAITING : GROUP_HAS_TURN;
+    const Bank *bank = &engine->active->plan->banks.items[index];
+
+    return engine->active->turn_orders[index].n > 1 && !bank->keeps_budget && spares_quiet_cpus(engine, bank);
 }
 
-/* Either enables the group at the sites where it has its turn, or disables it at the others. */
-static void switch_group(Engine *engine, size_t index, bool enables)
+static void switch_site(Engine *engine, size_t bank, size_t site, bool is_quiet)
 {
     const ActivePlan *active = engine->active;
-    const Group *group = &active->plan->groups.items[index];
-    const Bank *bank = active_plan_bank(active, index);
-    GroupTurn if_quiet = choose_turn(engine, group, true), if_busy = choose_turn(engine, group, false);
+    const Indices *groups = &active->turn_orders[bank].groups;
+    bool is_two_way = has_two_ways(engine, bank);
 
-    /* An uncore PMU counts the work of many CPUs. */
-    bool uncore_is_quiet = bank->kind == PMU_UNCORE && all_are_quiet(engine, &bank->cpus);
+    /* Those whose turn is over make way first, so that a budget holds at every moment. */
+    FOR_EACH(index, *groups) {
+        const Group *group = &active->plan->groups.items[*index];
+        CounterGroup *open = &active->sites[*index][site];
+        bool changes_way = is_two_way && group->turn != EVERY_TURN && open->is_quiet != is_quiet;
 
-    for (size_t site = 0; site < bank->sites.n; site++) {
-        CounterGroup *open = &active->sites[index][site];
-        bool is_quiet =
-            bank->kind == PMU_UNCORE ? uncore_is_quiet : cpu_set_has(&engine->activity.quiet, open->cpu);
-        GroupTurn turn = is_quiet ? if_quiet : if_busy;
-        bool has_turn = turn == GROUP_HAS_TURN;
-
-        if (has_turn == enables)
-            counter_group_set_turn(open, engine->kernel, turn);
+        /*
+         * When the rotation stops, the group that stays may be off the counters. The kernel would leave them
+         * empty until the next tick, but fills them at once when a group is enabled.
+         */
+        if (group_should_wait(engine, group, is_quiet) || (changes_way && is_quiet))
+            counter_group_set_turn(open, engine->kernel, GROUP_WAITING);
+        if (changes_way && shares_go_by_time(active->plan, group))
+            counter_group_split(open, engine->kernel);
+        open->is_quiet = is_quiet;
     }
+    FOR_EACH(index, *groups)
+        if (!group_should_wait(engine, &active->plan->groups.items[*index], is_quiet))
+            counter_group_set_turn(&active->sites[*index][site], engine->kernel, GROUP_HAS_TURN);
 }
 
-/* Those whose turn is over make way first, so that a budget holds at every moment. */
+typedef enum SiteChoice { ALL_SITES, SITES_WITH_NEW_ACTIVITY } SiteChoice;
+
+static void switch_bank(Engine *engine, size_t index, SiteChoice choice)
+{
+    const Bank *bank = &engine->active->plan->banks.items[index];
+    TurnOrder *order = &engine->active->turn_orders[index];
+    CpuSet busy = find_busy_sites(engine, bank);
+
+    for (size_t site = 0; site < bank->sites.n; site++) {
+        int cpu = bank->sites.items[site].cpu;
+        bool is_busy = cpu_set_has(&busy, cpu);
+
+        if (choice == ALL_SITES || is_busy != cpu_set_has(&order->busy, cpu))
+            switch_site(engine, index, site, !is_busy);
+    }
+    order->busy = busy;
+}
+
 void turns_apply(Engine *engine)
 {
-    for (size_t i = 0; i < engine->active->plan->groups.n; i++)
-        switch_group(engine, i, false);
-    for (size_t i = 0; i < engine->active->plan->groups.n; i++)
-        switch_group(engine, i, true);
+    for (size_t i = 0; i < engine->active->plan->banks.n; i++)
+        switch_bank(engine, i, ALL_SITES);
+}
+
+void engine_follow_signals(Engine *engine, volatile CpuSignal *signals)
+{
+    activity_follow(&engine->activity, signals, &engine_plan(engine)->layout.selected);
+    if (signals)
+        engine_take_signals(engine);
+}
+
+void engine_take_signals(Engine *engine)
+{
+    const Plan *plan = engine_plan(engine);
+
+    turns_look_at_activity(engine);
+    for (size_t i = 0; !engine->paused && i < plan->banks.n; i++)
+        if (plan->banks.items[i].kind == PMU_CORE || plan->banks.items[i].n_turns > 1)
+            switch_bank(engine, i, SITES_WITH_NEW_ACTIVITY);
 }
 
 void engine_next_turn(Engine *engine)
@@ -272,116 +325,11 @@ void engine_next_turn(Engine *engine)
     }
     if (!has_changed)
         return;
-    look_at_activity(engine);
+    turns_look_at_activity(engine);
     turns_apply(engine);
 }
 
 void engine_spare_idle_cpus(Engine *engine)
 {
     engine->spares_idle_cpus = true;
-}
-
-/*
- * Intel's top-down register has 8-bit shares of all the slots since it was last read. The kernel saves and
- * restores those at each rotation, so once there are many slots, what one turn adds is rounded away.
- */
-static bool needs_frequent_reads(const Engine *engine, const Group *group)
-{
-    const ActivePlan *active = engine->active;
-
-    if (!group->is_read_whole || !active->awake[group->stage])
-        return false;
-
-    /* Sharing takes it off the counters as often as a rotation does. */
-    if (engine->sharing.is_wanted)
-        return true;
-    return active->turn_orders[group->bank].n > 1 && !active->plan->banks.items[group->bank].keeps_budget;
-}
-
-/* A read resets the register if the group is on the counters just then, and costs no interrupt otherwise. */
-static void reset_topdown_registers(Engine *engine)
-{
-    const ActivePlan *active = engine->active;
-    GroupReading unused;
-
-    for (size_t i = 0; i < active->plan->groups.n; i++) {
-        if (!needs_frequent_reads(engine, &active->plan->groups.items[i]))
-            continue;
-        for (size_t site = 0; site < active_plan_bank(active, i)->sites.n; site++) {
-            const CounterGroup *open = &active->sites[i][site];
-
-            if (open->state == GROUP_ENABLED && !cpu_set_has(&engine->activity.quiet, open->cpu))
-                engine->kernel->read(engine->kernel, open->fds[0], &unused, sizeof(unused));
-        }
-    }
-}
-
-uint64_t engine_tick_due(const Engine *engine)
-{
-    const Plan *plan = engine->active->plan;
-
-    if (engine->paused)
-        return UINT64_MAX;
-    if (engine->sharing.is_wanted)
-        return engine->tick_due;
-    FOR_EACH(group, plan->groups)
-        if (needs_frequent_reads(engine, group) && !all_are_quiet(engine, &plan->layout.selected))
-            return engine->tick_due;
-    return UINT64_MAX;
-}
-
-void engine_tick(Engine *engine)
-{
-    CounterSharing *sharing = &engine->sharing;
-    uint64_t began = engine->kernel->now(engine->kernel);
-    uint64_t length = MEAN_TICK / 2 + (uint64_t)(erand48(engine->random) * (double)MEAN_TICK);
-
-    reset_topdown_registers(engine);
-    if (sharing->is_wanted) {
-        look_at_activity(engine);
-        sharing->n_ticks++;
-
-        /* With nothing to do until the quiet CPUs change, the timer would be the only thing awake. */
-        if (sharing->n_ticks > TICKS_ON_QUIET_CPUS &&
-            all_are_quiet(engine, &engine->active->plan->layout.selected)) {
-            sharing->n_ticks = roundup(sharing->n_ticks, TICKS_ON_QUIET_CPUS);
-            length *= TICKS_ON_QUIET_CPUS;
-        }
-        turns_apply(engine);
-    }
-
-    /* On a large host a tick takes a while, so the next one is put off to bound their cost. */
-    uint64_t ended = engine->kernel->now(engine->kernel);
-    engine->tick_due = ended + MAX(length, pace_next(&engine->tick_pace, ended - began));
-}
-
-void engine_leave_room(Engine *engine, bool is_wanted)
-{
-    CounterSharing *sharing = &engine->sharing;
-
-    is_wanted = is_wanted && plan_uses_core_pmu(engine->active->plan);
-    if (is_wanted == sharing->is_wanted)
-        return;
-
-    uint64_t now = engine->kernel->now(engine->kernel);
-    sharing->is_wanted = is_wanted;
-    if (is_wanted) {
-        log_debug("tasks are being counted, so the host leaves them the core counters half of the time");
-        sharing->since = engine->tick_due = MAX(now, sharing->not_before);
-        sharing->n_ticks = 0;
-        return;
-    }
-
-    /* Each request to share begins with a stretch for the tasks. Many short ones in a row must not starve the
-     * host. */
-    log_debug("the host has the core counters to itself again");
-    if (now > sharing->since)
-        sharing->not_before = now + MIN(now - sharing->since, MEAN_TICK);
-    if (!engine->paused)
-        turns_apply(engine);
-}
-
-bool engine_leaves_room(const Engine *engine)
-{
-    return engine->sharing.is_wanted;
 }

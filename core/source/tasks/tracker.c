@@ -101,6 +101,7 @@ static void close_roots(Tracker *tracker, Roots *roots)
     while (roots->n > 0)
         close_root(tracker, roots, &roots->items[--roots->n]);
     free(STEAL(roots->items));
+    latecomers_done(&roots->latecomers);
 }
 
 void tracker_detach(Tracker *tracker)
@@ -176,9 +177,8 @@ static void add_delta(Tracker *tracker, int cpu, const uint64_t *delta)
                   delta);
 }
 
-/* What they have counted goes to the tracker's usage only if `layout` is its own. False if some group could
- * not be read. */
-static bool read_roots(Tracker *tracker, const Roots *roots, const UsageSet *layout)
+/* Reads them, and drops what they have counted. False if some group could not be read. */
+static bool take_baselines(const Tracker *tracker, Roots *roots, const UsageSet *layout)
 {
     bool all = true;
 
@@ -186,14 +186,36 @@ static bool read_roots(Tracker *tracker, const Roots *roots, const UsageSet *lay
         TaskCounters *counters = &roots->items[i].counters;
 
         for (size_t site = 0; site < counters->n_sites; site++) {
-            const uint64_t *delta = task_counters_read(counters, site, layout, tracker->options.kernel);
-
-            if (layout == &tracker->usages)
-                add_delta(tracker, counters->sites[site].set.cpu, delta);
+            task_counters_read(counters, site, layout, tracker->options.kernel);
             all &= !counters->sites[site].is_behind;
         }
     }
+    latecomers_start_clock(&roots->latecomers, &tracker->process);
     return all;
+}
+
+static void read_roots(Tracker *tracker)
+{
+    Roots *roots = &tracker->roots;
+    uint64_t counted = 0;
+
+    for (size_t i = 0; i < roots->n; i++) {
+        TaskCounters *counters = &roots->items[i].counters;
+
+        for (size_t site = 0; site < counters->n_sites; site++) {
+            const uint64_t *delta = task_counters_read(counters, site, &tracker->usages, tracker->options.kernel);
+
+            add_delta(tracker, counters->sites[site].set.cpu, delta);
+            counted += delta[DELTA_TIME];
+        }
+    }
+    if (!latecomers_exist(&roots->latecomers))
+        return;
+
+    /* Time on CPUs that are left out is missed on purpose. */
+    uint64_t missed = latecomers_find_missed_time(&roots->latecomers, &tracker->process, counted);
+    if (cpu_set_count(&tracker->usages.plan->layout.left_out) == 0)
+        usage_add_unobserved(tracker->usage, &tracker->usages, -1, missed);
 }
 
 static int list_threads(const Tracker *tracker, bool with_descendants, ThreadList *list)
@@ -205,7 +227,7 @@ static int list_threads(const Tracker *tracker, bool with_descendants, ThreadLis
 
 /*
  * A thread that starts meanwhile may have inherited all counters, some or none, and there is no telling
- * which. So that is -EAGAIN, unless we settle for missing it. Even then its half of a group must not make the
+ * which. So that is -EAGAIN, unless we settle for latecomers. Even then one's half of a group must not make the
  * whole unreadable.
  */
 static int try_to_attach(Tracker *tracker, Roots *roots, const UsageSet *layout, bool settles, Error *error)
@@ -224,10 +246,10 @@ static int try_to_attach(Tracker *tracker, Roots *roots, const UsageSet *layout,
     for (size_t i = 0; i < roots->n; i++)
         if (thread_list_find(&after, roots->items[i].tid) == NO_INDEX)
             close_root(tracker, roots, &roots->items[i]);
-    FOR_EACH(id, after.ids)
-        if (thread_list_find(&before, id->tid) == NO_INDEX)
-            return settles && read_roots(tracker, roots, layout) ? 0 : -EAGAIN;
-    return 0;
+    r = latecomers_find(&roots->latecomers, &before, &after);
+    if (r < 0 || !latecomers_exist(&roots->latecomers))
+        return r;
+    return settles && take_baselines(tracker, roots, layout) ? 0 : -EAGAIN;
 }
 
 static void update_threads(Tracker *tracker, bool at_exec)
@@ -298,7 +320,7 @@ static void take_last_counts(Tracker *tracker)
 {
     if (tracker->is_paused || !tracker->is_attached)
         return;
-    read_roots(tracker, &tracker->roots, &tracker->usages);
+    read_roots(tracker);
     usage_set_sample(&tracker->usages, now_of(tracker));
 }
 
@@ -312,6 +334,36 @@ static int begin_windows(Tracker *tracker, const Plan *plan, MeterOptions option
         tracker_detach(tracker);
     update_threads(tracker, false);
     return r;
+}
+
+/* Takes the new ones, and closes the old ones after their last counts. Returns the time of those. */
+static uint64_t change_roots(Tracker *tracker, Roots *roots, const UsageSet *layout)
+{
+    Changeover changeover = changeover_begin(tracker->options.kernel);
+    do {
+        take_baselines(tracker, roots, layout);
+        if (!tracker->is_paused)
+            read_roots(tracker);
+    } while (changeover_was_slow(&changeover));
+
+    SWAP(tracker->roots, *roots);
+    close_roots(tracker, roots);
+    return changeover.began_at;
+}
+
+/* New counters find the latecomers among the threads that exist. They may have latecomers of their own. */
+static void retry_for_latecomers(Tracker *tracker)
+{
+    Latecomers *late = &tracker->roots.latecomers;
+    Roots roots = { 0 };
+
+    if (!latecomers_exist(late) || !latecomers_call_for_retry(late))
+        return;
+    if (attach(tracker, &roots, &tracker->usages, &(Error){ "" }) < 0)
+        return;
+
+    roots.latecomers.n_samples = late->n_samples;
+    change_roots(tracker, &roots, &tracker->usages);
 }
 
 static int replace_roots(Tracker *tracker, const Plan *plan, const MeterOptions *options, Error *error)
@@ -328,13 +380,9 @@ static int replace_roots(Tracker *tracker, const Plan *plan, const MeterOptions 
     for (size_t i = 0; tracker->is_paused && i < roots.n; i++)
         task_counters_enable(&roots.items[i].counters, &layout, tracker->options.kernel, false);
 
-    Changeover changeover = changeover_begin(tracker->options.kernel);
-    do {
-        take_last_counts(tracker);
-        read_roots(tracker, &roots, &layout);
-    } while (changeover_was_slow(&changeover));
-    SWAP(tracker->roots, roots);
-    close_roots(tracker, &roots);
+    uint64_t changed_at = change_roots(tracker, &roots, &layout);
+    if (!tracker->is_paused)
+        usage_set_sample(&tracker->usages, changed_at);
     return begin_windows(tracker, plan, *options, tracker->usages.sampled_at);
 }
 
@@ -360,6 +408,7 @@ int tracker_set_paused(Tracker *tracker, bool paused)
     enable_roots(tracker, !paused);
     take_last_counts(tracker);
     tracker->is_paused = paused;
+    latecomers_start_clock(&tracker->roots.latecomers, &tracker->process);
     return begin_windows(tracker, tracker->usages.plan, tracker->usages.options, now_of(tracker));
 }
 
@@ -381,11 +430,13 @@ void tracker_sample(Tracker *tracker)
 {
     Kernel *kernel = tracker->options.kernel;
 
-    read_roots(tracker, &tracker->roots, &tracker->usages);
+    read_roots(tracker);
     threads_read(&tracker->threads);
     uint64_t now = kernel->now(kernel);
     tracker_find_threads(tracker);
     usage_set_sample(&tracker->usages, now);
+    if (!tracker->is_paused)
+        retry_for_latecomers(tracker);
 }
 
 bool tracker_may_stray(const Tracker *tracker)

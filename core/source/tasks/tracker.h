@@ -8,6 +8,7 @@
 #pragma once
 
 #include "core/source/source.h"
+#include "core/source/tasks/latecomers.h"
 #include "core/source/tasks/threads.h"
 
 typedef struct TrackerOptions {
@@ -33,6 +34,7 @@ typedef struct Root {
 typedef struct Roots {
     Root *items;
     size_t n, n_descriptors;
+    Latecomers latecomers;
 } Roots;
 
 /* As a Source of its own, it reports the process and then its threads. */

@@ -1,0 +1,40 @@
+/* Wakes the daemon when a CPU begins or ends to work. activity.h has the rules. */
+#include <linux/bpf.h>
+
+#include <bpf/bpf_helpers.h>
+
+#include "core/kernel/bpf/activity.h"
+
+char licence[] SEC("license") = "Dual MIT/GPL";
+
+/* By CPU. */
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(map_flags, BPF_F_MMAPABLE);
+    __type(key, __u32);
+    __type(value, CpuSignal);
+} signals SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+    __uint(max_entries, 1);
+    __type(key, __u32);
+    __type(value, CpuHistory);
+} histories SEC(".maps");
+
+/* It only wakes the daemon, which then reads the signals. So it does no harm if it is full. */
+struct {
+    __uint(type, BPF_MAP_TYPE_RINGBUF);
+} changes SEC(".maps");
+
+SEC("raw_tp/hrtimer_expire_entry")
+int on_timer(void *context)
+{
+    __u32 cpu = bpf_get_smp_processor_id(), own = 0;
+    CpuSignal *signal = bpf_map_lookup_elem(&signals, &cpu);
+    CpuHistory *history = bpf_map_lookup_elem(&histories, &own);
+
+    if (signal && history && activity_look_at_cpu(history, signal, bpf_ktime_get_ns(), bpf_get_current_pid_tgid()))
+        bpf_ringbuf_output(&changes, &cpu, sizeof(cpu), 0);
+    return 0;
+}

@@ -1,0 +1,139 @@
+/*
+ * Finds what share of an interval each group's counts stand for, and leaves that in its delta as the share of
+ * running time. The meter then scales all deltas alike.
+ *
+ * The share of the time is a poor guide where work comes in bursts: a group may have had a third of the time,
+ * and none of the work or all of it. So it is the share of the work where that is known. Work is the cycles
+ * for which a CPU is not halted, as counted by APERF (core/plan/references.c), or else by `cycles` itself.
+ *
+ * Other groups go by time. On a CPU that has been quiet for a part of the interval and busy for the rest, the
+ * two parts are then scaled apart. Nearly all work is in the second, and a group's share differs between them.
+ */
+#include "core/source/cpus/internal.h"
+
+/* Two times that differ by less than this part are taken for the same span. */
+#define SAME_SPAN 0.02
+
+/* Turns that had this many times less of the work than of the time say too little about the rest. */
+enum { UNREPRESENTATIVE = 10 };
+
+static size_t find_work_counter(const ActivePlan *active, size_t bank)
+{
+    const Plan *plan = active->plan;
+
+    if (plan->banks.items[bank].work_reference != NO_INDEX)
+        return plan->banks.items[bank].work_reference;
+    FOR_EACH(checked, active->check.counters)
+        if (checked->kind == CHECKED_CYCLES && checked->counts_all &&
+            plan->counters.items[checked->counter].bank == bank)
+            return checked->counter;
+    return NO_INDEX;
+}
+
+bool shares_go_by_time(const Plan *plan, const Group *group)
+{
+    return !group->follows_work || plan->banks.items[group->bank].work_reference == NO_INDEX;
+}
+
+/* All of an interval's work on one CPU. */
+typedef struct Work {
+    double cycles; /* NaN if it is not known */
+    double time;
+} Work;
+
+static bool is_same_span(double a, double b)
+{
+    return fabs(a - b) <= SAME_SPAN * b;
+}
+
+/* It is known if one group has seen all of it, or if the groups have followed each other without a gap. */
+static Work find_whole_work(const ActivePlan *active, const Counter *counter, size_t site)
+{
+    Merge merge = { 0 };
+
+    FOR_EACH(member, counter->memberships) {
+        const Reading *delta = &active->sites[member->group][site].delta;
+        if (delta->running == 0)
+            continue;
+
+        double cycles = count_from_change(delta->values[member->position]);
+        if (delta->running == delta->enabled)
+            return (Work){ cycles, (double)delta->enabled };
+        merge_add(&merge, cycles, (double)delta->enabled, (double)delta->running);
+    }
+    return (Work){ is_same_span(merge.running, merge.enabled) ? merge_scale(&merge) : NAN, merge.enabled };
+}
+
+static void go_by_work(CounterGroup *group, size_t position, Work whole)
+{
+    Reading *delta = &group->delta;
+    double enabled = (double)delta->enabled, seen = count_from_change(delta->values[position]);
+
+    if (delta->running == 0 || delta->running == delta->enabled || isnan(seen) ||
+        !is_same_span(enabled, whole.time))
+        return;
+
+    uint64_t time_on_counters = delta->running;
+    delta->running = MAX((uint64_t)(enabled * MIN(seen / whole.cycles, 1.0)), UINT64_C(1));
+    group->split = SPLIT_NONE;
+
+    /* Its counts then stand only for the little that it has seen. */
+    if (delta->running < time_on_counters / UNREPRESENTATIVE) {
+        group->unobserved += delta->enabled - delta->running;
+        delta->enabled = delta->running;
+    }
+}
+
+static void weigh_by_work(const ActivePlan *active, const Counter *counter)
+{
+    const Plan *plan = active->plan;
+
+    for (size_t site = 0; site < plan->banks.items[counter->bank].sites.n; site++) {
+        Work whole = find_whole_work(active, counter, site);
+        if (!(whole.cycles > 0))
+            continue;
+
+        FOR_EACH(member, counter->memberships)
+            if (plan->groups.items[member->group].follows_work)
+                go_by_work(&active->sites[member->group][site], member->position, whole);
+    }
+}
+
+/* Each value becomes what the group would have counted with the same share of both parts. */
+static void weigh_parts(CounterGroup *group)
+{
+    Reading *whole = &group->delta;
+    const Reading *busy = &group->while_busy;
+
+    if (busy->running == 0 || busy->running >= whole->running || busy->enabled >= whole->enabled)
+        return;
+
+    double share = (double)whole->running / (double)whole->enabled;
+    double busy_share = (double)busy->running / (double)busy->enabled;
+    double quiet_share = (double)(whole->running - busy->running) / (double)(whole->enabled - busy->enabled);
+
+    for (size_t i = 0; i < group->n; i++) {
+        double in_all = count_from_change(whole->values[i]), in_busy = count_from_change(busy->values[i]);
+        double weighed = (in_busy / busy_share + (in_all - in_busy) / quiet_share) * share;
+
+        if (in_busy <= in_all && weighed < (double)INT64_MAX)
+            whole->values[i] = (uint64_t)round(weighed);
+    }
+}
+
+void shares_weigh(ActivePlan *active)
+{
+    const Plan *plan = active->plan;
+
+    for (size_t bank = 0; bank < plan->banks.n; bank++) {
+        if (plan->banks.items[bank].n_turns < 2)
+            continue;
+
+        size_t counter = find_work_counter(active, bank);
+        if (counter != NO_INDEX)
+            weigh_by_work(active, &plan->counters.items[counter]);
+    }
+    FOR_EACH(group, active->groups)
+        if (group->split == SPLIT_ENDED)
+            weigh_parts(group);
+}
