@@ -3,8 +3,8 @@
  * how much the group has seen while it was on the counters.
  *
  *   The work reference is x86's APERF, which counts the cycles for which a CPU is not halted. Where groups
- *   take turns, each has a copy, and one more copy counts all the time. Their ratio is the share of the work
- *   that the group has seen.
+ *   take turns, each has a copy, and one more copy counts all the time. From those, core/source/cpus/shares.c
+ *   finds the share of the work that each group has seen.
  *
  *   The clock counts the nanoseconds for which the group runs, where BPF may not ask the kernel for that. In a
  *   cgroup's own group for Intel's top-down register, it also samples the group (core/source/cgroups/sinks.h).
@@ -62,8 +62,7 @@ static void classify_groups(Planner *planner, size_t bank)
 static bool wants_work_reference(const Group *group, size_t bank)
 {
     /* One place is kept for the clock. */
-    return group->bank == bank && group->follows_work && group->turn != EVERY_TURN &&
-           group->counters.n + 2 <= GROUP_LIMIT;
+    return group->bank == bank && group->turn != EVERY_TURN && group->counters.n + 2 <= GROUP_LIMIT;
 }
 
 /* -ENOENT if this host has none, as on Arm and in most virtual machines. */

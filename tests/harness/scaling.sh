@@ -1,10 +1,11 @@
-# shellcheck shell=bash disable=SC2154 # scaling.py sets $build, $tool, $options, $loads, $seconds and $spans
+# shellcheck shell=bash disable=SC2154 # scaling.py sets $build, $tool, $options, $loads and the rest
 # Runs in the x86 guest, for scaling.py. A line of $loads is a CPU, a cgroup, and the arguments of periodic-load.
 
 [[ $keeps_watchdog == True ]] || stop_nmi_watchdog
 taskset -p -c 0 $$ >/dev/null
 read -r -a options <<<"$options"
-mkfifo start
+start=/run/start-$BASHPID
+mkfifo "$start"
 
 # The loads wait for their start, so that the first burst finds its CPU quiet.
 while read -r cpu cgroup period percent rest; do
@@ -12,7 +13,7 @@ while read -r cpu cgroup period percent rest; do
     (
         echo "$BASHPID" >"/sys/fs/cgroup/test/$cgroup/cgroup.procs"
         taskset -p -c "$cpu" "$BASHPID" >/dev/null
-        read -r <start || true
+        read -r <"$start" || true
         # shellcheck disable=SC2086 # it is one word or two
         exec "$build/tests/bench/periodic-load" "$period" "$percent" 3600 $rest
     ) &
@@ -21,14 +22,14 @@ done <<<"$loads"
 if [[ $tool == perf ]]; then
     perf stat -a -A -x ';' -o perf.log -I $((seconds * 1000)) --interval-count "$spans" "${options[@]}" &
     sleep 2
-    : >start
+    : >"$start"
     wait $!
 else
     echo '{"cgroups": {"match": ["/test/*"]}}' >cgroups.json
     start_daemon perfstatd "$build/perfstatd" --config cgroups.json --scopes cpu "${options[@]}"
     sleep 2
     scrape >0.prom
-    : >start
+    : >"$start"
     for ((span = 1; span <= spans; span++)); do
         sleep "$seconds"
         scrape >$span.prom

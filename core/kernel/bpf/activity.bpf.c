@@ -4,6 +4,7 @@
 #include <bpf/bpf_helpers.h>
 
 #include "core/kernel/bpf/activity.h"
+#include "core/kernel/bpf/kernel_types.bpf.h"
 
 char licence[] SEC("license") = "Dual MIT/GPL";
 
@@ -27,14 +28,23 @@ struct {
     __uint(type, BPF_MAP_TYPE_RINGBUF);
 } changes SEC(".maps");
 
-SEC("raw_tp/hrtimer_expire_entry")
+/* It comes after the timer's function, so a tick has just brought the task's clock up to date. */
+SEC("raw_tp/hrtimer_expire_exit")
 int on_timer(void *context)
 {
     __u32 cpu = bpf_get_smp_processor_id(), own = 0;
     CpuSignal *signal = bpf_map_lookup_elem(&signals, &cpu);
     CpuHistory *history = bpf_map_lookup_elem(&histories, &own);
+    if (!signal || !history)
+        return 0;
 
-    if (signal && history && activity_look_at_cpu(history, signal, bpf_ktime_get_ns(), bpf_get_current_pid_tgid()))
+    const struct task_struct *task = bpf_get_current_task_btf();
+    ActivityLook look = {
+        .now = bpf_ktime_get_ns(),
+        .thread = task->pid,
+        .time_on_cpu = task->se.sum_exec_runtime - task->se.prev_sum_exec_runtime,
+    };
+    if (activity_look_at_cpu(history, signal, &look))
         bpf_ringbuf_output(&changes, &cpu, sizeof(cpu), 0);
     return 0;
 }

@@ -3,7 +3,7 @@
  * timer expires. That is at each tick while the CPU works, and at each rotation while it is rotated, so the
  * looks themselves wake nobody.
  *
- *             two ticks of work                 tasks alternate
+ *                1 ms of work                   tasks alternate
  *     QUIET -------------------> BUSY <-----------------------> RESTING
  *           <-------------------                one tick
  *             100 ms without any
@@ -34,12 +34,18 @@ typedef struct CpuHistory {
     __u32 n_changes; /* of the thread from one look to the next, since the last rest or idle look */
 } CpuHistory;
 
+typedef struct ActivityLook {
+    __u64 now;
+    __u32 thread;      /* the one that is running, or 0 if the CPU is idle */
+    __u64 time_on_cpu; /* that it has had since it came on, as of the last tick */
+} ActivityLook;
+
 /* Timers that expire closer together than this are one look. Ticks are 1 to 10 ms apart. */
 #define SHORTEST_LOOK 500000ULL
 #define LONGEST_TICK 11000000ULL
 
 /* Less work would be over before the rotation has begun. */
-#define WORK_TO_WAKE 1900000ULL
+#define WORK_TO_WAKE 900000ULL
 #define IDLE_TO_SLEEP 100000000ULL
 
 /* A CPU rests twice a second at most. It may save up for eight, so that brief contention is shifted too. */
@@ -47,8 +53,11 @@ typedef struct CpuHistory {
 #define DEBT_FOR_A_REST 500000000ULL
 #define MOST_SAVINGS (7 * DEBT_FOR_A_REST)
 
-static inline void activity_note_look(CpuHistory *history, __u64 now, __u32 thread)
+static inline void activity_note_look(CpuHistory *history, const ActivityLook *look)
 {
+    __u64 now = look->now;
+    __u32 thread = look->thread;
+
     if (thread == 0 || now - history->looked_at > LONGEST_TICK)
         history->working_since = history->n_changes = 0;
     history->looked_at = now;
@@ -56,7 +65,7 @@ static inline void activity_note_look(CpuHistory *history, __u64 now, __u32 thre
         return;
 
     if (history->working_since == 0)
-        history->working_since = now;
+        history->working_since = now - (look->time_on_cpu < LONGEST_TICK ? look->time_on_cpu : LONGEST_TICK);
     else if (thread != history->thread)
         history->n_changes++;
     history->thread = thread;
@@ -92,14 +101,14 @@ static inline CpuPhase activity_next_phase(CpuHistory *history, const volatile C
     return activity_takes_rest(history, now) ? CPU_RESTING : CPU_BUSY;
 }
 
-/* `thread` is the one that is running, or 0 if the CPU is idle. Returns whether the daemon has to be woken. */
-static inline int activity_look_at_cpu(CpuHistory *history, volatile CpuSignal *signal, __u64 now, __u32 thread)
+/* Returns whether the daemon has to be woken. */
+static inline int activity_look_at_cpu(CpuHistory *history, volatile CpuSignal *signal, const ActivityLook *look)
 {
-    if (!signal->is_followed || now - history->looked_at < SHORTEST_LOOK)
+    if (!signal->is_followed || look->now - history->looked_at < SHORTEST_LOOK)
         return 0;
 
-    activity_note_look(history, now, thread);
-    CpuPhase phase = activity_next_phase(history, signal, now);
+    activity_note_look(history, look);
+    CpuPhase phase = activity_next_phase(history, signal, look->now);
     if (phase == signal->phase)
         return 0;
     signal->phase = phase;

@@ -47,7 +47,7 @@ struct task_group {
 struct sched_entity {
     struct list_head group_node;
     unsigned char sched_delayed; /* from Linux 6.12 */
-    __u64 exec_start;
+    __u64 exec_start, sum_exec_runtime, prev_sum_exec_runtime;
     struct sched_entity *parent;
     struct cfs_rq *cfs_rq;
 };

@@ -183,7 +183,7 @@ static bool read_groups(Engine *engine)
             healthy = false;
     }
     plausibility_sample(engine, pass.now);
-    shares_weigh(active);
+    shares_weigh(engine);
     record_deltas(active, pass.now - engine->sampled_at);
     engine->sampled_at = pass.now;
     return healthy;

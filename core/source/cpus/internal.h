@@ -142,12 +142,13 @@ void turns_look_at_activity(Engine *engine);
 bool turns_all_are_quiet(const Engine *engine);
 
 /* shares.c. Due when the groups have been read and checked, and before their deltas are recorded. */
-void shares_weigh(ActivePlan *active);
+void shares_weigh(Engine *engine);
 /* Whether that may need to know what the group has counted while its CPU was busy. */
 bool shares_go_by_time(const Plan *plan, const Group *group);
 
 /* sharing.c. Whether those who count tasks have the counters just now, on a CPU that is quiet or busy. */
 bool sharing_yields(const CounterSharing *sharing, bool is_quiet);
+bool sharing_has_yielded_since(const CounterSharing *sharing, uint64_t time);
 uint64_t sharing_due(const CounterSharing *sharing);
 void sharing_tick(Engine *engine);
 

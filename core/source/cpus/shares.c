@@ -46,22 +46,31 @@ static bool is_same_span(double a, double b)
     return fabs(a - b) <= SAME_SPAN * b;
 }
 
-/* It is known if one group has seen all of it, or if the groups have followed each other without a gap. */
-static Work find_whole_work(const ActivePlan *active, const Counter *counter, size_t site)
+/*
+ * Where the groups have followed each other without a gap or an overlap, it is their sum. Otherwise it takes a
+ * group that has seen all of it. The sum comes first, because APERF goes on while the kernel stops the PMU to
+ * change groups. On a nearly idle CPU that can be a good part of the cycles, and no event counts it.
+ */
+static Work find_whole_work(const Engine *engine, const Counter *counter, size_t site)
 {
-    Merge merge = { 0 };
+    Work unbroken = { .cycles = NAN };
+    Merge turns = { 0 };
 
     FOR_EACH(member, counter->memberships) {
-        const Reading *delta = &active->sites[member->group][site].delta;
+        const Reading *delta = &engine->active->sites[member->group][site].delta;
         if (delta->running == 0)
             continue;
 
         double cycles = count_from_change(delta->values[member->position]);
         if (delta->running == delta->enabled)
-            return (Work){ cycles, (double)delta->enabled };
-        merge_add(&merge, cycles, (double)delta->enabled, (double)delta->running);
+            unbroken = (Work){ cycles, (double)delta->enabled };
+        else
+            merge_add(&turns, cycles, (double)delta->enabled, (double)delta->running);
     }
-    return (Work){ is_same_span(merge.running, merge.enabled) ? merge_scale(&merge) : NAN, merge.enabled };
+
+    /* Even a brief gap may hold all the work, if it was left for a command that another tool counts. */
+    bool has_gap = sharing_has_yielded_since(&engine->sharing, engine->sampled_at) || !is_same_span(turns.running, turns.enabled);
+    return has_gap || turns.running == 0 ? unbroken : (Work){ merge_scale(&turns), turns.enabled };
 }
 
 static void go_by_work(CounterGroup *group, size_t position, Work whole)
@@ -84,12 +93,13 @@ static void go_by_work(CounterGroup *group, size_t position, Work whole)
     }
 }
 
-static void weigh_by_work(const ActivePlan *active, const Counter *counter)
+static void weigh_by_work(const Engine *engine, const Counter *counter)
 {
+    const ActivePlan *active = engine->active;
     const Plan *plan = active->plan;
 
     for (size_t site = 0; site < plan->banks.items[counter->bank].sites.n; site++) {
-        Work whole = find_whole_work(active, counter, site);
+        Work whole = find_whole_work(engine, counter, site);
         if (!(whole.cycles > 0))
             continue;
 
@@ -121,8 +131,9 @@ static void weigh_parts(CounterGroup *group)
     }
 }
 
-void shares_weigh(ActivePlan *active)
+void shares_weigh(Engine *engine)
 {
+    ActivePlan *active = engine->active;
     const Plan *plan = active->plan;
 
     for (size_t bank = 0; bank < plan->banks.n; bank++) {
@@ -131,7 +142,7 @@ void shares_weigh(ActivePlan *active)
 
         size_t counter = find_work_counter(active, bank);
         if (counter != NO_INDEX)
-            weigh_by_work(active, &plan->counters.items[counter]);
+            weigh_by_work(engine, &plan->counters.items[counter]);
     }
     FOR_EACH(group, active->groups)
         if (group->split == SPLIT_ENDED)

@@ -27,6 +27,12 @@ bool sharing_yields(const CounterSharing *sharing, bool is_quiet)
     return (sharing->stretch - 1) / (is_quiet ? STRETCHES_ON_QUIET_CPUS : 1) % 2 == 0;
 }
 
+/* The account is last settled when the sharing ends. */
+bool sharing_has_yielded_since(const CounterSharing *sharing, uint64_t time)
+{
+    return sharing->is_wanted || sharing->settled_at > time;
+}
+
 static bool yields_everywhere(const CounterSharing *sharing)
 {
     return sharing_yields(sharing, true) && sharing_yields(sharing, false);
