@@ -54,10 +54,10 @@ void usage_post(Usage *usage, const UsageSet *set)
 
         if (set->accounts[i] == NO_INDEX)
             continue;
-        uint64_t observed = elapsed - MIN(tally->missed, elapsed);
+        uint64_t observed = elapsed - MIN(tally->missed, elapsed) + tally->regained;
         total_post(&usage->totals->totals[set->accounts[i]], tally->count, (double)observed / SECOND);
         tally->count = 0;
-        tally->missed = 0;
+        tally->missed = tally->regained = 0;
     }
     usage->totals->cpu_seconds += (double)usage->cpu_time / SECOND;
     usage->cpu_time = 0;
@@ -211,7 +211,10 @@ static void close_interval(Usage *usage, UsageSet *set, uint64_t elapsed)
             continue;
         set->is_starved |= tally->unserved >= STARVATION_TIME;
         double share = (double)(tally->enabled - tally->observed) / (double)tally->enabled;
-        tally->missed += MIN(elapsed, (uint64_t)((double)elapsed * share));
+        uint64_t missed = MIN(elapsed, (uint64_t)((double)elapsed * share));
+        tally->missed += missed;
+        if (tally->early_time > 0)
+            tally->early_missed += missed;
     }
     usage->starved = false;
 }
@@ -234,32 +237,25 @@ void usage_set_sample(UsageSet *set, uint64_t now)
     set->interval++;
 }
 
-/*
- * A workload that runs for a few short slices may miss a group's turns by chance, or catch only the edge of one.
- * Its latest slices then make up the sample: to an eighth of its time, and to one rotation's worth at most.
- * Nothing is made up for a group that has been without a counter for longer than chance explains.
- */
-#define LEAST_SAMPLED_SHARE 0.125
-#define LEAST_SAMPLED_TIME (4.0 * MILLISECOND)
-#define RATE_MEMORY (10 * LEAST_SAMPLED_TIME)
+/* The least share of its time that a workload can expect each group to see. */
+#define DUE_SHARE 0.125
+
+/* Nothing is made up for a group that has been without a counter for longer than chance explains. */
 #define MOST_UNSERVED_BY_CHANCE (50 * MILLISECOND)
 
-static double time_to_borrow(const UsageTally *tally, const Merge *merge)
+/* Its very first slices have nothing to borrow from, so they wait for the first that is seen. */
+static void make_up_for_early_time(UsageTally *tally, const Merge *merge)
 {
-    double lacking = MIN(merge->enabled * LEAST_SAMPLED_SHARE, LEAST_SAMPLED_TIME) - merge->running;
-
-    if (lacking <= 0 || tally->unserved > MOST_UNSERVED_BY_CHANCE)
-        return 0;
-    return MIN(lacking, tally->rate_time);
-}
-
-/* A long slice weighs no more than a short one, since it is the short ones that have to be made up. */
-static void remember_rate(UsageTally *tally, const Merge *merge)
-{
-    double weight = MIN(merge->running, LEAST_SAMPLED_TIME), remembered = MIN(tally->rate_time, RATE_MEMORY);
-
-    tally->rate_time = remembered + weight;
-    tally->rate = (tally->rate * remembered + merge->count / merge->running * weight) / tally->rate_time;
+    if (tally->unserved > MOST_UNSERVED_BY_CHANCE) {
+        tally->early_time = tally->early_missed = 0;
+    } else if (tally->recent.time == 0) {
+        tally->early_time += (uint64_t)merge->enabled;
+    } else if (tally->early_time > 0) {
+        tally->count += tally->recent.rate * (double)tally->early_time;
+        tally->observed = tally->enabled - (uint64_t)merge->enabled;
+        tally->regained += tally->early_missed;
+        tally->early_time = tally->early_missed = 0;
+    }
 }
 
 /* Returns whether some of the time was not observed, for want of a place on the PMU. */
@@ -277,20 +273,21 @@ static bool tally_counter(const UsageSet *set, const Counter *counter, const uin
 
     tally->enabled += (uint64_t)merge.enabled;
     if (isnan(merge.count)) {
-        tally->rate = tally->rate_time = 0;
+        tally->recent = (RecentRate){ 0 };
+        tally->early_time = tally->early_missed = 0;
         return merge.enabled > 0;
     }
     tally->unserved = merge.running > 0 ? 0 : tally->unserved + (uint64_t)merge.enabled;
 
-    double borrowed = time_to_borrow(tally, &merge);
-    double sampled_time = merge.running + borrowed, sampled_count = merge.count + borrowed * tally->rate;
-    if (sampled_time == 0)
+    Merge sample = merge;
+    if (tally->unserved <= MOST_UNSERVED_BY_CHANCE)
+        sample = recent_rate_top_up(&tally->recent, merge, DUE_SHARE);
+    make_up_for_early_time(tally, &merge);
+    if (sample.running == 0)
         return merge.enabled > 0;
-    if (merge.running > 0)
-        remember_rate(tally, &merge);
 
-    double observed = observed_time(merge.enabled, sampled_time);
-    tally->count += scale_count(sampled_count, observed, sampled_time);
+    double observed = observed_time(sample.enabled, sample.running);
+    tally->count += scale_count(sample.count, observed, sample.running);
     tally->observed += (uint64_t)observed;
     return observed < merge.enabled;
 }

@@ -11,6 +11,7 @@
 #include "core/meter/evaluate.h"
 #include "core/meter/ledger.h"
 #include "core/meter/plausible.h"
+#include "core/meter/recent_rate.h"
 #include "core/meter/window.h"
 
 enum { DELTA_TIME, DELTA_GROUPS };
@@ -22,7 +23,10 @@ typedef struct UsageTally {
     uint64_t missed;            /* wall time that counts as not observed */
     uint64_t enabled, observed; /* on a CPU, in the last interval in which it ran */
     uint64_t unserved;          /* time on a CPU since it last had a counter */
-    double rate, rate_time;     /* in its latest slices, and the time on the counters that this rests on */
+    uint64_t early_time;        /* on a CPU before it first had a counter, and not made up for yet */
+    uint64_t early_missed;      /* the wall time that this has stood for */
+    uint64_t regained;          /* such wall time that has been made up for */
+    RecentRate recent;
 } UsageTally;
 
 typedef struct Usage {

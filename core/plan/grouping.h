@@ -8,6 +8,7 @@ typedef struct Grouping {
     size_t index; /* of the bank */
     Bank *bank;
     unsigned budget; /* of general-purpose counters; 0 if none binds */
+    Indices pinned;  /* the counters of the bank's groups that never leave the PMU */
     size_t stage;
     size_t first_group; /* the stage's groups are the plan's from here on */
     unsigned n_turns;   /* of this stage */

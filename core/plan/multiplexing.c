@@ -76,12 +76,10 @@ static bool occupancy_add_group(Occupancy *occupancy, const Grouping *grouping, 
 /* What every turn starts from. */
 static Occupancy occupancy_of_pinned(const Grouping *grouping)
 {
-    GroupRange groups = groups_of(grouping);
     Occupancy occupancy = { .n = 0 };
 
-    FOR_EACH(group, groups)
-        if (is_always_on(grouping, group))
-            occupancy_add_group(&occupancy, grouping, group);
+    FOR_EACH(counter, grouping->pinned)
+        occupancy.counters[occupancy.n++] = *counter;
     return occupancy;
 }
 
@@ -206,7 +204,8 @@ static int add_essentials_to_turn(const Grouping *grouping, unsigned turn, const
     FOR_EACH(group, groups) {
         if (group->turn != turn)
             continue;
-        occupancy_add_group(&occupancy, grouping, group);
+        if (!occupancy_add_group(&occupancy, grouping, group))
+            return 0;
         if (!taker || count_lacking(group, essentials) < count_lacking(taker, essentials))
             taker = group;
     }

@@ -32,6 +32,30 @@ bool grouping_fits(const Grouping *grouping, const size_t *counters, size_t n)
     return prober_fits(grouping->planner->prober, &grouping->bank->probe_site, codes, n, grouping->budget);
 }
 
+static bool is_pinned(const Planner *planner, size_t counter)
+{
+    return planner->counters.items[counter].identity.flags & EVENT_PINNED;
+}
+
+/* A group that fits only without our pinned ones would never run. */
+static bool fits_beside_pinned(const Grouping *grouping, const size_t *counters, size_t n)
+{
+    const Indices *pinned = &grouping->pinned;
+    size_t together[GROUP_LIMIT];
+    bool has_pinned = false;
+
+    for (size_t i = 0; i < n; i++)
+        has_pinned |= is_pinned(grouping->planner, counters[i]);
+    if (has_pinned || pinned->n == 0)
+        return grouping_fits(grouping, counters, n);
+    if (n + pinned->n > GROUP_LIMIT)
+        return false;
+
+    memcpy(together, counters, n * sizeof(*counters));
+    memcpy(together + n, pinned->items, pinned->n * sizeof(*counters));
+    return grouping_fits(grouping, together, n + pinned->n);
+}
+
 static void unpack_set(const EventSet *set, size_t counters[GROUP_LIMIT])
 {
     for (size_t i = 0; i < set->n; i++)
@@ -43,7 +67,7 @@ static bool set_fits(void *grouping, const EventSet *set)
     size_t counters[GROUP_LIMIT];
 
     unpack_set(set, counters);
-    return grouping_fits(grouping, counters, set->n);
+    return fits_beside_pinned(grouping, counters, set->n);
 }
 
 int grouping_add_group(Grouping *grouping, const size_t *counters, size_t n)
@@ -194,7 +218,7 @@ static int take_written(Grouping *grouping, const GroupRequest *wanted)
     }
     if (part.n == 0)
         return 0;
-    if (part.n == 1 || grouping_fits(grouping, part.items, part.n))
+    if (part.n == 1 || fits_beside_pinned(grouping, part.items, part.n))
         return grouping_add_group(grouping, part.items, part.n);
 
     /* Software members are not lost: their own bank opens whatever no group has taken. */
@@ -221,6 +245,9 @@ static int make_rules(Grouping *grouping, PackRules *rules)
                                                  slots == NO_INDEX ? NULL : counter_at(planner, slots)->codes,
                                                  counter_at(planner, i)->codes));
     }
+    FOR_EACH(counter, grouping->pinned)
+        if (takes_room[*counter] && rules->room > 1)
+            rules->room--;
     return 0;
 }
 
@@ -284,6 +311,7 @@ static int schedule_stages(const Grouping *base)
                            .index = base->index,
                            .bank = base->bank,
                            .budget = base->budget,
+                           .pinned = base->pinned,
                            .stage = STAGE_BELOW(node) };
         unsigned level = plan->metrics.items[node].node.level;
 
@@ -299,6 +327,29 @@ static int schedule_stages(const Grouping *base)
     }
     for (size_t level = 0; level < MOST_LEVELS; level++)
         base->bank->n_turns += most_by_level[level];
+    return 0;
+}
+
+/* One pinned member pins all of a group that the user wrote. Under a budget, pinned groups take turns too. */
+static int list_pinned(Grouping *grouping)
+{
+    Planner *planner = grouping->planner;
+
+    if (grouping->budget > 0 || grouping->bank->kind == PMU_FREE)
+        return 0;
+    FOR_EACH(wanted, planner->group_requests) {
+        bool is_all_pinned = false;
+
+        FOR_EACH(counter, wanted->counters)
+            is_all_pinned |= wanted->kind == GROUP_AS_WRITTEN && is_pinned(planner, *counter);
+        FOR_EACH(counter, wanted->counters) {
+            if (counter_at(planner, *counter)->bank != grouping->index || grouping->pinned.n == GROUP_LIMIT)
+                continue;
+            if ((is_all_pinned || is_pinned(planner, *counter)) &&
+                indices_add(&planner->scratch, &grouping->pinned, *counter) < 0)
+                return -ENOMEM;
+        }
+    }
     return 0;
 }
 
@@ -320,7 +371,10 @@ static int schedule_bank(Planner *planner, size_t index)
         grouping.budget = general == 0 || budget < general ? budget : 0;
     }
 
-    int r = schedule_stage(&grouping);
+    int r = list_pinned(&grouping);
+    if (r < 0)
+        return r;
+    r = schedule_stage(&grouping);
     if (r < 0 || bank->kind == PMU_FREE)
         return r;
     bank->n_turns = grouping.n_turns;

@@ -1,11 +1,13 @@
 /*
- * periodic-load PERIOD_MS PERCENT SECONDS [user|kernel [SEED]]: spins for that share of each period, and sleeps
+ * periodic-load [--wait] PERIOD_MS PERCENT SECONDS [user|kernel [SEED]]: spins for that share of each period, and sleeps
  * for the rest. The kernel has another IPC and other top-down shares in the x86 guest. With a seed, it begins
  * at a random point of the period, and each sleep lasts from half to one and a half times as long.
+ * With --wait, it begins at the end of its input.
  */
 #include <err.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
@@ -36,8 +38,14 @@ static void sleep_until(int64_t time)
 
 int main(int argc, char **argv)
 {
+    if (argc > 1 && strcmp(argv[1], "--wait") == 0) {
+        while (getchar() != EOF)
+            continue;
+        argc--;
+        argv++;
+    }
     if (argc < 4)
-        errx(2, "usage: periodic-load PERIOD_MS PERCENT SECONDS [user|kernel [SEED]]");
+        errx(2, "usage: periodic-load [--wait] PERIOD_MS PERCENT SECONDS [user|kernel [SEED]]");
     double period = strtod(argv[1], NULL) * 1e6, busy = period * strtod(argv[2], NULL) / 100;
     int64_t start = now(), end = start + (int64_t)(strtod(argv[3], NULL) * 1e9);
     bool in_kernel = argc > 4 && strcmp(argv[4], "kernel") == 0, varies = argc > 5;

@@ -7,29 +7,31 @@ read -r -a options <<<"$options"
 start=/run/start-$BASHPID
 mkfifo "$start"
 
-# The loads wait for their start, so that the first burst finds its CPU quiet.
+sleep infinity >"$start" &
+holder=$!
+
+# The loads begin when the holder is gone, so that the first burst finds its CPU quiet.
 while read -r cpu cgroup period percent rest; do
     mkdir -p "/sys/fs/cgroup/test/$cgroup"
     (
         echo "$BASHPID" >"/sys/fs/cgroup/test/$cgroup/cgroup.procs"
         taskset -p -c "$cpu" "$BASHPID" >/dev/null
-        read -r <"$start" || true
         # shellcheck disable=SC2086 # it is one word or two
-        exec "$build/tests/bench/periodic-load" "$period" "$percent" 3600 $rest
+        exec "$build/tests/bench/periodic-load" --wait "$period" "$percent" 3600 $rest <"$start"
     ) &
 done <<<"$loads"
 
 if [[ $tool == perf ]]; then
     perf stat -a -A -x ';' -o perf.log -I $((seconds * 1000)) --interval-count "$spans" "${options[@]}" &
     sleep 2
-    : >"$start"
+    kill "$holder"
     wait $!
 else
     echo '{"cgroups": {"match": ["/test/*"]}}' >cgroups.json
     start_daemon perfstatd "$build/perfstatd" --config cgroups.json --scopes cpu "${options[@]}"
     sleep 2
     scrape >0.prom
-    : >"$start"
+    kill "$holder"
     for ((span = 1; span <= spans; span++)); do
         sleep "$seconds"
         scrape >$span.prom

@@ -6,7 +6,7 @@
  *                1 ms of work                   tasks alternate
  *     QUIET -------------------> BUSY <-----------------------> RESTING
  *           <-------------------                one tick
- *             100 ms without any
+ *             about 50 ms idle  
  *
  * Resting is for tasks that take turns on a CPU. The scheduler and the rotation both move on at the tick, so
  * with two tasks and two groups, each group would see only one task for ever. Stopping the rotation for one
@@ -30,6 +30,7 @@ typedef struct CpuHistory {
     __u64 looked_at, worked_at;
     __u64 working_since; /* each look from then on has found a task; 0 if the last has not */
     __u64 indebted_until; /* each rest adds to it, and none is taken while it is in the future */
+    __u64 random;
     __u32 thread;
     __u32 n_changes; /* of the thread from one look to the next, since the last rest or idle look */
 } CpuHistory;
@@ -46,7 +47,10 @@ typedef struct ActivityLook {
 
 /* Less work would be over before the rotation has begun. */
 #define WORK_TO_WAKE 900000ULL
-#define IDLE_TO_SLEEP 100000000ULL
+
+/* It varies, or bursts of one length would always find the groups in the same order. */
+#define LEAST_IDLE_TO_SLEEP 28000000ULL
+#define MORE_IDLE_TO_SLEEP 48000000ULL
 
 /* A CPU rests twice a second at most. It may save up for eight, so that brief contention is shifted too. */
 #define CHANGES_TO_REST 4
@@ -96,8 +100,10 @@ static inline CpuPhase activity_next_phase(CpuHistory *history, const volatile C
     if (signal->phase == CPU_RESTING)
         return signal->seen_phase == CPU_RESTING ? CPU_BUSY : CPU_RESTING;
 
-    if (now - history->worked_at >= IDLE_TO_SLEEP)
+    if (now - history->worked_at >= LEAST_IDLE_TO_SLEEP + (history->random >> 32) % MORE_IDLE_TO_SLEEP) {
+        history->random = history->random * 6364136223846793005ULL + now; /* a linear congruential generator */
         return CPU_QUIET;
+    }
     return activity_takes_rest(history, now) ? CPU_RESTING : CPU_BUSY;
 }
 

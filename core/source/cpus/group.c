@@ -12,11 +12,12 @@ int counter_group_init(CounterGroup *group, Arena *arena, const EventCode *codes
         .ids = arena_new(arena, uint64_t, n),
         .last.values = arena_new(arena, uint64_t, n),
         .delta.values = arena_new(arena, uint64_t, n),
+        .recent = arena_new(arena, RecentRate, n),
         .while_busy.values = arena_new(arena, uint64_t, n),
     };
     group->buckets = arena_alloc(arena, n_buckets, counter_group_counts_size(group));
     if (!group->codes || !group->fds || !group->ids || !group->last.values || !group->delta.values ||
-        !group->while_busy.values || !group->buckets)
+        !group->while_busy.values || !group->recent || !group->buckets)
         return -ENOMEM;
     for (size_t i = 0; i < n; i++)
         group->fds[i] = -1;
@@ -310,6 +311,7 @@ void counter_group_take_over(CounterGroup *group, CounterGroup *from)
     memcpy(group->fds, from->fds, group->n * sizeof(*group->fds));
     memcpy(group->ids, from->ids, group->n * sizeof(*group->ids));
     memcpy(group->last.values, from->last.values, group->n * sizeof(*group->last.values));
+    memcpy(group->recent, from->recent, group->n * sizeof(*group->recent));
     group->last.enabled = from->last.enabled;
     group->last.running = from->last.running;
     group->read_at = from->read_at;

@@ -9,6 +9,7 @@
 #include "core/base/arena.h"
 #include "core/kernel/cpu_times.h"
 #include "core/kernel/kernel.h"
+#include "core/meter/recent_rate.h"
 #include "core/meter/window.h"
 
 /* Unscaled, as the kernel gives it; or the change from one such reading to the next. */
@@ -107,6 +108,7 @@ typedef struct CounterGroup {
     GroupSplit split;
     Reading while_busy;
 
+    RecentRate *recent; /* for each member, where the group is scaled by work */
     Starvation starvation;
     double *buckets; /* Counts, one after another */
 } CounterGroup;

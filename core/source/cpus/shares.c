@@ -17,6 +17,9 @@
 /* Turns that had this many times less of the work than of the time say too little about the rest. */
 enum { UNREPRESENTATIVE = 10 };
 
+/* It only decides what counts as a short burst, so it need not be this CPU's. */
+#define USUAL_CYCLES_PER_NANOSECOND 3.0
+
 static size_t find_work_counter(const ActivePlan *active, size_t bank)
 {
     const Plan *plan = active->plan;
@@ -73,7 +76,27 @@ static Work find_whole_work(const Engine *engine, const Counter *counter, size_t
     return has_gap || turns.running == 0 ? unbroken : (Work){ merge_scale(&turns), turns.enabled };
 }
 
-static void go_by_work(CounterGroup *group, size_t position, Work whole)
+/* Returns the share of the work that the sample then stands for. */
+static double top_up(CounterGroup *group, double share, double due_share, double cycles)
+{
+    Merge seen = { .enabled = cycles / USUAL_CYCLES_PER_NANOSECOND }, sample = { 0 };
+
+    /* The members must stay one sample, or their ratios would suffer. */
+    for (size_t i = 0; i < group->n; i++)
+        if (isnan(count_from_change(group->delta.values[i])))
+            return share;
+
+    seen.running = share * seen.enabled;
+    for (size_t i = 0; i < group->n; i++) {
+        seen.count = (double)group->delta.values[i];
+        sample = recent_rate_top_up(&group->recent[i], seen, due_share);
+        if (sample.running > seen.running)
+            group->delta.values[i] = (uint64_t)round(sample.count);
+    }
+    return sample.running / sample.enabled;
+}
+
+static void go_by_work(const Engine *engine, CounterGroup *group, size_t position, Work whole)
 {
     Reading *delta = &group->delta;
     double enabled = (double)delta->enabled, seen = count_from_change(delta->values[position]);
@@ -82,12 +105,16 @@ static void go_by_work(CounterGroup *group, size_t position, Work whole)
         !is_same_span(enabled, whole.time))
         return;
 
-    uint64_t time_on_counters = delta->running;
-    delta->running = MAX((uint64_t)(enabled * MIN(seen / whole.cycles, 1.0)), UINT64_C(1));
+    double share_of_time = (double)delta->running / enabled, share = MIN(seen / whole.cycles, 1.0);
+
+    /* A command shows each interval as it was. A service's totals are meant to be summed over many. */
+    if (engine->spares_idle_cpus)
+        share = top_up(group, share, share_of_time, whole.cycles);
+    delta->running = MAX((uint64_t)(enabled * share), UINT64_C(1));
     group->split = SPLIT_NONE;
 
     /* Its counts then stand only for the little that it has seen. */
-    if (delta->running < time_on_counters / UNREPRESENTATIVE) {
+    if (share < share_of_time / UNREPRESENTATIVE) {
         group->unobserved += delta->enabled - delta->running;
         delta->enabled = delta->running;
     }
@@ -105,7 +132,7 @@ static void weigh_by_work(const Engine *engine, const Counter *counter)
 
         FOR_EACH(member, counter->memberships)
             if (plan->groups.items[member->group].follows_work)
-                go_by_work(&active->sites[member->group][site], member->position, whole);
+                go_by_work(engine, &active->sites[member->group][site], member->position, whole);
     }
 }
 

@@ -163,6 +163,7 @@ static Results *count_kind(const char *title, Load load, long first_seed)
 static void check_kinds_of_load(long first_seed)
 {
     const Task rare = { 20 * MILLISECOND, 2 * SECOND, .varies = true };
+    const Task brief = { 3 * MILLISECOND, 5 * SECOND, .varies = true };
     const Task single = { 100 * MILLISECOND, MINUTE, .varies = false };
     const Task user = { SECOND, SECOND, .in_kernel = false }, kernel = { SECOND, SECOND, .in_kernel = true };
 
@@ -172,6 +173,11 @@ static void check_kinds_of_load(long first_seed)
 
     results = count_kind("One burst of 100 ms", (Load){ { single }, .n = 1 }, first_seed);
     expect_at_most("the worst error", worst(&results->host), worst(&results->perf));
+
+    /* Each of these is seen by one group alone, whoever changes the turns. */
+    results = count_kind("3 ms every 2 to 7 s", (Load){ { brief }, .n = 1 }, first_seed);
+    printf("The mean error is %.1f.\n", results->host.sum / (double)results->host.n);
+    expect_at_most("the median error", median(&results->host), median(&results->perf));
 
     results = count_kind("Two busy cgroups", (Load){ { user, kernel }, .n = 2 }, first_seed);
     expect_at_most("the worst error", worst(&results->host), 10);
