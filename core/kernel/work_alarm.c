@@ -13,12 +13,12 @@ static void on_change(void *context, uint32_t cpu)
 {
 }
 
-/* Without high resolution, the clock is only as fine as the tick. */
-static bool tick_is_a_timer(void)
+static uint64_t resolution_of(clockid_t clock)
 {
-    struct timespec resolution;
+    struct timespec resolution = { 0 };
 
-    return clock_getres(CLOCK_MONOTONIC, &resolution) == 0 && resolution.tv_nsec == 1;
+    clock_getres(clock, &resolution);
+    return (uint64_t)resolution.tv_nsec;
 }
 
 int work_alarm_new(WorkAlarm **out, Error *error)
@@ -29,19 +29,25 @@ int work_alarm_new(WorkAlarm **out, Error *error)
         { 0 },
     };
 
-    if (!tick_is_a_timer())
+    const uint64_t tick = resolution_of(CLOCK_MONOTONIC_COARSE);
+
+    /* The tick is then no timer of the kind that the program sees. */
+    if (resolution_of(CLOCK_MONOTONIC) == tick)
         return error_set(error, -EOPNOTSUPP, "this kernel runs without high-resolution timers");
 
     CLEANUP(work_alarm_freep) WorkAlarm *alarm = calloc(1, sizeof(*alarm));
     if (!alarm)
         return error_set(error, -ENOMEM, "there is no memory for BPF");
-    int r = bpf_module_load(&alarm->module, &(BpfRequest){ .name = "activity", .maps = maps }, error);
+    int r = bpf_module_load(&alarm->module, &(BpfRequest){ "activity", &tick, sizeof(tick), maps }, error);
     if (r < 0)
         return r;
 
     alarm->signals = bpf_module_share(alarm->module, "signals");
     if (!alarm->signals || bpf_module_listen(alarm->module, "changes", on_change, NULL) < 0)
         return error_set(error, -ENOMEM, "cannot share memory with the BPF program: %m");
+    r = bpf_run_on(bpf_module_program(alarm->module, "introduce"), OWN_CPU, 0);
+    if (r < 0)
+        return error_set(error, r, "cannot run the BPF program: %s", strerror(-r));
     *out = STEAL(alarm);
     return 0;
 }

@@ -1,4 +1,4 @@
-/* Tells within two ticks when a CPU begins to work, and when it has been idle for a while. */
+/* Tells within a tick or two when a CPU begins to work, and when it has been idle for a while. */
 #pragma once
 
 #include "core/base/error.h"

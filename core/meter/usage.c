@@ -241,7 +241,7 @@ void usage_set_sample(UsageSet *set, uint64_t now)
 #define DUE_SHARE 0.125
 
 /* Nothing is made up for a group that has been without a counter for longer than chance explains. */
-#define MOST_UNSERVED_BY_CHANCE (50 * MILLISECOND)
+#define MOST_UNSERVED_BY_CHANCE (100 * MILLISECOND)
 
 /* Its very first slices have nothing to borrow from, so they wait for the first that is seen. */
 static void make_up_for_early_time(UsageTally *tally, const Merge *merge)

@@ -8,7 +8,9 @@ from harness.x86guest import X86Guest
 ROUNDS = 2  # minutes
 RARE_BURSTS = [[Task(20, 1, "user", seed)] for seed in range(4)]
 RARE_BURSTS += [[Task(20, 0.5, "user", seed), Task(20, 0.5, "kernel", seed + 1)] for seed in (4, 6, 8)]
-FIRST_BURSTS = [[Task(length, length / 6000)] for length in (20, 100, 1000, 5000)]  # the second never comes
+# The seeds put the first bursts apart, or the emulated CPUs would wait for each other.
+FIRST_BURSTS = {"1 s in each 10 s": [Task(1000, 10)], "0.1 s in each 20 s": [Task(100, 0.5, "user", 2)],
+                "5 s in each 30 s": [Task(5000, 17, "user", 3)]}
 IN_STEP = [Task(1000, 100, "user"), Task(1000, 100, "kernel")]
 
 
@@ -19,17 +21,17 @@ def joined(lists):
 def measure(bench):
     with X86Guest(bench.build, bench.new_folder(), "amdzen4", "6.12", sockets=1, cores=4) as machine:
         rare = joined(scaling.measure_daemon(machine, RARE_BURSTS, spans=bench.rounds).cpus)
-        perf, ours = (measure(machine, [*FIRST_BURSTS, IN_STEP], 4, seconds=30)
-                      for measure in (scaling.measure_perf, scaling.measure_daemon))
+        loads = {**FIRST_BURSTS, "two busy cgroups on one CPU": IN_STEP}
+        perf = scaling.measure_perf(machine, list(loads.values()), 4)
+        ours = scaling.measure_daemon(machine, list(loads.values()), 4)
 
     print(f"  20 ms every 1 to 3 s, default metrics: {', '.join(f'{error:.1f}%' for error in sorted(rare))}")
     bench.target("median error in percent: 20 ms every 1 to 3 s", statistics.median(rare), at_most=5)
     bench.target("worst error in percent: 20 ms every 1 to 3 s", max(rare), at_most=10)
 
-    print(f"  {'worst of four groups':34}{'perf':>9}{'CPUs':>9}{'cgroups':>9}")
-    titles = [f"one burst of {load[0].burst_ms} ms" for load in FIRST_BURSTS] + ["two busy cgroups on one CPU"]
-    for title, *errors in zip(titles, perf.cpus, ours.cpus, ours.cgroups):
-        print(f"  {title:34}" + "".join(f"{max(each):8.1f}%" for each in errors))
+    print(f"  {'worst of four groups':34}{'CPUs: perf':>14}{'perfstatd':>14}{'cgroups: perf':>14}{'perfstatd':>14}")
+    for title, *errors in zip(loads, perf.cpus, ours.cpus, perf.cgroups, ours.cgroups):
+        print(f"  {title:34}" + "".join(f"{max(each):13.1f}%" for each in errors))
     bench.target("worst error in percent: a first burst", max(joined(ours.cpus[:-1])),
                  at_most=round(max(joined(perf.cpus[:-1])), 1))
     bench.target("worst error in percent: two busy cgroups", max(ours.cgroups[-1]), at_most=10)

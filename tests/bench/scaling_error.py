@@ -20,22 +20,24 @@ def draw_loads(dice):
 
 
 def measure_model(bench, model, dice):
-    found = {"perf": [], "CPUs": [], "cgroups": []}
-    print(f"  {model:62}" + "".join(f"{name:>9}" for name in found))
+    found = {name: [] for name in ("CPUs: perf", "perfstatd", "cgroups: perf", "perfstatd ")}
+    print(f"  {model:62}" + "".join(f"{name:>14}" for name in found))
     with X86Guest(bench.build, bench.new_folder(), model, MACHINES[model], sockets=1, cores=4) as machine:
         for _ in range(bench.rounds):
             loads, n_groups = draw_loads(dice), dice.randint(2, 4)
-            perf, ours = (measure(machine, loads, n_groups) for measure in (scaling.measure_perf, scaling.measure_daemon))
-            for load, *errors in zip(loads, perf.cpus, ours.cpus, ours.cgroups):
-                print(f"  {n_groups} groups: {scaling.describe(load):52}" + "".join(f"{max(each):8.1f}%" for each in errors))
+            perf = scaling.measure_perf(machine, loads, n_groups)
+            ours = scaling.measure_daemon(machine, loads, n_groups)
+            for load, *errors in zip(loads, perf.cpus, ours.cpus, perf.cgroups, ours.cgroups):
+                worst = "".join(f"{max(each):13.1f}%" for each in errors)
+                print(f"  {n_groups} groups: {scaling.describe(load):52}{worst}")
                 for name, each in zip(found, errors):
                     found[name] += each
 
-    for title, figure in ("median", statistics.median), ("worst", max):
-        print(f"  {title:62}" + "".join(f"{figure(errors):8.1f}%" for errors in found.values()))
-        for name in "CPUs", "cgroups":
-            bench.target(f"{title} error in percent: {model}, {name}", figure(found[name]),
-                         at_most=round(max(3, figure(found["perf"])), 1))
+    for title, summarise in ("median", statistics.median), ("worst", max):
+        figures = [summarise(errors) for errors in found.values()]
+        print(f"  {title:62}" + "".join(f"{figure:13.1f}%" for figure in figures))
+        for subject, (perf, ours) in ("CPUs", figures[:2]), ("cgroups", figures[2:]):
+            bench.target(f"{title} error in percent: {model}, {subject}", ours, at_most=round(max(3, perf), 1))
 
 
 def measure(bench):

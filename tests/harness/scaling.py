@@ -45,14 +45,28 @@ def errors_of(counts, names):
     return [100 * abs(counts(name) / counts("truth") - 1) for name in names] if counts("truth") > 0 else []
 
 
-def measure_perf(machine, loads, n_groups, seconds=60, spans=1):
+def count_with_perf(machine, loads, options, seconds, place_of):
+    """Gives {place: {event: count}}. place_of() takes a row of perf's CSV without its time, and gives all three."""
+    guest, counts = run(machine, "perf", loads, options, seconds, 1), collections.defaultdict(dict)
+    for line in guest.log("perf").splitlines():
+        if line.count(";") > 4:
+            place, event, count = place_of(line.split(";")[1:])
+            counts[place][event] = 0 if "not counted" in count else float(count)
+    return counts
+
+
+def measure_perf(machine, loads, n_groups, seconds=60):
+    """It counts the CPUs in one run, and the cgroups in another."""
     names, groups = copies(n_groups)
-    guest = run(machine, "perf", loads, f"-e {PINNED},{groups}", seconds, spans)
-    counts = collections.defaultdict(dict)
-    for row in (line.split(";") for line in guest.log("perf").splitlines() if ";CPU" in line):
-        counts[row[1], row[0]][row[4]] = 0 if "not counted" in row[2] else float(row[2])
-    return Errors([[error for (where, _), span in counts.items() if where == f"CPU{cpu}"
-                    for error in errors_of(span.get, names)] for cpu in range(1, len(loads) + 1)], None)
+    events = f"-e {PINNED},{groups}"
+    cgroups = [[f"test/{cpu}-{i}" for i in range(len(load))] for cpu, load in enumerate(loads, 1)]
+
+    by_cpu = count_with_perf(machine, loads, f"-A {events}", seconds, lambda row: (row[0], row[3], row[1]))
+    by_cgroup = count_with_perf(machine, loads, f"{events} --for-each-cgroup {','.join(sum(cgroups, []))}", seconds,
+                                lambda row: (row[3], row[2], row[0]))
+    return Errors([errors_of(by_cpu[f"CPU{cpu}"].get, names) for cpu in range(1, len(loads) + 1)],
+                  [[error for cgroup in of_load for error in errors_of(by_cgroup[cgroup].get, names)]
+                   for of_load in cgroups])
 
 
 def measure_daemon(machine, loads, n_groups=None, seconds=60, spans=1):

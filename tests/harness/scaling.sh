@@ -22,7 +22,7 @@ while read -r cpu cgroup period percent rest; do
 done <<<"$loads"
 
 if [[ $tool == perf ]]; then
-    perf stat -a -A -x ';' -o perf.log -I $((seconds * 1000)) --interval-count "$spans" "${options[@]}" &
+    perf stat -a -x ';' -o perf.log -I $((seconds * 1000)) --interval-count "$spans" "${options[@]}" &
     sleep 2
     kill "$holder"
     wait $!

@@ -3,14 +3,18 @@
  * timer expires. That is at each tick while the CPU works, and at each rotation while it is rotated, so the
  * looks themselves wake nobody.
  *
- *                1 ms of work                   tasks alternate
- *     QUIET -------------------> BUSY <-----------------------> RESTING
- *           <-------------------                one tick
- *             about 50 ms idle  
+ *             a burst, or steady work             changes of task
+ *     QUIET --------------------------> BUSY <-------------------------> RESTING
+ *           <--------------------------               one tick
+ *                     neither
  *
- * Resting is for tasks that take turns on a CPU. The scheduler and the rotation both move on at the tick, so
- * with two tasks and two groups, each group would see only one task for ever. Stopping the rotation for one
- * tick shifts it by one group.
+ * A burst is a millisecond of work in one piece, and it keeps the CPU busy for about 30 ms. Work is steady from
+ * 0.3% of the time. Such a CPU stays busy through lulls of up to 12 s, so that its bursts are seen by all groups
+ * from their beginning.
+ *
+ * Resting keeps a load from falling in step with the rotation. The scheduler and the rotation both move on at
+ * the tick, so with two busy tasks and two groups, each group would see only one task for ever. A task that
+ * wakes every 16 ms would meet only one group. Stopping the rotation for one tick shifts it by one group.
  */
 #pragma once
 
@@ -26,54 +30,77 @@ typedef struct CpuSignal {
     __u8 padding[5];
 } CpuSignal;
 
-typedef struct CpuHistory {
-    __u64 looked_at, worked_at;
-    __u64 working_since; /* each look from then on has found a task; 0 if the last has not */
-    __u64 indebted_until; /* each rest adds to it, and none is taken while it is in the future */
-    __u64 random;
-    __u32 thread;
-    __u32 n_changes; /* of the thread from one look to the next, since the last rest or idle look */
-} CpuHistory;
-
 typedef struct ActivityLook {
     __u64 now;
+    __u64 tick;        /* its length */
     __u32 thread;      /* the one that is running, or 0 if the CPU is idle */
     __u64 time_on_cpu; /* that it has had since it came on, as of the last tick */
 } ActivityLook;
 
-/* Timers that expire closer together than this are one look. Ticks are 1 to 10 ms apart. */
-#define SHORTEST_LOOK 500000ULL
-#define LONGEST_TICK 11000000ULL
+typedef struct CpuHistory {
+    __u64 looked_at, worked_at;
+    __u64 working_since;  /* each look from then on has found a task; 0 if the last has not */
+    __u64 credit;         /* see activity_add_credit() */
+    __u64 indebted_until; /* each rest adds to it, and none is taken while it is in the future */
+    __u64 random;
+    __u32 thread;
+    __u32 n_changes;     /* of the thread from one look to the next, since the last rest */
+    __u32 n_preemptions; /* those of them that were from one task to another */
+} CpuHistory;
 
-/* Less work would be over before the rotation has begun. */
-#define WORK_TO_WAKE 900000ULL
+#define ACTIVITY_MILLISECONDS(n) ((n)*1000000ULL)
 
-/* It varies, or bursts of one length would always find the groups in the same order. */
-#define LEAST_IDLE_TO_SLEEP 28000000ULL
-#define MORE_IDLE_TO_SLEEP 48000000ULL
+/* Timers that expire closer together than this are one look. */
+#define SHORTEST_LOOK (ACTIVITY_MILLISECONDS(1) / 2)
+#define SHORTEST_BURST (ACTIVITY_MILLISECONDS(9) / 10)
 
-/* A CPU rests twice a second at most. It may save up for eight, so that brief contention is shifted too. */
+/* The time after a burst varies, or bursts of one length would always find the groups in the same order. */
+#define LEAST_AFTER_A_BURST ACTIVITY_MILLISECONDS(12)
+#define MORE_AFTER_A_BURST ACTIVITY_MILLISECONDS(32)
+
+#define CREDIT_FOR_WORK 333
+#define CREDIT_FOR_STEADY_WORK ACTIVITY_MILLISECONDS(6000)
+#define MOST_CREDIT ACTIVITY_MILLISECONDS(18000)
+
+/* A CPU rests about twice a second at most. It saves up seven more, for tasks that take turns only briefly. */
 #define CHANGES_TO_REST 4
-#define DEBT_FOR_A_REST 500000000ULL
+#define DEBT_FOR_A_REST ACTIVITY_MILLISECONDS(500)
 #define MOST_SAVINGS (7 * DEBT_FOR_A_REST)
+
+static inline __u64 activity_min(__u64 a, __u64 b)
+{
+    return a < b ? a : b;
+}
+
+/* Work earns many times its length in credit, which runs down with the clock. */
+static inline __u64 activity_add_credit(__u64 credit, __u64 elapsed, __u64 worked)
+{
+    return activity_min(credit - activity_min(credit, elapsed) + CREDIT_FOR_WORK * worked, MOST_CREDIT);
+}
 
 static inline void activity_note_look(CpuHistory *history, const ActivityLook *look)
 {
-    __u64 now = look->now;
-    __u32 thread = look->thread;
+    __u64 elapsed = look->now - history->looked_at;
 
-    if (thread == 0 || now - history->looked_at > LONGEST_TICK)
-        history->working_since = history->n_changes = 0;
-    history->looked_at = now;
-    if (thread == 0)
+    history->looked_at = look->now;
+    history->credit = activity_add_credit(history->credit, elapsed, look->thread ? activity_min(elapsed, look->tick) : 0);
+    history->n_changes += look->thread != history->thread;
+    history->n_preemptions += look->thread != history->thread && look->thread != 0 && history->thread != 0;
+    history->thread = look->thread;
+    if (look->thread == 0 || elapsed > look->tick * 3 / 2)
+        history->working_since = 0;
+    if (look->thread == 0)
         return;
 
     if (history->working_since == 0)
-        history->working_since = now - (look->time_on_cpu < LONGEST_TICK ? look->time_on_cpu : LONGEST_TICK);
-    else if (thread != history->thread)
-        history->n_changes++;
-    history->thread = thread;
-    history->worked_at = now;
+        history->working_since = look->now - activity_min(look->time_on_cpu, look->tick);
+    history->worked_at = look->now;
+}
+
+/* A linear congruential generator. The result stays the same until the phase next changes. */
+static inline __u64 activity_random(const CpuHistory *history, __u64 limit)
+{
+    return (history->random >> 32) % limit;
 }
 
 static inline int activity_takes_rest(CpuHistory *history, __u64 now)
@@ -83,27 +110,32 @@ static inline int activity_takes_rest(CpuHistory *history, __u64 now)
 
     if (now - history->indebted_until > MOST_SAVINGS)
         history->indebted_until = now - MOST_SAVINGS;
-    history->indebted_until += DEBT_FOR_A_REST;
-    history->n_changes = 0;
+    else if (history->n_preemptions < CHANGES_TO_REST)
+        return 0;
+
+    history->indebted_until += DEBT_FOR_A_REST / 2 + activity_random(history, DEBT_FOR_A_REST);
+    history->n_changes = history->n_preemptions = 0;
     return 1;
 }
 
 static inline CpuPhase activity_next_phase(CpuHistory *history, const volatile CpuSignal *signal, __u64 now)
 {
-    if (signal->phase == CPU_QUIET) {
-        int has_work = history->working_since != 0 && now - history->working_since >= WORK_TO_WAKE;
+    int has_steady_work = history->credit >= CREDIT_FOR_STEADY_WORK;
 
-        return has_work ? CPU_BUSY : CPU_QUIET;
+    if (signal->phase == CPU_QUIET) {
+        int has_burst = history->working_since != 0 && now - history->working_since >= SHORTEST_BURST;
+
+        history->n_changes = history->n_preemptions = 0;
+        return has_burst || has_steady_work ? CPU_BUSY : CPU_QUIET;
     }
 
     /* The tick that is skipped must come after the daemon has acted. */
     if (signal->phase == CPU_RESTING)
         return signal->seen_phase == CPU_RESTING ? CPU_BUSY : CPU_RESTING;
 
-    if (now - history->worked_at >= LEAST_IDLE_TO_SLEEP + (history->random >> 32) % MORE_IDLE_TO_SLEEP) {
-        history->random = history->random * 6364136223846793005ULL + now; /* a linear congruential generator */
+    __u64 after_a_burst = LEAST_AFTER_A_BURST + activity_random(history, MORE_AFTER_A_BURST);
+    if (!has_steady_work && now - history->worked_at >= after_a_burst)
         return CPU_QUIET;
-    }
     return activity_takes_rest(history, now) ? CPU_RESTING : CPU_BUSY;
 }
 
@@ -118,5 +150,6 @@ static inline int activity_look_at_cpu(CpuHistory *history, volatile CpuSignal *
     if (phase == signal->phase)
         return 0;
     signal->phase = phase;
+    history->random = history->random * 6364136223846793005ULL + look->now;
     return 1;
 }

@@ -243,9 +243,12 @@ bool bpf_map_take(int map, void *keys, void *values, uint32_t *n)
 
 int bpf_run_on(int program, int cpu, uint64_t argument)
 {
-    LIBBPF_OPTS(bpf_test_run_opts, options, .ctx_in = &argument, .ctx_size_in = sizeof(argument),
-                .flags = BPF_F_TEST_RUN_ON_CPU, .cpu = (uint32_t)cpu);
+    LIBBPF_OPTS(bpf_test_run_opts, options, .ctx_in = &argument, .ctx_size_in = sizeof(argument));
 
+    if (cpu != OWN_CPU) {
+        options.flags = BPF_F_TEST_RUN_ON_CPU;
+        options.cpu = (uint32_t)cpu;
+    }
     int r = bpf_prog_test_run_opts(program, &options);
     return r < 0 ? r : (int)options.retval;
 }

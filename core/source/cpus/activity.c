@@ -2,23 +2,17 @@
 
 #include "core/base/duration.h"
 
-/* Work earns this many times its length in credit, which runs down with the clock. */
-enum { CREDIT_FOR_WORK = 250 };
-#define MOST_CREDIT ((int64_t)(12 * SECOND))
-/* That is more than one step of the times, which a tick may charge to a moment's work. */
-#define CREDIT_TO_WAKE ((int64_t)(3 * SECOND))
 /* The times come in steps of 10 ms, and take a while to read on a large host. */
 #define LEAST_PERIOD (100 * MILLISECOND)
 
-static void update_cpu(Activity *activity, int cpu, uint64_t busy, int64_t elapsed)
+static void update_cpu(Activity *activity, int cpu, uint64_t busy, uint64_t elapsed)
 {
     CpuActivity *own = &activity->by_cpu[cpu];
-    int64_t worked = MIN((int64_t)(busy - own->busy), elapsed);
 
-    own->credit = MIN(MAX(own->credit + CREDIT_FOR_WORK * worked - elapsed, 0), MOST_CREDIT);
-    if (own->credit == 0)
+    own->credit = activity_add_credit(own->credit, elapsed, MIN(busy - own->busy, elapsed));
+    if (own->credit < CREDIT_FOR_STEADY_WORK)
         cpu_set_add(&activity->quiet, cpu);
-    else if (own->credit > CREDIT_TO_WAKE)
+    else
         cpu_set_remove(&activity->quiet, cpu);
 }
 
@@ -37,7 +31,7 @@ static void look_at_times(Activity *activity, Kernel *kernel, CpuTimes *times, c
 
     FOR_EACH_CPU(cpu, cpus) {
         if (activity->looked_at > 0)
-            update_cpu(activity, cpu, times->by_cpu[cpu].busy, (int64_t)(now - activity->looked_at));
+            update_cpu(activity, cpu, times->by_cpu[cpu].busy, now - activity->looked_at);
         activity->by_cpu[cpu].busy = times->by_cpu[cpu].busy;
     }
     activity->looked_at = now;

@@ -1,9 +1,8 @@
 /*
  * Tells busy CPUs from quiet ones.
  *
- * As a rule BPF does that within two ticks, by the rules of core/kernel/bpf/activity.h. Without it, we learn
- * of work from /proc/stat when it may be over. So then a CPU stays busy through long lulls, and a load that
- * comes in bursts finds it quiet only once.
+ * As a rule BPF does that, by the rules of core/kernel/bpf/activity.h. Without it we look at /proc/stat at each
+ * change of turn. That finds steady work by the same rule, but a burst only when it may be over.
  */
 #pragma once
 
@@ -12,7 +11,7 @@
 
 typedef struct CpuActivity {
     uint64_t busy;  /* as of the last look */
-    int64_t credit; /* for how long it would stay busy without further work */
+    uint64_t credit; /* as in a CpuHistory */
 } CpuActivity;
 
 /* In a zeroed one, all CPUs are busy. */

@@ -94,10 +94,10 @@ void counter_group_split(CounterGroup *group, Kernel *kernel)
         group->split = SPLIT_OPEN;
         group->while_busy.enabled = group->while_busy.running = 0;
         memset(group->while_busy.values, 0, group->n * sizeof(*group->while_busy.values));
-        if (!group->is_quiet)
+        if (group->phase != CPU_QUIET)
             add_border(group, STRETCH_BEGINS, group->read_at, group->last.running, group->last.values);
     }
-    add_border(group, group->is_quiet ? STRETCH_BEGINS : STRETCH_ENDS, kernel->now(kernel), reading.running,
+    add_border(group, group->phase == CPU_QUIET ? STRETCH_BEGINS : STRETCH_ENDS, kernel->now(kernel), reading.running,
                reading.values);
 }
 
@@ -280,7 +280,7 @@ void counter_group_read(CounterGroup *group, Pass *pass)
         return;
     }
     advance_to(group, &reading, elapsed);
-    if (was_split && !group->is_quiet)
+    if (was_split && group->phase != CPU_QUIET)
         add_border(group, STRETCH_ENDS, pass->now, reading.running, reading.values);
     if (was_split)
         group->split = SPLIT_ENDED;
@@ -318,7 +318,7 @@ void counter_group_take_over(CounterGroup *group, CounterGroup *from)
     group->starvation = from->starvation;
     group->state = from->state;
     group->turn = from->turn;
-    group->is_quiet = from->is_quiet;
+    group->phase = from->phase;
     group->has_waited = from->has_waited;
     group->has_baseline = from->has_baseline;
 

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "core/base/arena.h"
+#include "core/kernel/bpf/activity.h"
 #include "core/kernel/cpu_times.h"
 #include "core/kernel/kernel.h"
 #include "core/meter/recent_rate.h"
@@ -87,7 +88,7 @@ typedef struct CounterGroup {
 
     GroupState state;
     GroupTurn turn;
-    bool is_quiet; /* its CPU, when `turn` was decided */
+    CpuPhase phase; /* its CPU's, when `turn` was decided */
     int error;                        /* why it could not be opened, or 0 */
     int *fds;                         /* -1 while it is closed */
     uint64_t *ids;                    /* the kernel's names for them; 0 until someone has asked */
@@ -126,7 +127,7 @@ void counter_group_enable(CounterGroup *group, Kernel *kernel, bool enabled);
 /* Enables it if it has its turn, and disables it otherwise. */
 void counter_group_set_turn(CounterGroup *group, Kernel *kernel, GroupTurn turn);
 
-/* Notes what it has counted so far. Due just before `is_quiet` changes. */
+/* Notes what it has counted so far. Due just before `phase` changes to or from CPU_QUIET. */
 void counter_group_split(CounterGroup *group, Kernel *kernel);
 
 /* Sets `health`, and `delta` to what happened since the last read. Unread time has no running time. */

@@ -14,7 +14,7 @@
 /* Two times that differ by less than this part are taken for the same span. */
 #define SAME_SPAN 0.02
 
-/* Turns that had this many times less of the work than of the time say too little about the rest. */
+/* Turns that have seen this many times less than their due say too little about the rest. */
 enum { UNREPRESENTATIVE = 10 };
 
 /* It only decides what counts as a short burst, so it need not be this CPU's. */
@@ -76,6 +76,14 @@ static Work find_whole_work(const Engine *engine, const Counter *counter, size_t
     return has_gap || turns.running == 0 ? unbroken : (Work){ merge_scale(&turns), turns.enabled };
 }
 
+/* The rest of the interval counts as not observed. */
+static void keep_only(CounterGroup *group, uint64_t time)
+{
+    assert(time <= group->delta.enabled);
+    group->unobserved += group->delta.enabled - time;
+    group->delta.enabled = time;
+}
+
 /* Returns the share of the work that the sample then stands for. */
 static double top_up(CounterGroup *group, double share, double due_share, double cycles)
 {
@@ -110,14 +118,12 @@ static void go_by_work(const Engine *engine, CounterGroup *group, size_t positio
     /* A command shows each interval as it was. A service's totals are meant to be summed over many. */
     if (engine->spares_idle_cpus)
         share = top_up(group, share, share_of_time, whole.cycles);
-    delta->running = MAX((uint64_t)(enabled * share), UINT64_C(1));
+    delta->running = MIN(MAX((uint64_t)(enabled * share), UINT64_C(1)), delta->enabled);
     group->split = SPLIT_NONE;
 
     /* Its counts then stand only for the little that it has seen. */
-    if (share < share_of_time / UNREPRESENTATIVE) {
-        group->unobserved += delta->enabled - delta->running;
-        delta->enabled = delta->running;
-    }
+    if (share < share_of_time / UNREPRESENTATIVE)
+        keep_only(group, delta->running);
 }
 
 static void weigh_by_work(const Engine *engine, const Counter *counter)
@@ -142,12 +148,18 @@ static void weigh_parts(CounterGroup *group)
     Reading *whole = &group->delta;
     const Reading *busy = &group->while_busy;
 
-    if (busy->running == 0 || busy->running >= whole->running || busy->enabled >= whole->enabled)
+    if (busy->running == 0 || busy->running > whole->running || busy->enabled >= whole->enabled)
         return;
 
     double share = (double)whole->running / (double)whole->enabled;
     double busy_share = (double)busy->running / (double)busy->enabled;
     double quiet_share = (double)(whole->running - busy->running) / (double)(whole->enabled - busy->enabled);
+
+    /* It has had no turn while the CPU was quiet, or only the last moment of one. */
+    if (quiet_share < busy_share / UNREPRESENTATIVE) {
+        keep_only(group, MAX(busy->enabled, whole->running));
+        return;
+    }
 
     for (size_t i = 0; i < group->n; i++) {
         double in_all = count_from_change(whole->values[i]), in_busy = count_from_change(busy->values[i]);

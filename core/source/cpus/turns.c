@@ -4,7 +4,7 @@
  * The plan divides a bank's groups into turns, each of which fits on the counters. While enabled groups do not
  * all fit, the kernel rotates them with a timer on each CPU. That is accurate, and costs a busy CPU nothing
  * that it notices, but it never lets an idle one sleep. So on a quiet CPU only one turn is enabled, and we
- * change it two or three times a second. As soon as the CPU has work, the kernel gets all groups again.
+ * change it once or twice a second. As soon as the CPU has work, the kernel gets all groups again.
  *
  * A counter budget needs our turns on every CPU. In a round each turn comes once, in random order, so that no
  * periodic load can fall in step with it.
@@ -12,8 +12,8 @@
 #include "core/base/duration.h"
 #include "core/source/cpus/internal.h"
 
-/* What turns may cost a quiet CPU, with our own timer. */
-enum { INTERRUPTS_PER_SECOND = 8 };
+/* What turns may cost a quiet CPU, with our own timer. With signals, the rest is left for its bursts. */
+enum { INTERRUPTS_PER_SECOND = 8, INTERRUPTS_WITH_SIGNALS = 4 };
 /* With a shorter interval or turn, turns would wake a CPU nearly as often as the kernel does. */
 #define SHORTEST_INTERVAL SECOND
 #define SHORTEST_TURN (25 * MILLISECOND)
@@ -158,7 +158,8 @@ unsigned engine_turns(const Engine *engine)
         return 1;
 
     double seconds = (double)engine->active->options.interval / SECOND;
-    unsigned n_rounds = (unsigned)(seconds * INTERRUPTS_PER_SECOND / interrupts / turns_in_round);
+    double affordable = engine->activity.signals ? INTERRUPTS_WITH_SIGNALS : INTERRUPTS_PER_SECOND;
+    unsigned n_rounds = (unsigned)(seconds * affordable / interrupts / turns_in_round);
     return turns_in_round * MAX(n_rounds, 1U);
 }
 
@@ -242,27 +243,29 @@ static bool has_two_ways(const Engine *engine, size_t index)
     return engine->active->turn_orders[index].n > 1 && !bank->keeps_budget && spares_quiet_cpus(engine, bank);
 }
 
-static void switch_site(Engine *engine, size_t bank, size_t site, bool is_quiet)
+static void switch_site(Engine *engine, size_t bank, size_t site, CpuPhase phase)
 {
     const ActivePlan *active = engine->active;
     const Indices *groups = &active->turn_orders[bank].groups;
-    bool is_two_way = has_two_ways(engine, bank);
+    bool is_two_way = has_two_ways(engine, bank), is_quiet = phase != CPU_BUSY;
 
     /* Those whose turn is over make way first, so that a budget holds at every moment. */
     FOR_EACH(index, *groups) {
         const Group *group = &active->plan->groups.items[*index];
         CounterGroup *open = &active->sites[*index][site];
-        bool changes_way = is_two_way && group->turn != EVERY_TURN && open->is_quiet != is_quiet;
+        bool takes_part = is_two_way && group->turn != EVERY_TURN;
+        bool stops_rotating = takes_part && open->phase == CPU_BUSY && phase != CPU_BUSY;
+        bool wakes_or_sleeps = takes_part && (open->phase == CPU_QUIET) != (phase == CPU_QUIET);
 
         /*
          * When the rotation stops, the group that stays may be off the counters. The kernel would leave them
          * empty until the next tick, but fills them at once when a group is enabled.
          */
-        if (group_should_wait(engine, group, is_quiet) || (changes_way && is_quiet))
+        if (group_should_wait(engine, group, is_quiet) || stops_rotating)
             counter_group_set_turn(open, engine->kernel, GROUP_WAITING);
-        if (changes_way && shares_go_by_time(active->plan, group))
+        if (wakes_or_sleeps && shares_go_by_time(active->plan, group))
             counter_group_split(open, engine->kernel);
-        open->is_quiet = is_quiet;
+        open->phase = phase;
     }
     FOR_EACH(index, *groups)
         if (!group_should_wait(engine, &active->plan->groups.items[*index], is_quiet))
@@ -281,8 +284,12 @@ static void switch_bank(Engine *engine, size_t index, SiteChoice choice)
         int cpu = bank->sites.items[site].cpu;
         bool is_busy = cpu_set_has(&busy, cpu);
 
-        if (choice == ALL_SITES || is_busy != cpu_set_has(&order->busy, cpu))
-            switch_site(engine, index, site, !is_busy);
+        if (choice == SITES_WITH_NEW_ACTIVITY && is_busy == cpu_set_has(&order->busy, cpu))
+            continue;
+        if (is_busy)
+            switch_site(engine, index, site, CPU_BUSY);
+        else
+            switch_site(engine, index, site, cpu_set_has(&engine->activity.resting, cpu) ? CPU_RESTING : CPU_QUIET);
     }
     order->busy = busy;
 }

@@ -11,7 +11,8 @@ def check_idle(machine, settings):
     guest = idle.measure(machine, ["none", "perfstatd"], settings)
     assert idle.most_added(guest, "perfstatd") <= 15
     coverage = guest.scrape("idle").by("event", "perfstat_event_coverage_ratio")
-    assert 0.3 <= min(coverage.values()) < 0.9, "the groups take turns"
+    assert 0.2 <= min(coverage.values()) < 0.9, "each group has a third of the time, and about as much of the work"
+    assert min(coverage["instructions"], coverage["cycles"]) >= 0.3
 
 
 @on("arm-6.1")

@@ -32,6 +32,7 @@ static struct {
     int end; /* of those that have been used */
     uint64_t last_place;
     bool must_rotate;
+    bool has_timer; /* for the rotation. It stops when it finds nothing to rotate */
 
     Worker workers[NO_TASK];
     size_t running;
@@ -84,6 +85,7 @@ static void schedule_groups(void)
         group->is_active = used <= N_COUNTERS;
     }
     state.must_rotate = used > N_COUNTERS;
+    state.has_timer |= state.must_rotate;
 }
 
 static void rotate_groups(void)
@@ -173,7 +175,7 @@ static void end_bursts(void)
 /* The daemon takes up to a millisecond to get a CPU. */
 static void on_timer(uint64_t time_on_cpu)
 {
-    ActivityLook look = { processor.now, state.running == NO_TASK ? 0 : (uint32_t)state.running + 1, time_on_cpu };
+    ActivityLook look = { processor.now, TICK, state.running == NO_TASK ? 0 : (uint32_t)state.running + 1, time_on_cpu };
 
     interrupt();
     if (activity_look_at_cpu(&state.history, &processor.signals[0], &look) && processor.alarm_at == UINT64_MAX)
@@ -184,7 +186,7 @@ static uint64_t next_event(uint64_t limit)
 {
     uint64_t next = limit;
 
-    if (state.running != NO_TASK || state.must_rotate)
+    if (state.running != NO_TASK || state.has_timer)
         next = MIN(next, MAX(state.ticked_at + TICK, roundup(processor.now, TICK)));
     for (size_t task = 0; task < NO_TASK; task++) {
         const Worker *worker = &state.workers[task];
@@ -200,13 +202,14 @@ void cpu_run_until(uint64_t time)
 
     while (processor.now < MIN(time, processor.alarm_at)) {
         size_t before = state.running;
-        bool ticks = state.running != NO_TASK || state.must_rotate;
+        bool ticks = state.running != NO_TASK || state.has_timer;
 
         pass(next_event(MIN(time, processor.alarm_at)) - processor.now, state.running, state.running == NO_TASK);
         end_bursts();
         if (ticks && processor.now % TICK == 0 && processor.now > state.ticked_at) {
             state.ticked_at = processor.now;
             on_timer(processor.now - came_on_at);
+            state.has_timer = state.must_rotate;
             if (state.must_rotate)
                 rotate_groups();
             run_next_task();

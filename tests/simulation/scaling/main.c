@@ -176,7 +176,7 @@ static void check_kinds_of_load(long first_seed)
 
     /* Each of these is seen by one group alone, whoever changes the turns. */
     results = count_kind("3 ms every 2 to 7 s", (Load){ { brief }, .n = 1 }, first_seed);
-    printf("The mean error is %.1f.\n", results->host.sum / (double)results->host.n);
+    printf("Their mean error is %.1f.\n", results->host.sum / (double)results->host.n);
     expect_at_most("the median error", median(&results->host), median(&results->perf));
 
     results = count_kind("Two busy cgroups", (Load){ { user, kernel }, .n = 2 }, first_seed);
