@@ -240,13 +240,16 @@ void usage_set_sample(UsageSet *set, uint64_t now)
 /* The least share of its time that a workload can expect each group to see. */
 #define DUE_SHARE 0.125
 
-/* Nothing is made up for a group that has been without a counter for longer than chance explains. */
-#define MOST_UNSERVED_BY_CHANCE (100 * MILLISECOND)
+/* Only in brief work can a group miss its turns by chance. In longer work it is starved, and nothing is made up. */
+static bool is_brief(const UsageTally *tally, const Merge *merge)
+{
+    return MAX(tally->unserved, (uint64_t)merge->enabled) <= 100 * MILLISECOND;
+}
 
 /* Its very first slices have nothing to borrow from, so they wait for the first that is seen. */
 static void make_up_for_early_time(UsageTally *tally, const Merge *merge)
 {
-    if (tally->unserved > MOST_UNSERVED_BY_CHANCE) {
+    if (!is_brief(tally, merge)) {
         tally->early_time = tally->early_missed = 0;
     } else if (tally->recent.time == 0) {
         tally->early_time += (uint64_t)merge->enabled;
@@ -280,7 +283,7 @@ static bool tally_counter(const UsageSet *set, const Counter *counter, const uin
     tally->unserved = merge.running > 0 ? 0 : tally->unserved + (uint64_t)merge.enabled;
 
     Merge sample = merge;
-    if (tally->unserved <= MOST_UNSERVED_BY_CHANCE)
+    if (is_brief(tally, &merge))
         sample = recent_rate_top_up(&tally->recent, merge, DUE_SHARE);
     make_up_for_early_time(tally, &merge);
     if (sample.running == 0)

@@ -12,8 +12,10 @@ add_executable(ping-pong ping_pong.c)
 add_executable(periodic-load periodic_load.c)
 add_executable(cgroup-load cgroup_load.c)
 # A sanitizer would add page faults of its own to the known ones.
-target_compile_options(cgroup-load PRIVATE -fno-sanitize=all)
-target_link_libraries(cgroup-load PRIVATE -fno-sanitize=all)
+foreach(program cgroup-load ping-pong)
+    target_compile_options(${program} PRIVATE -fno-sanitize=all)
+    target_link_libraries(${program} PRIVATE -fno-sanitize=all)
+endforeach()
 
 add_executable(number-cost number_cost.c)
 target_link_libraries(number-cost PRIVATE core)

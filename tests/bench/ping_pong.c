@@ -1,7 +1,7 @@
 /*
- * ping-pong FOLDER FOLDER [BATCHES]: two processes, one in each of these cgroups, pass a byte to and fro, 200
+ * ping-pong FOLDER FOLDER [BATCHES [PAGES]]: two processes, one in each of these cgroups, pass a byte to and fro, 200
  * times in a batch. Run on one CPU, each pass is a task switch. Prints the nanoseconds for one, from the
- * median batch.
+ * median batch. Before each batch, the first causes that many page faults.
  */
 #include <stdio.h>
 #include <stdlib.h>
@@ -9,6 +9,7 @@
 #include <time.h>
 
 #include "tests/bench/join_cgroup.h"
+#include "tests/scenarios/touch_pages.h"
 
 enum { ROUND_TRIPS = 200 };
 
@@ -49,7 +50,7 @@ int main(int argc, char **argv)
     int ping[2], pong[2];
 
     if (argc < 3)
-        errx(2, "usage: ping-pong FOLDER FOLDER [BATCHES]");
+        errx(2, "usage: ping-pong FOLDER FOLDER [BATCHES [PAGES]]");
     if (pipe(ping) < 0 || pipe(pong) < 0)
         err(1, "pipe");
     pid_t child = fork();
@@ -66,8 +67,11 @@ int main(int argc, char **argv)
     double *times = calloc(batches + 1, sizeof(*times));
     if (!times)
         err(1, "calloc");
-    for (size_t i = 0; i < batches; i++)
+    for (size_t i = 0; i < batches; i++) {
+        if (argc > 4)
+            touch_pages(strtoul(argv[4], NULL, 10));
         times[i] = time_a_switch(pong[0], ping[1]);
+    }
     close(ping[1]);
     waitpid(child, NULL, 0);
     qsort(times, batches, sizeof(*times), compare_times);

@@ -1,4 +1,5 @@
 """A pipe ping-pong between two cgroups on one CPU, with eight events, beside perf stat and no tool."""
+import statistics
 import time
 from functools import partial
 
@@ -57,8 +58,10 @@ def measure(bench):
             "cgroups by events": partial(with_daemon, bench, tree, "events"),
         })
     times.show("ns a switch", against="host only")
-    bench.target("ping-pong with cgroups, against the host only", times.ratio("cgroups by BPF", "host only"),
-                 at_most=1.15)
+    added = [[figures[name] - figures["no tool"] for name in ("cgroups by BPF", "perf stat -a --for-each-cgroup")]
+             for figures in times]
+    bench.target("what cgroups add to a switch, against what perf adds",
+                 statistics.median(ours / perf for ours, perf in added), at_most=0.5)
     bench.target("nanoseconds that `waiting` adds to a switch",
                  (times.ratio("waiting", "host only") - 1) * times.median("host only"), at_most=300)
     bench.target("error of its switches and CPU time, in percent", errors.median("cgroups by BPF"), at_most=3)

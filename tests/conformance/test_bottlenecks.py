@@ -87,6 +87,40 @@ def test_the_daemon_follows_a_change_of_load(ctl, start, catalog, model):
     assert not scrape.select(f"perfstat_system_{asleep}_ratio") and scrape.select("perfstat_socket_bottleneck_ratio")
 
 
+@pytest.mark.parametrize("model", ["sapphirerapids", "skylakex"])
+def test_while_the_window_holds_two_loads_the_path_is_that_of_one_of_them(ctl, start, catalog, model):
+    old, new = ([name for name, _ in whole_trees(ctl, catalog, model, swap)[None]] for swap in (False, True))
+    host = Simhost(model)
+    daemon = start(host=host, catalog=catalog, drilldown=True, interval="250ms", window="3s")
+
+    def has_path(wanted):
+        scrape = daemon.scrape()
+        path = [name for name, _ in served_paths(scrape).get(None, [])]
+        assert path in (old[:len(path)], new[:len(path)])
+        for name in path:
+            assert scrape.value("perfstat_metric_coverage_ratio", metric=name) > 0.02
+        return path == wanted
+
+    for wanted, swap_stalls in (old, False), (new, True), (old, False):
+        host.set_load(1, swap_stalls=swap_stalls)
+        wait_for(f"the path {wanted}", lambda: has_path(wanted))
+
+
+def test_only_the_stages_on_the_path_are_open(ctl, start, catalog):
+    *groups, summary = [line for line in ctl(Simhost("sapphirerapids"), catalog=catalog, drilldown=True).json("plan")
+                        if "metric" not in line]
+    whole_tree = sum(len(group["events"]) for group in groups if group["pmu"] == "cpu")
+    host = Simhost("sapphirerapids")
+    daemon = start(host=host, catalog=catalog, drilldown=True)
+    for swap_stalls, root in (False, "tma_backend_bound"), (True, "tma_frontend_bound"):
+        host.set_load(1, swap_stalls=swap_stalls)
+        wait_for("three levels", lambda: len(path := served_paths(daemon.scrape()).get(None, [])) >= 3
+                 and path[0][0] == root)
+        n_open = len(host.open_events(cpu=1))
+        print(f"{n_open} of {whole_tree} descriptors are open, and the plan allows {summary['descriptors_per_cpu']}")
+        assert n_open <= summary["descriptors_per_cpu"] < whole_tree / 2
+
+
 def test_on_a_neoverse_v3_it_goes_three_levels_down(ctl, each_catalog):
     slots = 10e9
     rates = {"cpu_cycles": 1e9, "op_retired": 0.2 * slots, "op_spec": 0.22 * slots, "stall_slot": 0.75 * slots,

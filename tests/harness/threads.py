@@ -43,6 +43,13 @@ class Threads:
     def fork(self, pages):
         self._tell("fork", pages)
 
+    def breed(self):
+        self._tell("breed")
+
+    def wake(self, pages):
+        """Gives the number of threads that have been bred."""
+        return self._tell("wake", pages)
+
     def kill(self):
         self.process.kill()
         self.process.wait()

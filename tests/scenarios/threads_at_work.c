@@ -6,11 +6,15 @@
  *   end N            has the Nth thread exit
  *   brief N PAGES    starts N threads in turn, each of which causes that many page faults and exits
  *   fork PAGES       has a child process cause them
+ *   breed            has a new thread start further ones, a thousand a second
+ *   wake PAGES       ends that, has each of those threads cause that many page faults, and prints their number
  */
 #include <err.h>
 #include <pthread.h>
 #include <sched.h>
 #include <semaphore.h>
+#include <stdatomic.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -72,6 +76,33 @@ static void run_brief_threads(size_t n, size_t pages)
             errx(1, "cannot run a thread");
 }
 
+static Worker litter[MOST_WORKERS];
+static size_t litter_size;
+static _Atomic bool is_breeding;
+
+static void *breed(void *context)
+{
+    while (is_breeding && litter_size < MOST_WORKERS && usleep(1000) == 0)
+        start(&litter[litter_size++], "litter", 0);
+    return NULL;
+}
+
+static void start_breeding(pthread_t *breeder)
+{
+    is_breeding = true;
+    if (pthread_create(breeder, NULL, breed, NULL))
+        errx(1, "cannot start a thread");
+}
+
+static pid_t wake_litter(pthread_t breeder, size_t pages)
+{
+    if (atomic_exchange(&is_breeding, false) && pthread_join(breeder, NULL))
+        errx(1, "cannot reach a thread");
+    for (size_t i = 0; pages > 0 && i < litter_size; i++)
+        tell(&litter[i], pages);
+    return (pid_t)litter_size;
+}
+
 static void run_child(size_t pages)
 {
     pid_t child = fork();
@@ -89,6 +120,7 @@ int main(void)
     static Worker workers[MOST_WORKERS];
     char line[128], verb[16], name[16], number[16];
     size_t n_workers = 0;
+    pthread_t breeder = 0;
 
     setlinebuf(stdout);
     while (fgets(line, sizeof(line), stdin)) {
@@ -105,6 +137,10 @@ int main(void)
             run_brief_threads(first, second);
         else if (n_words == 2 && strcmp(verb, "fork") == 0)
             run_child(first);
+        else if (n_words == 1 && strcmp(verb, "breed") == 0)
+            start_breeding(&breeder);
+        else if (n_words == 2 && strcmp(verb, "wake") == 0)
+            answer = wake_litter(breeder, first);
         else
             errx(2, "cannot make sense of %s", line);
         printf("%d\n", answer);

@@ -131,7 +131,7 @@ Test(turns, turns_under_a_budget_do_not_fall_in_step_with_a_load)
 Test(turns, others_get_the_counters_half_of_the_time_while_they_want_them)
 {
     start("{\"cpus\": 0, \"metrics\": [], \"events\": \"{r1,r2,r3,r4},cs\"}");
-    engine_leave_room(rig.engine, true);
+    engine_leave_room(rig.engine, TASKS_COUNTED);
     run(1, MINUTE);
     cr_expect_float_eq(coverage_of(0), 0.5, 0.03);
     expect_near(coverage_of(4), 1);
@@ -143,7 +143,7 @@ Test(turns, others_get_the_counters_half_of_the_time_while_they_want_them)
     cr_expect_leq(model.switches / 60, 4);
     cr_expect_float_eq(coverage_of(0), 0.5, 0.05);
 
-    engine_leave_room(rig.engine, false);
+    engine_leave_room(rig.engine, TASKS_NOT_COUNTED);
     cr_expect_eq(engine_tick_due(rig.engine), UINT64_MAX);
     run(1, MINUTE + INTERVAL);
     expect_near(coverage_of(0), 1);
@@ -165,22 +165,49 @@ static uint64_t rest_after_tick(void)
 Test(turns, one_slow_tick_does_not_put_off_the_next_but_two_do)
 {
     start("{\"cpus\": 0, \"metrics\": [], \"events\": \"r1\"}");
-    engine_leave_room(rig.engine, true);
+    engine_leave_room(rig.engine, TASKS_COUNTED);
     run(1, MINUTE);
     model.kernel.read_cpu_times = read_cpu_times_slowly;
     cr_expect_lt(rest_after_tick(), 100 * MILLISECOND);
     cr_expect_eq(rest_after_tick(), 20 * SECOND);
 }
 
-Test(turns, short_commands_in_a_tight_loop_leave_the_host_its_share)
+/* Returns whether the host has kept off the counters for all of it. */
+static bool count_command(uint64_t length, TaskDemand afterwards)
+{
+    const ModelEvent *leader = &model.events[engine_sites(rig.engine, 0)->fds[0]];
+
+    engine_leave_room(rig.engine, TASKS_NEWLY_COUNTED);
+    uint64_t before = leader->time_running;
+    run(1, length);
+    bool has_kept_off = leader->time_running == before;
+    engine_leave_room(rig.engine, afterwards);
+    return has_kept_off;
+}
+
+Test(turns, each_short_command_has_the_counters_to_itself)
+{
+    unsigned short seed[3] = { 24 };
+
+    start("{\"cpus\": 0, \"metrics\": [], \"events\": \"r1\"}");
+    for (int command = 0; command < 2000; command++) {
+        uint64_t length = (1 + (uint64_t)nrand48(seed) % 200) * MILLISECOND;
+
+        /* In the second half, some other task is counted all the time. */
+        cr_assert(count_command(length, command < 1000 ? TASKS_NOT_COUNTED : TASKS_COUNTED), "command %d", command);
+        run(1, command < 1000 ? length / 2 : (uint64_t)nrand48(seed) % (2 * SECOND));
+    }
+}
+
+Test(turns, commands_without_a_gap_or_an_end_leave_the_host_a_quarter)
 {
     start("{\"cpus\": 0, \"metrics\": [], \"events\": \"r1\"}");
-    for (int command = 0; command < 500; command++) {
-        engine_leave_room(rig.engine, true);
-        run(1, 20 * MILLISECOND);
-        engine_leave_room(rig.engine, false);
+    for (int command = 0; command < 5000; command++) {
+        bool has_kept_off = count_command(20 * MILLISECOND, TASKS_NOT_COUNTED);
+
+        cr_assert(has_kept_off || command >= 499, "command %d comes in the first ten seconds", command);
     }
-    cr_expect_geq(coverage_of(0), 0.45);
+    cr_expect_float_eq(coverage_of(0), 0.25, 0.01);
 }
 
 static size_t starved_groups(void)
@@ -213,7 +240,7 @@ Test(turns, a_group_that_waits_for_its_turn_or_for_room_is_not_starved)
     start(
         "{\"cpus\": 0, \"metrics\": [], \"counter_budget\": 1, \"events\": \"r1,r2,r3,r4,r5,r6,r7,r8,r9\"}");
     for (int sample = 0; sample < 200; sample++) {
-        engine_leave_room(rig.engine, nrand48(seed) % 4 > 0);
+        engine_leave_room(rig.engine, nrand48(seed) % 4 > 0 ? TASKS_COUNTED : TASKS_NOT_COUNTED);
         run(sample / 20 % 2, INTERVAL);
         cr_assert_eq(starved_groups(), 0, "sample %d", sample);
     }

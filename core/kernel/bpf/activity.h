@@ -3,7 +3,7 @@
  * timer expires. That is at each tick while the CPU works, and at each rotation while it is rotated, so the
  * looks themselves wake nobody.
  *
- *             a burst, or steady work             changes of task
+ *             a burst, or steady work               now and then 
  *     QUIET --------------------------> BUSY <-------------------------> RESTING
  *           <--------------------------               one tick
  *                     neither
@@ -41,11 +41,11 @@ typedef struct CpuHistory {
     __u64 looked_at, worked_at;
     __u64 working_since;  /* each look from then on has found a task; 0 if the last has not */
     __u64 credit;         /* see activity_add_credit() */
-    __u64 indebted_until; /* each rest adds to it, and none is taken while it is in the future */
+    __u64 rested_at; /* or when it was last quiet */
+    __u64 indebted_until; /* each rest for preemptions adds to it, and waits while it is in the future */
     __u64 random;
     __u32 thread;
-    __u32 n_changes;     /* of the thread from one look to the next, since the last rest */
-    __u32 n_preemptions; /* those of them that were from one task to another */
+    __u32 n_preemptions; /* changes from one task to another between two looks, since the last rest */
 } CpuHistory;
 
 #define ACTIVITY_MILLISECONDS(n) ((n)*1000000ULL)
@@ -55,17 +55,19 @@ typedef struct CpuHistory {
 #define SHORTEST_BURST (ACTIVITY_MILLISECONDS(9) / 10)
 
 /* The time after a burst varies, or bursts of one length would always find the groups in the same order. */
-#define LEAST_AFTER_A_BURST ACTIVITY_MILLISECONDS(12)
-#define MORE_AFTER_A_BURST ACTIVITY_MILLISECONDS(32)
+#define AFTER_A_BURST ACTIVITY_MILLISECONDS(30)
 
 #define CREDIT_FOR_WORK 333
 #define CREDIT_FOR_STEADY_WORK ACTIVITY_MILLISECONDS(6000)
 #define MOST_CREDIT ACTIVITY_MILLISECONDS(18000)
 
-/* A CPU rests about twice a second at most. It saves up seven more, for tasks that take turns only briefly. */
-#define CHANGES_TO_REST 4
+/* While tasks take turns, a CPU rests twice a second. It saves up seven rests for when they do so briefly. */
+#define PREEMPTIONS_TO_REST 4
 #define DEBT_FOR_A_REST ACTIVITY_MILLISECONDS(500)
 #define MOST_SAVINGS (7 * DEBT_FOR_A_REST)
+
+/* Otherwise it rests about this often, at a moment when it is idle. */
+#define BETWEEN_IDLE_RESTS ACTIVITY_MILLISECONDS(1500)
 
 static inline __u64 activity_min(__u64 a, __u64 b)
 {
@@ -84,7 +86,6 @@ static inline void activity_note_look(CpuHistory *history, const ActivityLook *l
 
     history->looked_at = look->now;
     history->credit = activity_add_credit(history->credit, elapsed, look->thread ? activity_min(elapsed, look->tick) : 0);
-    history->n_changes += look->thread != history->thread;
     history->n_preemptions += look->thread != history->thread && look->thread != 0 && history->thread != 0;
     history->thread = look->thread;
     if (look->thread == 0 || elapsed > look->tick * 3 / 2)
@@ -97,44 +98,38 @@ static inline void activity_note_look(CpuHistory *history, const ActivityLook *l
     history->worked_at = look->now;
 }
 
-/* A linear congruential generator. The result stays the same until the phase next changes. */
-static inline __u64 activity_random(const CpuHistory *history, __u64 limit)
+/* From half to one and a half times the mean. It stays the same until the phase next changes. */
+static inline __u64 activity_about(const CpuHistory *history, __u64 mean)
 {
-    return (history->random >> 32) % limit;
+    return mean / 2 + (history->random >> 32) % mean;
 }
 
 static inline int activity_takes_rest(CpuHistory *history, __u64 now)
 {
-    if (history->n_changes < CHANGES_TO_REST || history->indebted_until > now)
+    if (history->thread == 0)
+        return now - history->rested_at >= activity_about(history, BETWEEN_IDLE_RESTS);
+    if (history->n_preemptions < PREEMPTIONS_TO_REST || history->indebted_until > now)
         return 0;
 
     if (now - history->indebted_until > MOST_SAVINGS)
         history->indebted_until = now - MOST_SAVINGS;
-    else if (history->n_preemptions < CHANGES_TO_REST)
-        return 0;
-
-    history->indebted_until += DEBT_FOR_A_REST / 2 + activity_random(history, DEBT_FOR_A_REST);
-    history->n_changes = history->n_preemptions = 0;
+    history->indebted_until += activity_about(history, DEBT_FOR_A_REST);
     return 1;
 }
 
 static inline CpuPhase activity_next_phase(CpuHistory *history, const volatile CpuSignal *signal, __u64 now)
 {
     int has_steady_work = history->credit >= CREDIT_FOR_STEADY_WORK;
+    int has_burst = history->working_since != 0 && now - history->working_since >= SHORTEST_BURST;
 
-    if (signal->phase == CPU_QUIET) {
-        int has_burst = history->working_since != 0 && now - history->working_since >= SHORTEST_BURST;
-
-        history->n_changes = history->n_preemptions = 0;
+    if (signal->phase == CPU_QUIET)
         return has_burst || has_steady_work ? CPU_BUSY : CPU_QUIET;
-    }
 
     /* The tick that is skipped must come after the daemon has acted. */
     if (signal->phase == CPU_RESTING)
         return signal->seen_phase == CPU_RESTING ? CPU_BUSY : CPU_RESTING;
 
-    __u64 after_a_burst = LEAST_AFTER_A_BURST + activity_random(history, MORE_AFTER_A_BURST);
-    if (!has_steady_work && now - history->worked_at >= after_a_burst)
+    if (!has_steady_work && now - history->worked_at >= activity_about(history, AFTER_A_BURST))
         return CPU_QUIET;
     return activity_takes_rest(history, now) ? CPU_RESTING : CPU_BUSY;
 }
@@ -150,6 +145,8 @@ static inline int activity_look_at_cpu(CpuHistory *history, volatile CpuSignal *
     if (phase == signal->phase)
         return 0;
     signal->phase = phase;
-    history->random = history->random * 6364136223846793005ULL + look->now;
+    history->rested_at = look->now;
+    history->n_preemptions = 0;
+    history->random = history->random * 6364136223846793005ULL + look->now; /* a congruential generator */
     return 1;
 }

@@ -17,6 +17,13 @@ def test_events_are_shared_and_operands_stay_together(start):
     assert all(any({0x10 + i, 0x20 + i} <= set(group) for group in groups) for i in range(4))
 
 
+@pytest.mark.parametrize("model", ["amdzen4", "skylakex"])
+def test_groups_leave_room_for_our_own_pinned_events(ctl, model):
+    lines = ctl(Simhost(model, "--nmi-watchdog")).stat("-M", "Essentials", "-e", "r1b1:D")
+    coverage = {line["metric"]: line["coverage"] for line in lines}
+    assert coverage["ipc"] >= 0.3 and min(coverage["branch_miss_ratio"], coverage["topdown_retiring"]) > 0.1
+
+
 @pytest.mark.parametrize("constraint, options, flags, grouped", [
     ("NO_GROUP_EVENTS", [], [], False),
     ("NO_GROUP_EVENTS_NMI", [], [], True),

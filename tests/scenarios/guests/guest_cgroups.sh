@@ -16,19 +16,16 @@ moment() {
     grep usage_usec $top/cpu.stat $top/*/cpu.stat >"$1-usage.log"
 }
 
-# measure NAME: two cgroups take turns on CPU 1, and then one of them runs on CPU 0. The daemon is stopped
-# meanwhile, or a sample might cut off a stretch so short that some group has no turn in it, and so no estimate.
+# measure NAME: two cgroups take turns on CPU 1, and then one of them runs on CPU 0.
 measure() {
-    local small large pid=${daemon-$(systemctl show --value -p MainPID perfstatd)}
+    local small large
     moment "$1-before"
-    kill -STOP "$pid"
     burn small 1 10000 &
     small=$!
     burn large 1 10000 &
     large=$!
     wait "$small" "$large" # the emulator loses cycles while two CPUs are busy
     burn large 0 10000
-    kill -CONT "$pid"
     moment "$1-after"
 }
 
@@ -60,9 +57,10 @@ count_with bpf auto
 count_with events syscall
 
 install_service
-# As a drop-in it would add to the essentials. Four groups rotate in step with two tasks that take turns, so that
-# one of them hardly runs for a cgroup.
-install -m 644 cgroups.json /etc/perfstatd/perfstatd.json
+# Here there are four groups that each fill the PMU. Left alone, they would rotate in step with the two tasks.
+full() { echo "\"{$(cycles "$1"),$(cycles $(($1 + 1))),$(cycles $(($1 + 2))),$(cycles $(($1 + 12)))}\""; }
+echo "{\"metrics\": [], \"events\": [$(full 1), $(full 4), $(full 7), $(full 10)], \"interval\": \"1s\",
+       \"cgroups\": {\"match\": [\"/test\", \"/test/*\"]}}" >/etc/perfstatd/perfstatd.json
 systemctl start perfstatd
 measure unit
 

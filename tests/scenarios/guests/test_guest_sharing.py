@@ -1,7 +1,7 @@
 """What the daemon leaves to idle CPUs and to other tools, on the kernel's own drivers."""
 from pathlib import Path
 
-from harness import idle, others
+from harness import idle, others, scaling
 from harness.machines import AMD, INTEL, on
 from harness.x86guest import KERNEL, KERNEL_IPC, USER, USER_IPC, check_busy_loop, stat_values
 from pytest import approx
@@ -51,3 +51,40 @@ def test_multiplexed_topdown_follows_a_change_of_load(machine):
             print(f"{name}: {line['value']:.1f}% where {true:.1%} is true, at a coverage of {line['coverage']:.0%}")
             assert line["coverage"] < 0.35 and line["value"] / 100 == approx(true, abs=0.03)
     assert max(shares_in_kernel) - min(shares_in_kernel) > 0.3, "the load changes"
+
+
+@on(INTEL)
+def test_topdown_follows_a_change_of_load_while_a_cgroup_has_events_of_its_own(machine):
+    guest = machine.run(Path(__file__).with_name("guest_cgroup_topdown.sh"))
+    scrapes = [guest.scrape(str(sample)) for sample in range(5)]
+
+    shares_in_kernel = []
+    for before, after in zip(scrapes, scrapes[1:]):
+        assert after.samples == before.samples + 1
+        for scope in "system", "cgroup":
+            instructions, cycles = (after.count(event, scope) - before.count(event, scope)
+                                    for event in ("instructions:D", "cycles:D"))
+            in_kernel = (USER_IPC - instructions / cycles) / (USER_IPC - KERNEL_IPC)
+            shares_in_kernel.append(in_kernel)
+            for name in "retiring", "frontend_bound":
+                share = after.value(f"perfstat_{scope}_topdown_{name}_ratio")
+                true = (1 - in_kernel) * USER[name] + in_kernel * KERNEL[name]
+                print(f"{scope} {name}: {share:.1%} where {true:.1%} is true")
+                assert share == approx(true, abs=0.03)
+    assert max(shares_in_kernel) - min(shares_in_kernel) > 0.3, "the load changes"
+
+
+@on(AMD)
+def test_another_tool_counts_each_of_its_short_commands(machine):
+    guest = machine.run(Path(__file__).with_name("guest_short_commands.sh"), commands=20)
+    rows = [line.split(",") for line in guest.log("commands").splitlines() if ",instructions," in line]
+    print(*(f"{row[4]}% of {int(row[3]) / 1e6:.0f} ms" for row in rows), sep=", ")
+    assert len(rows) == 20 and all(row[0].isdigit() for row in rows)
+
+
+@on(AMD)
+def test_two_busy_cgroups_do_not_stay_in_step_with_the_rotation(machine):
+    load = [scaling.Task(1000, 100, "user"), scaling.Task(1000, 100, "kernel")]
+    errors = scaling.measure_daemon(machine, [load], n_groups=2, seconds=10)
+    print(errors)
+    assert max(errors.cgroups[0]) < 10

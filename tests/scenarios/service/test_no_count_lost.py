@@ -1,5 +1,6 @@
 """A total that was exported never falls, and misses nothing that was counted, whatever its subject."""
 import concurrent.futures
+import contextlib
 import os
 import signal
 import time
@@ -44,6 +45,20 @@ def test_a_cgroup_is_counted_while_reloads_change_the_method(tree, start):
     changes = [{"reader": READERS[method]} for method in ("events", "bpf")]
     reload_during(lambda: tree.work(tree.join("a"), *["touch=50000"] * 10), daemon, *changes)
     assert tree.faults(daemon.scrape_after(2)) == approx({"a": 500_000}, rel=0.002)
+
+
+@pytest.mark.alone
+@pytest.mark.parametrize("changed", ["events", "method"])
+def test_no_count_is_lost_through_reloads_while_the_daemon_waits_for_a_cpu(tree, start, changed):
+    tree.make("a", "crowd")
+    daemon = check_method(start(**tree.settings("bpf", "a"), interval="20ms"), "bpf")
+    changes = {"events": [{"events": [event]} for event in ("minor-faults", "context-switches")],
+               "method": [{"reader": READERS[method]} for method in ("events", "bpf")]}[changed]
+    with contextlib.ExitStack() as crowd:
+        for _ in range(4 * len(os.sched_getaffinity(0)) - 1):
+            crowd.enter_context(tree.working(tree.join("crowd"), "spin"))
+        reload_during(lambda: tree.work(tree.join("a"), *["touch=50000"] * 10), daemon, *changes)
+    assert 500_000 <= tree.faults(daemon.scrape_after(2))["a"] <= 502_500
 
 
 def test_a_watch_is_counted_while_reloads_change_the_events(bus, serve, threads):

@@ -1,4 +1,7 @@
 """cgroups come and go, and so do the daemon's settings and the daemon itself."""
+import signal
+import time
+
 import pytest
 from harness.allocations import Allocations
 from harness.cgroups import READERS, check_method, heap_bytes, holdings, method_of, wait_for_cgroups
@@ -7,6 +10,21 @@ from harness.scrape import assert_no_total_falls
 from pytest import approx
 
 PAGES = 10_000
+
+
+def test_what_a_new_cgroup_does_before_the_daemon_wakes_is_not_observed_time(tree, attribute):
+    daemon = attribute()
+    daemon.process.send_signal(signal.SIGSTOP)
+    tree.make("a")
+    tree.touch("a", PAGES)
+    time.sleep(0.5)
+    woken_at = time.time()
+    daemon.process.send_signal(signal.SIGCONT)
+    wait_for_cgroups(daemon, 1)
+    tree.touch("a", PAGES)
+    scrape = daemon.scrape_after(2)
+    assert tree.faults(scrape) == approx({"a": PAGES}, rel=0.01)
+    assert 0 < scrape.observed("page-faults", "cgroup", cgroup=tree.path("a")) <= time.time() - woken_at
 
 
 def test_a_removed_cgroup_lingers_with_its_final_values_and_then_goes(tree, attribute):

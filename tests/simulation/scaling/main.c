@@ -174,10 +174,11 @@ static void check_kinds_of_load(long first_seed)
     results = count_kind("One burst of 100 ms", (Load){ { single }, .n = 1 }, first_seed);
     expect_at_most("the worst error", worst(&results->host), worst(&results->perf));
 
-    /* Each of these is seen by one group alone, whoever changes the turns. */
+    /* Each of these is seen by one group alone, whoever changes the turns. Without a top-up, the
+     * mean error is -27. */
     results = count_kind("3 ms every 2 to 7 s", (Load){ { brief }, .n = 1 }, first_seed);
     printf("Their mean error is %.1f.\n", results->host.sum / (double)results->host.n);
-    expect_at_most("the median error", median(&results->host), median(&results->perf));
+    expect_at_most("its size", fabs(results->host.sum) / (double)results->host.n, 20);
 
     results = count_kind("Two busy cgroups", (Load){ { user, kernel }, .n = 2 }, first_seed);
     expect_at_most("the worst error", worst(&results->host), 10);

@@ -1,0 +1,37 @@
+"""A watch that begins while its process starts threads faster than their counters can be opened."""
+import resource
+
+import pytest
+from harness import metric
+from pytest import approx
+
+pytestmark = pytest.mark.alone
+
+PAGES = 500
+
+
+@pytest.fixture
+def watch_while_breeding(bus, serve, threads):
+    """The breeder is the last thread to get counters, so most of what it starts meanwhile inherits none."""
+
+    def watch(interval):
+        files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        daemon = serve(define=[metric("touched", "page\\-faults")], metrics=[], interval=interval, window="10m",
+                       under=["prlimit", f"--nofile={files}"])
+        for _ in range(200):
+            threads.start("idle")
+        threads.breed()
+        daemon.scrape_after(1)
+        bus.call("Watch", "ias", threads.pid, 0)
+        return daemon, threads.wake(0)
+
+    return watch
+
+
+def test_threads_that_have_inherited_nothing_get_counters_at_a_later_sample(watch_while_breeding, threads):
+    daemon, n_threads = watch_while_breeding("100ms")
+    before = daemon.scrape_after(10)
+    threads.wake(PAGES)
+    after = daemon.scrape_after(2)
+    counts = [scrape.count("page-faults", "process", pid=threads.pid) for scrape in (before, after)]
+    assert counts[1] - counts[0] == approx(n_threads * PAGES, rel=0.002)
