@@ -41,6 +41,15 @@ size_t plan_descriptors_per_site(const Plan *plan, size_t bank)
     return demand.total;
 }
 
+size_t plan_descriptors_wanted(const Plan *plan)
+{
+    size_t n = 0;
+
+    for (size_t i = 0; i < plan->banks.n; i++)
+        n += bank_descriptors(&plan->banks.items[i], plan_descriptors_per_site(plan, i));
+    return n;
+}
+
 static int keep_group(Plan *plan, const Group *group, size_t index)
 {
     for (size_t i = 0; i < group->counters.n; i++) {
@@ -62,8 +71,7 @@ int planner_keep_within_descriptors(Planner *planner)
     Demand *demands = arena_new(&planner->scratch, Demand, plan->banks.n);
     if (!demands)
         return -ENOMEM;
-    for (size_t i = 0; i < plan->banks.n; i++)
-        plan->n_descriptors_wanted += bank_descriptors(&plan->banks.items[i], plan_descriptors_per_site(plan, i));
+    plan->n_descriptors_wanted = plan_descriptors_wanted(plan);
 
     FOR_EACH(group, plan->groups) {
         const Bank *bank = &plan->banks.items[group->bank];

@@ -190,7 +190,9 @@ int planner_link_tree(Planner *planner);
 /* references.c. For a bank whose groups are complete. */
 int planner_add_references(Planner *planner, size_t bank);
 
-/* descriptors.c. Leaves out the groups that exceed the limit, and gives counters their memberships. */
+/* descriptors.c. What the groups so far would take. */
+size_t plan_descriptors_wanted(const Plan *plan);
+/* Leaves out the groups that exceed the limit, and gives counters their memberships. */
 int planner_keep_within_descriptors(Planner *planner);
 
 /* schedule.c, assemble.c */

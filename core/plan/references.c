@@ -93,12 +93,19 @@ static int add_work_references(Planner *planner, size_t index)
     Plan *plan = planner->plan;
     Bank *bank = &plan->banks.items[index];
     const Group *sample = NULL;
+    size_t n_copies = 1;
     EventCode aperf;
 
-    FOR_EACH(group, plan->groups)
-        if (!sample && wants_work_reference(group, index))
-            sample = group;
-    if (!sample)
+    FOR_EACH(group, plan->groups) {
+        if (!wants_work_reference(group, index))
+            continue;
+        sample = group;
+        n_copies++;
+    }
+
+    /* What has been asked for comes first. */
+    size_t n_descriptors = plan_descriptors_wanted(plan) + bank_descriptors(bank, n_copies);
+    if (!sample || n_descriptors > planner->selection->request->descriptor_limit)
         return 0;
 
     int r = find_aperf(planner, bank, sample, &aperf);

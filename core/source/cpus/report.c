@@ -199,7 +199,7 @@ static int report_readings_at(const ActivePlan *active, size_t index, size_t sit
     const Bank *bank = &active->plan->banks.items[group->bank];
     const CounterGroup *open = &active->sites[index][site];
 
-    for (size_t i = 0; open->has_baseline && i < open->n; i++) {
+    for (size_t i = 0; open->has_baseline && i < open->n - open->n_references; i++) {
         RawReading reading = {
             .event = active->plan->counters.items[group->counters.items[i]].name,
             .pmu = bank->name,

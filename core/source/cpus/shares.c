@@ -113,11 +113,13 @@ static void go_by_work(const Engine *engine, CounterGroup *group, size_t positio
         !is_same_span(enabled, whole.time))
         return;
 
-    double share_of_time = (double)delta->running / enabled, share = MIN(seen / whole.cycles, 1.0);
+    /* Groups are read one after another, so no two cover quite the same time. */
+    double cycles = scale_count(whole.cycles, enabled, whole.time);
+    double share_of_time = (double)delta->running / enabled, share = MIN(seen / cycles, 1.0);
 
     /* A command shows each interval as it was. A service's totals are meant to be summed over many. */
     if (engine->spares_idle_cpus)
-        share = top_up(group, share, share_of_time, whole.cycles);
+        share = top_up(group, share, share_of_time, cycles);
     delta->running = MIN(MAX((uint64_t)(enabled * share), UINT64_C(1)), delta->enabled);
     group->split = SPLIT_NONE;
 

@@ -22,4 +22,4 @@ def test_a_reload_says_how_many_groups_stayed_open(start):
     daemon.reload(events=["page-faults"])
     n_cpus = len({event["cpu"] for event in host.open_events()})
     planned, kept = re.findall(r"has (\d+) groups over all CPUs, of which (\d+) were open", daemon.log)[-1]
-    assert (int(planned), int(kept)) == (3 * n_cpus, 2 * n_cpus)
+    assert (int(planned), int(kept)) == (4 * n_cpus, 3 * n_cpus), "two turns and APERF stay"

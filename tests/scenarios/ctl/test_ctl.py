@@ -65,7 +65,7 @@ def test_plan_foretells_the_daemon(start, ctl):
     host = Simhost()
     scrape = start(host=host, **settings).scrape()
     assert summary["descriptors"] == sum(group["descriptors"] for group in groups) == len(host.open_events())
-    assert (summary["groups"], summary["descriptors_per_cpu"]) == (3, 9)
+    assert (summary["groups"], summary["descriptors_per_cpu"]) == (4, 12), "three of them are APERF"
     assert summary["coverage"] == approx(min(scrape.by("event", "perfstat_event_coverage_ratio").values()), abs=0.01)
     assert summary["series"] == sum(len(has) for name, has in scrape.families.items() if name.startswith("perfstat_"))
     assert metrics["page_faults_per_second"]["coverage"] == 1

@@ -60,7 +60,7 @@ def test_an_event_that_the_pmu_lacks_is_unsupported(start):
 def test_the_soft_descriptor_limit_is_raised(start):
     host = Simhost()
     daemon = start(host=host, under=["prlimit", "--nofile=50:1000"], **SIX_EVENTS)
-    assert len(host.open_events()) == DESCRIPTORS
+    assert len([event for event in host.open_events() if event["pmu"] != "msr"]) == DESCRIPTORS
     soft, hard = resource.prlimit(daemon.process.pid, resource.RLIMIT_NOFILE)
     assert DESCRIPTORS < soft <= hard == 1000
 
