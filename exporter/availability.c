@@ -15,7 +15,7 @@ static void write_metric_states(Sink *sink, const Table *table, const char *pref
     }
 
     sink->family(sink, FAMILY_GAUGE,
-                 "Lowest share of the window for which one of the metric's events was counted.",
+                 "Lowest share of the window's work or time that one of the metric's events saw.",
                  "%s_metric_coverage_ratio", prefix);
     FOR_EACH_METRIC_NAME(metric, table->schema) {
         double coverage = table_metric_summary(table, metric).coverage;
@@ -40,7 +40,7 @@ static void write_event_states(Sink *sink, const Table *table, const char *prefi
                    { "reason", reason_name(reason) });
     }
 
-    sink->family(sink, FAMILY_GAUGE, "Share of the window for which the event was counted.",
+    sink->family(sink, FAMILY_GAUGE, "Share of the window's work or time that the event's counter saw.",
                  "%s_event_coverage_ratio", prefix);
     for (size_t i = 0; i < table->schema->events.n; i++)
         if (!isnan(table->events[i].coverage))

@@ -6,7 +6,8 @@
 /* No CPU is faster, so cycles over this are a lower bound on the time that it was busy. */
 #define MOST_HERTZ 6e9
 
-#define UNSETTLED "the load has just begun or changed, and the latest samples do not agree with the window yet"
+#define UNSETTLED \
+    "the load has just begun or changed, and the latest samples do not agree with the window yet"
 
 #define NO_NODE ((NodeShare){ .node = NO_INDEX })
 

@@ -1,7 +1,7 @@
 /*
- * Work that comes in a few short bursts may miss a group's turns by chance, or catch only the edge of one. The
- * little that the group has seen is then no sample of the rest, and scaling it up would be wrong more often
- * downwards than upwards. So the sample is topped up with what the counter has seen lately.
+ * Work that comes in a few short bursts may miss a group's turns by chance, or catch only the edge of one.
+ * The little that the group has seen is then no sample of the rest, and scaling it up would be wrong more
+ * often downwards than upwards. So the sample is topped up with what the counter has seen lately.
  *
  * All times here are time at work.
  */
@@ -18,7 +18,8 @@ typedef struct RecentRate {
     double time; /* that it rests on; 0 if there is none */
 } RecentRate;
 
-/* Returns the sample, topped up to that share of its time if possible, and then remembers what was really seen. */
+/* Returns the sample, topped up to that share of its time if possible, and then remembers what was really
+ * seen. */
 static inline Merge recent_rate_top_up(RecentRate *recent, Merge seen, double due_share)
 {
     const double memory = 10 * ENOUGH_TO_SCALE;

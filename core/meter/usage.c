@@ -240,7 +240,8 @@ void usage_set_sample(UsageSet *set, uint64_t now)
 /* The least share of its time that a workload can expect each group to see. */
 #define DUE_SHARE 0.125
 
-/* Only in brief work can a group miss its turns by chance. In longer work it is starved, and nothing is made up. */
+/* Only in brief work can a group miss its turns by chance. In longer work it is starved, and nothing is made
+ * up. */
 static bool is_brief(const UsageTally *tally, const Merge *merge)
 {
     return MAX(tally->unserved, (uint64_t)merge->enabled) <= 100 * MILLISECOND;

@@ -18,7 +18,14 @@ typedef struct Grouping {
 
 /* schedule.c. Whether the counters can all be on the PMU at one time. */
 bool grouping_fits(const Grouping *grouping, const size_t *counters, size_t n);
+/* A group that fits only without our pinned ones would never run. */
+bool grouping_fits_beside_pinned(const Grouping *grouping, const size_t *counters, size_t n);
 int grouping_add_group(Grouping *grouping, const size_t *counters, size_t n);
 
 /* multiplexing.c. Gives the essentials their share, and each group its turn and its expected coverage. */
 int grouping_multiplex(Grouping *grouping);
+/* After that: whether exactly one of the groups that take turns is on the counters at any time. */
+bool grouping_has_single_turns(const Grouping *grouping);
+
+/* references.c. Makes `cycles` the bank's work reference, if that can be done. */
+int grouping_refer_to_cycles(Grouping *grouping);

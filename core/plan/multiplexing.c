@@ -299,6 +299,28 @@ static int favour_essentials(Grouping *grouping)
     return r;
 }
 
+bool grouping_has_single_turns(const Grouping *grouping)
+{
+    GroupRange groups = groups_of(grouping);
+    const Group *previous = NULL;
+
+    /* The kernel's rotation goes round, so the last group is a neighbour of the first. */
+    FOR_EACH(group, groups)
+        if (group->turn != EVERY_TURN)
+            previous = group;
+    FOR_EACH(group, groups) {
+        Occupancy occupancy = occupancy_of_pinned(grouping);
+
+        if (group->turn == EVERY_TURN)
+            continue;
+        if (occupancy_add_group(&occupancy, grouping, previous) &&
+            occupancy_add_group(&occupancy, grouping, group))
+            return false;
+        previous = group;
+    }
+    return true;
+}
+
 int grouping_multiplex(Grouping *grouping)
 {
     assert(grouping->bank->kind != PMU_FREE);

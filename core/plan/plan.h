@@ -39,9 +39,9 @@ typedef struct Bank {
     CpuSet missed;    /* sites that are needed, but whose CPU must not be disturbed */
     Capacity capacity;
     unsigned n_turns; /* the most that share the counters; more than 1 if its groups do not all fit at once */
-    bool keeps_budget; /* so only one turn may ever be enabled */
+    bool keeps_budget;       /* so only one turn may ever be enabled */
     bool counts_whole_cores; /* with some event, which sees the work of a CPU's sibling too */
-    size_t work_reference;   /* the counter for APERF, or NO_INDEX */
+    size_t work_reference;   /* a counter, as references.c has it; or NO_INDEX */
 } Bank;
 
 typedef struct Membership {
@@ -63,10 +63,10 @@ typedef struct Group {
     Indices counters; /* the leader first */
     size_t stage;
     unsigned turn;
-    bool is_read_whole; /* Intel's slots leads it, and its members are fractions of one reading */
-    size_t n_references; /* of its last members, which references.c has added */
-    bool has_clock;     /* the very last counts the nanoseconds for which it runs */
-    bool follows_work;  /* it takes turns with others, and counts nothing while its CPU is halted */
+    bool is_read_whole;  /* Intel's slots leads it, and its members are fractions of one reading */
+    size_t n_references; /* its last members, which take no counter and were not asked for */
+    bool has_clock;      /* the very last counts the nanoseconds for which it runs */
+    bool follows_work;   /* it takes turns with others, and counts nothing while its CPU is halted */
     double expected_coverage;
     size_t shared; /* in a plan for cgroups: the host's group that this is a part of */
 } Group;
@@ -137,10 +137,10 @@ typedef struct PlanRequest {
     ReaderChoice reader;
     size_t descriptor_limit;
     const char *tracepoint_table;
-    bool survey;     /* judge every known metric, and plan no counting */
-    bool for_tasks;  /* as in the Plan */
+    bool survey;      /* judge every known metric, and plan no counting */
+    bool for_tasks;   /* as in the Plan */
     bool for_cgroups; /* those are the tasks of cgroups */
-    bool only_named; /* leave out the user's metrics, unless `metrics` has them */
+    bool only_named;  /* leave out the user's metrics, unless `metrics` has them */
     struct {
         bool wanted;
         Strings metrics, events; /* if both are empty, the host's */

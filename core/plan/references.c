@@ -1,18 +1,23 @@
 /*
- * References are members that nobody has asked for. They take no counter, come last in their group, and tell
- * how much the group has seen while it was on the counters.
+ * References are members that nobody has asked for. They tell how much a group has seen while it was on the
+ * counters.
  *
- *   The work reference is x86's APERF, which counts the cycles for which a CPU is not halted. Where groups
- *   take turns, each has a copy, and one more copy counts all the time. From those, core/source/cpus/shares.c
- *   finds the share of the work that each group has seen.
+ * The work reference counts the cycles for which a CPU is not halted. Each group that takes turns has it, and
+ * core/source/cpus/shares.c finds from it the share of the work that the group has seen. It is one of these:
  *
- *   The clock counts the nanoseconds for which the group runs, where BPF may not ask the kernel for that. In a
- *   cgroup's own group for Intel's top-down register, it also samples the group (core/source/cgroups/sinks.h).
+ *   - The plan's own `cycles`, if that fits in each group and the groups never overlap. Their sum is then all
+ * work.
+ *   - x86's APERF, which takes no counter. One more copy of it counts all the time.
+ *
+ * The clock counts the nanoseconds for which the group runs, where BPF may not ask the kernel for that. In a
+ * cgroup's own group for Intel's top-down register, it also samples the group (core/source/cgroups/sinks.h).
+ *
+ * APERF and the clock come last in their group.
  */
 #include <linux/perf_event.h>
 
 #include "core/base/log.h"
-#include "core/plan/planner.h"
+#include "core/plan/grouping.h"
 
 /* The counter is the bank's own, so that it is never merged with an event of the same name. */
 static int add_counter(Planner *planner, size_t bank, const char *name, const EventCode *code, size_t *index)
@@ -59,7 +64,65 @@ static void classify_groups(Planner *planner, size_t bank)
     }
 }
 
-static bool wants_work_reference(const Group *group, size_t bank)
+static int resolve(Planner *planner, const char *id, const Pmu *core_type, Events *events, Error *why)
+{
+    EventSyntax syntax;
+
+    int r = event_syntax_parse_id(&syntax, &planner->scratch, id, why);
+    if (r < 0)
+        return r;
+    return event_resolve(&planner->resolver, &syntax, core_type, events, why);
+}
+
+/* A task or a cgroup works whenever its counters run, so its time tells as much. */
+static bool needs_work_reference(const Plan *plan, const Bank *bank)
+{
+    return bank->kind == PMU_CORE && bank->n_turns > 1 && !plan->for_tasks;
+}
+
+static bool lacks(const Group *group, size_t bank, size_t counter)
+{
+    return group->bank == bank && group->turn != EVERY_TURN &&
+           indices_find(&group->counters, counter) == NO_INDEX;
+}
+
+static bool has_room_for(const Grouping *grouping, const Group *group, size_t counter)
+{
+    size_t counters[GROUP_LIMIT + 1], n = group->counters.n;
+
+    memcpy(counters, group->counters.items, n * sizeof(*counters));
+    counters[n] = counter;
+    return grouping_fits_beside_pinned(grouping, counters, n + 1);
+}
+
+int grouping_refer_to_cycles(Grouping *grouping)
+{
+    Planner *planner = grouping->planner;
+    Plan *plan = planner->plan;
+    Events events = { 0 };
+
+    if (!needs_work_reference(plan, grouping->bank))
+        return 0;
+    int r = resolve(planner, "cycles", planner->bank_pmus.items[grouping->index].items[0], &events,
+                    &(Error){ "" });
+    if (r < 0)
+        return r == -ENOMEM ? r : 0;
+
+    size_t cycles = planner_find_counter(planner, grouping->index, &events.items[0]);
+    if (cycles == NO_INDEX || !grouping_has_single_turns(grouping))
+        return 0;
+    FOR_EACH(group, plan->groups)
+        if (lacks(group, grouping->index, cycles) && !has_room_for(grouping, group, cycles))
+            return 0;
+
+    FOR_EACH(group, plan->groups)
+        if (lacks(group, grouping->index, cycles) && array_push(&plan->arena, &group->counters, cycles) < 0)
+            return -ENOMEM;
+    grouping->bank->work_reference = cycles;
+    return 0;
+}
+
+static bool takes_aperf(const Group *group, size_t bank)
 {
     /* One place is kept for the clock. */
     return group->bank == bank && group->turn != EVERY_TURN && group->counters.n + 2 <= GROUP_LIMIT;
@@ -68,13 +131,10 @@ static bool wants_work_reference(const Group *group, size_t bank)
 /* -ENOENT if this host has none, as on Arm and in most virtual machines. */
 static int find_aperf(Planner *planner, const Bank *bank, const Group *sample, EventCode *aperf)
 {
-    EventSyntax syntax;
     Events events = { 0 };
     Error why = { "" };
 
-    int r = event_syntax_parse_id(&syntax, &planner->scratch, "msr@aperf@", &why);
-    if (r >= 0)
-        r = event_resolve(&planner->resolver, &syntax, NULL, &events, &why);
+    int r = resolve(planner, "msr@aperf@", NULL, &events, &why);
     if (r >= 0) {
         const Counter *leader = &planner->plan->counters.items[sample->counters.items[0]];
 
@@ -88,7 +148,7 @@ static int find_aperf(Planner *planner, const Bank *bank, const Group *sample, E
     return -ENOENT;
 }
 
-static int add_work_references(Planner *planner, size_t index)
+static int add_aperf(Planner *planner, size_t index)
 {
     Plan *plan = planner->plan;
     Bank *bank = &plan->banks.items[index];
@@ -97,7 +157,7 @@ static int add_work_references(Planner *planner, size_t index)
     EventCode aperf;
 
     FOR_EACH(group, plan->groups) {
-        if (!wants_work_reference(group, index))
+        if (!takes_aperf(group, index))
             continue;
         sample = group;
         n_copies++;
@@ -116,7 +176,7 @@ static int add_work_references(Planner *planner, size_t index)
         return r;
 
     FOR_EACH(group, plan->groups)
-        if (wants_work_reference(group, index) && add_to_group(plan, group, bank->work_reference) < 0)
+        if (takes_aperf(group, index) && add_to_group(plan, group, bank->work_reference) < 0)
             return -ENOMEM;
 
     Group alone = { .bank = index, .stage = BASE_STAGE, .turn = EVERY_TURN, .expected_coverage = 1 };
@@ -139,7 +199,9 @@ static bool is_topdown_group(const Group *group)
 
 static int add_clocks(Planner *planner, size_t bank, bool (*needs_one)(const Group *), uint32_t flags)
 {
-    const EventCode code = { .type = PERF_TYPE_SOFTWARE, .flags = flags, .config = { PERF_COUNT_SW_CPU_CLOCK } };
+    const EventCode code = { .type = PERF_TYPE_SOFTWARE,
+                             .flags = flags,
+                             .config = { PERF_COUNT_SW_CPU_CLOCK } };
     Plan *plan = planner->plan;
     size_t clock = NO_INDEX;
 
@@ -160,11 +222,10 @@ int planner_add_references(Planner *planner, size_t index)
     const Plan *plan = planner->plan;
     const Bank *bank = &plan->banks.items[index];
 
-    /* A task or a cgroup works whenever its counters run, so its time tells as much. */
-    if (bank->kind == PMU_CORE && !plan->for_tasks && bank->n_turns > 1) {
+    if (needs_work_reference(plan, bank)) {
         classify_groups(planner, index);
 
-        int r = add_work_references(planner, index);
+        int r = bank->work_reference == NO_INDEX ? add_aperf(planner, index) : 0;
         if (r < 0)
             return r;
     }

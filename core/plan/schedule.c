@@ -37,8 +37,7 @@ static bool is_pinned(const Planner *planner, size_t counter)
     return planner->counters.items[counter].identity.flags & EVENT_PINNED;
 }
 
-/* A group that fits only without our pinned ones would never run. */
-static bool fits_beside_pinned(const Grouping *grouping, const size_t *counters, size_t n)
+bool grouping_fits_beside_pinned(const Grouping *grouping, const size_t *counters, size_t n)
 {
     const Indices *pinned = &grouping->pinned;
     size_t together[GROUP_LIMIT];
@@ -67,7 +66,7 @@ static bool set_fits(void *grouping, const EventSet *set)
     size_t counters[GROUP_LIMIT];
 
     unpack_set(set, counters);
-    return fits_beside_pinned(grouping, counters, set->n);
+    return grouping_fits_beside_pinned(grouping, counters, set->n);
 }
 
 int grouping_add_group(Grouping *grouping, const size_t *counters, size_t n)
@@ -218,7 +217,7 @@ static int take_written(Grouping *grouping, const GroupRequest *wanted)
     }
     if (part.n == 0)
         return 0;
-    if (part.n == 1 || fits_beside_pinned(grouping, part.items, part.n))
+    if (part.n == 1 || grouping_fits_beside_pinned(grouping, part.items, part.n))
         return grouping_add_group(grouping, part.items, part.n);
 
     /* Software members are not lost: their own bank opens whatever no group has taken. */
@@ -378,7 +377,7 @@ static int schedule_bank(Planner *planner, size_t index)
     if (r < 0 || bank->kind == PMU_FREE)
         return r;
     bank->n_turns = grouping.n_turns;
-    return plan->drills_down ? schedule_stages(&grouping) : 0;
+    return plan->drills_down ? schedule_stages(&grouping) : grouping_refer_to_cycles(&grouping);
 }
 
 /* Events without scarce counters that no written group has taken along share one group for each PMU. */

@@ -1,7 +1,7 @@
 /*
  * Old counters give way to new ones by two reads: the new ones' baseline, and straight after it the old ones'
- * last. So nothing is lost, but what happens between the two is counted twice, and that is much if we lose our
- * CPU just then. The old ones are still counting, so reading both again makes up for it:
+ * last. So nothing is lost, but what happens between the two is counted twice, and that is much if we lose
+ * our CPU just then. The old ones are still counting, so reading both again makes up for it:
  *
  *     Changeover changeover = changeover_begin(kernel);
  *     do {
@@ -15,7 +15,8 @@
 
 #define BRIEF_CHANGEOVER (20 * MICROSECOND)
 
-/* With many counters no attempt is brief. One then does if it is about as quick as the quickest of several. */
+/* With many counters no attempt is brief. One then does if it is about as quick as the quickest of several.
+ */
 enum { CHANGEOVERS_TO_COMPARE = 4, MOST_CHANGEOVER_ATTEMPTS = 32 };
 
 typedef struct Changeover {

@@ -1,8 +1,8 @@
 /*
- * periodic-load [--wait] PERIOD_MS PERCENT SECONDS [user|kernel [SEED]]: spins for that share of each period, and sleeps
- * for the rest. The kernel has another IPC and other top-down shares in the x86 guest. With a seed, it begins
- * at a random point of the period, and each sleep lasts from half to one and a half times as long.
- * With --wait, it begins at the end of its input.
+ * periodic-load [--wait] PERIOD_MS PERCENT SECONDS [user|kernel [SEED]]: spins for that share of each period,
+ * and sleeps for the rest. The kernel has another IPC and other top-down shares in the x86 guest. With a
+ * seed, it begins at a random point of the period, and each sleep lasts from half to one and a half times as
+ * long. With --wait, it begins at the end of its input.
  */
 #include <err.h>
 #include <stdbool.h>
@@ -33,7 +33,8 @@ static void spin(bool in_kernel)
 
 static void sleep_until(int64_t time)
 {
-    clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &(struct timespec){ time / 1000000000, time % 1000000000 }, NULL);
+    clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME,
+                    &(struct timespec){ time / 1000000000, time % 1000000000 }, NULL);
 }
 
 int main(int argc, char **argv)

@@ -1,7 +1,7 @@
 /*
- * ping-pong FOLDER FOLDER [BATCHES [PAGES]]: two processes, one in each of these cgroups, pass a byte to and fro, 200
- * times in a batch. Run on one CPU, each pass is a task switch. Prints the nanoseconds for one, from the
- * median batch. Before each batch, the first causes that many page faults.
+ * ping-pong FOLDER FOLDER [BATCHES [PAGES]]: two processes, one in each of these cgroups, pass a byte to and
+ * fro, 200 times in a batch. Run on one CPU, each pass is a task switch. Prints the nanoseconds for one, from
+ * the median batch. Before each batch, the first causes that many page faults.
  */
 #include <stdio.h>
 #include <stdlib.h>

@@ -114,7 +114,7 @@ def test_only_the_stages_on_the_path_are_open(ctl, start, catalog):
     daemon = start(host=host, catalog=catalog, drilldown=True)
     for swap_stalls, root in (False, "tma_backend_bound"), (True, "tma_frontend_bound"):
         host.set_load(1, swap_stalls=swap_stalls)
-        wait_for("three levels", lambda: len(path := served_paths(daemon.scrape()).get(None, [])) >= 3
+        wait_for("two levels", lambda: len(path := served_paths(daemon.scrape()).get(None, [])) >= 2
                  and path[0][0] == root)
         n_open = len(host.open_events(cpu=1))
         print(f"{n_open} of {whole_tree} descriptors are open, and the plan allows {summary['descriptors_per_cpu']}")

@@ -194,7 +194,8 @@ Test(turns, each_short_command_has_the_counters_to_itself)
         uint64_t length = (1 + (uint64_t)nrand48(seed) % 200) * MILLISECOND;
 
         /* In the second half, some other task is counted all the time. */
-        cr_assert(count_command(length, command < 1000 ? TASKS_NOT_COUNTED : TASKS_COUNTED), "command %d", command);
+        cr_assert(count_command(length, command < 1000 ? TASKS_NOT_COUNTED : TASKS_COUNTED), "command %d",
+                  command);
         run(1, command < 1000 ? length / 2 : (uint64_t)nrand48(seed) % (2 * SECOND));
     }
 }

@@ -3,14 +3,14 @@
  * timer expires. That is at each tick while the CPU works, and at each rotation while it is rotated, so the
  * looks themselves wake nobody.
  *
- *             a burst, or steady work               now and then 
+ *             a burst, or steady work               now and then
  *     QUIET --------------------------> BUSY <-------------------------> RESTING
  *           <--------------------------               one tick
  *                     neither
  *
- * A burst is a millisecond of work in one piece, and it keeps the CPU busy for about 30 ms. Work is steady from
- * 0.3% of the time. Such a CPU stays busy through lulls of up to 12 s, so that its bursts are seen by all groups
- * from their beginning.
+ * A burst is a millisecond of work in one piece, and it keeps the CPU busy for about 30 ms. Work is steady
+ * from 0.3% of the time. Such a CPU stays busy through lulls of up to 12 s, so that its bursts are seen by
+ * all groups from their beginning.
  *
  * Resting keeps a load from falling in step with the rotation. The scheduler and the rotation both move on at
  * the tick, so with two busy tasks and two groups, each group would see only one task for ever. A task that
@@ -41,7 +41,7 @@ typedef struct CpuHistory {
     __u64 looked_at, worked_at;
     __u64 working_since;  /* each look from then on has found a task; 0 if the last has not */
     __u64 credit;         /* see activity_add_credit() */
-    __u64 rested_at; /* or when it was last quiet */
+    __u64 rested_at;      /* or when it was last quiet */
     __u64 indebted_until; /* each rest for preemptions adds to it, and waits while it is in the future */
     __u64 random;
     __u32 thread;
@@ -85,7 +85,8 @@ static inline void activity_note_look(CpuHistory *history, const ActivityLook *l
     __u64 elapsed = look->now - history->looked_at;
 
     history->looked_at = look->now;
-    history->credit = activity_add_credit(history->credit, elapsed, look->thread ? activity_min(elapsed, look->tick) : 0);
+    history->credit =
+        activity_add_credit(history->credit, elapsed, look->thread ? activity_min(elapsed, look->tick) : 0);
     history->n_preemptions += look->thread != history->thread && look->thread != 0 && history->thread != 0;
     history->thread = look->thread;
     if (look->thread == 0 || elapsed > look->tick * 3 / 2)
@@ -135,7 +136,8 @@ static inline CpuPhase activity_next_phase(CpuHistory *history, const volatile C
 }
 
 /* Returns whether the daemon has to be woken. */
-static inline int activity_look_at_cpu(CpuHistory *history, volatile CpuSignal *signal, const ActivityLook *look)
+static inline int activity_look_at_cpu(CpuHistory *history, volatile CpuSignal *signal,
+                                       const ActivityLook *look)
 {
     if (!signal->is_followed || look->now - history->looked_at < SHORTEST_LOOK)
         return 0;

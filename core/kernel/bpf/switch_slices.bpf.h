@@ -57,7 +57,8 @@ static __always_inline SwitchRow *row_of(const SwitchState *state, __u32 index)
     return bpf_map_lookup_elem(&rows, &key);
 }
 
-static __always_inline void add_reading(SwitchState *state, SwitchRow *row, __u32 word, __u64 value, __u64 mask)
+static __always_inline void add_reading(SwitchState *state, SwitchRow *row, __u32 word, __u64 value,
+                                        __u64 mask)
 {
     row->delta[word] += (value - state->last[word]) & mask;
     state->last[word] = value;

@@ -31,9 +31,9 @@ typedef struct SwitchShortcut {
 /* Of one CPU. */
 typedef struct SwitchState {
     __u32 measured;
-    __u32 table;        /* of the rows that are being written; the daemon has the other to itself */
-    __u32 heads[2];     /* by table: the first link of the rows that have something in them */
-    __u32 process;      /* the one that is running */
+    __u32 table;    /* of the rows that are being written; the daemon has the other to itself */
+    __u32 heads[2]; /* by table: the first link of the rows that have something in them */
+    __u32 process;  /* the one that is running */
     __u32 thread;
     __u32 is_in_use;      /* by one of the programs */
     __u32 index;          /* of the cgroup that is credited for this slice */
@@ -42,8 +42,8 @@ typedef struct SwitchState {
     __u32 depth;
     __u32 owners[SWITCH_DEPTH_LIMIT]; /* the id of its cgroup when it came on, then of each ancestor */
     SwitchShortcut shortcuts[SWITCH_SHORTCUTS]; /* by id, modulo their number */
-    __u64 began_at;                   /* this slice */
-    __u64 last[SWITCH_WORD_LIMIT];    /* the readings at that time */
+    __u64 began_at;                             /* this slice */
+    __u64 last[SWITCH_WORD_LIMIT];              /* the readings at that time */
 } SwitchState;
 
 /*

@@ -162,8 +162,7 @@ static int load(Switches **out, const Cgroups *cgroups, const UsageSet *layout, 
     switches->settle = bpf_module_program(module, "settle");
     switches->states = bpf_module_share(module, "states");
     switches->rows = bpf_module_share(module, "rows");
-    if (!switches->states || !switches->rows ||
-        bpf_module_listen(module, "moves", on_move, switches) < 0 ||
+    if (!switches->states || !switches->rows || bpf_module_listen(module, "moves", on_move, switches) < 0 ||
         epoll_ctl(cgroups->changes, EPOLL_CTL_ADD, bpf_module_map(module, "moves"),
                   &(struct epoll_event){ .events = EPOLLIN }) < 0)
         return error_set(error, -ENOMEM, "cannot share memory with the BPF program: %m");

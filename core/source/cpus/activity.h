@@ -1,8 +1,8 @@
 /*
  * Tells busy CPUs from quiet ones.
  *
- * As a rule BPF does that, by the rules of core/kernel/bpf/activity.h. Without it we look at /proc/stat at each
- * change of turn. That finds steady work by the same rule, but a burst only when it may be over.
+ * As a rule BPF does that, by the rules of core/kernel/bpf/activity.h. Without it we look at /proc/stat at
+ * each change of turn. That finds steady work by the same rule, but a burst only when it may be over.
  */
 #pragma once
 
@@ -10,7 +10,7 @@
 #include "core/kernel/kernel.h"
 
 typedef struct CpuActivity {
-    uint64_t busy;  /* as of the last look */
+    uint64_t busy;   /* as of the last look */
     uint64_t credit; /* as in a CpuHistory */
 } CpuActivity;
 

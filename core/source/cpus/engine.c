@@ -102,7 +102,7 @@ void engine_take_baselines(Engine *engine)
     Pass pass = begin_pass(engine);
 
     FOR_EACH(group, engine->active->groups)
-        if (!group->has_baseline && engine->active->awake[group->stage])
+        if (!group->has_baseline)
             counter_group_read(group, &pass);
 }
 

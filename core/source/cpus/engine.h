@@ -15,7 +15,7 @@ typedef struct Engine Engine;
 
 typedef struct EngineStatistics {
     uint64_t samples, read_errors, open_errors, reopens;
-    uint64_t opens; /* of groups that other sources may draw on, which a drilldown's are not */
+    uint64_t opens;              /* of groups that other sources may draw on, which a drilldown's are not */
     uint64_t descriptor_changes; /* grows whenever a descriptor is opened or closed */
     int last_open_error, last_open_error_cpu;
     size_t failing_groups, starved_groups; /* at the last sample: not open; and open, but without counters */
@@ -81,7 +81,8 @@ typedef enum TaskDemand {
     TASKS_NEWLY_COUNTED, /* some of their events have been opened since the last call */
 } TaskDemand;
 
-/* sharing.c. While tasks are counted, the core PMUs are free for them half of the time. Due before each tick. */
+/* sharing.c. While tasks are counted, the core PMUs are free for them half of the time. Due before each tick.
+ */
 void engine_leave_room(Engine *engine, TaskDemand demand);
 /* Whether it has to be told of a newcomer at once. Otherwise the next tick is soon enough. */
 bool engine_awaits_newcomers(const Engine *engine);

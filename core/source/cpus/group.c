@@ -63,12 +63,13 @@ void counter_group_set_turn(CounterGroup *group, Kernel *kernel, GroupTurn turn)
 }
 
 /*
- * Busy stretches are summed as the readings at their ends, less those at their beginnings. Their time is by our
- * own clock, since the kernel's leaves out the turns that a group has sat out.
+ * Busy stretches are summed as the readings at their ends, less those at their beginnings. Their time is by
+ * our own clock, since the kernel's leaves out the turns that a group has sat out.
  */
 typedef enum Border { STRETCH_BEGINS = -1, STRETCH_ENDS = 1 } Border;
 
-static void add_border(CounterGroup *group, Border border, uint64_t now, uint64_t running, const uint64_t *values)
+static void add_border(CounterGroup *group, Border border, uint64_t now, uint64_t running,
+                       const uint64_t *values)
 {
     uint64_t sign = (uint64_t)border;
 
@@ -97,8 +98,8 @@ void counter_group_split(CounterGroup *group, Kernel *kernel)
         if (group->phase != CPU_QUIET)
             add_border(group, STRETCH_BEGINS, group->read_at, group->last.running, group->last.values);
     }
-    add_border(group, group->phase == CPU_QUIET ? STRETCH_BEGINS : STRETCH_ENDS, kernel->now(kernel), reading.running,
-               reading.values);
+    add_border(group, group->phase == CPU_QUIET ? STRETCH_BEGINS : STRETCH_ENDS, kernel->now(kernel),
+               reading.running, reading.values);
 }
 
 static GroupHealth read_cpu_times(const CounterGroup *group, const Pass *pass, GroupReading *reading)

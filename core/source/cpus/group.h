@@ -82,13 +82,13 @@ typedef struct CounterGroup {
     size_t n;
     EventCode *codes;
     size_t stage, n_references; /* as in the Group */
-    bool is_read_whole; /* likewise */
-    bool may_overlap;   /* it can count for a moment beside the groups of another plan */
-    bool saturates;     /* its counters stop at 2^48, where others wrap */
+    bool is_read_whole;         /* likewise */
+    bool may_overlap;           /* it can count for a moment beside the groups of another plan */
+    bool saturates;             /* its counters stop at 2^48, where others wrap */
 
     GroupState state;
     GroupTurn turn;
-    CpuPhase phase; /* its CPU's, when `turn` was decided */
+    CpuPhase phase;                   /* its CPU's, when `turn` was decided */
     int error;                        /* why it could not be opened, or 0 */
     int *fds;                         /* -1 while it is closed */
     uint64_t *ids;                    /* the kernel's names for them; 0 until someone has asked */

@@ -12,8 +12,8 @@ typedef struct Filling {
 } Filling;
 
 /*
- * Leaves each group's sum in its SUM_INDEX. Every sample writes to the buckets of every group. A dormant group
- * adds nothing: what it has counted earlier was of another load.
+ * Leaves each group's sum in its SUM_INDEX. Every sample writes to the buckets of every group. A dormant
+ * group adds nothing: what it has counted earlier was of another load.
  */
 static void sum_groups(const ActivePlan *active, uint64_t length)
 {

@@ -4,10 +4,11 @@
  *
  * The share of the time is a poor guide where work comes in bursts: a group may have had a third of the time,
  * and none of the work or all of it. So it is the share of the work where that is known. Work is the cycles
- * for which a CPU is not halted, as counted by APERF (core/plan/references.c), or else by `cycles` itself.
+ * for which a CPU is not halted, as counted by the bank's work reference (core/plan/references.c).
  *
  * Other groups go by time. On a CPU that has been quiet for a part of the interval and busy for the rest, the
- * two parts are then scaled apart. Nearly all work is in the second, and a group's share differs between them.
+ * two parts are then scaled apart. Nearly all work is in the second, and a group's share differs between
+ * them.
  */
 #include "core/source/cpus/internal.h"
 
@@ -19,19 +20,6 @@ enum { UNREPRESENTATIVE = 10 };
 
 /* It only decides what counts as a short burst, so it need not be this CPU's. */
 #define USUAL_CYCLES_PER_NANOSECOND 3.0
-
-static size_t find_work_counter(const ActivePlan *active, size_t bank)
-{
-    const Plan *plan = active->plan;
-
-    if (plan->banks.items[bank].work_reference != NO_INDEX)
-        return plan->banks.items[bank].work_reference;
-    FOR_EACH(checked, active->check.counters)
-        if (checked->kind == CHECKED_CYCLES && checked->counts_all &&
-            plan->counters.items[checked->counter].bank == bank)
-            return checked->counter;
-    return NO_INDEX;
-}
 
 bool shares_go_by_time(const Plan *plan, const Group *group)
 {
@@ -50,9 +38,9 @@ static bool is_same_span(double a, double b)
 }
 
 /*
- * Where the groups have followed each other without a gap or an overlap, it is their sum. Otherwise it takes a
- * group that has seen all of it. The sum comes first, because APERF goes on while the kernel stops the PMU to
- * change groups. On a nearly idle CPU that can be a good part of the cycles, and no event counts it.
+ * Where the groups have followed each other without a gap or an overlap, it is their sum. Otherwise it takes
+ * a group that has seen all of it. The sum comes first, because APERF goes on while the kernel stops the PMU
+ * to change groups. On a nearly idle CPU that can be a good part of the cycles, and no event counts it.
  */
 static Work find_whole_work(const Engine *engine, const Counter *counter, size_t site)
 {
@@ -72,7 +60,8 @@ static Work find_whole_work(const Engine *engine, const Counter *counter, size_t
     }
 
     /* Even a brief gap may hold all the work, if it was left for a command that another tool counts. */
-    bool has_gap = sharing_has_yielded_since(&engine->sharing, engine->sampled_at) || !is_same_span(turns.running, turns.enabled);
+    bool has_gap = sharing_has_yielded_since(&engine->sharing, engine->sampled_at) ||
+                   !is_same_span(turns.running, turns.enabled);
     return has_gap || turns.running == 0 ? unbroken : (Work){ merge_scale(&turns), turns.enabled };
 }
 
@@ -177,14 +166,9 @@ void shares_weigh(Engine *engine)
     ActivePlan *active = engine->active;
     const Plan *plan = active->plan;
 
-    for (size_t bank = 0; bank < plan->banks.n; bank++) {
-        if (plan->banks.items[bank].n_turns < 2)
-            continue;
-
-        size_t counter = find_work_counter(active, bank);
-        if (counter != NO_INDEX)
-            weigh_by_work(engine, &plan->counters.items[counter]);
-    }
+    FOR_EACH(bank, plan->banks)
+        if (bank->work_reference != NO_INDEX)
+            weigh_by_work(engine, &plan->counters.items[bank->work_reference]);
     FOR_EACH(group, active->groups)
         if (group->split == SPLIT_ENDED)
             weigh_parts(group);

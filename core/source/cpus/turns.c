@@ -1,10 +1,10 @@
 /*
  * Which groups are enabled when. group_should_wait() has the rules, and turns_apply() enforces them.
  *
- * The plan divides a bank's groups into turns, each of which fits on the counters. While enabled groups do not
- * all fit, the kernel rotates them with a timer on each CPU. That is accurate, and costs a busy CPU nothing
- * that it notices, but it never lets an idle one sleep. So on a quiet CPU only one turn is enabled, and we
- * change it once or twice a second. As soon as the CPU has work, the kernel gets all groups again.
+ * The plan divides a bank's groups into turns, each of which fits on the counters. While enabled groups do
+ * not all fit, the kernel rotates them with a timer on each CPU. That is accurate, and costs a busy CPU
+ * nothing that it notices, but it never lets an idle one sleep. So on a quiet CPU only one turn is enabled,
+ * and we change it once or twice a second. As soon as the CPU has work, the kernel gets all groups again.
  *
  * A counter budget needs our turns on every CPU. In a round each turn comes once, in random order, so that no
  * periodic load can fall in step with it.
@@ -81,7 +81,8 @@ int turns_prepare(ActivePlan *active)
     if (!active->awake || !active->measured_for || !active->turn_orders)
         return -ENOMEM;
     for (size_t i = 0; i < active->plan->groups.n; i++)
-        if (array_push(&active->arena, &active->turn_orders[active->plan->groups.items[i].bank].groups, i) < 0)
+        if (array_push(&active->arena, &active->turn_orders[active->plan->groups.items[i].bank].groups, i) <
+            0)
             return -ENOMEM;
     for (size_t i = 0; i < active->plan->banks.n; i++) {
         TurnOrder *order = &active->turn_orders[i];
@@ -289,7 +290,8 @@ static void switch_bank(Engine *engine, size_t index, SiteChoice choice)
         if (is_busy)
             switch_site(engine, index, site, CPU_BUSY);
         else
-            switch_site(engine, index, site, cpu_set_has(&engine->activity.resting, cpu) ? CPU_RESTING : CPU_QUIET);
+            switch_site(engine, index, site,
+                        cpu_set_has(&engine->activity.resting, cpu) ? CPU_RESTING : CPU_QUIET);
     }
     order->busy = busy;
 }

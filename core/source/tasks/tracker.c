@@ -203,7 +203,8 @@ static void read_roots(Tracker *tracker)
         TaskCounters *counters = &roots->items[i].counters;
 
         for (size_t site = 0; site < counters->n_sites; site++) {
-            const uint64_t *delta = task_counters_read(counters, site, &tracker->usages, tracker->options.kernel);
+            const uint64_t *delta =
+                task_counters_read(counters, site, &tracker->usages, tracker->options.kernel);
 
             add_delta(tracker, counters->sites[site].set.cpu, delta);
             counted += delta[DELTA_TIME];
@@ -227,8 +228,8 @@ static int list_threads(const Tracker *tracker, bool with_descendants, ThreadLis
 
 /*
  * A thread that starts meanwhile may have inherited all counters, some or none, and there is no telling
- * which. So that is -EAGAIN, unless we settle for latecomers. Even then one's half of a group must not make the
- * whole unreadable.
+ * which. So that is -EAGAIN, unless we settle for latecomers. Even then one's half of a group must not make
+ * the whole unreadable.
  */
 static int try_to_attach(Tracker *tracker, Roots *roots, const UsageSet *layout, bool settles, Error *error)
 {

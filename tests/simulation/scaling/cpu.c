@@ -41,7 +41,7 @@ static struct {
     unsigned short random[3];
 } state;
 
-#define FOR_EACH_DESCRIPTOR(each)                                                              \
+#define FOR_EACH_DESCRIPTOR(each)                                                                \
     for (Descriptor *each = state.descriptors; (each) < state.descriptors + state.end; (each)++) \
         if ((each)->is_open)
 
@@ -57,7 +57,7 @@ static unsigned counters_needed(int leader)
     unsigned n = 0;
 
     FOR_EACH_DESCRIPTOR(member)
-        n += member->leader == leader && takes_counter(&member->code);
+    n += member->leader == leader && takes_counter(&member->code);
     return n;
 }
 
@@ -67,9 +67,9 @@ static Descriptor *next_in_queue(uint64_t place)
     Descriptor *next = NULL;
 
     FOR_EACH_DESCRIPTOR(each)
-        if (each->place > place && each->is_enabled && takes_counter(&each->code) &&
-            (!next || each->place < next->place))
-            next = each;
+    if (each->place > place && each->is_enabled && takes_counter(&each->code) &&
+        (!next || each->place < next->place))
+        next = each;
     return next;
 }
 
@@ -79,7 +79,7 @@ static void schedule_groups(void)
     unsigned used = 0;
 
     FOR_EACH_DESCRIPTOR(each)
-        each->is_active = each->is_enabled;
+    each->is_active = each->is_enabled;
     for (Descriptor *group = next_in_queue(0); group; group = next_in_queue(group->place)) {
         used += counters_needed(group->leader);
         group->is_active = used <= N_COUNTERS;
@@ -113,7 +113,8 @@ static void pass(uint64_t duration, size_t task, bool is_halted)
         processor.task_time[owner] += duration;
     }
 
-    FOR_EACH_DESCRIPTOR(each) {
+    FOR_EACH_DESCRIPTOR(each)
+    {
         const Descriptor *leader = &state.descriptors[each->leader];
         double count = each->code.type == CORE_TYPE ? instructions : cycles;
 
@@ -167,7 +168,8 @@ static void end_bursts(void)
 
         if (worker->starts_at > processor.now || worker->starts_at + task->burst > processor.now)
             continue;
-        double sleep = (double)(task->period - task->burst) * (task->varies ? 0.5 + erand48(worker->random) : 1);
+        double sleep =
+            (double)(task->period - task->burst) * (task->varies ? 0.5 + erand48(worker->random) : 1);
         worker->starts_at += task->burst + (uint64_t)sleep;
     }
 }
@@ -175,10 +177,12 @@ static void end_bursts(void)
 /* The daemon takes up to a millisecond to get a CPU. */
 static void on_timer(uint64_t time_on_cpu)
 {
-    ActivityLook look = { processor.now, TICK, state.running == NO_TASK ? 0 : (uint32_t)state.running + 1, time_on_cpu };
+    ActivityLook look = { processor.now, TICK, state.running == NO_TASK ? 0 : (uint32_t)state.running + 1,
+                          time_on_cpu };
 
     interrupt();
-    if (activity_look_at_cpu(&state.history, &processor.signals[0], &look) && processor.alarm_at == UINT64_MAX)
+    if (activity_look_at_cpu(&state.history, &processor.signals[0], &look) &&
+        processor.alarm_at == UINT64_MAX)
         processor.alarm_at = processor.now + (uint64_t)(pow(erand48(state.random), 2) * MILLISECOND);
 }
 
@@ -204,7 +208,8 @@ void cpu_run_until(uint64_t time)
         size_t before = state.running;
         bool ticks = state.running != NO_TASK || state.has_timer;
 
-        pass(next_event(MIN(time, processor.alarm_at)) - processor.now, state.running, state.running == NO_TASK);
+        pass(next_event(MIN(time, processor.alarm_at)) - processor.now, state.running,
+             state.running == NO_TASK);
         end_bursts();
         if (ticks && processor.now % TICK == 0 && processor.now > state.ticked_at) {
             state.ticked_at = processor.now;
@@ -227,7 +232,8 @@ static void start_worker(size_t index, const Task *task, long seed)
 
     *worker = (Worker){ .task = *task, .random = { (unsigned short)seed, (unsigned short)index, 7 } };
     erand48(worker->random);
-    worker->starts_at = processor.now + (uint64_t)(erand48(worker->random) * (double)(task->period - task->burst));
+    worker->starts_at =
+        processor.now + (uint64_t)(erand48(worker->random) * (double)(task->period - task->burst));
 }
 
 void cpu_start_load(const Load *load)
@@ -271,8 +277,8 @@ static ssize_t cpu_read(Kernel *kernel, int fd, void *buffer, size_t size)
     reading->enabled = leader->enabled;
     reading->running = leader->running;
     FOR_EACH_DESCRIPTOR(member)
-        if (member->leader == fd)
-            reading->values[reading->n++] = (uint64_t)member->count;
+    if (member->leader == fd)
+        reading->values[reading->n++] = (uint64_t)member->count;
     return (ssize_t)group_reading_size(reading->n);
 }
 
@@ -316,7 +322,8 @@ static int cpu_read_times(Kernel *kernel, CpuTimes *times)
 
 void cpu_begin(long seed)
 {
-    static const Task housekeeping = { 100 * MICROSECOND, 200 * MILLISECOND, .in_kernel = true, .varies = true };
+    static const Task housekeeping = { 100 * MICROSECOND, 200 * MILLISECOND, .in_kernel = true,
+                                       .varies = true };
 
     processor = (Processor){
         .kernel = { .open = cpu_open,

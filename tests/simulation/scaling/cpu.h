@@ -1,9 +1,9 @@
 /*
- * One CPU on a virtual clock, tick by tick: tasks that work in bursts, a scheduler, and a PMU whose groups are
- * rotated as Linux does it. It keeps the true counts.
+ * One CPU on a virtual clock, tick by tick: tasks that work in bursts, a scheduler, and a PMU whose groups
+ * are rotated as Linux does it. It keeps the true counts.
  *
- * The scheduler and the rotation move on at the same ticks, as in Linux. A tick comes only while a task runs or
- * groups have to be rotated. Each interrupt is a little work in the kernel.
+ * The scheduler and the rotation move on at the same ticks, as in Linux. A tick comes only while a task runs
+ * or groups have to be rotated. Each interrupt is a little work in the kernel.
  */
 #pragma once
 

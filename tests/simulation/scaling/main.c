@@ -1,6 +1,6 @@
 /*
- * scaling [FIRST_SEED]: how far each minute's totals are from the truth while groups take turns, beside perf's.
- * The loads are drawn as in the benchmark `errors`, and the bounds are the same.
+ * scaling [FIRST_SEED]: how far each minute's totals are from the truth while groups take turns, beside
+ * perf's. The loads are drawn as in the benchmark `errors`, and the bounds are the same.
  */
 #include <math.h>
 #include <stdio.h>
@@ -89,7 +89,8 @@ static double log_uniform(double least, double most)
     return least * pow(most / least, drand48());
 }
 
-/* One to four tasks, with 0.5 to 100% of the CPU together. Each has bursts of 1 ms to 10 s, 30 s apart at most. */
+/* One to four tasks, with 0.5 to 100% of the CPU together. Each has bursts of 1 ms to 10 s, 30 s apart at
+ * most. */
 static Load draw_load(long seed)
 {
     srand48(seed * 7919);
@@ -140,7 +141,8 @@ static void check_random_loads(long first_seed)
         expect_at_most("a cgroup's worst error", worst(&results->cgroups), MAX(3, worst(&results->perf)));
     }
 
-    /* These share perf's sources of error, so whose worst is the larger is luck. But they must have no bias. */
+    /* These share perf's sources of error, so whose worst is the larger is luck. But they must have no bias.
+     */
     for (size_t i = 0; i < ELEMENTS(others); i++) {
         Results *results = count_random_loads(&others[i], first_seed);
 
@@ -194,7 +196,8 @@ int main(int argc, char **argv)
     long first_seed = argc > 1 ? strtol(argv[1], NULL, 10) : 1;
 
     tools_begin();
-    printf("%-44s %15s %15s %15s\n", "Median and worst error, in percent", "perf", "perfstatd", "its cgroups");
+    printf("%-44s %15s %15s %15s\n", "Median and worst error, in percent", "perf", "perfstatd",
+           "its cgroups");
     check_random_loads(first_seed);
     check_kinds_of_load(first_seed);
     tools_end();

@@ -115,7 +115,8 @@ static void sample_cgroup(Daemon *daemon, size_t task)
 
         words[DELTA_ENABLED] = delta[DELTA_TIME];
         for (size_t member = 0; member < group->counters.n; member++) {
-            size_t position = indices_find(&host->groups.items[group->shared].counters, group->counters.items[member]);
+            size_t position =
+                indices_find(&host->groups.items[group->shared].counters, group->counters.items[member]);
             Seen seen = cpu_take_seen(engine_sites(daemon->engine, group->shared)->fds[position], task);
 
             words[DELTA_RUNNING] = seen.running;
@@ -162,7 +163,8 @@ static void daemon_start(Daemon *daemon, const Setup *setup, const Plan *plan)
 
     check(usage_set_start(&daemon->usages, plan->cgroups, &options, processor.now), NULL);
     for (size_t task = 0; task < MOST_TASKS; task++) {
-        LedgerRow *row = ledger_add_row(&daemon->usages.ledger, &(Subject){ .kind = SUBJECT_CGROUP, .name = "/a" });
+        LedgerRow *row =
+            ledger_add_row(&daemon->usages.ledger, &(Subject){ .kind = SUBJECT_CGROUP, .name = "/a" });
 
         daemon->cgroups[task] = row ? usage_new(&daemon->usages, row, processor.now) : NULL;
         check(daemon->cgroups[task] ? 0 : -ENOMEM, NULL);
@@ -184,7 +186,9 @@ static bool is_checked(const char *event, size_t group)
 
 static double host_total(const Daemon *daemon, size_t group)
 {
-    const FrameRequest request = { .length = WHOLE_WINDOW, .scopes = SCOPE_BIT(SCOPE_SYSTEM), .totals = true };
+    const FrameRequest request = { .length = WHOLE_WINDOW,
+                                   .scopes = SCOPE_BIT(SCOPE_SYSTEM),
+                                   .totals = true };
     CLEANUP(frame_unrefp) Frame *frame = frame_new(&request);
 
     check(frame ? engine_report(daemon->engine, frame) : -ENOMEM, NULL);
@@ -227,7 +231,8 @@ Outcome count_with_perfstatd(const Setup *setup, size_t n_groups, const Load *lo
     for (size_t group = 0; group < n_groups; group++) {
         outcome.host[group] = (host_total(&daemon, group) - before[group]) / processor.instructions - 1;
         for (size_t task = 0; task < load->n; task++)
-            outcome.cgroups[task][group] = cgroup_total(&daemon, task, group) / processor.task_instructions[task] - 1;
+            outcome.cgroups[task][group] =
+                cgroup_total(&daemon, task, group) / processor.task_instructions[task] - 1;
     }
     return outcome;
 }
@@ -242,7 +247,9 @@ Outcome count_with_perf(const Setup *setup, size_t n_groups, const Load *load)
 
     cpu_begin(load->seed);
     for (size_t group = 0; group < n_groups; group++)
-        check(kernel_open_group(&processor.kernel, codes, size_of_group(setup, group), ON_CPU(0), true, fds[group]), NULL);
+        check(kernel_open_group(&processor.kernel, codes, size_of_group(setup, group), ON_CPU(0), true,
+                                fds[group]),
+              NULL);
     cpu_start_load(load);
     cpu_run_until(processor.now + MINUTE);
 
