@@ -256,7 +256,7 @@ static void make_up_for_early_time(UsageTally *tally, const Merge *merge)
         tally->early_time += (uint64_t)merge->enabled;
     } else if (tally->early_time > 0) {
         tally->count += tally->recent.rate * (double)tally->early_time;
-        tally->observed = tally->enabled - (uint64_t)merge->enabled;
+        tally->observed = MIN(tally->observed + tally->early_time, tally->enabled - (uint64_t)merge->enabled);
         tally->regained += tally->early_missed;
         tally->early_time = tally->early_missed = 0;
     }

@@ -148,24 +148,29 @@ static int find_aperf(Planner *planner, const Bank *bank, const Group *sample, E
     return -ENOENT;
 }
 
+static void remove_aperf(Plan *plan, size_t bank)
+{
+    plan->groups.n--;
+    FOR_EACH(group, plan->groups) {
+        if (group->bank == bank && group->n_references > 0) {
+            group->n_references--;
+            group->counters.n--;
+        }
+    }
+    plan->banks.items[bank].work_reference = NO_INDEX;
+}
+
 static int add_aperf(Planner *planner, size_t index)
 {
     Plan *plan = planner->plan;
     Bank *bank = &plan->banks.items[index];
     const Group *sample = NULL;
-    size_t n_copies = 1;
     EventCode aperf;
 
-    FOR_EACH(group, plan->groups) {
-        if (!takes_aperf(group, index))
-            continue;
-        sample = group;
-        n_copies++;
-    }
-
-    /* What has been asked for comes first. */
-    size_t n_descriptors = plan_descriptors_wanted(plan) + bank_descriptors(bank, n_copies);
-    if (!sample || n_descriptors > planner->selection->request->descriptor_limit)
+    FOR_EACH(group, plan->groups)
+        if (takes_aperf(group, index))
+            sample = group;
+    if (!sample)
         return 0;
 
     int r = find_aperf(planner, bank, sample, &aperf);
@@ -180,10 +185,16 @@ static int add_aperf(Planner *planner, size_t index)
             return -ENOMEM;
 
     Group alone = { .bank = index, .stage = BASE_STAGE, .turn = EVERY_TURN, .expected_coverage = 1 };
-    r = add_to_group(plan, &alone, bank->work_reference);
-    if (r < 0)
-        return r;
-    return array_push(&plan->arena, &plan->groups, alone);
+    if (add_to_group(plan, &alone, bank->work_reference) < 0 ||
+        array_push(&plan->arena, &plan->groups, alone) < 0)
+        return -ENOMEM;
+
+    /* What has been asked for comes first. */
+    if (plan_descriptors_wanted(plan) > planner->selection->request->descriptor_limit) {
+        log_debug("PMU %s: there are no descriptors for APERF, so its groups are scaled by time", bank->name);
+        remove_aperf(plan, index);
+    }
+    return 0;
 }
 
 /* BPF reads the groups that cgroups may draw on. */

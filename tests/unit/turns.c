@@ -211,6 +211,17 @@ Test(turns, commands_without_a_gap_or_an_end_leave_the_host_a_quarter)
     cr_expect_float_eq(coverage_of(0), 0.25, 0.01);
 }
 
+Test(turns, a_task_that_was_counted_during_a_pause_costs_later_ones_nothing)
+{
+    start("{\"cpus\": 0, \"metrics\": [], \"events\": \"r1\"}");
+    engine_set_paused(rig.engine, true);
+    engine_leave_room(rig.engine, TASKS_NEWLY_COUNTED);
+    run(1, 10 * MINUTE);
+    engine_leave_room(rig.engine, TASKS_NOT_COUNTED);
+    engine_set_paused(rig.engine, false);
+    cr_expect(count_command(5 * MILLISECOND, TASKS_NOT_COUNTED));
+}
+
 static size_t starved_groups(void)
 {
     return engine_statistics(rig.engine)->starved_groups;

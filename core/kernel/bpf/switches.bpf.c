@@ -141,7 +141,7 @@ int on_switch(__u64 *arguments)
         return 0;
 
     catch_up(state, previous);
-    if (task_cgroup_id(next, DIRECT) == state->owners[0])
+    if (task_cgroup_id(next, DIRECT) == state->owners[0] && !state->is_mixed)
         note_task(state, next);
     else
         hand_over(state, next);

@@ -61,7 +61,7 @@ typedef struct CounterSharing {
     bool is_wanted;
     unsigned stretch; /* from 1, since the last newcomer; 0 while a first one is kept waiting */
     uint64_t stretch_ends_at;
-    uint64_t newcomer_came_at;
+    uint64_t newcomer_came_at, ended_at;
     uint64_t keeps_off_until;  /* even if nobody wants the counters any more */
     uint64_t owed, settled_at; /* the host's account */
     Pace pace;

@@ -39,8 +39,9 @@ static bool is_same_span(double a, double b)
 
 /*
  * Where the groups have followed each other without a gap or an overlap, it is their sum. Otherwise it takes
- * a group that has seen all of it. The sum comes first, because APERF goes on while the kernel stops the PMU
- * to change groups. On a nearly idle CPU that can be a good part of the cycles, and no event counts it.
+ * a group that has seen all of it; and without one, the sum is scaled by time. The sum comes first, because
+ * APERF goes on while the kernel stops the PMU to change groups. On a nearly idle CPU that can be a good part
+ * of the cycles, and no event counts it.
  */
 static Work find_whole_work(const Engine *engine, const Counter *counter, size_t site)
 {
@@ -62,7 +63,9 @@ static Work find_whole_work(const Engine *engine, const Counter *counter, size_t
     /* Even a brief gap may hold all the work, if it was left for a command that another tool counts. */
     bool has_gap = sharing_has_yielded_since(&engine->sharing, engine->sampled_at) ||
                    !is_same_span(turns.running, turns.enabled);
-    return has_gap || turns.running == 0 ? unbroken : (Work){ merge_scale(&turns), turns.enabled };
+    if (has_gap && !isnan(unbroken.cycles))
+        return unbroken;
+    return (Work){ merge_scale(&turns), turns.enabled };
 }
 
 /* The rest of the interval counts as not observed. */

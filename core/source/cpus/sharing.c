@@ -27,10 +27,9 @@ bool sharing_yields(const CounterSharing *sharing, bool is_quiet)
     return (sharing->stretch - 1) / (is_quiet ? STRETCHES_ON_QUIET_CPUS : 1) % 2 == 0;
 }
 
-/* The account is last settled when the sharing ends. */
 bool sharing_has_yielded_since(const CounterSharing *sharing, uint64_t time)
 {
-    return sharing->is_wanted || sharing->settled_at > time;
+    return sharing->is_wanted || sharing->ended_at > time;
 }
 
 static bool yields_everywhere(const CounterSharing *sharing)
@@ -44,7 +43,7 @@ static void settle_account(CounterSharing *sharing, uint64_t now)
     uint64_t elapsed = now - sharing->settled_at;
 
     if (sharing_yields(sharing, false))
-        sharing->owed += elapsed;
+        sharing->owed = MIN(sharing->owed + elapsed, MOST_OWED + STRETCH_FOR_A_NEWCOMER);
     else
         sharing->owed -= MIN(REPAYMENT_RATE * elapsed, sharing->owed);
     sharing->settled_at = now;
@@ -59,7 +58,7 @@ static void make_way_for_newcomer(Engine *engine, uint64_t now)
     sharing->stretch = 1;
     sharing->newcomer_came_at = now;
     sharing->stretch_ends_at = now + STRETCH_FOR_A_NEWCOMER;
-    if (has_made_way || engine->paused)
+    if (has_made_way)
         return;
 
     /* On a large host this takes a while, so the counters are not taken back too soon. */
@@ -72,7 +71,7 @@ void engine_leave_room(Engine *engine, TaskDemand demand)
 {
     CounterSharing *sharing = &engine->sharing;
 
-    if (!plan_uses_core_pmu(engine->active->plan))
+    if (engine->paused || !plan_uses_core_pmu(engine->active->plan))
         demand = TASKS_NOT_COUNTED;
     if (demand == TASKS_NOT_COUNTED && !sharing->is_wanted)
         return;
@@ -85,6 +84,7 @@ void engine_leave_room(Engine *engine, TaskDemand demand)
             return;
         log_debug("the host has the core counters to itself again");
         sharing->is_wanted = false;
+        sharing->ended_at = now;
         if (!engine->paused)
             turns_apply(engine);
         return;
@@ -105,6 +105,8 @@ bool engine_awaits_newcomers(const Engine *engine)
 {
     const CounterSharing *sharing = &engine->sharing;
 
+    if (engine->paused)
+        return false;
     return !sharing->is_wanted || (!yields_everywhere(sharing) && sharing->owed < MOST_OWED);
 }
 

@@ -4,18 +4,25 @@
 
 #include "core/base/duration.h"
 
-int latecomers_find(Latecomers *late, const ThreadList *before, const ThreadList *after)
+static int add_unknown(Latecomers *late, const ThreadList *list)
 {
-    FOR_EACH(id, after->ids)
-        if (thread_list_find(before, id->tid) == NO_INDEX &&
+    FOR_EACH(id, list->ids)
+        if (thread_list_find(&late->known, id->tid) == NO_INDEX &&
             array_push(&late->threads.arena, &late->threads.ids, *id) < 0)
             return -ENOMEM;
     return 0;
 }
 
+int latecomers_find(Latecomers *late, ThreadList *before, const ThreadList *after)
+{
+    SWAP(late->known, *before);
+    return add_unknown(late, after);
+}
+
 void latecomers_done(Latecomers *late)
 {
     thread_list_done(&late->threads);
+    thread_list_done(&late->known);
     *late = (Latecomers){ .n_samples = 0 };
 }
 
@@ -56,10 +63,23 @@ static bool have_exited(const Latecomers *late)
     return true;
 }
 
-bool latecomers_call_for_retry(Latecomers *late)
+/* A thread without counters has none to hand down. Where all threads are brief, the heirs soon exit too. */
+static void pass_to_heirs(Latecomers *late, const Process *process)
+{
+    CLEANUP(thread_list_done) ThreadList present = { 0 };
+
+    late->threads.ids.n = 0;
+    if (late->are_heirs || process_list_threads(process, false, &present) < 0 ||
+        add_unknown(late, &present) < 0)
+        latecomers_done(late);
+    else
+        late->are_heirs = true;
+}
+
+bool latecomers_call_for_retry(Latecomers *late, const Process *process)
 {
     if (have_exited(late)) {
-        latecomers_done(late);
+        pass_to_heirs(late, process);
         return false;
     }
 

@@ -10,12 +10,14 @@
 /* Zeroed, there are none. */
 typedef struct Latecomers {
     ThreadList threads;
+    ThreadList known;   /* those that have counters of their own */
+    bool are_heirs;     /* the latecomers have exited, and these are what they may have started */
     uint64_t explained; /* the clock's reading at the start, and all time that was counted or missed since */
     unsigned n_samples;
 } Latecomers;
 
-/* Takes those that only the second list has. */
-int latecomers_find(Latecomers *late, const ThreadList *before, const ThreadList *after);
+/* Takes the first list, and notes those that only the second has. */
+int latecomers_find(Latecomers *late, ThreadList *before, const ThreadList *after);
 void latecomers_done(Latecomers *late);
 
 static inline bool latecomers_exist(const Latecomers *late)
@@ -31,4 +33,4 @@ void latecomers_start_clock(Latecomers *late, const Process *process);
 uint64_t latecomers_find_missed_time(Latecomers *late, const Process *process, uint64_t counted);
 
 /* Due after that. Forgets them once all have exited, and says whether to try with new counters now. */
-bool latecomers_call_for_retry(Latecomers *late);
+bool latecomers_call_for_retry(Latecomers *late, const Process *process);

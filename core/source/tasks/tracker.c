@@ -358,7 +358,11 @@ static void retry_for_latecomers(Tracker *tracker)
     Latecomers *late = &tracker->roots.latecomers;
     Roots roots = { 0 };
 
-    if (!latecomers_exist(late) || !latecomers_call_for_retry(late))
+    if (!latecomers_exist(late) || !latecomers_call_for_retry(late, &tracker->process))
+        return;
+
+    /* The children that have inherited the old counters would get no new ones. */
+    if (tracker->options.with_children)
         return;
     if (attach(tracker, &roots, &tracker->usages, &(Error){ "" }) < 0)
         return;
