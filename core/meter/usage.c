@@ -237,9 +237,6 @@ void usage_set_sample(UsageSet *set, uint64_t now)
     set->interval++;
 }
 
-/* The least share of its time that a workload can expect each group to see. */
-#define DUE_SHARE 0.125
-
 /* Only in brief work can a group miss its turns by chance. In longer work it is starved, and nothing is made
  * up. */
 static bool is_brief(const UsageTally *tally, const Merge *merge)
@@ -267,12 +264,14 @@ static bool tally_counter(const UsageSet *set, const Counter *counter, const uin
                           UsageTally *tally)
 {
     Merge merge = { 0 };
+    double due_share = 0;
 
     FOR_EACH(member, counter->memberships) {
         const uint64_t *words = delta + set->offsets[member->group];
 
         merge_add(&merge, count_from_change(words[DELTA_VALUES + member->position]),
                   (double)words[DELTA_ENABLED], (double)words[DELTA_RUNNING]);
+        due_share += set->plan->groups.items[member->group].expected_coverage;
     }
 
     tally->enabled += (uint64_t)merge.enabled;
@@ -285,7 +284,7 @@ static bool tally_counter(const UsageSet *set, const Counter *counter, const uin
 
     Merge sample = merge;
     if (is_brief(tally, &merge))
-        sample = recent_rate_top_up(&tally->recent, merge, DUE_SHARE);
+        sample = recent_rate_top_up(&tally->recent, merge, MIN(due_share, 1.0));
     make_up_for_early_time(tally, &merge);
     if (sample.running == 0)
         return merge.enabled > 0;
