@@ -62,32 +62,48 @@ static int keep_group(Plan *plan, const Group *group, size_t index)
     return 0;
 }
 
+/* Returns whether there is room for it. */
+static bool take_descriptors(Planner *planner, const Group *group, Demand *demand)
+{
+    Plan *plan = planner->plan;
+    const Bank *bank = &plan->banks.items[group->bank];
+    Demand with_it = *demand;
+    size_t needed = bank_descriptors(bank, demand_add(&with_it, plan, group));
+
+    if (plan->n_descriptors + needed > planner->selection->request->descriptor_limit) {
+        log_debug("PMU %s: the group of %s is left out, because its %zu descriptors are too many", bank->name,
+                  plan->counters.items[group->counters.items[0]].name, needed);
+        return false;
+    }
+    *demand = with_it;
+    plan->n_descriptors += needed;
+    return true;
+}
+
 /* A group is opened at all of its sites or at none, so that sums always cover the same CPUs. */
 int planner_keep_within_descriptors(Planner *planner)
 {
     Plan *plan = planner->plan;
+    const Group *groups = plan->groups.items;
     size_t n_kept = 0;
 
     Demand *demands = arena_new(&planner->scratch, Demand, plan->banks.n);
-    if (!demands)
+    bool *has_room = arena_new(&planner->scratch, bool, plan->groups.n);
+    if (!demands || !has_room)
         return -ENOMEM;
     plan->n_descriptors_wanted = plan_descriptors_wanted(plan);
 
-    FOR_EACH(group, plan->groups) {
-        const Bank *bank = &plan->banks.items[group->bank];
-        Demand with_it = demands[group->bank];
-        size_t needed = bank_descriptors(bank, demand_add(&with_it, plan, group));
+    /* A drilldown's stages get what the other metrics leave. */
+    for (size_t i = 0; i < plan->groups.n; i++)
+        if (groups[i].stage == BASE_STAGE)
+            has_room[i] = take_descriptors(planner, &groups[i], &demands[groups[i].bank]);
+    for (size_t i = 0; i < plan->groups.n; i++)
+        if (groups[i].stage != BASE_STAGE)
+            has_room[i] = take_descriptors(planner, &groups[i], &demands[groups[i].bank]);
 
-        if (plan->n_descriptors + needed > planner->selection->request->descriptor_limit) {
-            log_debug("PMU %s: the group of %s is left out, because its %zu descriptors are too many",
-                      bank->name, plan->counters.items[group->counters.items[0]].name, needed);
-            continue;
-        }
-        demands[group->bank] = with_it;
-        plan->n_descriptors += needed;
-        if (keep_group(plan, group, n_kept++) < 0)
+    for (size_t i = 0; i < plan->groups.n; i++)
+        if (has_room[i] && keep_group(plan, &groups[i], n_kept++) < 0)
             return -ENOMEM;
-    }
     plan->groups.n = n_kept;
     return 0;
 }

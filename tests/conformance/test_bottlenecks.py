@@ -121,6 +121,13 @@ def test_only_the_stages_on_the_path_are_open(ctl, start, catalog):
         assert n_open <= summary["descriptors_per_cpu"] < whole_tree / 2
 
 
+def test_with_few_descriptors_its_nodes_give_way_to_the_other_metrics(start, catalog):
+    scrape = start(host=Simhost("skylakex", "--cores", "1"), catalog=catalog, drilldown=True,
+                   under=["prlimit", "--nofile=400"]).scrape()
+    left_out = {labels["metric"] for labels, _ in scrape.select("perfstat_metric_available", reason="limit")}
+    assert left_out and all(name.startswith("tma_") for name in left_out)
+
+
 def test_on_a_neoverse_v3_it_goes_three_levels_down(ctl, each_catalog):
     slots = 10e9
     rates = {"cpu_cycles": 1e9, "op_retired": 0.2 * slots, "op_spec": 0.22 * slots, "stall_slot": 0.75 * slots,

@@ -40,8 +40,12 @@ static void begin_to_count(Cgroups *cgroups, RegistryEntry *entry)
 
     bool was_shown = cgroup->usage != NULL;
     int r = attach(cgroups, cgroup);
-    if (r == 0)
+    if (r == 0) {
+        /* Opening counters can take tens of milliseconds, in which nothing is observed yet. */
+        if (!was_shown)
+            cgroup->usage->since = cgroups_now(cgroups);
         return;
+    }
 
     /* It has just been removed. If it has counted something, it lingers like any other. */
     if (r == -ENOENT) {

@@ -24,6 +24,23 @@ static int open_set(CounterSet *set, const UsageSet *layout, Kernel *kernel, Tar
     return kernel_open_group(kernel, &clock, 1, target, true, &set->fds[DELTA_TIME]);
 }
 
+/*
+ * If a CPU's first cgroup event is opened disabled, newer kernels do not start the clock of the cgroup that
+ * is running there, and later add the host's uptime to it. So one that is enabled goes first, for a moment.
+ */
+static int open_first_set(CounterSet *set, const UsageSet *layout, Kernel *kernel, Target target)
+{
+    static const EventCode nothing = { .type = PERF_TYPE_SOFTWARE, .config = { PERF_COUNT_SW_DUMMY } };
+    int starter;
+
+    int r = kernel_open_group(kernel, &nothing, 1, target, true, &starter);
+    if (r < 0)
+        return r;
+    r = open_set(set, layout, kernel, target);
+    kernel_close_group(kernel, &starter, 1);
+    return r;
+}
+
 /* Fills the layout's spare delta, and returns the number of reads that failed. */
 static unsigned read_set(CounterSet *set, const UsageSet *layout, Kernel *kernel)
 {
@@ -113,7 +130,7 @@ static int open_sets(CounterSet **out, Cgroups *cgroups, const Cgroup *cgroup, c
         Target target = { .cpu = cpu, .kind = TARGET_CGROUP, .id = directory };
 
         /* A CPU that has just gone offline runs nothing, and a new plan will follow. */
-        int r = open_set(&sets[n++], layout, cgroups->kernel, target);
+        int r = (in_use == 0 ? open_first_set : open_set)(&sets[n++], layout, cgroups->kernel, target);
         if (r < 0 && r != -ENODEV) {
             close_sets(sets, n, cgroups->kernel);
             return r;

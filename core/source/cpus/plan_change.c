@@ -9,6 +9,7 @@
  * for a moment: the new groups are opened first, and the old ones stay open until engine_retire().
  */
 #include "core/base/log.h"
+#include "core/base/text.h"
 #include "core/source/cpus/internal.h"
 
 static int compare_groups(const void *a, const void *b)
@@ -69,6 +70,14 @@ static bool begin_overlap(Engine *engine, ActivePlan *next)
     return true;
 }
 
+/* A drilldown's path goes on, where the new plan has its nodes in the same places. */
+static void take_over_stages(ActivePlan *next, const ActivePlan *old)
+{
+    for (size_t i = 0; i < MIN(next->plan->metrics.n, old->plan->metrics.n); i++)
+        if (text_equal(next->plan->metrics.items[i].name, old->plan->metrics.items[i].name))
+            next->measured_for[STAGE_BELOW(i)] = old->measured_for[STAGE_BELOW(i)];
+}
+
 /* The window goes on too, if its buckets stand for the same times as before. */
 static void take_over_groups(ActivePlan *next, const ActivePlan *old)
 {
@@ -78,6 +87,8 @@ static void take_over_groups(ActivePlan *next, const ActivePlan *old)
 
     if (keeps_window)
         next->window = old->window;
+    if (keeps_window && next->plan->drills_down)
+        take_over_stages(next, old);
     FOR_EACH(group, next->groups) {
         if (group->predecessor &&
             !counter_group_is_open(group->predecessor)) /* it has just been found dead */

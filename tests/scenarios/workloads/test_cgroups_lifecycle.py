@@ -27,6 +27,14 @@ def test_what_a_new_cgroup_does_before_the_daemon_wakes_is_not_observed_time(tre
     assert 0 < scrape.observed("page-faults", "cgroup", cgroup=tree.path("a")) <= time.time() - woken_at
 
 
+def test_a_cgroup_that_is_running_when_counting_begins_has_no_more_time_than_it_ran(tree, attribute):
+    tree.make("a")
+    with tree.working(tree.join("a"), "spin"):
+        began = time.monotonic()
+        seconds = attribute().scrape_after(1).value("perfstat_cgroup_cpu_seconds_total", cgroup=tree.path("a"))
+        assert 0 < seconds < time.monotonic() - began
+
+
 def test_a_removed_cgroup_lingers_with_its_final_values_and_then_goes(tree, attribute):
     tree.make("a/b")
     daemon = attribute(linger="1h")
