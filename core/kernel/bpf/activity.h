@@ -8,7 +8,7 @@
  *           <--------------------------               one tick
  *                     neither
  *
- * A burst is a millisecond of work in one piece, and it keeps the CPU busy for about 30 ms. Work is steady
+ * A burst is 2 ms of work in one piece, and it keeps the CPU busy for about 30 ms. Work is steady
  * from 0.3% of the time. Such a CPU stays busy through lulls of up to 12 s, so that its bursts are seen by
  * all groups from their beginning.
  *
@@ -52,7 +52,7 @@ typedef struct CpuHistory {
 
 /* Timers that expire closer together than this are one look. */
 #define SHORTEST_LOOK (ACTIVITY_MILLISECONDS(1) / 2)
-#define SHORTEST_BURST (ACTIVITY_MILLISECONDS(9) / 10)
+#define SHORTEST_BURST (ACTIVITY_MILLISECONDS(19) / 10)
 
 /* The time after a burst varies, or bursts of one length would always find the groups in the same order. */
 #define AFTER_A_BURST ACTIVITY_MILLISECONDS(30)
@@ -95,7 +95,7 @@ static inline void activity_note_look(CpuHistory *history, const ActivityLook *l
         return;
 
     if (history->working_since == 0)
-        history->working_since = look->now - activity_min(look->time_on_cpu, look->tick);
+        history->working_since = look->now - activity_min(look->time_on_cpu, SHORTEST_BURST);
     history->worked_at = look->now;
 }
 
