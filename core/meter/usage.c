@@ -237,8 +237,7 @@ void usage_set_sample(UsageSet *set, uint64_t now)
     set->interval++;
 }
 
-/* Only in brief work can a group miss its turns by chance. In longer work it is starved, and nothing is made
- * up. */
+/* Only in brief work can a group miss its turns by chance. In longer work it is starved. */
 static bool is_brief(const UsageTally *tally, const Merge *merge)
 {
     return MAX(tally->unserved, (uint64_t)merge->enabled) <= 100 * MILLISECOND;

@@ -187,8 +187,8 @@ int planner_plan_cgroups_apart(Planner *planner);
 /* tree.c. Sets each metric's parent and node. */
 int planner_link_tree(Planner *planner);
 
-/* references.c. For a bank whose groups are complete. */
-int planner_add_references(Planner *planner, size_t bank);
+/* references.c. For the bank of that index, whose groups are complete. */
+int planner_add_references(Planner *planner, size_t index);
 
 /* descriptors.c. What the groups so far would take. */
 size_t plan_descriptors_wanted(const Plan *plan);

@@ -57,6 +57,7 @@ typedef struct CpuHistory {
 /* The time after a burst varies, or bursts of one length would always find the groups in the same order. */
 #define AFTER_A_BURST ACTIVITY_MILLISECONDS(30)
 
+/* Credit grows from a load of 1/333 on. From its most, it takes 12 s to fall below that for steady work. */
 #define CREDIT_FOR_WORK 333
 #define CREDIT_FOR_STEADY_WORK ACTIVITY_MILLISECONDS(6000)
 #define MOST_CREDIT ACTIVITY_MILLISECONDS(18000)

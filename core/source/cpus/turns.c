@@ -80,10 +80,12 @@ int turns_prepare(ActivePlan *active)
     active->turn_orders = arena_new(&active->arena, TurnOrder, active->plan->banks.n);
     if (!active->awake || !active->measured_for || !active->turn_orders)
         return -ENOMEM;
-    for (size_t i = 0; i < active->plan->groups.n; i++)
-        if (array_push(&active->arena, &active->turn_orders[active->plan->groups.items[i].bank].groups, i) <
-            0)
+    for (size_t i = 0; i < active->plan->groups.n; i++) {
+        TurnOrder *order = &active->turn_orders[active->plan->groups.items[i].bank];
+
+        if (array_push(&active->arena, &order->groups, i) < 0)
             return -ENOMEM;
+    }
     for (size_t i = 0; i < active->plan->banks.n; i++) {
         TurnOrder *order = &active->turn_orders[i];
 
