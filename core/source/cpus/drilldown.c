@@ -26,7 +26,6 @@ typedef struct Trail {
     size_t n_confirmed; /* of those nodes */
     Path last_found;
     unsigned n_doubts; /* samples in a row that have found another path */
-    uint64_t found_at;
 } Trail;
 
 typedef struct Drilldown {
@@ -34,6 +33,8 @@ typedef struct Drilldown {
     Engine *engine;
     const Schema *schema; /* that the paths are in; NULL if it does not drill down */
     uint64_t window;
+    double last_work; /* the rate of cycles in the last sample that was not a lull */
+    uint64_t last_work_at;
     Trail trails[CORE_TYPE_LIMIT];
     size_t n_trails;
     Frame *frame; /* filled again at each sample, so that none allocates */
@@ -109,19 +110,18 @@ static size_t count_common_nodes(const Path *a, const Path *b)
 }
 
 /* A lull that has lasted for a whole window is the new load. */
-static bool is_lull(const Trail *trail, const Path *found, uint64_t now, uint64_t window)
+static bool is_lull(const Drilldown *drilldown, double work, uint64_t now)
 {
-    return found->cycles * LULL < trail->last_found.cycles && now - trail->found_at < window;
+    return work * LULL < drilldown->last_work && now - drilldown->last_work_at < drilldown->window;
 }
 
 /* Returns whether the path now ends at another node. */
-static bool update_trail(Trail *trail, const Path *found, uint64_t now)
+static bool update_trail(Trail *trail, const Path *found)
 {
     size_t n_found_twice = count_common_nodes(found, &trail->last_found);
     size_t n_on_path = count_common_nodes(found, &trail->path);
 
     trail->last_found = *found;
-    trail->found_at = now;
     if (n_on_path < trail->path.n && ++trail->n_doubts < SAMPLES_TO_TURN) {
         trail->n_confirmed = MAX(trail->n_confirmed, MIN(n_found_twice, n_on_path));
         return false;
@@ -146,16 +146,18 @@ static void source_read(Source *source)
 
     const Table *table = frame_table(drilldown->frame, SUBJECT_PLACE);
     Topdown found = topdown_of_row(table, SYSTEM_PLACE);
-    bool has_changed = found.n_paths < drilldown->n_trails;
+    if (is_lull(drilldown, found.least_cpus, table->sampled_at))
+        return;
+    drilldown->last_work = found.least_cpus;
+    drilldown->last_work_at = table->sampled_at;
 
+    bool has_changed = found.n_paths < drilldown->n_trails;
     for (size_t i = 0; i < found.n_paths; i++) {
         Trail *trail = &drilldown->trails[i];
 
         if (i >= drilldown->n_trails)
             *trail = (Trail){ .n_confirmed = 0 };
-        if (is_lull(trail, &found.paths[i], table->sampled_at, drilldown->window))
-            continue;
-        if (update_trail(trail, &found.paths[i], table->sampled_at))
+        if (update_trail(trail, &found.paths[i]))
             has_changed = true;
     }
     drilldown->n_trails = found.n_paths;
