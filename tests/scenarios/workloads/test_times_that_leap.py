@@ -3,6 +3,7 @@ import json
 import os
 import shlex
 import subprocess
+import signal
 import tempfile
 import time
 from pathlib import Path
@@ -103,10 +104,12 @@ def test_a_cgroups_running_time_is_without_steal(start, tree, tmp_path, field, r
     host, cgroup, types = (Fake(Path(tempfile.mkdtemp(dir=tmp_path)), *pair) for pair in texts.items())
     daemon = start(under=[*host.under, *cgroup.under, *types.under], waiting=True, **tree.settings("events"))
 
-    # Both files have to change within one interval.
+    # Both files have to change within one interval, and a reload is soon followed by a sample.
     daemon.configure(interval="5m", window="5m")
     daemon.reload_files()
+    daemon.process.send_signal(signal.SIGSTOP)
     host.show(proc_stat(steal=0.05, user=0.15)), cgroup.show(cpu_stat(usage=0.2))
+    daemon.process.send_signal(signal.SIGCONT)
     daemon.configure()
     daemon.reload_files()
     assert daemon.scrape_after(1).value("perfstat_cgroup_running_seconds_total") == approx(running)
