@@ -8,9 +8,9 @@
  *           <--------------------------               one tick
  *                     neither
  *
- * A burst is 2 ms of work in one piece, and it keeps the CPU busy for about 30 ms. Work is steady
- * from 0.3% of the time. Such a CPU stays busy through lulls of up to 12 s, so that its bursts are seen by
- * all groups from their beginning.
+ * A burst is 2 ms of work in one piece, and it keeps the CPU busy for about 30 ms. Work is steady if it
+ * comes again and again, for 0.3% of the time or more. Such a CPU stays busy through lulls of up to 12 s, so
+ * that its bursts are seen by all groups from their beginning.
  *
  * Resting keeps a load from falling in step with the rotation. The scheduler and the rotation both move on at
  * the tick, so with two busy tasks and two groups, each group would see only one task for ever. A task that
@@ -41,6 +41,7 @@ typedef struct CpuHistory {
     __u64 looked_at, worked_at;
     __u64 working_since;  /* each look from then on has found a task; 0 if the last has not */
     __u64 credit;         /* see activity_add_credit() */
+    __u64 allowance;      /* the work that can still earn credit */
     __u64 rested_at;      /* or when it was last quiet */
     __u64 indebted_until; /* each rest for preemptions adds to it, and waits while it is in the future */
     __u64 random;
@@ -62,6 +63,10 @@ typedef struct CpuHistory {
 #define CREDIT_FOR_STEADY_WORK ACTIVITY_MILLISECONDS(6000)
 #define MOST_CREDIT ACTIVITY_MILLISECONDS(18000)
 
+/* One burst is no steady work. So only 12 ms earn credit at once, and after that 1% of the time. */
+#define MOST_ALLOWANCE ACTIVITY_MILLISECONDS(12)
+#define TIME_FOR_ALLOWANCE 100
+
 /* While tasks take turns, a CPU rests twice a second. It saves up seven rests for when they do so briefly. */
 #define PREEMPTIONS_TO_REST 4
 #define DEBT_FOR_A_REST ACTIVITY_MILLISECONDS(500)
@@ -81,13 +86,21 @@ static inline __u64 activity_add_credit(__u64 credit, __u64 elapsed, __u64 worke
     return activity_min(credit - activity_min(credit, elapsed) + CREDIT_FOR_WORK * worked, MOST_CREDIT);
 }
 
+static inline void activity_note_work(CpuHistory *history, __u64 elapsed, __u64 worked)
+{
+    __u64 allowance = activity_min(history->allowance + elapsed / TIME_FOR_ALLOWANCE, MOST_ALLOWANCE);
+    __u64 earning = activity_min(worked, allowance);
+
+    history->allowance = allowance - earning;
+    history->credit = activity_add_credit(history->credit, elapsed, earning);
+}
+
 static inline void activity_note_look(CpuHistory *history, const ActivityLook *look)
 {
     __u64 elapsed = look->now - history->looked_at;
 
     history->looked_at = look->now;
-    history->credit =
-        activity_add_credit(history->credit, elapsed, look->thread ? activity_min(elapsed, look->tick) : 0);
+    activity_note_work(history, elapsed, look->thread ? activity_min(elapsed, look->tick) : 0);
     history->n_preemptions += look->thread != history->thread && look->thread != 0 && history->thread != 0;
     history->thread = look->thread;
     if (look->thread == 0 || elapsed > look->tick * 3 / 2)

@@ -89,8 +89,7 @@ static double log_uniform(double least, double most)
     return least * pow(most / least, drand48());
 }
 
-/* One to four tasks, with 0.5 to 100% of the CPU together. Each has bursts of 1 ms to 10 s, 30 s apart at
- * most. */
+/* One to four tasks share 0.5 to 100% of the CPU. Their bursts last 1 ms to 10 s, at most 30 s apart. */
 static Load draw_load(long seed)
 {
     srand48(seed * 7919);
@@ -141,8 +140,7 @@ static void check_random_loads(long first_seed)
         expect_at_most("a cgroup's worst error", worst(&results->cgroups), MAX(3, worst(&results->perf)));
     }
 
-    /* These share perf's sources of error, so whose worst is the larger is luck. But they must have no bias.
-     */
+    /* These share perf's sources of error, so whose worst is larger is luck. But they must have no bias. */
     for (size_t i = 0; i < ELEMENTS(others); i++) {
         Results *results = count_random_loads(&others[i], first_seed);
 
@@ -175,9 +173,9 @@ static void check_kinds_of_load(long first_seed)
 
     results = count_kind("One burst of 100 ms", (Load){ { single }, .n = 1 }, first_seed);
     expect_at_most("the worst error", worst(&results->host), worst(&results->perf));
+    expect_at_most("the rate of interrupts", results->most_interrupts, 15);
 
-    /* Each of these is seen by one group alone, whoever changes the turns. Without a top-up, the
-     * mean error is -27. */
+    /* Each is seen by one group alone, whoever changes the turns. Without a top-up the mean error is -27. */
     results = count_kind("3 ms every 2 to 7 s", (Load){ { brief }, .n = 1 }, first_seed);
     printf("Their mean error is %.1f.\n", results->host.sum / (double)results->host.n);
     expect_at_most("its size", fabs(results->host.sum) / (double)results->host.n, 20);
