@@ -178,7 +178,8 @@ static double count_waiting(ThreadTimes *thread, const ThreadTimes *before, doub
         return NAN;
 
     /* A wait is booked when it ends, so one may have begun before the first look. That part is not ours. */
-    thread->counted = fmin(total, elapsed);
+    double off_cpu = elapsed - (thread->ran - thread->ran_before);
+    thread->counted = fmax(fmin(total, fmin(off_cpu, elapsed)), before->counted);
     return thread->counted - before->counted;
 }
 
@@ -214,6 +215,7 @@ static void count_step(ProcessTimes *times, const ProcessTimes *before, double t
     FOR_EACH(thread, times->threads) {
         ThreadTimes earlier = find_thread(before, thread);
 
+        thread->ran_before = earlier.ran_before;
         find_unbooked_wait(thread, &earlier, now);
         times->ran_in_sight += fmax(thread->ran - earlier.ran, 0);
         step->waiting += count_waiting(thread, &earlier, elapsed);
@@ -246,6 +248,8 @@ int process_times_look(ProcessTimes *times, const Process *process, ProcessStep 
     if (times->began_at == 0) {
         next.began_at = monotonic_now();
         next.ticks_before = ticks;
+        FOR_EACH(thread, next.threads)
+            thread->ran_before = thread->ran;
     } else {
         count_step(&next, times, ticks, step);
     }

@@ -12,6 +12,7 @@
 typedef struct ThreadTimes {
     pid_t pid, tid;
     double ran, waited; /* as its schedstat has them */
+    double ran_before;  /* up to the first look */
     double unbooked;    /* a wait that is still going on, which schedstat will have when it ends */
     double counted;     /* the part of those two waits that lies after the first look */
 
