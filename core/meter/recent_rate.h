@@ -18,8 +18,7 @@ typedef struct RecentRate {
     double time; /* that it rests on; 0 if there is none */
 } RecentRate;
 
-/* Returns the sample, topped up to that share of its time if possible, and then remembers what was really
- * seen. */
+/* Returns the sample, topped up to that share of its time if possible. Remembers what was really seen. */
 static inline Merge recent_rate_top_up(RecentRate *recent, Merge seen, double due_share)
 {
     const double memory = 10 * ENOUGH_TO_SCALE;

@@ -202,6 +202,5 @@ bool plan_uses_core_pmu(const Plan *plan);
 /* Whether a metric or event is unavailable for a reason that an operator could fix. */
 bool plan_is_lacking(const Plan *plan);
 
-/* For plans for tasks: whether they open the same counters, and keep the same totals. Their metrics may
- * differ. */
+/* Whether two plans for tasks open the same counters and keep the same totals, whatever their metrics. */
 bool plan_counts_alike(const Plan *a, const Plan *b);

@@ -5,8 +5,8 @@
  * The work reference counts the cycles for which a CPU is not halted. Each group that takes turns has it, and
  * core/source/cpus/shares.c finds from it the share of the work that the group has seen. It is one of these:
  *
- *   - The plan's own `cycles`, if that fits in each group and the groups never overlap. Their sum is then all
- * work.
+ *   - The plan's own `cycles`, if that fits in each group and the groups never overlap. The sum over the
+ *     groups is then all of the work.
  *   - x86's APERF, which takes no counter. One more copy of it counts all the time.
  *
  * The clock counts the nanoseconds for which the group runs, where BPF may not ask the kernel for that. In a

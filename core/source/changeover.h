@@ -15,8 +15,7 @@
 
 #define BRIEF_CHANGEOVER (20 * MICROSECOND)
 
-/* With many counters no attempt is brief. One then does if it is about as quick as the quickest of several.
- */
+/* With many counters no attempt is brief. We then take one that is about as quick as the best of a few. */
 enum { CHANGEOVERS_TO_COMPARE = 4, MOST_CHANGEOVER_ATTEMPTS = 32 };
 
 typedef struct Changeover {

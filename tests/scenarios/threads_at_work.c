@@ -7,8 +7,7 @@
  *   brief N PAGES    starts N threads in turn, each of which causes that many page faults and exits
  *   fork PAGES       has a child process cause them
  *   breed            has a new thread start further ones, a thousand a second
- *   wake PAGES       ends that, has each of those threads cause that many page faults, and prints their
- * number
+ *   wake PAGES       ends that, has each such thread cause that many page faults, and prints their number
  */
 #include <err.h>
 #include <pthread.h>

@@ -51,7 +51,6 @@ bool bpf_map_has_entries(int map);
 /* Takes up to *n entries out of a hash, and sets *n to how many it took. Returns whether more may be left. */
 bool bpf_map_take(int map, void *keys, void *values, uint32_t *n);
 
-/* Runs a raw_tp program on that CPU, and returns its result. It takes one interrupt, or none on the caller's
- * own. */
+/* Runs a raw_tp program on that CPU, and returns its result. Another CPU takes one interrupt for it. */
 enum { OWN_CPU = -1 };
 int bpf_run_on(int program, int cpu, uint64_t argument);

@@ -53,7 +53,7 @@ enum { FIRST_CGROUP_INDEX = 1 };
 struct Cgroups {
     Source source;
     Kernel *kernel;
-    const Engine *engine;
+    Engine *engine;
     CgroupOptions options;
     bool is_starting; /* `options` and the method are about to change */
     UsageSet usages;
@@ -144,16 +144,13 @@ void cgroup_events_discard(Cgroups *cgroups, Cgroup *cgroup);
 int cgroup_events_replace(Cgroups *cgroups, Cgroup *cgroup, const UsageSet *layout, size_t *n_descriptors);
 void cgroup_events_take_baseline(Cgroups *cgroups, Cgroup *cgroup, const UsageSet *layout);
 
-/* switches.c. A program that is prepared counts nothing until it replaces the present one. Either may be
- * NULL. */
+/* switches.c. A prepared program counts nothing until it replaces the present one. Either may be NULL. */
 int cgroup_switches_prepare(struct Switches **out, Cgroups *cgroups, const UsageSet *layout, Error *error);
 void cgroup_switches_replace(Cgroups *cgroups, struct Switches *next);
 /* The steps of that, for a change from or to the other method. Installing takes no last counts. */
 void cgroup_switches_take_baseline(Cgroups *cgroups, const struct Switches *next);
 void cgroup_switches_install(Cgroups *cgroups, struct Switches *next);
 bool cgroup_switches_have_right_counters(const Cgroups *cgroups);
-/* Has the engine's reader run the program. */
-void cgroup_switches_hook_up(const Cgroups *cgroups);
 /* Brings all usages up to this very moment. */
 void cgroup_switches_settle(Cgroups *cgroups);
 void cgroup_switches_follow_moves(Cgroups *cgroups);

@@ -34,8 +34,6 @@ static bool may_go_on(const Cgroups *cgroups, const Plan *plan)
 
 static int go_on(Cgroups *cgroups, const Plan *plan)
 {
-    if (cgroups->method == &cgroup_switches_method)
-        cgroup_switches_hook_up(cgroups);
     if (usage_set_go_on(&cgroups->usages, plan, &cgroups->options.timing))
         return 0;
 

@@ -137,8 +137,9 @@ static int open_sets(CounterSet **out, Cgroups *cgroups, const Cgroup *cgroup, c
         }
 
         /* Only the top-down shares suffer from a failure, so the cgroup is counted all the same. */
-        if (r >= 0 && cgroups->kernel->is_linux)
-            r = sinks_connect(&cgroups->sinks, &sets[n - 1], layout);
+        if (r < 0 || !cgroups->kernel->is_linux)
+            continue;
+        r = sinks_connect(&cgroups->sinks, &sets[n - 1], layout);
         if (r < 0)
             log_debug("CPU %d cannot sample the top-down register for a cgroup: %s", cpu, strerror(-r));
     }

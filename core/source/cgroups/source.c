@@ -314,7 +314,7 @@ static void source_free(Source *source)
     free(cgroups);
 }
 
-Source *cgroups_source_new(Kernel *kernel, const Engine *engine)
+Source *cgroups_source_new(Kernel *kernel, Engine *engine)
 {
     static const SourceKind kind = {
         .topic = "cgroups",

@@ -18,8 +18,7 @@ typedef struct Switches {
     SwitchConstants constants;
     CpuSet cpus;
     size_t n_cpus;
-    uint64_t opens;              /* the engine's, when it lent its counters */
-    uint64_t descriptor_changes; /* the engine's, when its reader was hooked up */
+    uint64_t opens; /* the engine's, when it lent its counters */
     int counters, indices, settle;
     volatile SwitchState *states;
     char *rows;
@@ -349,15 +348,6 @@ int cgroup_switches_prepare(Switches **out, Cgroups *cgroups, const UsageSet *la
     return 0;
 }
 
-void cgroup_switches_hook_up(const Cgroups *cgroups)
-{
-    Switches *switches = cgroups->switches;
-
-    engine_set_tail_call(cgroups->engine, switches ? switches->settle : -1);
-    if (switches)
-        switches->descriptor_changes = engine_statistics(cgroups->engine)->descriptor_changes;
-}
-
 void cgroup_switches_take_baseline(Cgroups *cgroups, const Switches *next)
 {
     FOR_EACH_CPU(cpu, &next->cpus)
@@ -367,7 +357,7 @@ void cgroup_switches_take_baseline(Cgroups *cgroups, const Switches *next)
 void cgroup_switches_install(Cgroups *cgroups, Switches *next)
 {
     SWAP(cgroups->switches, next);
-    cgroup_switches_hook_up(cgroups);
+    engine_set_tail_call(cgroups->engine, cgroups->switches ? cgroups->switches->settle : -1);
     switches_free(next);
 }
 
@@ -435,9 +425,6 @@ static void collect(Cgroups *cgroups)
         resize(cgroups) == 0)
         return;
 
-    /* A drilldown has opened a stage, for which the reader may have been loaded anew. */
-    if (cgroups->switches->descriptor_changes != engine_statistics(cgroups->engine)->descriptor_changes)
-        cgroup_switches_hook_up(cgroups);
     FOR_EACH_CPU(cpu, &cgroups->switches->cpus)
         if (has_left_rows(cgroups->switches, cpu))
             drain(cgroups, cgroups->switches, cpu, true);

@@ -30,6 +30,7 @@ static void fill_bpf_reader(Engine *engine)
             bpf_reader_fill(&engine->reader, &active->groups, least_groups, &engine->bpf_refusal);
         if (engine->bpf_result < 0)
             log_debug("counters are read with read(), because %s", engine->bpf_refusal.message);
+        bpf_reader_set_tail_call(&engine->reader, engine->tail_call);
     }
     engine->bpf_reader_is_filled = true;
 
@@ -223,10 +224,10 @@ static void close_dead_groups(Engine *engine)
     FOR_EACH(group, engine->active->groups) {
         /* A group that has had to wait for its turn cannot tell that it has died with the others. */
         bool has_waited = group->turn != GROUP_HAS_TURN || group->delta_has_wait;
+        bool is_in_use = engine->active->awake[group->stage] || counter_group_is_open(group);
 
-        if (!engine->active->awake[group->stage] && !counter_group_is_open(group))
-            continue;
-        if (group->health == GROUP_DEAD || (has_waited && cpu_set_has(&affected, group->cpu))) {
+        if (is_in_use &&
+            (group->health == GROUP_DEAD || (has_waited && cpu_set_has(&affected, group->cpu)))) {
             log_debug("closing a group of %zu on CPU %d, where counters have died", group->n, group->cpu);
             engine_stop_group(engine, group);
             engine->statistics.reopens++;
@@ -312,8 +313,9 @@ bool engine_is_paused(const Engine *engine)
     return engine->paused;
 }
 
-void engine_set_tail_call(const Engine *engine, int program)
+void engine_set_tail_call(Engine *engine, int program)
 {
+    engine->tail_call = program;
     bpf_reader_set_tail_call(&engine->reader, program);
 }
 
@@ -394,6 +396,7 @@ Engine *engine_new(Kernel *kernel)
     if (engine) {
         engine->source.kind = &kind;
         engine->kernel = kernel;
+        engine->tail_call = -1;
         memcpy(engine->random, &(uint64_t){ kernel->now(kernel) }, sizeof(engine->random));
     }
     return engine;

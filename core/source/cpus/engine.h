@@ -81,8 +81,7 @@ typedef enum TaskDemand {
     TASKS_NEWLY_COUNTED, /* some of their events have been opened since the last call */
 } TaskDemand;
 
-/* sharing.c. While tasks are counted, the core PMUs are free for them half of the time. Due before each tick.
- */
+/* sharing.c. While tasks are counted, they have the core PMUs half of the time. Due before each tick. */
 void engine_leave_room(Engine *engine, TaskDemand demand);
 /* Whether it has to be told of a newcomer at once. Otherwise the next tick is soon enough. */
 bool engine_awaits_newcomers(const Engine *engine);
@@ -98,8 +97,8 @@ void engine_reset(Engine *engine);
 void engine_set_paused(Engine *engine, bool paused);
 bool engine_is_paused(const Engine *engine);
 
-/* See bpf_reader_set_tail_call(). It holds until groups are next opened or closed. */
-void engine_set_tail_call(const Engine *engine, int program);
+/* See bpf_reader_set_tail_call(). The program has to stay open until another is set. */
+void engine_set_tail_call(Engine *engine, int program);
 
 const EngineStatistics *engine_statistics(const Engine *engine);
 
@@ -109,8 +108,7 @@ const Distrust *engine_distrust(const Engine *engine);
 /* The open group at each site of one of the plan's groups. */
 const CounterGroup *engine_sites(const Engine *engine, size_t group);
 
-/* A group of several hardware events that has waited for counters for so long, and where to probe for it; or
- * NULL. */
+/* A group of several hardware events that has waited so long for counters, or NULL; and where to probe. */
 const CounterGroup *engine_find_starved(const Engine *engine, uint64_t patience, ProbeSite *where);
 
 /* handover.c: open counters can go to the next process along with the saved state, so that none stops. */

@@ -26,8 +26,7 @@ typedef struct Pass {
     uint64_t now;
     uint64_t slack; /* how long after its `now` the last pass may have come to a group */
 
-    /* A clock also lags while the kernel switches cgroup events. One live group vouches for its PMU on that
-     * CPU. */
+    /* A clock also lags while the kernel switches cgroup events. A live group vouches for its PMU there. */
     CpuSet vouched;
     uint32_t vouched_type;
 } Pass;

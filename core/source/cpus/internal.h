@@ -78,6 +78,7 @@ struct Engine {
     CpuTimes cpu_times;
     BpfReader reader;
     bool bpf_reader_is_filled; /* with the groups that are open now */
+    int tail_call;             /* for the reader, which forgets it when it is loaded anew */
     Error bpf_refusal;         /* it is asked once for each plan */
     int bpf_result;
     ActivePlan *active;

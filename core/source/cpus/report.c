@@ -1,5 +1,4 @@
-/* From the groups' windows to the estimates of the host's table. Counts are summed over the sites of each
- * place. */
+/* From the groups' windows to the estimates of the host's table. A place sums the counts of its sites. */
 #include "core/source/cpus/internal.h"
 
 /* The host's table while it is being filled in. */

@@ -54,7 +54,6 @@ static void make_way_for_newcomer(Engine *engine, uint64_t now)
     CounterSharing *sharing = &engine->sharing;
     bool has_made_way = yields_everywhere(sharing);
 
-    sharing->is_wanted = true;
     sharing->stretch = 1;
     sharing->newcomer_came_at = now;
     sharing->stretch_ends_at = now + STRETCH_FOR_A_NEWCOMER;
@@ -125,12 +124,13 @@ uint64_t sharing_due(const CounterSharing *sharing)
 void sharing_tick(Engine *engine)
 {
     CounterSharing *sharing = &engine->sharing;
-    uint64_t began = engine->kernel->now(engine->kernel), length = engine_random_tick(engine);
+    uint64_t began = engine->kernel->now(engine->kernel);
 
     settle_account(sharing, began);
     if (!sharing->is_wanted || began < sharing->stretch_ends_at)
         return;
 
+    uint64_t length = engine_random_tick(engine);
     turns_look_at_activity(engine);
     sharing->stretch++;
 

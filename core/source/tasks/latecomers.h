@@ -28,8 +28,7 @@ static inline bool latecomers_exist(const Latecomers *late)
 /* Due when the counters have their baseline. */
 void latecomers_start_clock(Latecomers *late, const Process *process);
 
-/* Due at each sample, with the time that the counters have had since the last. Returns what they have missed.
- */
+/* Due at each sample, with the counters' time since the last. Returns the time that they have missed. */
 uint64_t latecomers_find_missed_time(Latecomers *late, const Process *process, uint64_t counted);
 
 /* Due after that. Forgets them once all have exited, and says whether to try with new counters now. */
