@@ -14,7 +14,7 @@ for tool in $tools; do
     esac
     pid=$!
     [[ $tool != perfstatd ]] || eventually grep -q serving perfstatd.log
-    # To perfstatd, a CPU stays busy for up to 12 s after steady work, such as its start.
+    # To perfstatd, a CPU stays busy for up to 12 s after steady work.
     [[ $tool == perfstatd ]] && settling=14 || settling=3
     count_interrupts "idle-$tool" "$settling" "$seconds"
     [[ $tool != perfstatd ]] || scrape >idle.prom

@@ -41,7 +41,8 @@ typedef struct CpuHistory {
     __u64 looked_at, worked_at;
     __u64 working_since;  /* each look from then on has found a task; 0 if the last has not */
     __u64 credit;         /* see activity_add_credit() */
-    __u64 allowance;      /* the work that can still earn credit */
+    __u64 burst_at;       /* the latest look that has found one */
+    __u64 first_burst_at; /* after the last long lull */
     __u64 rested_at;      /* or when it was last quiet */
     __u64 indebted_until; /* each rest for preemptions adds to it, and waits while it is in the future */
     __u64 random;
@@ -63,9 +64,10 @@ typedef struct CpuHistory {
 #define CREDIT_FOR_STEADY_WORK ACTIVITY_MILLISECONDS(6000)
 #define MOST_CREDIT ACTIVITY_MILLISECONDS(18000)
 
-/* One burst is no steady work. So only 12 ms earn credit at once, and after that 1% of the time. */
-#define MOST_ALLOWANCE ACTIVITY_MILLISECONDS(12)
-#define TIME_FOR_ALLOWANCE 100
+/* Work that happens once, such as a program's start, is not steady. So for a while it earns little. */
+#define LONGEST_LULL (MOST_CREDIT - CREDIT_FOR_STEADY_WORK)
+#define FIRST_BURST_LASTS ACTIVITY_MILLISECONDS(2000)
+#define CREDIT_FOR_A_FIRST_BURST (CREDIT_FOR_STEADY_WORK / 2)
 
 /* While tasks take turns, a CPU rests twice a second. It saves up seven rests for when they do so briefly. */
 #define PREEMPTIONS_TO_REST 4
@@ -86,13 +88,23 @@ static inline __u64 activity_add_credit(__u64 credit, __u64 elapsed, __u64 worke
     return activity_min(credit - activity_min(credit, elapsed) + CREDIT_FOR_WORK * worked, MOST_CREDIT);
 }
 
+static inline int activity_has_burst(const CpuHistory *history)
+{
+    return history->working_since != 0 && history->looked_at - history->working_since >= SHORTEST_BURST;
+}
+
 static inline void activity_note_work(CpuHistory *history, __u64 elapsed, __u64 worked)
 {
-    __u64 allowance = activity_min(history->allowance + elapsed / TIME_FOR_ALLOWANCE, MOST_ALLOWANCE);
-    __u64 earning = activity_min(worked, allowance);
+    __u64 now = history->looked_at;
 
-    history->allowance = allowance - earning;
-    history->credit = activity_add_credit(history->credit, elapsed, earning);
+    if (activity_has_burst(history)) {
+        if (now - history->burst_at > LONGEST_LULL)
+            history->first_burst_at = now;
+        history->burst_at = now;
+    }
+    if (now - history->first_burst_at < FIRST_BURST_LASTS && history->credit >= CREDIT_FOR_A_FIRST_BURST)
+        worked = 0;
+    history->credit = activity_add_credit(history->credit, elapsed, worked);
 }
 
 static inline void activity_note_look(CpuHistory *history, const ActivityLook *look)
@@ -100,17 +112,16 @@ static inline void activity_note_look(CpuHistory *history, const ActivityLook *l
     __u64 elapsed = look->now - history->looked_at;
 
     history->looked_at = look->now;
-    activity_note_work(history, elapsed, look->thread ? activity_min(elapsed, look->tick) : 0);
     history->n_preemptions += look->thread != history->thread && look->thread != 0 && history->thread != 0;
     history->thread = look->thread;
     if (look->thread == 0 || elapsed > look->tick * 3 / 2)
         history->working_since = 0;
-    if (look->thread == 0)
-        return;
-
-    if (history->working_since == 0)
-        history->working_since = look->now - activity_min(look->time_on_cpu, SHORTEST_BURST);
-    history->worked_at = look->now;
+    if (look->thread != 0) {
+        if (history->working_since == 0)
+            history->working_since = look->now - activity_min(look->time_on_cpu, SHORTEST_BURST);
+        history->worked_at = look->now;
+    }
+    activity_note_work(history, elapsed, look->thread ? activity_min(elapsed, look->tick) : 0);
 }
 
 /* From half to one and a half times the mean. It stays the same until the phase next changes. */
@@ -135,10 +146,9 @@ static inline int activity_takes_rest(CpuHistory *history, __u64 now)
 static inline CpuPhase activity_next_phase(CpuHistory *history, const volatile CpuSignal *signal, __u64 now)
 {
     int has_steady_work = history->credit >= CREDIT_FOR_STEADY_WORK;
-    int has_burst = history->working_since != 0 && now - history->working_since >= SHORTEST_BURST;
 
     if (signal->phase == CPU_QUIET)
-        return has_burst || has_steady_work ? CPU_BUSY : CPU_QUIET;
+        return activity_has_burst(history) || has_steady_work ? CPU_BUSY : CPU_QUIET;
 
     /* The tick that is skipped must come after the daemon has acted. */
     if (signal->phase == CPU_RESTING)
