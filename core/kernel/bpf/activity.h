@@ -5,7 +5,7 @@
  *
  *             a burst, or steady work               now and then
  *     QUIET --------------------------> BUSY <-------------------------> RESTING
- *           <--------------------------               one tick
+ *           <--------------------------            a tick or two
  *                     neither
  *
  * A burst is 2 ms of work in one piece, and it keeps the CPU busy for about 30 ms. Work is steady if it
@@ -14,7 +14,8 @@
  *
  * Resting keeps a load from falling in step with the rotation. The scheduler and the rotation both move on at
  * the tick, so with two busy tasks and two groups, each group would see only one task for ever. A task that
- * wakes every 16 ms would meet only one group. Stopping the rotation for one tick shifts it by one group.
+ * wakes every 16 ms would meet only one group. Stopping the rotation for a tick shifts it by one group.
+ * Rests come at random, or they would fall in step themselves.
  */
 #pragma once
 
@@ -134,7 +135,8 @@ static inline int activity_takes_rest(CpuHistory *history, __u64 now)
 {
     if (history->thread == 0)
         return now - history->rested_at >= activity_about(history, BETWEEN_IDLE_RESTS);
-    if (history->n_preemptions < PREEMPTIONS_TO_REST || history->indebted_until > now)
+    if (history->n_preemptions < activity_about(history, PREEMPTIONS_TO_REST) ||
+        history->indebted_until > now)
         return 0;
 
     if (now - history->indebted_until > MOST_SAVINGS)
@@ -143,8 +145,21 @@ static inline int activity_takes_rest(CpuHistory *history, __u64 now)
     return 1;
 }
 
-static inline CpuPhase activity_next_phase(CpuHistory *history, const volatile CpuSignal *signal, __u64 now)
+/*
+ * The rotation has a timer of its own, anywhere between two ticks, so a rest has to last a whole tick.
+ * Linux 6.1 may rotate once more after it was stopped, so every other rest, at random, lasts two.
+ */
+static inline int activity_has_rested(const CpuHistory *history, const ActivityLook *look)
 {
+    __u64 n_ticks = 1 + (history->random >> 63);
+
+    return look->thread == 0 || look->now - history->rested_at + SHORTEST_LOOK >= n_ticks * look->tick;
+}
+
+static inline CpuPhase activity_next_phase(CpuHistory *history, const volatile CpuSignal *signal,
+                                           const ActivityLook *look)
+{
+    __u64 now = look->now;
     int has_steady_work = history->credit >= CREDIT_FOR_STEADY_WORK;
 
     if (signal->phase == CPU_QUIET)
@@ -152,7 +167,8 @@ static inline CpuPhase activity_next_phase(CpuHistory *history, const volatile C
 
     /* The tick that is skipped must come after the daemon has acted. */
     if (signal->phase == CPU_RESTING)
-        return signal->seen_phase == CPU_RESTING ? CPU_BUSY : CPU_RESTING;
+        return signal->seen_phase == CPU_RESTING && activity_has_rested(history, look) ? CPU_BUSY
+                                                                                       : CPU_RESTING;
 
     if (!has_steady_work && now - history->worked_at >= activity_about(history, AFTER_A_BURST))
         return CPU_QUIET;
@@ -167,7 +183,7 @@ static inline int activity_look_at_cpu(CpuHistory *history, volatile CpuSignal *
         return 0;
 
     activity_note_look(history, look);
-    CpuPhase phase = activity_next_phase(history, signal, look->now);
+    CpuPhase phase = activity_next_phase(history, signal, look);
     if (phase == signal->phase)
         return 0;
     signal->phase = phase;
