@@ -5,7 +5,7 @@
  *
  *             a burst, or steady work               now and then
  *     QUIET --------------------------> BUSY <-------------------------> RESTING
- *           <--------------------------            a tick or two
+ *           <--------------------------          one or three ticks
  *                     neither
  *
  * A burst is 2 ms of work in one piece, and it keeps the CPU busy for about 30 ms. Work is steady if it
@@ -147,11 +147,12 @@ static inline int activity_takes_rest(CpuHistory *history, __u64 now)
 
 /*
  * The rotation has a timer of its own, anywhere between two ticks, so a rest has to last a whole tick.
- * Linux 6.1 may rotate once more after it was stopped, so every other rest, at random, lasts two.
+ * Linux 6.1 may rotate once more after it was stopped, so every other rest, at random, lasts three.
+ * An even number would not shift two groups.
  */
 static inline int activity_has_rested(const CpuHistory *history, const ActivityLook *look)
 {
-    __u64 n_ticks = 1 + (history->random >> 63);
+    __u64 n_ticks = history->random >> 63 ? 3 : 1;
 
     return look->thread == 0 || look->now - history->rested_at + SHORTEST_LOOK >= n_ticks * look->tick;
 }
