@@ -42,7 +42,7 @@ typedef struct CpuHistory {
     __u64 looked_at, worked_at;
     __u64 working_since;  /* each look from then on has found a task; 0 if the last has not */
     __u64 credit;         /* see activity_add_credit() */
-    __u64 burst_at;       /* the latest look that has found one */
+    __u64 burst_at;       /* the latest look that has found a burst */
     __u64 first_burst_at; /* after the last long lull */
     __u64 rested_at;      /* or when it was last quiet */
     __u64 indebted_until; /* each rest for preemptions adds to it, and waits while it is in the future */
