@@ -8,7 +8,6 @@ from harness.x86guest import X86Guest
 ROUNDS = 2  # minutes
 RARE_BURSTS = [[Task(20, 1, "user", seed)] for seed in range(4)]
 RARE_BURSTS += [[Task(20, 0.5, "user", seed), Task(20, 0.5, "kernel", seed + 1)] for seed in (4, 6, 8)]
-# The seeds put the first bursts apart, or the emulated CPUs would wait for each other.
 FIRST_BURSTS = {"1 s in each 10 s": [Task(1000, 10)], "0.1 s in each 20 s": [Task(100, 0.5, "user", 2)],
                 "5 s in each 30 s": [Task(5000, 17, "user", 3)]}
 IN_STEP = [Task(1000, 100, "user"), Task(1000, 100, "kernel")]
@@ -19,7 +18,7 @@ def joined(lists):
 
 
 def measure(bench):
-    with X86Guest(bench.build, bench.new_folder(), "amdzen4", "6.12", sockets=1, cores=4) as machine:
+    with X86Guest(bench.build, bench.new_folder(), "amdzen4", "6.12", sockets=1, cores=4, icount=True) as machine:
         rare = joined(scaling.measure_daemon(machine, RARE_BURSTS, spans=bench.rounds).cpus)
         loads = {**FIRST_BURSTS, "two busy cgroups on one CPU": IN_STEP}
         perf = scaling.measure_perf(machine, list(loads.values()), 4)

@@ -18,7 +18,7 @@ def count(bench, machine):
     if machine == "arm64":
         with ARM["arm-6.1"](bench.build, bench.new_folder()) as guest:
             return idle.measure(guest, TOOLS, idle.ARM_SETTINGS, ["cycles", "instructions", *idle.ARM_RAW_EVENTS])
-    with X86Guest(bench.build, bench.new_folder(), machine, "6.12") as guest:
+    with X86Guest(bench.build, bench.new_folder(), machine, "6.12", icount=True) as guest:
         return idle.measure(guest, TOOLS, {}, ESSENTIALS[machine])
 
 

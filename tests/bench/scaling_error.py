@@ -11,20 +11,12 @@ MACHINES = {"amdzen4": "6.12", "skylakex": "6.1"}
 LOADS_AT_ONCE = 7  # each on a CPU of its own
 
 
-def draw_loads(dice):
-    """An emulated CPU that waits for a real one seems to work meanwhile, so together they leave some room."""
-    while True:
-        loads = [scaling.draw_load(dice) for _ in range(LOADS_AT_ONCE)]
-        if sum(task.percent for load in loads for task in load) <= 60 * os.cpu_count():
-            return loads
-
-
 def measure_model(bench, model, dice):
     found = {name: [] for name in ("CPUs: perf", "perfstatd", "cgroups: perf", "perfstatd ")}
     print(f"  {model:62}" + "".join(f"{name:>14}" for name in found))
-    with X86Guest(bench.build, bench.new_folder(), model, MACHINES[model], sockets=1, cores=4) as machine:
+    with X86Guest(bench.build, bench.new_folder(), model, MACHINES[model], sockets=1, cores=4, icount=True) as machine:
         for _ in range(bench.rounds):
-            loads, n_groups = draw_loads(dice), dice.randint(2, 4)
+            loads, n_groups = [scaling.draw_load(dice) for _ in range(LOADS_AT_ONCE)], dice.randint(2, 4)
             perf = scaling.measure_perf(machine, loads, n_groups)
             ours = scaling.measure_daemon(machine, loads, n_groups)
             for load, *errors in zip(loads, perf.cpus, ours.cpus, perf.cgroups, ours.cgroups):

@@ -13,17 +13,18 @@ KERNELS = ["6.1", "6.12"]
 ARM = {f"arm-{kernel}": partial(ArmGuest, kernel=kernel, options=["--icount", "--cpus", "3"]) for kernel in KERNELS}
 ARM_NUMA = "arm-numa"
 X86 = {f"{model}-{kernel}": partial(X86Guest, model=model, kernel=kernel) for model in MODELS for kernel in KERNELS}
-INTEL, AMD = "sapphirerapids-6.1", "amdzen4-6.12"
+INTEL, AMD, AMD_ICOUNT = "sapphirerapids-6.1", "amdzen4-6.12", "amdzen4-icount"
 
 MACHINES = {
     **ARM,
     ARM_NUMA: partial(ArmGuest, kernel="6.12", options=["--cpus", "8,sockets=2,cores=2,threads=2", "--nodes", "2"]),
     **X86,
+    AMD_ICOUNT: partial(X86[AMD], icount=True),
 }
 
-# These follow this machine's clock, so CI runs them one after another, with only the Arm guest of --icount beside them.
+# These follow this machine's clock, so CI runs them one after another, with only the guests of --icount beside them.
 IN_TURN = [ARM_NUMA, INTEL, AMD]
-ON_EVERY_CHANGE = ["arm-6.1", *IN_TURN]
+ON_EVERY_CHANGE = ["arm-6.1", AMD_ICOUNT, *IN_TURN]
 
 
 def on(*names):

@@ -4,24 +4,14 @@
 [[ $keeps_watchdog == True ]] || stop_nmi_watchdog
 taskset -p -c 0 $$ >/dev/null
 read -r -a options <<<"$options"
-holders=()
 
-# One CPU after another: if all began at once, they would wait for this machine's CPUs, and so would the tool.
-begin_loads() {
-    for holder in "${holders[@]}"; do
-        kill "$holder"
-        sleep 0.3
-    done
-}
+# The loads begin when the holder is gone, so that each first burst finds its CPU quiet.
+start=/run/start-$BASHPID
+mkfifo "$start"
+sleep infinity >"$start" &
+holder=$!
 
-# A CPU's loads begin when its holder is gone, so that the first burst finds it quiet.
 while read -r cpu cgroup period percent rest; do
-    start=/run/start-$BASHPID-$cpu
-    if [[ ! -p $start ]]; then
-        mkfifo "$start"
-        sleep infinity >"$start" &
-        holders+=($!)
-    fi
     mkdir -p "/sys/fs/cgroup/test/$cgroup"
     (
         echo "$BASHPID" >"/sys/fs/cgroup/test/$cgroup/cgroup.procs"
@@ -34,14 +24,14 @@ done <<<"$loads"
 if [[ $tool == perf ]]; then
     perf stat -a -x ';' -o perf.log -I $((seconds * 1000)) --interval-count "$spans" "${options[@]}" &
     sleep 2
-    begin_loads
+    kill "$holder"
     wait $!
 else
     echo '{"cgroups": {"match": ["/test/*"]}}' >cgroups.json
     start_daemon perfstatd "$build/perfstatd" --config cgroups.json --scopes cpu "${options[@]}"
     sleep 2
     scrape >0.prom
-    begin_loads &
+    kill "$holder"
     for ((span = 1; span <= spans; span++)); do
         sleep "$seconds"
         scrape >$span.prom

@@ -26,12 +26,12 @@ def prepare():
 class X86Guest(Guest):
     """Runs this machine's own programs, which a script finds in $build. It has two sockets where the model can."""
 
-    def __init__(self, build, folder, model, kernel, sockets=2, cores=1):
+    def __init__(self, build, folder, model, kernel, sockets=2, cores=1, icount=False):
         prepare()
         self.model, self.kernel = model, kernel
         self.sockets = 1 if model == "alderlake" else sockets
         rig = [RIG, "run", "--model", model, "--kernel", kernel, "--sockets", str(self.sockets), "--cores", str(cores)]
-        super().__init__(folder, rig, build=build.folder, model=model)
+        super().__init__(folder, rig + ["--icount"] * icount, build=build.folder, model=model)
 
     @property
     def task_clock_error(self):

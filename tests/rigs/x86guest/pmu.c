@@ -281,6 +281,9 @@ static pthread_mutex_t shared_lock = PTHREAD_MUTEX_INITIALIZER;
 
 static int64_t now_ns(void)
 {
+    /* With -icount, QEMU refuses a read within a block of code. It is off by a few instructions at most. */
+    if (current_cpu)
+        current_cpu->can_do_io = 1;
     return qemu_clock_get_ns(QEMU_CLOCK_VIRTUAL);
 }
 

@@ -2,7 +2,7 @@
 from pathlib import Path
 
 from harness import idle, others, scaling
-from harness.machines import AMD, INTEL, on
+from harness.machines import AMD, AMD_ICOUNT, INTEL, on
 from harness.x86guest import KERNEL, KERNEL_IPC, USER, USER_IPC, check_busy_loop, stat_values
 from pytest import approx
 
@@ -20,7 +20,7 @@ def test_an_idle_arm_cpu_stays_asleep(machine):
     check_idle(machine, idle.ARM_SETTINGS)
 
 
-@on(AMD)
+@on(AMD_ICOUNT)
 def test_an_idle_x86_cpu_stays_asleep_under_the_default_settings(machine):
     check_idle(machine, {})
 
@@ -74,15 +74,15 @@ def test_topdown_follows_a_change_of_load_while_a_cgroup_has_events_of_its_own(m
     assert max(shares_in_kernel) - min(shares_in_kernel) > 0.3, "the load changes"
 
 
-@on(AMD)
+@on(AMD_ICOUNT)
 def test_another_tool_counts_each_of_its_short_commands(machine):
     guest = machine.run(Path(__file__).with_name("guest_short_commands.sh"), commands=20)
     rows = [line.split(",") for line in guest.log("commands").splitlines() if ",instructions," in line]
-    print(*(f"{row[4]}% of {int(row[3]) / 1e6:.0f} ms" for row in rows), sep=", ")
+    print(*(f"{row[4]}% of {int(row[3]) / 1e6:.1f} ms" for row in rows), sep=", ")
     assert len(rows) == 20 and all(row[0].isdigit() for row in rows)
 
 
-@on(AMD)
+@on(AMD_ICOUNT)
 def test_two_busy_cgroups_do_not_stay_in_step_with_the_rotation(machine):
     load = [scaling.Task(1000, 100, "user"), scaling.Task(1000, 100, "kernel")]
     errors = scaling.measure_daemon(machine, [load], n_groups=2, seconds=10)
