@@ -57,10 +57,8 @@ count_with bpf auto
 count_with events syscall
 
 install_service
-# Here there are four groups that each fill the PMU. Left alone, they would rotate in step with the two tasks.
-full() { echo "\"{$(cycles "$1"),$(cycles $(($1 + 1))),$(cycles $(($1 + 2))),$(cycles $(($1 + 12)))}\""; }
-echo "{\"metrics\": [], \"events\": [$(full 1), $(full 4), $(full 7), $(full 10)], \"interval\": \"1s\",
-       \"cgroups\": {\"match\": [\"/test\", \"/test/*\"]}}" >/etc/perfstatd/perfstatd.json
+# As a drop-in it would add to the essentials. At this interval the daemon spares quiet CPUs, which takes BPF.
+sed s/200ms/1s/ cgroups.json >/etc/perfstatd/perfstatd.json
 systemctl start perfstatd
 measure unit
 

@@ -1,6 +1,7 @@
 """What the daemon leaves to idle CPUs and to other tools, on the kernel's own drivers."""
 from pathlib import Path
 
+import pytest
 from harness import idle, others, scaling
 from harness.machines import AMD, AMD_ICOUNT, INTEL, on
 from harness.x86guest import KERNEL, KERNEL_IPC, USER, USER_IPC, check_busy_loop, stat_values
@@ -83,8 +84,9 @@ def test_another_tool_counts_each_of_its_short_commands(machine):
 
 
 @on(AMD_ICOUNT)
-def test_two_busy_cgroups_do_not_stay_in_step_with_the_rotation(machine):
+@pytest.mark.parametrize("n_groups", [2, 4])
+def test_two_busy_cgroups_do_not_stay_in_step_with_the_rotation(machine, n_groups):
     load = [scaling.Task(1000, 100, "user"), scaling.Task(1000, 100, "kernel")]
-    errors = scaling.measure_daemon(machine, [load], n_groups=2, seconds=10)
+    errors = scaling.measure_daemon(machine, [load], n_groups, seconds=10)
     print(errors)
     assert max(errors.cgroups[0]) < 10
