@@ -238,15 +238,15 @@ void usage_set_sample(UsageSet *set, uint64_t now)
 }
 
 /* Only in brief work can a group miss its turns by chance. In longer work it is starved. */
-static bool is_brief(const UsageTally *tally, const Merge *merge)
+static bool is_brief(uint64_t time)
 {
-    return MAX(tally->unserved, (uint64_t)merge->enabled) <= 100 * MILLISECOND;
+    return time <= 100 * MILLISECOND;
 }
 
 /* Its very first slices have nothing to borrow from, so they wait for the first that is seen. */
 static void make_up_for_early_time(UsageTally *tally, const Merge *merge)
 {
-    if (!is_brief(tally, merge)) {
+    if (!is_brief(tally->unserved)) {
         tally->early_time = tally->early_missed = 0;
     } else if (tally->recent.time == 0) {
         tally->early_time += (uint64_t)merge->enabled;
@@ -281,9 +281,10 @@ static bool tally_counter(const UsageSet *set, const Counter *counter, const uin
     }
     tally->unserved = merge.running > 0 ? 0 : tally->unserved + (uint64_t)merge.enabled;
 
-    Merge sample = merge;
-    if (is_brief(tally, &merge))
-        sample = recent_rate_top_up(&tally->recent, merge, MIN(due_share, 1.0));
+    /* Long work borrows nothing, but brief work may borrow from it. */
+    bool borrows = is_brief(MAX(tally->unserved, (uint64_t)merge.enabled));
+    Merge topped_up = recent_rate_top_up(&tally->recent, merge, MIN(due_share, 1.0));
+    Merge sample = borrows ? topped_up : merge;
     make_up_for_early_time(tally, &merge);
     if (sample.running == 0)
         return merge.enabled > 0;
