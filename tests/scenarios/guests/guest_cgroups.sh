@@ -20,12 +20,16 @@ moment() {
 measure() {
     local small large
     moment "$1-before"
+    # Under rotation, the times of a running cgroup's own events lag their counts by up to a tick. That is too much of
+    # so short a run, so no sample may fall within it.
+    [[ $1 != events* ]] || kill -STOP "$daemon"
     burn small 1 10000 &
     small=$!
     burn large 1 10000 &
     large=$!
     wait "$small" "$large" # the emulator loses cycles while two CPUs are busy
     burn large 0 10000
+    [[ $1 != events* ]] || kill -CONT "$daemon"
     moment "$1-after"
 }
 
