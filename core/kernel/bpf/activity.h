@@ -131,10 +131,21 @@ static inline __u64 activity_about(const CpuHistory *history, __u64 mean)
     return mean / 2 + (history->random >> 32) % mean;
 }
 
+/*
+ * From 0 to three times the mean. Rests at a steadier pace would shift the rotation at a steady pace, and a
+ * task whose period drifts as fast would meet the same groups for a minute.
+ */
+static inline __u64 activity_scatter(const CpuHistory *history, __u64 mean)
+{
+    __u64 share = (history->random >> 32) % 1024;
+
+    return 3 * mean * share * share >> 20;
+}
+
 static inline int activity_takes_rest(CpuHistory *history, __u64 now)
 {
     if (history->thread == 0)
-        return now - history->rested_at >= activity_about(history, BETWEEN_IDLE_RESTS);
+        return now - history->rested_at >= activity_scatter(history, BETWEEN_IDLE_RESTS);
     if (history->n_preemptions < activity_about(history, PREEMPTIONS_TO_REST) ||
         history->indebted_until > now)
         return 0;

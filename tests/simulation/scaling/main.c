@@ -165,6 +165,7 @@ static void check_kinds_of_load(long first_seed)
     const Task rare = { 20 * MILLISECOND, 2 * SECOND, .varies = true };
     const Task brief = { 3 * MILLISECOND, 5 * SECOND, .varies = true };
     const Task single = { 100 * MILLISECOND, MINUTE, .varies = false };
+    const Task drifting = { 1600 * MICROSECOND, 336900 * MICROSECOND, .varies = false };
     const Task user = { SECOND, SECOND, .in_kernel = false }, kernel = { SECOND, SECOND, .in_kernel = true };
 
     Results *results = count_kind("20 ms every 1 to 3 s", (Load){ { rare }, .n = 1 }, first_seed);
@@ -179,6 +180,10 @@ static void check_kinds_of_load(long first_seed)
     results = count_kind("3 ms every 2 to 7 s", (Load){ { brief }, .n = 1 }, first_seed);
     printf("Their mean error is %.1f.\n", results->host.sum / (double)results->host.n);
     expect_at_most("its size", fabs(results->host.sum) / (double)results->host.n, 20);
+
+    /* It drifts through the rotation as fast as rests shift that, so rests of a steady pace would hold it. */
+    results = count_kind("1.6 ms every 336.9 ms", (Load){ { drifting }, .n = 1 }, first_seed);
+    expect_at_most("a cgroup's worst error", worst(&results->cgroups), 3);
 
     results = count_kind("Two busy cgroups", (Load){ { user, kernel }, .n = 2 }, first_seed);
     expect_at_most("the worst error", worst(&results->host), 10);
