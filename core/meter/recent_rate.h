@@ -31,8 +31,7 @@ static inline Merge recent_rate_top_up(RecentRate *recent, Merge seen, double du
      * that has missed its bursts weighs little.
      */
     if (seen.running > 0) {
-        bool has_missed_some = seen.running < seen.enabled * due_share;
-        double weight = MIN(has_missed_some ? seen.running / 10 : seen.running, ENOUGH_TO_SCALE);
+        double weight = MIN(lacking > 0 ? seen.running / 10 : seen.running, ENOUGH_TO_SCALE);
         double remembered = MIN(recent->time, memory);
 
         recent->time = remembered + weight;

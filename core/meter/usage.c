@@ -213,8 +213,8 @@ static void close_interval(Usage *usage, UsageSet *set, uint64_t elapsed)
         double share = (double)(tally->enabled - tally->observed) / (double)tally->enabled;
         uint64_t missed = MIN(elapsed, (uint64_t)((double)elapsed * share));
         tally->missed += missed;
-        if (tally->early_time > 0)
-            tally->early_missed += missed;
+        if (tally->pending.enabled > 0)
+            tally->pending_missed += missed;
     }
     usage->starved = false;
 }
@@ -237,24 +237,41 @@ void usage_set_sample(UsageSet *set, uint64_t now)
     set->interval++;
 }
 
-/* Only in brief work can a group miss its turns by chance. In longer work it is starved. */
+/* The longer the work, the less may an earlier rate stand for it. */
 static bool is_brief(uint64_t time)
 {
     return time <= 100 * MILLISECOND;
 }
 
-/* Its very first slices have nothing to borrow from, so they wait for the first that is seen. */
-static void make_up_for_early_time(UsageTally *tally, const Merge *merge)
+/* Counts a sample of the pending work as that much of its time. */
+static void close_pending(UsageTally *tally, const Merge *sample, double observed)
 {
-    if (!is_brief(tally->unserved)) {
-        tally->early_time = tally->early_missed = 0;
-    } else if (tally->recent.time == 0) {
-        tally->early_time += (uint64_t)merge->enabled;
-    } else if (tally->early_time > 0) {
-        tally->count += tally->recent.rate * (double)tally->early_time;
-        tally->observed = MIN(tally->observed + tally->early_time, tally->enabled - (uint64_t)merge->enabled);
-        tally->regained += tally->early_missed;
-        tally->early_time = tally->early_missed = 0;
+    if (sample->running > 0)
+        tally->count += scale_count(sample->count, observed, sample->running);
+    tally->observed = MIN(tally->observed + (uint64_t)observed, tally->enabled);
+    tally->pending = (Merge){ 0 };
+    tally->pending_missed = 0;
+}
+
+/*
+ * Too small a sample waits for the next: the edge of a burst is mostly the kernel waking the task, and says
+ * nothing about the rest. If the group is starved, it stands for itself alone.
+ */
+static void scale_pending(UsageTally *tally, double due_share)
+{
+    uint64_t length = MAX(tally->unserved, (uint64_t)tally->pending.enabled);
+    RecentRate recent = tally->recent;
+
+    /* Long work borrows nothing, but brief work may borrow from it. */
+    Merge topped_up = recent_rate_top_up(&recent, tally->pending, due_share);
+    Merge sample = is_brief(length) ? topped_up : tally->pending;
+
+    if (sample.running > 0 && sample.running >= MIN(sample.enabled * due_share, ENOUGH_TO_SCALE) / 2) {
+        tally->recent = recent;
+        tally->regained += tally->pending_missed;
+        close_pending(tally, &sample, observed_time(sample.enabled, sample.running));
+    } else if (length >= STARVATION_TIME) {
+        close_pending(tally, &sample, sample.running);
     }
 }
 
@@ -276,23 +293,15 @@ static bool tally_counter(const UsageSet *set, const Counter *counter, const uin
     tally->enabled += (uint64_t)merge.enabled;
     if (isnan(merge.count)) {
         tally->recent = (RecentRate){ 0 };
-        tally->early_time = tally->early_missed = 0;
         return merge.enabled > 0;
     }
     tally->unserved = merge.running > 0 ? 0 : tally->unserved + (uint64_t)merge.enabled;
 
-    /* Long work borrows nothing, but brief work may borrow from it. */
-    bool borrows = is_brief(MAX(tally->unserved, (uint64_t)merge.enabled));
-    Merge topped_up = recent_rate_top_up(&tally->recent, merge, MIN(due_share, 1.0));
-    Merge sample = borrows ? topped_up : merge;
-    make_up_for_early_time(tally, &merge);
-    if (sample.running == 0)
-        return merge.enabled > 0;
-
-    double observed = observed_time(sample.enabled, sample.running);
-    tally->count += scale_count(sample.count, observed, sample.running);
-    tally->observed += (uint64_t)observed;
-    return observed < merge.enabled;
+    tally->pending.count += merge.count;
+    tally->pending.enabled += merge.enabled;
+    tally->pending.running += merge.running;
+    scale_pending(tally, MIN(due_share, 1.0));
+    return tally->observed < tally->enabled;
 }
 
 /* `delta` is NULL for time that was not observed. */

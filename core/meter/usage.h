@@ -23,8 +23,8 @@ typedef struct UsageTally {
     uint64_t missed;            /* wall time that counts as not observed */
     uint64_t enabled, observed; /* on a CPU, in the last interval in which it ran */
     uint64_t unserved;          /* time on a CPU since it last had a counter */
-    uint64_t early_time;        /* on a CPU before it first had a counter, and not made up for yet */
-    uint64_t early_missed;      /* the wall time that this has stood for */
+    Merge pending;              /* work of which too little has been seen to scale it yet */
+    uint64_t pending_missed;    /* the wall time that this has stood for */
     uint64_t regained;          /* such wall time that has been made up for */
     RecentRate recent;
 } UsageTally;

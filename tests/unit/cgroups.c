@@ -167,8 +167,8 @@ Test(cgroups, a_moment_on_the_counters_does_not_stand_for_a_whole_interval)
     for (int cpu = 0; cpu < MODEL_CPUS; cpu++)
         model.share[cpu] = 1e-4;
     run(1);
-    expect_near(figures_of("/a").total.count, RATE / 10);
-    expect_near(figures_of("/a").total.observed_seconds, 0.1);
+    expect_near(figures_of("/a").total.count, RATE * 1e-4);
+    expect_near(figures_of("/a").total.observed_seconds, 1e-4);
     expect_near(gauge("/a"), RATE);
 }
 

@@ -9,6 +9,7 @@ TestSuite(usage, .init = fixture_begin, .fini = fixture_end);
 /* One second's sample. */
 typedef struct Stretch {
     uint64_t on_cpu, seen;
+    bool is_only_a_wakeup; /* what was seen is the kernel's doing, and has no such events */
 } Stretch;
 
 static Total total_after(const Stretch *stretches, size_t n)
@@ -28,7 +29,7 @@ static Total total_after(const Stretch *stretches, size_t n)
         uint64_t *delta = set.spare_delta;
 
         for (size_t word = 0; word < set.width; word++)
-            delta[word] = stretches[i].seen * EVENTS_PER_NANOSECOND;
+            delta[word] = stretches[i].is_only_a_wakeup ? 0 : stretches[i].seen * EVENTS_PER_NANOSECOND;
         delta[DELTA_TIME] = stretches[i].on_cpu;
         for (size_t group = 0; group < plan->groups.n; group++) {
             delta[set.offsets[group] + DELTA_ENABLED] = stretches[i].on_cpu;
@@ -50,14 +51,14 @@ static uint64_t milliseconds_between(unsigned *seed, int least, int most)
     return (uint64_t)(least + rand_r(seed) % (most - least + 1)) * MILLISECOND;
 }
 
-Test(usage, brief_work_that_missed_its_turns_is_made_up_for_beside_work_of_any_length)
+Test(usage, work_that_missed_its_turns_is_made_up_for_beside_work_of_any_length)
 {
     for (unsigned round = 0; round < 100; round++) {
         unsigned seed = round;
         uint64_t on_cpu = milliseconds_between(&seed, 12, 500);
-        const Stretch stretches[] = { { milliseconds_between(&seed, 1, 40), 0 },
-                                      { on_cpu, on_cpu / 3 },
-                                      { milliseconds_between(&seed, 1, 40), 0 } };
+        const Stretch stretches[] = { { .on_cpu = milliseconds_between(&seed, 1, 400) },
+                                      { .on_cpu = on_cpu, .seen = on_cpu / 3 },
+                                      { .on_cpu = milliseconds_between(&seed, 1, 40) } };
 
         Total total = total_after(stretches, ELEMENTS(stretches));
         expect_near(total.count,
@@ -66,9 +67,24 @@ Test(usage, brief_work_that_missed_its_turns_is_made_up_for_beside_work_of_any_l
     }
 }
 
+Test(usage, the_edge_of_a_burst_does_not_stand_for_the_rest)
+{
+    for (unsigned round = 0; round < 100; round++) {
+        unsigned seed = round;
+        const Stretch edge = { milliseconds_between(&seed, 5, 400), 100 * MICROSECOND, true };
+        const Stretch seen = { .on_cpu = 60 * MILLISECOND, .seen = 20 * MILLISECOND };
+
+        Total total = total_after((Stretch[]){ edge, seen }, 2);
+        double truth = (double)(edge.on_cpu + seen.on_cpu - edge.seen) * EVENTS_PER_NANOSECOND;
+        cr_expect_float_eq(total.count / truth, 1, 0.01);
+        expect_near(total.observed_seconds, 2.0);
+    }
+}
+
 Test(usage, long_work_without_a_counter_is_not_observed)
 {
-    const Stretch starved = { 200 * MILLISECOND, 0 }, seen = { 300 * MILLISECOND, 100 * MILLISECOND };
+    const Stretch starved = { .on_cpu = STARVATION_TIME };
+    const Stretch seen = { .on_cpu = 300 * MILLISECOND, .seen = 100 * MILLISECOND };
 
     Total total = total_after((Stretch[]){ starved, seen, starved }, 3);
     expect_near(total.count, (double)seen.on_cpu * EVENTS_PER_NANOSECOND);
