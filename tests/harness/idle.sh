@@ -9,11 +9,12 @@ echo "$settings" >idle.json
 for tool in $tools; do
     case $tool in
     perfstatd) "${anywhere[@]}" "$build/perfstatd" --config idle.json --bus none 2>perfstatd.log & ;;
-    perf) "${anywhere[@]}" perf stat -a -I 5000 -o /dev/null -e "$events" & ;;
+    perf) "${anywhere[@]}" perf stat -a -I 5000 -o perf.log -e "$events" & ;;
     none) sleep infinity & ;;
     esac
     pid=$!
     [[ $tool != perfstatd ]] || eventually grep -q serving perfstatd.log
+    [[ $tool != perf ]] || eventually grep -qs counts perf.log
     # To perfstatd, a CPU stays busy for up to 12 s after steady work.
     [[ $tool == perfstatd ]] && settling=14 || settling=3
     count_interrupts "idle-$tool" "$settling" "$seconds"
