@@ -66,6 +66,11 @@ class Guest:
         self.process.terminate()
         self.process.wait()
 
+    @property
+    def refuses_counter_times(self):
+        """This release of Debian's lacks bpf_perf_event_read_value(). It is known once a script has run."""
+        return Results(self.folder).log("release").startswith("6.12.122+")
+
     def run(self, script, **variables):
         """Runs a bash script in a new folder, with guest.sh's functions defined, and gives its Results."""
         self.jobs += 1

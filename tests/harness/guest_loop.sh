@@ -3,6 +3,7 @@
 
 export PATH=/usr/sbin:/usr/bin:/run
 set -m # each job is a process group
+uname -r >release.log
 
 declare -A sysctls
 for file in /proc/sys/kernel/{perf_event_paranoid,perf_user_access,nmi_watchdog}; do

@@ -50,7 +50,7 @@ count_with() {
 }
 
 if [[ $(uname -r) == 6.12.* ]]; then
-    count_with refused auto
+    count_with newer auto
     start_daemon forced "$build/perfstatd" --config cgroups.json --reader bpf
     save_scrape forced 1
     stop_daemon

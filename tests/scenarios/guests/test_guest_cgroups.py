@@ -57,13 +57,15 @@ def test_they_match_within_the_units_sandbox(guest, run):
 
 
 @on("arm-6.12")
-def test_they_match_where_bpf_is_refused_a_counters_times(guest):
-    check_through_hotplug(guest, "refused", "bpf", "syscall")
+def test_they_match_on_the_newer_kernel(machine, guest):
+    check_through_hotplug(guest, "newer", "bpf", "syscall" if machine.refuses_counter_times else "bpf")
 
 
 @on("arm-6.12")
-def test_a_refused_reader_is_a_fault_only_if_it_was_asked_for(guest):
-    assert "'reader'" not in guest.log("refused")
+def test_a_refused_reader_is_a_fault_only_if_it_was_asked_for(machine, guest):
+    if not machine.refuses_counter_times:
+        pytest.skip("needs a kernel that refuses BPF a counter's times")
+    assert "'reader'" not in guest.log("newer")
     for log in "forced", "forced-check":
         assert re.search(r"'reader' is bpf.*verifier", guest.log(log))
     assert int((guest.share / "forced-check.status").read_text()) != 0

@@ -33,8 +33,7 @@ def check_sockets(machine, scrape, tolerance):
 @pytest.mark.parametrize("reader", ["bpf", "syscall"])
 def test_default_settings_serve_the_true_essentials(machine, guest, reader):
     scrape = guest.scrape(reader)
-    # Debian's 6.12 refuses the BPF helper, so there this is the test of the fallback.
-    assert scrape.reader == (reader if machine.kernel == "6.1" else "syscall")
+    assert scrape.reader == ("syscall" if machine.refuses_counter_times else reader)
     for labels, hertz in machine.core_types:
         check_busy_loop(served(scrape, "system", **labels), hertz)
         check_busy_loop(served(scrape, "socket", socket=0, **labels), hertz)
