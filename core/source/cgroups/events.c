@@ -41,6 +41,22 @@ static int open_first_set(CounterSet *set, const UsageSet *layout, Kernel *kerne
     return r;
 }
 
+/*
+ * After events are opened anew, their enabled time can advance while the cgroup is not on the CPU. A group
+ * that never waits for counters has missed nothing then, and must not be scaled.
+ */
+static void trust_running_times(const UsageSet *layout, uint64_t *delta)
+{
+    const Plan *plan = layout->plan;
+
+    for (size_t i = 0; i < plan->groups.n; i++) {
+        uint64_t *words = delta + layout->offsets[i];
+
+        if (plan->banks.items[plan->groups.items[i].bank].kind == PMU_FREE)
+            words[DELTA_ENABLED] = words[DELTA_RUNNING];
+    }
+}
+
 /* Fills the layout's spare delta, and returns the number of reads that failed. */
 static unsigned read_set(CounterSet *set, const UsageSet *layout, Kernel *kernel)
 {
@@ -48,6 +64,7 @@ static unsigned read_set(CounterSet *set, const UsageSet *layout, Kernel *kernel
     GroupReading reading;
 
     unsigned failures = counter_set_read(set, layout, kernel, delta);
+    trust_running_times(layout, delta);
     if (!needs_clock(layout->plan) || !set->fds || set->fds[DELTA_TIME] < 0)
         return failures;
 
