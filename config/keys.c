@@ -253,6 +253,7 @@ static cJSON *write_drilldown(const Settings *settings)
 
 static int read_waiting(KeyInput *input, const cJSON *value)
 {
+    input->settings->waiting_is_set = true;
     return read_boolean(input, value, &input->settings->waiting);
 }
 

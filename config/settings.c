@@ -41,6 +41,7 @@ static int set_defaults(Settings *settings)
     settings->interval = 5 * SECOND;
     settings->window = MINUTE; /* Prometheus's default scrape interval */
     settings->scopes = SCOPE_BIT(SCOPE_SYSTEM) | SCOPE_BIT(SCOPE_SOCKET);
+    settings->waiting = true;
     settings->ibs = default_ibs_settings;
     settings->define = cJSON_CreateArray();
     settings->library = cJSON_CreateArray();

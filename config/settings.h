@@ -31,6 +31,7 @@ typedef struct Settings {
     unsigned counter_budget; /* 0 for no limit */
     const char *catalog;     /* NULL for the installed one */
     bool thresholds, drilldown, waiting, auto_reload;
+    bool waiting_is_set; /* by the user, and not by default */
     Reader reader;
     BusKind bus;
     CgroupSettings cgroups;

@@ -1,7 +1,9 @@
-/* The series of the frame's columns. Nothing here knows what a column means. */
+/* The series of the frame's columns, and of the verdicts on their subjects. Nothing here knows what a column
+ * means. */
 #include <stdio.h>
 
 #include "core/base/text.h"
+#include "core/diagnose/diagnose.h"
 #include "exporter/exposition.h"
 
 /* What follows perfstat_SCOPE_ in a family's name, without the _total of a counter. */
@@ -46,7 +48,7 @@ bool exposition_fits_openmetrics(const Frame *frame, SeriesCache *cache)
         if (a_metric_is_named(frame, cache, event_families[i]))
             return false;
     FOR_EACH(column, frame->columns.columns)
-        if (column->kind == COLUMN_COUNTER &&
+        if (column->kind == COLUMN_COUNTER && !column->is_evidence &&
             (a_metric_is_named(frame, cache, stem_of(column, "").text) ||
              a_metric_is_named(frame, cache, stem_of(column, "_created").text)))
             return false;
@@ -90,12 +92,29 @@ static void write_family(Sink *sink, const Column *column, size_t index, const S
         write_value(sink, column, rows->labels[i], &rows->rows[i].values[index]);
 }
 
+/* A series for each verdict would be twelve for each cgroup, so only the one that holds is there. */
+static void write_verdicts(Sink *sink, const Frame *frame, const ScopeRows *rows)
+{
+    sink->family(sink, FAMILY_GAUGE, "1 for what has held it up most over the window.", "perfstat_%s_verdict",
+                 rows->scope);
+    for (size_t i = 0; i < rows->n; i++) {
+        const Subject *subject = &rows->rows[i].subject;
+        if (subject->removed || (subject->kind == SUBJECT_PLACE && subject->place.scope != SCOPE_SYSTEM))
+            continue;
+
+        Diagnosis diagnosis = diagnose(frame, subject);
+        if (!diagnosis.blind_spots.delays)
+            sink->point(sink, rows->labels[i],
+                        SINK_LABELS(sink, { "verdict", verdict_name(diagnosis.verdict) }), 1);
+    }
+}
+
 static void write_scope(Sink *sink, const Frame *frame, SeriesCache *cache, const ScopeRows *rows)
 {
     for (size_t i = 0; i < frame->columns.columns.n; i++) {
         const Column *column = &frame->columns.columns.items[i];
 
-        if (column->kind != COLUMN_GAUGE && !frame->request.totals)
+        if (column->is_evidence || (column->kind != COLUMN_GAUGE && !frame->request.totals))
             continue;
 
         /* Two families of one name would fail the whole scrape. A user's metric had the name first. */
@@ -104,6 +123,8 @@ static void write_scope(Sink *sink, const Frame *frame, SeriesCache *cache, cons
             continue;
         write_family(sink, column, i, rows);
     }
+    if (!a_metric_is_named(frame, cache, "verdict"))
+        write_verdicts(sink, frame, rows);
 }
 
 void exposition_write_columns(Sink *sink, const Frame *frame, SeriesCache *cache)

@@ -66,6 +66,11 @@
     </method>
 
     <!-- These need root or the group perfstatd. -->
+    <method name="GetDiagnosis">
+      <arg name="cgroup" type="s" direction="in"/>
+      <arg name="window_usec" type="t" direction="in"/>
+      <arg name="answers" type="aa{sv}" direction="out"/>
+    </method>
     <method name="Reload"/>
     <method name="Reset"/>
     <method name="Pause">

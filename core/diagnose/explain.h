@@ -15,10 +15,13 @@ typedef struct PathText {
     const char *record;  /* the perf record command that finds the code; "" without a perf target */
 } PathText;
 
+#define SUFFERERS_HEADING "Held up most"
+
 /* No text is NULL. Names of cgroups and tasks are in them as they are, and may have any bytes. */
 typedef struct Explanation {
     const char *verdict;   /* one sentence */
     Strings evidence;      /* sentences on the delays */
+    Strings sufferers;     /* of the host: a line for each cgroup that is held up most */
     const char *waits_for; /* such as "/batch.service 91%, its own threads 8%"; "" without culprits */
     const char *delays;    /* in short, such as "throttled by the quota on /web"; "" if there are none */
     PathText paths[CORE_TYPE_LIMIT]; /* one for each of the diagnosis's */
@@ -28,6 +31,9 @@ typedef struct Explanation {
 
 /* `wording` may be NULL. The texts lie in the arena. 0 or -ENOMEM. */
 int diagnosis_explain(const Diagnosis *diagnosis, const Wording *wording, Arena *arena, Explanation *out);
+
+/* For a share of the wall time. */
+const char *wall_state_name(Verdict state);
 
 /* "P-cores" for cpu_core, "E-cores" for cpu_atom, or else the PMU's name. */
 const char *core_type_title(const char *pmu);

@@ -30,6 +30,6 @@ bool column_name_is_reserved(const char *name)
 {
     return text_list_has(
         "cgroup unit pod_uid container_id nested removed partly_measured cpu cpus coverage values "
-        "columns verdict waits_for events observed",
+        "columns verdict waits_for delays events observed",
         ' ', name);
 }

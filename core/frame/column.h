@@ -28,6 +28,7 @@ typedef struct Column {
 
     /* The rest is optional. */
     bool is_unscoped;  /* its series is perfstat_NAME_UNIT, for a column that only one kind of subject has */
+    bool is_evidence;  /* it serves a diagnosis, and is in no series or list */
     const char *field; /* stands for the name on D-Bus and in JSON */
 
     /* With labels, each subject's value is a Breakdown, with a part for each key. */

@@ -18,6 +18,7 @@ typedef struct FrameRequest {
     uint64_t length;  /* of the newest part of the window that values cover; or WHOLE_WINDOW, or WHOLE_RUN */
     ScopeMask scopes; /* for the host's table, which has the system if it has anything */
     bool cgroups, processes, columns;
+    bool all_cgroups; /* the columns also of those that are not selected */
     bool totals;
     bool readings;
     bool process_usage;
@@ -64,6 +65,12 @@ Table *frame_add_table(Frame *frame, const Schema *schema, SubjectKind kind, siz
 
 /* The first of that kind, or NULL. */
 const Table *frame_table(const Frame *frame, SubjectKind kind);
+
+/* A list of cgroups has those that the settings select. If they select none, it has all. */
+static inline bool frame_lists_cgroup(const Frame *frame, const Subject *subject)
+{
+    return subject->kind == SUBJECT_CGROUP && (!subject->unselected || !frame_table(frame, SUBJECT_CGROUP));
+}
 
 /* The host's table has the system even if that was not asked for, since availability is judged there. */
 static inline bool frame_asks_for(const Frame *frame, const Subject *subject)

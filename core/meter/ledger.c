@@ -202,10 +202,13 @@ void ledger_save(const Ledger *ledger, Buffer *out)
     }
 
     FOR_EACH_LEDGER_ROW(row, ledger)
-        n_rows++;
+        if (!row->is_unsaved)
+            n_rows++;
     WORDS_PUT(out, n_rows);
     FOR_EACH_LEDGER_ROW(row, ledger) {
         const Place *place = &row->subject.place;
+        if (row->is_unsaved)
+            continue;
 
         WORDS_PUT(out, row->subject.kind, place->scope, place->id, place->socket, place->die,
                   place->first_cpu, row->subject.pid);
@@ -290,6 +293,8 @@ void ledger_save_parts(const Ledger *ledger, Buffer *out)
     FOR_EACH_LEDGER_ROW(row, ledger) {
         const LedgerPart *part;
         size_t n_parts = 0;
+        if (row->is_unsaved)
+            continue;
 
         TAILQ_FOREACH(part, &row->parts, link)
             n_parts++;

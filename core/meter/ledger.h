@@ -36,6 +36,7 @@ typedef struct LedgerRow {
     TAILQ_ENTRY(LedgerRow) link;
     Subject subject;    /* its kind, place, pid and name */
     bool shown;         /* for its source to use */
+    bool is_unsaved;    /* nobody has seen its totals, so a restart may lose them */
     double cpu_seconds; /* of a cgroup or a process */
     Total *totals;      /* by account */
     TAILQ_HEAD(, LedgerPart) parts;

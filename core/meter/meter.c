@@ -64,6 +64,7 @@ static MeterRow *get_row(Meter *meter, const RegistryEntry *entry)
     LedgerRow *totals = ledger_add_row(&meter->ledger, &entry->subject);
     if (!totals)
         return NULL;
+    totals->is_unsaved = entry->presence == PRESENCE_HIDDEN;
     row = add_row(meter, entry, totals);
     if (!row)
         ledger_remove_row(&meter->ledger, totals);
@@ -92,8 +93,11 @@ static void on_appeared(void *context, RegistryEntry *entry)
 {
     const Meter *meter = context;
     MeterRow *row = find_row(meter, entry);
+    if (!row)
+        return;
 
-    for (size_t i = 0; row && i < meter->columns.n; i++)
+    row->totals->is_unsaved = false;
+    for (size_t i = 0; i < meter->columns.n; i++)
         if (row->cells[i])
             cell_forget_readings(row->cells[i]);
 }
@@ -273,8 +277,8 @@ void meter_sample(Meter *meter, uint64_t now)
         if (!*row)
             continue;
 
-        /* Nobody looks at a hidden cgroup, and that must not pass for time in which it did nothing. */
-        if ((*row)->entry->presence == PRESENCE_HIDDEN)
+        /* Nobody looks at such a cgroup, and that must not pass for time in which it did nothing. */
+        if ((*row)->entry->presence == PRESENCE_HIDDEN && !(*row)->entry->tracked)
             clear_window(meter, *row, now);
         end_interval(meter, *row);
     }
@@ -335,6 +339,7 @@ static int report_row(const Meter *meter, const MeterRow *row, bool is_paused, F
 
     if (!has_value)
         return 0;
+    copy.subject.unselected = row->entry->presence == PRESENCE_HIDDEN;
     if (subject_adopt(&copy.subject, &frame->arena) < 0)
         return -ENOMEM;
     return array_push(&frame->arena, &frame->columns.rows, copy);
@@ -343,6 +348,11 @@ static int report_row(const Meter *meter, const MeterRow *row, bool is_paused, F
 static int compare_rows(const void *a, const void *b)
 {
     return subject_compare(&((const ColumnRow *)a)->subject, &((const ColumnRow *)b)->subject);
+}
+
+static bool is_asked_for(const RegistryEntry *entry, const FrameRequest *request)
+{
+    return entry->presence != PRESENCE_HIDDEN || (entry->tracked && request->all_cgroups);
 }
 
 int meter_report(const Meter *meter, bool is_paused, Frame *frame)
@@ -355,7 +365,7 @@ int meter_report(const Meter *meter, bool is_paused, Frame *frame)
         if (column->is_shown && array_push(&frame->arena, &table->columns, *column->column) < 0)
             return -ENOMEM;
     FOR_EACH(row, meter->rows)
-        if (*row && (*row)->entry->presence != PRESENCE_HIDDEN &&
+        if (*row && is_asked_for((*row)->entry, &frame->request) &&
             report_row(meter, *row, is_paused, frame) < 0)
             return -ENOMEM;
     if (table->rows.n > 1)

@@ -33,6 +33,7 @@ typedef struct SourceSetup {
     size_t descriptor_limit;
     unsigned counter_budget;
     bool measures_waiting;
+    bool insists_on_waiting;       /* it was asked for, so whatever it lacks is a fault */
     pid_t process;                 /* one to measure with its descendants, or 0 */
     bool names_processes;          /* the reader may see the names of processes */
     const CgroupSettings *cgroups; /* NULL selects none */

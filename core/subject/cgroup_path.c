@@ -146,13 +146,26 @@ static bool lies_within(const char *directory, const char *within)
     return rest && (!*rest || *rest == '/' || rest[-1] == '/');
 }
 
+const char *controller_name(Controller controller)
+{
+    static const char *const names[N_CONTROLLERS] = {
+        [CONTROLLER_CPU] = "cpu", [CONTROLLER_IO] = "blkio", [CONTROLLER_MEMORY] = "memory"
+    };
+
+    return names[controller];
+}
+
 int cgroup_mount_parse(CgroupMount *mount, char *mountinfo, const char *within, Error *error)
 {
     bool has_v1 = false;
-    int best_height = INT_MIN, best_v1_height = INT_MIN;
+    int best_height = INT_MIN, best_v1_heights[N_CONTROLLERS];
     char directory[PATH_MAX];
 
-    mount->directory[0] = mount->cpu_v1[0] = '\0';
+    mount->directory[0] = '\0';
+    for (Controller controller = 0; controller < N_CONTROLLERS; controller++) {
+        mount->v1[controller][0] = '\0';
+        best_v1_heights[controller] = INT_MIN;
+    }
     mount->perf_event_is_v1 = false;
     for (char *line, *tail; (line = strsep(&mountinfo, "\n"));) {
         if (!(tail = strstr(line, " - ")))
@@ -170,9 +183,12 @@ int cgroup_mount_parse(CgroupMount *mount, char *mountinfo, const char *within, 
         } else if (text_equal(type, "cgroup")) {
             has_v1 = true;
             mount->perf_event_is_v1 |= text_list_has(options, ',', "perf_event");
-            if (text_list_has(options, ',', "cpu") && height_of(root) >= best_v1_height) {
-                memcpy(mount->cpu_v1, directory, sizeof(directory));
-                best_v1_height = height_of(root);
+            for (Controller controller = 0; controller < N_CONTROLLERS; controller++) {
+                if (!text_list_has(options, ',', controller_name(controller)) ||
+                    height_of(root) < best_v1_heights[controller])
+                    continue;
+                memcpy(mount->v1[controller], directory, sizeof(directory));
+                best_v1_heights[controller] = height_of(root);
             }
         }
     }

@@ -16,10 +16,16 @@ typedef struct CgroupNames {
 
 void cgroup_path_names(const char *path, CgroupNames *names);
 
+/* Those that set limits. */
+typedef enum Controller { CONTROLLER_CPU, CONTROLLER_IO, CONTROLLER_MEMORY, N_CONTROLLERS } Controller;
+
+/* As version 1 has it. */
+const char *controller_name(Controller controller);
+
 typedef struct CgroupMount {
     char directory[PATH_MAX];
     bool perf_event_is_v1;
-    char cpu_v1[PATH_MAX]; /* where the cpu controller is mounted as cgroup v1; or empty */
+    char v1[N_CONTROLLERS][PATH_MAX]; /* where each is mounted as cgroup v1; or empty */
 } CgroupMount;
 
 /* Finds cgroup2 in the text of a mountinfo file, which it cuts up. Of several mounts it takes the widest,

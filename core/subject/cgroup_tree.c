@@ -90,8 +90,7 @@ static void remove_node(CgroupTree *tree, CgroupNode *node)
         next = TAILQ_NEXT(child, siblings);
         remove_node(tree, child);
     }
-    if (node->claim)
-        tree->listener.gone(tree->listener.context, node);
+    tree->listener.gone(tree->listener.context, node);
 
     /* The kernel does not end the watch of a removed cgroup, and keeps the cgroup's memory for it. */
     if (node->watch >= 0) {
@@ -125,6 +124,7 @@ static CgroupNode *add_node(CgroupTree *tree, CgroupNode *parent, const char *di
 
     node->matches = cgroup_is_selected(tree->settings, node->path);
     tree->n_matching += node->matches;
+    tree->listener.added(tree->listener.context, node);
     if (node->matches)
         tree->listener.found(tree->listener.context, node);
     return node;

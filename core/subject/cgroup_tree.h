@@ -21,13 +21,15 @@ typedef struct CgroupNode {
     bool matches;
     void *claim;                   /* the listener's */
     struct CgroupNode *same_claim; /* also the listener's, to chain removed nodes */
+    void *tracker;                 /* also the listener's */
     const char *path;              /* the end of `directory` */
     char directory[];
 } CgroupNode;
 
 typedef struct CgroupListener {
-    void (*found)(void *context, CgroupNode *node);
-    void (*gone)(void *context, CgroupNode *node); /* only if it has a claim */
+    void (*added)(void *context, CgroupNode *node); /* any that is followed */
+    void (*found)(void *context, CgroupNode *node); /* one that matches, after it was added */
+    void (*gone)(void *context, CgroupNode *node);
     void *context;
 } CgroupListener;
 

@@ -123,9 +123,12 @@ void registry_free(Registry *registry)
     if (!registry)
         return;
 
-    FOR_EACH_ENTRY(entry, registry)
+    FOR_EACH_ENTRY(entry, registry) {
         if (entry->node)
             entry->node->claim = NULL;
+        if (entry->tracked)
+            entry->tracked->tracker = NULL;
+    }
     cgroup_tree_done(&registry->tree);
     for (size_t index = 0; index < registry->end_index; index++)
         if (registry->by_index[index])

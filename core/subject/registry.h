@@ -6,12 +6,16 @@
  *
  *   LIVE       It exists, the settings select it, and the limit has room for it.
  *   LINGERING  It has been removed. It stays exported for the linger, so that its last counts are scraped.
- *   HIDDEN     It exists, but a reload has left it out. It keeps its totals, in case it is selected again.
+ *   HIDDEN     It exists, but is not exported. If a reload has left it out, it keeps its totals, in case it
+ * is selected again.
  *
  * From the last two it becomes LIVE again, or is dropped. Places and tasks are always LIVE.
  *
  * Those that are LIVE or LINGERING are "exported", and count against the limit. At the limit, one that
  * lingers makes way for one that exists.
+ *
+ * A selection may ask for all cgroups to be "tracked". Each then has an entry for as long as it exists, which
+ * is HIDDEN unless it is selected.
  */
 #pragma once
 
@@ -27,10 +31,18 @@ typedef struct RegistryEntry {
     size_t index;                 /* small, and given to another entry once this one has been dropped */
     struct RegistryEntry *parent; /* of a cgroup: its nearest ancestor that is exported, or NULL */
     CgroupNode *node;             /* of a cgroup that is LIVE; otherwise NULL */
+    CgroupNode *tracked;          /* of one that is tracked, whatever its presence; otherwise NULL */
 } RegistryEntry;
+
+/* NULL unless it is a cgroup that is LIVE or tracked. */
+static inline const CgroupNode *registry_node_of(const RegistryEntry *entry)
+{
+    return entry->node ? entry->node : entry->tracked;
+}
 
 /* For those who keep something for each entry. Any of the functions may be NULL. None may add an entry. */
 typedef struct RegistryListener {
+    void (*tracked)(void *context, RegistryEntry *entry);  /* it has begun to be */
     void (*appeared)(void *context, RegistryEntry *entry); /* it has become LIVE */
     void (*vanished)(void *context, RegistryEntry *entry); /* it is about to stop being LIVE */
     void (*hidden)(void *context, RegistryEntry *entry);   /* it is about to become HIDDEN */
@@ -48,7 +60,7 @@ void registry_listen(Registry *registry, const RegistryListener *listener);
 
 /*
  * Selects cgroups by these settings, which are borrowed until the next call; NULL selects none. With
- * `follows_all`, the others are followed too, for registry_find_cgroup_id().
+ * `follows_all`, the others are tracked.
  */
 int registry_select(Registry *registry, const CgroupSettings *settings, bool follows_all, uint64_t now);
 
@@ -86,7 +98,8 @@ RegistryEntry *registry_next(const Registry *registry, size_t index);
  */
 const CgroupNode *registry_find_cgroup_id(const Registry *registry, uint32_t id);
 
-/* The entry of a cgroup that is exported, or NULL. A node that has been removed still has its entry. */
+/* The entry of a cgroup that is exported or tracked, or NULL. One that was exported outlasts its node's
+ * removal. */
 RegistryEntry *registry_entry_of(const CgroupNode *node);
 
 typedef struct CgroupCensus {

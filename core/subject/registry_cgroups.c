@@ -20,6 +20,9 @@
 /* No event tells that a hidden cgroup has gone, since its directory may not be watched. */
 enum { HIDDEN_CHECKED_PER_SWEEP = 16 };
 
+/* Beyond that, a cgroup that is not selected counts only for those above it. */
+enum { MOST_TRACKED = 4096 };
+
 /* A cgroup's states. */
 
 static void enter_presence(Registry *registry, Record *record, Presence presence)
@@ -99,11 +102,18 @@ static void release_removed_nodes(Record *record)
         node->claim = NULL;
 }
 
+static void untrack(Record *record)
+{
+    if (record->entry.tracked)
+        STEAL(record->entry.tracked)->tracker = NULL;
+}
+
 static void drop(Registry *registry, Record *record, const char *reason)
 {
     assert(record->entry.presence != PRESENCE_LIVE);
     log_debug("cgroup %s is dropped: it is gone, and %s", path_of(record), reason);
     TELL_LISTENERS(registry, dropped, record);
+    untrack(record);
     release_removed_nodes(record);
     registry_unnest(registry, record);
     leave_presence(registry, record);
@@ -137,6 +147,34 @@ static Record *add_cgroup(Registry *registry, const char *path)
 }
 
 /* Following the tree. */
+
+/* The root would only repeat the host. */
+static void on_added(void *context, CgroupNode *node)
+{
+    Registry *registry = context;
+    if (!registry->tree.follows_all || !node->parent || node->tracker || strlen(node->directory) >= PATH_MAX)
+        return;
+
+    Record *record = registry_find_cgroup(registry, node->path);
+    if (!record && registry->n_hidden < MOST_TRACKED)
+        record = add_cgroup(registry, node->path);
+    if (!record)
+        return;
+
+    node->tracker = record;
+    record->entry.tracked = node;
+    if (!record->entry.node)
+        TELL_LISTENERS(registry, tracked, record);
+}
+
+static void track_all_below(Registry *registry, CgroupNode *node)
+{
+    CgroupNode *child;
+
+    on_added(registry, node);
+    TAILQ_FOREACH(child, &node->children, siblings)
+        track_all_below(registry, child);
+}
 
 /* A cgroup that runs matters more than the last figures of one that is gone. */
 static bool make_room(Registry *registry)
@@ -204,7 +242,14 @@ static void on_found(void *context, CgroupNode *node)
 static void on_gone(void *context, CgroupNode *node)
 {
     Registry *registry = context;
-    Record *record = node->claim;
+    Record *record = node->claim, *tracker = node->tracker;
+
+    if (tracker)
+        untrack(tracker);
+    if (tracker && tracker->entry.presence == PRESENCE_HIDDEN)
+        drop(registry, tracker, "it was not exported");
+    if (!record)
+        return;
 
     log_debug("cgroup %s has been removed, and lingers", node->path);
     vanish(registry, record);
@@ -260,7 +305,7 @@ static void check_some_hidden(Registry *registry)
     for (size_t n = MIN(registry->n_hidden, (size_t)HIDDEN_CHECKED_PER_SWEEP); n > 0; n--) {
         Record *next = TAILQ_NEXT(record, link);
 
-        if (path_exists(registry, path_of(record)))
+        if (record->entry.tracked || path_exists(registry, path_of(record)))
             change_presence(registry, record, PRESENCE_HIDDEN); /* to the back of the queue */
         else
             drop(registry, record, "it was not exported");
@@ -387,6 +432,9 @@ int registry_select(Registry *registry, const CgroupSettings *settings, bool fol
 
     /* 1. The tree expects no claim on a node that has ceased to match. */
     let_go_of_unselected(registry);
+    if (!follows_all)
+        FOR_EACH_ENTRY(entry, registry)
+            untrack(record_of(entry));
 
     /* 2. Those that are exported have the first call on the limit. After a restart, they all linger. */
     registry->admits_only_lingering = true;
@@ -400,6 +448,8 @@ int registry_select(Registry *registry, const CgroupSettings *settings, bool fol
 
     /* 4. The others get the room that is left. */
     offer_left_out(registry);
+    if (registry->tree.root)
+        track_all_below(registry, registry->tree.root);
     return r;
 }
 
@@ -416,7 +466,7 @@ void registry_init_cgroups(Registry *registry)
 {
     TAILQ_INIT(&registry->lingering);
     TAILQ_INIT(&registry->hidden);
-    cgroup_tree_init(&registry->tree, &(CgroupListener){ on_found, on_gone, registry });
+    cgroup_tree_init(&registry->tree, &(CgroupListener){ on_added, on_found, on_gone, registry });
 }
 
 RegistryEntry *registry_add_lingering(Registry *registry, const char *path)
@@ -437,7 +487,7 @@ const CgroupNode *registry_find_cgroup_id(const Registry *registry, uint32_t id)
 
 RegistryEntry *registry_entry_of(const CgroupNode *node)
 {
-    Record *record = node->claim;
+    Record *record = node->claim ? node->claim : node->tracker;
 
     return record ? &record->entry : NULL;
 }

@@ -23,6 +23,7 @@ typedef struct Subject {
     const char *unit, *pod_uid, *container_id;
 
     bool nested;          /* an ancestor of the cgroup is exported too */
+    bool unselected;      /* the cgroup is not exported; only frames that ask for all have such rows */
     bool removed;         /* the cgroup is gone, or the process has exited */
     bool partly_measured; /* it may also run on CPUs that are left out */
     bool user_only;       /* its counts leave out the kernel's share */

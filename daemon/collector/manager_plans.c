@@ -32,6 +32,7 @@ static int apply_plan(Manager *manager, Planning *planning, const Settings *sett
         .descriptor_limit = raise_descriptor_limit(),
         .counter_budget = settings->counter_budget,
         .measures_waiting = settings->waiting,
+        .insists_on_waiting = settings->waiting_is_set,
         .cgroups = &settings->cgroups,
         .ibs = &settings->ibs,
     };

@@ -62,14 +62,17 @@ static void write_entry(Buffer *out, const Column *column, const ShownValue *ent
 }
 
 /* Fills `entries`, which has room for all rows. A workload that has none of the column is left out. */
-static size_t list_entries(const ColumnTable *table, size_t index, ShownValue *entries)
+static size_t list_entries(const Frame *frame, size_t index, ShownValue *entries)
 {
+    const ColumnTable *table = &frame->columns;
     size_t n = 0;
 
     FOR_EACH(row, table->rows) {
         const ColumnValue *value = &row->values[index];
         double current = column_current(&table->columns.items[index], &value->amount, row);
 
+        if (row->subject.kind == SUBJECT_CGROUP && !frame_lists_cgroup(frame, &row->subject))
+            continue;
         if (!isnan(current) && (current != 0 || row->subject.kind == SUBJECT_PLACE))
             entries[n++] = (ShownValue){ .row = row, .value = value, .current = current };
     }
@@ -100,7 +103,7 @@ void page_write_columns(const StatusPage *page)
     }
 
     for (size_t i = 0; i < table->columns.n; i++) {
-        size_t n = list_entries(table, i, entries);
+        size_t n = table->columns.items[i].is_evidence ? 0 : list_entries(page->frame, i, entries);
         if (n == 0)
             continue;
 

@@ -45,6 +45,10 @@ static void write_answer(const StatusPage *page)
     MARKUP(page->out, "answer", explanation.verdict);
     FOR_EACH(sentence, explanation.evidence)
         MARKUP(page->out, "text", *sentence);
+    if (explanation.sufferers.n > 0)
+        MARKUP(page->out, "subheading", SUFFERERS_HEADING);
+    FOR_EACH(sentence, explanation.sufferers)
+        MARKUP(page->out, "text", *sentence);
     for (size_t i = 0; i < topdown->n_paths; i++) {
         if (path_is_unmeasured(&topdown->paths[i]))
             continue;

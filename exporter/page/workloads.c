@@ -4,7 +4,7 @@
 
 enum { MOST_ROWS = 10 };
 
-/* Less than a thousandth of a CPU is not worth a row. */
+/* Less than a thousandth of a CPU, or of the time, is not worth a row. */
 #define LEAST_WEIGHT 0.001
 
 typedef struct Workload {
@@ -31,6 +31,7 @@ static void write_workload(const StatusPage *page, const Workload *workload)
         return;
     }
     MARKUP(page->out, "cgroup", workload->subject->name, explanation.delays,
+           diagnosis.blind_spots.delays ? "" : verdict_name(diagnosis.verdict),
            markup_fixed(workload->cpus, 2).text, markup_fixed(workload->waiting, 2).text,
            markup_fixed(workload->throttled, 2).text);
 }
@@ -63,21 +64,31 @@ static Workload workload_of(const ColumnTable *columns, const Subject *subject)
     };
 }
 
+static double delay_of(const Frame *frame, const Workload *workload)
+{
+    Diagnosis diagnosis = diagnose_with_topdown(frame, workload->subject, &(Topdown){ 0 });
+
+    return diagnosis_delayed_share(&diagnosis);
+}
+
 void page_write_cgroups(const StatusPage *page)
 {
     const Frame *frame = page->frame;
     const Table *table = frame_table(frame, SUBJECT_CGROUP);
+    size_t n_counted = table ? table->n_rows : 0;
 
-    if (!table || frame->health.paused)
+    if (frame->health.paused)
         return;
     CLEANUP(freep)
-    Workload *workloads = calloc(table->n_rows + frame->columns.rows.n + 1, sizeof(*workloads));
+    Workload *workloads = calloc(n_counted + frame->columns.rows.n + 1, sizeof(*workloads));
     size_t n = 0;
 
     page->out->failed |= !workloads;
     if (!workloads)
         return;
-    for (const TableRow *row = table->rows; row < table->rows + table->n_rows; row++, n++) {
+    for (; n < n_counted; n++) {
+        const TableRow *row = &table->rows[n];
+
         workloads[n] = workload_of(&frame->columns, &row->subject);
         if (isnan(workloads[n].cpus))
             workloads[n].cpus = row->cpu_time > 0 ? row->cpu_time / row->duration : 0;
@@ -85,8 +96,10 @@ void page_write_cgroups(const StatusPage *page)
 
     /* Columns are filled even where no event can be counted. */
     FOR_EACH(row, frame->columns.rows)
-        if (table->n_rows == 0 && row->subject.kind == SUBJECT_CGROUP)
+        if (n_counted == 0 && frame_lists_cgroup(frame, &row->subject))
             workloads[n++] = workload_of(&frame->columns, &row->subject);
+    if (!table && n == 0)
+        return;
 
     MARKUP(page->out, "section", "cgroups", "Services and containers");
     size_t start = page->out->length;
@@ -94,7 +107,7 @@ void page_write_cgroups(const StatusPage *page)
         workloads[i].weight = fmax(workloads[i].cpus, 0);
     write_heaviest(page, "Busiest", workloads, n);
     for (size_t i = 0; i < n; i++)
-        workloads[i].weight = fmax(fmax(workloads[i].waiting, workloads[i].throttled), 0);
+        workloads[i].weight = delay_of(frame, &workloads[i]);
     write_heaviest(page, "Most delayed", workloads, n);
     MARKUP(page->out, "note",
            page->out->length > start ? "Each figure is a number of CPUs or threads, on average."

@@ -98,8 +98,8 @@ static double wake(pid_t sleeper)
 
 static void add_waiting(void *context, const WaitSum *sum)
 {
-    if (sum->victim == WAIT_PROCESS && sum->kind != WAIT_RUNNING && sum->kind != WAIT_STOLEN)
-        *(double *)context += sum->seconds;
+    if (sum->victim == WAIT_PROCESS && sum->kind >= WAIT_DISPLACED && sum->kind <= WAIT_THROTTLED)
+        *(double *)context += sum->amount;
 }
 
 int main(int argc, char **argv)
@@ -119,20 +119,21 @@ int main(int argc, char **argv)
 
     cpu_set_add(&cpus, busy_cpu);
     cpu_set_add(&cpus, other_cpu);
-    if (waits_new(&waits, &cpus, sleeper, &error) < 0)
+    if (waits_new(&waits, &cpus, &(WaitOptions){ .process = sleeper }, &error) < 0)
         errx(1, "%s", error.message);
 
     pid_t busy = start(spin, busy_cpu);
     double awake = 0, waiting = 0, before = waiting_by_schedstat(sleeper);
+    const WaitListener listener = { .sum = add_waiting, .context = &waiting };
     for (int round = 0; round < ROUNDS; round++) {
         pin(sleeper, busy_cpu);
         awake += wake(sleeper);
         pin(sleeper, other_cpu);
-        waits_read(waits, MOST_THREADS, add_waiting, &waiting);
+        waits_read(waits, MOST_THREADS, &listener);
         usleep(SLEEP_MICROSECONDS);
         awake += wake(sleeper);
     }
-    waits_read(waits, MOST_THREADS, add_waiting, &waiting);
+    waits_read(waits, MOST_THREADS, &listener);
     printf("%f %f %f\n", awake, waiting, waiting_by_schedstat(sleeper) - before);
 
     kill(busy, SIGKILL);

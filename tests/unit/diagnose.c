@@ -159,7 +159,7 @@ Test(diagnose, a_small_quota_does_not_explain_a_full_host)
     cr_assert_eq(diagnosis.n_causes, 2);
     cr_expect_eq(diagnosis.causes[0], VERDICT_WAITING);
     cr_expect_eq(diagnosis.causes[1], VERDICT_THROTTLED);
-    cr_expect_str_eq(diagnosis.culprits[0].cgroup, "/batch");
+    cr_expect_str_eq(diagnosis_culprits(&diagnosis, VERDICT_WAITING).items[0].cgroup, "/batch");
 }
 
 /* Without the three neighbours it would still get 0.2 CPUs, and without the quota 0.25. */

@@ -328,8 +328,10 @@ static void restart(void)
     world.registry = registry_new();
     cr_assert(world.registry);
     world.has_looked = false;
-    registry_listen(world.registry,
-                    &(RegistryListener){ on_appeared, on_vanished, on_hidden, on_dropped, NULL });
+    registry_listen(world.registry, &(RegistryListener){ .appeared = on_appeared,
+                                                         .vanished = on_vanished,
+                                                         .hidden = on_hidden,
+                                                         .dropped = on_dropped });
 
     /* Children come first, so that each parent has to gather them. */
     for (unsigned n = END - 1; n >= ROOT; n--) {

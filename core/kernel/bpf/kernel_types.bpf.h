@@ -13,7 +13,9 @@ struct cgroup {
     struct cgroup_subsys_state self;
     struct kernfs_node *kn;
 };
+enum cgroup_subsys_id { io_cgrp_id, memory_cgrp_id };
 struct css_set {
+    struct cgroup_subsys_state *subsys[1];
     struct cgroup *dfl_cgrp;
 };
 struct list_head {
@@ -23,7 +25,7 @@ struct rq {
     int cpu;
     __u64 clock, clock_task, clock_pelt;
     unsigned long lost_idle_time;
-    __u64 prev_steal_time, prev_steal_time_rq;
+    __u64 prev_steal_time, prev_steal_time_rq, prev_irq_time;
     struct list_head cfs_tasks;
 };
 struct cfs_rq {
@@ -46,7 +48,6 @@ struct task_group {
 };
 struct sched_entity {
     struct list_head group_node;
-    unsigned char sched_delayed; /* from Linux 6.12 */
     __u64 exec_start, sum_exec_runtime, prev_sum_exec_runtime;
     struct sched_entity *parent;
     struct cfs_rq *cfs_rq;
@@ -55,13 +56,30 @@ struct sched_info {
     unsigned long pcount;
     unsigned long long run_delay, last_arrival, last_queued;
 };
+struct task_io_accounting {
+    __u64 syscr, syscw, read_bytes, write_bytes;
+};
 struct task_struct {
     unsigned int __state, flags;
-    int pid, tgid, prio;
+    int pid, tgid, prio, exit_state;
+    unsigned int in_iowait : 1, in_memstall : 1;
     char comm[16];
-    struct task_struct *real_parent;
+    __u64 utime, stime;
+    unsigned long min_flt, maj_flt;
+    struct task_io_accounting ioac;
+    struct task_struct *real_parent, *group_leader;
+    struct files_struct *files;
     struct sched_entity se;
     struct sched_info sched_info;
     struct css_set *cgroups;
+};
+struct bpf_iter__task {
+    struct task_struct *task;
+};
+/* The first line is of x86-64, and the second of arm64. */
+struct pt_regs___call {
+    unsigned long orig_ax, di, si, dx, cs;
+    __u64 regs[3], orig_x0, pstate;
+    __s32 syscallno;
 };
 #pragma clang attribute pop

@@ -169,6 +169,28 @@ void bpf_module_detach(BpfModule *module, const char *name)
             bpf_link__destroy(STEAL(attachment->link));
 }
 
+static int iterate(const struct bpf_link *link)
+{
+    CLEANUP(closep) int fd = bpf_iter_create(bpf_link__fd(link));
+    char nothing;
+    if (fd < 0)
+        return fd;
+
+    /* The program writes nothing, so one read goes to the end, unless there are a million objects. */
+    while (read(fd, &nothing, sizeof(nothing)) < 0)
+        if (errno != EAGAIN && errno != EINTR)
+            return negative_errno();
+    return 0;
+}
+
+int bpf_module_iterate(BpfModule *module, const char *name)
+{
+    FOR_EACH(attachment, module->attachments)
+        if (text_equal(attachment->program, name))
+            return iterate(attachment->link);
+    return -ENOENT;
+}
+
 int bpf_module_map(const BpfModule *module, const char *name)
 {
     return bpf_object__find_map_fd_by_name(module->object, name);

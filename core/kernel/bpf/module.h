@@ -26,6 +26,9 @@ int bpf_module_load(BpfModule **out, const BpfRequest *request, Error *error);
 void bpf_module_free(BpfModule *module);
 DEFINE_CLEANUP(BpfModule *, bpf_module_free)
 
+/* Runs a program of type iter over all that it iterates. */
+int bpf_module_iterate(BpfModule *module, const char *name);
+
 /* Takes a program off its tracepoint, where it has turned out not to be needed. */
 void bpf_module_detach(BpfModule *module, const char *name);
 

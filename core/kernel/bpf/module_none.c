@@ -14,6 +14,11 @@ void bpf_module_detach(BpfModule *module, const char *name)
 {
 }
 
+int bpf_module_iterate(BpfModule *module, const char *name)
+{
+    return -ENOSYS;
+}
+
 int bpf_module_map(const BpfModule *module, const char *name)
 {
     return -ENOSYS;

@@ -7,6 +7,7 @@
 #include "core/kernel/bpf/kernel_types.bpf.h"
 
 #define ROOT_CGROUP_ID 1
+#define KERNEL_THREAD_FLAG 0x00200000
 
 /* Keeps that code out of the way of an ordinary switch. */
 #define RARELY(condition) __builtin_expect(condition, 0)

@@ -47,6 +47,11 @@ static __always_inline __u64 lesser(__u64 a, __u64 b)
     return a < b ? a : b;
 }
 
+static __always_inline __u64 greater(__u64 a, __u64 b)
+{
+    return a > b ? a : b;
+}
+
 static __always_inline WaitState *measured_state(__u32 cpu)
 {
     WaitState *state = bpf_map_lookup_elem(&states, &cpu);
@@ -58,6 +63,15 @@ static __always_inline WaitState *measured_state(__u32 cpu)
 static __always_inline __u64 difference_between(const WaitCause *a, const WaitCause *b)
 {
     return (a->id ^ b->id) | (a->quota ^ b->quota) | (a->comm[0] ^ b->comm[0]) | (a->comm[1] ^ b->comm[1]);
+}
+
+/* Whether a victim can have any number of such sums. */
+static __always_inline int is_pair(const WaitKey *key)
+{
+    const __u32 kinds = 1 << WAIT_DISPLACED | 1 << WAIT_LOCK | 1 << WAIT_PEER | 1 << WAIT_INTERRUPTED |
+                        1 << WAIT_SATURATED | 1 << WAIT_BUSY;
+
+    return (kinds >> key->kind & 1) && key->cause.id != WAIT_UNKNOWN;
 }
 
 static __always_inline int has_room_for_pair(const WaitState *state, __s64 time)
@@ -74,7 +88,7 @@ static __always_inline int add_to_table(WaitState *state, const WaitKey *key, __
     __s64 *sum = bpf_map_lookup_elem(table, key);
 
     if (!sum) {
-        if (key->kind == WAIT_DISPLACED && key->cause.id != WAIT_UNKNOWN) {
+        if (is_pair(key)) {
             if (!has_room_for_pair(state, time))
                 return 0;
             state->n_pairs++;
@@ -90,6 +104,42 @@ static __always_inline int add_to_table(WaitState *state, const WaitKey *key, __
     return 1;
 }
 
+/* Changes the key. */
+static __always_inline void add_without_loss(WaitState *state, WaitKey *key, __s64 time)
+{
+    if (add_to_table(state, key, time))
+        return;
+
+    if (difference_between(&key->cause, &(WaitCause){ 0 }) != 0) {
+        key->cause = (WaitCause){ .id = WAIT_UNKNOWN };
+        if (add_to_table(state, key, time))
+            return;
+    }
+
+    __u64 kind = key->kind;
+    barrier_var(kind);
+    if (kind < N_WAIT_KINDS)
+        __sync_fetch_and_add(&state->overflow[kind], time);
+}
+
+/* Whose table is written: this CPU's, or else that of the first, since a sweep may run on any. */
+static __always_inline WaitState *writing_state(void)
+{
+    WaitState *state = measured_state(bpf_get_smp_processor_id());
+
+    return state ? state : measured_state(constants.first_cpu);
+}
+
+/* Passes the cache by, so a hook may interrupt it. */
+__attribute__((noinline)) int add_directly(__u32 kind, __u32 victim, const WaitCause *cause, __s64 time)
+{
+    WaitState *state = writing_state();
+
+    if (state && cause && time != 0)
+        add_without_loss(state, &(WaitKey){ kind, victim, *cause }, time);
+    return 0;
+}
+
 /* Empties a line of this CPU's cache. */
 __attribute__((noinline)) int write_back(__u32 line)
 {
@@ -100,19 +150,7 @@ __attribute__((noinline)) int write_back(__u32 line)
     WaitKey key = state->cache[line].key;
     __s64 time = state->cache[line].time;
     state->cache[line].time = 0;
-    if (add_to_table(state, &key, time))
-        return 0;
-
-    if (key.cause.id != 0) {
-        key.cause = (WaitCause){ .id = WAIT_UNKNOWN };
-        if (add_to_table(state, &key, time))
-            return 0;
-    }
-
-    __u64 kind = key.kind;
-    barrier_var(kind);
-    if (kind < N_WAIT_KINDS)
-        state->overflow[kind] += time;
+    add_without_loss(state, &key, time);
     return 0;
 }
 

@@ -1,6 +1,7 @@
 /*
- * Adds up what becomes of the time for which each cgroup's tasks want a CPU: they run, the hypervisor steals
- * it, a quota holds them, or they wait while another runs.
+ * Adds up what becomes of the time of each cgroup's tasks. This file has the hooks on the scheduler, and the
+ * time for which tasks want a CPU: they run, the hypervisor steals it, a quota holds them, or they wait while
+ * another runs. threads.bpf.h has their sleep, and interrupts.bpf.h what interrupts take from them.
  *
  * Running and steal are the steps of the run queue's clocks, booked for the task that leaves the CPU.
  *
@@ -21,16 +22,16 @@
  */
 #include <linux/bpf.h>
 
-#include "core/kernel/bpf/task.bpf.h"
+#include "core/kernel/bpf/interrupts.bpf.h"
+#include "core/kernel/bpf/owners.bpf.h"
+#include "core/kernel/bpf/threads.bpf.h"
 #include "core/kernel/bpf/throttling.bpf.h"
 #include "core/kernel/bpf/wait_history.bpf.h"
 #include "core/kernel/bpf/wait_sums.bpf.h"
 
-#define MOST_ANCESTORS 16 /* between a task and the watched process */
-#define MOST_QUEUED 64    /* that settle() looks at. The others are booked when they come on */
-#define MOVES 256         /* a power of 2 */
+#define MOST_QUEUED 64 /* that settle() looks at. The others are booked when they come on */
+#define MOVES 256      /* a power of 2 */
 #define LONGEST_TICK 10000000
-#define KERNEL_THREAD_FLAG 0x00200000
 
 char licence[] SEC("license") = "Dual MIT/GPL";
 
@@ -48,51 +49,8 @@ struct {
     __type(value, LastLook);
 } last_looks SEC(".maps");
 
-/* The pids of the watched process's descendants. One that is orphaned gets another parent, but stays here. */
-struct {
-    __uint(type, BPF_MAP_TYPE_LRU_HASH);
-    __type(key, __s32);
-    __type(value, __u32);
-} descendants SEC(".maps");
-
 /* When a process was last moved to another cgroup, by the low bits of its pid. */
 static __u64 moved_at[MOVES];
-
-static __always_inline void note_descendant(__s32 pid)
-{
-    __u32 nothing = 0;
-
-    bpf_map_update_elem(&descendants, &pid, &nothing, BPF_ANY);
-}
-
-/* on_fork() notes those that are born while we watch. The older ones are found by their parents. */
-__attribute__((noinline)) int is_watched(__u64 task_address)
-{
-    const struct task_struct *ancestor = (void *)task_address;
-    __s32 pid = BPF_CORE_READ(ancestor, tgid);
-
-    if (pid == constants.process || bpf_map_lookup_elem(&descendants, &pid))
-        return 1;
-#pragma unroll
-    for (int i = 0; i < MOST_ANCESTORS; i++) {
-        ancestor = BPF_CORE_READ(ancestor, real_parent);
-        if (BPF_CORE_READ(ancestor, tgid) == constants.process) {
-            note_descendant(pid);
-            return 1;
-        }
-    }
-    return 0;
-}
-
-/* What a task goes by, as a victim and as a culprit. */
-static __always_inline __u32 owner_of(const struct task_struct *task, Access access)
-{
-    if (READ(access, task, pid) == 0)
-        return WAIT_IDLE;
-    if (constants.process != 0 && is_watched(address_of(task)))
-        return WAIT_PROCESS;
-    return task_cgroup_id(task, access);
-}
 
 /* The root cgroup says nothing about a task, so there its name is taken too. */
 static __always_inline WaitCause culprit_of(const struct task_struct *task)
@@ -145,6 +103,13 @@ static __always_inline void book_running(WaitState *state, const struct rq *cpu,
     if (RARELY(stolen != 0)) {
         add_time(WAIT_STOLEN, victim, &(WaitCause){ 0 }, stolen);
         time = wait_running_time(time, stolen, steal_left_out(cpu));
+    }
+    if (RARELY(state->has_interrupts)) {
+        __s64 interrupted = book_interrupts(victim);
+
+        /* Only a kernel with IRQ_TIME_ACCOUNTING stops the task clock for them. */
+        if (bpf_core_field_exists(cpu->prev_irq_time) && cpu->prev_irq_time != 0)
+            time += interrupted;
     }
     add_to_cache(state, WAIT_RUNNING, victim, &(WaitCause){ 0 }, time);
 }
@@ -286,6 +251,7 @@ int on_switch(__u64 *arguments)
     __u64 now = cpu->clock;
 
     WaitCause coming = culprit_of(next);
+    follow_threads(state, previous, stint->who.id, next, coming.id, now, arguments[0]);
     if (coming.id != WAIT_IDLE) {
         Wait wait = { .ended_at = now, .victim = coming.id, .cpu = number };
 
@@ -335,17 +301,31 @@ int on_migration(__u64 *arguments)
  *
  * It may interrupt settle(), since it writes only the entry of a task that was asleep, which settle() skips.
  */
-SEC("tp_btf/sched_wakeup")
-int on_wakeup(__u64 *arguments)
+static __always_inline void pass_over_false_wait(const struct task_struct *task)
 {
-    const struct task_struct *task = (void *)arguments[0];
-    __u64 queued_at = task->sched_info.last_queued, now = task->se.cfs_rq->rq->clock;
-    if (queued_at == 0 || queued_at >= now)
-        return 0;
-
+    const struct rq *cpu = task->se.cfs_rq->rq;
+    const WaitState *state = measured_state(cpu->cpu);
     LastLook *last = last_look_at(task->pid);
+    Thread *thread = known_thread(task);
+
+    /* The kernel has not yet brought the run queue's clock up to date. */
+    __u64 now = state && state->clock_offset != 0 ? bpf_ktime_get_ns() + state->clock_offset : cpu->clock;
+
     if (last)
         take_new_waiting(task, last, now, DIRECT);
+    if (thread)
+        thread->waited = waited_until(task, now);
+}
+
+/* Unlike sched_wakeup, this always runs in the waker. */
+SEC("tp_btf/sched_waking")
+int on_waking(__u64 *arguments)
+{
+    const struct task_struct *task = (void *)arguments[0];
+
+    if (RARELY(task->sched_info.last_queued != 0))
+        pass_over_false_wait(task);
+    follow_waking(task);
     return 0;
 }
 
@@ -416,7 +396,6 @@ static __always_inline void begin_measuring(WaitState *state, const struct rq *c
         state->history.stints[i].began_at = state->coarse_history.stints[i].began_at = cpu->clock;
     state->task_clock = cpu->clock_task;
     state->steal_clock = steal_clock(cpu);
-    state->needs_wakeups = bpf_core_field_exists(struct sched_entity, sched_delayed);
     state->measured_since = cpu->clock;
 }
 

@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "core/base/duration.h"
+#include "core/frame/account_columns.h"
 #include "core/frame/cpu_columns.h"
 #include "core/source/scheduler/internal.h"
 
@@ -57,9 +58,68 @@ const Column held_column = {
     .most_parts = MOST_NAMED,
 };
 
+const Column thread_column = {
+    .name = COLUMN_THREAD,
+    .unit = "seconds",
+    .help = "All the time of threads, by the one state that each was in.",
+    .labels = { "state" },
+};
+
+const Column wall_column = {
+    .name = COLUMN_WALL,
+    .unit = "seconds",
+    .help = "Wall time in which threads wanted a CPU or were held up, shared out among those states.",
+    .labels = { "state" },
+};
+
+/* account_columns.h says what these mean. */
+#define EVIDENCE(NAME, UNIT, FIRST, SECOND, MOST)                                                     \
+    {                                                                                                 \
+        .name = (NAME), .unit = (UNIT), .help = "", .is_evidence = true, .labels = { FIRST, SECOND }, \
+        .most_parts = (MOST)                                                                          \
+    }
+
+enum { MOST_IN_EVIDENCE = 8, MOST_DISK_USERS = 16 };
+
+const Column device_column = EVIDENCE(COLUMN_DEVICE, "seconds", "device", NULL, MOST_IN_EVIDENCE);
+const Column disk_use_column = EVIDENCE(COLUMN_DISK_USE, "bytes", "culprit", "device", MOST_DISK_USERS);
+const Column io_limit_column = EVIDENCE(COLUMN_IO_LIMIT, "seconds", "holder", "limit", MOST_IN_EVIDENCE);
+const Column memory_limit_column =
+    EVIDENCE(COLUMN_MEMORY_LIMIT, "seconds", "holder", "limit", MOST_IN_EVIDENCE);
+const Column lock_column = EVIDENCE(COLUMN_LOCK, "seconds", "culprit", "comm", MOST_IN_EVIDENCE);
+const Column lock_kind_column = EVIDENCE(COLUMN_LOCK_KIND, "seconds", "kind", NULL, 0);
+const Column peer_column = EVIDENCE(COLUMN_PEER, "seconds", "culprit", "address", MOST_IN_EVIDENCE);
+const Column peer_kind_column = EVIDENCE(COLUMN_PEER_KIND, "seconds", "kind", NULL, 0);
+const Column sleep_column = EVIDENCE(COLUMN_SLEEP, "seconds", "waker", "call", MOST_IN_EVIDENCE);
+const Column interrupt_column = EVIDENCE(COLUMN_INTERRUPT, "seconds", "cpu", "kind", MOST_IN_EVIDENCE);
+const Column saturated_column = EVIDENCE(COLUMN_SATURATED, "seconds", "tid", "comm", MOST_IN_EVIDENCE);
+const Column busy_column = EVIDENCE(COLUMN_BUSY, "seconds", "pid", "comm", MOST_IN_EVIDENCE);
+const Column activity_column = EVIDENCE(COLUMN_ACTIVITY, NULL, "kind", NULL, 0);
+
 const Column *const scheduler_columns[] = {
-    &running_column, &waiting_column,   &throttled_column, &pressure_column,
-    &steal_column,   &displaced_column, &held_column,      NULL,
+    &running_column,
+    &waiting_column,
+    &throttled_column,
+    &pressure_column,
+    &steal_column,
+    &displaced_column,
+    &held_column,
+    &thread_column,
+    &wall_column,
+    &device_column,
+    &disk_use_column,
+    &io_limit_column,
+    &memory_limit_column,
+    &lock_column,
+    &lock_kind_column,
+    &peer_column,
+    &peer_kind_column,
+    &sleep_column,
+    &interrupt_column,
+    &saturated_column,
+    &busy_column,
+    &activity_column,
+    NULL,
 };
 
 static void warn_of_gap(SchedulerSource *scheduler)
@@ -91,8 +151,8 @@ double scheduler_add_reading(SchedulerSource *scheduler, const RegistryEntry *en
     return step;
 }
 
-void scheduler_add_throttled(SchedulerSource *scheduler, const RegistryEntry *entry, const CpuCgroup *holder,
-                             double cpus, double seconds)
+void scheduler_add_throttled(SchedulerSource *scheduler, const RegistryEntry *entry,
+                             const ControllerCgroup *holder, double cpus, double seconds)
 {
     char quota[32] = "";
 

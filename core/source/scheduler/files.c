@@ -7,27 +7,39 @@
 #include "core/base/file.h"
 #include "core/base/text.h"
 
-/* The number that follows the key's first occurrence. */
-static double number_after(const char *text, const char *key)
+double number_after(const char *text, const char *key)
 {
     const char *found = strstr(text, key);
 
     return found ? strtod(found + strlen(key), NULL) : NAN;
 }
 
-static double read_number_after(const char *directory, const char *path, const char *file, const char *key)
+double read_number_after(const char *directory, const char *path, const char *file, const char *key)
 {
-    char text[2048];
+    char text[4096];
 
     return file_read_text(text, sizeof(text), "%s%s/%s", directory, path, file) < 0 ? NAN
                                                                                     : number_after(text, key);
 }
 
-double pressure_read(const CgroupMount *mount, const char *path)
+double pressure_read(const CgroupMount *mount, const char *path, const char *resource)
 {
+    char file[32];
+
     if (!path)
-        return read_number_after("/proc", "/pressure", "cpu", "total=") / 1e6;
-    return read_number_after(mount->directory, path, "cpu.pressure", "total=") / 1e6;
+        return read_number_after("/proc", "/pressure", resource, "total=") / 1e6;
+    snprintf(file, sizeof(file), "%s.pressure", resource);
+    return read_number_after(mount->directory, path, file, "total=") / 1e6;
+}
+
+bool path_go_up(char *path)
+{
+    char *slash = strrchr(path, '/');
+
+    if (!slash || slash[1] == '\0')
+        return false;
+    slash[slash == path ? 1 : 0] = '\0';
+    return true;
 }
 
 double cgroup_read_cpu_time(const CgroupMount *mount, const char *path)
@@ -62,28 +74,30 @@ static pid_t first_process(const CgroupMount *mount, const char *path)
     return fd >= 0 && read(fd, digits, sizeof(digits) - 1) > 0 ? (pid_t)strtol(digits, NULL, 10) : 0;
 }
 
-const char *cpu_hierarchy(const CgroupMount *mount)
+const char *controller_hierarchy(const CgroupMount *mount, Controller controller)
 {
-    return mount->cpu_v1[0] ? mount->cpu_v1 : mount->directory;
+    return mount->v1[controller][0] ? mount->v1[controller] : mount->directory;
 }
 
-int process_read_cpu_cgroup(const CgroupMount *mount, pid_t pid, char path[PATH_MAX])
+int process_read_controller_cgroup(const CgroupMount *mount, Controller controller, pid_t pid,
+                                   char path[PATH_MAX])
 {
-    return process_read_cgroup(pid, mount->cpu_v1[0] ? "cpu" : "", path);
+    return process_read_cgroup(pid, mount->v1[controller][0] ? controller_name(controller) : "", path);
 }
 
-void cgroup_find_cpu_cgroup(const CgroupMount *mount, const char *path, char cpu_path[PATH_MAX])
+void cgroup_find_counterpart(const CgroupMount *mount, Controller controller, const char *path,
+                             char found[PATH_MAX])
 {
-    pid_t pid = mount->cpu_v1[0] ? first_process(mount, path) : 0;
+    pid_t pid = mount->v1[controller][0] ? first_process(mount, path) : 0;
 
-    if (pid == 0 || process_read_cpu_cgroup(mount, pid, cpu_path) < 0)
-        snprintf(cpu_path, PATH_MAX, "%s", path);
+    if (pid == 0 || process_read_controller_cgroup(mount, controller, pid, found) < 0)
+        snprintf(found, PATH_MAX, "%s", path);
 }
 
 double cgroup_read_throttled(const CgroupMount *mount, const char *cpu_path)
 {
-    if (mount->cpu_v1[0])
-        return read_number_after(mount->cpu_v1, cpu_path, "cpu.stat", "throttled_time ") / 1e9;
+    if (mount->v1[CONTROLLER_CPU][0])
+        return read_number_after(mount->v1[CONTROLLER_CPU], cpu_path, "cpu.stat", "throttled_time ") / 1e9;
     return read_number_after(mount->directory, cpu_path, "cpu.stat", "throttled_usec ") / 1e6;
 }
 
@@ -91,9 +105,9 @@ double cgroup_read_quota(const CgroupMount *mount, const char *cpu_path)
 {
     double quota, period;
 
-    if (mount->cpu_v1[0]) {
-        quota = read_number_after(mount->cpu_v1, cpu_path, "cpu.cfs_quota_us", "");
-        period = read_number_after(mount->cpu_v1, cpu_path, "cpu.cfs_period_us", "");
+    if (mount->v1[CONTROLLER_CPU][0]) {
+        quota = read_number_after(mount->v1[CONTROLLER_CPU], cpu_path, "cpu.cfs_quota_us", "");
+        period = read_number_after(mount->v1[CONTROLLER_CPU], cpu_path, "cpu.cfs_period_us", "");
     } else {
         quota = read_number_after(mount->directory, cpu_path, "cpu.max", "");
         period = read_number_after(mount->directory, cpu_path, "cpu.max", " ");

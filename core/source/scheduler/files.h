@@ -7,23 +7,33 @@
 #include "core/host/cpu_set.h"
 #include "core/subject/cgroup_path.h"
 
-/* `path` is NULL for the host. */
-double pressure_read(const CgroupMount *mount, const char *path);
+/* The number that follows the key's first occurrence, in a text or in a cgroup's file. */
+double number_after(const char *text, const char *key);
+double read_number_after(const char *directory, const char *path, const char *file, const char *key);
+
+/* Of "cpu", "io" or "memory". `path` is NULL for the host. */
+double pressure_read(const CgroupMount *mount, const char *path, const char *resource);
+
+/* Cuts the last name off a cgroup's path. Returns false for the root. */
+bool path_go_up(char *path);
 
 double cgroup_read_cpu_time(const CgroupMount *mount, const char *path);
 
 /* In the hierarchy of that controller of version 1, or of version 2 for "". */
 int process_read_cgroup(pid_t pid, const char *controller, char path[PATH_MAX]);
 
-/* Where the hierarchy with the cpu controller is mounted. A "cpu cgroup" is a cgroup of that one. */
-const char *cpu_hierarchy(const CgroupMount *mount);
+/* Where the hierarchy with that controller is mounted. A "cpu cgroup" is a cgroup of the cpu controller's. */
+const char *controller_hierarchy(const CgroupMount *mount, Controller controller);
 
-int process_read_cpu_cgroup(const CgroupMount *mount, pid_t pid, char path[PATH_MAX]);
+int process_read_controller_cgroup(const CgroupMount *mount, Controller controller, pid_t pid,
+                                   char path[PATH_MAX]);
 
 /*
- * On a hybrid host it is that of the cgroup's first process. Otherwise, or without one, it has the same path.
+ * A cgroup's place in that hierarchy. On a hybrid host it is that of the cgroup's first process. Otherwise,
+ * or without one, it has the same path.
  */
-void cgroup_find_cpu_cgroup(const CgroupMount *mount, const char *path, char cpu_path[PATH_MAX]);
+void cgroup_find_counterpart(const CgroupMount *mount, Controller controller, const char *path,
+                             char found[PATH_MAX]);
 
 /* By its own quota, summed over the CPUs. */
 double cgroup_read_throttled(const CgroupMount *mount, const char *cpu_path);

@@ -1,6 +1,6 @@
 /*
- * Tells what became of the time for which the host, the registry's cgroups and perhaps one process wanted a
- * CPU. It needs no PMU. Each figure has one origin:
+ * Tells what became of the time of the host, the registry's cgroups and perhaps one process. It needs no
+ * PMU. Each figure has one origin:
  *
  *                           host               cgroup                    process
  *   running, steal          /proc/stat         BPF, else cpu.stat (*)    BPF, else procfs (*)
@@ -8,6 +8,8 @@
  *   throttled, held         BPF                BPF, else cpu.stat        BPF, else cpu.stat
  *   displaced               BPF                BPF                       BPF
  *   cpu_pressure            /proc/pressure     cpu.pressure              none
+ *   thread                  BPF                BPF                       BPF
+ *   wall, and its evidence  BPF, else pressure BPF, else pressure        BPF
  *
  *   (*) only running    (**) /proc/schedstat, where there is one
  *
@@ -54,6 +56,8 @@ static void read_cpu_times(SchedulerSource *scheduler)
     scheduler_add(scheduler, system, &running_column, new_busy);
     if (new_stolen > 0)
         host->stolen_share = new_stolen / (new_stolen + new_busy);
+    host->wanting = fmin(new_stolen + new_busy, (double)(now - host->read_at) / SECOND);
+    host->read_at = now;
     host->stolen = stolen;
     host->busy = busy;
     host->has_baseline = true;
@@ -70,58 +74,65 @@ static double read_host(SchedulerSource *scheduler)
     host->n_threads = threads_read_count();
     double n_threads = fmax(host->n_threads, threads_before + (double)host->cpu_times.n_forks - forks_before);
 
-    scheduler_add_reading(scheduler, system, &pressure_column, pressure_read(NULL, NULL), 1);
+    scheduler_add_reading(scheduler, system, &pressure_column, pressure_read(NULL, NULL, "cpu"), 1);
     if (scheduler->waits)
-        with_bpf_observe(scheduler, system);
-    else
-        scheduler_add_reading(scheduler, system, &waiting_column,
-                              schedstat_read_host(&scheduler->cpus, &host->schedstat), n_threads);
+        return n_threads;
+
+    scheduler_add_reading(scheduler, system, &waiting_column,
+                          schedstat_read_host(&scheduler->cpus, &host->schedstat), n_threads);
+    if (system->index < scheduler->n_subjects)
+        pressures_read(scheduler, system, host->wanting);
     return n_threads;
 }
 
-/* NULL if memory ran out. */
-static CgroupReadings *readings_of(SchedulerSource *scheduler, const RegistryEntry *entry)
+/* Returns false if memory ran out. */
+static bool begin_readings(SchedulerSource *scheduler, const RegistryEntry *entry)
 {
-    if (entry->index < scheduler->n_cgroups)
-        return &scheduler->cgroups[entry->index];
+    const SubjectReadings fresh = { .pressure = NAN, .has_waited = true, .disk_bytes = NAN };
 
-    size_t n = 2 * entry->index + 1;
-    CgroupReadings *grown = reallocarray(scheduler->cgroups, n, sizeof(*grown));
-    if (!grown)
-        return NULL;
-    for (size_t i = scheduler->n_cgroups; i < n; i++)
-        grown[i] = (CgroupReadings){ .pressure = NAN };
-    scheduler->cgroups = grown;
-    scheduler->n_cgroups = n;
-    return &grown[entry->index];
+    if (entry->index >= scheduler->n_subjects) {
+        size_t n = entry->index + entry->index / 4 + 1;
+        SubjectReadings *grown = reallocarray(scheduler->subjects, n, sizeof(*grown));
+        if (!grown)
+            return false;
+
+        for (size_t i = scheduler->n_subjects; i < n; i++)
+            grown[i] = fresh;
+        scheduler->subjects = grown;
+        scheduler->n_subjects = n;
+    }
+    scheduler->subjects[entry->index] = fresh;
+    return true;
 }
 
 static void read_cgroup(SchedulerSource *scheduler, const RegistryEntry *entry)
 {
-    CgroupReadings *readings = readings_of(scheduler, entry);
-    if (!readings)
+    /* Beside BPF's figures, the pressure serves only as a series. */
+    if (entry->index >= scheduler->n_subjects || (scheduler->waits && !entry->node))
         return;
 
     /* Most cgroups are idle. If BPF has seen no waiting, the file has nothing new. */
+    SubjectReadings *readings = &scheduler->subjects[entry->index];
     if (!scheduler->waits || readings->has_waited)
-        readings->pressure = pressure_read(registry_mount(scheduler->source.registry), entry->node->path);
+        readings->pressure =
+            pressure_read(registry_mount(scheduler->source.registry), registry_node_of(entry)->path, "cpu");
     readings->has_waited = false;
-    double pressure = scheduler_add_reading(scheduler, entry, &pressure_column, readings->pressure, 1);
 
-    if (scheduler->waits)
-        with_bpf_observe(scheduler, entry);
-    else
+    double pressure = scheduler_add_reading(scheduler, entry, &pressure_column, readings->pressure, 1);
+    if (!scheduler->waits)
         without_bpf_read_cgroup(scheduler, entry, pressure);
 }
 
 /* Takes the baseline of its files. */
 static void begin_cgroup(SchedulerSource *scheduler, const RegistryEntry *entry)
 {
-    CgroupReadings *readings = readings_of(scheduler, entry);
-    if (!readings)
+    if (!begin_readings(scheduler, entry))
+        return;
+    if (scheduler->waits)
+        account_close(scheduler, entry, &(InstantSpan){ 0 });
+    if (scheduler->waits && !entry->node)
         return;
 
-    *readings = (CgroupReadings){ .has_waited = true };
     meter_limit_rate(scheduler->source.meter, entry, &pressure_column, 1);
     meter_forget_reading(scheduler->source.meter, entry, &pressure_column);
     read_cgroup(scheduler, entry);
@@ -129,12 +140,14 @@ static void begin_cgroup(SchedulerSource *scheduler, const RegistryEntry *entry)
 
 static void read_process(SchedulerSource *scheduler)
 {
-    if (!scheduler->process_entry)
-        return;
-    if (scheduler->waits)
-        with_bpf_observe(scheduler, scheduler->process_entry);
-    else if (scheduler->process.pid != 0)
+    if (scheduler->process_entry && !scheduler->waits && scheduler->process.pid != 0)
         without_bpf_read_process(scheduler);
+}
+
+static void clear_controllers(SchedulerSource *scheduler)
+{
+    for (Controller controller = 0; controller < N_CONTROLLERS; controller++)
+        controller_cgroups_clear(&scheduler->controllers[controller]);
 }
 
 static void source_read(Source *source)
@@ -143,13 +156,16 @@ static void source_read(Source *source)
 
     if (source->is_off)
         return;
-    cpu_cgroups_begin_sample(&scheduler->cpu_cgroups);
+    for (Controller controller = 0; controller < N_CONTROLLERS; controller++)
+        controller_cgroups_begin_sample(&scheduler->controllers[controller]);
+    disks_begin_sample(&scheduler->disks);
+
     double n_threads = read_host(scheduler);
     if (scheduler->waits)
         with_bpf_read(scheduler, n_threads);
     read_process(scheduler);
     FOR_EACH_ENTRY(entry, source->registry)
-        if (entry->node)
+        if (registry_node_of(entry))
             read_cgroup(scheduler, entry);
 }
 
@@ -167,13 +183,19 @@ static void begin_measuring(SchedulerSource *scheduler)
     scheduler->host.has_baseline = false;
     meter_forget_reading(source->meter, system, &pressure_column);
     meter_forget_reading(source->meter, system, &waiting_column);
-    cpu_cgroups_clear(&scheduler->cpu_cgroups);
+    clear_controllers(scheduler);
     process_times_done(&scheduler->process_times);
 
+    FOR_EACH_ENTRY(entry, source->registry) {
+        bool is_measured = entry == system || entry == scheduler->process_entry;
+
+        if (is_measured && begin_readings(scheduler, entry) && scheduler->waits)
+            account_close(scheduler, entry, &(InstantSpan){ 0 });
+    }
     read_host(scheduler);
     read_process(scheduler);
     FOR_EACH_ENTRY(entry, source->registry)
-        if (entry->node)
+        if (registry_node_of(entry))
             begin_cgroup(scheduler, entry);
 }
 
@@ -197,9 +219,19 @@ static int start_bpf(SchedulerSource *scheduler, const SourceSetup *setup)
     waits_free(STEAL(scheduler->waits));
     if (!may_use_bpf)
         return error_set(refusal, -EOPNOTSUPP, "'reader' is syscall");
-    if (setup->process != 0 && !has_hosts_pids())
+    if (setup->process != 0 && !scheduler->has_hosts_pids)
         return error_set(refusal, -EOPNOTSUPP, "this is a pid namespace of its own");
-    return waits_new(&scheduler->waits, &scheduler->cpus, setup->process, refusal);
+
+    const WaitOptions options = { .process = setup->process, .takes_names = setup->names_processes };
+    return waits_new(&scheduler->waits, &scheduler->cpus, &options, refusal);
+}
+
+static void set_interval(SchedulerSource *scheduler, uint64_t interval)
+{
+    if (!scheduler->waits || !waits_set_interval(scheduler->waits, interval))
+        return;
+    for (size_t i = 0; i < scheduler->n_subjects; i++)
+        scheduler->subjects[i].instants = (WaitInstants){ 0 };
 }
 
 static int start_process(SchedulerSource *scheduler, pid_t pid)
@@ -230,13 +262,19 @@ static void set_note(SchedulerSource *scheduler, const SourceSetup *setup)
     Error note = { "" };
 
     if (!scheduler->waits)
-        error_format(&note,
-                     "throttling, pressure and steal are measured, but who waits for a CPU, and for whom, is "
-                     "not known without BPF: %s",
-                     scheduler->bpf_refusal.message);
+        error_format(
+            &note,
+            "throttling, pressure and steal are measured, but locks, peers and who waits for whom are "
+            "not known without BPF: %s",
+            scheduler->bpf_refusal.message);
     else if (no_cgroups)
         error_format(&note, "cgroups have no waiting times: %s", no_cgroups);
-    source_set_note(&scheduler->source, note.message, no_cgroups || lacks_bpf);
+    else if (!scheduler->has_hosts_pids)
+        error_format(&note,
+                     "in this pid namespace, the sleep of threads outside it counts only when it ends");
+
+    /* A host that cannot have all of what is on by default is not at fault. */
+    source_set_note(&scheduler->source, note.message, setup->insists_on_waiting && (no_cgroups || lacks_bpf));
 }
 
 static void stop(Source *source)
@@ -245,7 +283,7 @@ static void stop(Source *source)
 
     source->is_off = true;
     waits_free(STEAL(scheduler->waits));
-    cpu_cgroups_clear(&scheduler->cpu_cgroups);
+    clear_controllers(scheduler);
     source_set_note(source, "", false);
 }
 
@@ -265,7 +303,9 @@ static int source_start(Source *source, const SourceSetup *setup)
 
     scheduler->cpus = setup->plan->layout.selected;
     scheduler->names_processes = setup->names_processes;
+    scheduler->has_hosts_pids = has_hosts_pids();
     r = start_bpf(scheduler, setup);
+    set_interval(scheduler, setup->options.interval);
     set_note(scheduler, setup);
     source->is_off = false;
 
@@ -289,7 +329,7 @@ static void on_appeared(void *context, RegistryEntry *entry)
 {
     SchedulerSource *scheduler = context;
 
-    if (!scheduler->source.is_off && entry->node)
+    if (!scheduler->source.is_off && registry_node_of(entry))
         begin_cgroup(scheduler, entry);
 }
 
@@ -297,8 +337,12 @@ static void source_added(Source *source)
 {
     SchedulerSource *scheduler = (SchedulerSource *)source;
 
-    scheduler->cpu_cgroups.registry = source->registry;
-    registry_listen(source->registry, &(RegistryListener){ .appeared = on_appeared, .context = scheduler });
+    for (Controller controller = 0; controller < N_CONTROLLERS; controller++)
+        scheduler->controllers[controller] =
+            (ControllerCgroups){ .registry = source->registry, .controller = controller };
+    registry_listen(
+        source->registry,
+        &(RegistryListener){ .tracked = on_appeared, .appeared = on_appeared, .context = scheduler });
 }
 
 static void source_free(Source *source)
@@ -310,7 +354,9 @@ static void source_free(Source *source)
     process_times_done(&scheduler->process_times);
     cpu_times_done(&scheduler->host.cpu_times);
     buffer_done(&scheduler->host.schedstat);
-    free(scheduler->cgroups);
+    buffer_done(&scheduler->deferred);
+    disks_done(&scheduler->disks);
+    free(scheduler->subjects);
     free(scheduler);
 }
 

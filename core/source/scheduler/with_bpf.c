@@ -7,13 +7,61 @@
 #include "core/frame/cpu_columns.h"
 #include "core/source/scheduler/internal.h"
 
-/* A sum, with its cause looked up. */
-typedef struct Wait {
-    const WaitSum *sum;
-    const CgroupNode *culprit; /* each may be NULL */
-    const CpuCgroup *holder;
-    char comm[WAIT_COMM_SIZE]; /* as far as it may be shown */
-} Wait;
+typedef struct Comm {
+    char text[WAIT_COMM_SIZE];
+} Comm;
+
+/* A subject for which there was no memory is left out. */
+static bool has_readings(const SchedulerSource *scheduler, const RegistryEntry *entry)
+{
+    return entry && entry->index < scheduler->n_subjects;
+}
+
+void subjects_find(const SchedulerSource *scheduler, uint32_t victim, Subjects *subjects)
+{
+    const Registry *registry = scheduler->source.registry;
+
+    subjects->n = 0;
+    if (has_readings(scheduler, registry_system(registry)))
+        subjects->items[subjects->n++] = registry_system(registry);
+    if (victim == WAIT_PROCESS && has_readings(scheduler, scheduler->process_entry))
+        subjects->items[subjects->n++] = scheduler->process_entry;
+
+    for (const CgroupNode *node = registry_find_cgroup_id(registry, victim); node; node = node->parent)
+        if (has_readings(scheduler, registry_entry_of(node)) && subjects->n < ELEMENTS(subjects->items))
+            subjects->items[subjects->n++] = registry_entry_of(node);
+}
+
+/*
+ * To a subject, all that runs inside it is itself. Another goes by its nearest exported cgroup, unless that
+ * is the root, which would say nothing.
+ */
+const char *name_party(const SchedulerSource *scheduler, const RegistryEntry *subject, uint32_t party)
+{
+    if (party == WAIT_PROCESS)
+        return subject->subject.kind == SUBJECT_CGROUP ? NULL : OWN_THREADS;
+
+    const CgroupNode *own = registry_find_cgroup_id(scheduler->source.registry, party), *exported = NULL;
+    if (!own)
+        return NULL;
+    for (const CgroupNode *node = own; node; node = node->parent) {
+        const RegistryEntry *entry = registry_entry_of(node);
+
+        if (entry == subject)
+            return node->path;
+        if (entry && entry->presence != PRESENCE_HIDDEN && node->parent && !exported)
+            exported = node;
+    }
+    return exported ? exported->path : own->path;
+}
+
+static Comm comm_of(const WaitCause *cause)
+{
+    Comm comm = { "" };
+
+    memcpy(comm.text, cause->comm, sizeof(comm.text) - 1);
+    return comm;
+}
 
 /* The kernel has a "kworker/3:1" and a "ksoftirqd/3" for each CPU, which are one culprit to a reader. */
 static void cut_off_numbers(char *comm)
@@ -24,119 +72,154 @@ static void cut_off_numbers(char *comm)
         *slash = '\0';
 }
 
-static void name_task(const SchedulerSource *scheduler, Wait *wait)
+static void add_displaced(SchedulerSource *scheduler, const Subjects *subjects, const WaitSum *sum)
 {
-    const WaitSum *sum = wait->sum;
+    Comm comm = { "" };
 
-    if (!sum->is_kernel_thread && !scheduler->names_processes)
-        return;
-    snprintf(wait->comm, sizeof(wait->comm), "%.*s", WAIT_COMM_SIZE - 1, sum->comm);
-    if (sum->is_kernel_thread)
-        cut_off_numbers(wait->comm);
-}
+    if (sum->cause.is_kernel_thread || scheduler->names_processes)
+        comm = comm_of(&sum->cause);
+    if (sum->cause.is_kernel_thread)
+        cut_off_numbers(comm.text);
 
-/*
- * To a victim, all that runs inside it is itself. Another goes by its nearest exported cgroup, unless that is
- * the root, which would say nothing.
- */
-static const char *name_culprit(const CgroupNode *culprit, const RegistryEntry *victim)
-{
-    const CgroupNode *exported = NULL;
+    FOR_EACH_SUBJECT(entry, subjects) {
+        const char *culprit = name_party(scheduler, entry, sum->cause.id);
+        PartKey key = { { [DISPLACED_CULPRIT] = culprit, [DISPLACED_COMM] = comm.text } };
 
-    for (const CgroupNode *node = culprit; node; node = node->parent) {
-        const RegistryEntry *entry = registry_entry_of(node);
-
-        if (entry == victim)
-            return node->path;
-        if (entry && node->parent && !exported)
-            exported = node;
+        meter_add_part(scheduler->source.meter, entry, &displaced_column, culprit ? &key : NULL, sum->amount);
     }
-    return exported ? exported->path : culprit->path;
 }
 
-static void add_displaced(SchedulerSource *scheduler, const RegistryEntry *victim, const Wait *wait)
+static void add_throttled(SchedulerSource *scheduler, const Subjects *subjects, const WaitSum *sum)
 {
-    PartKey key = { { [DISPLACED_COMM] = wait->comm } };
+    const ControllerCgroup *holder = NULL;
 
-    if (wait->sum->cause == WAIT_PROCESS && victim == scheduler->process_entry)
-        key.labels[DISPLACED_CULPRIT] = OWN_THREADS;
-    else if (wait->culprit)
-        key.labels[DISPLACED_CULPRIT] = name_culprit(wait->culprit, victim);
-
-    bool has_name = key.labels[DISPLACED_CULPRIT] != NULL;
-    meter_add_part(scheduler->source.meter, victim, &displaced_column, has_name ? &key : NULL,
-                   wait->sum->seconds);
+    if (sum->cause.id != WAIT_UNKNOWN)
+        holder = controller_cgroups_find_id(&scheduler->controllers[CONTROLLER_CPU], sum->cause.id);
+    FOR_EACH_SUBJECT(entry, subjects)
+        scheduler_add_throttled(scheduler, entry, holder, (double)sum->cause.quota / WAIT_QUOTA_UNIT,
+                                sum->amount);
 }
 
-static void add_waiting(SchedulerSource *scheduler, const RegistryEntry *victim, const Wait *wait)
+static void add_waiting(SchedulerSource *scheduler, const Subjects *subjects, const WaitSum *sum)
 {
-    const WaitSum *sum = wait->sum;
-
-    scheduler_add(scheduler, victim, &waiting_column, sum->seconds);
+    FOR_EACH_SUBJECT(entry, subjects) {
+        scheduler_add(scheduler, entry, &waiting_column, sum->amount);
+        scheduler->subjects[entry->index].has_waited = true;
+    }
     if (sum->kind == WAIT_DISPLACED)
-        add_displaced(scheduler, victim, wait);
+        add_displaced(scheduler, subjects, sum);
     else if (sum->kind == WAIT_THROTTLED)
-        scheduler_add_throttled(scheduler, victim, wait->holder, sum->quota, sum->seconds);
-
-    if (victim->index < scheduler->n_cgroups)
-        scheduler->cgroups[victim->index].has_waited = true;
+        add_throttled(scheduler, subjects, sum);
 }
 
-static void add_to(SchedulerSource *scheduler, const RegistryEntry *victim, const Wait *wait)
+static void add_on_cpu(SchedulerSource *scheduler, const Subjects *subjects, const WaitSum *sum)
 {
-    const WaitSum *sum = wait->sum;
-
-    if (sum->kind != WAIT_RUNNING && sum->kind != WAIT_STOLEN) {
-        add_waiting(scheduler, victim, wait);
-        return;
-    }
+    const Column *column = sum->kind == WAIT_RUNNING ? &running_column : &steal_column;
 
     /* The host has these two from /proc/stat. */
-    if (victim->subject.kind == SUBJECT_PLACE)
-        return;
-    scheduler_add(scheduler, victim, sum->kind == WAIT_RUNNING ? &running_column : &steal_column,
-                  sum->seconds);
+    FOR_EACH_SUBJECT(entry, subjects)
+        if (entry->subject.kind != SUBJECT_PLACE)
+            scheduler_add(scheduler, entry, column, sum->amount);
+}
+
+/* For the columns whose key is the cause's number and a word. */
+static void add_numbered(SchedulerSource *scheduler, const Subjects *subjects, const Column *column,
+                         const WaitSum *sum, const char *word)
+{
+    char number[16];
+
+    snprintf(number, sizeof(number), "%u", sum->cause.id);
+    FOR_EACH_SUBJECT(entry, subjects) {
+        bool is_named = sum->cause.id != WAIT_UNKNOWN && *word;
+
+        meter_add_part(scheduler->source.meter, entry, column,
+                       is_named ? &(PartKey){ { number, word } } : NULL, sum->amount);
+    }
+}
+
+static const char *interrupt_name(uint32_t kind)
+{
+    static const char *const names[N_INTERRUPT_KINDS] = { "HI",      "TIMER",    "NET_TX",  "NET_RX",
+                                                          "BLOCK",   "IRQ_POLL", "TASKLET", "SCHED",
+                                                          "HRTIMER", "RCU",      "device" };
+
+    return names[kind % N_INTERRUPT_KINDS];
 }
 
 static void on_sum(void *context, const WaitSum *sum)
 {
     SchedulerSource *scheduler = context;
-    const Registry *registry = scheduler->source.registry;
-    Wait wait = { .sum = sum };
+    Subjects subjects;
 
-    if (sum->kind == WAIT_DISPLACED) {
-        wait.culprit = registry_find_cgroup_id(registry, sum->cause);
-        name_task(scheduler, &wait);
-    } else if (sum->kind == WAIT_THROTTLED && sum->cause != WAIT_UNKNOWN) {
-        wait.holder = cpu_cgroups_find_id(&scheduler->cpu_cgroups, sum->cause);
-    }
+    subjects_find(scheduler, sum->victim, &subjects);
+    FOR_EACH_SUBJECT(entry, &subjects)
+        scheduler->subjects[entry->index].sums.seconds[sum->kind] += sum->amount;
 
-    add_to(scheduler, registry_system(registry), &wait);
-    if (sum->victim == WAIT_PROCESS)
-        add_to(scheduler, scheduler->process_entry, &wait);
-    for (const CgroupNode *node = registry_find_cgroup_id(registry, sum->victim); node; node = node->parent) {
-        const RegistryEntry *entry = registry_entry_of(node);
-
-        if (entry)
-            add_to(scheduler, entry, &wait);
+    switch (sum->kind) {
+    case WAIT_RUNNING:
+    case WAIT_STOLEN:
+        add_on_cpu(scheduler, &subjects, sum);
+        break;
+    case WAIT_DISPLACED:
+    case WAIT_UNEXPLAINED:
+    case WAIT_THROTTLED:
+        add_waiting(scheduler, &subjects, sum);
+        break;
+    case WAIT_LOCK:
+    case WAIT_PEER:
+    case WAIT_ASLEEP:
+        sleeps_add(scheduler, &subjects, sum);
+        break;
+    case WAIT_INTERRUPTED:
+        add_numbered(scheduler, &subjects, &interrupt_column, sum, interrupt_name(sum->cause.detail));
+        break;
+    case WAIT_SATURATED:
+        add_numbered(scheduler, &subjects, &saturated_column, sum, comm_of(&sum->cause).text);
+        break;
+    case WAIT_BUSY:
+        subjects.n = MIN(subjects.n, (size_t)1); /* the host */
+        add_numbered(scheduler, &subjects, &busy_column, sum, comm_of(&sum->cause).text);
+        break;
+    default:
+        stalls_defer(scheduler, sum);
     }
 }
 
-/* BPF sees every switch, so no news of a subject is a time of 0. */
-void with_bpf_observe(SchedulerSource *scheduler, const RegistryEntry *entry)
+static void on_tally(void *context, uint32_t victim, const WaitTally *tally)
 {
-    Meter *meter = scheduler->source.meter;
+    SchedulerSource *scheduler = context;
+    Subjects subjects;
 
-    if (entry->subject.kind != SUBJECT_PLACE) {
-        meter_add(meter, entry, &running_column, 0);
-        meter_add(meter, entry, &steal_column, 0);
+    subjects_find(scheduler, victim, &subjects);
+    FOR_EACH_SUBJECT(entry, &subjects) {
+        SubjectReadings *readings = &scheduler->subjects[entry->index];
+
+        readings->sums.has_tally = true;
+        for (WaitCount count = 0; count < N_WAIT_COUNTS; count++)
+            readings->sums.counts[count] += tally->counts[count];
+        for (WaitInstantKind kind = 0; kind < N_INSTANT_KINDS; kind++)
+            for (size_t i = 0; i < INSTANT_WORDS; i++)
+                readings->instants.words[kind][i] |= tally->instants.words[kind][i];
     }
-    meter_add(meter, entry, &waiting_column, 0);
-    meter_add(meter, entry, &throttled_column, 0);
-    meter_add_part(meter, entry, &displaced_column, NULL, 0);
+}
+
+/* A cgroup that has just been removed has had its last time in this interval. */
+static bool has_account(const SchedulerSource *scheduler, const RegistryEntry *entry)
+{
+    if (!has_readings(scheduler, entry))
+        return false;
+    if (entry->subject.kind == SUBJECT_CGROUP)
+        return registry_node_of(entry) || scheduler->subjects[entry->index].sums.has_tally;
+    return entry == registry_system(scheduler->source.registry) || entry == scheduler->process_entry;
 }
 
 void with_bpf_read(SchedulerSource *scheduler, double n_threads)
 {
-    waits_read(scheduler->waits, n_threads, on_sum, scheduler);
+    InstantSpan span =
+        waits_read(scheduler->waits, n_threads, &(WaitListener){ on_sum, on_tally, scheduler });
+
+    stalls_add_deferred(scheduler);
+    FOR_EACH_ENTRY(entry, scheduler->source.registry)
+        if (has_account(scheduler, entry))
+            account_close(scheduler, entry, &span);
 }

@@ -17,40 +17,38 @@ enum { MOST_HOLDERS = 256 };
 
 /* The quotas that have throttled in this interval, of those that bear on one subject. */
 typedef struct Holders {
-    const CpuCgroup *items[MOST_HOLDERS];
+    const ControllerCgroup *items[MOST_HOLDERS];
     size_t n;
     double throttled; /* by all of them, also those for which there was no room. NaN if it cannot be true */
 } Holders;
 
 /* Returns what that quota has throttled. */
-static double holders_add(Holders *holders, const CpuCgroup *quota)
+static double holders_add(Holders *holders, const ControllerCgroup *holder)
 {
-    if (!quota || quota->throttled == 0)
+    if (!holder || holder->quota.throttled == 0)
         return 0;
     for (size_t i = 0; i < holders->n; i++)
-        if (holders->items[i] == quota)
-            return quota->throttled;
+        if (holders->items[i] == holder)
+            return holder->quota.throttled;
 
-    holders->throttled += quota->throttled;
+    holders->throttled += holder->quota.throttled;
     if (holders->n < MOST_HOLDERS)
-        holders->items[holders->n++] = quota;
-    return quota->throttled;
+        holders->items[holders->n++] = holder;
+    return holder->quota.throttled;
 }
 
 /* Adds that cpu cgroup and all above it. The root of a host has no quota, but that of a container may. */
 static void add_ancestors(SchedulerSource *scheduler, Holders *holders, char *cpu_path)
 {
-    for (char *slash; (slash = strrchr(cpu_path, '/')) && slash[1] != '\0';) {
-        holders_add(holders, cpu_cgroups_read(&scheduler->cpu_cgroups, cpu_path));
-        *slash = '\0';
-    }
-    holders_add(holders, cpu_cgroups_read(&scheduler->cpu_cgroups, "/"));
+    do
+        holders_add(holders, quota_read(&scheduler->controllers[CONTROLLER_CPU], cpu_path));
+    while (path_go_up(cpu_path));
 }
 
 /* Adds the cgroup and all below it. Returns the most that one of them has throttled. */
 static double add_descendants(SchedulerSource *scheduler, Holders *holders, const CgroupNode *node)
 {
-    double most = holders_add(holders, cpu_cgroups_read(&scheduler->cpu_cgroups, node->path));
+    double most = holders_add(holders, quota_read(&scheduler->controllers[CONTROLLER_CPU], node->path));
     const CgroupNode *child;
 
     TAILQ_FOREACH(child, &node->children, siblings)
@@ -72,10 +70,10 @@ static void add_throttled(SchedulerSource *scheduler, const RegistryEntry *entry
     if (throttled == 0)
         return;
     for (size_t i = 0; i < holders->n; i++) {
-        const CpuCgroup *holder = holders->items[i];
-        double part = throttled * holder->throttled / holders->throttled;
+        const ControllerCgroup *holder = holders->items[i];
+        double part = throttled * holder->quota.throttled / holders->throttled;
 
-        scheduler_add_throttled(scheduler, entry, holder, holder->cpus, part);
+        scheduler_add_throttled(scheduler, entry, holder, holder->quota.cpus, part);
         unnamed -= part;
     }
     if (holders->n == MOST_HOLDERS && unnamed > 0)
@@ -109,22 +107,31 @@ static double waiting_by_pressure(double pressure, double running, double elapse
 
 void without_bpf_read_cgroup(SchedulerSource *scheduler, const RegistryEntry *entry, double pressure)
 {
+    const CgroupNode *node = registry_node_of(entry);
     const CgroupMount *mount = registry_mount(scheduler->source.registry);
-    KernelTime *usage = &scheduler->cgroups[entry->index].usage;
+    KernelTime *usage = &scheduler->subjects[entry->index].usage;
     uint64_t now = monotonic_now();
     double elapsed = (double)(now - usage->read_at) / SECOND;
     char cpu_path[PATH_MAX];
     Holders holders = { 0 };
 
-    double reading = cgroup_read_cpu_time(mount, entry->node->path);
+    double reading = cgroup_read_cpu_time(mount, node->path);
     if (isnan(reading))
         return; /* it has just been removed */
     double running = kernel_time_advance(usage, reading, now, count_possible_cpus());
     scheduler_add(scheduler, entry, &running_column, without_steal(scheduler, running));
 
+    pressures_read(scheduler, entry, fmin(running + fmax(pressure, 0), elapsed));
+
+    /* Of the many that are tracked, most are idle. */
+    if (!entry->node && running == 0 && pressure == 0) {
+        scheduler_add(scheduler, entry, &throttled_column, 0);
+        return;
+    }
+
     /* A quota inside the cgroup can have held nobody else. */
-    double certain = add_descendants(scheduler, &holders, entry->node);
-    cgroup_find_cpu_cgroup(mount, entry->node->path, cpu_path);
+    double certain = add_descendants(scheduler, &holders, node);
+    cgroup_find_counterpart(mount, CONTROLLER_CPU, node->path, cpu_path);
     add_ancestors(scheduler, &holders, cpu_path);
 
     double most = waiting_by_pressure(pressure, running, elapsed);
@@ -149,7 +156,8 @@ void without_bpf_read_process(SchedulerSource *scheduler)
     if (step.knows_waiting)
         meter_add(scheduler->source.meter, entry, &waiting_column, step.waiting);
 
-    if (mount->directory[0] && process_read_cpu_cgroup(mount, scheduler->process.pid, cpu_path) == 0)
+    if (mount->directory[0] &&
+        process_read_controller_cgroup(mount, CONTROLLER_CPU, scheduler->process.pid, cpu_path) == 0)
         add_ancestors(scheduler, &holders, cpu_path);
     add_throttled(scheduler, entry, &holders, step.knows_waiting ? step.waiting : NAN);
 }

@@ -7,22 +7,6 @@
 #include "daemon/collector/bus/rows.h"
 #include "daemon/common/bus_names.h"
 
-/* `type` is that of an array. */
-static void begin_list(Rows *rows, const char *key, const char *type)
-{
-    rows_count(rows, key, strlen(type) + 1 + sizeof(uint64_t));
-    TRY(rows, sd_bus_message_open_container(rows->reply, 'e', "sv"));
-    TRY(rows, sd_bus_message_append(rows->reply, "s", key));
-    TRY(rows, sd_bus_message_open_container(rows->reply, 'v', type));
-    TRY(rows, sd_bus_message_open_container(rows->reply, 'a', type + 1));
-}
-
-static void end_list(Rows *rows)
-{
-    for (int open = 0; open < 3; open++)
-        TRY(rows, sd_bus_message_close_container(rows->reply));
-}
-
 /* The sum of the parts that have the same first label as this one, or 0 if an earlier one has it. */
 static double sum_by_first_label(const Column *column, const ColumnRow *row, const Breakdown *breakdown,
                                  const Part *part)
@@ -41,7 +25,7 @@ static double sum_by_first_label(const Column *column, const ColumnRow *row, con
 
 static void add_breakdown(Rows *rows, const Column *column, const ColumnRow *row, const Breakdown *breakdown)
 {
-    begin_list(rows, column_field(column), "a(sd)");
+    row_begin_list(rows, column_field(column), "a(sd)");
     FOR_EACH(part, *breakdown) {
         double value = sum_by_first_label(column, row, breakdown, part);
         if (value == 0)
@@ -53,7 +37,7 @@ static void add_breakdown(Rows *rows, const Column *column, const ColumnRow *row
         TRY(rows, sd_bus_message_append(rows->reply, "d", value));
         TRY(rows, sd_bus_message_close_container(rows->reply));
     }
-    end_list(rows);
+    row_end_list(rows);
 }
 
 /* A key for each column that has a value, and a list of those keys, so that a client need not know them. */
@@ -63,7 +47,7 @@ static void add_columns(Rows *rows, const ColumnTable *table, const ColumnRow *r
         const Column *column = &table->columns.items[i];
         double value = column_current(column, &row->values[i].amount, row);
 
-        if (isnan(value))
+        if (isnan(value) || column->is_evidence)
             continue;
         if (column->labels[0])
             add_breakdown(rows, column, row, &row->values[i].breakdown);
@@ -71,32 +55,33 @@ static void add_columns(Rows *rows, const ColumnTable *table, const ColumnRow *r
             row_add(rows, column_field(column), "d", value);
     }
 
-    begin_list(rows, "columns", "as");
+    row_begin_list(rows, "columns", "as");
     for (size_t i = 0; i < table->columns.n; i++) {
         const Column *column = &table->columns.items[i];
 
-        if (isnan(column_current(column, &row->values[i].amount, row)))
+        if (isnan(column_current(column, &row->values[i].amount, row)) || column->is_evidence)
             continue;
         rows_count(rows, column_field(column), 0);
         TRY(rows, sd_bus_message_append(rows->reply, "s", column_field(column)));
     }
-    end_list(rows);
+    row_end_list(rows);
 }
 
 static void add_verdict(Rows *rows, const Diagnosis *diagnosis)
 {
     CLEANUP(arena_done) Arena arena = { 0 };
-    Explanation words = { .waits_for = "" };
+    Explanation words = { .waits_for = "", .delays = "" };
 
-    if (diagnosis->n_culprits > 0)
+    if (diagnosis->n_causes > 0)
         TRY(rows, diagnosis_explain(diagnosis, NULL, &arena, &words));
     row_add_text(rows, "verdict", verdict_name(diagnosis->verdict));
     row_add_text(rows, "waits_for", words.waits_for);
+    row_add_text(rows, "delays", words.delays);
 }
 
 static void add_cgroup_values(Rows *rows, const Table *table, size_t row)
 {
-    begin_list(rows, "values", "a(sssd)");
+    row_begin_list(rows, "values", "a(sssd)");
     FOR_EACH(metric, table->schema->metrics) {
         const MetricValue *value = table_value(table, metric, row);
         if (!value)
@@ -111,7 +96,7 @@ static void add_cgroup_values(Rows *rows, const Table *table, size_t row)
         TRY(rows, sd_bus_message_append(rows->reply, "d", value->value * metric->unit.scale));
         TRY(rows, sd_bus_message_close_container(rows->reply));
     }
-    end_list(rows);
+    row_end_list(rows);
 }
 
 static void begin_cgroup(Rows *rows, const Frame *frame, const Subject *subject)
@@ -151,15 +136,15 @@ static void add_uncounted_cgroup(Rows *rows, const Frame *frame, const ColumnRow
     add_verdict(rows, &diagnosis);
     if (!isnan(cpus))
         row_add(rows, "cpus", "d", cpus);
-    begin_list(rows, "values", "a(sssd)");
-    end_list(rows);
+    row_begin_list(rows, "values", "a(sssd)");
+    row_end_list(rows);
     row_end(rows);
 }
 
 static bool has_columns_of_cgroups(const Frame *frame)
 {
     FOR_EACH(row, frame->columns.rows)
-        if (row->subject.kind == SUBJECT_CGROUP)
+        if (frame_lists_cgroup(frame, &row->subject))
             return true;
     return false;
 }
@@ -168,13 +153,15 @@ static int list_cgroups(sd_bus_message *call, BusObject *object, uint64_t length
 {
     CLEANUP(frame_unrefp) Frame *frame = NULL;
 
-    int r =
-        bus_get_frame(object, (FrameRequest){ .length = length, .cgroups = true, .columns = true }, &frame);
+    int r = bus_get_frame(
+        object, (FrameRequest){ .length = length, .cgroups = true, .columns = true, .all_cgroups = true },
+        &frame);
     if (r < 0)
         return r;
 
     const Table *table = frame_table(frame, SUBJECT_CGROUP);
-    if (!table)
+    size_t n_counted = table ? table->n_rows : 0;
+    if (!table && !has_columns_of_cgroups(frame))
         return bus_fail(error, BUS_ERROR("NotCounted"),
                         "no cgroups are selected; see 'cgroups' in perfstatd.json(5)");
     if (frame->health.cgroups.failure && !has_columns_of_cgroups(frame))
@@ -182,10 +169,10 @@ static int list_cgroups(sd_bus_message *call, BusObject *object, uint64_t length
                         frame->health.cgroups.failure);
 
     Rows rows = rows_begin(call, object);
-    for (size_t row = 0; row < table->n_rows; row++)
+    for (size_t row = 0; row < n_counted; row++)
         add_counted_cgroup(&rows, frame, table, row);
     FOR_EACH(row, frame->columns.rows)
-        if (table->n_rows == 0 && row->subject.kind == SUBJECT_CGROUP)
+        if (n_counted == 0 && frame_lists_cgroup(frame, &row->subject))
             add_uncounted_cgroup(&rows, frame, row);
     return rows_send(&rows);
 }

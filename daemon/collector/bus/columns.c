@@ -27,6 +27,8 @@ static void add_subject(Rows *rows, const ColumnTable *table, const ColumnRow *r
         const Column *column = &table->columns.items[i];
         const ColumnValue *value = &row->values[i];
 
+        if (column->is_evidence)
+            continue;
         if (!column->labels[0])
             add_amount(rows, column, row, NULL, &value->amount);
         else

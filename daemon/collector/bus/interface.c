@@ -199,6 +199,8 @@ const sd_bus_vtable bus_interface[] = {
                              SD_BUS_PARAM(cgroups), method_list_cgroups_over, OPEN),
     SD_BUS_METHOD_WITH_NAMES("GetColumns", "st", SD_BUS_PARAM(scope) SD_BUS_PARAM(window_usec), "aa{sv}",
                              SD_BUS_PARAM(values), method_get_columns, OPEN),
+    SD_BUS_METHOD_WITH_NAMES("GetDiagnosis", "st", SD_BUS_PARAM(cgroup) SD_BUS_PARAM(window_usec), "aa{sv}",
+                             SD_BUS_PARAM(answers), method_get_diagnosis, OPEN),
     SD_BUS_METHOD("Reload", "", "", method_reload, OPEN),
     SD_BUS_METHOD("Reset", "", "", method_reset, OPEN),
     SD_BUS_METHOD_WITH_NAMES("Pause", "st", SD_BUS_PARAM(reason) SD_BUS_PARAM(timeout_usec), "", "",

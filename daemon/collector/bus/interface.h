@@ -56,6 +56,7 @@ int method_list_cgroups(sd_bus_message *call, void *object, sd_bus_error *error)
 int method_list_cgroups_over(sd_bus_message *call, void *object, sd_bus_error *error);
 
 /* columns.c */
+int method_get_diagnosis(sd_bus_message *call, void *object, sd_bus_error *error);
 int method_get_columns(sd_bus_message *call, void *object, sd_bus_error *error);
 
 /* control.c */

@@ -81,3 +81,18 @@ int rows_send(Rows *rows)
                                           REPLY_LIMIT >> 20);
     return rows->result < 0 ? rows->result : 1;
 }
+
+void row_begin_list(Rows *rows, const char *key, const char *type)
+{
+    rows_count(rows, key, strlen(type) + 1 + sizeof(uint64_t));
+    TRY(rows, sd_bus_message_open_container(rows->reply, 'e', "sv"));
+    TRY(rows, sd_bus_message_append(rows->reply, "s", key));
+    TRY(rows, sd_bus_message_open_container(rows->reply, 'v', type));
+    TRY(rows, sd_bus_message_open_container(rows->reply, 'a', type + 1));
+}
+
+void row_end_list(Rows *rows)
+{
+    for (int open = 0; open < 3; open++)
+        TRY(rows, sd_bus_message_close_container(rows->reply));
+}

@@ -32,3 +32,7 @@ void row_begin(Rows *rows, const char *key, const char *name, const char *pmu);
 void row_add_text(Rows *rows, const char *key, const char *text);
 void row_add_subject(Rows *rows, const Subject *subject, FieldUse use);
 void row_end(Rows *rows);
+
+/* A key whose value is a list. `type` is that of an array. */
+void row_begin_list(Rows *rows, const char *key, const char *type);
+void row_end_list(Rows *rows);

@@ -44,8 +44,8 @@ static const Field fixed_fields[] = {
     { "waits_for", .title = "waits for" },
 };
 
-/* These would only repeat "cpus", "waits_for" and "throttled". */
-static const char redundant_keys[] = "running culprits held";
+/* These would only repeat "cpus", "verdict", "waits_for" and "throttled". */
+static const char redundant_keys[] = "running culprits held thread wall";
 
 static void sheet_done(Sheet *sheet)
 {

@@ -5,6 +5,8 @@
 
 #include "core/base/text.h"
 #include "core/catalog/topdown.h"
+#include "core/diagnose/explain.h"
+#include "core/frame/account_columns.h"
 #include "daemon/ctl/top/views.h"
 
 enum { BAR_WIDTH = 40 };
@@ -114,6 +116,9 @@ static void add_columns(TextTable *table, const cJSON *rows)
     cJSON_ArrayForEach(row, rows) {
         const char *name = member_text(row, "column");
 
+        /* The answer has these by state, and their sums would say nothing. */
+        if (text_equal(name, COLUMN_THREAD) || text_equal(name, COLUMN_WALL))
+            continue;
         sum += member_number(row, "value");
         if (row->next && text_equal(member_text(row->next, "column"), name))
             continue;
@@ -121,6 +126,30 @@ static void add_columns(TextTable *table, const cJSON *rows)
                        cJSON_IsTrue(member(row, "per_second")) ? "/s" : "");
         sum = 0;
     }
+}
+
+/* Anyone may have named a cgroup, even with a line break. */
+static void print_sentence(FILE *out, const char *indent, const char *sentence)
+{
+    CLEANUP(freep) char *text = strdup(sentence ? sentence : "");
+
+    text_disarm(text);
+    fprintf(out, "%s%s\n", indent, text ? text : "");
+}
+
+void top_print_answer(FILE *out, const cJSON *answer)
+{
+    const cJSON *sentence;
+
+    if (!answer)
+        return;
+    print_sentence(out, "\n", member_text(answer, "summary"));
+    cJSON_ArrayForEach(sentence, member(answer, "evidence"))
+        print_sentence(out, "  ", cJSON_GetStringValue(sentence));
+    if (cJSON_GetArraySize(member(answer, "sufferers")) > 0)
+        print_sentence(out, "  ", SUFFERERS_HEADING ":");
+    cJSON_ArrayForEach(sentence, member(answer, "sufferers"))
+        print_sentence(out, "    ", cJSON_GetStringValue(sentence));
 }
 
 int top_print_host(FILE *out, const cJSON *values, const cJSON *columns, bool coloured)

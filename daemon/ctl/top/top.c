@@ -18,6 +18,7 @@ enum { SHORTEST_DELAY_MS = 250, LONGEST_DELAY_MS = 2000 };
 typedef struct Update {
     cJSON *properties, *rows;
     cJSON *columns;  /* from GetColumns, for the host */
+    cJSON *answers;  /* from GetDiagnosis, likewise */
     bool of_cgroups; /* the rows are from ListCgroups, and not from GetMetrics */
 } Update;
 
@@ -28,6 +29,7 @@ static void update_done(Update *update)
     cJSON_Delete(update->properties);
     cJSON_Delete(update->rows);
     cJSON_Delete(update->columns);
+    cJSON_Delete(update->answers);
 }
 
 /* The window is long enough for any scraper, and so too slow to watch. This asks for the last interval. */
@@ -41,6 +43,9 @@ static int update_fetch(Update *update, sd_bus *bus, Error *error)
     if (update->of_cgroups)
         return client_call(bus, "ListCgroupsOver", &update->rows, error, "t", shortest);
     r = client_call(bus, "GetColumns", &update->columns, error, "st", "system", shortest);
+    if (r < 0)
+        return r;
+    r = client_call(bus, "GetDiagnosis", &update->answers, error, "st", "", shortest);
     if (r < 0)
         return r;
     return client_call(bus, "GetMetrics", &update->rows, error, "a{sv}", 2, "scope", "as", 2, "system", "cpu",
@@ -60,8 +65,10 @@ static int print_update(FILE *out, const Update *update, bool live)
             member_number(properties, "SamplesTaken"),
             window.bucket_length > window.interval ? "at most " : "", (double)window.bucket_length / 1e6,
             live ? "; q quits" : "");
-    if (!update->of_cgroups)
+    if (!update->of_cgroups) {
+        top_print_answer(out, cJSON_GetArrayItem(update->answers, 0));
         return top_print_host(out, update->rows, update->columns, live);
+    }
 
     /* Erasing to the end of a line that fills the screen would take its last character. */
     ioctl(STDOUT_FILENO, TIOCGWINSZ, &terminal);

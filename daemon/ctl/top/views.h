@@ -3,6 +3,9 @@
 
 #include "daemon/ctl/client.h"
 
+/* From GetDiagnosis, in the words of perfstatctl why. `answer` may be NULL. */
+void top_print_answer(FILE *out, const cJSON *answer);
+
 /* From GetMetrics and GetColumns: the host's values, and top-down bars for it and for each CPU. */
 int top_print_host(FILE *out, const cJSON *values, const cJSON *columns, bool coloured);
 

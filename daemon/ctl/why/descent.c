@@ -7,6 +7,8 @@
 #define STEP (1500 * MILLISECOND)
 #define STEP_FOR_A_COMMAND (700 * MILLISECOND) /* which may not last long */
 
+enum { USUAL_DEPTH = 4 };
+
 /* A path that is shorter than `depth` has been measured further already, to no avail. */
 static int list_needed_metrics(Arena *arena, const Topdown *topdown, size_t depth, Strings *names)
 {
@@ -29,6 +31,10 @@ static int measure_step(Observer *observer, const Settings *settings, Frame **fr
     MeterOptions options = { .interval = 1, .window = 1, .keeps_summary = true };
     uint64_t length = observer->has_command ? STEP_FOR_A_COMMAND : STEP;
     Counting *counting = &observer->counting;
+
+    /* The time that the user has allowed has to do for several levels. */
+    if (observer->duration > 0)
+        length = MIN(length, observer->duration / USUAL_DEPTH);
 
     counting->targets.at_exec = observer->has_command && observer->started_at == 0;
     int r = counting_plan(counting, settings, &plan, error);

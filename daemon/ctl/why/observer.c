@@ -13,6 +13,10 @@
 #define LONGEST_PERIOD (200 * MILLISECOND)
 enum { PERIODS_SO_FAR = 8 };
 
+/* BPF loses nothing between samples. They only have to take the baselines of limits early on. */
+#define SHORTEST_PERIOD_WITH_BPF (100 * MILLISECOND)
+#define LONGEST_PERIOD_WITH_BPF (500 * MILLISECOND)
+
 void observer_done(Observer *observer)
 {
     session_free(observer->columns);
@@ -55,7 +59,9 @@ int observer_start(Observer *observer, const Settings *settings, Error *error)
 
     SourceSetup setup = {
         .plan = plan,
-        .options = { .interval = 1, .window = 1, .keeps_summary = true },
+        .options = { .interval = LONGEST_PERIOD_WITH_BPF,
+                     .window = LONGEST_PERIOD_WITH_BPF,
+                     .keeps_summary = true },
         .descriptor_limit = raise_descriptor_limit(),
         .measures_waiting = true,
         .process = observer->process.pid,
@@ -72,7 +78,28 @@ int observer_start(Observer *observer, const Settings *settings, Error *error)
     r = session_apply(observer->columns, &setup, false, error);
     if (r < 0)
         return r;
-    return session_start(observer->columns);
+    r = session_start(observer->columns);
+    if (r < 0)
+        return r;
+
+    CLEANUP(frame_unrefp) Frame *frame = NULL;
+    r = session_report(observer->columns, &(FrameRequest){ 0 }, &frame);
+    if (r < 0)
+        return r;
+    observer->has_bpf = !frame->health.why_no_culprits;
+    return 0;
+}
+
+static void schedule_sample(Observer *observer)
+{
+    uint64_t now = monotonic_now(), so_far = now - observer->started_at;
+    uint64_t shortest = observer->has_bpf ? SHORTEST_PERIOD_WITH_BPF : SHORTEST_PERIOD;
+    uint64_t longest = observer->has_bpf ? LONGEST_PERIOD_WITH_BPF : LONGEST_PERIOD;
+    uint64_t period = MAX(observer->has_bpf ? so_far : so_far / PERIODS_SO_FAR, shortest);
+
+    observer->next_sample_at = now + MIN(period, longest);
+    if (observer->duration > 0)
+        observer->next_sample_at = MIN(observer->next_sample_at, observer->started_at + observer->duration);
 }
 
 static int begin(Observer *observer)
@@ -86,7 +113,7 @@ static int begin(Observer *observer)
     }
 
     observer->started_at = monotonic_now();
-    observer->next_sample_at = observer->started_at + SHORTEST_PERIOD;
+    schedule_sample(observer);
     if (observer->has_command && !child_start(&observer->child))
         observer->is_over = true;
     return 0;
@@ -95,6 +122,9 @@ static int begin(Observer *observer)
 static bool has_ended(Observer *observer)
 {
     sigset_t signals = ending_signals();
+
+    if (observer->duration > 0 && monotonic_now() - observer->started_at >= observer->duration)
+        return true;
 
     /* A command decides for itself what a signal means. It is not reaped, since its times would go too. */
     if (observer->has_command)
@@ -110,10 +140,7 @@ static int sample_columns(Observer *observer)
     if (r < 0)
         return r;
     session_sample_now(observer->columns);
-
-    uint64_t now = monotonic_now(), period = (now - observer->started_at) / PERIODS_SO_FAR;
-    period = MAX(period, SHORTEST_PERIOD);
-    observer->next_sample_at = now + MIN(period, LONGEST_PERIOD);
+    schedule_sample(observer);
     return 0;
 }
 
@@ -155,5 +182,7 @@ int observer_finish(Observer *observer, uint64_t least_duration, Frame **out)
     /* One that is over has had its last sample at that moment. */
     if (!observer->is_over)
         session_sample_now(observer->columns);
-    return session_report(observer->columns, &(FrameRequest){ .length = WHOLE_RUN, .columns = true }, out);
+
+    const FrameRequest request = { .length = WHOLE_RUN, .columns = true, .all_cgroups = true };
+    return session_report(observer->columns, &request, out);
 }

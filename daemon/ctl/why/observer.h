@@ -18,11 +18,13 @@ typedef struct Observer {
     Process process;   /* the subject, if it is one */
     Child child;       /* the same, if it is a command; held before its exec */
     bool has_command;
+    uint64_t duration; /* after which it is over; 0 for as long as the path takes */
 
     Session *columns;
     int signal_fd;
     uint64_t started_at; /* 0 until the first wait, which lets the command go */
     uint64_t next_sample_at;
+    bool has_bpf;
     bool is_over; /* the subject has ended, or the user has had enough */
 } Observer;
 

@@ -37,6 +37,10 @@ int answer_print(const Answer *answer)
     add_line(&text, "", explanation->verdict, "");
     FOR_EACH(sentence, explanation->evidence)
         add_line(&text, "  ", *sentence, "");
+    if (explanation->sufferers.n > 0)
+        add_line(&text, "  ", SUFFERERS_HEADING, ":");
+    FOR_EACH(sentence, explanation->sufferers)
+        add_line(&text, "    ", *sentence, "");
     if (answer->diagnosis.verdict != VERDICT_IDLE)
         add_paths(&text, answer);
     FOR_EACH(spot, explanation->not_looked_at)
@@ -90,12 +94,16 @@ static void add_json_core_types(JsonLine *line, const Answer *answer)
 static void add_json_culprits(JsonLine *line, const Answer *answer)
 {
     cJSON *list = json_line_list(line, "culprits");
+    Culprits culprits = diagnosis_culprits(&answer->diagnosis, answer->diagnosis.verdict);
 
-    for (size_t i = 0; i < answer->diagnosis.n_culprits; i++) {
-        const CulpritShare *culprit = &answer->diagnosis.culprits[i];
+    for (size_t i = 0; i < culprits.n; i++) {
+        const CulpritShare *culprit = &culprits.items[i];
         JsonLine item = { 0 };
 
-        json_line_text(&item, "cgroup", culprit->is_self ? answer->cgroup : culprit->cgroup);
+        if (culprit->cgroup)
+            json_line_text(&item, "cgroup", culprit->is_self ? answer->cgroup : culprit->cgroup);
+        if (culprit->address)
+            json_line_text(&item, "address", culprit->address);
         if (culprit->comm)
             json_line_text(&item, "comm", culprit->comm);
         json_line_bool(&item, "self", culprit->is_self);
@@ -112,6 +120,83 @@ static void add_json_causes(JsonLine *line, const Diagnosis *diagnosis)
     for (size_t i = 0; i < diagnosis->n_causes; i++)
         names[i] = verdict_name(diagnosis->causes[i]);
     json_line_strings(line, "causes", &(Strings){ .items = names, .n = diagnosis->n_causes });
+}
+
+static void add_json_wall_time(JsonLine *line, const WallTime *wall)
+{
+    cJSON *list = json_line_list(line, "wall");
+
+    for (Verdict state = 0; wall->is_known && state < N_VERDICTS; state++) {
+        JsonLine item = { 0 };
+        if (!(wall->shares[state] > 0))
+            continue;
+
+        json_line_text(&item, "state", wall_state_name(state));
+        json_line_number(&item, "share", wall->shares[state]);
+        json_line_append(line, list, &item);
+    }
+}
+
+/* `what` may be NULL, for a finding that has only one label. */
+static void add_json_finding(JsonLine *line, const Finding *finding, const char *who, const char *what)
+{
+    if (finding->who)
+        json_line_text(line, who, finding->who);
+    if (finding->who && what && *finding->what)
+        json_line_text(line, what, finding->what);
+}
+
+/* Findings of a number and a name. */
+static void add_json_tasks(JsonLine *line, const char *key, const Findings *tasks, const char *id,
+                           const char *amount)
+{
+    cJSON *list = json_line_list(line, key);
+
+    for (size_t i = 0; i < tasks->n; i++) {
+        JsonLine item = { 0 };
+
+        json_line_number(&item, id, strtod(tasks->items[i].who, NULL));
+        json_line_text(&item, "comm", tasks->items[i].what);
+        json_line_number(&item, amount, tasks->items[i].threads);
+        json_line_append(line, list, &item);
+    }
+}
+
+static void add_json_findings(JsonLine *line, const Diagnosis *diagnosis)
+{
+    static const char *const storms[] = {
+        [STORM_CALLS] = "calls", [STORM_FAULTS] = "faults", [STORM_FORKS] = "forks"
+    };
+
+    add_json_finding(line, &diagnosis->device, "device", NULL);
+    add_json_finding(line, &diagnosis->io_limit, "io_limit_holder", "io_limit");
+    add_json_finding(line, &diagnosis->memory_limit, "memory_limit_holder", "memory_limit");
+    if (diagnosis->interrupt.who) {
+        json_line_number(line, "interrupt_cpu", strtod(diagnosis->interrupt.who, NULL));
+        json_line_text(line, "interrupt_kind", diagnosis->interrupt.what);
+    }
+    json_line_number(line, "kernel", diagnosis->work.kernel_share);
+    if (diagnosis->work.storm != STORM_NONE)
+        json_line_text(line, "storm", storms[diagnosis->work.storm]);
+    add_json_tasks(line, "saturated", &diagnosis->work.saturated, "tid", "share");
+}
+
+static void add_json_host(JsonLine *line, const Answer *answer)
+{
+    Sufferers sufferers = frame_find_sufferers(answer->frame);
+    Findings busiest = diagnosis_busiest(&answer->diagnosis);
+    cJSON *list = json_line_list(line, "services");
+
+    for (size_t i = 0; i < sufferers.n; i++) {
+        JsonLine item = { 0 };
+
+        json_line_text(&item, "cgroup", sufferers.items[i].subject->name);
+        json_line_text(&item, "verdict",
+                       verdict_name(diagnose(answer->frame, sufferers.items[i].subject).verdict));
+        json_line_number(&item, "share", sufferers.items[i].share);
+        json_line_append(line, list, &item);
+    }
+    add_json_tasks(line, "processes", &busiest, "pid", "cpus");
 }
 
 static void add_json_parts(JsonLine *item, const Column *column, const ColumnValue *value,
@@ -173,7 +258,11 @@ int answer_print_json(const Answer *answer)
         json_line_text(&line, "quota_holder", diagnosis->quota.holder);
         json_line_number(&line, "quota_cpus", diagnosis->quota.cpus);
     }
+    add_json_wall_time(&line, &diagnosis->wall);
     add_json_culprits(&line, answer);
+    add_json_findings(&line, diagnosis);
+    if (diagnosis->subject.kind == SUBJECT_PLACE)
+        add_json_host(&line, answer);
     add_json_path(&line, answer, 0);
     if (diagnosis->topdown.n_paths > 1)
         add_json_core_types(&line, answer);

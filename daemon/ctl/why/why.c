@@ -8,7 +8,9 @@
 #include "daemon/ctl/why/observer.h"
 #include "daemon/ctl/why/print.h"
 
-#define LEAST_DURATION (5 * SECOND)
+#define USUAL_DURATION (5 * SECOND)
+#define SHORTEST_DURATION (100 * MILLISECOND)
+#define LONGEST_DURATION (24 * HOUR)
 
 /* What is asked about. Its texts lie in the observer's arena. */
 typedef struct Question {
@@ -99,6 +101,18 @@ static int choose_subject(Question *question, Observer *observer, const Invocati
     return 0;
 }
 
+/* Leaves it at 0 unless the user has said. */
+static int choose_duration(const Invocation *invocation, uint64_t *duration)
+{
+    const char *typed = invocation_flag(invocation, "for");
+
+    if (typed && (duration_parse(typed, duration) < 0 || *duration < SHORTEST_DURATION ||
+                  *duration > LONGEST_DURATION))
+        return error_set(invocation->error, -EINVAL,
+                         "--for takes a duration from 100ms to 24h, such as 30s, not '%s'", typed);
+    return 0;
+}
+
 /* The tree counts nothing itself. It says which metrics there are, and how they hang together. */
 static int prepare(Observer *observer, const Question *question, Settings *settings, Plan **tree,
                    Error *error)
@@ -149,7 +163,10 @@ int command_why(Invocation *invocation)
     Question question = { 0 };
     Topdown topdown;
 
-    int r = choose_subject(&question, &observer, invocation);
+    int r = choose_duration(invocation, &observer.duration);
+    if (r < 0)
+        return r;
+    r = choose_subject(&question, &observer, invocation);
     if (r < 0)
         return r;
     r = prepare(&observer, &question, invocation->settings, &tree, invocation->error);
@@ -158,7 +175,7 @@ int command_why(Invocation *invocation)
     r = observer_descend(&observer, invocation->settings, tree->schema, &topdown);
     if (r < 0)
         return r;
-    r = observer_finish(&observer, LEAST_DURATION, &frame);
+    r = observer_finish(&observer, observer.duration > 0 ? observer.duration : USUAL_DURATION, &frame);
     if (r < 0)
         return r;
     if (observer.child.has_failed)

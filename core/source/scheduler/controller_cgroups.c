@@ -1,18 +1,13 @@
-#include "core/source/scheduler/cpu_cgroups.h"
+#include "core/source/scheduler/controller_cgroups.h"
 
 #include <dirent.h>
-#include <math.h>
 #include <search.h>
 #include <stdio.h>
 
-#include "core/base/duration.h"
 #include "core/base/file.h"
 #include "core/base/log.h"
 #include "core/base/text.h"
 #include "core/source/scheduler/files.h"
-
-/* In seconds. A throttling is booked when it ends, and so may have begun that long before the baseline. */
-#define LONGEST_PERIOD 1.0
 
 enum { SAMPLES_TO_KEEP_UNUSED = 64 };
 
@@ -27,9 +22,9 @@ static int compare_ids(const void *a, const void *b)
     return first < second ? -1 : 1;
 }
 
-static CpuCgroup *find(CpuCgroups *cgroups, uint32_t id)
+static ControllerCgroup *find(ControllerCgroups *cgroups, uint32_t id)
 {
-    CpuCgroup **found = tfind(&id, &cgroups->by_id, compare_ids);
+    ControllerCgroup **found = tfind(&id, &cgroups->by_id, compare_ids);
     if (!found)
         return NULL;
 
@@ -38,13 +33,13 @@ static CpuCgroup *find(CpuCgroups *cgroups, uint32_t id)
 }
 
 /* NULL if memory ran out. */
-static CpuCgroup *find_or_add(CpuCgroups *cgroups, uint32_t id, const char *path)
+static ControllerCgroup *find_or_add(ControllerCgroups *cgroups, uint32_t id, const char *path)
 {
-    CpuCgroup *known = find(cgroups, id);
+    ControllerCgroup *known = find(cgroups, id);
     if (known)
         return known;
 
-    CLEANUP(freep) CpuCgroup *cgroup = calloc(1, sizeof(*cgroup) + strlen(path) + 1);
+    CLEANUP(freep) ControllerCgroup *cgroup = calloc(1, sizeof(*cgroup) + strlen(path) + 1);
     if (!cgroup)
         return NULL;
     cgroup->id = id;
@@ -56,9 +51,9 @@ static CpuCgroup *find_or_add(CpuCgroups *cgroups, uint32_t id, const char *path
     return STEAL(cgroup);
 }
 
-static void forget_unused_before(CpuCgroups *cgroups, uint64_t sample)
+static void forget_unused_before(ControllerCgroups *cgroups, uint64_t sample)
 {
-    for (CpuCgroup *cgroup = LIST_FIRST(&cgroups->all), *next; cgroup; cgroup = next) {
+    for (ControllerCgroup *cgroup = LIST_FIRST(&cgroups->all), *next; cgroup; cgroup = next) {
         next = LIST_NEXT(cgroup, link);
         if (cgroup->used_in >= sample)
             continue;
@@ -68,13 +63,13 @@ static void forget_unused_before(CpuCgroups *cgroups, uint64_t sample)
     }
 }
 
-void cpu_cgroups_clear(CpuCgroups *cgroups)
+void controller_cgroups_clear(ControllerCgroups *cgroups)
 {
     forget_unused_before(cgroups, UINT64_MAX);
-    cpu_cgroups_begin_sample(cgroups);
+    controller_cgroups_begin_sample(cgroups);
 }
 
-void cpu_cgroups_begin_sample(CpuCgroups *cgroups)
+void controller_cgroups_begin_sample(ControllerCgroups *cgroups)
 {
     cgroups->sample++;
     if (cgroups->sample % SAMPLES_TO_KEEP_UNUSED == 0)
@@ -84,7 +79,7 @@ void cpu_cgroups_begin_sample(CpuCgroups *cgroups)
 /*
  * Adds all that are below the directory. It appends their names to it as it goes, and takes them off again.
  */
-static void scan_version_1(CpuCgroups *cgroups, char directory[PATH_MAX], size_t mount_length)
+static void scan_version_1(ControllerCgroups *cgroups, char directory[PATH_MAX], size_t mount_length)
 {
     CLEANUP(closedirp) DIR *listing = opendir(directory);
     size_t length = strlen(directory), room = PATH_MAX - length;
@@ -100,72 +95,52 @@ static void scan_version_1(CpuCgroups *cgroups, char directory[PATH_MAX], size_t
     directory[length] = '\0';
 }
 
-/* NULL if there is no such directory. */
-static CpuCgroup *find_path(CpuCgroups *cgroups, const char *path)
+ControllerCgroup *controller_cgroups_find_path(ControllerCgroups *cgroups, const char *path)
 {
     char directory[2 * PATH_MAX];
     struct stat status;
 
-    snprintf(directory, sizeof(directory), "%s%s", cpu_hierarchy(registry_mount(cgroups->registry)), path);
+    snprintf(directory, sizeof(directory), "%s%s",
+             controller_hierarchy(registry_mount(cgroups->registry), cgroups->controller), path);
     if (stat(directory, &status) < 0)
         return NULL;
     return find_or_add(cgroups, (uint32_t)status.st_ino, path);
 }
 
-static void look_for(CpuCgroups *cgroups, uint32_t id)
+static void look_for(ControllerCgroups *cgroups, uint32_t id)
 {
-    const CgroupMount *mount = registry_mount(cgroups->registry);
+    static const char *const files[N_CONTROLLERS] = {
+        [CONTROLLER_CPU] = "cpu.max", [CONTROLLER_IO] = "io.stat", [CONTROLLER_MEMORY] = "memory.stat"
+    };
+    const char *version_1 = registry_mount(cgroups->registry)->v1[cgroups->controller];
     char directory[PATH_MAX];
 
-    if (!mount->cpu_v1[0]) {
+    if (!version_1[0]) {
         const CgroupNode *node = registry_find_cgroup_id(cgroups->registry, id);
 
         /* Without that file, the id is of a hierarchy that is not mounted here, and the match is by chance.
          */
-        if (node && file_exists("%s/cpu.max", node->directory))
+        if (node && file_exists("%s/%s", node->directory, files[cgroups->controller]))
             find_or_add(cgroups, id, node->path);
         return;
     }
     if (cgroups->scanned_in == cgroups->sample)
         return;
     cgroups->scanned_in = cgroups->sample;
-    find_path(cgroups, "/"); /* the root of a container may have a quota */
-    memcpy(directory, mount->cpu_v1, sizeof(directory));
+    controller_cgroups_find_path(cgroups, "/"); /* the root of a container may have a limit */
+    memcpy(directory, version_1, sizeof(directory));
     scan_version_1(cgroups, directory, strlen(directory));
 }
 
-const CpuCgroup *cpu_cgroups_find_id(CpuCgroups *cgroups, uint32_t id)
+ControllerCgroup *controller_cgroups_find_id(ControllerCgroups *cgroups, uint32_t id)
 {
     if (!find(cgroups, id))
         look_for(cgroups, id);
 
     /* One that was not found is kept with an empty path, so that it is not looked for in every sample. */
     if (!find(cgroups, id))
-        log_debug("the cgroup %u has throttled threads, but was not found, so it has no name", id);
-    CpuCgroup *cgroup = find_or_add(cgroups, id, "");
+        log_debug("the %s cgroup %u was not found, so it has no name", controller_name(cgroups->controller),
+                  id);
+    ControllerCgroup *cgroup = find_or_add(cgroups, id, "");
     return cgroup && cgroup->path[0] ? cgroup : NULL;
-}
-
-const CpuCgroup *cpu_cgroups_read(CpuCgroups *cgroups, const char *path)
-{
-    CpuCgroup *cgroup = find_path(cgroups, path);
-    if (!cgroup || cgroup->read_in == cgroups->sample)
-        return cgroup;
-
-    const CgroupMount *mount = registry_mount(cgroups->registry);
-    double reading = cgroup_read_throttled(mount, path);
-    bool continues = cgroup->books.read_at != 0 && cgroup->read_in + 1 == cgroups->sample;
-    cgroup->read_in = cgroups->sample;
-    cgroup->throttled = 0;
-
-    if (isnan(reading))
-        cgroup->books = (KernelTime){ 0 };
-    else if (continues)
-        cgroup->throttled =
-            kernel_time_advance(&cgroup->books, reading, monotonic_now(), count_possible_cpus());
-    else
-        cgroup->books = (KernelTime){ reading, monotonic_now(), { LONGEST_PERIOD } };
-    if (cgroup->throttled > 0)
-        cgroup->cpus = cgroup_read_quota(mount, path);
-    return cgroup;
 }

@@ -1,0 +1,117 @@
+/* Picks out of the evidence what a cause is about. */
+#include "core/diagnose/internal.h"
+
+/* A limit is named if it explains this much of the waiting. Its first sample is only a baseline. */
+#define MUCH_UNDER_A_LIMIT 0.3
+
+#define FEW_THREADS 0.05 /* on average; and of CPUs */
+#define SATURATED_OFTEN 0.5
+
+/* A storm takes this much of the running time, at the least that a kernel needs for one of its kind. */
+#define MUCH_IN_KERNEL 0.3
+#define SECONDS_FOR_A_FORK 500e-6
+#define SECONDS_FOR_A_FAULT 2e-6
+#define SECONDS_FOR_A_CALL 2e-6
+
+static bool is_named(const Part *part)
+{
+    return part->amount.recent > 0 && !text_equal(part->key.labels[EVIDENCE_WHO], OTHER_PARTS);
+}
+
+/* The largest named parts, as far as they have that many threads. */
+static Findings find_largest(const Evidence *evidence, const char *column, double least_threads)
+{
+    const ColumnValue *value = value_of(evidence, column);
+    Findings findings = { 0 };
+
+    FOR_EACH(part, value->breakdown) {
+        Finding finding = {
+            .who = part->key.labels[EVIDENCE_WHO],
+            .what = part->key.labels[EVIDENCE_WHAT],
+            .threads = amount_rate(&part->amount, evidence->row),
+            .share = part->amount.recent / value->amount.recent,
+        };
+
+        if (is_named(part) && finding.threads >= least_threads && findings.n < FINDING_LIMIT)
+            findings.items[findings.n++] = finding;
+    }
+    return findings;
+}
+
+static Finding find_main(const Evidence *evidence, const char *column)
+{
+    return find_largest(evidence, column, 0).items[0];
+}
+
+static void find_disk(Diagnosis *diagnosis, const Evidence *evidence)
+{
+    diagnosis->device = find_main(evidence, COLUMN_DEVICE);
+    if (recent(evidence, COLUMN_IO_LIMIT) >= MUCH_UNDER_A_LIMIT * recent(evidence, COLUMN_DEVICE))
+        diagnosis->io_limit = find_main(evidence, COLUMN_IO_LIMIT);
+}
+
+static void find_storm(Work *work, const Evidence *evidence, double running)
+{
+    static const struct {
+        Storm storm;
+        const char *activity;
+        double cost;
+    } kinds[] = {
+        { STORM_FORKS, ACTIVITY_FORKS, SECONDS_FOR_A_FORK }, /* first, as each brings its faults */
+        { STORM_FAULTS, ACTIVITY_FAULTS, SECONDS_FOR_A_FAULT },
+        { STORM_CALLS, ACTIVITY_CALLS, SECONDS_FOR_A_CALL },
+    };
+
+    if (!(work->kernel_share >= MUCH_IN_KERNEL))
+        return;
+    work->storm = STORM_CALLS;
+    for (size_t i = 0; i < ELEMENTS(kinds); i++) {
+        double n = recent_part(evidence, COLUMN_ACTIVITY, kinds[i].activity);
+
+        if (n * kinds[i].cost >= MUCH_IN_KERNEL * work->kernel_share * running) {
+            work->storm = kinds[i].storm;
+            work->storm_rate = n / evidence->row->duration;
+            return;
+        }
+    }
+}
+
+static Work find_work(const Evidence *evidence)
+{
+    double kernel = recent_part(evidence, COLUMN_THREAD, STATE_KERNEL);
+    double running = kernel + recent_part(evidence, COLUMN_THREAD, STATE_USER);
+    Work work = {
+        .kernel_share = running > 0 ? kernel / running : NAN,
+        .n_saturated = or_zero(recent(evidence, COLUMN_SATURATED)) / evidence->row->duration,
+        .saturated = find_largest(evidence, COLUMN_SATURATED, SATURATED_OFTEN),
+    };
+
+    find_storm(&work, evidence, running);
+    return work;
+}
+
+void findings_collect(Diagnosis *diagnosis, const Evidence *evidence)
+{
+    diagnosis->work = find_work(evidence);
+    diagnosis->sleeps = find_largest(evidence, COLUMN_SLEEP, FEW_THREADS);
+
+    if (diagnosis_has_cause(diagnosis, VERDICT_THROTTLED))
+        diagnosis->quota = delays_find_quota(evidence);
+    if (diagnosis_has_cause(diagnosis, VERDICT_INTERRUPTS))
+        diagnosis->interrupt = find_main(evidence, COLUMN_INTERRUPT);
+    if (diagnosis_has_cause(diagnosis, VERDICT_DISK))
+        find_disk(diagnosis, evidence);
+    if (diagnosis_has_cause(diagnosis, VERDICT_MEMORY))
+        diagnosis->memory_limit = find_main(evidence, COLUMN_MEMORY_LIMIT);
+    if (diagnosis_has_cause(diagnosis, VERDICT_LOCK))
+        diagnosis->lock_kind = find_main(evidence, COLUMN_LOCK_KIND);
+    if (diagnosis_has_cause(diagnosis, VERDICT_PEER))
+        diagnosis->peer_kind = find_main(evidence, COLUMN_PEER_KIND);
+}
+
+Findings diagnosis_busiest(const Diagnosis *diagnosis)
+{
+    Evidence evidence = evidence_of(&diagnosis->frame->columns, &diagnosis->subject);
+
+    return find_largest(&evidence, COLUMN_BUSY, FEW_THREADS);
+}

@@ -1,0 +1,196 @@
+"""The stage for an incident: services in cgroups of their own, their limits, their speed, and what `why` says."""
+import contextlib
+import json
+import os
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+from . import free_address, wait_for
+from .contention import CPUS, Contention
+from .needs import need
+
+V1 = {"blkio": Path("/sys/fs/cgroup/blkio"), "memory": Path("/sys/fs/cgroup/memory")}
+MB = 1 << 20
+
+
+def own_cgroup(controller):
+    lines = (line.split(":", 2) for line in Path("/proc/self/cgroup").read_text().splitlines())
+    return next(path for _, controllers, path in lines if controller in controllers.split(","))
+
+
+def disk_of(path):
+    """The folder in sysfs of the whole disk that has the file."""
+    status = os.stat(path)
+    number = status.st_rdev or status.st_dev
+    folder = Path(f"/sys/dev/block/{os.major(number)}:{os.minor(number)}")
+    need(folder.exists(), f"{path} to be on a block device")
+    return folder.resolve().parent if (folder / "partition").exists() else folder.resolve()
+
+
+class Scene(contextlib.ExitStack):
+    """Files go to `folder`. Those that have to be on a disk are all the block device `disk`, if that is given.
+
+    `pace` stretches all times, for an emulated machine.
+    """
+
+    def __init__(self, tree, folder, disk=None, pace=1):
+        super().__init__()
+        self.tree, self.folder, self.disk, self.pace = tree, Path(folder), disk, pace
+        self.services, self.tops = {}, {}
+
+    def __enter__(self):
+        super().__enter__()
+        for controller, mount in V1.items():
+            if mount.exists():  # below our own, so as to stay under this machine's limits
+                self.tops[controller] = mount / own_cgroup(controller)[1:] / self.tree.top.name
+                self.tops[controller].mkdir()
+                self.callback(self.remove, self.tops[controller])
+        self.contention = self.enter_context(Contention(self.tree))
+        self.callback(self.stop_all)
+        return self
+
+    @staticmethod
+    def remove(top):
+        for folder, _, _ in os.walk(top, topdown=False):
+            os.rmdir(folder)
+
+    def make(self, name):
+        self.contention.make(name)
+        for top in self.tops.values():
+            (top / name).mkdir(parents=True, exist_ok=True)
+        for parent in () if self.tops else reversed(Path(name).parents):
+            (self.tree.top / parent / "cgroup.subtree_control").write_text("+io +memory")
+
+    def path(self, name, controller=None):
+        """As `why` names that cgroup, or its limits in that controller."""
+        if controller in self.tops:
+            return "/" + str((self.tops[controller] / name).relative_to(V1[controller]))
+        return self.tree.path(name)
+
+    def joining(self, name, cpus=CPUS):
+        """The words that run a command in that cgroup."""
+        self.make(name)
+        files = [top / name / "cgroup.procs" for top in self.tops.values()]
+        return [*self.contention.joining(name, ",".join(map(str, cpus))),
+                "sh", "-ec", "".join(f"echo $$ >{file}; " for file in files) + 'exec "$@"', "sh"]
+
+    def start(self, name, *command, cpus=CPUS, **options):
+        options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, **options}
+        process = subprocess.Popen([*self.joining(name, cpus), *map(str, command)], **options)
+        self.services.setdefault(name, []).append(process)
+        return process
+
+    def counter(self, name):
+        """In memory, so that it does not wait for the disk."""
+        path = Path(f"/dev/shm/{self.tree.top.name}-{name.replace('/', '-')}")
+        if not path.exists():
+            path.write_bytes(bytes(8))
+            self.callback(path.unlink)
+        return path
+
+    def load(self, name, steps):
+        return [self.tree.build.folder / "tests/scenarios/stepped-load", self.counter(name), *steps.split()]
+
+    def run(self, name, steps, cpus=CPUS, under=()):
+        """Starts stepped-load, in place of whatever runs in that cgroup."""
+        self.stop(name)
+        before = self.done(name)
+        process = self.start(name, *under, *self.load(name, steps), cpus=cpus)
+        wait_for(f"{name} to begin", lambda: Path(f"/proc/{process.pid}/comm").read_text() == "stepped-load\n")
+        if "done" in steps.split():
+            wait_for(f"{name} to do some work", lambda: self.done(name) > before)
+        return process
+
+    def members(self, name, file="cgroup.procs"):
+        return [int(word) for word in (self.tree.top / name / file).read_text().split()]
+
+    def stop(self, name):
+        """Ends all that is in that cgroup, which only this scene has put there."""
+        def is_empty():
+            for pid in self.members(name):
+                with contextlib.suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)
+            return not self.members(name)
+
+        for process in self.services.pop(name, ()):
+            process.kill()
+            wait_for(f"{name} to end", is_empty)
+            process.wait()
+
+    def stop_all(self):
+        for name in list(self.services):
+            self.stop(name)
+
+    def pin(self, name, cpus):
+        for tid in self.members(name, "cgroup.threads"):
+            with contextlib.suppress(ProcessLookupError):
+                os.sched_setaffinity(tid, cpus)
+
+    def port(self):
+        return int(free_address().rpartition(":")[2])
+
+    def fifo(self):
+        os.mkfifo(self.folder / "fifo")
+        return self.folder / "fifo"
+
+    def file(self, name, megabytes=1):
+        """On the disk, and not in the page cache."""
+        if self.disk:
+            return self.disk
+        with (self.folder / name).open("wb") as file:
+            for _ in range(megabytes):
+                file.write(os.urandom(MB))
+            file.flush()
+            os.fsync(file.fileno())
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        return self.folder / name
+
+    @property
+    def device(self):
+        return disk_of(self.disk or self.folder).name
+
+    def limit_io(self, name, key, value):
+        """`key` is as in io.max. A value of None lifts the limit."""
+        self.make(name)
+        number = (disk_of(self.disk or self.folder) / "dev").read_text().strip()
+        if "blkio" in self.tops:
+            file = f"blkio.throttle.{'read' if key[0] == 'r' else 'write'}_{key[1:]}_device"
+            (self.tops["blkio"] / name / file).write_text(f"{number} {value or 0}")
+        else:
+            (self.tree.top / name / "io.max").write_text(f"{number} {key}={value or 'max'}")
+
+    def limit_memory(self, name, megabytes):
+        self.make(name)
+        if "memory" in self.tops:
+            (self.tops["memory"] / name / "memory.limit_in_bytes").write_text(str(megabytes * MB))
+        else:
+            (self.tree.top / name / "memory.max").write_text(str(megabytes * MB))
+
+    def done(self, name):
+        return int.from_bytes(self.counter(name).read_bytes(), "little")
+
+    def speed(self, name, seconds=0.4, done=None):
+        """Pieces of work in a second, by the load's own count or by the function `done`."""
+        done = done or (lambda: self.done(name))
+        before, began = done(), time.monotonic()
+        time.sleep(seconds * self.pace)
+        return (done() - before) / (time.monotonic() - began)
+
+    def gain_from_cpus(self, name, seconds=0.15, done=None):
+        """Its speed on all CPUs over that on one. The two take turns, so that a drift of the disk hits both."""
+        speeds = {1: 0, len(CPUS): 0}
+        for cpus in [CPUS[-1:], CPUS] * 2:
+            self.pin(name, cpus)
+            speeds[len(cpus)] += self.speed(name, seconds, done)
+        return speeds[len(CPUS)] / speeds[1]
+
+    def why(self, *arguments, seconds=1.2, as_json=True):
+        command = [self.tree.build.folder / "perfstatctl", "why", "--config", "/dev/null", *["--json"] * as_json,
+                   "--for", f"{seconds * self.pace}s", *map(str, arguments)]
+        text = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+        return json.loads(text) if as_json else text
+
+    def ask(self, name, **options):
+        return self.why("--cgroup", self.tree.path(name), **options)
