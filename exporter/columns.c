@@ -145,6 +145,7 @@ void exposition_write_columns(Sink *sink, const Frame *frame, SeriesCache *cache
 
         for (; end < n_rows && text_equal(subject_scope(&rows[end].subject), scope); end++)
             labels[end] = label_subject(sink, &rows[end].subject);
-        write_scope(sink, frame, cache, &(ScopeRows){ rows + first, labels + first, end - first, scope });
+        if (!text_equal(scope, scope_name(SCOPE_SYSTEM)) || frame_asks_for(frame, &rows[first].subject))
+            write_scope(sink, frame, cache, &(ScopeRows){ rows + first, labels + first, end - first, scope });
     }
 }

@@ -5,12 +5,13 @@
 
 static bool is_same(const CulpritShare *a, const CulpritShare *b)
 {
-    if (a->is_self != b->is_self || !text_equal(a->comm, b->comm))
+    /* A sleep that has no waker yet knows of the holder only that it is one of its own. */
+    if (a->is_self && b->is_self)
+        return !a->comm || !b->comm || text_equal(a->comm, b->comm);
+    if (a->is_self || b->is_self || !text_equal(a->comm, b->comm))
         return false;
-    if (a->is_self)
-        return true;
 
-    /* A sleep that has no waker yet knows its peer only by the address. */
+    /* It likewise knows its peer only by the address. */
     if (a->address && b->address && (!a->cgroup || !b->cgroup))
         return text_equal(a->address, b->address);
     return a->cgroup && text_equal(a->cgroup, b->cgroup);
@@ -148,15 +149,13 @@ Culprits diagnosis_culprits(const Diagnosis *diagnosis, Verdict cause)
         return list_parts(diagnosis, &evidence, COLUMN_LOCK, cause);
     case VERDICT_PEER:
         return list_parts(diagnosis, &evidence, COLUMN_PEER, cause);
-    case VERDICT_THROTTLED:
-        return list_holders(diagnosis, &evidence, COLUMN_HELD, cause);
     case VERDICT_MEMORY:
         return list_holders(diagnosis, &evidence, COLUMN_MEMORY_LIMIT, cause);
     case VERDICT_DISK:
         if (diagnosis->io_limit.who)
             return list_holders(diagnosis, &evidence, COLUMN_IO_LIMIT, cause);
         return list_disk_users(diagnosis, &evidence);
-    default:
+    default: /* a quota has its holder in the diagnosis, and whoever ran meanwhile is not to blame */
         return (Culprits){ 0 };
     }
 }

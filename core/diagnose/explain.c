@@ -180,12 +180,14 @@ static Verdict cause_with_culprits(const Diagnosis *diagnosis)
     return is_stall ? diagnosis->verdict : VERDICT_WAITING;
 }
 
-static void write_next_step(Writer *writer)
+static void write_next_step(Writer *writer, bool has_sufferers)
 {
     const Topdown *topdown = &writer->diagnosis->topdown;
     const char *advice = advise(writer->diagnosis);
 
-    if (advice) {
+    if (has_sufferers && !verdict_is_delay(writer->diagnosis->verdict)) {
+        buffer_add(&writer->text, "Ask about a service that is held up: perfstatctl why --cgroup PATH");
+    } else if (advice) {
         buffer_add(&writer->text, advice);
     } else if (writer->wording.perf_target) {
         buffer_add(&writer->text, "Find the code: ");
@@ -215,7 +217,7 @@ int diagnosis_explain(const Diagnosis *diagnosis, const Wording *wording, Arena 
     for (size_t i = 0; i < diagnosis->topdown.n_paths; i++)
         explanation.paths[i] = explain_path(&writer, &diagnosis->topdown.paths[i]);
     list_blind_spots(&writer, &explanation.not_looked_at);
-    write_next_step(&writer);
+    write_next_step(&writer, explanation.sufferers.n > 0);
     explanation.next_step = take_text(&writer);
 
     buffer_done(&writer.text);

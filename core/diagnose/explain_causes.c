@@ -96,7 +96,7 @@ void write_verdict(Writer *writer)
     }
 }
 
-static void write_culprit_name(Buffer *out, const CulpritShare *culprit, Verdict cause)
+static void write_culprit_name(Buffer *out, const CulpritShare *culprit)
 {
     bool is_root = text_equal(culprit->cgroup, "/");
 
@@ -112,7 +112,7 @@ static void write_culprit_name(Buffer *out, const CulpritShare *culprit, Verdict
         buffer_printf(out, "%s in %s", culprit->comm, culprit->cgroup);
     else if (text_equal(culprit->cgroup, OTHER_PARTS))
         buffer_add(out, "others");
-    else if (is_root && cause != VERDICT_THROTTLED)
+    else if (is_root)
         buffer_add(out, "tasks in the root cgroup");
     else
         buffer_add(out, culprit->cgroup);
@@ -128,7 +128,7 @@ void write_culprits(Writer *writer, Verdict cause)
     for (size_t i = 0; i < culprits.n; i++) {
         if (i > 0)
             buffer_add(&writer->text, ", ");
-        write_culprit_name(&writer->text, &culprits.items[i], cause);
+        write_culprit_name(&writer->text, &culprits.items[i]);
         buffer_printf(&writer->text, " %.0f%%", 100 * culprits.items[i].share);
     }
 }

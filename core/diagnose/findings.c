@@ -7,11 +7,14 @@
 #define FEW_THREADS 0.05 /* on average; and of CPUs */
 #define SATURATED_OFTEN 0.5
 
-/* A storm takes this much of the running time, at the least that a kernel needs for one of its kind. */
-#define MUCH_IN_KERNEL 0.3
-#define SECONDS_FOR_A_FORK 500e-6
-#define SECONDS_FOR_A_FAULT 2e-6
-#define SECONDS_FOR_A_CALL 2e-6
+#define MUCH_IN_KERNEL 0.3 /* of the running time */
+#define MUCH_OF_THAT 0.3
+
+/* What one takes, roughly, in seconds. */
+#define FORK 500e-6
+#define FAULT 2e-6
+#define SLOW_FAULT 20e-6
+#define CALL 2e-6
 
 static bool is_named(const Part *part)
 {
@@ -50,43 +53,39 @@ static void find_disk(Diagnosis *diagnosis, const Evidence *evidence)
         diagnosis->io_limit = find_main(evidence, COLUMN_IO_LIMIT);
 }
 
-static void find_storm(Work *work, const Evidence *evidence, double running)
+static void find_storm(Work *work, const Evidence *evidence)
 {
-    static const struct {
-        Storm storm;
-        const char *activity;
-        double cost;
-    } kinds[] = {
-        { STORM_FORKS, ACTIVITY_FORKS, SECONDS_FOR_A_FORK }, /* first, as each brings its faults */
-        { STORM_FAULTS, ACTIVITY_FAULTS, SECONDS_FOR_A_FAULT },
-        { STORM_CALLS, ACTIVITY_CALLS, SECONDS_FOR_A_CALL },
-    };
+    double duration = evidence->row->duration;
+    double much = MUCH_OF_THAT * recent_part(evidence, COLUMN_THREAD, STATE_KERNEL) / duration;
+    double forks = recent_part(evidence, COLUMN_ACTIVITY, ACTIVITY_FORKS) / duration;
+    double faults = recent_part(evidence, COLUMN_ACTIVITY, ACTIVITY_FAULTS) / duration;
+    double calls = recent_part(evidence, COLUMN_ACTIVITY, ACTIVITY_CALLS) / duration;
 
-    if (!(work->kernel_share >= MUCH_IN_KERNEL))
-        return;
-    work->storm = STORM_CALLS;
-    for (size_t i = 0; i < ELEMENTS(kinds); i++) {
-        double n = recent_part(evidence, COLUMN_ACTIVITY, kinds[i].activity);
-
-        if (n * kinds[i].cost >= MUCH_IN_KERNEL * work->kernel_share * running) {
-            work->storm = kinds[i].storm;
-            work->storm_rate = n / evidence->row->duration;
-            return;
-        }
+    /* Forks come first, as each brings its faults. */
+    if (forks * FORK >= much) {
+        work->storm = STORM_FORKS;
+        work->storm_rate = forks;
+    } else if (faults * FAULT >= much) {
+        work->storm = STORM_FAULTS;
+        work->storm_rate = faults;
+    } else if (calls * CALL >= much) {
+        work->storm = STORM_CALLS;
+        work->storm_rate = calls;
+    } else if (faults * SLOW_FAULT < much) {
+        work->storm = STORM_CALLS; /* there is no other way into the kernel */
     }
 }
 
 static Work find_work(const Evidence *evidence)
 {
-    double kernel = recent_part(evidence, COLUMN_THREAD, STATE_KERNEL);
-    double running = kernel + recent_part(evidence, COLUMN_THREAD, STATE_USER);
     Work work = {
-        .kernel_share = running > 0 ? kernel / running : NAN,
+        .kernel_share = kernel_share_of(evidence),
         .n_saturated = or_zero(recent(evidence, COLUMN_SATURATED)) / evidence->row->duration,
         .saturated = find_largest(evidence, COLUMN_SATURATED, SATURATED_OFTEN),
     };
 
-    find_storm(&work, evidence, running);
+    if (work.kernel_share >= MUCH_IN_KERNEL)
+        find_storm(&work, evidence);
     return work;
 }
 

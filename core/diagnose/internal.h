@@ -53,6 +53,15 @@ static inline double recent_part(const Evidence *evidence, const char *column, c
     return sum;
 }
 
+/* Of its own work; NaN if that is not known. */
+static inline double kernel_share_of(const Evidence *evidence)
+{
+    double kernel = recent_part(evidence, COLUMN_THREAD, STATE_KERNEL);
+    double all = kernel + recent_part(evidence, COLUMN_THREAD, STATE_USER);
+
+    return all > 0 ? kernel / all : NAN;
+}
+
 /* Whether that cgroup is only a part of the subject. */
 static inline bool lies_below(const char *path, const Subject *subject)
 {

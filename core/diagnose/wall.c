@@ -114,6 +114,10 @@ void wall_judge(Diagnosis *diagnosis, const Evidence *evidence, Gains *gains)
         if (wall->shares[cause] >= least)
             gains->by_cause[cause] = wall->shares[cause];
 
+    /* What a thread that thrashes does in the kernel is mostly to get its pages back. */
+    if (gains->by_cause[VERDICT_MEMORY] > 0)
+        gains->by_cause[VERDICT_RUNNING] *= 1 - or_zero(kernel_share_of(evidence));
+
     wall->is_mostly_asleep = !serves && active < 2 * MATTERS;
     wall->hands_over =
         !serves && wall->shares[VERDICT_IDLE] >= 0.5 &&

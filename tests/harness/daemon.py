@@ -103,6 +103,9 @@ class Daemon(Server):
         settings.setdefault("interval", "100ms")
         settings.setdefault("window", settings["interval"])
         settings.setdefault("scopes", ["system", "socket", "cpu"])
+        # It follows all of this machine's cgroups and threads, and so whatever other tests do. None leaves it unset.
+        if settings.setdefault("waiting", False) is None:
+            del settings["waiting"]
         settings.setdefault("listen", [free_address()])
         # With a file of its own, the daemon ignores whatever this machine has in /etc.
         self.config, self.settings = folder / "perfstatd.json", settings

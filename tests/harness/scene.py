@@ -178,10 +178,13 @@ class Scene(contextlib.ExitStack):
         time.sleep(seconds * self.pace)
         return (done() - before) / (time.monotonic() - began)
 
-    def gain_from_cpus(self, name, seconds=0.15, done=None):
-        """Its speed on all CPUs over that on one. The two take turns, so that a drift of the disk hits both."""
+    def gain_from_cpus(self, name, seconds=0.2, done=None):
+        """Its speed on all CPUs over that on one. The two take turns, so that a drift of the disk hits both.
+
+        A limit lets work through every 0.1 s, so a turn takes a multiple of that.
+        """
         speeds = {1: 0, len(CPUS): 0}
-        for cpus in [CPUS[-1:], CPUS] * 2:
+        for cpus in CPUS, CPUS[-1:], CPUS[-1:], CPUS:
             self.pin(name, cpus)
             speeds[len(cpus)] += self.speed(name, seconds, done)
         return speeds[len(CPUS)] / speeds[1]

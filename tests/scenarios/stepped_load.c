@@ -27,6 +27,7 @@
 #include <err.h>
 #include <fcntl.h>
 #include <linux/aio_abi.h>
+#include <netinet/udp.h>
 #include <poll.h>
 #include <pthread.h>
 #include <semaphore.h>
@@ -339,9 +340,15 @@ static void answer(Thread *thread, Step *step)
 
 static void flood(Thread *thread, Step *step)
 {
-    if (step->fd == 0)
+    static const char bytes[64];
+
+    /* The kernel cuts it into a datagram for each byte only as it receives it, which is most of the work. */
+    if (step->fd == 0) {
+        open_socket(step, SOCK_DGRAM, take_calls);
         step->fd = open_socket(step, SOCK_DGRAM, call_up);
-    send(step->fd, "!", 1, 0);
+        must(setsockopt(step->fd, IPPROTO_UDP, UDP_SEGMENT, &(int){ 1 }, sizeof(int)), "UDP_SEGMENT");
+    }
+    send(step->fd, bytes, sizeof(bytes), 0);
 }
 
 static void fork_and_wait(Thread *thread, Step *step)

@@ -218,7 +218,7 @@ Test(diagnose, little_pressure_on_many_cpus_is_no_cause)
 {
     add_row_without_bpf(&app, 60, 0, 0.05);
 
-    cr_expect_str_eq(verdict_on(&app), "unknown");
+    cr_expect_str_eq(verdict_on(&app), "running");
 }
 
 Test(diagnose, without_bpf_threads_behind_a_quota_are_not_said_to_wait)
@@ -273,7 +273,7 @@ Test(diagnose, a_subject_that_the_frame_lacks_is_unknown)
     Explanation explanation = explain(&app);
 
     cr_expect_str_eq(verdict_on(&app), "unknown");
-    cr_expect(mentions(&explanation.not_looked_at, "waiting and throttling"));
+    cr_expect(mentions(&explanation.not_looked_at, "where its time goes"));
     cr_expect(mentions(&explanation.not_looked_at, "where the CPU's time goes"));
 }
 

@@ -138,6 +138,16 @@ static size_t count_wanted(void)
     return count;
 }
 
+static void on_tracked(void *context, RegistryEntry *entry)
+{
+    unsigned n = number_of(entry);
+    Directory *directory = &world.directories[n];
+
+    REQUIRE(world.follows_all && directory->exists, n);
+    REQUIRE(!directory->entry || directory->entry == entry, n);
+    directory->entry = entry;
+}
+
 static void on_appeared(void *context, RegistryEntry *entry)
 {
     unsigned n = number_of(entry);
@@ -193,6 +203,7 @@ static void check_entry(unsigned n)
     REQUIRE(entry->subject.removed == is_in(n, PRESENCE_LINGERING), n);
     REQUIRE(directory->is_live == is_in(n, PRESENCE_LIVE), n);
     REQUIRE(directory->is_live == (entry->node != NULL), n);
+    REQUIRE(!entry->tracked || (world.follows_all && directory->exists), n);
     REQUIRE(registry_next(world.registry, entry->index) == entry && entry->index < END, n);
     if (is_exported(n))
         REQUIRE(world.selection->has(n) && directory->exists == directory->is_live, n);
@@ -205,7 +216,11 @@ static void check_id(unsigned n)
 
     REQUIRE(node && text_equal(node->path, directory->path), n);
     REQUIRE(n == ROOT || text_equal(node->parent->path, world.directories[n / 2].path), n);
-    REQUIRE(registry_entry_of(node) == (is_exported(n) ? directory->entry : NULL), n);
+
+    bool is_tracked = world.follows_all && n != ROOT;
+    REQUIRE(registry_entry_of(node) == (is_exported(n) || is_tracked ? directory->entry : NULL), n);
+    REQUIRE(!is_tracked || (directory->entry && (!directory->exists || directory->entry->tracked == node)),
+            n);
 }
 
 static void check(void)
@@ -328,7 +343,8 @@ static void restart(void)
     world.registry = registry_new();
     cr_assert(world.registry);
     world.has_looked = false;
-    registry_listen(world.registry, &(RegistryListener){ .appeared = on_appeared,
+    registry_listen(world.registry, &(RegistryListener){ .tracked = on_tracked,
+                                                         .appeared = on_appeared,
                                                          .vanished = on_vanished,
                                                          .hidden = on_hidden,
                                                          .dropped = on_dropped });

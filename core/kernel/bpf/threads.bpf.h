@@ -60,6 +60,14 @@ static __always_inline int is_same_cell(__u64 a, __u64 b)
     return (a ^ b) >> CELL_SHIFT == 0;
 }
 
+/* A run queue's clock moves only at its events. This is what it would show now. */
+static __always_inline __u64 run_queue_time(const struct rq *cpu)
+{
+    const WaitState *state = measured_state(cpu->cpu);
+
+    return state && state->clock_offset != 0 ? bpf_ktime_get_ns() + state->clock_offset : cpu->clock;
+}
+
 static __always_inline __u64 waited_until(const struct task_struct *task, __u64 now)
 {
     __u64 queued_at = task->sched_info.last_queued;
@@ -435,14 +443,19 @@ int sweep(struct bpf_iter__task *context)
         return 0;
 
     if (clock->swept_at == 0)
-        clock->swept_at = bpf_get_current_task_btf()->se.cfs_rq->rq->clock;
+        clock->swept_at = run_queue_time(bpf_get_current_task_btf()->se.cfs_rq->rq);
     __u64 now = clock->swept_at;
     Thread *thread = thread_of(task, now);
     if (!thread)
         return 0;
 
     __u32 victim = owner_of(task, DIRECT);
-    look_at_thread(task, thread, victim, now, position_of(task));
+    Position position = position_of(task);
+    look_at_thread(task, thread, victim, now, position);
+
+    WaitState *state = position == ASLEEP ? NULL : measured_state(task->se.cfs_rq->rq->cpu);
+    if (state)
+        state->was_found_busy = 1;
     if (task->se.sum_exec_runtime != thread->booked.ran)
         take_counts(task, thread, victim, now - clock->last_swept_at);
     return 0;

@@ -303,13 +303,9 @@ int on_migration(__u64 *arguments)
  */
 static __always_inline void pass_over_false_wait(const struct task_struct *task)
 {
-    const struct rq *cpu = task->se.cfs_rq->rq;
-    const WaitState *state = measured_state(cpu->cpu);
+    __u64 now = run_queue_time(task->se.cfs_rq->rq);
     LastLook *last = last_look_at(task->pid);
     Thread *thread = known_thread(task);
-
-    /* The kernel has not yet brought the run queue's clock up to date. */
-    __u64 now = state && state->clock_offset != 0 ? bpf_ktime_get_ns() + state->clock_offset : cpu->clock;
 
     if (last)
         take_new_waiting(task, last, now, DIRECT);

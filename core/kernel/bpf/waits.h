@@ -188,6 +188,7 @@ typedef struct WaitState {
     __u32 table;          /* which of the two is being written; the daemon has the other to itself */
     __u32 n_pairs;        /* that this CPU has entered there */
     __u32 is_settling;
+    __u32 was_found_busy;          /* by the sweep; the daemon clears it */
     __u32 thread;                  /* the last that was seen to come on */
     __u64 task_clock, steal_clock; /* when running time was last booked */
     __u64 follows_long_stint;      /* the newest in the history does */

@@ -23,9 +23,11 @@ enum { MOST_DESCENDANTS = 16384 };
 
 enum { BATCH = 512, TALLY_BATCH = 32 };
 
-typedef struct Overflow {
-    int64_t by_kind[N_WAIT_KINDS];
-} Overflow;
+/* Of one CPU, as of the last read. */
+typedef struct CpuBooks {
+    int64_t overflow[N_WAIT_KINDS];
+    uint64_t n_stints;
+} CpuBooks;
 
 struct Waits {
     BpfModule *module;
@@ -33,7 +35,7 @@ struct Waits {
     int tables[2], tallies[2], settle;
     volatile WaitClock *clock;
     volatile WaitState *states;
-    Overflow *overflows; /* by CPU, as of the last read */
+    CpuBooks *books; /* by CPU */
     TimeBudget running, stolen, waiting;
     uint64_t read_at;
 };
@@ -50,7 +52,7 @@ void waits_free(Waits *waits)
     if (!waits)
         return;
     bpf_module_free(waits->module);
-    free(waits->overflows);
+    free(waits->books);
     free(waits);
 }
 
@@ -118,8 +120,8 @@ int waits_new(Waits **out, const CpuSet *cpus, const WaitOptions *options, Error
 {
     CLEANUP(waits_freep) Waits *waits = calloc(1, sizeof(*waits));
     if (waits)
-        waits->overflows = calloc(cpu_set_end(cpus) + 1, sizeof(*waits->overflows));
-    if (!waits || !waits->overflows)
+        waits->books = calloc(cpu_set_end(cpus) + 1, sizeof(*waits->books));
+    if (!waits || !waits->books)
         return error_set(error, -ENOMEM, "there is no memory for BPF");
 
     waits->cpus = *cpus;
@@ -187,7 +189,7 @@ static void deliver(const Delivery *delivery, const WaitKey *key, int64_t amount
 static void deliver_overflow(const Delivery *delivery, int cpu)
 {
     for (WaitKind kind = 0; kind < N_WAIT_KINDS; kind++) {
-        int64_t *last = &delivery->waits->overflows[cpu].by_kind[kind];
+        int64_t *last = &delivery->waits->books[cpu].overflow[kind];
         int64_t total = delivery->waits->states[cpu].overflow[kind];
         WaitKey key = { .kind = kind, .victim = WAIT_UNKNOWN };
 
@@ -255,6 +257,19 @@ static InstantSpan sweep(Waits *waits)
                           .seconds = (double)(n_all << shift) / (double)n / SECOND };
 }
 
+/* Since the last call. Such a CPU has nothing to book, and is left asleep. */
+static bool has_stayed_idle(Waits *waits, int cpu)
+{
+    volatile WaitState *state = &waits->states[cpu];
+    uint64_t n_stints = state->history.newest;
+    bool is_unchanged = n_stints == waits->books[cpu].n_stints;
+    bool is_busy = state->thread != 0 || state->was_found_busy;
+
+    waits->books[cpu].n_stints = n_stints;
+    state->was_found_busy = 0;
+    return state->measured_since != 0 && is_unchanged && !is_busy;
+}
+
 InstantSpan waits_read(Waits *waits, double n_threads, const WaitListener *listener)
 {
     const Delivery delivery = { waits, (double)cpu_set_count(&waits->cpus), n_threads, listener };
@@ -271,7 +286,7 @@ InstantSpan waits_read(Waits *waits, double n_threads, const WaitListener *liste
     InstantSpan span = sweep(waits);
     FOR_EACH_CPU(cpu, &waits->cpus) {
         /* An offline CPU has to write to the same table as the others when it returns. */
-        if (bpf_run_on(waits->settle, cpu, 0) < 0)
+        if (has_stayed_idle(waits, cpu) || bpf_run_on(waits->settle, cpu, 0) < 0)
             waits->states[cpu].table = !written;
         deliver_overflow(&delivery, cpu);
     }
