@@ -46,13 +46,13 @@ is *running*, *paused*, or *degraded* when there is something to fix.
 
 ## top
 
-Show the daemon's latest values, with top-down bars for each CPU, until *q* is
-pressed. They cover the last interval, or a 32nd of the window if that is longer.
+Show the daemon's verdict and latest values, with top-down bars for each CPU, until
+*q* is pressed. They cover the last interval, or a 32nd of the window if that is longer.
 
 *--cgroups*
 	Show a row for each cgroup instead, busiest first. It has the number of CPUs
-	that the cgroup kept busy, and as many further columns as fit the terminal. With
-	the setting *waiting*, the first of these are the verdict, the mean number of
+	that the cgroup kept busy, and as many further columns as fit the terminal. Unless
+	*waiting* is off, the first of these are the verdict, the mean number of
 	threads that were waiting or throttled, and whom they waited for. The daemon's
 	other measurements follow, as rates per second, and then its metrics.
 	"(partly)" marks a cgroup that may also run on CPUs that are not measured.
@@ -132,12 +132,16 @@ daemon.
 
 ## why
 
-*why* [*--cgroup* _PATH_ | *-p* _PID_ | *--* _COMMAND_...]
+*why* [*--for* _DURATION_] [*--cgroup* _PATH_ | *-p* _PID_ | *--* _COMMAND_...]
 
 Say within ten seconds what holds the host, a cgroup, a process or _COMMAND_ back: a
-CPU quota, the hypervisor, others that have the CPU, or a bottleneck in the top-down
-tree. It prints the verdict, the evidence, what it could not look at, and the next
-step.
+CPU quota, the hypervisor, others that have the CPU, interrupts, a disk, memory, a
+lock, a peer, or its own work. It prints the verdict, the evidence, what it could not
+look at, and the next step. For the host it also names the cgroups that are held up
+most, and the busiest processes.
+
+*--for* _DURATION_
+	Measure for that long, from 100ms to 24h, unless the subject ends sooner.
 
 *-G*, *--cgroup* _PATH_
 	Look at this cgroup and those below it.

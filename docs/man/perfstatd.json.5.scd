@@ -126,8 +126,9 @@ that form, and their value follows a blank or *=*.
 	events are counted anyway.
 
 *waiting*
-	Whether to export time spent waiting for a CPU, throttled or stolen, and who
-	ran instead, for the host and the selected cgroups. Default: false. It has no
+	Whether to account for where the time of the host and of every cgroup goes, and
+	give verdicts on that. The host and the selected cgroups get series. Default:
+	true. If it is set to true, a lack of BPF makes the state _degraded_. It has no
 	flag.
 
 *drilldown*

@@ -101,12 +101,34 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} waits for memory {{ $value | humanizePercentage }} of the time"
 
-      # Each is a share of that time plus the time that it ran. Both need the setting `waiting`.
+      # A verdict can change with each sample, so this goes by the one that held for most of the time.
+      - alert: PerfstatdHostHeldUp
+        expr: |-
+          sum_over_time(perfstat_system_verdict{verdict=~"waiting|stolen|interrupts|disk|memory"}[15m])
+          / ignoring (verdict) group_left sum without (verdict) (sum_over_time(perfstat_system_verdict[15m])) > 0.5
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The verdict on {{ $labels.instance }} is {{ $labels.verdict }}; run 'perfstatctl why' there"
+
+      # A proxy waits for its peers when all is well, so that verdict raises no alert.
+      - alert: PerfstatdServiceHeldUp
+        expr: |-
+          sum_over_time(perfstat_cgroup_verdict{verdict=~"stolen|interrupts|disk|memory|lock"}[15m])
+          / ignoring (verdict) group_left sum without (verdict) (sum_over_time(perfstat_cgroup_verdict[15m])) > 0.5
+          unless on (job, instance, cgroup) cgroup:perfstat_cgroup_names:info
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The verdict on {{ $labels.cgroup }} on {{ $labels.instance }} is {{ $labels.verdict }}"
+
+      # Each is a share of that time plus the time that it ran, and is silent while the verdict is another.
       # Where kubernetes.yml has found a pod's name, its alerts take over.
       - alert: PerfstatdServiceThrottled
         expr: |-
           (rate(perfstat_cgroup_throttled_seconds_total[5m]) > 0.05)
           / (rate(perfstat_cgroup_throttled_seconds_total[5m]) + rate(perfstat_cgroup_cpu_seconds_total[5m])) > 0.25
+          unless on (job, instance, cgroup) perfstat_cgroup_verdict{verdict!="throttled"}
           unless on (job, instance, cgroup) cgroup:perfstat_cgroup_names:info
         for: 15m
         labels: {severity: warning}
@@ -115,8 +137,9 @@ groups:
 
       - alert: PerfstatdServiceKeptWaiting
         expr: |-
-          (sum without (culprit) (rate(perfstat_cgroup_displaced_seconds_total[5m])) > 0.05)
-          / (sum without (culprit) (rate(perfstat_cgroup_displaced_seconds_total[5m])) + rate(perfstat_cgroup_cpu_seconds_total[5m])) > 0.25
+          (sum without (culprit, comm) (rate(perfstat_cgroup_displaced_seconds_total[5m])) > 0.05)
+          / (sum without (culprit, comm) (rate(perfstat_cgroup_displaced_seconds_total[5m])) + rate(perfstat_cgroup_cpu_seconds_total[5m])) > 0.25
+          unless on (job, instance, cgroup) perfstat_cgroup_verdict{verdict!="waiting"}
           unless on (job, instance, cgroup) cgroup:perfstat_cgroup_names:info
         for: 15m
         labels: {severity: warning}

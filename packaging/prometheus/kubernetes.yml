@@ -17,7 +17,8 @@ groups:
       - alert: PerfstatdContainerThrottled
         expr: |-
           ((rate(perfstat_cgroup_throttled_seconds_total[5m]) > 0.05)
-            / (rate(perfstat_cgroup_throttled_seconds_total[5m]) + rate(perfstat_cgroup_cpu_seconds_total[5m])) > 0.25)
+            / (rate(perfstat_cgroup_throttled_seconds_total[5m]) + rate(perfstat_cgroup_cpu_seconds_total[5m])) > 0.25
+            unless on (job, instance, cgroup) perfstat_cgroup_verdict{verdict!="throttled"})
           * on (job, instance, cgroup) group_left (namespace, pod, container) cgroup:perfstat_cgroup_names:info
         for: 15m
         labels: {severity: warning}
@@ -26,10 +27,21 @@ groups:
 
       - alert: PerfstatdContainerKeptWaiting
         expr: |-
-          ((sum without (culprit) (rate(perfstat_cgroup_displaced_seconds_total[5m])) > 0.05)
-            / (sum without (culprit) (rate(perfstat_cgroup_displaced_seconds_total[5m])) + rate(perfstat_cgroup_cpu_seconds_total[5m])) > 0.25)
+          ((sum without (culprit, comm) (rate(perfstat_cgroup_displaced_seconds_total[5m])) > 0.05)
+            / (sum without (culprit, comm) (rate(perfstat_cgroup_displaced_seconds_total[5m])) + rate(perfstat_cgroup_cpu_seconds_total[5m])) > 0.25
+            unless on (job, instance, cgroup) perfstat_cgroup_verdict{verdict!="waiting"})
           * on (job, instance, cgroup) group_left (namespace, pod, container) cgroup:perfstat_cgroup_names:info
         for: 15m
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.namespace }}/{{ $labels.pod }} {{ $labels.container }} waits for a CPU {{ $value | humanizePercentage }} of the time"
+
+      - alert: PerfstatdContainerHeldUp
+        expr: |-
+          (sum_over_time(perfstat_cgroup_verdict{verdict=~"stolen|interrupts|disk|memory|lock"}[15m])
+            / ignoring (verdict) group_left sum without (verdict) (sum_over_time(perfstat_cgroup_verdict[15m])) > 0.5)
+          * on (job, instance, cgroup) group_left (namespace, pod, container) cgroup:perfstat_cgroup_names:info
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The verdict on {{ $labels.namespace }}/{{ $labels.pod }} {{ $labels.container }} is {{ $labels.verdict }}"

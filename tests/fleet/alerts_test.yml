@@ -130,6 +130,39 @@ tests:
           - exp_labels: {instance: a, cgroup: /crowded, severity: warning}
             exp_annotations: {summary: /crowded on a waits for a CPU 50% of the time}
 
+  - name: the alerts follow the verdict
+    interval: 1m
+    input_series:
+      # Its threads wake together, and queue for a CPU. Every fifth minute has another verdict.
+      - {series: 'perfstat_cgroup_cpu_seconds_total{instance="a",cgroup="/db"}', values: 0+6x30}
+      - {series: 'perfstat_cgroup_displaced_seconds_total{instance="a",cgroup="/db",culprit="/db"}', values: 0+24x30}
+      - {series: 'perfstat_cgroup_verdict{instance="a",cgroup="/db",verdict="disk"}', values: 1x3 stale 1x3 stale 1x3 stale 1x3 stale 1x3 stale 1x3}
+      - {series: 'perfstat_cgroup_verdict{instance="a",cgroup="/db",verdict="lock"}', values: _x4 1 stale _x3 1 stale _x3 1 stale _x3 1 stale _x3 1 stale}
+      - {series: 'perfstat_cgroup_verdict{instance="a",cgroup="/proxy",verdict="peer"}', values: 1x30}
+      - {series: 'perfstat_cgroup_cpu_seconds_total{instance="a",cgroup="/c",container_id="abc"}', values: 0+6x30}
+      - {series: 'perfstat_cgroup_verdict{instance="a",cgroup="/c",container_id="abc",verdict="memory"}', values: 1x30}
+      - {series: 'kube_pod_container_info{namespace="shop",pod="db-0",container="db",container_id="containerd://abc"}', values: 1x30}
+      - {series: 'perfstat_system_verdict{instance="a",verdict="disk"}', values: 1x30}
+      - {series: 'perfstat_system_verdict{instance="b",verdict="running"}', values: 1x30}
+    alert_rule_test:
+      - {eval_time: 25m, alertname: PerfstatdServiceKeptWaiting}
+      - {eval_time: 10m, alertname: PerfstatdServiceHeldUp}
+      - eval_time: 25m
+        alertname: PerfstatdServiceHeldUp
+        exp_alerts:
+          - exp_labels: {instance: a, cgroup: /db, verdict: disk, severity: warning}
+            exp_annotations: {summary: The verdict on /db on a is disk}
+      - eval_time: 25m
+        alertname: PerfstatdContainerHeldUp
+        exp_alerts:
+          - exp_labels: {instance: a, cgroup: /c, container_id: abc, namespace: shop, pod: db-0, container: db, verdict: memory, severity: warning}
+            exp_annotations: {summary: The verdict on shop/db-0 db is memory}
+      - eval_time: 25m
+        alertname: PerfstatdHostHeldUp
+        exp_alerts:
+          - exp_labels: {instance: a, verdict: disk, severity: warning}
+            exp_annotations: {summary: "The verdict on a is disk; run 'perfstatctl why' there"}
+
   - name: a node that leaves the path
     interval: 1m
     input_series:

@@ -39,7 +39,7 @@ class Fleet:
         self.daemons, self.hosts, self.printed = {}, {}, {}
         settings = {"interval": "500ms", "window": "1s", "scopes": ["system", "socket", "cpu"], "define": DEFINED,
                     "catalog": folder / "catalog", "metrics": ["Essentials", "topdown_memory_bound"], "ibs": BOTH,
-                    "drilldown": True}
+                    "drilldown": True, "waiting": None}
         if reference:
             build.run("perfstatctl", "catalog", "import", reference / "catalog-6.12.tar.xz", settings["catalog"])
             settings["metrics"] += ["TopdownL1", "TopdownL2"]

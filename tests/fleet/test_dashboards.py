@@ -13,9 +13,9 @@ RANGES = {"percentunit": (0, 1.001), "none": (0.05, 8), "hertz": (1e8, 1e10), "B
 # The load is steady, so nothing changes. A sample may be taken between a scrape's start and its answer.
 SPECIAL = {"Change since $earlier earlier": (-0.01, 0.01), "Top-down change since $earlier earlier": (-0.01, 0.01),
            "Sample age": (-2, 60)}
-# This fleet has no cgroups, so the panels of Workloads and Pods are tested with those.
+# This fleet has no cgroups, so the panels about them are tested on made-up series.
 PANELS = {(name, panel["title"]): panel for name, dashboard in DASHBOARDS.items() for panel in dashboard["panels"]
-          if name not in ("workloads", "pods")}
+          if name not in ("workloads", "pods") and "service" not in panel["title"].lower()}
 
 
 def fill(query, instance=".+"):

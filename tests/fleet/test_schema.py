@@ -7,7 +7,8 @@ from dashboards import DASHBOARDS
 from harness import PATIENCE
 from harness.needs import need, need_tools
 
-PANELS = {"timeseries": "TimeSeries", "stat": "Stat", "bargauge": "BarGauge", "heatmap": "Heatmap"}
+PANELS = {"timeseries": "TimeSeries", "stat": "Stat", "bargauge": "BarGauge", "heatmap": "Heatmap",
+          "statetimeline": "StateTimeline"}
 PRELUDE = """import type { Dashboard } from "@grafana/schema/dist/esm/raw/dashboard/x/dashboard_types.gen.js";
 // JSON has an enum's value, which TypeScript does not accept in place of its member.
 type Json<T> = T extends string ? `${T}` : T extends object ? { [K in keyof T]: Json<T[K]> } : T;
@@ -21,9 +22,10 @@ def declarations(dashboard):
     yield "Dashboard", dashboard
     # Dashboard leaves these open, for each kind of panel to define. Grafana fills in the options that are left out.
     for panel in dashboard["panels"]:
-        yield f"Partial<{panel['type']}.Options>", panel["options"]
+        kind = panel["type"].replace("-", "")
+        yield f"Partial<{kind}.Options>", panel["options"]
         if custom := panel["fieldConfig"]["defaults"].get("custom"):
-            yield f"{panel['type']}.FieldConfig", custom
+            yield f"{kind}.FieldConfig", custom
 
 
 @pytest.fixture
@@ -46,7 +48,7 @@ def findings(build, tmp_path):
 
 
 def test_the_dashboards_fit_the_schema(findings):
-    assert set(DASHBOARDS) == {"fleet", "host", "health", "memory", "pods", "workloads"}
+    assert set(DASHBOARDS) == {"fleet", "host", "health", "memory", "pods", "verdicts", "workloads"}
     assert findings(DASHBOARDS.values()) == (0, "")
 
 

@@ -33,6 +33,7 @@ FILES = {
     "share/perfstatd/grafana/memory.json",
     "share/perfstatd/grafana/pods.json",
     "share/perfstatd/grafana/provisioning.yml",
+    "share/perfstatd/grafana/verdicts.json",
     "share/perfstatd/grafana/workloads.json",
     "share/perfstatd/prometheus/alerts.yml",
     "share/perfstatd/prometheus/kubernetes.yml",
