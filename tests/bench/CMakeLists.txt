@@ -17,6 +17,8 @@ foreach(program cgroup-load ping-pong)
     target_link_libraries(${program} PRIVATE -fno-sanitize=all)
 endforeach()
 
+add_executable(empty-hooks empty_hooks.c)
+
 add_executable(number-cost number_cost.c)
 target_link_libraries(number-cost PRIVATE core)
 

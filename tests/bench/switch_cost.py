@@ -37,13 +37,6 @@ def with_daemon(bench, tree, method):
         return nanoseconds, 100 * max(map(abs, errors))
 
 
-def with_waiting(bench, tree):
-    with bench.daemon(0.25, metrics=[], events=[GROUP], scopes=["system"], waiting=True) as daemon:
-        if "without BPF" in daemon.log:
-            raise SystemExit(daemon.log)
-        return alone(tree)
-
-
 def measure(bench):
     with Tree(bench.build) as tree:
         tree.make("a", "b")
@@ -54,7 +47,6 @@ def measure(bench):
                                                       f"{tree.path('a')[1:]},{tree.path('b')[1:]}"),
             "host only": partial(with_daemon, bench, tree, None),
             "cgroups by BPF": partial(with_daemon, bench, tree, "bpf"),
-            "waiting": partial(with_waiting, bench, tree),
             "cgroups by events": partial(with_daemon, bench, tree, "events"),
         })
     times.show("ns a switch", against="host only")
@@ -62,6 +54,4 @@ def measure(bench):
              for figures in times]
     bench.target("what cgroups add to a switch, against what perf adds",
                  statistics.median(ours / perf for ours, perf in added), at_most=0.5)
-    bench.target("nanoseconds that `waiting` adds to a switch",
-                 (times.ratio("waiting", "host only") - 1) * times.median("host only"), at_most=300)
     bench.target("error of its switches and CPU time, in percent", errors.median("cgroups by BPF"), at_most=3)

@@ -154,3 +154,19 @@ def test_the_panels_for_pods_have_names(expect):
               answers[title]) for title, query in queries.items()],
            (fill_variables(queries["CPUs kept busy"], namespace="shop", __rate_interval="3m"), "pod", {"db-0": 1}),
            more=more)
+
+
+def test_the_panels_for_verdicts_show_the_services_that_are_held_up(expect):
+    db, web = ({"instance": "a", "cgroup": name, "nested": "false"} for name in ("/db", "/web"))
+    more = [series("perfstat_cgroup_verdict", "1x10", verdict="disk", **db),
+            series("perfstat_cgroup_verdict", "1x10", verdict="running", **web),
+            series("perfstat_cgroup_thread_seconds_total", steadily(3), state="disk", **db),
+            series("perfstat_cgroup_thread_seconds_total", steadily(40), state="asleep", **db)]
+    panels = {panel["title"]: panel for panel in DASHBOARDS["verdicts"]["panels"]}
+    (mapping,) = panels["Each service's verdict"]["fieldConfig"]["defaults"]["mappings"]
+    codes = {option["text"]: int(code) for code, option in mapping["options"].items()}
+    answers = {"Services that are held up": ("verdict", {"disk": 1}),
+               "Each service's verdict": ("cgroup", {"/db": codes["disk"]}),
+               "Where the services' threads are": ("state", {"disk": 3})}
+    expect(*[(fill_variables(panels[title]["targets"][0]["expr"], __rate_interval="3m", __range="5m"), *answer)
+             for title, answer in answers.items()], more=more)
