@@ -8,7 +8,6 @@
  */
 #include "core/diagnose/internal.h"
 
-#define MUCH_THROTTLED 0.1
 #define MUCH_STOLEN 0.1
 #define MUCH_INTERRUPTED 0.1
 #define MUCH_WAITING 0.15
@@ -251,7 +250,7 @@ static void weigh_delays(const Evidence *evidence, const Times *times, Gains *ga
     double stolen = or_zero(times->stolen), waiting = or_zero(times->waiting);
     double interrupted = recent_part(evidence, COLUMN_THREAD, STATE_INTERRUPTS);
     double behind_interrupts = waiting_behind_interrupts(evidence);
-    double *more = gains->by_cause; /* running time, for now */
+    double more[N_VERDICTS] = { 0 }; /* the running time that it would gain */
 
     if (is_throttled(times))
         more[VERDICT_THROTTLED] = fmax(gain_without(times, times->throttled, stolen + waiting), SOME_GAIN);
@@ -270,7 +269,7 @@ static void weigh_delays(const Evidence *evidence, const Times *times, Gains *ga
 
     for (Verdict cause = 0; cause < N_VERDICTS; cause++)
         if (more[cause] > 0)
-            more[cause] /= more[cause] + fmax(times->running, 0);
+            gains->by_cause[cause] = more[cause] / (more[cause] + fmax(times->running, 0));
 }
 
 void delays_judge(Diagnosis *diagnosis, const Evidence *evidence, Gains *gains)

@@ -162,11 +162,11 @@ Findings diagnosis_busiest(const Diagnosis *diagnosis);
 
 enum { SUFFERER_LIMIT = 5 };
 
-/* The cgroups that are held up for most of their time. One that only repeats a descendant is left out. */
+/* The cgroups that are held up most. One that only repeats a descendant is left out. */
 typedef struct Sufferers {
     struct {
         const Subject *subject;
-        double share; /* of its wall time */
+        double share; /* of its wall time, that its verdict accounts for */
     } items[SUFFERER_LIMIT];
     size_t n;
 } Sufferers;

@@ -3,6 +3,13 @@
 
 #define LEAST_SUFFERING 0.05 /* of the wall time */
 
+/* Without the wall time by cause, all delays stand for it. */
+static double share_of_verdict(const Diagnosis *diagnosis)
+{
+    return diagnosis->wall.is_known ? diagnosis->wall.shares[diagnosis->verdict]
+                                    : diagnosis_delayed_share(diagnosis);
+}
+
 /* 0 unless its verdict is a delay. */
 static double suffering_of(const Frame *frame, const Subject *subject)
 {
@@ -10,7 +17,7 @@ static double suffering_of(const Frame *frame, const Subject *subject)
         return 0;
 
     Diagnosis diagnosis = diagnose_with_topdown(frame, subject, &(Topdown){ 0 });
-    return verdict_is_delay(diagnosis.verdict) ? diagnosis_delayed_share(&diagnosis) : 0;
+    return verdict_is_delay(diagnosis.verdict) ? share_of_verdict(&diagnosis) : 0;
 }
 
 static void insert(Sufferers *sufferers, const Subject *subject, double share)
@@ -27,7 +34,7 @@ static void insert(Sufferers *sufferers, const Subject *subject, double share)
 }
 
 /* The rows are sorted by path. So its descendants follow it, among others whose paths begin the same. */
-static bool has_suffering_descendant(const Frame *frame, const ColumnRow *row)
+static bool repeats_a_descendant(const Frame *frame, const ColumnRow *row, double share)
 {
     const ColumnRow *end = frame->columns.rows.items + frame->columns.rows.n;
 
@@ -35,7 +42,7 @@ static bool has_suffering_descendant(const Frame *frame, const ColumnRow *row)
         if (!text_after(next->subject.name, row->subject.name))
             return false;
         if (lies_below(next->subject.name, &row->subject) &&
-            suffering_of(frame, &next->subject) >= LEAST_SUFFERING)
+            suffering_of(frame, &next->subject) >= fmax(share / 2, LEAST_SUFFERING))
             return true;
     }
     return false;
@@ -48,7 +55,7 @@ Sufferers frame_find_sufferers(const Frame *frame)
     FOR_EACH(row, frame->columns.rows) {
         double share = suffering_of(frame, &row->subject);
 
-        if (share >= LEAST_SUFFERING && !has_suffering_descendant(frame, row))
+        if (share >= LEAST_SUFFERING && !repeats_a_descendant(frame, row, share))
             insert(&sufferers, &row->subject, share);
     }
     return sufferers;

@@ -70,7 +70,7 @@ static bool waits_behind_itself(const Diagnosis *diagnosis, const Evidence *evid
            recent_part(evidence, COLUMN_DISPLACED, own) > recent(evidence, COLUMN_DISPLACED) / 2;
 }
 
-static bool has_cpu_delay(const Gains *gains)
+static bool gains_from_a_cpu(const Gains *gains)
 {
     for (Verdict cause = 0; cause < N_VERDICTS; cause++)
         if (verdict_is_cpu_delay(cause) && gains->by_cause[cause] > 0)
@@ -83,7 +83,7 @@ void wall_judge(Diagnosis *diagnosis, const Evidence *evidence, Gains *gains)
     WallTime *wall = &diagnosis->wall;
 
     if (isnan(recent(evidence, COLUMN_WALL))) {
-        if (!has_cpu_delay(gains) && diagnosis->demand.cpus >= BUSY_WITHOUT_WALL)
+        if (!gains_from_a_cpu(gains) && diagnosis->demand.cpus >= BUSY_WITHOUT_WALL)
             gains->by_cause[VERDICT_RUNNING] = WEIGHT_OF_RUNNING;
         return;
     }
@@ -105,7 +105,7 @@ void wall_judge(Diagnosis *diagnosis, const Evidence *evidence, Gains *gains)
         wall->shares[VERDICT_WAITING] < MATTERS)
         gains->by_cause[VERDICT_WAITING] = 0;
 
-    if (!has_cpu_delay(gains) && on_cpu >= least)
+    if (!gains_from_a_cpu(gains) && on_cpu >= least)
         gains->by_cause[VERDICT_RUNNING] = WEIGHT_OF_RUNNING * wall->shares[VERDICT_RUNNING];
 
     /* Some thread of a host is always at a disk for a moment. */
@@ -120,8 +120,12 @@ void wall_judge(Diagnosis *diagnosis, const Evidence *evidence, Gains *gains)
 
     wall->is_mostly_asleep = !serves && active < 2 * MATTERS;
     wall->hands_over =
-        !serves && wall->shares[VERDICT_IDLE] >= 0.5 &&
+        wall->shares[VERDICT_IDLE] >= 0.5 &&
         recent_part(evidence, COLUMN_ACTIVITY, ACTIVITY_HANDOFFS) >= MANY_HANDOFFS * evidence->row->duration;
+
+    /* Such threads may be stuck, so a little work is not known to be all that a request takes. */
+    if (wall->hands_over && on_cpu < MATTERS)
+        gains->by_cause[VERDICT_RUNNING] = 0;
 }
 
 double diagnosis_delayed_share(const Diagnosis *diagnosis)

@@ -21,6 +21,9 @@
 enum { DISPLACED_CULPRIT, DISPLACED_COMM };
 #define OWN_THREADS "self" /* the culprit, where a process waits for itself */
 
+/* From this share on, a quota is what limits a subject. */
+#define MUCH_THROTTLED 0.1
+
 /* Throttled time, by the path of the cgroup whose quota it was, and that quota in CPUs. */
 #define COLUMN_HELD "held"
 enum { HELD_HOLDER, HELD_QUOTA };

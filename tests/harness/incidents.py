@@ -269,7 +269,8 @@ def more_threads_than_cpus(scene):
 def quota(scene):
     scene.contention.limit("service", 0.2)
     scene.run("service", "1 spin=1000 done")
-    return Truth("throttled", {"throttled": lambda: scene.contention.lift("service")}, scene.path("service"))
+    return Truth("throttled", {"throttled": lambda: scene.contention.lift("service")},
+                 facts={"quota_holder": scene.path("service"), "culprits": []})
 
 
 @incident
@@ -277,7 +278,8 @@ def quota_on_the_holder_of_a_mutex(scene):
     """Most threads wait for the lock, but they would meet the same quota without it."""
     scene.contention.limit("service", 0.2)
     scene.run("service", "8 lock spin=1000 unlock done")
-    return Truth("throttled", {"throttled": lambda: scene.contention.lift("service")}, scene.path("service"))
+    return Truth("throttled", {"throttled": lambda: scene.contention.lift("service")},
+                 facts={"quota_holder": scene.path("service"), "culprits": []})
 
 
 @incident

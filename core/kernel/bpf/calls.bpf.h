@@ -6,6 +6,7 @@
 typedef struct Call {
     __u64 kind; /* a WaitCall */
     __u64 arguments[3];
+    __u64 stack_pointer;
 } Call;
 
 static __always_inline const struct pt_regs___call *registers_of(const struct task_struct *task)
@@ -17,7 +18,11 @@ static __always_inline const struct pt_regs___call *registers_of(const struct ta
 static __always_inline __s64 call_number(const struct pt_regs___call *registers)
 {
     enum { X86_CODE_OF_32_BITS = 0x23, ARM_MODE_OF_32_BITS = 0x10, UNKNOWN = WAIT_CALL_NUMBERS };
+    enum { NO_RESULT_YET = -38 };
 
+    /* A thread that is stopped or frozen on its way back still has the number, but a result too. */
+    if (bpf_core_field_exists(registers->orig_ax) && registers->ax != (unsigned long)NO_RESULT_YET)
+        return -1;
     if (bpf_core_field_exists(registers->orig_ax))
         return (__u16)registers->cs == X86_CODE_OF_32_BITS ? UNKNOWN : (__s64)registers->orig_ax;
     if (bpf_core_field_exists(registers->orig_x0))
@@ -42,6 +47,8 @@ static __always_inline void read_call(const struct task_struct *task, Call *call
     const struct pt_regs___call *registers = registers_of(task);
 
     call->kind = call_of(task);
+    if (bpf_core_field_exists(registers->sp))
+        call->stack_pointer = registers->sp;
     if (bpf_core_field_exists(registers->orig_ax)) {
         call->arguments[0] = registers->di;
         call->arguments[1] = registers->si;

@@ -88,10 +88,19 @@ __attribute__((noinline)) int has_sent_last(__u64 socket)
                          TCP_FIELD(socket, rcv_tstamp) != received_at);
 }
 
+/* Whether the other end has answered about as often as it was written to. One that takes logs has not. */
+static __always_inline int is_answered(__u64 socket)
+{
+    enum { FIRST_REQUEST = 4 }; /* in segments */
+    __u64 n_sent = TCP_FIELD(socket, data_segs_out), n_received = TCP_FIELD(socket, data_segs_in);
+
+    return n_sent > 0 && n_sent <= 2 * n_received + FIRST_REQUEST;
+}
+
 /* For how long a reply over TCP has been awaited, or had been when it came; or NO_REQUEST. */
 __attribute__((noinline)) __u64 age_of_request(__u64 socket, __u32 reply_has_come)
 {
-    if (!socket || !is_tcp(socket) || side_of(socket) != SIDE_CLIENT || TCP_FIELD(socket, data_segs_out) == 0)
+    if (!socket || !is_tcp(socket) || side_of(socket) != SIDE_CLIENT || !is_answered(socket))
         return NO_REQUEST;
     return reply_has_come || has_sent_last(socket) ? time_since_sending(socket) : NO_REQUEST;
 }

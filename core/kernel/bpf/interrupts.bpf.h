@@ -9,14 +9,6 @@
 
 enum { SOFTIRQ_SEND = 2, SOFTIRQ_RECEIVE = 3 };
 
-/* NULL unless the interrupt takes the CPU from a thread. */
-static __always_inline WaitState *interrupted_state(void)
-{
-    WaitState *state = measured_state(bpf_get_smp_processor_id());
-
-    return state && state->thread != 0 ? state : NULL;
-}
-
 /* ksoftirqd does nothing else, and a thread that sends a packet to this host delivers it too. */
 static __always_inline int is_own_work(__u32 softirq)
 {
@@ -32,9 +24,12 @@ static __always_inline int is_own_work(__u32 softirq)
 SEC("tp_btf/softirq_entry")
 int on_softirq(__u64 *arguments)
 {
-    WaitState *state = interrupted_state();
+    WaitState *state = measured_state(bpf_get_smp_processor_id());
+    if (!state)
+        return 0;
 
-    if (state && !is_own_work(arguments[0]))
+    state->is_receiving = (__u32)arguments[0] == SOFTIRQ_RECEIVE;
+    if (state->thread != 0 && !is_own_work(arguments[0]))
         state->softirq_began_at = bpf_ktime_get_ns();
     return 0;
 }
@@ -44,7 +39,11 @@ int on_softirq_end(__u64 *arguments)
 {
     WaitState *state = measured_state(bpf_get_smp_processor_id());
     __u64 softirq = (__u32)arguments[0];
-    if (!state || state->softirq_began_at == 0 || softirq >= HARD_INTERRUPT)
+    if (!state)
+        return 0;
+
+    state->is_receiving = 0;
+    if (state->softirq_began_at == 0 || softirq >= HARD_INTERRUPT)
         return 0;
 
     state->interrupted[softirq] += time_between(state->softirq_began_at, bpf_ktime_get_ns());
@@ -56,9 +55,9 @@ int on_softirq_end(__u64 *arguments)
 SEC("tp_btf/irq_handler_entry")
 int on_irq(__u64 *arguments)
 {
-    WaitState *state = interrupted_state();
+    WaitState *state = measured_state(bpf_get_smp_processor_id());
 
-    if (state)
+    if (state && state->thread != 0)
         state->irq_began_at = bpf_ktime_get_ns();
     return 0;
 }

@@ -76,10 +76,11 @@ struct task_struct {
 struct bpf_iter__task {
     struct task_struct *task;
 };
-/* The first line is of x86-64, and the second of arm64. */
+/* The first line is of x86-64, the next two of arm64, and the last of both. */
 struct pt_regs___call {
-    unsigned long orig_ax, di, si, dx, cs;
+    unsigned long orig_ax, ax, di, si, dx, cs;
     __u64 regs[3], orig_x0, pstate;
     __s32 syscallno;
+    __u64 sp;
 };
 #pragma clang attribute pop

@@ -13,7 +13,8 @@
 
 /* The thread that has ended a sleep, or that an interrupt has hit which did. */
 typedef struct Waker {
-    __u32 owner, call;
+    __u32 owner;
+    __u16 call, is_receiving; /* the second, if a packet has done it */
     __s32 pid;
     __u32 stamp; /* tells which sleep it was */
     __u64 token; /* see token_of() */
@@ -29,14 +30,19 @@ typedef struct Serving {
 
 #define NOT_KNOWN (~0U)
 
+/* The connection on which a thread last got a reply. Only the low half of its address is kept. */
+typedef struct Replied {
+    __u32 socket, n_sent;
+} Replied;
+
 /* What a thread's sleeps have in common, and what was made of the last. */
 typedef struct Sleeper {
     /* The caller sets these for each sleep. */
     Call call;
     __u8 is_uninterruptible, in_iowait, in_memstall;
     __u8 has_ended, has_waker;
-    __u8 has_slept_anew; /* it has run since its sleep was last classed */
-    __u8 has_submitted;  /* I/O, meanwhile */
+    __u8 has_slept_anew;        /* it has run since its sleep was last classed */
+    __u8 has_read, has_written; /* meanwhile, to or from a disk */
 
     __u8 kind;      /* a WaitKind */
     __u8 last_call; /* this and `place` say where it slept */
@@ -48,6 +54,7 @@ typedef struct Sleeper {
     __u32 n_handoffs;
     Waker waker;
     Serving serving;
+    Replied replied;
 } Sleeper;
 
 /* A sleep that is being classed. */
@@ -113,7 +120,7 @@ __attribute__((noinline)) int class_as_disk(Sleeper *sleeper, Sleep *sleep)
         sleeper->device = device_of(sleep->file);
         sleep->cause.id = sleeper->device;
     }
-    if (sleeper->in_iowait || call == CALL_ASYNC_IO)
+    if (sleeper->in_iowait || call == CALL_ASYNC_IO || call == CALL_IO_URING)
         sleep->cause.detail = DISK_IS_BLOCK_IO;
     if (call == CALL_NONE || (call == CALL_READ && !bypasses_cache(sleep->file)))
         sleep->cause.detail |= DISK_IS_PAGE_READ;
@@ -138,6 +145,7 @@ static __always_inline void blame_waker_for_lock(const Sleeper *sleeper, Sleep *
 __attribute__((noinline)) int class_futex(Sleeper *sleeper, Sleep *sleep)
 {
     enum { WAIT = 0, LOCK_PI = 6, WAIT_BITSET = 9, LOCK_PI2 = 13, IS_PRIVATE = 128, CONTENDED = 2 };
+    enum { OWN_FRAMES = 256 };
     const __u32 has_waiters = 0x80000000, largest_tid = 0x3fffff;
     if (!sleeper || !sleep)
         return 0;
@@ -151,7 +159,11 @@ __attribute__((noinline)) int class_futex(Sleeper *sleeper, Sleep *sleep)
     int is_mutex = operation == LOCK_PI || operation == LOCK_PI2 ||
                    (operation == WAIT && (value == CONTENDED || (value & ~largest_tid) == has_waiters));
 
-    /* So do locks with a timeout, and Rust's. But a counter can have that value too, so they need a waker. */
+    /* musl's condition variables have that value too, in a word on the sleeper's stack. */
+    if (sleeper->call.arguments[0] - sleeper->call.stack_pointer < OWN_FRAMES)
+        is_mutex = 0;
+
+    /* Locks with a timeout have it, and Rust's. But so can a counter, so they need a waker. */
     if (operation == WAIT_BITSET && value == CONTENDED && is_woken)
         is_mutex = 1;
 
@@ -226,6 +238,16 @@ static __always_inline void note_request(Sleeper *sleeper, __u64 socket)
         sleeper->serving.n_sent = TCP_FIELD(socket, data_segs_out);
 }
 
+/* Whether the data that has come is the first since something was sent. More of the same may be a
+ * subscription. */
+static __always_inline int is_new_reply(Sleeper *sleeper, __u64 socket)
+{
+    Replied last = sleeper->replied;
+
+    sleeper->replied = (Replied){ .socket = socket, .n_sent = TCP_FIELD(socket, data_segs_out) };
+    return last.socket != sleeper->replied.socket || last.n_sent != sleeper->replied.n_sent;
+}
+
 /* It sleeps until that file has something to read. */
 __attribute__((noinline)) int class_reading(Sleeper *sleeper, Sleep *sleep)
 {
@@ -238,6 +260,9 @@ __attribute__((noinline)) int class_reading(Sleeper *sleeper, Sleep *sleep)
 
     if (side == SIDE_CLIENT && is_tcp(socket)) {
         __u64 age = age_of_request(socket, sleeper->has_ended);
+
+        if (sleeper->has_ended && !is_new_reply(sleeper, socket))
+            age = NO_REQUEST;
 
         /* A thread that can be woken by nothing else is stuck for however long the reply takes. */
         if (age <= LONGEST_REQUEST || (age != NO_REQUEST && !sleeper->has_ended)) {
@@ -259,8 +284,6 @@ __attribute__((noinline)) int class_reading(Sleeper *sleeper, Sleep *sleep)
         note_request(sleeper, socket);
     if (was_woken_through(sleeper, sleep->file))
         sleep->cause.id = sleeper->waker.owner;
-    else if (sleeper->has_waker && socket && sleeper->call.kind != CALL_POLL)
-        sleep->cause.id = WAIT_NETWORK;
     return 0;
 }
 
@@ -316,9 +339,12 @@ static __always_inline int is_for_disk(const Sleeper *sleeper, const Sleep *slee
 {
     WaitCall call = sleeper->call.kind;
 
-    /* An io_uring that is idle is in iowait too. */
-    if (call == CALL_ASYNC_IO)
-        return sleeper->has_submitted || (sleeper->kind == WAIT_DISK && !sleeper->has_slept_anew);
+    /* An idle io_uring is in iowait too, and its thread's writes may be only to the page cache. */
+    if (call == CALL_ASYNC_IO || call == CALL_IO_URING) {
+        if (!sleeper->has_slept_anew)
+            return sleeper->kind == WAIT_DISK;
+        return sleeper->has_read || (sleeper->has_written && call == CALL_ASYNC_IO);
+    }
     if (sleeper->in_iowait)
         return 1;
 
@@ -366,10 +392,6 @@ static __always_inline void class_by_call(Sleeper *sleeper, Sleep *sleep)
     case CALL_EPOLL:
         class_epoll(sleeper, sleep);
         break;
-    case CALL_ACCEPT:
-        if (sleeper->has_waker)
-            sleep->cause.id = WAIT_NETWORK;
-        break;
     }
 }
 
@@ -381,6 +403,43 @@ static __always_inline __u64 file_slept_on(const Sleeper *sleeper, __u64 task_ad
     if (sleeper->call.kind == CALL_POLL && sleeper->call.arguments[1] == 1)
         return file_of(task_address, sleeper->polled_fd);
     return with_descriptor >> sleeper->call.kind & 1 ? file_of(task_address, sleeper->call.arguments[0]) : 0;
+}
+
+/* For a sleep whose file, if it has one, has not shown who ended it. */
+static __always_inline __u32 likely_waker(const Sleeper *sleeper)
+{
+    const __u32 with_any_file = 1 << CALL_SELECT | 1 << CALL_POLL | 1 << CALL_IO_URING | 1 << CALL_ACCEPT;
+    const Waker *waker = &sleeper->waker;
+    WaitCall call = sleeper->call.kind;
+
+    if (!sleeper->has_waker || call == CALL_TIMER || call == CALL_KERNEL)
+        return 0;
+    if (waker->is_receiving)
+        return WAIT_NETWORK;
+    if (waker->call == CALL_KILL)
+        return waker->owner;
+    return (with_any_file >> call & 1) && (waker->call == CALL_WRITE || waker->call == CALL_CONNECT)
+               ? waker->owner
+               : 0;
+}
+
+/* Nothing in the sleep itself holds the thread up. Its waker, or the thread's last sleep, may tell more. */
+__attribute__((noinline)) int class_by_waker(Sleeper *sleeper, Sleep *sleep)
+{
+    if (!sleeper || !sleep)
+        return 0;
+
+    sleep->cause.detail = sleeper->call.kind;
+    if (sleep->cause.id == 0)
+        sleep->cause.id = likely_waker(sleeper);
+
+    if (is_held_in_a_request(sleeper, sleep))
+        blame_waker_for_lock(sleeper, sleep, LOCK_REQUEST);
+    else if (sleeper->kind == WAIT_LOCK && sleeper->cause.detail == LOCK_REQUEST)
+        take_over_cause(sleeper, sleep, WAIT_LOCK);
+    else
+        take_over_cause(sleeper, sleep, WAIT_ASLEEP);
+    return 0;
 }
 
 /* The caller has set the sleep's task, victim and times. The result is left in the sleeper. */
@@ -407,16 +466,8 @@ __attribute__((noinline)) int class_sleep(Sleeper *sleeper, Sleep *sleep)
         class_by_call(sleeper, sleep);
     }
 
-    if (sleep->kind == WAIT_ASLEEP) {
-        if (sleeper->has_waker && sleeper->waker.call == CALL_KILL && call != CALL_TIMER)
-            sleep->cause.id = sleeper->waker.owner;
-        sleep->cause.detail = call;
-        if (is_held_in_a_request(sleeper, sleep))
-            blame_waker_for_lock(sleeper, sleep, LOCK_REQUEST);
-        else if (!take_over_cause(sleeper, sleep, WAIT_ASLEEP) &&
-                 (sleeper->cause.detail & DETAIL_KIND) == LOCK_REQUEST)
-            take_over_cause(sleeper, sleep, WAIT_LOCK);
-    }
+    if (sleep->kind == WAIT_ASLEEP)
+        class_by_waker(sleeper, sleep);
 
     sleeper->kind = sleep->kind;
     sleeper->cause = sleep->cause;

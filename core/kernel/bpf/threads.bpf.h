@@ -6,7 +6,7 @@
  *
  * A look costs as much as a tenth of a switch or more, so time is cut into cells of 2 ms. A CPU looks at the
  * first few threads that come on in each, and at any thread whose run or sleep reaches into another cell.
- * What goes unseen are short sleeps within one cell, and those join the next that is seen. Instants lie
+ * What goes unseen are short sleeps within one cell, and those join a sleep that is seen. Instants lie
  * between cells, so a thread's state at an instant is always seen.
  *
  * The daemon sweeps over all threads at each sample, for those that have not come on or left since the last.
@@ -32,8 +32,8 @@ typedef enum Departure { LEFT_TO_SLEEP, LEFT_UNINTERRUPTIBLE, LEFT_RUNNABLE } De
 
 typedef struct Thread {
     __u64 looked_at;
-    __u64 ran, waited; /* by then */
-    __u32 sectors;     /* likewise, read and written */
+    __u64 ran, waited;                   /* by then */
+    __u32 sectors_read, sectors_written; /* likewise */
     __u8 departure;
     __u8 is_classed; /* the sleep that it was in at the last look */
     Sleeper sleeper;
@@ -123,7 +123,8 @@ static __always_inline Thread *thread_of(const struct task_struct *task, __u64 n
     thread->looked_at = now;
     thread->ran = task->se.sum_exec_runtime;
     thread->waited = waited_until(task, now);
-    thread->sectors = sectors_read(task) + sectors_written(task);
+    thread->sectors_read = sectors_read(task);
+    thread->sectors_written = sectors_written(task);
     read_counts(task, &thread->booked);
     return thread;
 }
@@ -224,10 +225,10 @@ static __attribute__((noinline)) void look_at_thread(const struct task_struct *t
 
     measure_sleep(task, thread, now, position, &sleep);
 
-    __u32 sectors = sectors_read(task) + sectors_written(task);
-    if (sectors != thread->sectors)
-        thread->sleeper.has_submitted = 1;
-    thread->sectors = sectors;
+    thread->sleeper.has_read |= sectors_read(task) != thread->sectors_read;
+    thread->sleeper.has_written |= sectors_written(task) != thread->sectors_written;
+    thread->sectors_read = sectors_read(task);
+    thread->sectors_written = sectors_written(task);
 
     if (sleep.length > 0) {
         /* The registers of a thread that has run since say nothing of its sleep, so that is like its last. */
@@ -235,7 +236,7 @@ static __attribute__((noinline)) void look_at_thread(const struct task_struct *t
             sleep.task = address_of(task);
             describe_sleep(task, thread, position);
             class_sleep(&thread->sleeper, &sleep);
-            thread->sleeper.has_submitted = 0;
+            thread->sleeper.has_read = thread->sleeper.has_written = 0;
         }
         book_sleep(&thread->sleeper, &sleep);
     }
@@ -417,6 +418,9 @@ static __always_inline void follow_waking(const struct task_struct *task)
     Call call = { 0 };
     read_call(running, &call);
     *waker = (Waker){ .call = call.kind, .pid = running->tgid, .stamp = waking_stamp(task) };
+
+    const WaitState *state = measured_state(bpf_get_smp_processor_id());
+    waker->is_receiving = state && state->is_receiving;
     if (call.kind == CALL_KERNEL || call.kind == CALL_NONE)
         return;
     waker->owner = owner_of(running, DIRECT);

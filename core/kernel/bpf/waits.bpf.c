@@ -12,8 +12,8 @@
  * 1. The part in which the task's queue was throttled goes to the quota's holder (throttling.bpf.h).
  * 2. The rest is laid over the history of who ran on that CPU (wait_history.bpf.h).
  *
- * A CPU's state is written only on that CPU, by settle() and by two hooks that run with interrupts off. Of
- * those, only on_migration() can interrupt settle(), and it keeps out meanwhile.
+ * A CPU's cache and history are written only on that CPU, by settle() and by two hooks that run with
+ * interrupts off. Of those, only on_migration() can interrupt settle(), and it keeps out meanwhile.
  *
  * Functions that are not static are verified once and on their own, and so have to check their pointers.
  * Loops are unrolled, because the verifier of Linux 6.1 refuses some that the compiler has rotated. Older

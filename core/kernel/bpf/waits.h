@@ -49,6 +49,7 @@ typedef enum WaitCall {
     CALL_FILE, /* any other on an open file, such as fsync() */
     CALL_PATH, /* any other on a file system, such as open() */
     CALL_ASYNC_IO,
+    CALL_IO_URING,
     CALL_FUTEX,
     CALL_SEMAPHORE,
     CALL_FLOCK,
@@ -75,7 +76,7 @@ enum { HARD_INTERRUPT = 10, N_INTERRUPT_KINDS }; /* those below are the kernel's
 /* With the `detail` of WAIT_LOCK and WAIT_PEER. */
 enum { DETAIL_KIND = 0xff, DETAIL_HAS_PID = 0x100, DETAIL_HAS_ADDRESS = 0x200, DETAIL_PORT_SHIFT = 16 };
 
-/* The waker of a sleep that a packet from elsewhere has ended. */
+/* The waker of a sleep that a packet has ended, if its sender is not known. */
 #define WAIT_NETWORK 0xfffffffcU
 
 typedef struct WaitConstants {
@@ -204,6 +205,7 @@ typedef struct WaitState {
     } cache[WAIT_CACHE];          /* not yet in the table */
     __s64 overflow[N_WAIT_KINDS]; /* all so far for which the table had no room */
     __s64 clock_offset;           /* the run queue's clock less the monotonic one, or 0 */
+    __u64 is_receiving;           /* it is in the softirq for packets */
     __u64 softirq_began_at, irq_began_at;
     __u64 interrupted[N_INTERRUPT_KINDS]; /* since running time was last booked */
 } WaitState;

@@ -13,7 +13,7 @@ static void add_part(SchedulerSource *scheduler, const RegistryEntry *entry, con
         meter_add_part(scheduler->source.meter, entry, column, &(PartKey){ { label } }, amount);
 }
 
-static double time_wanted(const IntervalSums *sums)
+static double time_on_or_for_a_cpu(const IntervalSums *sums)
 {
     const double *seconds = sums->seconds;
 
@@ -72,7 +72,7 @@ static void add_wall_time(SchedulerSource *scheduler, const RegistryEntry *entry
     const IntervalSums *sums = &readings->sums;
     const double *seconds = sums->seconds;
     const WallEvidence evidence = {
-        .seconds = { time_wanted(sums), seconds[WAIT_DISK], seconds[WAIT_MEMORY], seconds[WAIT_LOCK],
+        .seconds = { time_on_or_for_a_cpu(sums), seconds[WAIT_DISK], seconds[WAIT_MEMORY], seconds[WAIT_LOCK],
                      seconds[WAIT_PEER] },
         .running = seconds[WAIT_RUNNING],
         .throttled = seconds[WAIT_THROTTLED],
@@ -90,7 +90,8 @@ static void add_wall_time(SchedulerSource *scheduler, const RegistryEntry *entry
 
     wall_time_take(&readings->instants, span, &evidence, wall);
     move_share(&wall[INSTANT_DISK], &wall[INSTANT_MEMORY], sums->refaults, seconds[WAIT_DISK]);
-    move_share(&wall[INSTANT_CPU], &wall[INSTANT_MEMORY], seconds[WAIT_RECLAIMING], time_wanted(sums));
+    move_share(&wall[INSTANT_CPU], &wall[INSTANT_MEMORY], seconds[WAIT_RECLAIMING],
+               time_on_or_for_a_cpu(sums));
     for (WaitInstantKind kind = 0; kind < N_INSTANT_KINDS; kind++)
         add_part(scheduler, entry, &wall_column, states[kind], wall[kind]);
 }

@@ -51,7 +51,7 @@ static const uint8_t calls[WAIT_CALL_NUMBERS] = {
 
     [SYS_io_getevents] = CALL_ASYNC_IO,
     [SYS_io_pgetevents] = CALL_ASYNC_IO,
-    [SYS_io_uring_enter] = CALL_ASYNC_IO,
+    [SYS_io_uring_enter] = CALL_IO_URING,
 
     [SYS_futex] = CALL_FUTEX,
     [SYS_semop] = CALL_SEMAPHORE,
@@ -119,6 +119,8 @@ const char *call_words(WaitCall call)
         return "a read";
     case CALL_ASYNC_IO:
         return "a wait for asynchronous I/O";
+    case CALL_IO_URING:
+        return "io_uring";
     case CALL_FUTEX:
         return "a futex";
     case CALL_SEMAPHORE:

@@ -5,6 +5,7 @@
 
 #include "core/base/duration.h"
 #include "core/base/file.h"
+#include "core/base/text.h"
 
 /* A device is the busiest if it has this much of all devices' busy time. */
 #define MOST_OF_THE_WORK 0.8
@@ -56,6 +57,14 @@ static Disk *find_disk(Disks *disks, dev_t device)
     return &disks->known[disks->n - 1];
 }
 
+static bool has_devices_below(const char *folder)
+{
+    CLEANUP(arena_done) Arena arena = { 0 };
+    Strings names = { 0 };
+
+    return file_list(&arena, &names, "%s/slaves", folder) >= 0 && names.n > 0;
+}
+
 /* A partition's folder lies in that of its disk. */
 static void look_up_name(Disk *disk)
 {
@@ -69,16 +78,29 @@ static void look_up_name(Disk *disk)
     disk->is_partition = file_exists("%s/partition", target);
     if (disk->is_partition)
         *strrchr(target, '/') = '\0';
+    disk->is_stacked = has_devices_below(target);
     snprintf(disk->name, sizeof(disk->name), "%.*s", (int)sizeof(disk->name) - 1, strrchr(target, '/') + 1);
 }
 
-const char *disks_name(Disks *disks, dev_t device)
+static Disk *look_up(Disks *disks, dev_t device)
 {
     Disk *disk = find_disk(disks, device);
 
     if (!disk->name[0])
         look_up_name(disk);
-    return disk->name;
+    return disk;
+}
+
+const char *disks_name(Disks *disks, dev_t device)
+{
+    return look_up(disks, device)->name;
+}
+
+bool disks_may_reach(Disks *disks, dev_t device, dev_t other)
+{
+    Disk first = *look_up(disks, device);
+
+    return first.is_stacked || text_equal(first.name, disks_name(disks, other));
 }
 
 /* A line has the two numbers, the name, nine figures, and the milliseconds for which the device was busy. */
@@ -96,12 +118,13 @@ static double take_busy_time(Disks *disks, char *line, dev_t *device)
         return 0;
 
     *device = makedev(major, minor);
-    disks_name(disks, *device);
 
-    Disk *disk = find_disk(disks, *device);
+    Disk *disk = look_up(disks, *device);
     double step = busy - disk->busy;
     disk->busy = busy;
-    return disk->is_partition || step < 0 ? 0 : step;
+
+    /* Their time is that of the disks below, once more. */
+    return disk->is_partition || disk->is_stacked || step < 0 ? 0 : step;
 }
 
 dev_t disks_find_busiest(Disks *disks)

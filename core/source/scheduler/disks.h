@@ -11,7 +11,8 @@ typedef struct Disk {
     dev_t device;
     char name[32];
     bool is_partition;
-    double busy; /* as /proc/diskstats last had it */
+    bool is_stacked; /* on others, as with LVM or RAID */
+    double busy;     /* as /proc/diskstats last had it */
 } Disk;
 
 /* It starts out zeroed. */
@@ -29,6 +30,9 @@ void disks_begin_sample(Disks *disks);
 
 /* Such as "sda", for any of its partitions too; or the two numbers. Valid until the next call. */
 const char *disks_name(Disks *disks, dev_t device);
+
+/* Whether I/O for the first device can reach the second. */
+bool disks_may_reach(Disks *disks, dev_t device, dev_t other);
 
 /* The one that has done nearly all the work since this was last asked in another sample; or 0. */
 dev_t disks_find_busiest(Disks *disks);

@@ -17,8 +17,8 @@
 #define NEARLY_ALL_IO 0.7
 #define NEARLY_ALL_MEMORY 0.9
 
-/* Without a figure for all reads, this many bytes of refaults a second stand for thrashing. */
-#define MANY_REFAULTS 1e6
+/* Without a figure for all reads, this many bytes of refaults a second explain all the waiting for them. */
+#define MANY_REFAULTS 4e6
 
 enum { FILE_SIZE = 8192 };
 
@@ -202,7 +202,7 @@ double memory_refault_share(ControllerCgroups *cgroups, ControllerCgroup *cgroup
     if (books->refaults.seconds == 0)
         return books->has_refaulted && memory_limit_find(cgroups, cgroup) ? 1 : 0;
     if (books->reads.amount == 0)
-        return books->refaults.amount / books->refaults.seconds >= MANY_REFAULTS ? 1 : 0;
+        return fmin(books->refaults.amount / books->refaults.seconds / MANY_REFAULTS, 1);
 
     /* Under such pressure the kernel forgets many of the pages that it has evicted. */
     return fmin(2 * books->refaults.amount / books->reads.amount, 1);

@@ -49,8 +49,8 @@ static dev_t read_disk_use(SchedulerSource *scheduler, const CgroupNode *node, S
     return device;
 }
 
-static void add_wall_time(SchedulerSource *scheduler, const RegistryEntry *entry, const char *state,
-                          double seconds)
+static void add_state(SchedulerSource *scheduler, const RegistryEntry *entry, const char *state,
+                      double seconds)
 {
     if (seconds > 0)
         meter_add_part(scheduler->source.meter, entry, &wall_column, &(PartKey){ { state } }, seconds);
@@ -80,17 +80,19 @@ void pressures_read(SchedulerSource *scheduler, const RegistryEntry *entry, doub
         ControllerCgroup *of_memory = find_counterpart(scheduler, node, CONTROLLER_MEMORY);
         dev_t device = node ? read_disk_use(scheduler, node, readings) : 0;
 
-        if (of_memory && memory_refault_share(&scheduler->controllers[CONTROLLER_MEMORY], of_memory) > 0) {
-            memory += disk;
-            disk = 0;
-        }
+        double refaults = 0;
+        if (of_memory)
+            refaults = disk * memory_refault_share(&scheduler->controllers[CONTROLLER_MEMORY], of_memory);
+        memory += refaults;
+        disk -= refaults;
+
         stalls_add_memory(scheduler, entry, node ? of_memory : NULL, memory);
         stalls_add_disk(scheduler, entry, find_counterpart(scheduler, node, CONTROLLER_IO),
                         device != 0 ? device : disks_find_busiest(&scheduler->disks), disk);
     } else {
         readings->disk_bytes = NAN;
     }
-    add_wall_time(scheduler, entry, STATE_CPU, wanting);
-    add_wall_time(scheduler, entry, STATE_DISK, disk);
-    add_wall_time(scheduler, entry, STATE_MEMORY, memory);
+    add_state(scheduler, entry, STATE_CPU, wanting);
+    add_state(scheduler, entry, STATE_DISK, disk);
+    add_state(scheduler, entry, STATE_MEMORY, memory);
 }

@@ -28,7 +28,7 @@ void stalls_add_disk(SchedulerSource *scheduler, const RegistryEntry *entry, Con
     const ControllerCgroup *holder =
         cgroup ? io_limit_find(&scheduler->controllers[CONTROLLER_IO], cgroup) : NULL;
 
-    if (holder) {
+    if (holder && (device == 0 || disks_may_reach(&scheduler->disks, device, holder->io.device))) {
         meter_add_part(meter, entry, &io_limit_column, &(PartKey){ { holder->path, holder->io.reached } },
                        seconds);
         device = holder->io.device;
@@ -83,9 +83,9 @@ static void add_bytes(SchedulerSource *scheduler, const WaitSum *sum)
         meter_add_part(scheduler->source.meter, system, &disk_use_column,
                        &(PartKey){ { user, disks_name(&scheduler->disks, device) } }, sum->amount);
 
-    if (sum->cause.detail & DISK_IS_PAGE_READ) {
+    if (sum->cause.detail & DISK_IS_PAGE_READ && sum->cause.memory_cgroup != 0) {
         ControllerCgroup *cgroup =
-            find_cgroup(scheduler, CONTROLLER_MEMORY, sum->cause.memory_cgroup, WORTH_A_LOOK);
+            controller_cgroups_find_id(&scheduler->controllers[CONTROLLER_MEMORY], sum->cause.memory_cgroup);
 
         if (cgroup)
             cgroup->memory.bytes_read += sum->amount;

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#define MUCH_THROTTLED 0.1
+#include "core/frame/cpu_columns.h"
 
 /* Those that wait for a lock could not all run at once without it. */
 #define MOST_GAIN_FROM_A_LOCK 4.0

@@ -153,7 +153,8 @@ static void on_sum(void *context, const WaitSum *sum)
 
     subjects_find(scheduler, sum->victim, &subjects);
     FOR_EACH_SUBJECT(entry, &subjects)
-        scheduler->subjects[entry->index].sums.seconds[sum->kind] += sum->amount;
+        if (sum->kind != WAIT_BYTES)
+            scheduler->subjects[entry->index].sums.seconds[sum->kind] += sum->amount;
 
     switch (sum->kind) {
     case WAIT_RUNNING:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from harness import TOP
 from harness.incidents import INCIDENTS
-from harness.machines import AMD, INTEL, on
+from harness.machines import INTEL, on
 
 HERE = Path(__file__).parent
 
@@ -22,7 +22,7 @@ def run_incidents(machine, names):
     assert [line.partition(":")[0] for line in guest.log("incidents").splitlines()] == names
 
 
-@on(INTEL, AMD)
+@on(INTEL, "skylakex-6.12")
 def test_some_incidents(machine):
     run_incidents(machine, ON_EVERY_CHANGE)
 

@@ -1,11 +1,15 @@
 """Workloads that sleep for their own reasons are blamed on nothing, and every thread's time is accounted for."""
 import random
 import re
+import signal
+import subprocess
+import sys
 import time
 from pathlib import Path
 
 import pytest
 from harness.contention import CPUS
+from harness.needs import need_tools
 from pytest import approx
 
 pytestmark = pytest.mark.incident
@@ -32,6 +36,85 @@ def test_a_server_without_requests_does_not_wait_for_its_client(scene, address):
     assert scene.ask("service")["verdict"] == "idle"
     assert scene.ask("client", seconds=0.5)["verdict"] == "idle"
     assert f"in a read, woken by {scene.path('client')}" in scene.ask("service", seconds=0.7, as_json=False)
+
+
+MUSL_POOL = """
+#include <pthread.h>
+#include <unistd.h>
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t never = PTHREAD_COND_INITIALIZER;
+static void *work(void *contends) {
+    pthread_mutex_lock(&mutex);
+    while (!contends)
+        pthread_cond_wait(&never, &mutex);
+    pause();
+}
+int main(int argc, char **argv) {
+    for (int i = 0; i < 4; i++)
+        pthread_create(&(pthread_t){ 0 }, 0, work, argv[1]);
+    pause();
+}
+"""
+
+
+def test_musls_condition_variables_are_told_from_its_mutexes(scene):
+    need_tools("musl-gcc")
+    subprocess.run(["musl-gcc", "-static", "-xc", "-", "-o", scene.folder / "pool"], input=MUSL_POOL, text=True, check=True)
+    scene.start("idle", scene.folder / "pool")
+    scene.start("stuck", scene.folder / "pool", "contends")
+    assert [scene.ask(name, seconds=0.6)["verdict"] for name in ("idle", "stuck")] == ["idle", "lock"]
+
+
+ONE_WAY = """
+import select, socket, sys, threading, time
+listener = socket.create_server(("127.0.0.1", 0))
+client = socket.create_connection(listener.getsockname())
+server, _ = listener.accept()
+def talk(end):
+    while True:
+        end.send(b".")
+        time.sleep(0.02)
+client.send(b"hello")
+threading.Thread(target=talk, args=[client if sys.argv[1] == "logs" else server]).start()
+events = select.epoll()
+events.register(client, select.EPOLLIN)
+time.sleep(0.2)
+print(flush=True)
+while True:
+    if events.poll(0.1):
+        client.recv(100)
+"""
+
+
+@pytest.mark.parametrize("traffic", ["logs", "subscription"])
+def test_a_connection_that_goes_one_way_awaits_no_reply(scene, traffic):
+    with scene.start("service", sys.executable, "-c", ONE_WAY, traffic, stdout=subprocess.PIPE).stdout as ready:
+        ready.readline()
+    assert scene.ask("service", seconds=0.8)["verdict"] == "idle"
+
+
+def test_a_stopped_process_does_not_wait_for_its_last_call(scene):
+    scene.run("service", f"1 sync={scene.file('log')} done").send_signal(signal.SIGSTOP)
+    assert scene.ask("service", seconds=0.5)["verdict"] == "idle"
+
+
+SELECTING_SERVER = """
+import fcntl, select, socket, sys
+client, _ = socket.create_server(("127.0.0.1", int(sys.argv[1]))).accept()
+while select.select([client], [], []) and client.recv(1):
+    with open(sys.argv[2]) as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+    client.send(b"!")
+"""
+
+
+def test_a_server_in_select_is_judged_by_its_requests_too(scene):
+    """It waits for the lock for a tenth of the time, and that is all that a request takes."""
+    port = scene.port()
+    scene.run("cron", f"1 flock={scene.folder}/lock done sleep=50000 release sleep=1000")
+    scene.start("service", sys.executable, "-c", SELECTING_SERVER, port, scene.folder / "lock")
+    scene.run("client", f"1 ask={port} done sleep=235000")
+    assert scene.ask("service", seconds=1.5)["verdict"] == "lock"
 
 
 def test_a_command_that_sleeps_and_then_works_is_not_made_faster_by_cpus(scene):
@@ -151,8 +234,8 @@ def test_the_host_names_the_services_that_suffer_and_the_busiest_processes(scene
     assert {"pid": batch.pid, "comm": "stepped-load", "cpus": approx(1, abs=0.2)} in answer["processes"]
 
 
-def test_a_server_on_another_host_is_named_by_its_address(scene):
-    """This one never answers, so nothing ever shows which cgroup it is in."""
+def test_a_server_that_never_answers_is_named_by_its_address(scene):
+    """Like one on another host, it does nothing that would show its cgroup."""
     port = scene.port()
     scene.run("server", f"1 hear={port} park")
     scene.run("service", f"1 ask={port}")
