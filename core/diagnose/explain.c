@@ -117,6 +117,9 @@ static void list_blind_spots(Writer *writer, Strings *list)
     const BlindSpots *spots = &writer->diagnosis->blind_spots;
     const Topdown *topdown = &writer->diagnosis->topdown;
 
+    if (writer->wording.goes_on)
+        add_blind_spot(writer, list, "the rest of the command's run",
+                       "it goes on; a long --for covers all of it");
     if (spots->delays)
         add_blind_spot(writer, list, "where its time goes",
                        "that is not measured. Set \"waiting\": true, or run 'perfstatctl why'");

@@ -3,10 +3,11 @@
 
 #include "core/diagnose/diagnose.h"
 
-/* What a frame does not tell about a subject. Each may be NULL. */
+/* What a frame does not tell about a subject. Each text may be NULL. */
 typedef struct Wording {
     const char *title;       /* as it begins a sentence, such as "The command" */
     const char *perf_target; /* what follows the event in a perf record command */
+    bool goes_on;            /* it is a command that has not ended yet */
 } Wording;
 
 typedef struct PathText {

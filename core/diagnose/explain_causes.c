@@ -116,9 +116,6 @@ static void write_culprit_name(Buffer *out, const CulpritShare *culprit)
         buffer_add(out, "tasks in the root cgroup");
     else
         buffer_add(out, culprit->cgroup);
-
-    if (culprit->cgroup && culprit->address)
-        buffer_printf(out, " (%s)", culprit->address);
 }
 
 void write_culprits(Writer *writer, Verdict cause)
@@ -140,6 +137,15 @@ static void write_culprits_after(Writer *writer, const char *words, Verdict caus
         return;
     buffer_add(&writer->text, words);
     write_culprits(writer, cause);
+}
+
+/* For a peer that has been named by its cgroup. */
+static void write_main_address(Writer *writer)
+{
+    Culprits peers = diagnosis_culprits(writer->diagnosis, VERDICT_PEER);
+
+    if (peers.n == 1 && peers.items[0].cgroup && peers.items[0].address)
+        buffer_printf(&writer->text, ", at %s", peers.items[0].address);
 }
 
 static void write_disk(Writer *writer)
@@ -209,6 +215,7 @@ static void write_delay(Writer *writer, Verdict cause)
     case VERDICT_PEER:
         buffer_printf(out, "waits for %s", diagnosis->peer_kind.who ? diagnosis->peer_kind.who : "a peer");
         write_culprits_after(writer, "; the other end is ", cause);
+        write_main_address(writer);
         break;
     default:
         buffer_add(out, diagnosis_culprits(diagnosis, cause).n > 0 ? "waits for " : "waits for a CPU");

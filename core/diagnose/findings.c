@@ -5,6 +5,7 @@
 #define MUCH_UNDER_A_LIMIT 0.3
 
 #define FEW_THREADS 0.05 /* on average; and of CPUs */
+#define NEARLY_ALL 0.8
 #define SATURATED_OFTEN 0.5
 
 #define MUCH_IN_KERNEL 0.3 /* of the running time */
@@ -44,6 +45,14 @@ static Findings find_largest(const Evidence *evidence, const char *column, doubl
 static Finding find_main(const Evidence *evidence, const char *column)
 {
     return find_largest(evidence, column, 0).items[0];
+}
+
+/* Of a mix of kinds, none may be put beside the culprits of all. */
+static Finding find_dominant(const Evidence *evidence, const char *column)
+{
+    Finding finding = find_main(evidence, column);
+
+    return finding.share >= NEARLY_ALL ? finding : (Finding){ 0 };
 }
 
 static void find_disk(Diagnosis *diagnosis, const Evidence *evidence)
@@ -103,9 +112,9 @@ void findings_collect(Diagnosis *diagnosis, const Evidence *evidence)
     if (diagnosis_has_cause(diagnosis, VERDICT_MEMORY))
         diagnosis->memory_limit = find_main(evidence, COLUMN_MEMORY_LIMIT);
     if (diagnosis_has_cause(diagnosis, VERDICT_LOCK))
-        diagnosis->lock_kind = find_main(evidence, COLUMN_LOCK_KIND);
+        diagnosis->lock_kind = find_dominant(evidence, COLUMN_LOCK_KIND);
     if (diagnosis_has_cause(diagnosis, VERDICT_PEER))
-        diagnosis->peer_kind = find_main(evidence, COLUMN_PEER_KIND);
+        diagnosis->peer_kind = find_dominant(evidence, COLUMN_PEER_KIND);
 }
 
 Findings diagnosis_busiest(const Diagnosis *diagnosis)

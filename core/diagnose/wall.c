@@ -126,6 +126,10 @@ void wall_judge(Diagnosis *diagnosis, const Evidence *evidence, Gains *gains)
     /* Such threads may be stuck, so a little work is not known to be all that a request takes. */
     if (wall->hands_over && on_cpu < MATTERS)
         gains->by_cause[VERDICT_RUNNING] = 0;
+
+    /* If they are, most of its time goes to that, and shorter waits for a CPU would change little. */
+    if (wall->hands_over && !serves)
+        gains->by_cause[VERDICT_WAITING] = 0;
 }
 
 double diagnosis_delayed_share(const Diagnosis *diagnosis)

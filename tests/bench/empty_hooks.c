@@ -1,6 +1,6 @@
 /*
- * empty-hooks TRACEPOINT...: attaches a BPF program that does nothing to each, prints a line, and waits for the
- * end of its input. That is the least that any tool on those hooks can cost.
+ * empty-hooks TRACEPOINT...: attaches a BPF program that does nothing to each, prints a line, and waits for
+ * the end of its input. That is the least that any tool on those hooks can cost.
  */
 #include <err.h>
 #include <linux/bpf.h>
@@ -12,7 +12,8 @@
 
 static void attach(const char *tracepoint)
 {
-    const struct bpf_insn return_0[] = { { .code = BPF_ALU64 | BPF_MOV | BPF_K }, { .code = BPF_JMP | BPF_EXIT } };
+    const struct bpf_insn return_0[] = { { .code = BPF_ALU64 | BPF_MOV | BPF_K },
+                                         { .code = BPF_JMP | BPF_EXIT } };
     union bpf_attr load, open;
 
     memset(&load, 0, sizeof(load));

@@ -141,6 +141,12 @@ def mutex_among_idle_threads(scene):
     return Truth("lock", {"lock": instead(scene, "3 sleep=5000 done sleep=100")}, scene.path("service"))
 
 
+@incident
+def read_write_lock(scene):
+    scene.run("service", "8 wrlock sleep=5000 rwunlock done sleep=1000")
+    return Truth("lock", {"lock": instead(scene, "8 sleep=5000 done sleep=1000")}, scene.path("service"))
+
+
 def contend_for_file(scene, kind):
     scene.run("cron", f"1 {kind}={scene.folder}/lock sleep=20000 release done sleep=1000")
     scene.run("service", f"1 {kind}={scene.folder}/lock release done sleep=2000")

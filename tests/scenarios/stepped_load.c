@@ -7,6 +7,7 @@
  *   loop=N                    Goes round an empty loop that often
  *   park                      Waits for a condition that never comes
  *   lock, unlock              The one mutex
+ *   wrlock, rwunlock          The one read-write lock
  *   meet                      Waits until all threads of the program are here
  *   post, take                Adds a job to the one queue, or waits for one
  *   flock=FILE, lockf=FILE    Takes that kind of lock on it
@@ -62,14 +63,15 @@ typedef struct Step {
 struct Thread {
     Step steps[MOST_STEPS];
     size_t n_steps;
-    unsigned seed;
     Step *locked;
+    unsigned seed;
     int client;
 };
 
 static _Atomic uint64_t *counter;
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER, queue_mutex = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t never = PTHREAD_COND_INITIALIZER;
+static pthread_rwlock_t rwlock = PTHREAD_RWLOCK_INITIALIZER;
 static pthread_barrier_t barrier;
 static sem_t jobs;
 
@@ -146,6 +148,16 @@ static void lock(Thread *thread, Step *step)
 static void unlock(Thread *thread, Step *step)
 {
     pthread_mutex_unlock(&mutex);
+}
+
+static void lock_for_writing(Thread *thread, Step *step)
+{
+    pthread_rwlock_wrlock(&rwlock);
+}
+
+static void unlock_rwlock(Thread *thread, Step *step)
+{
+    pthread_rwlock_unlock(&rwlock);
 }
 
 static void meet(Thread *thread, Step *step)
@@ -390,21 +402,38 @@ static Step parse_step(char *word)
         const char *name;
         void (*take)(Thread *thread, Step *step);
     } steps[] = {
-        { "spin", spin },          { "loop", loop },
-        { "sleep", doze },         { "park", park },
-        { "lock", lock },          { "unlock", unlock },
-        { "meet", meet },          { "post", post },
-        { "take", take },          { "flock", take_flock },
-        { "lockf", take_lockf },   { "release", release },
-        { "sync", sync_page },     { "read", read_page },
-        { "stream", stream },      { "aread", read_asynchronously },
-        { "touch", touch },        { "write", write_pipe },
-        { "drain", drain_pipe },   { "ask", ask },
-        { "poll", ask_with_poll }, { "epoll", ask_with_epoll },
-        { "hear", hear },          { "answer", answer },
-        { "flood", flood },        { "fork", fork_and_wait },
-        { "fault", fault },        { "call", call },
-        { "done", count },         { "exit", end },
+        { "spin", spin },
+        { "loop", loop },
+        { "sleep", doze },
+        { "park", park },
+        { "lock", lock },
+        { "unlock", unlock },
+        { "wrlock", lock_for_writing },
+        { "rwunlock", unlock_rwlock },
+        { "meet", meet },
+        { "post", post },
+        { "take", take },
+        { "flock", take_flock },
+        { "lockf", take_lockf },
+        { "release", release },
+        { "sync", sync_page },
+        { "read", read_page },
+        { "stream", stream },
+        { "aread", read_asynchronously },
+        { "touch", touch },
+        { "write", write_pipe },
+        { "drain", drain_pipe },
+        { "ask", ask },
+        { "poll", ask_with_poll },
+        { "epoll", ask_with_epoll },
+        { "hear", hear },
+        { "answer", answer },
+        { "flood", flood },
+        { "fork", fork_and_wait },
+        { "fault", fault },
+        { "call", call },
+        { "done", count },
+        { "exit", end },
     };
     const char *name = strsep(&word, "=");
 

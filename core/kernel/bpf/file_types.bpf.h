@@ -95,6 +95,6 @@ struct inet_connection_sock {
     } icsk_ack;
 };
 struct tcp_sock {
-    __u32 lsndtime, rcv_tstamp, snd_una, snd_nxt, data_segs_in, data_segs_out;
+    __u32 lsndtime, rcv_tstamp, snd_una, snd_nxt, rcv_nxt, copied_seq, data_segs_in, data_segs_out;
 };
 #pragma clang attribute pop

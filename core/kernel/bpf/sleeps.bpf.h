@@ -30,10 +30,7 @@ typedef struct Serving {
 
 #define NOT_KNOWN (~0U)
 
-/* The connection on which a thread last got a reply. Only the low half of its address is kept. */
-typedef struct Replied {
-    __u32 socket, n_sent;
-} Replied;
+#define MOST_POLLED 8
 
 /* What a thread's sleeps have in common, and what was made of the last. */
 typedef struct Sleeper {
@@ -49,12 +46,12 @@ typedef struct Sleeper {
     WaitCause cause;
     __u64 place;
 
-    __u32 device;    /* on which it last waited */
-    __s32 polled_fd; /* if its last poll() had only one; otherwise -1 */
+    __u32 device;              /* on which it last waited */
+    __s32 polled[MOST_POLLED]; /* the first descriptors of its last poll() or select(); -1 for none */
     __u32 n_handoffs;
     Waker waker;
     Serving serving;
-    Replied replied;
+    __u32 answered_up_to; /* the sequence number of TCP that had been sent when its last reply came */
 } Sleeper;
 
 /* A sleep that is being classed. */
@@ -145,7 +142,7 @@ static __always_inline void blame_waker_for_lock(const Sleeper *sleeper, Sleep *
 __attribute__((noinline)) int class_futex(Sleeper *sleeper, Sleep *sleep)
 {
     enum { WAIT = 0, LOCK_PI = 6, WAIT_BITSET = 9, LOCK_PI2 = 13, IS_PRIVATE = 128, CONTENDED = 2 };
-    enum { OWN_FRAMES = 256 };
+    enum { WRITTEN_AND_CONTENDED = 3, OWN_FRAMES = 256 };
     const __u32 has_waiters = 0x80000000, largest_tid = 0x3fffff;
     if (!sleeper || !sleep)
         return 0;
@@ -163,8 +160,11 @@ __attribute__((noinline)) int class_futex(Sleeper *sleeper, Sleep *sleep)
     if (sleeper->call.arguments[0] - sleeper->call.stack_pointer < OWN_FRAMES)
         is_mutex = 0;
 
-    /* Locks with a timeout have it, and Rust's. But so can a counter, so they need a waker. */
-    if (operation == WAIT_BITSET && value == CONTENDED && is_woken)
+    /* Read-write locks, those with a timeout, and Rust's. A counter can have these values too, so they need a
+     * waker. */
+    int was_lock = !sleeper->has_waker && sleeper->kind == WAIT_LOCK && is_where_it_last_slept(sleeper);
+    if (operation == WAIT_BITSET && (value == CONTENDED || value == WRITTEN_AND_CONTENDED) &&
+        (is_woken || was_lock))
         is_mutex = 1;
 
     if (is_mutex && is_woken) {
@@ -229,9 +229,14 @@ __attribute__((noinline)) int class_as_peer(Sleeper *sleeper, Sleep *sleep, __u6
     return 0;
 }
 
+static __always_inline int sleeps_on_one_file(const Sleeper *sleeper)
+{
+    return sleeper->call.kind == CALL_READ || (sleeper->call.kind != CALL_EPOLL && sleeper->polled[1] < 0);
+}
+
 static __always_inline void note_request(Sleeper *sleeper, __u64 socket)
 {
-    int is_alone = sleeper->call.kind != CALL_EPOLL && is_tcp(socket);
+    int is_alone = sleeps_on_one_file(sleeper) && is_tcp(socket);
 
     sleeper->serving = (Serving){ .socket = socket, .fd = sleeper->call.arguments[0], .n_sent = NOT_KNOWN };
     if (is_alone)
@@ -242,10 +247,10 @@ static __always_inline void note_request(Sleeper *sleeper, __u64 socket)
  * subscription. */
 static __always_inline int is_new_reply(Sleeper *sleeper, __u64 socket)
 {
-    Replied last = sleeper->replied;
+    __u32 last = sleeper->answered_up_to;
 
-    sleeper->replied = (Replied){ .socket = socket, .n_sent = TCP_FIELD(socket, data_segs_out) };
-    return last.socket != sleeper->replied.socket || last.n_sent != sleeper->replied.n_sent;
+    sleeper->answered_up_to = TCP_FIELD(socket, snd_nxt);
+    return sleeper->answered_up_to != last;
 }
 
 /* It sleeps until that file has something to read. */
@@ -256,7 +261,7 @@ __attribute__((noinline)) int class_reading(Sleeper *sleeper, Sleep *sleep)
 
     __u64 socket = socket_of(sleep->file);
     Side side = socket ? side_of(socket) : SIDE_NONE;
-    int has_one_file = sleeper->call.kind != CALL_EPOLL;
+    int has_one_file = sleeps_on_one_file(sleeper);
 
     if (side == SIDE_CLIENT && is_tcp(socket)) {
         __u64 age = age_of_request(socket, sleeper->has_ended);
@@ -287,6 +292,16 @@ __attribute__((noinline)) int class_reading(Sleeper *sleeper, Sleep *sleep)
     return 0;
 }
 
+/* One of the sockets that it sleeps on has not had its reply yet. `socket` is 0 if there is none. */
+static __always_inline int class_unanswered(Sleeper *sleeper, Sleep *sleep, __u64 socket)
+{
+    if (!socket)
+        return 0;
+    sleep->file = 0; /* whatever has woken it was not that peer */
+    sleep->before = time_between(time_since_sending(socket), sleep->length);
+    return class_as_peer(sleeper, sleep, socket, PEER_REPLY);
+}
+
 __attribute__((noinline)) int class_epoll(Sleeper *sleeper, Sleep *sleep)
 {
     if (!sleeper || !sleep)
@@ -299,12 +314,47 @@ __attribute__((noinline)) int class_epoll(Sleeper *sleeper, Sleep *sleep)
     if (sleep->kind != WAIT_ASLEEP || (sleeper->has_ended && sleep->length < WORTH_A_WALK))
         return 0;
 
-    __u64 socket = find_request(epoll_file);
-    if (!socket)
+    return class_unanswered(sleeper, sleep, find_request(epoll_file));
+}
+
+/* What a poll() or select() has among its descriptors. */
+typedef struct Polled {
+    __u64 ready_file, socket_with_request;
+} Polled;
+
+__attribute__((noinline)) int look_at_polled(const Sleeper *sleeper, __u64 file, Polled *polled)
+{
+    if (!sleeper || !polled || !file)
         return 0;
-    sleep->file = 0; /* whatever has woken it was not that peer */
-    sleep->before = time_between(time_since_sending(socket), sleep->length);
-    return class_as_peer(sleeper, sleep, socket, PEER_REPLY);
+
+    __u64 socket = socket_of(file);
+    int has_data = socket && is_tcp(socket) && TCP_FIELD(socket, rcv_nxt) != TCP_FIELD(socket, copied_seq);
+
+    if (sleeper->has_ended && (has_data || was_woken_through(sleeper, file)))
+        polled->ready_file = file;
+    else if (age_of_request(socket, 0) <= LONGEST_REQUEST)
+        polled->socket_with_request = socket;
+    return 0;
+}
+
+__attribute__((noinline)) int class_poll(Sleeper *sleeper, Sleep *sleep)
+{
+    Polled polled = { 0 };
+    if (!sleeper || !sleep)
+        return 0;
+
+#pragma unroll
+    for (int i = 0; i < MOST_POLLED; i++)
+        if (sleeper->polled[i] >= 0)
+            look_at_polled(sleeper, file_of(sleep->task, sleeper->polled[i]), &polled);
+
+    /* A sleep on one file is like a read of it, unless its time has run out. */
+    sleep->file = polled.ready_file;
+    if (!sleep->file && sleeps_on_one_file(sleeper) && !(sleeper->has_ended && sleeper->has_waker))
+        sleep->file = file_of(sleep->task, sleeper->polled[0]);
+    if (sleep->file)
+        class_reading(sleeper, sleep);
+    return sleep->kind == WAIT_ASLEEP ? class_unanswered(sleeper, sleep, polled.socket_with_request) : 0;
 }
 
 /*
@@ -386,8 +436,11 @@ static __always_inline void class_by_call(Sleeper *sleeper, Sleep *sleep)
             class_as_peer(sleeper, sleep, socket, socket ? PEER_FULL_SOCKET : PEER_FULL_PIPE);
         break;
     case CALL_READ:
-    case CALL_POLL:
         class_reading(sleeper, sleep);
+        break;
+    case CALL_POLL:
+    case CALL_SELECT:
+        class_poll(sleeper, sleep);
         break;
     case CALL_EPOLL:
         class_epoll(sleeper, sleep);
@@ -400,8 +453,6 @@ static __always_inline __u64 file_slept_on(const Sleeper *sleeper, __u64 task_ad
     const __u32 with_descriptor = 1 << CALL_READ | 1 << CALL_WRITE | 1 << CALL_FILE | 1 << CALL_FLOCK |
                                   1 << CALL_FCNTL | 1 << CALL_EPOLL | 1 << CALL_CONNECT;
 
-    if (sleeper->call.kind == CALL_POLL && sleeper->call.arguments[1] == 1)
-        return file_of(task_address, sleeper->polled_fd);
     return with_descriptor >> sleeper->call.kind & 1 ? file_of(task_address, sleeper->call.arguments[0]) : 0;
 }
 

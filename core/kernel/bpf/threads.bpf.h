@@ -18,7 +18,7 @@
 #include "core/kernel/bpf/tallies.bpf.h"
 
 #define CELL_SHIFT LEAST_INSTANT_SHIFT
-#define LOOKS_IN_A_CELL 4
+#define LOOKS_IN_A_CELL 6
 
 /* The kernel's counts of a thread. Only their differences matter, so they may wrap. */
 typedef struct Counts {
@@ -113,7 +113,7 @@ static __always_inline Thread *thread_of(const struct task_struct *task, __u64 n
         return thread;
 
     thread->sleeper.kind = WAIT_ASLEEP;
-    thread->sleeper.polled_fd = -1;
+    __builtin_memset(thread->sleeper.polled, -1, sizeof(thread->sleeper.polled));
 
     /* One that has never had a CPU has only waited so far. An older one is followed from now on. */
     if (task->sched_info.pcount == 0) {
@@ -280,6 +280,7 @@ __attribute__((noinline)) int book_counts(__u64 task_address, Thread *thread, co
         thread->reclaimed = 0;
 
         cause.id = thread->sleeper.device;
+        cause.io_cgroup = CONTROLLER_CGROUP(task_address, io_cgrp_id);
         add_directly(WAIT_BYTES, victim, &cause, 512LL * written);
         cause.detail = DISK_IS_PAGE_READ;
         add_directly(WAIT_BYTES, victim, &cause, 512LL * read);
@@ -320,15 +321,61 @@ static __attribute__((noinline)) void take_counts(const struct task_struct *task
     book_counts(address, thread, &counts, victim);
 }
 
-/* poll() has its descriptors in the thread's memory, which can be read only before the switch. */
-static __always_inline void note_polled_fd(const struct task_struct *task, Sleeper *sleeper)
+__attribute__((noinline)) int read_poll(Sleeper *sleeper)
 {
-    if (call_of(task) != CALL_POLL)
+    enum { SIZE_OF_POLLFD = 8 };
+    if (!sleeper)
+        return 0;
+
+#pragma unroll
+    for (__u32 i = 0; i < MOST_POLLED; i++) {
+        const void *entry = (void *)sleeper->call.arguments[0] + i * SIZE_OF_POLLFD;
+
+        if (i >= (__u32)sleeper->call.arguments[1] ||
+            bpf_probe_read_user(&sleeper->polled[i], sizeof(__s32), entry) < 0)
+            sleeper->polled[i] = -1;
+    }
+    return 0;
+}
+
+/* Of the lowest bit that is set. BPF has no instruction for it. */
+__attribute__((noinline)) int lowest_bit(__u64 bits)
+{
+    __u64 bit = bits & -bits;
+
+    return ((bit & 0xffffffff00000000) != 0) << 5 | ((bit & 0xffff0000ffff0000) != 0) << 4 |
+           ((bit & 0xff00ff00ff00ff00) != 0) << 3 | ((bit & 0xf0f0f0f0f0f0f0f0) != 0) << 2 |
+           ((bit & 0xcccccccccccccccc) != 0) << 1 | ((bit & 0xaaaaaaaaaaaaaaaa) != 0);
+}
+
+/* Those to be read, among the descriptors below 64. */
+__attribute__((noinline)) int read_select(Sleeper *sleeper)
+{
+    __u64 bits = 0;
+    if (!sleeper)
+        return 0;
+
+    bpf_probe_read_user(&bits, sizeof(bits), (void *)sleeper->call.arguments[1]);
+#pragma unroll
+    for (int i = 0; i < MOST_POLLED; i++) {
+        sleeper->polled[i] = bits != 0 ? lowest_bit(bits) : -1;
+        bits &= bits - 1;
+    }
+    return 0;
+}
+
+/* These calls have their descriptors in the thread's memory, which can be read only before the switch. */
+static __always_inline void note_polled(const struct task_struct *task, Sleeper *sleeper)
+{
+    WaitCall call = call_of(task);
+    if (call != CALL_POLL && call != CALL_SELECT)
         return;
+
     read_call(task, &sleeper->call);
-    if (bpf_probe_read_user(&sleeper->polled_fd, sizeof(sleeper->polled_fd),
-                            (void *)sleeper->call.arguments[0]) < 0)
-        sleeper->polled_fd = -1;
+    if (call == CALL_POLL)
+        read_poll(sleeper);
+    else
+        read_select(sleeper);
 }
 
 static __always_inline void see_leaving(const struct task_struct *task, __u32 victim, __u64 now,
@@ -346,7 +393,7 @@ static __always_inline void see_leaving(const struct task_struct *task, __u32 vi
         take_counts(task, thread, victim, 0);
     } else {
         thread->departure = is_uninterruptible(state) ? LEFT_UNINTERRUPTIBLE : LEFT_TO_SLEEP;
-        note_polled_fd(task, &thread->sleeper);
+        note_polled(task, &thread->sleeper);
     }
 }
 

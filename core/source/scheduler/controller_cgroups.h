@@ -23,6 +23,8 @@ enum { MOST_IO_LIMITS = 8, LIMIT_TEXT_SIZE = 64 };
 
 typedef struct IoBooks {
     RecentGrowth use[MOST_IO_LIMITS]; /* of each limit, in the order of its files */
+    double backlog[MOST_IO_LIMITS];   /* what it has asked for, and the limit cannot have let through yet */
+    double unseen_writes;             /* bytes that the source has told of before the first look */
     dev_t device;                     /* of the limit that it has reached */
     char reached[LIMIT_TEXT_SIZE];    /* that limit, or "" */
 } IoBooks;

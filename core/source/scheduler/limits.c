@@ -14,6 +14,7 @@
 #include "core/source/scheduler/files.h"
 
 #define RECENT 2.0 /* seconds. A large request is counted at once, and then waits for a while */
+#define SOON 0.5   /* seconds. A backlog that is gone by then is within what a limit allows in a burst */
 #define NEARLY_ALL_IO 0.7
 #define NEARLY_ALL_MEMORY 0.9
 
@@ -86,6 +87,25 @@ static double read_io_use(const char *hierarchy, const char *path, const IoFiles
     return 0;
 }
 
+/*
+ * Returns how much of the limit is used, or NaN. Some kernels count a request before they hold it back, so
+ * one fsync() can show all at once, and then wait for a minute. `unseen` came before the first reading.
+ */
+static double advance_use(IoBooks *books, size_t index, double reading, double unseen, double limit)
+{
+    RecentGrowth *use = &books->use[index];
+    double *backlog = &books->backlog[index];
+    double elapsed = (double)(monotonic_now() - use->read_at) / SECOND;
+
+    if (use->read_at == 0)
+        *backlog = unseen;
+    else
+        *backlog = fmax(*backlog + reading - use->last - limit * elapsed, 0);
+
+    double share = growth_advance(use, reading) / limit;
+    return *backlog > limit * SOON ? fmax(share, 1) : share;
+}
+
 static void read_io(const CgroupMount *mount, ControllerCgroup *cgroup)
 {
     const char *hierarchy = controller_hierarchy(mount, CONTROLLER_IO);
@@ -107,12 +127,13 @@ static void read_io(const CgroupMount *mount, ControllerCgroup *cgroup)
                 continue;
 
             dev_t device = device_of_line(line);
-            double use =
-                growth_advance(&books->use[n_limits++], read_io_use(hierarchy, cgroup->path, files, device));
-            if (!(use / limit >= fullest))
+            double reading = read_io_use(hierarchy, cgroup->path, files, device);
+            double unseen = text_equal(io_limits[i].version_2.limit_key, "wbps=") ? books->unseen_writes : 0;
+            double fullness = advance_use(books, n_limits++, reading, unseen, limit);
+            if (!(fullness >= fullest))
                 continue;
 
-            fullest = use / limit;
+            fullest = fullness;
             books->device = device;
             if (io_limits[i].is_of_bytes)
                 write_bytes(books->reached, limit, io_limits[i].words);

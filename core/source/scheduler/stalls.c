@@ -11,6 +11,7 @@
 
 /* In seconds. Less in one sample is not worth the reading of files. */
 #define WORTH_A_LOOK 0.002
+#define MANY_BYTES 1e6
 
 #define FOR_EACH_DEFERRED(sum, scheduler)                                  \
     for (const WaitSum *sum = (const WaitSum *)(scheduler)->deferred.data; \
@@ -73,6 +74,20 @@ static dev_t find_device(SchedulerSource *scheduler, const WaitSum *sum)
     return major(device) == 0 && is_block_io ? disks_find_busiest(&scheduler->disks) : device;
 }
 
+/* Writes wait only once they are synced, and by then the look at a limit has to have its baseline. */
+static void note_writes(SchedulerSource *scheduler, const WaitSum *sum)
+{
+    ControllerCgroups *cgroups = &scheduler->controllers[CONTROLLER_IO];
+    if (sum->amount < MANY_BYTES || sum->cause.io_cgroup == 0)
+        return;
+
+    ControllerCgroup *cgroup = controller_cgroups_find_id(cgroups, sum->cause.io_cgroup);
+    if (!cgroup)
+        return;
+    cgroup->io.unseen_writes = sum->amount;
+    io_limit_find(cgroups, cgroup);
+}
+
 static void add_bytes(SchedulerSource *scheduler, const WaitSum *sum)
 {
     const RegistryEntry *system = registry_system(scheduler->source.registry);
@@ -83,7 +98,9 @@ static void add_bytes(SchedulerSource *scheduler, const WaitSum *sum)
         meter_add_part(scheduler->source.meter, system, &disk_use_column,
                        &(PartKey){ { user, disks_name(&scheduler->disks, device) } }, sum->amount);
 
-    if (sum->cause.detail & DISK_IS_PAGE_READ && sum->cause.memory_cgroup != 0) {
+    if (!(sum->cause.detail & DISK_IS_PAGE_READ)) {
+        note_writes(scheduler, sum);
+    } else if (sum->cause.memory_cgroup != 0) {
         ControllerCgroup *cgroup =
             controller_cgroups_find_id(&scheduler->controllers[CONTROLLER_MEMORY], sum->cause.memory_cgroup);
 

@@ -181,6 +181,7 @@ int command_why(Invocation *invocation)
     if (observer.child.has_failed)
         return observer.child.status;
 
+    question.wording.goes_on = observer.has_command && !child_wait_for_exit(&observer.child, 0);
     r = give_answer(invocation, &question, frame, &topdown);
     if (!child_wait(&observer.child, 0))
         log_info("the command goes on, and is waited for");

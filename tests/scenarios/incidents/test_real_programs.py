@@ -166,6 +166,14 @@ for _ in range(4):
     threading.Thread(target=ask).start()
 """
 
+EIGHT_REQUESTS = """
+import http.client, sys
+for _ in range(8):
+    connection = http.client.HTTPConnection("127.0.0.1", int(sys.argv[1]))
+    connection.request("GET", "/")
+    connection.getresponse().close()
+"""
+
 
 def test_nginx_before_a_slow_upstream(scene):
     need_tools("nginx")
@@ -177,7 +185,8 @@ def test_nginx_before_a_slow_upstream(scene):
             server {{ listen 127.0.0.1:{port}; location / {{ proxy_pass http://127.0.0.1:{upstream}; }} }} }}""")
     delay.write_text("0.1")
     scene.start("upstream", sys.executable, "-c", UPSTREAM, upstream, delay)
-    scene.start("nginx", shutil.which("nginx", path="/usr/sbin:/usr/bin"), "-e", "stderr", "-c", scene.folder / "nginx.conf")
+    nginx = shutil.which("nginx", path="/usr/sbin:/usr/bin")
+    scene.start("nginx", nginx, "-e", "stderr", "-c", scene.folder / "nginx.conf")
     scene.start("clients", sys.executable, "-c", CLIENTS, f"http://127.0.0.1:{port}/", stdout=done.file)
     wait_for("requests", lambda: done() > 8)
 
@@ -191,16 +200,48 @@ def test_nginx_before_a_slow_upstream(scene):
     assert scene.ask("nginx", seconds=0.5)["verdict"] == "idle"
 
 
+@pytest.mark.parametrize("client", ["curl", "wget", "python"])
+def test_a_client_that_connects_for_each_request(scene, client):
+    """They wait in a poll of several descriptors, in select, and in a read."""
+    need_tools("curl", "wget")
+    port, delay = scene.port(), scene.folder / "delay"
+    delay.write_text("0.1")
+    scene.start("server", sys.executable, "-c", UPSTREAM, port, delay)
+    url = f"http://127.0.0.1:{port}/"
+    wait_for("the server", lambda: subprocess.run(["curl", "-s", "--noproxy", "*", url]).returncode == 0)
+    command = {"curl": ["curl", "-s", "--noproxy", "*", *[url] * 8], "wget": ["wget", "-qO-", "--no-proxy", *[url] * 8],
+               "python": [sys.executable, "-c", EIGHT_REQUESTS, port]}[client]
+
+    answer = scene.why("--", *scene.joining("client"), *command, seconds=10)
+    (seconds,) = (item["share"] * answer["duration"] for item in answer["wall"] if item["state"] == "peer")
+    assert answer["verdict"] == "peer" and answer["culprits"][0]["cgroup"] == scene.path("server"), answer
+    assert seconds > 0.65, "the server has slept for 0.8 s"
+
+
+def test_dd_with_one_large_sync_under_a_limit(scene):
+    """The kernel may count all of it at once, before `why` has looked."""
+    def write():
+        return scene.why("--", *scene.joining("dd"), "dd", "if=/dev/zero", f"of={scene.folder}/out", "bs=1M", "count=8",
+                         "conv=fsync", seconds=10)
+
+    scene.limit_io("dd", "wbps", 5 << 20)
+    answer = write()
+    assert (answer["verdict"], answer["io_limit_holder"]) == ("disk", scene.path("dd", "blkio")), answer
+    scene.limit_io("dd", "wbps", None)
+    assert write()["duration"] < answer["duration"] / 2
+
+
 def test_make_with_more_jobs_than_cpus(scene):
     need_tools("make", "cc")
     (scene.folder / "unit.c").write_text("".join(f"int f{n}(int x) {{ return x * {n}; }}\n" for n in range(150)))
-    (scene.folder / "Makefile").write_text("all: $(addprefix job,$(shell seq 12))\njob%:\n\t@cc -O2 -c -o /dev/null unit.c\n")
+    rules = "all: $(addprefix job,$(shell seq 12))\njob%:\n\t@cc -O2 -c -o /dev/null unit.c\n"
+    (scene.folder / "Makefile").write_text(rules)
 
     def make(jobs, cpus):
         return scene.why("--", *scene.joining("make", cpus), "make", "-s", "-C", scene.folder, f"-j{jobs}", seconds=60)
 
     crowded, alone, spread = make(6, CPUS[-1:]), make(1, CPUS), make(6, CPUS)
-    print(f"{crowded['duration']:.2f} s on one CPU, {spread['duration']:.2f} on all, {alone['duration']:.2f} with one job")
+    print(f"{crowded['duration']:.2f} s on one CPU, {spread['duration']:.2f} s on all")
     assert crowded["verdict"] == "waiting" and crowded["culprits"][0]["self"], crowded
     assert spread["duration"] < crowded["duration"] / 1.3
     assert verdict_of(alone) == "running" and "waiting" not in alone["causes"], alone

@@ -59,7 +59,8 @@ int main(int argc, char **argv) {
 
 def test_musls_condition_variables_are_told_from_its_mutexes(scene):
     need_tools("musl-gcc")
-    subprocess.run(["musl-gcc", "-static", "-xc", "-", "-o", scene.folder / "pool"], input=MUSL_POOL, text=True, check=True)
+    command = ["musl-gcc", "-static", "-xc", "-", "-o", scene.folder / "pool"]
+    subprocess.run(command, input=MUSL_POOL, text=True, check=True)
     scene.start("idle", scene.folder / "pool")
     scene.start("stuck", scene.folder / "pool", "contends")
     assert [scene.ask(name, seconds=0.6)["verdict"] for name in ("idle", "stuck")] == ["idle", "lock"]
