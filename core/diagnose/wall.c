@@ -47,7 +47,7 @@ static double find_shares(Diagnosis *diagnosis, const Evidence *evidence)
     return on_cpu;
 }
 
-/* Whether, for most of its idle time, some thread is in a sleep that others end. */
+/* Whether others end a good part of its sleep. A sleep that is still going on may have no waker yet. */
 static bool waits_for_requests(const Diagnosis *diagnosis, const Evidence *evidence)
 {
     double seconds = 0;
@@ -58,7 +58,7 @@ static bool waits_for_requests(const Diagnosis *diagnosis, const Evidence *evide
         if (*waker && !text_equal(waker, OTHER_PARTS) && !party_is_subject(waker, &diagnosis->subject))
             seconds += or_zero(part->amount.recent);
     }
-    return seconds > 0 && seconds >= diagnosis->wall.shares[VERDICT_IDLE] * evidence->row->duration / 2;
+    return seconds > 0 && seconds >= diagnosis->wall.shares[VERDICT_IDLE] * evidence->row->duration / 4;
 }
 
 static bool waits_behind_itself(const Diagnosis *diagnosis, const Evidence *evidence)

@@ -46,8 +46,9 @@ typedef struct Sleeper {
     WaitCause cause;
     __u64 place;
 
-    __u32 device;              /* on which it last waited */
-    __s32 polled[MOST_POLLED]; /* the first descriptors of its last poll() or select(); -1 for none */
+    __u32 device;                 /* on which it last waited */
+    __s32 polled[MOST_POLLED];    /* the first descriptors of its last poll() or select(); -1 for none */
+    __u32 idle_place, idle_waker; /* of its last plain sleep that a thread or a packet has ended */
     __u32 n_handoffs;
     Waker waker;
     Serving serving;
@@ -488,8 +489,19 @@ __attribute__((noinline)) int class_by_waker(Sleeper *sleeper, Sleep *sleep)
         blame_waker_for_lock(sleeper, sleep, LOCK_REQUEST);
     else if (sleeper->kind == WAIT_LOCK && sleeper->cause.detail == LOCK_REQUEST)
         take_over_cause(sleeper, sleep, WAIT_LOCK);
-    else
-        take_over_cause(sleeper, sleep, WAIT_ASLEEP);
+    if (sleep->kind != WAIT_ASLEEP)
+        return 0;
+
+    /* A server has other sleeps between two in which it waits for work. */
+    __u32 place = sleeper->call.arguments[0] * N_WAIT_CALLS + sleeper->call.kind;
+    if (sleep->cause.id != 0) {
+        sleeper->idle_place = place;
+        sleeper->idle_waker = sleep->cause.id;
+    } else if (place == sleeper->idle_place && sleeper->has_waker) {
+        sleeper->idle_waker = 0; /* its time has run out */
+    } else if (place == sleeper->idle_place) {
+        sleep->cause.id = sleeper->idle_waker;
+    }
     return 0;
 }
 

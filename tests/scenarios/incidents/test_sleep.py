@@ -161,7 +161,8 @@ def test_the_states_of_each_thread_add_up_to_its_lifetime(scene, start, seed):
     names = [f"thread{index}" for index in range(12)]
     for name in names:
         scene.make(name)
-    daemon = start(**scene.tree.settings("bpf"), waiting=None, interval="250ms")
+    # The threads would otherwise keep the daemon from its CPU between a sample's timestamp and its reading.
+    daemon = start(**scene.tree.settings("bpf"), waiting=None, interval="250ms", under=["chrt", "--fifo", "1"])
 
     lives = {}
     for index, name in enumerate(names):
