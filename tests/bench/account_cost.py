@@ -73,6 +73,7 @@ def kernel_megabytes(daemon):
 
 def measure_many_threads(bench):
     with Tree(bench.build) as tree, Scene(tree, bench.new_folder()) as scene:
+        scene.is_fair = True
         names = [f"{n}.service" for n in range(CGROUPS)]
         for n, name in enumerate(names):
             scene.run(name, QUIET if n % 4 else BUSY)

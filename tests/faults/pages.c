@@ -33,14 +33,20 @@ static bool line_has(const Line *line, const char *part)
     return memmem(line->series, (size_t)line->length, part, strlen(part));
 }
 
-/* Without the culprits, who are whatever else happens to run on this machine. */
+/* Culprits, states and verdicts come from whatever else happens to run on this machine. */
+static bool depends_on_the_machine(const Line *line)
+{
+    return line_has(line, "culprit=") || line_has(line, "verdict=") ||
+           line_has(line, "_thread_seconds_total") || line_has(line, "_wall_seconds_total");
+}
+
 void page_list_series(const char *page, Buffer *series)
 {
     CLEANUP(arena_done) Arena arena = { 0 };
     Strings names = { 0 };
 
     for (Line line = { .next = page }; next_line(&line);)
-        if (!line_has(&line, "culprit=") &&
+        if (!depends_on_the_machine(&line) &&
             array_push(&arena, &names, arena_strndup(&arena, line.series, (size_t)line.length)) < 0)
             fail("the driver has run out of memory");
     strings_sort(&names);

@@ -16,7 +16,7 @@ from harness.simhost import Simhost
 
 LONG = pytest.mark.skipif(os.environ.get("FAULTS") != "all", reason="takes minutes; FAULTS=all runs it")
 SETTINGS = {"interval": "1s", "window": "30s", "bus": "none", "reader": "syscall", "cpus": "all",
-            "metrics": ["page_faults_per_second", "listed"], "scopes": ["system", "cpu"]}
+            "metrics": ["page_faults_per_second", "listed"], "scopes": ["system", "cpu"], "waiting": False}
 CHANGES = {"events": ["{cs,cpu-clock}"],
            "define": [{"MetricName": "twice", "MetricExpr": "2 * page_faults_per_second"}]}
 MODES = pytest.mark.parametrize("mode", [[], ["--lasting"]], ids=["once", "lasting"])

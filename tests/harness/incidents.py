@@ -33,6 +33,15 @@ def incident(function):
     return function
 
 
+def about_cpus(function):
+    """An incident under the usual scheduler."""
+    def set_scene(scene):
+        scene.is_fair = True
+        return function(scene)
+
+    INCIDENTS[function.__name__] = set_scene
+
+
 def instead(scene, steps, name="service", **options):
     """A cure that changes the program."""
     return lambda: scene.run(name, steps, **options)
@@ -212,7 +221,7 @@ def full_pipe(scene):
     return Truth("peer", {"peer": instead(scene, f"1 drain={fifo} sleep=500", "logger")}, scene.path("logger"))
 
 
-@incident
+@about_cpus
 def softirqs_of_a_neighbour(scene):
     """In a network namespace of its own, the neighbour's packets are received on the service's CPU."""
     steer = ("mount -t sysfs sysfs /sys; ip link set lo up; "
@@ -257,21 +266,21 @@ def storm_of_forks(scene):
     return storm(scene, "fork", "forks")
 
 
-@incident
+@about_cpus
 def busy_neighbour(scene):
     scene.run("batch", "1 spin=1000 done", ONE_CPU)
     scene.run("service", "1 spin=1000 done", ONE_CPU)
     return Truth("waiting", {"waiting": lambda: scene.stop("batch")}, scene.path("batch"), lacks_cpus=True)
 
 
-@incident
+@about_cpus
 def more_threads_than_cpus(scene):
     scene.run("service", "4 spin=1000 done", ONE_CPU)
     return Truth("waiting", {"waiting": lambda: scene.pin("service", CPUS)}, scene.path("service"), least_gain=1.3,
                  lacks_cpus=True)
 
 
-@incident
+@about_cpus
 def quota(scene):
     scene.contention.limit("service", 0.2)
     scene.run("service", "1 spin=1000 done")
@@ -279,7 +288,7 @@ def quota(scene):
                  facts={"quota_holder": scene.path("service"), "culprits": []})
 
 
-@incident
+@about_cpus
 def quota_on_the_holder_of_a_mutex(scene):
     """Most threads wait for the lock, but they would meet the same quota without it."""
     scene.contention.limit("service", 0.2)
@@ -298,7 +307,7 @@ def slow_server_and_a_file_lock(scene):
     return Truth("peer", cures, scene.path("server"), least_gain=1.15)
 
 
-@incident
+@about_cpus
 def slow_server_and_a_busy_neighbour(scene):
     port = scene.port()
     scene.run("server", f"1 hear={port} sleep=10000 answer", CPUS[:1])

@@ -33,15 +33,20 @@ class Scene(contextlib.ExitStack):
     """Files go to `folder`. Those that have to be on a disk are all the block device `disk`, if that is given.
 
     `pace` stretches all times, for an emulated machine.
+
+    On a busy machine, a thread that wakes may wait a whole tick for a CPU whatever its weight, and `waiting` would
+    be the true verdict. So services run in real time, unless `is_fair` is set for an incident that is about CPUs.
     """
 
     def __init__(self, tree, folder, disk=None, pace=1):
         super().__init__()
         self.tree, self.folder, self.disk, self.pace = tree, Path(folder), disk, pace
-        self.services, self.tops = {}, {}
+        self.services, self.tops, self.is_fair = {}, {}, False
 
     def __enter__(self):
         super().__enter__()
+        self.callback(os.sched_setscheduler, 0, os.sched_getscheduler(0), os.sched_getparam(0))
+        os.sched_setscheduler(0, os.SCHED_FIFO | os.SCHED_RESET_ON_FORK, os.sched_param(2))
         for controller, mount in V1.items():
             if mount.exists():  # below our own, so as to stay under this machine's limits
                 self.tops[controller] = mount / own_cgroup(controller)[1:] / self.tree.top.name
@@ -73,7 +78,8 @@ class Scene(contextlib.ExitStack):
         """The words that run a command in that cgroup."""
         self.make(name)
         files = [top / name / "cgroup.procs" for top in self.tops.values()]
-        return [*self.contention.joining(name, ",".join(map(str, cpus))),
+        policy = ["chrt", "--other", "0"] if self.is_fair else ["chrt", "--rr", "1"]
+        return [*policy, *self.contention.joining(name, ",".join(map(str, cpus))),
                 "sh", "-ec", "".join(f"echo $$ >{file}; " for file in files) + 'exec "$@"', "sh"]
 
     def start(self, name, *command, cpus=CPUS, **options):
@@ -190,7 +196,8 @@ class Scene(contextlib.ExitStack):
         return speeds[len(CPUS)] / speeds[1]
 
     def why(self, *arguments, seconds=1.2, as_json=True):
-        command = [self.tree.build.folder / "perfstatctl", "why", "--config", "/dev/null", *["--json"] * as_json,
+        command = ["chrt", "--reset-on-fork", "--fifo", "2", self.tree.build.folder / "perfstatctl", "why",
+                   "--config", "/dev/null", *["--json"] * as_json,
                    "--for", f"{seconds * self.pace}s", *map(str, arguments)]
         text = subprocess.run(command, capture_output=True, text=True, check=True).stdout
         return json.loads(text) if as_json else text

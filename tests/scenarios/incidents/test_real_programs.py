@@ -233,6 +233,7 @@ def test_dd_with_one_large_sync_under_a_limit(scene):
 
 def test_make_with_more_jobs_than_cpus(scene):
     need_tools("make", "cc")
+    scene.is_fair = True
     (scene.folder / "unit.c").write_text("".join(f"int f{n}(int x) {{ return x * {n}; }}\n" for n in range(150)))
     rules = "all: $(addprefix job,$(shell seq 12))\njob%:\n\t@cc -O2 -c -o /dev/null unit.c\n"
     (scene.folder / "Makefile").write_text(rules)
@@ -240,7 +241,9 @@ def test_make_with_more_jobs_than_cpus(scene):
     def make(jobs, cpus):
         return scene.why("--", *scene.joining("make", cpus), "make", "-s", "-C", scene.folder, f"-j{jobs}", seconds=60)
 
-    crowded, alone, spread = make(6, CPUS[-1:]), make(1, CPUS), make(6, CPUS)
+    crowded, spread = make(6, CPUS[-1:]), make(6, CPUS)
+    scene.is_fair = False
+    alone = make(1, CPUS)
     print(f"{crowded['duration']:.2f} s on one CPU, {spread['duration']:.2f} s on all")
     assert crowded["verdict"] == "waiting" and crowded["culprits"][0]["self"], crowded
     assert spread["duration"] < crowded["duration"] / 1.3

@@ -120,7 +120,7 @@ def test_a_server_in_select_is_judged_by_its_requests_too(scene):
 
 def test_a_command_that_sleeps_and_then_works_is_not_made_faster_by_cpus(scene):
     work = " ".join(map(str, scene.load("command", "1 spin=100000 exit")))
-    answer = scene.why("--", "sh", "-c", f"sleep 2; {work}", seconds=10)
+    answer = scene.why("--", *scene.joining("command"), "sh", "-c", f"sleep 2; {work}", seconds=10)
     wall = {item["state"]: item["share"] for item in answer["wall"]}
     assert answer["verdict"] == "idle" and wall["running"] * answer["duration"] == approx(0.1, abs=0.02), answer
     assert wall["asleep"] * answer["duration"] == approx(2, abs=0.05)
@@ -135,6 +135,7 @@ def test_a_queue_between_threads_is_not_called_a_lock(scene):
 
 def test_a_light_service_is_judged_by_the_time_that_its_requests_take(scene):
     """It wants a CPU for a twentieth of the time. Its client sees the neighbour all the same."""
+    scene.is_fair = True
     port = scene.port()
     scene.run("service", f"1 hear={port} spin=10000 answer", CPUS[-1:])
     scene.run("client", f"1 ask={port} done sleep=300000", CPUS[:1])
@@ -157,7 +158,7 @@ def random_steps(rng, scene, index):
 @pytest.mark.parametrize("seed", range(2))
 def test_the_states_of_each_thread_add_up_to_its_lifetime(scene, start, seed):
     """Each thread has a cgroup to itself. The kernel's schedstat says how much of that it has run and waited."""
-    rng = random.Random(seed)
+    rng, scene.is_fair = random.Random(seed), True
     names = [f"thread{index}" for index in range(12)]
     for name in names:
         scene.make(name)
