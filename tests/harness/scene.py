@@ -77,10 +77,12 @@ class Scene(contextlib.ExitStack):
     def joining(self, name, cpus=CPUS):
         """The words that run a command in that cgroup."""
         self.make(name)
-        files = [top / name / "cgroup.procs" for top in self.tops.values()]
-        policy = ["chrt", "--other", "0"] if self.is_fair else ["chrt", "--rr", "1"]
-        return [*policy, *self.contention.joining(name, ",".join(map(str, cpus))),
-                "sh", "-ec", "".join(f"echo $$ >{file}; " for file in files) + 'exec "$@"', "sh"]
+        tops = {self.tree.top, *self.tops.values()}
+        if self.is_fair:  # in version 1, a new cpu cgroup has no time for real-time threads
+            tops.add(self.contention.top)
+        policy = ["--other", "0"] if self.is_fair else ["--rr", "1"]
+        script = "".join(f"echo $$ >{top / name}/cgroup.procs; " for top in tops) + 'exec "$@"'
+        return ["chrt", *policy, "taskset", "-c", ",".join(map(str, cpus)), "sh", "-ec", script, "sh"]
 
     def start(self, name, *command, cpus=CPUS, **options):
         options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, **options}
