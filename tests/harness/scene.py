@@ -179,18 +179,23 @@ class Scene(contextlib.ExitStack):
     def done(self, name):
         return int.from_bytes(self.counter(name).read_bytes(), "little")
 
-    def speed(self, name, seconds=0.4, done=None):
+    def speed(self, name, seconds=0.35, done=None):
         """Pieces of work in a second, by the load's own count or by the function `done`."""
-        done = done or (lambda: self.done(name))
-        before, began = done(), time.monotonic()
+        def next_progress():
+            """A limit lets work through in bursts, so the time goes from the start of one to that of another."""
+            count, deadline = self.done(name), time.monotonic() + 0.12
+            while self.done(name) == count and time.monotonic() < deadline:
+                time.sleep(0.0005)
+            return count, time.monotonic()
+
+        look = (lambda: (done(), time.monotonic())) if done else next_progress
+        before, began = look()
         time.sleep(seconds * self.pace)
-        return (done() - before) / (time.monotonic() - began)
+        after, ended = look()
+        return (after - before) / (ended - began)
 
-    def gain_from_cpus(self, name, seconds=0.2, done=None):
-        """Its speed on all CPUs over that on one. The two take turns, so that a drift of the disk hits both.
-
-        A limit lets work through every 0.1 s, so a turn takes a multiple of that.
-        """
+    def gain_from_cpus(self, name, seconds=0.15, done=None):
+        """Its speed on all CPUs over that on one. The two take turns, so that a drift of the disk hits both."""
         speeds = {1: 0, len(CPUS): 0}
         for cpus in CPUS, CPUS[-1:], CPUS[-1:], CPUS:
             self.pin(name, cpus)

@@ -97,7 +97,7 @@ def test_postgresql_under_an_io_limit(scene):
     answer = ask_for_a_while(scene, "db")
     assert answer["verdict"] == "disk" and "waiting" not in answer["causes"], answer
     assert (answer["device"], answer["io_limit_holder"]) == (scene.device, scene.path("db", "blkio"))
-    assert scene.why()["verdict"] != "waiting"
+    assert (scene.path("db"), "disk") in [(item["cgroup"], item["verdict"]) for item in scene.why()["services"]]
     assert scene.gain_from_cpus("db", 0.5, postgres.done) < 1.5
     check_cure(scene, postgres.speed, lambda: scene.limit_io("db", "wiops", None))
 
