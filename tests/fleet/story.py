@@ -39,7 +39,7 @@ class Fleet:
         self.daemons, self.hosts, self.printed = {}, {}, {}
         settings = {"interval": "500ms", "window": "1s", "scopes": ["system", "socket", "cpu"], "define": DEFINED,
                     "catalog": folder / "catalog", "metrics": ["Essentials", "topdown_memory_bound"], "ibs": BOTH,
-                    "drilldown": True, "waiting": None}
+                    "drilldown": True}
         if reference:
             build.run("perfstatctl", "catalog", "import", reference / "catalog-6.12.tar.xz", settings["catalog"])
             settings["metrics"] += ["TopdownL1", "TopdownL2"]
@@ -52,7 +52,8 @@ class Fleet:
             (folder / name).mkdir()
             self.hosts[name] = _host(name)
             flags, under = (["--bus", "session"], self.bus.env) if name == self.PAUSED else ([], [])
-            daemon = Daemon(build, folder / name, *flags, host=self.hosts[name], under=under, **settings)
+            daemon = Daemon(build, folder / name, *flags, host=self.hosts[name], under=under, waiting=None,
+                            **settings)
             running.enter_context(daemon).wait_until_serving()
             if name == REAL and daemon.scrape().reason("ipc") != "no_pmu":
                 continue  # its counts would be in the fleet's sums, and are not steady

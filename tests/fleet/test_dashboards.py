@@ -12,7 +12,9 @@ RANGES = {"percentunit": (0, 1.001), "none": (0.05, 8), "hertz": (1e8, 1e10), "B
           "suffix: cycles": (4, 2000)}
 # The load is steady, so nothing changes. A sample may be taken between a scrape's start and its answer.
 SPECIAL = {"Change since $earlier earlier": (-0.01, 0.01), "Top-down change since $earlier earlier": (-0.01, 0.01),
-           "Sample age": (-2, 60)}
+           "Sample age": (-2, 60),
+           # A rate over a few scrapes may have one sample more than their time.
+           "Where the hosts' time goes": (0, 1.25)}
 # This fleet has no cgroups, so the panels about them are tested on made-up series.
 PANELS = {(name, panel["title"]): panel for name, dashboard in DASHBOARDS.items() for panel in dashboard["panels"]
           if name not in ("workloads", "pods") and "service" not in panel["title"].lower()}
