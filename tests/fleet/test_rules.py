@@ -19,7 +19,7 @@ ESSENTIALS = {
 def gauges(fleet, name):
     families = (family for family in fleet.scrapes[name].families if not family.endswith("_total"))
     names = {family.removeprefix("perfstat_system_") for family in families if family.startswith("perfstat_system_")}
-    return names - {"bottleneck_ratio"}
+    return names - {"bottleneck_ratio", "verdict"}
 
 
 def compare(fleet, name, all_series, span):

@@ -9,7 +9,7 @@
  *   displaced               BPF                BPF                       BPF
  *   cpu_pressure            /proc/pressure     cpu.pressure              none
  *   thread                  BPF                BPF                       BPF
- *   wall, and its evidence  BPF, else pressure BPF, else pressure        BPF
+ *   wall, and its evidence  BPF, else PSI      BPF, else PSI             BPF
  *
  *   (*) only running    (**) /proc/schedstat, where there is one
  *
