@@ -64,7 +64,7 @@ static bool waits_for_requests(const Diagnosis *diagnosis, const Evidence *evide
 static bool waits_behind_itself(const Diagnosis *diagnosis, const Evidence *evidence)
 {
     const Subject *subject = &diagnosis->subject;
-    const char *own = subject->kind == SUBJECT_CGROUP ? subject->name : OWN_THREADS;
+    const char *own = party_of_subject(subject);
 
     return subject->kind == SUBJECT_PLACE ||
            recent_part(evidence, COLUMN_DISPLACED, own) > recent(evidence, COLUMN_DISPLACED) / 2;

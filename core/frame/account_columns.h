@@ -35,9 +35,15 @@
  */
 enum { EVIDENCE_WHO, EVIDENCE_WHAT };
 
+/* What a subject goes by where it is the other party itself. */
+static inline const char *party_of_subject(const Subject *subject)
+{
+    return subject->kind == SUBJECT_CGROUP ? subject->name : OWN_THREADS;
+}
+
 static inline bool party_is_subject(const char *party, const Subject *subject)
 {
-    return text_equal(party, subject->kind == SUBJECT_CGROUP ? subject->name : OWN_THREADS);
+    return text_equal(party, party_of_subject(subject));
 }
 
 #define COLUMN_DEVICE "device"     /* waiting for a disk, by its name */

@@ -5,14 +5,6 @@
 #include "core/source/scheduler/internal.h"
 #include "core/source/scheduler/wall_time.h"
 
-/* A state gets its series when it first has time. */
-static void add_part(SchedulerSource *scheduler, const RegistryEntry *entry, const Column *column,
-                     const char *label, double amount)
-{
-    if (amount > 0)
-        meter_add_part(scheduler->source.meter, entry, column, &(PartKey){ { label } }, amount);
-}
-
 static double time_on_or_for_a_cpu(const IntervalSums *sums)
 {
     const double *seconds = sums->seconds;
@@ -53,7 +45,7 @@ static void add_thread_time(SchedulerSource *scheduler, const RegistryEntry *ent
         { STATE_ASLEEP, seconds[WAIT_ASLEEP] },
     };
     for (size_t i = 0; i < ELEMENTS(states); i++)
-        add_part(scheduler, entry, &thread_column, states[i].state, states[i].seconds);
+        scheduler_add_part(scheduler, entry, &thread_column, states[i].state, states[i].seconds);
 }
 
 static void move_share(double *from, double *to, double part, double whole)
@@ -93,15 +85,15 @@ static void add_wall_time(SchedulerSource *scheduler, const RegistryEntry *entry
     move_share(&wall[INSTANT_CPU], &wall[INSTANT_MEMORY], seconds[WAIT_RECLAIMING],
                time_on_or_for_a_cpu(sums));
     for (WaitInstantKind kind = 0; kind < N_INSTANT_KINDS; kind++)
-        add_part(scheduler, entry, &wall_column, states[kind], wall[kind]);
+        scheduler_add_part(scheduler, entry, &wall_column, states[kind], wall[kind]);
 }
 
 static void add_activity(SchedulerSource *scheduler, const RegistryEntry *entry, const uint64_t *counts)
 {
-    add_part(scheduler, entry, &activity_column, ACTIVITY_FAULTS, (double)counts[COUNT_FAULTS]);
-    add_part(scheduler, entry, &activity_column, ACTIVITY_CALLS, (double)counts[COUNT_CALLS]);
-    add_part(scheduler, entry, &activity_column, ACTIVITY_FORKS, (double)counts[COUNT_FORKS]);
-    add_part(scheduler, entry, &activity_column, ACTIVITY_HANDOFFS, (double)counts[COUNT_HANDOFFS]);
+    scheduler_add_part(scheduler, entry, &activity_column, ACTIVITY_FAULTS, (double)counts[COUNT_FAULTS]);
+    scheduler_add_part(scheduler, entry, &activity_column, ACTIVITY_CALLS, (double)counts[COUNT_CALLS]);
+    scheduler_add_part(scheduler, entry, &activity_column, ACTIVITY_FORKS, (double)counts[COUNT_FORKS]);
+    scheduler_add_part(scheduler, entry, &activity_column, ACTIVITY_HANDOFFS, (double)counts[COUNT_HANDOFFS]);
 }
 
 /* BPF sees every switch, so no news of a subject is a time of 0. */

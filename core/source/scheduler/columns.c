@@ -151,6 +151,13 @@ double scheduler_add_reading(SchedulerSource *scheduler, const RegistryEntry *en
     return step;
 }
 
+void scheduler_add_part(SchedulerSource *scheduler, const RegistryEntry *entry, const Column *column,
+                        const char *label, double amount)
+{
+    if (amount > 0)
+        meter_add_part(scheduler->source.meter, entry, column, &(PartKey){ { label } }, amount);
+}
+
 void scheduler_add_throttled(SchedulerSource *scheduler, const RegistryEntry *entry,
                              const ControllerCgroup *holder, double cpus, double seconds)
 {

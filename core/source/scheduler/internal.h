@@ -83,6 +83,10 @@ void scheduler_add(SchedulerSource *scheduler, const RegistryEntry *entry, const
 double scheduler_add_reading(SchedulerSource *scheduler, const RegistryEntry *entry, const Column *column,
                              double reading, double most_per_second);
 
+/* For a column with one label. A part gets its series when it first has an amount. */
+void scheduler_add_part(SchedulerSource *scheduler, const RegistryEntry *entry, const Column *column,
+                        const char *label, double amount);
+
 /*
  * Adds to both `throttled` and `held`. `holder` is NULL if it has no name, and `cpus` 0 if it is not known.
  */

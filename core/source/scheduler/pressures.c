@@ -49,13 +49,6 @@ static dev_t read_disk_use(SchedulerSource *scheduler, const CgroupNode *node, S
     return device;
 }
 
-static void add_state(SchedulerSource *scheduler, const RegistryEntry *entry, const char *state,
-                      double seconds)
-{
-    if (seconds > 0)
-        meter_add_part(scheduler->source.meter, entry, &wall_column, &(PartKey){ { state } }, seconds);
-}
-
 void pressures_read(SchedulerSource *scheduler, const RegistryEntry *entry, double wanting)
 {
     const CgroupMount *mount = registry_mount(scheduler->source.registry);
@@ -92,7 +85,7 @@ void pressures_read(SchedulerSource *scheduler, const RegistryEntry *entry, doub
     } else {
         readings->disk_bytes = NAN;
     }
-    add_state(scheduler, entry, STATE_CPU, wanting);
-    add_state(scheduler, entry, STATE_DISK, disk);
-    add_state(scheduler, entry, STATE_MEMORY, memory);
+    scheduler_add_part(scheduler, entry, &wall_column, STATE_CPU, wanting);
+    scheduler_add_part(scheduler, entry, &wall_column, STATE_DISK, disk);
+    scheduler_add_part(scheduler, entry, &wall_column, STATE_MEMORY, memory);
 }

@@ -49,8 +49,7 @@ int method_get_columns(sd_bus_message *call, void *object, sd_bus_error *error)
     if (*scope && !text_equal(scope, "cgroup") && scope_find(scope) == N_SCOPES)
         return bus_fail(error, BUS_ERROR("InvalidArgument"), "there is no scope '%.100s'", scope);
 
-    FrameRequest request = { .length = usec > 0 ? bus_length_from_usec(usec) : WHOLE_WINDOW,
-                             .columns = true };
+    FrameRequest request = { .length = bus_length_or_window(usec), .columns = true };
     r = bus_get_frame(object, request, &frame);
     if (r < 0)
         return r;

@@ -45,7 +45,7 @@ int method_get_diagnosis(sd_bus_message *call, void *object, sd_bus_error *error
         return r;
 
     FrameRequest request = {
-        .length = usec > 0 ? bus_length_from_usec(usec) : WHOLE_WINDOW,
+        .length = bus_length_or_window(usec),
         .scopes = SCOPE_BIT(SCOPE_SYSTEM),
         .cgroups = *cgroup != '\0',
         .columns = true,

@@ -39,6 +39,12 @@ static inline uint64_t bus_length_from_usec(uint64_t usec)
     return MIN(usec, WHOLE_WINDOW / MICROSECOND) * MICROSECOND;
 }
 
+/* For the methods in which 0 asks for the whole window. */
+static inline uint64_t bus_length_or_window(uint64_t usec)
+{
+    return usec > 0 ? bus_length_from_usec(usec) : WHOLE_WINDOW;
+}
+
 /* Finds the first variant, or sets the error, which has `where` after the name. */
 const Metric *bus_find_metric(const Schema *schema, const char *name, const char *where, sd_bus_error *error);
 
@@ -56,8 +62,10 @@ int method_list_cgroups(sd_bus_message *call, void *object, sd_bus_error *error)
 int method_list_cgroups_over(sd_bus_message *call, void *object, sd_bus_error *error);
 
 /* columns.c */
-int method_get_diagnosis(sd_bus_message *call, void *object, sd_bus_error *error);
 int method_get_columns(sd_bus_message *call, void *object, sd_bus_error *error);
+
+/* diagnosis.c */
+int method_get_diagnosis(sd_bus_message *call, void *object, sd_bus_error *error);
 
 /* control.c */
 int method_reload(sd_bus_message *call, void *object, sd_bus_error *error);
