@@ -23,6 +23,7 @@
 #include <linux/bpf.h>
 
 #include "core/kernel/bpf/interrupts.bpf.h"
+#include "core/kernel/bpf/last_looks.bpf.h"
 #include "core/kernel/bpf/owners.bpf.h"
 #include "core/kernel/bpf/threads.bpf.h"
 #include "core/kernel/bpf/throttling.bpf.h"
@@ -34,20 +35,6 @@
 #define LONGEST_TICK 10000000
 
 char licence[] SEC("license") = "Dual MIT/GPL";
-
-typedef struct LastLook {
-    __s32 pid;
-    __u32 throttle_clock; /* its low half, which is enough to tell that it has moved */
-    __u64 waited;
-} LastLook;
-
-/* By the low bits of the pid. Tasks that share an entry lose only what they waited on another CPU before. */
-struct {
-    __uint(type, BPF_MAP_TYPE_ARRAY);
-    __uint(max_entries, WAIT_TASKS);
-    __type(key, __u32);
-    __type(value, LastLook);
-} last_looks SEC(".maps");
 
 /* When a process was last moved to another cgroup, by the low bits of its pid. */
 static __u64 moved_at[MOVES];
@@ -114,38 +101,6 @@ static __always_inline void book_running(WaitState *state, const struct rq *cpu,
     add_to_cache(state, WAIT_RUNNING, victim, &(WaitCause){ 0 }, time);
 }
 
-static __always_inline LastLook *last_look_at(__s32 pid)
-{
-    __u32 key = pid & (WAIT_TASKS - 1);
-
-    return bpf_map_lookup_elem(&last_looks, &key);
-}
-
-/* Returns what the task has waited since the last look. */
-static __always_inline __u64 take_new_waiting(const struct task_struct *task, LastLook *last, __u64 now,
-                                              Access access)
-{
-    __s32 pid = READ(access, task, pid);
-    __u64 queued_at = READ(access, task, sched_info.last_queued);
-    __u64 booked = READ(access, task, sched_info.run_delay);
-    __u64 waited = queued_at != 0 ? booked + time_between(queued_at, now) : booked;
-
-    /* At a first look, what the kernel has booked is new only if the task has never left a CPU. */
-    if (RARELY(last->pid != pid || last->waited > waited)) {
-        __u64 earlier_stints = READ(access, task, sched_info.pcount);
-
-        if (queued_at == 0 && earlier_stints > 0)
-            earlier_stints--; /* it is running, and the kernel has counted this one */
-        *last = (LastLook){ .pid = pid };
-        if (earlier_stints > 0)
-            last->waited = booked;
-    }
-
-    __u64 time = waited - last->waited;
-    last->waited = waited;
-    return time;
-}
-
 /*
  * Takes the task's new waiting, and books what a quota explains. The caller has set the victim, the CPU and
  * the end of the wait, and has to explain what is left.
@@ -166,12 +121,6 @@ static __always_inline void look_at(const struct task_struct *task, const WaitSt
     if (RARELY(clock != 0 && (__u32)clock != last->throttle_clock))
         explain_by_quota(address_of(task), wait, clock);
     last->throttle_clock = clock;
-}
-
-/* Such a task may be on a run queue all the same, where its dequeue is delayed. */
-static __always_inline int is_asleep(const struct task_struct *task, Access access)
-{
-    return bpf_core_field_exists(task->__state) && READ(access, task, __state) != 0;
 }
 
 /* Books the running time of the newest stint, which we find to have ended earlier than now. */
@@ -284,10 +233,7 @@ int on_migration(__u64 *arguments)
 
     /* What it has waited on a CPU that is not measured is passed over. */
     if (!state) {
-        LastLook *last = last_look_at(task->pid);
-
-        if (last)
-            take_new_waiting(task, last, wait.ended_at, DIRECT);
+        pass_over_waiting(task, wait.ended_at);
         return 0;
     }
     look_at(task, state, &wait, DIRECT);
@@ -295,22 +241,19 @@ int on_migration(__u64 *arguments)
 }
 
 /*
- * From Linux 6.12 a task that goes to sleep may stay on the run queue for a while. If it is moved to another
- * CPU meanwhile, schedstat takes it to be waiting from then on. So a wait that seems to have begun before the
- * wake-up is sleep so far, and is passed over.
+ * If a task is moved to another CPU while it sleeps on a run queue, schedstat takes it to be waiting from
+ * then on. So a wait that seems to have begun before the wake-up is sleep so far, and is passed over.
  *
  * It may interrupt settle(), since it writes only the entry of a task that was asleep, which settle() skips.
  */
 static __always_inline void pass_over_false_wait(const struct task_struct *task)
 {
     __u64 now = run_queue_time(task->se.cfs_rq->rq);
-    LastLook *last = last_look_at(task->pid);
     Thread *thread = known_thread(task);
 
-    if (last)
-        take_new_waiting(task, last, now, DIRECT);
+    pass_over_waiting(task, now);
     if (thread)
-        thread->waited = waited_until(task, now);
+        thread->waited = waited_until(task, now, DIRECT);
 }
 
 /* Unlike sched_wakeup, this always runs in the waker. */
@@ -319,7 +262,7 @@ int on_waking(__u64 *arguments)
 {
     const struct task_struct *task = (void *)arguments[0];
 
-    if (RARELY(task->sched_info.last_queued != 0))
+    if (RARELY(task->sched_info.last_queued != 0) && is_asleep(task, DIRECT))
         pass_over_false_wait(task);
     follow_waking(task);
     return 0;
@@ -352,13 +295,20 @@ int on_fork(__u64 *arguments)
     return 0;
 }
 
+__attribute__((noinline)) int is_waiting(__u64 address)
+{
+    const struct task_struct *task = (void *)address;
+
+    return BPF_CORE_READ(task, sched_info.last_queued) != 0 && !is_asleep(task, PROBED);
+}
+
 __attribute__((noinline)) int look_at_queued(__u64 address, __u64 now)
 {
     const struct task_struct *task = (void *)address;
     Wait wait = { .ended_at = now, .cpu = bpf_get_smp_processor_id() };
     const WaitState *state = measured_state(wait.cpu);
 
-    if (!state || BPF_CORE_READ(task, sched_info.last_queued) == 0 || is_asleep(task, PROBED))
+    if (!state)
         return 0;
     wait.victim = owner_of(task, PROBED);
     look_at(task, state, &wait, PROBED);
@@ -380,7 +330,8 @@ static __always_inline void look_at_queue(const struct task_struct *running, __u
 
         if (BPF_CORE_READ(task, se.cfs_rq, rq) != cpu)
             break;
-        look_at_queued((__u64)task, now);
+        if (is_waiting((__u64)task))
+            look_at_queued((__u64)task, now);
         link = BPF_CORE_READ(link, next);
     }
 }
