@@ -102,11 +102,7 @@ static void write_verdicts(Sink *sink, const Frame *frame, const ScopeRows *rows
         if (subject->removed || (subject->kind == SUBJECT_PLACE && subject->place.scope != SCOPE_SYSTEM))
             continue;
 
-        /* The search for a top-down path goes through all rows, and can change only these two verdicts. */
-        Diagnosis diagnosis = diagnose_with_topdown(frame, subject, &(Topdown){ 0 });
-        if (subject->kind == SUBJECT_PLACE || diagnosis.verdict == VERDICT_RUNNING ||
-            diagnosis.verdict == VERDICT_UNKNOWN)
-            diagnosis = diagnose(frame, subject);
+        Diagnosis diagnosis = diagnose(frame, subject);
         if (!diagnosis.blind_spots.delays)
             sink->point(sink, rows->labels[i],
                         SINK_LABELS(sink, { "verdict", verdict_name(diagnosis.verdict) }), 1);

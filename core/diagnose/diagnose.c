@@ -142,9 +142,9 @@ static Topdown find_topdown(const Frame *frame, const Subject *subject)
         if (table->kind != subject->kind)
             continue;
 
-        for (size_t row = 0; row < table->n_rows; row++)
-            if (subject_compare(&table->rows[row].subject, subject) == 0)
-                return topdown_of_row(table, row);
+        size_t row = table_find_subject(table, subject);
+        if (row != NO_INDEX)
+            return topdown_of_row(table, row);
         if (table->obstacle.reason != REASON_OK)
             return (Topdown){ .absence = table->obstacle.detail };
     }

@@ -1,5 +1,7 @@
 #include "core/frame/table.h"
 
+#include <search.h>
+
 int table_set_subject(Table *table, Arena *arena, size_t row, const Subject *subject)
 {
     assert(row < table->n_rows && subject->kind == table->kind);
@@ -69,4 +71,21 @@ size_t table_find_place(const Table *table, size_t place)
         if (table->rows[row].place == place)
             return row;
     return NO_INDEX;
+}
+
+static int compare_with_row(const void *subject, const void *row)
+{
+    return subject_compare(subject, &((const TableRow *)row)->subject);
+}
+
+size_t table_find_subject(const Table *table, const Subject *subject)
+{
+    size_t n = table->n_rows;
+    if (n == 0)
+        return NO_INDEX;
+
+    const TableRow *row = table->kind == SUBJECT_CGROUP
+                              ? bsearch(subject, table->rows, n, sizeof(*row), compare_with_row)
+                              : lfind(subject, table->rows, &n, sizeof(*row), compare_with_row);
+    return row ? (size_t)(row - table->rows) : NO_INDEX;
 }

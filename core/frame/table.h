@@ -69,7 +69,7 @@ typedef struct TableRow {
     uint32_t threads_counted, threads_left_out;
 } TableRow;
 
-/* A table of places is sorted by scope, and begins with the system. */
+/* A table of places is sorted by scope, and begins with the system. One of cgroups is sorted by path. */
 typedef struct Table {
     const Schema *schema;
     SubjectKind kind;
@@ -123,6 +123,9 @@ const char *table_why_absent(const Table *table, const Metric *metric, size_t in
 
 /* The state of a metric's name, from its first variant: available if it is so for any core type. */
 MetricState table_metric_summary(const Table *table, const Metric *first);
+
+/* NO_INDEX if it has no row. */
+size_t table_find_subject(const Table *table, const Subject *subject);
 
 /* NO_INDEX if no row is for that place of the plan. */
 size_t table_find_place(const Table *table, size_t place);

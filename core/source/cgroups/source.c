@@ -186,6 +186,11 @@ static Availability find_obstacle(const Cgroups *cgroups)
     return (Availability){ REASON_UNSUPPORTED, cgroups->why.message };
 }
 
+static int compare_rows(const void *a, const void *b)
+{
+    return subject_compare(&((const UsageRow *)a)->subject, &((const UsageRow *)b)->subject);
+}
+
 static int report_table(Cgroups *cgroups, Frame *frame)
 {
     CLEANUP(freep) UsageRow *rows = calloc(cgroups->n_shown + 1, sizeof(*rows));
@@ -201,6 +206,7 @@ static int report_table(Cgroups *cgroups, Frame *frame)
         row->subject.removed = cgroup->node == NULL;
     }
     assert(n == cgroups->n_shown);
+    qsort(rows, n, sizeof(*rows), compare_rows);
     return usage_set_report(&cgroups->usages, frame, SUBJECT_CGROUP, rows, n, find_obstacle(cgroups))
                ? 0
                : -ENOMEM;
