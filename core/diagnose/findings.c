@@ -14,7 +14,7 @@
 /* What one takes, roughly, in seconds. */
 #define FORK 500e-6
 #define FAULT 2e-6
-#define SLOW_FAULT 20e-6
+#define SLOW_FAULT 1e-3 /* that clears a huge page, or has to reclaim one */
 #define CALL 2e-6
 
 static bool is_named(const Part *part)

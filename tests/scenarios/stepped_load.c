@@ -21,6 +21,7 @@
  *   hear=ADDRESS, answer      Reads a byte from this thread's client, and sends one
  *   flood=PORT                Sends datagrams that nobody reads
  *   fork, fault, call         Starts a process, has page faults, or makes system calls
+ *   hugefault                 Has a fault on a huge page
  *   done                      Counts a piece of work
  *   exit                      Ends the program
  */
@@ -377,6 +378,18 @@ static void fault(Thread *thread, Step *step)
     touch_pages(256);
 }
 
+static void fault_on_huge_page(Thread *thread, Step *step)
+{
+    enum { HUGE_PAGE = 2 << 20 };
+
+    if (!step->memory) {
+        step->memory = aligned_alloc(HUGE_PAGE, HUGE_PAGE);
+        must(madvise(step->memory, HUGE_PAGE, MADV_HUGEPAGE), "madvise");
+    }
+    must(madvise(step->memory, HUGE_PAGE, MADV_DONTNEED), "madvise");
+    *(volatile char *)step->memory = 1;
+}
+
 static void call(Thread *thread, Step *step)
 {
     step->argument = "/dev/zero";
@@ -431,6 +444,7 @@ static Step parse_step(char *word)
         { "flood", flood },
         { "fork", fork_and_wait },
         { "fault", fault },
+        { "hugefault", fault_on_huge_page },
         { "call", call },
         { "done", count },
         { "exit", end },

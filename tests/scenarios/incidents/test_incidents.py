@@ -8,3 +8,10 @@ pytestmark = pytest.mark.incident
 @pytest.mark.parametrize("name", INCIDENTS)
 def test_removing_the_cause_helps(scene, name):
     print(check(name, scene))
+
+
+def test_a_few_slow_faults_are_not_taken_for_system_calls(scene):
+    scene.run("service", "1 hugefault done")
+    answer = scene.ask("service")
+    assert answer["kernel"] > 0.9
+    assert answer.get("storm") in (None, "faults")
