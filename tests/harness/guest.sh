@@ -81,3 +81,14 @@ count_interrupts() {
         { for (cpu = 0; cpu < cpus; cpu++) sum[cpu] += sign * $(cpu + 2) }
         END { for (cpu = 0; cpu < cpus; cpu++) print sum[cpu] / seconds }' >"$1.log"
 }
+
+# In the x86 guest: /dev/slow has 12 MB, and takes 2 ms for a request, one at a time, and no CPU meanwhile.
+make_slow_disk() {
+    local setting folder=/sys/kernel/config/nullb/slow
+    [[ ! -e /dev/slow ]] || return 0
+    mount -t configfs configfs /sys/kernel/config
+    mkdir $folder
+    for setting in size=12 irqmode=2 completion_nsec=2000000 hw_queue_depth=1 power=1; do
+        echo "${setting#*=}" >"$folder/${setting%=*}"
+    done
+}

@@ -63,10 +63,10 @@ def write_limit(scene):
 
 @incident
 def read_limit(scene):
-    scene.limit_io("service", "rbps", 1 << 20)
+    scene.limit_io("service", "rbps", 512 << 10)
     scene.run("service", f"4 read={scene.file('table', 8)} done")
     return Truth("disk", {"disk": lambda: scene.limit_io("service", "rbps", None)}, scene.path("service", "blkio"),
-                 {"io_limit": "1 MiB of reads a second"})
+                 {"io_limit": "512 KiB of reads a second"})
 
 
 @incident

@@ -9,7 +9,6 @@
 
 #include "core/base/duration.h"
 #include "core/base/file.h"
-#include "core/base/text.h"
 #include "core/source/scheduler/disks.h"
 #include "core/source/scheduler/files.h"
 
@@ -52,27 +51,25 @@ typedef struct IoFiles {
     const char *limit_file, *limit_key, *use_file, *use_key;
 } IoFiles;
 
+typedef enum IoLimit { BYTES_READ, BYTES_WRITTEN, READS, WRITES } IoLimit;
+
 static const struct {
-    bool is_of_bytes;
     const char *words;
     IoFiles version_2, version_1;
 } io_limits[] = {
-    { true,
-      " of reads a second",
-      { "io.max", "rbps=", "io.stat", "rbytes=" },
-      { "blkio.throttle.read_bps_device", " ", "blkio.throttle.io_service_bytes", " Read " } },
-    { true,
-      " of writes a second",
-      { "io.max", "wbps=", "io.stat", "wbytes=" },
-      { "blkio.throttle.write_bps_device", " ", "blkio.throttle.io_service_bytes", " Write " } },
-    { false,
-      " reads a second",
-      { "io.max", "riops=", "io.stat", "rios=" },
-      { "blkio.throttle.read_iops_device", " ", "blkio.throttle.io_serviced", " Read " } },
-    { false,
-      " writes a second",
-      { "io.max", "wiops=", "io.stat", "wios=" },
-      { "blkio.throttle.write_iops_device", " ", "blkio.throttle.io_serviced", " Write " } },
+    [BYTES_READ] = { " of reads a second",
+                     { "io.max", "rbps=", "io.stat", "rbytes=" },
+                     { "blkio.throttle.read_bps_device", " ", "blkio.throttle.io_service_bytes", " Read " } },
+    [BYTES_WRITTEN] = { " of writes a second",
+                        { "io.max", "wbps=", "io.stat", "wbytes=" },
+                        { "blkio.throttle.write_bps_device", " ", "blkio.throttle.io_service_bytes",
+                          " Write " } },
+    [READS] = { " reads a second",
+                { "io.max", "riops=", "io.stat", "rios=" },
+                { "blkio.throttle.read_iops_device", " ", "blkio.throttle.io_serviced", " Read " } },
+    [WRITES] = { " writes a second",
+                 { "io.max", "wiops=", "io.stat", "wios=" },
+                 { "blkio.throttle.write_iops_device", " ", "blkio.throttle.io_serviced", " Write " } },
 };
 
 static double read_io_use(const char *hierarchy, const char *path, const IoFiles *files, dev_t device)
@@ -114,7 +111,7 @@ static void read_io(const CgroupMount *mount, ControllerCgroup *cgroup)
     size_t n_limits = 0;
 
     books->reached[0] = '\0';
-    for (size_t i = 0; i < ELEMENTS(io_limits); i++) {
+    for (IoLimit i = 0; i < ELEMENTS(io_limits); i++) {
         const IoFiles *files =
             mount->v1[CONTROLLER_IO][0] ? &io_limits[i].version_1 : &io_limits[i].version_2;
         char text[FILE_SIZE], *lines = text;
@@ -128,14 +125,14 @@ static void read_io(const CgroupMount *mount, ControllerCgroup *cgroup)
 
             dev_t device = device_of_line(line);
             double reading = read_io_use(hierarchy, cgroup->path, files, device);
-            double unseen = text_equal(io_limits[i].version_2.limit_key, "wbps=") ? books->unseen_writes : 0;
+            double unseen = i == BYTES_WRITTEN ? books->unseen_writes : 0;
             double fullness = advance_use(books, n_limits++, reading, unseen, limit);
             if (!(fullness >= fullest))
                 continue;
 
             fullest = fullness;
             books->device = device;
-            if (io_limits[i].is_of_bytes)
+            if (i == BYTES_READ || i == BYTES_WRITTEN)
                 write_bytes(books->reached, limit, io_limits[i].words);
             else
                 snprintf(books->reached, sizeof(books->reached), "%.0f%s", limit, io_limits[i].words);

@@ -49,6 +49,20 @@ static dev_t read_disk_use(SchedulerSource *scheduler, const CgroupNode *node, S
     return device;
 }
 
+/* In version 1 a memory cgroup has no io.stat, and its refaults are judged by their rate alone. */
+static double find_refault_share(SchedulerSource *scheduler, ControllerCgroup *cgroup)
+{
+    const char *hierarchy =
+        controller_hierarchy(registry_mount(scheduler->source.registry), CONTROLLER_MEMORY);
+    char text[8192] = "", *lines = text;
+
+    file_read_text(text, sizeof(text), "%s%s/io.stat", hierarchy, cgroup->path);
+    cgroup->memory.bytes_read = 0;
+    for (const char *line; (line = strsep(&lines, "\n"));)
+        cgroup->memory.bytes_read += fmax(number_after(line, "rbytes="), 0);
+    return memory_refault_share(&scheduler->controllers[CONTROLLER_MEMORY], cgroup);
+}
+
 void pressures_read(SchedulerSource *scheduler, const RegistryEntry *entry, double wanting)
 {
     const CgroupMount *mount = registry_mount(scheduler->source.registry);
@@ -73,14 +87,15 @@ void pressures_read(SchedulerSource *scheduler, const RegistryEntry *entry, doub
         ControllerCgroup *of_memory = find_counterpart(scheduler, node, CONTROLLER_MEMORY);
         dev_t device = node ? read_disk_use(scheduler, node, readings) : 0;
 
-        double refaults = 0;
-        if (of_memory)
-            refaults = disk * memory_refault_share(&scheduler->controllers[CONTROLLER_MEMORY], of_memory);
+        double refaults = of_memory ? disk * find_refault_share(scheduler, of_memory) : 0;
         memory += refaults;
         disk -= refaults;
 
-        stalls_add_memory(scheduler, entry, node ? of_memory : NULL, memory);
-        stalls_add_disk(scheduler, entry, find_counterpart(scheduler, node, CONTROLLER_IO),
+        Shortage shortage = stalls_find_shortage(scheduler, node ? of_memory : NULL);
+        const ControllerCgroup *io_limit =
+            stalls_find_io_limit(scheduler, find_counterpart(scheduler, node, CONTROLLER_IO));
+        stalls_add_memory(scheduler, entry, &shortage, memory);
+        stalls_add_disk(scheduler, entry, io_limit,
                         device != 0 ? device : disks_find_busiest(&scheduler->disks), disk);
     } else {
         readings->disk_bytes = NAN;

@@ -22,12 +22,10 @@ void stalls_defer(SchedulerSource *scheduler, const WaitSum *sum)
     buffer_append(&scheduler->deferred, sum, sizeof(*sum));
 }
 
-void stalls_add_disk(SchedulerSource *scheduler, const RegistryEntry *entry, ControllerCgroup *cgroup,
+void stalls_add_disk(SchedulerSource *scheduler, const RegistryEntry *entry, const ControllerCgroup *holder,
                      dev_t device, double seconds)
 {
     Meter *meter = scheduler->source.meter;
-    const ControllerCgroup *holder =
-        cgroup ? io_limit_find(&scheduler->controllers[CONTROLLER_IO], cgroup) : NULL;
 
     if (holder && (device == 0 || disks_may_reach(&scheduler->disks, device, holder->io.device))) {
         meter_add_part(meter, entry, &io_limit_column, &(PartKey){ { holder->path, holder->io.reached } },
@@ -39,21 +37,29 @@ void stalls_add_disk(SchedulerSource *scheduler, const RegistryEntry *entry, Con
     meter_add_part(meter, entry, &device_column, device != 0 ? &key : NULL, seconds);
 }
 
-void stalls_add_memory(SchedulerSource *scheduler, const RegistryEntry *entry, ControllerCgroup *cgroup,
+void stalls_add_memory(SchedulerSource *scheduler, const RegistryEntry *entry, const Shortage *shortage,
                        double seconds)
 {
+    const ControllerCgroup *holder = shortage->holder;
     PartKey key = { { WHOLE_HOST } };
 
-    if (cgroup) {
-        const ControllerCgroup *holder =
-            memory_limit_find(&scheduler->controllers[CONTROLLER_MEMORY], cgroup);
+    if (holder)
+        key = (PartKey){ { holder->path, holder->memory.reached } };
+    meter_add_part(scheduler->source.meter, entry, &memory_limit_column, shortage->is_known ? &key : NULL,
+                   seconds);
+}
 
-        if (holder)
-            key = (PartKey){ { holder->path, holder->memory.reached } };
-    }
+/* Without its cgroup, nobody knows whether it has a limit. */
+Shortage stalls_find_shortage(SchedulerSource *scheduler, const ControllerCgroup *cgroup)
+{
+    if (!cgroup)
+        return (Shortage){ 0 };
+    return (Shortage){ true, memory_limit_find(&scheduler->controllers[CONTROLLER_MEMORY], cgroup) };
+}
 
-    /* Without its cgroup, nobody knows whether it has a limit. */
-    meter_add_part(scheduler->source.meter, entry, &memory_limit_column, cgroup ? &key : NULL, seconds);
+const ControllerCgroup *stalls_find_io_limit(SchedulerSource *scheduler, const ControllerCgroup *cgroup)
+{
+    return cgroup ? io_limit_find(&scheduler->controllers[CONTROLLER_IO], cgroup) : NULL;
 }
 
 static ControllerCgroup *find_cgroup(SchedulerSource *scheduler, Controller controller, uint32_t id,
@@ -119,28 +125,30 @@ static void add_disk(SchedulerSource *scheduler, const WaitSum *sum)
     if (memory)
         refaults = sum->amount * memory_refault_share(&scheduler->controllers[CONTROLLER_MEMORY], memory);
 
-    ControllerCgroup *io = find_cgroup(scheduler, CONTROLLER_IO, sum->cause.io_cgroup, sum->amount);
+    const ControllerCgroup *io_limit = stalls_find_io_limit(
+        scheduler, find_cgroup(scheduler, CONTROLLER_IO, sum->cause.io_cgroup, sum->amount));
+    Shortage shortage = stalls_find_shortage(scheduler, refaults > 0 ? memory : NULL);
     dev_t device = find_device(scheduler, sum);
 
     Subjects subjects;
     subjects_find(scheduler, sum->victim, &subjects);
     FOR_EACH_SUBJECT(entry, &subjects) {
         scheduler->subjects[entry->index].sums.refaults += refaults;
-        stalls_add_disk(scheduler, entry, io, device, sum->amount - refaults);
+        stalls_add_disk(scheduler, entry, io_limit, device, sum->amount - refaults);
         if (refaults > 0)
-            stalls_add_memory(scheduler, entry, memory, refaults);
+            stalls_add_memory(scheduler, entry, &shortage, refaults);
     }
 }
 
 static void add_memory(SchedulerSource *scheduler, const WaitSum *sum)
 {
-    ControllerCgroup *memory =
-        find_cgroup(scheduler, CONTROLLER_MEMORY, sum->cause.memory_cgroup, sum->amount);
+    Shortage shortage = stalls_find_shortage(
+        scheduler, find_cgroup(scheduler, CONTROLLER_MEMORY, sum->cause.memory_cgroup, sum->amount));
 
     Subjects subjects;
     subjects_find(scheduler, sum->victim, &subjects);
     FOR_EACH_SUBJECT(entry, &subjects)
-        stalls_add_memory(scheduler, entry, memory, sum->amount);
+        stalls_add_memory(scheduler, entry, &shortage, sum->amount);
 }
 
 void stalls_add_deferred(SchedulerSource *scheduler)

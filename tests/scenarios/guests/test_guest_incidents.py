@@ -12,8 +12,8 @@ HERE = Path(__file__).parent
 ON_EVERY_CHANGE = ["read_limit", "thrashing", "mutex", "record_lock", "file_lock_that_is_never_released",
                    "slow_server_behind_epoll", "slow_server_on_a_unix_socket"]
 
-# The guest has no disk that is slow by itself. Its interrupts and faults take an emulator's time.
-NOT_IN_GUESTS = ["fsync", "neighbour_on_the_disk", "storm_of_calls", "storm_of_faults", "storm_of_forks"]
+# These take an emulator's time, and so are too few for a storm.
+NOT_IN_GUESTS = ["storm_of_calls", "storm_of_faults", "storm_of_forks"]
 
 
 def run_incidents(machine, names):
@@ -30,6 +30,14 @@ def test_some_incidents(machine):
 @on("skylakex-6.1", "skylakex-6.12")
 def test_the_other_incidents(machine):
     run_incidents(machine, [name for name in INCIDENTS if name not in ON_EVERY_CHANGE + NOT_IN_GUESTS])
+
+
+@on(INTEL, "skylakex-6.12")
+def test_without_bpf_thrashing_is_told_from_reading_on_a_slow_disk(machine):
+    guest = machine.run(HERE / "guest_pressure.sh")
+    thrashing, reading = (json.loads(guest.log(name)) for name in ("thrashing", "reading"))
+    assert (thrashing["verdict"], thrashing["memory_limit_holder"]) == ("memory", "/thrashing"), thrashing
+    assert (reading["verdict"], reading["device"]) == ("disk", "slow"), reading
 
 
 @on("arm-6.1", "arm-6.12")
