@@ -9,20 +9,21 @@ from .needs import need
 
 CPUS = sorted(os.sched_getaffinity(0))
 V1 = Path("/sys/fs/cgroup/cpu")
+USUAL_WEIGHT, GREATEST_WEIGHT = 100, 10000  # as cgroup2 has them
 
 
 class Contention:
     """A context manager. By default the tree has the greatest weight, so that a busy machine's work hardly counts."""
 
-    def __init__(self, tree, weight=10000):
-        self.weight = weight  # as cgroup2 has it, where 100 is usual
+    def __init__(self, tree, weight=GREATEST_WEIGHT):
+        self.weight = weight
         self.tree, self.is_v1, self.processes = tree, (V1 / "cpu.shares").exists(), []
         self.top = V1 / tree.top.name if self.is_v1 else tree.top
 
     def __enter__(self):
         if self.is_v1:
             self.top.mkdir()
-            (self.top / "cpu.shares").write_text(str(round(self.weight * 262144 / 10000)))
+            (self.top / "cpu.shares").write_text(str(round(self.weight * 262144 / GREATEST_WEIGHT)))
         else:
             need((self.top / "cpu.weight").exists(), "the cpu controller, enabled below the root cgroup")
             (self.top / "cpu.weight").write_text(str(self.weight))

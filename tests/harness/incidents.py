@@ -7,15 +7,17 @@ import dataclasses
 import sys
 import tempfile
 import time
+import traceback
 from pathlib import Path
 
 from .build import Build
 from .cgroups import Tree
-from .contention import CPUS
+from .contention import CPUS, USUAL_WEIGHT
 from .scene import Scene
 
 INCIDENTS = {}
 ONE_CPU = CPUS[-1:]
+FEWEST_PIECES = 10  # of work, in a turn on one CPU or on all. With fewer, chance decides which is faster
 
 
 @dataclasses.dataclass
@@ -226,6 +228,7 @@ def softirqs_of_a_neighbour(scene):
     """In a network namespace of its own, the neighbour's packets are received on the service's CPU."""
     steer = ("mount -t sysfs sysfs /sys; ip link set lo up; "
              f'echo {1 << CPUS[-1]:x} >/sys/class/net/lo/queues/rx-0/rps_cpus; exec "$@"')
+    scene.asks_from = CPUS[:-1]  # or the flood would stretch the time for which `why` itself has that CPU
     scene.run("sender", "1 flood=9 done", CPUS[:1], under=["unshare", "--net", "--mount", "sh", "-ec", steer, "sh"])
     scene.run("service", "1 loop=100000 done", ONE_CPU)
     return Truth("interrupts", {"interrupts": lambda: scene.stop("sender")}, least_gain=1.15, lacks_cpus=True,
@@ -358,7 +361,7 @@ def check(name, scene):
 
     figures, speed = [], scene.speed("service")
     if not truth.lacks_cpus and speed > 0:
-        gain = scene.gain_from_cpus("service")
+        gain = scene.gain_from_cpus("service", seconds=max(0.15, FEWEST_PIECES / speed / scene.pace))
         assert gain < 1.5 and "waiting" not in causes, (gain, answer)
         figures.append(f"{gain:.2f} times with more CPUs")
     for cause, cure in truth.cures.items():
@@ -372,8 +375,12 @@ def check(name, scene):
 def main(build, disk, *names):
     for name in names:
         with Tree(Build(Path(build))) as tree, tempfile.TemporaryDirectory(dir="/run") as folder:
-            with Scene(tree, folder, Path(disk), pace=2) as scene:
-                print(check(name, scene), flush=True)
+            # Nothing else runs in a guest, and Linux 6.1 leaves a flood to ksoftirqd, which needs its share.
+            with Scene(tree, folder, Path(disk), pace=2, weight=USUAL_WEIGHT) as scene:
+                try:
+                    print(check(name, scene), flush=True)
+                except AssertionError:  # the test misses its line, and the others still run
+                    print(f"FAILED {name}: {traceback.format_exc()}", flush=True)
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 from . import free_address, wait_for
-from .contention import CPUS, Contention
+from .contention import CPUS, GREATEST_WEIGHT, Contention
 from .needs import need
 
 V1 = {"blkio": Path("/sys/fs/cgroup/blkio"), "memory": Path("/sys/fs/cgroup/memory")}
@@ -38,10 +38,10 @@ class Scene(contextlib.ExitStack):
     be the true verdict. So services run in real time, unless `is_fair` is set for an incident that is about CPUs.
     """
 
-    def __init__(self, tree, folder, disk=None, pace=1):
+    def __init__(self, tree, folder, disk=None, pace=1, weight=GREATEST_WEIGHT):
         super().__init__()
-        self.tree, self.folder, self.disk, self.pace = tree, Path(folder), disk, pace
-        self.services, self.tops, self.is_fair = {}, {}, False
+        self.tree, self.folder, self.disk, self.pace, self.weight = tree, Path(folder), disk, pace, weight
+        self.services, self.tops, self.is_fair, self.asks_from = {}, {}, False, CPUS
 
     def __enter__(self):
         super().__enter__()
@@ -52,7 +52,7 @@ class Scene(contextlib.ExitStack):
                 self.tops[controller] = mount / own_cgroup(controller)[1:] / self.tree.top.name
                 self.tops[controller].mkdir()
                 self.callback(self.remove, self.tops[controller])
-        self.contention = self.enter_context(Contention(self.tree))
+        self.contention = self.enter_context(Contention(self.tree, self.weight))
         self.callback(self.stop_all)
         return self
 
@@ -203,8 +203,8 @@ class Scene(contextlib.ExitStack):
         return speeds[len(CPUS)] / speeds[1]
 
     def why(self, *arguments, seconds=1.2, as_json=True):
-        command = ["chrt", "--reset-on-fork", "--fifo", "2", self.tree.build.folder / "perfstatctl", "why",
-                   "--config", "/dev/null", *["--json"] * as_json,
+        command = ["chrt", "--reset-on-fork", "--fifo", "2", "taskset", "-c", ",".join(map(str, self.asks_from)),
+                   self.tree.build.folder / "perfstatctl", "why", "--config", "/dev/null", *["--json"] * as_json,
                    "--for", f"{seconds * self.pace}s", *map(str, arguments)]
         text = subprocess.run(command, capture_output=True, text=True, check=True).stdout
         return json.loads(text) if as_json else text

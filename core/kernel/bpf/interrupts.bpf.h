@@ -9,13 +9,11 @@
 
 enum { SOFTIRQ_SEND = 2, SOFTIRQ_RECEIVE = 3 };
 
-/* ksoftirqd does nothing else, and a thread that sends a packet to this host delivers it too. */
+/* A thread that sends a packet to this host delivers it too. */
 static __always_inline int is_own_work(__u32 softirq)
 {
     WaitCall call = call_of(bpf_get_current_task_btf());
 
-    if (call == CALL_KERNEL)
-        return 1;
     if (softirq != SOFTIRQ_SEND && softirq != SOFTIRQ_RECEIVE)
         return 0;
     return call == CALL_READ || call == CALL_WRITE || call == CALL_CONNECT || call == CALL_CLOSE;
@@ -46,8 +44,15 @@ int on_softirq_end(__u64 *arguments)
     if (state->softirq_began_at == 0 || softirq >= HARD_INTERRUPT)
         return 0;
 
-    state->interrupted[softirq] += time_between(state->softirq_began_at, bpf_ktime_get_ns());
+    __u64 time = time_between(state->softirq_began_at, bpf_ktime_get_ns());
     state->softirq_began_at = 0;
+
+    /* To ksoftirqd this is work. The threads that wait behind it are told which kind. */
+    if (bpf_get_current_task_btf()->flags & KERNEL_THREAD_FLAG) {
+        state->deferred[softirq] += time;
+        return 0;
+    }
+    state->interrupted[softirq] += time;
     state->has_interrupts = 1;
     return 0;
 }

@@ -208,6 +208,7 @@ typedef struct WaitState {
     __u64 is_receiving;           /* it is in the softirq for packets */
     __u64 softirq_began_at, irq_began_at;
     __u64 interrupted[N_INTERRUPT_KINDS]; /* since running time was last booked */
+    __u64 deferred[HARD_INTERRUPT]; /* all that kernel threads such as ksoftirqd have spent on each softirq */
 } WaitState;
 
 /*

@@ -27,6 +27,8 @@ enum { BATCH = 512, TALLY_BATCH = 32 };
 typedef struct CpuBooks {
     int64_t overflow[N_WAIT_KINDS];
     uint64_t n_stints;
+    uint64_t deferred[HARD_INTERRUPT];
+    int main_deferred;
 } CpuBooks;
 
 struct Waits {
@@ -140,6 +142,31 @@ int waits_new(Waits **out, const CpuSet *cpus, const WaitOptions *options, Error
 const CpuSet *waits_cpus(const Waits *waits)
 {
     return &waits->cpus;
+}
+
+int waits_deferred_softirq(const Waits *waits, int cpu)
+{
+    if (!cpu_set_has(&waits->cpus, cpu))
+        return -1;
+
+    const CpuBooks *books = &waits->books[cpu];
+    return books->deferred[books->main_deferred] > 0 ? books->main_deferred : -1;
+}
+
+static void read_deferred(Waits *waits, int cpu)
+{
+    CpuBooks *books = &waits->books[cpu];
+    uint64_t most = 0;
+
+    for (int softirq = 0; softirq < HARD_INTERRUPT; softirq++) {
+        uint64_t total = waits->states[cpu].deferred[softirq], step = total - books->deferred[softirq];
+
+        books->deferred[softirq] = total;
+        if (step > most) {
+            most = step;
+            books->main_deferred = softirq;
+        }
+    }
 }
 
 bool waits_set_interval(Waits *waits, uint64_t interval)
@@ -288,6 +315,7 @@ InstantSpan waits_read(Waits *waits, double n_threads, const WaitListener *liste
         /* An offline CPU has to write to the same table as the others when it returns. */
         if (has_stayed_idle(waits, cpu) || bpf_run_on(waits->settle, cpu, 0) < 0)
             waits->states[cpu].table = !written;
+        read_deferred(waits, cpu);
         deliver_overflow(&delivery, cpu);
     }
     deliver_table(&delivery, waits->tables[written]);

@@ -38,6 +38,9 @@ DEFINE_CLEANUP(Waits *, waits_free)
 
 const CpuSet *waits_cpus(const Waits *waits);
 
+/* The softirq that has last taken most of ksoftirqd's time on that CPU, or -1. A listener may ask. */
+int waits_deferred_softirq(const Waits *waits, int cpu);
+
 /* Spaces the instants for reads at that interval, in nanoseconds. Returns whether earlier ones are now void.
  */
 bool waits_set_interval(Waits *waits, uint64_t interval);

@@ -4,6 +4,7 @@
  */
 #include <stdio.h>
 
+#include "core/base/text.h"
 #include "core/frame/cpu_columns.h"
 #include "core/source/scheduler/internal.h"
 
@@ -146,6 +147,21 @@ static const char *interrupt_name(uint32_t kind)
     return names[kind % N_INTERRUPT_KINDS];
 }
 
+/* A wait behind ksoftirqd is one for the softirqs of its CPU. */
+static void add_deferred_softirq(SchedulerSource *scheduler, const Subjects *subjects, const WaitSum *sum)
+{
+    Comm comm = comm_of(&sum->cause);
+    const char *number = sum->cause.is_kernel_thread ? text_after(comm.text, "ksoftirqd/") : NULL;
+    if (!number)
+        return;
+
+    int cpu = (int)strtol(number, NULL, 10), softirq = waits_deferred_softirq(scheduler->waits, cpu);
+    if (softirq >= 0)
+        add_numbered(scheduler, subjects, &interrupt_column,
+                     &(WaitSum){ .amount = sum->amount, .cause.id = (uint32_t)cpu },
+                     interrupt_name((uint32_t)softirq));
+}
+
 static void on_sum(void *context, const WaitSum *sum)
 {
     SchedulerSource *scheduler = context;
@@ -162,6 +178,9 @@ static void on_sum(void *context, const WaitSum *sum)
         add_on_cpu(scheduler, &subjects, sum);
         break;
     case WAIT_DISPLACED:
+        add_waiting(scheduler, &subjects, sum);
+        add_deferred_softirq(scheduler, &subjects, sum);
+        break;
     case WAIT_UNEXPLAINED:
     case WAIT_THROTTLED:
         add_waiting(scheduler, &subjects, sum);

@@ -8,7 +8,7 @@ import tempfile
 import pytest
 from harness import wait_for
 from harness.cgroups import find_mount
-from harness.contention import Contention
+from harness.contention import USUAL_WEIGHT, Contention
 from harness.needs import need, need_tools
 from pytest import approx
 
@@ -101,7 +101,7 @@ def test_each_of_many_jobs_that_hog_the_cpu_in_turn_is_named(tree, watch):
 
 
 def test_only_why_names_a_process_of_the_root_cgroup(tree, watch, ctl):
-    with Contention(tree, weight=100) as contention:
+    with Contention(tree, weight=USUAL_WEIGHT) as contention:
         contention.run("service")
         (find_mount() / "cgroup.procs").write_text(str(contention.run("neighbour").pid))
         daemon = watch()
