@@ -88,7 +88,7 @@ make_slow_disk() {
     [[ ! -e /dev/slow ]] || return 0
     mount -t configfs configfs /sys/kernel/config
     mkdir $folder
-    for setting in size=12 irqmode=2 completion_nsec=2000000 hw_queue_depth=1 power=1; do
+    for setting in size=12 memory_backed=1 irqmode=2 completion_nsec=2000000 hw_queue_depth=1 power=1; do
         echo "${setting#*=}" >"$folder/${setting%=*}"
     done
 }

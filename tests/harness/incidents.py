@@ -4,6 +4,7 @@ check() asks `why`, removes the cause that it has named, and sees the service's 
 them with: python3 -m harness.incidents BUILD DISK NAME...
 """
 import dataclasses
+import subprocess
 import sys
 import tempfile
 import time
@@ -16,6 +17,7 @@ from .contention import CPUS, USUAL_WEIGHT
 from .scene import Scene
 
 INCIDENTS = {}
+ONLY_IN_GUESTS = []
 ONE_CPU = CPUS[-1:]
 FEWEST_PIECES = 10  # of work, in a turn on one CPU or on all. With fewer, chance decides which is faster
 
@@ -27,12 +29,19 @@ class Truth:
     culprit: str = None  # the cgroup of the first
     facts: dict = dataclasses.field(default_factory=dict)  # other keys of the answer
     least_gain: float = 1.5
+    turn: float = 0.15  # seconds on one CPU or on all, in which its speed is steady
     lacks_cpus: bool = False  # or else gains from another CPU for its own reasons
 
 
 def incident(function):
     INCIDENTS[function.__name__] = function
     return function
+
+
+def in_guests(function):
+    """An incident that changes the whole machine, or needs the controllers of cgroup2."""
+    ONLY_IN_GUESTS.append(function.__name__)
+    return incident(function)
 
 
 def about_cpus(function):
@@ -109,15 +118,15 @@ def disk_among_idle_threads(scene):
     return Truth("disk", {"disk": lambda: scene.limit_io("service", "riops", None)}, scene.path("service", "blkio"))
 
 
-def thrash(scene, holder):
-    table = scene.file("table", 12)
-    scene.limit_memory(holder, 6)
-    scene.run("service", f"1 touch={table} done")
+def thrash(scene, holder, step=None, limit="max"):
+    step = step or f"touch={scene.file('table', 12)}"
+    scene.limit_memory(holder, 6, limit)
+    scene.run("service", f"1 {step} done")
     while scene.done("service") < 4000:  # until it has had most pages once
         time.sleep(0.05)
 
     def cure():
-        scene.limit_memory(holder, 200)
+        scene.limit_memory(holder, 200, limit)
         while scene.done("service") < 100000:
             time.sleep(0.05)
 
@@ -132,6 +141,20 @@ def thrashing(scene):
 @incident
 def thrashing_under_a_parents_limit(scene):
     return thrash(scene, "")
+
+
+@in_guests
+def thrashing_under_memory_high(scene):
+    return thrash(scene, "service", limit="high")
+
+
+@in_guests
+def swapping(scene):
+    for command in "mkswap", "swapon":
+        subprocess.run([command, scene.disk], check=True, capture_output=True)
+    scene.callback(subprocess.run, ["swapoff", scene.disk], check=True)
+    scene.callback(scene.stop, "service")  # first, or its pages would have no room to come back to
+    return dataclasses.replace(thrash(scene, "service", "heap=8"), turn=1.5)  # it swaps out in batches
 
 
 @incident
@@ -361,7 +384,7 @@ def check(name, scene):
 
     figures, speed = [], scene.speed("service")
     if not truth.lacks_cpus and speed > 0:
-        gain = scene.gain_from_cpus("service", seconds=max(0.15, FEWEST_PIECES / speed / scene.pace))
+        gain = scene.gain_from_cpus("service", seconds=max(truth.turn, FEWEST_PIECES / speed / scene.pace))
         assert gain < 1.5 and "waiting" not in causes, (gain, answer)
         figures.append(f"{gain:.2f} times with more CPUs")
     for cause, cure in truth.cures.items():

@@ -169,12 +169,13 @@ class Scene(contextlib.ExitStack):
         else:
             (self.tree.top / name / "io.max").write_text(f"{number} {key}={value or 'max'}")
 
-    def limit_memory(self, name, megabytes):
+    def limit_memory(self, name, megabytes, limit="max"):
+        """Only cgroup2 has the limit "high"."""
         self.make(name)
         if "memory" in self.tops:
             (self.tops["memory"] / name / "memory.limit_in_bytes").write_text(str(megabytes * MB))
         else:
-            (self.tree.top / name / "memory.max").write_text(str(megabytes * MB))
+            (self.tree.top / name / f"memory.{limit}").write_text(str(megabytes * MB))
 
     def done(self, name):
         return int.from_bytes(self.counter(name).read_bytes(), "little")

@@ -16,6 +16,7 @@
  *   read=FILE, stream=FILE    Reads a page at random, or 4 MB, past the page cache
  *   aread=FILE                Reads a page with asynchronous I/O
  *   touch=FILE                Touches a mapped page at random
+ *   heap=MEGABYTES            Writes to a page of that much memory at random
  *   write=FIFO, drain=FIFO    Writes or reads a page
  *   ask=ADDRESS               Sends a byte, and reads one back. poll=ADDRESS and epoll=ADDRESS wait in those
  *   hear=ADDRESS, answer      Reads a byte from this thread's client, and sends one
@@ -244,6 +245,15 @@ static void touch(Thread *thread, Step *step)
     (void)*(volatile char *)(step->memory + random_offset(thread, step, PAGE));
 }
 
+static void write_heap(Thread *thread, Step *step)
+{
+    if (!step->memory) {
+        step->size = number_of(step) << 20;
+        step->memory = malloc((size_t)step->size);
+    }
+    *(volatile char *)(step->memory + random_offset(thread, step, PAGE)) = 1;
+}
+
 static void write_pipe(Thread *thread, Step *step)
 {
     int fd = open_once(step, O_RDWR);
@@ -434,6 +444,7 @@ static Step parse_step(char *word)
         { "stream", stream },
         { "aread", read_asynchronously },
         { "touch", touch },
+        { "heap", write_heap },
         { "write", write_pipe },
         { "drain", drain_pipe },
         { "ask", ask },

@@ -40,6 +40,14 @@ def test_without_bpf_thrashing_is_told_from_reading_on_a_slow_disk(machine):
     assert (reading["verdict"], reading["device"]) == ("disk", "slow"), reading
 
 
+@on("arm-6.12")
+def test_the_walk_through_under_systemd(machine):
+    answer = machine.run(HERE / "guest_walk_through.sh").log("host")
+    line = answer.partition("Held up most:\n")[2].partition("\n")[0]
+    assert line.split()[:2] == ["/system.slice/demo.service", "(disk,"], answer
+    assert "vda, under the I/O limit of 50 writes a second on /system.slice/demo.service" in line
+
+
 @on("arm-6.1", "arm-6.12")
 def test_the_calls_of_arm64(machine):
     guest = machine.run(HERE / "guest_sleeps.sh")

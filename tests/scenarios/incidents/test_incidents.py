@@ -1,11 +1,11 @@
 """The verdicts of perfstatctl why on the real kernel, each proved by removing the cause."""
 import pytest
-from harness.incidents import INCIDENTS, check
+from harness.incidents import INCIDENTS, ONLY_IN_GUESTS, check
 
 pytestmark = pytest.mark.incident
 
 
-@pytest.mark.parametrize("name", INCIDENTS)
+@pytest.mark.parametrize("name", [name for name in INCIDENTS if name not in ONLY_IN_GUESTS])
 def test_removing_the_cause_helps(scene, name):
     print(check(name, scene))
 
