@@ -21,6 +21,7 @@ echo $dozer >/sys/fs/cgroup/dozer/cgroup.procs
 stat -c %i /sys/fs/cgroup/dozer >books.log
 note_waiting
 touch sums.log
+# shellcheck disable=SC2094 # its first line says that the program is loaded
 {
     until [[ -s sums.log ]]; do sleep 0.1; done
     kill -CONT $dozer
