@@ -49,7 +49,6 @@ struct task_group {
 struct sched_entity {
     struct list_head group_node;
     __u64 exec_start, sum_exec_runtime, prev_sum_exec_runtime;
-    unsigned char sched_delayed; /* from Linux 6.12 */
     struct sched_entity *parent;
     struct cfs_rq *cfs_rq;
 };
@@ -62,7 +61,7 @@ struct task_io_accounting {
 };
 struct task_struct {
     unsigned int __state, flags;
-    int pid, tgid, prio, on_rq, exit_state;
+    int pid, tgid, prio, exit_state;
     unsigned int in_iowait : 1, in_memstall : 1;
     char comm[16];
     __u64 utime, stime;

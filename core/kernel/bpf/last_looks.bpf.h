@@ -25,15 +25,10 @@ static __always_inline __u64 run_queue_time(const struct rq *cpu)
     return state && state->clock_offset != 0 ? bpf_ktime_get_ns() + state->clock_offset : cpu->clock;
 }
 
-/*
- * From Linux 6.12 a task may stay on the run queue for a while after it has gone to sleep. Its state would
- * not tell: one that is preempted on its way to sleep still needs the CPU.
- */
+/* Such a task may be on a run queue all the same, where its dequeue is delayed. */
 static __always_inline int is_asleep(const struct task_struct *task, Access access)
 {
-    if (bpf_core_field_exists(task->se.sched_delayed) && READ(access, task, se.sched_delayed))
-        return 1;
-    return BPF_CORE_READ_BITFIELD_PROBED(task, on_rq) == 0; /* its size differs between kernels */
+    return READ(access, task, __state) != 0;
 }
 
 /* With the wait that is going on, which the kernel books only at its end. */

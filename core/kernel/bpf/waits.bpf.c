@@ -241,8 +241,9 @@ int on_migration(__u64 *arguments)
 }
 
 /*
- * If a task is moved to another CPU while it sleeps on a run queue, schedstat takes it to be waiting from
- * then on. So a wait that seems to have begun before the wake-up is sleep so far, and is passed over.
+ * From Linux 6.12 a task that goes to sleep may stay on the run queue for a while. If it is moved to another
+ * CPU meanwhile, schedstat takes it to be waiting from then on. So a wait that seems to have begun before the
+ * wake-up is sleep so far, and is passed over.
  *
  * It may interrupt settle(), since it writes only the entry of a task that was asleep, which settle() skips.
  */
@@ -262,7 +263,7 @@ int on_waking(__u64 *arguments)
 {
     const struct task_struct *task = (void *)arguments[0];
 
-    if (RARELY(task->sched_info.last_queued != 0) && is_asleep(task, DIRECT))
+    if (RARELY(task->sched_info.last_queued != 0))
         pass_over_false_wait(task);
     follow_waking(task);
     return 0;
@@ -295,20 +296,13 @@ int on_fork(__u64 *arguments)
     return 0;
 }
 
-__attribute__((noinline)) int is_waiting(__u64 address)
-{
-    const struct task_struct *task = (void *)address;
-
-    return BPF_CORE_READ(task, sched_info.last_queued) != 0 && !is_asleep(task, PROBED);
-}
-
 __attribute__((noinline)) int look_at_queued(__u64 address, __u64 now)
 {
     const struct task_struct *task = (void *)address;
     Wait wait = { .ended_at = now, .cpu = bpf_get_smp_processor_id() };
     const WaitState *state = measured_state(wait.cpu);
 
-    if (!state)
+    if (!state || BPF_CORE_READ(task, sched_info.last_queued) == 0 || is_asleep(task, PROBED))
         return 0;
     wait.victim = owner_of(task, PROBED);
     look_at(task, state, &wait, PROBED);
@@ -330,8 +324,7 @@ static __always_inline void look_at_queue(const struct task_struct *running, __u
 
         if (BPF_CORE_READ(task, se.cfs_rq, rq) != cpu)
             break;
-        if (is_waiting((__u64)task))
-            look_at_queued((__u64)task, now);
+        look_at_queued((__u64)task, now);
         link = BPF_CORE_READ(link, next);
     }
 }
