@@ -29,7 +29,6 @@ class Truth:
     culprit: str = None  # the cgroup of the first
     facts: dict = dataclasses.field(default_factory=dict)  # other keys of the answer
     least_gain: float = 1.5
-    turn: float = 0.15  # seconds on one CPU or on all, in which its speed is steady
     lacks_cpus: bool = False  # or else gains from another CPU for its own reasons
 
 
@@ -154,7 +153,8 @@ def swapping(scene):
         subprocess.run([command, scene.disk], check=True, capture_output=True)
     scene.callback(subprocess.run, ["swapoff", scene.disk], check=True)
     scene.callback(scene.stop, "service")  # first, or its pages would have no room to come back to
-    return dataclasses.replace(thrash(scene, "service", "heap=8"), turn=1.5)  # it swaps out in batches
+    scene.turn = 1.5  # it swaps out in batches
+    return thrash(scene, "service", "heap=8")
 
 
 @incident
@@ -384,7 +384,7 @@ def check(name, scene):
 
     figures, speed = [], scene.speed("service")
     if not truth.lacks_cpus and speed > 0:
-        gain = scene.gain_from_cpus("service", seconds=max(truth.turn, FEWEST_PIECES / speed / scene.pace))
+        gain = scene.gain_from_cpus("service", seconds=max(scene.turn, FEWEST_PIECES / speed / scene.pace))
         assert gain < 1.5 and "waiting" not in causes, (gain, answer)
         figures.append(f"{gain:.2f} times with more CPUs")
     for cause, cure in truth.cures.items():

@@ -42,6 +42,7 @@ class Scene(contextlib.ExitStack):
         super().__init__()
         self.tree, self.folder, self.disk, self.pace, self.weight = tree, Path(folder), disk, pace, weight
         self.services, self.tops, self.is_fair, self.asks_from = {}, {}, False, CPUS
+        self.turn = 0.15  # seconds in which a service's speed is steady
 
     def __enter__(self):
         super().__enter__()
@@ -145,6 +146,7 @@ class Scene(contextlib.ExitStack):
 
     def file(self, name, megabytes=1):
         """On the disk, and not in the page cache."""
+        self.turn = 0.6  # a disk stalls now and then, and a limit lets work through in ten bursts a second
         if self.disk:
             return self.disk
         with (self.folder / name).open("wb") as file:
@@ -195,7 +197,7 @@ class Scene(contextlib.ExitStack):
         after, ended = look()
         return (after - before) / (ended - began)
 
-    def gain_from_cpus(self, name, seconds=0.15, done=None):
+    def gain_from_cpus(self, name, seconds, done=None):
         """Its speed on all CPUs over that on one. The two take turns, so that a drift of the disk hits both."""
         speeds = {1: 0, len(CPUS): 0}
         for cpus in CPUS, CPUS[-1:], CPUS[-1:], CPUS:

@@ -2,7 +2,6 @@
 import json
 import os
 import shlex
-import signal
 import subprocess
 import tempfile
 import time
@@ -102,15 +101,13 @@ def test_a_cgroups_running_time_is_without_steal(start, tree, tmp_path, field, r
     texts = {"/proc/stat": proc_stat(), tree.top / "service/cpu.stat": cpu_stat(),
              "/sys/kernel/btf/vmlinux": "\0" * 8185 + field + "\0"}
     host, cgroup, types = (Fake(Path(tempfile.mkdtemp(dir=tmp_path)), *pair) for pair in texts.items())
-    daemon = start(under=[*host.under, *cgroup.under, *types.under], waiting=True, **tree.settings("events"))
+    daemon = start(under=[*host.under, *cgroup.under, *types.under], waiting=True, interval="5m", window="5m",
+                   **tree.settings("events"))
 
-    # Both files have to change within one interval, and a reload is soon followed by a sample.
-    daemon.configure(interval="5m", window="5m")
-    daemon.reload_files()
-    daemon.process.send_signal(signal.SIGSTOP)
+    # Both files have to change within one interval. The first sample comes early, and then none until the reload.
+    daemon.scrape_at(1)
     host.show(proc_stat(steal=0.05, user=0.15)), cgroup.show(cpu_stat(usage=0.2))
-    daemon.process.send_signal(signal.SIGCONT)
-    daemon.configure()
+    daemon.configure(interval="100ms", window="1s")
     daemon.reload_files()
     assert daemon.scrape_after(1).value("perfstat_cgroup_running_seconds_total") == approx(running)
 
