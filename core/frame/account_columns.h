@@ -49,7 +49,7 @@ static inline bool party_is_subject(const char *party, const Subject *subject)
 #define COLUMN_DEVICE "device"     /* waiting for a disk, by its name */
 #define COLUMN_DISK_USE "disk_use" /* only of the host: bytes, by cgroup and disk */
 #define COLUMN_IO_LIMIT "io_limit" /* waiting for a disk under a limit, by whose it is and what it says */
-#define COLUMN_MEMORY_LIMIT "memory_limit" /* likewise; the holder is WHOLE_HOST if no limit was reached */
+#define COLUMN_MEMORY_LIMIT "memory_limit" /* likewise; the holder is WHOLE_HOST if the host is short */
 #define COLUMN_LOCK "lock"                 /* by the holder, and its name */
 #define COLUMN_LOCK_KIND "lock_kind"       /* by words such as "a mutex" */
 #define COLUMN_PEER "peer"                 /* by the other end, or else its address */

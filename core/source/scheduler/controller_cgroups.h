@@ -33,7 +33,10 @@ typedef struct MemoryBooks {
     RecentGrowth refaults, reads; /* both in bytes */
     double bytes_read;            /* so far, as far as the source has told */
     bool has_refaulted;
-    char reached[LIMIT_TEXT_SIZE]; /* its limit if it is full, or "" */
+    double limit, fullness;         /* in bytes, and the share of that in use */
+    double n_hits;                  /* how often the kernel has found it at a limit */
+    uint64_t first_read_at, hit_at; /* the second is 0 unless that number has grown under the present limit */
+    char limit_text[LIMIT_TEXT_SIZE];
 } MemoryBooks;
 
 typedef struct ControllerCgroup {

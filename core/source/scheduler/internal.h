@@ -119,17 +119,7 @@ void sleeps_add(SchedulerSource *scheduler, const Subjects *subjects, const Wait
 void stalls_defer(SchedulerSource *scheduler, const WaitSum *sum);
 void stalls_add_deferred(SchedulerSource *scheduler);
 
-/* Why a cgroup lacks memory. */
-typedef struct Shortage {
-    bool is_known;
-    const ControllerCgroup *holder; /* of the limit; NULL if the whole host is short */
-} Shortage;
-
-/* The cgroup is of that controller, and may be NULL. The second returns the holder of the limit, or NULL. */
-Shortage stalls_find_shortage(SchedulerSource *scheduler, const ControllerCgroup *cgroup);
-const ControllerCgroup *stalls_find_io_limit(SchedulerSource *scheduler, const ControllerCgroup *cgroup);
-
-/* These name what a subject has waited for, given what those two have found. `device` may be 0. */
+/* These name what a subject has waited for, given what limits.h has found. `device` may be 0. */
 void stalls_add_memory(SchedulerSource *scheduler, const RegistryEntry *entry, const Shortage *shortage,
                        double seconds);
 void stalls_add_disk(SchedulerSource *scheduler, const RegistryEntry *entry, const ControllerCgroup *holder,

@@ -1,11 +1,12 @@
 /*
  * The kernel does not say for how long a limit on I/O or memory has held a thread. So a wait is put down to a
- * limit if the cgroup uses nearly all that it allows.
+ * limit if the cgroup uses nearly all that it allows, or has just hit it.
  */
 #include "core/source/scheduler/limits.h"
 
 #include <math.h>
 #include <stdio.h>
+#include <sys/sysinfo.h>
 
 #include "core/base/duration.h"
 #include "core/base/file.h"
@@ -16,6 +17,11 @@
 #define SOON 0.5   /* seconds. A backlog that is gone by then is within what a limit allows in a burst */
 #define NEARLY_ALL_IO 0.7
 #define NEARLY_ALL_MEMORY 0.9
+#define NEARLY_ALL_HOST_MEMORY 0.8 /* the kernel keeps some free */
+
+/* One round of reclaim can leave only this much of a limit in use, which takes this long to refill. */
+#define LEFT_BY_RECLAIM 0.3
+#define REFILL (4 * SECOND)
 
 /* Without a figure for all reads, this many bytes of refaults a second explain all the waiting for them. */
 #define MANY_REFAULTS 4e6
@@ -145,6 +151,8 @@ const ControllerCgroup *io_limit_find(ControllerCgroups *cgroups, const Controll
     const CgroupMount *mount = registry_mount(cgroups->registry);
     char path[PATH_MAX];
 
+    if (!cgroup)
+        return NULL;
     snprintf(path, sizeof(path), "%s", cgroup->path);
     do {
         ControllerCgroup *level = controller_cgroups_find_path(cgroups, path);
@@ -171,22 +179,51 @@ static double read_memory_limit(const CgroupMount *mount, const char *path)
     return fmin(high > 0 ? high : NAN, most > 0 ? most : NAN);
 }
 
+/* Of its own limits, not those of its children. Version 1 tries that on memory and swap together first. */
+static double read_memory_hits(const CgroupMount *mount, const char *path)
+{
+    const char *version_1 = mount->v1[CONTROLLER_MEMORY];
+    char text[FILE_SIZE] = "";
+
+    if (version_1[0])
+        return read_number_after(version_1, path, "memory.failcnt", "") +
+               fmax(read_number_after(version_1, path, "memory.memsw.failcnt", ""), 0);
+    file_read_text(text, sizeof(text), "%s%s/memory.events.local", mount->directory, path);
+    return number_after(text, "high ") + number_after(text, "max ");
+}
+
+static void read_fullness(const CgroupMount *mount, ControllerCgroup *cgroup)
+{
+    const char *use_file = mount->v1[CONTROLLER_MEMORY][0] ? "memory.usage_in_bytes" : "memory.current";
+    double use =
+        read_number_after(controller_hierarchy(mount, CONTROLLER_MEMORY), cgroup->path, use_file, "");
+    double limit = read_memory_limit(mount, cgroup->path), n_hits = read_memory_hits(mount, cgroup->path);
+    MemoryBooks *books = &cgroup->memory;
+
+    if (books->first_read_at == 0)
+        books->first_read_at = monotonic_now();
+    if (limit != books->limit) {
+        books->limit = limit;
+        books->hit_at = 0;
+        write_bytes(books->limit_text, limit, "");
+    } else if (n_hits > books->n_hits) {
+        books->hit_at = monotonic_now();
+    }
+    books->n_hits = n_hits;
+    books->fullness = use / limit;
+}
+
 static void read_memory(ControllerCgroups *cgroups, ControllerCgroup *cgroup)
 {
     const CgroupMount *mount = registry_mount(cgroups->registry);
     const char *hierarchy = controller_hierarchy(mount, CONTROLLER_MEMORY);
-    const char *use_file = mount->v1[CONTROLLER_MEMORY][0] ? "memory.usage_in_bytes" : "memory.current";
     MemoryBooks *books = &cgroup->memory;
     char text[FILE_SIZE] = "";
 
     if (cgroup->read_in == cgroups->sample)
         return;
     cgroup->read_in = cgroups->sample;
-
-    double limit = read_memory_limit(mount, cgroup->path);
-    books->reached[0] = '\0';
-    if (read_number_after(hierarchy, cgroup->path, use_file, "") >= NEARLY_ALL_MEMORY * limit)
-        write_bytes(books->reached, limit, "");
+    read_fullness(mount, cgroup);
 
     file_read_text(text, sizeof(text), "%s%s/memory.stat", hierarchy, cgroup->path);
     double pages =
@@ -196,20 +233,49 @@ static void read_memory(ControllerCgroups *cgroups, ControllerCgroup *cgroup)
     growth_advance(&books->reads, books->bytes_read);
 }
 
-const ControllerCgroup *memory_limit_find(ControllerCgroups *cgroups, const ControllerCgroup *cgroup)
+static bool is_at_limit(const MemoryBooks *books)
 {
+    return (books->n_hits > 0 && books->fullness >= NEARLY_ALL_MEMORY) ||
+           (books->hit_at != 0 && monotonic_now() - books->hit_at < REFILL);
+}
+
+/* Its last hit may have come just before the first look. */
+static bool may_be_refilling(const MemoryBooks *books)
+{
+    return books->n_hits > 0 && books->fullness >= LEFT_BY_RECLAIM &&
+           monotonic_now() - books->first_read_at < REFILL;
+}
+
+static bool host_is_full(void)
+{
+    struct sysinfo host;
+
+    return sysinfo(&host) == 0 &&
+           (double)(host.totalram - host.freeram) >= NEARLY_ALL_HOST_MEMORY * (double)host.totalram;
+}
+
+Shortage memory_find_shortage(ControllerCgroups *cgroups, const ControllerCgroup *cgroup)
+{
+    const ControllerCgroup *suspect = NULL;
     char path[PATH_MAX];
 
+    if (!cgroup)
+        return (Shortage){ 0 };
     snprintf(path, sizeof(path), "%s", cgroup->path);
     do {
         ControllerCgroup *level = controller_cgroups_find_path(cgroups, path);
+        if (!level)
+            continue;
 
-        if (level)
-            read_memory(cgroups, level);
-        if (level && level->memory.reached[0])
-            return level;
+        read_memory(cgroups, level);
+        if (is_at_limit(&level->memory))
+            return (Shortage){ .holder = level };
+        if (!suspect && may_be_refilling(&level->memory))
+            suspect = level;
     } while (path_go_up(path));
-    return NULL;
+
+    /* If either may have taken its pages, neither is blamed. */
+    return host_is_full() ? (Shortage){ .is_hosts = !suspect } : (Shortage){ .holder = suspect };
 }
 
 double memory_refault_share(ControllerCgroups *cgroups, ControllerCgroup *cgroup)
@@ -218,7 +284,7 @@ double memory_refault_share(ControllerCgroups *cgroups, ControllerCgroup *cgroup
 
     read_memory(cgroups, cgroup);
     if (books->refaults.seconds == 0)
-        return books->has_refaulted && memory_limit_find(cgroups, cgroup) ? 1 : 0;
+        return books->has_refaulted && memory_find_shortage(cgroups, cgroup).holder ? 1 : 0;
     if (books->reads.amount == 0)
         return fmin(books->refaults.amount / books->refaults.seconds / MANY_REFAULTS, 1);
 

@@ -21,46 +21,42 @@ static ControllerCgroup *find_counterpart(SchedulerSource *scheduler, const Cgro
     return controller_cgroups_find_path(&scheduler->controllers[controller], path);
 }
 
-/* Adds what the cgroup has read and written to the host's books, and returns the device that it has used
- * most. */
-static dev_t read_disk_use(SchedulerSource *scheduler, const CgroupNode *node, SubjectReadings *readings)
+/* What a cgroup has done on all disks so far. */
+typedef struct DiskUse {
+    double bytes, bytes_read;
+    dev_t device; /* that it has used most, or 0 */
+} DiskUse;
+
+/* All zero without the io controller of version 2. Refaults are then judged by their rate alone. */
+static DiskUse read_disk_use(const char *directory)
 {
-    char text[8192], *lines = text;
-    double all = 0, most = 0, before = readings->disk_bytes;
-    dev_t device = 0;
+    char text[8192] = "", *lines = text;
+    DiskUse use = { 0 };
+    double most = 0;
 
-    if (file_read_text(text, sizeof(text), "%s/io.stat", node->directory) < 0)
-        return 0;
+    file_read_text(text, sizeof(text), "%s/io.stat", directory);
     for (const char *line; (line = strsep(&lines, "\n"));) {
-        double bytes = fmax(number_after(line, "rbytes=") + number_after(line, "wbytes="), 0);
+        double read = fmax(number_after(line, "rbytes="), 0);
+        double bytes = read + fmax(number_after(line, "wbytes="), 0);
 
-        all += bytes;
+        use.bytes += bytes;
+        use.bytes_read += read;
         if (bytes > most) {
             most = bytes;
-            device = device_of_line(line);
+            use.device = device_of_line(line);
         }
     }
-    readings->disk_bytes = all;
-
-    /* A parent's figures include its children's. */
-    if (all > before && TAILQ_EMPTY(&node->children))
-        meter_add_part(scheduler->source.meter, registry_system(scheduler->source.registry), &disk_use_column,
-                       &(PartKey){ { node->path, disks_name(&scheduler->disks, device) } }, all - before);
-    return device;
+    return use;
 }
 
-/* In version 1 a memory cgroup has no io.stat, and its refaults are judged by their rate alone. */
-static double find_refault_share(SchedulerSource *scheduler, ControllerCgroup *cgroup)
+/* Adds it to the host's books. A parent's figures include its children's, so only leaves count. */
+static void add_disk_use(SchedulerSource *scheduler, const CgroupNode *node, const DiskUse *use,
+                         double before)
 {
-    const char *hierarchy =
-        controller_hierarchy(registry_mount(scheduler->source.registry), CONTROLLER_MEMORY);
-    char text[8192] = "", *lines = text;
-
-    file_read_text(text, sizeof(text), "%s%s/io.stat", hierarchy, cgroup->path);
-    cgroup->memory.bytes_read = 0;
-    for (const char *line; (line = strsep(&lines, "\n"));)
-        cgroup->memory.bytes_read += fmax(number_after(line, "rbytes="), 0);
-    return memory_refault_share(&scheduler->controllers[CONTROLLER_MEMORY], cgroup);
+    if (use->bytes > before && TAILQ_EMPTY(&node->children))
+        meter_add_part(scheduler->source.meter, registry_system(scheduler->source.registry), &disk_use_column,
+                       &(PartKey){ { node->path, disks_name(&scheduler->disks, use->device) } },
+                       use->bytes - before);
 }
 
 void pressures_read(SchedulerSource *scheduler, const RegistryEntry *entry, double wanting)
@@ -84,19 +80,28 @@ void pressures_read(SchedulerSource *scheduler, const RegistryEntry *entry, doub
     wanting = fmax(wanting - fmax(memory - io, 0), 0);
 
     if (io + memory >= notable) {
+        ControllerCgroups *memory_cgroups = &scheduler->controllers[CONTROLLER_MEMORY];
         ControllerCgroup *of_memory = find_counterpart(scheduler, node, CONTROLLER_MEMORY);
-        dev_t device = node ? read_disk_use(scheduler, node, readings) : 0;
+        DiskUse use = read_disk_use(node ? node->directory : mount->directory);
 
-        double refaults = of_memory ? disk * find_refault_share(scheduler, of_memory) : 0;
-        memory += refaults;
-        disk -= refaults;
+        if (node)
+            add_disk_use(scheduler, node, &use, readings->disk_bytes);
+        readings->disk_bytes = use.bytes;
 
-        Shortage shortage = stalls_find_shortage(scheduler, node ? of_memory : NULL);
-        const ControllerCgroup *io_limit =
-            stalls_find_io_limit(scheduler, find_counterpart(scheduler, node, CONTROLLER_IO));
+        if (of_memory) {
+            of_memory->memory.bytes_read = use.bytes_read;
+
+            double refaults = disk * memory_refault_share(memory_cgroups, of_memory);
+            memory += refaults;
+            disk -= refaults;
+        }
+
+        Shortage shortage = memory_find_shortage(memory_cgroups, node ? of_memory : NULL);
+        const ControllerCgroup *io_limit = io_limit_find(&scheduler->controllers[CONTROLLER_IO],
+                                                         find_counterpart(scheduler, node, CONTROLLER_IO));
         stalls_add_memory(scheduler, entry, &shortage, memory);
         stalls_add_disk(scheduler, entry, io_limit,
-                        device != 0 ? device : disks_find_busiest(&scheduler->disks), disk);
+                        node && use.device != 0 ? use.device : disks_find_busiest(&scheduler->disks), disk);
     } else {
         readings->disk_bytes = NAN;
     }

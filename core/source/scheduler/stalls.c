@@ -44,22 +44,9 @@ void stalls_add_memory(SchedulerSource *scheduler, const RegistryEntry *entry, c
     PartKey key = { { WHOLE_HOST } };
 
     if (holder)
-        key = (PartKey){ { holder->path, holder->memory.reached } };
-    meter_add_part(scheduler->source.meter, entry, &memory_limit_column, shortage->is_known ? &key : NULL,
-                   seconds);
-}
-
-/* Without its cgroup, nobody knows whether it has a limit. */
-Shortage stalls_find_shortage(SchedulerSource *scheduler, const ControllerCgroup *cgroup)
-{
-    if (!cgroup)
-        return (Shortage){ 0 };
-    return (Shortage){ true, memory_limit_find(&scheduler->controllers[CONTROLLER_MEMORY], cgroup) };
-}
-
-const ControllerCgroup *stalls_find_io_limit(SchedulerSource *scheduler, const ControllerCgroup *cgroup)
-{
-    return cgroup ? io_limit_find(&scheduler->controllers[CONTROLLER_IO], cgroup) : NULL;
+        key = (PartKey){ { holder->path, holder->memory.limit_text } };
+    meter_add_part(scheduler->source.meter, entry, &memory_limit_column,
+                   holder || shortage->is_hosts ? &key : NULL, seconds);
 }
 
 static ControllerCgroup *find_cgroup(SchedulerSource *scheduler, Controller controller, uint32_t id,
@@ -125,9 +112,11 @@ static void add_disk(SchedulerSource *scheduler, const WaitSum *sum)
     if (memory)
         refaults = sum->amount * memory_refault_share(&scheduler->controllers[CONTROLLER_MEMORY], memory);
 
-    const ControllerCgroup *io_limit = stalls_find_io_limit(
-        scheduler, find_cgroup(scheduler, CONTROLLER_IO, sum->cause.io_cgroup, sum->amount));
-    Shortage shortage = stalls_find_shortage(scheduler, refaults > 0 ? memory : NULL);
+    const ControllerCgroup *io_limit =
+        io_limit_find(&scheduler->controllers[CONTROLLER_IO],
+                      find_cgroup(scheduler, CONTROLLER_IO, sum->cause.io_cgroup, sum->amount));
+    Shortage shortage =
+        memory_find_shortage(&scheduler->controllers[CONTROLLER_MEMORY], refaults > 0 ? memory : NULL);
     dev_t device = find_device(scheduler, sum);
 
     Subjects subjects;
@@ -142,8 +131,9 @@ static void add_disk(SchedulerSource *scheduler, const WaitSum *sum)
 
 static void add_memory(SchedulerSource *scheduler, const WaitSum *sum)
 {
-    Shortage shortage = stalls_find_shortage(
-        scheduler, find_cgroup(scheduler, CONTROLLER_MEMORY, sum->cause.memory_cgroup, sum->amount));
+    Shortage shortage = memory_find_shortage(
+        &scheduler->controllers[CONTROLLER_MEMORY],
+        find_cgroup(scheduler, CONTROLLER_MEMORY, sum->cause.memory_cgroup, sum->amount));
 
     Subjects subjects;
     subjects_find(scheduler, sum->victim, &subjects);

@@ -1,4 +1,5 @@
 """Workloads that sleep for their own reasons are blamed on nothing, and every thread's time is accounted for."""
+import os
 import random
 import re
 import signal
@@ -8,6 +9,7 @@ import time
 from pathlib import Path
 
 import pytest
+from harness import wait_for
 from harness.contention import CPUS
 from harness.needs import need_tools
 from pytest import approx
@@ -224,6 +226,22 @@ def test_without_bpf_pressure_tells_of_disks_and_memory(scene, ctl):
     time.sleep(1)
     answer = why("small")
     assert (answer["verdict"], answer["memory_limit_holder"]) == ("memory", scene.path("small", "memory")), answer
+
+
+def test_the_host_is_not_blamed_while_a_cgroup_fills_up_to_its_limit_again(scene):
+    """One round of reclaim can free half of a cgroup's memory. Here a lower limit does that, for a moment."""
+    scene.limit_memory("small", 6)
+    scene.run("small", f"1 touch={scene.file('large', 12)} done")
+    wait_for("it to have had most pages once", lambda: scene.done("small") > 8000)
+    scene.limit_io("small", "riops", 100)
+    for megabytes in 3, 6:
+        scene.limit_memory("small", megabytes)
+    answer = scene.ask("small")
+
+    # On a host that is full too, nobody knows who has taken its pages.
+    is_roomy = os.sysconf("SC_AVPHYS_PAGES") > os.sysconf("SC_PHYS_PAGES") / 2
+    holders = [scene.path("small", "memory"), *[None] * (not is_roomy)]
+    assert answer["verdict"] == "memory" and answer.get("memory_limit_holder") in holders, answer
 
 
 def test_the_host_names_the_services_that_suffer_and_the_busiest_processes(scene):
