@@ -55,11 +55,11 @@ static Finding find_dominant(const Evidence *evidence, const char *column)
     return finding.share >= NEARLY_ALL ? finding : (Finding){ 0 };
 }
 
-static void find_disk(Diagnosis *diagnosis, const Evidence *evidence)
+Finding findings_find_io_limit(const Evidence *evidence)
 {
-    diagnosis->device = find_main(evidence, COLUMN_DEVICE);
     if (recent(evidence, COLUMN_IO_LIMIT) >= MUCH_UNDER_A_LIMIT * recent(evidence, COLUMN_DEVICE))
-        diagnosis->io_limit = find_main(evidence, COLUMN_IO_LIMIT);
+        return find_main(evidence, COLUMN_IO_LIMIT);
+    return (Finding){ 0 };
 }
 
 static void find_storm(Work *work, const Evidence *evidence)
@@ -107,8 +107,10 @@ void findings_collect(Diagnosis *diagnosis, const Evidence *evidence)
         diagnosis->quota = delays_find_quota(evidence);
     if (diagnosis_has_cause(diagnosis, VERDICT_INTERRUPTS))
         diagnosis->interrupt = find_main(evidence, COLUMN_INTERRUPT);
-    if (diagnosis_has_cause(diagnosis, VERDICT_DISK))
-        find_disk(diagnosis, evidence);
+    if (diagnosis_has_cause(diagnosis, VERDICT_DISK)) {
+        diagnosis->device = find_main(evidence, COLUMN_DEVICE);
+        diagnosis->io_limit = findings_find_io_limit(evidence);
+    }
     if (diagnosis_has_cause(diagnosis, VERDICT_MEMORY))
         diagnosis->memory_limit = find_main(evidence, COLUMN_MEMORY_LIMIT);
     if (diagnosis_has_cause(diagnosis, VERDICT_LOCK))

@@ -93,3 +93,4 @@ void wall_judge(Diagnosis *diagnosis, const Evidence *evidence, Gains *gains);
 
 /* findings.c. What the causes that were found are about. */
 void findings_collect(Diagnosis *diagnosis, const Evidence *evidence);
+Finding findings_find_io_limit(const Evidence *evidence);

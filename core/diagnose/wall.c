@@ -70,6 +70,16 @@ static bool waits_behind_itself(const Diagnosis *diagnosis, const Evidence *evid
            recent_part(evidence, COLUMN_DISPLACED, own) > recent(evidence, COLUMN_DISPLACED) / 2;
 }
 
+/* Such a limit is a rate. Whatever the subject saved on the CPUs, it would wait that much longer for it. */
+static bool is_paced_by_an_io_limit(const Diagnosis *diagnosis, const Evidence *evidence, double on_cpu)
+{
+    const char *holder = findings_find_io_limit(evidence).who;
+
+    /* A saturated thread does not wait for the disk, and so has a pace of its own. */
+    return holder && !lies_below(holder, &diagnosis->subject) &&
+           diagnosis->wall.shares[VERDICT_DISK] > on_cpu && !(recent(evidence, COLUMN_SATURATED) > 0);
+}
+
 static bool gains_from_a_cpu(const Gains *gains)
 {
     for (Verdict cause = 0; cause < N_VERDICTS; cause++)
@@ -102,7 +112,7 @@ void wall_judge(Diagnosis *diagnosis, const Evidence *evidence, Gains *gains)
     /* Threads that wake together have to queue on any number of CPUs. That is no lack of CPUs unless it
      * lasts. */
     if (!diagnosis->blind_spots.sleeps && waits_behind_itself(diagnosis, evidence) &&
-        wall->shares[VERDICT_WAITING] < MATTERS)
+        (wall->shares[VERDICT_WAITING] < MATTERS || is_paced_by_an_io_limit(diagnosis, evidence, on_cpu)))
         gains->by_cause[VERDICT_WAITING] = 0;
 
     if (!gains_from_a_cpu(gains) && on_cpu >= least)

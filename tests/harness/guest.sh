@@ -82,13 +82,13 @@ count_interrupts() {
         END { for (cpu = 0; cpu < cpus; cpu++) print sum[cpu] / seconds }' >"$1.log"
 }
 
-# In the x86 guest: /dev/slow has 12 MB, and takes 2 ms for a request, one at a time, and no CPU meanwhile.
+# make_slow_disk NAME MEGABYTES: /dev/NAME in the x86 guest. It takes 2 ms for a request, one at a time, and no CPU meanwhile.
 make_slow_disk() {
-    local setting folder=/sys/kernel/config/nullb/slow
-    [[ ! -e /dev/slow ]] || return 0
-    mount -t configfs configfs /sys/kernel/config
-    mkdir $folder
-    for setting in size=12 memory_backed=1 irqmode=2 completion_nsec=2000000 hw_queue_depth=1 power=1; do
+    local setting folder=/sys/kernel/config/nullb/$1
+    [[ ! -e /dev/$1 ]] || return 0
+    mountpoint -q /sys/kernel/config || mount -t configfs configfs /sys/kernel/config
+    mkdir "$folder"
+    for setting in "size=$2" memory_backed=1 irqmode=2 completion_nsec=2000000 hw_queue_depth=1 power=1; do
         echo "${setting#*=}" >"$folder/${setting%=*}"
     done
 }

@@ -4,6 +4,7 @@ check() asks `why`, removes the cause that it has named, and sees the service's 
 them with: python3 -m harness.incidents BUILD DISK NAME...
 """
 import dataclasses
+import os
 import subprocess
 import sys
 import tempfile
@@ -19,6 +20,7 @@ from .scene import Scene
 INCIDENTS = {}
 ONLY_IN_GUESTS = []
 ONE_CPU = CPUS[-1:]
+LARGE_DISK = "/dev/large"  # a guest makes it
 FEWEST_PIECES = 10  # of work, in a turn on one CPU or on all. With fewer, chance decides which is faster
 
 
@@ -103,6 +105,14 @@ def herd_behind_one_write(scene):
 
 
 @incident
+def busy_herd_behind_one_read(scene):
+    """Its threads queue for a good part of all the time. But the limit sets the pace, whatever they save."""
+    scene.limit_io("service", "riops", 10)
+    scene.run("service", f"1 meet read={scene.file('table')} meet done / 16 meet meet spin={1700 * len(CPUS)}")
+    return Truth("disk", {"disk": lambda: scene.limit_io("service", "riops", None)}, scene.path("service", "blkio"))
+
+
+@incident
 def write_under_a_mutex(scene):
     """Seven threads wait for the lock, and only one for the disk."""
     scene.limit_io("service", "wiops", 100)
@@ -155,6 +165,27 @@ def swapping(scene):
     scene.callback(scene.stop, "service")  # first, or its pages would have no room to come back to
     scene.turn = 1.5  # it swaps out in batches
     return thrash(scene, "service", "heap=8")
+
+
+@in_guests
+def host_short_of_memory(scene):
+    """Huge pages take most of the memory, and the service stays far below its own limit."""
+    def leave(megabytes):
+        free = os.sysconf("SC_AVPHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") >> 20
+        Path("/proc/sys/vm/nr_hugepages").write_text(str((free - megabytes) // 2))
+
+    def read_all():
+        assert scene.start("service", "dd", f"if={LARGE_DISK}", "bs=1M", "status=none").wait() == 0
+
+    def free_all():
+        Path("/proc/sys/vm/nr_hugepages").write_text("0")
+
+    scene.limit_memory("service", 1000)
+    scene.callback(free_all)
+    leave(220)
+    scene.run("service", f"1 touch={LARGE_DISK} done")
+    read_all()
+    return Truth("memory", {"memory": lambda: [free_all(), read_all()]}, facts={"memory_limit_holder": "host"})
 
 
 @incident
@@ -336,7 +367,7 @@ def slow_server_and_a_file_lock(scene):
 @about_cpus
 def slow_server_and_a_busy_neighbour(scene):
     port = scene.port()
-    scene.run("server", f"1 hear={port} sleep=10000 answer", CPUS[:1])
+    scene.run("server", f"1 hear={port} sleep=20000 answer", CPUS[:1])
     scene.run("batch", "1 spin=1000 done", ONE_CPU)
     scene.run("batch2", "1 spin=1000 done", ONE_CPU)
     scene.run("service", f"1 ask={port} spin=15000 done", ONE_CPU)

@@ -2,7 +2,7 @@
 # Runs in the x86 guest, for test_guest_incidents.py.
 
 echo +io +memory >/sys/fs/cgroup/cgroup.subtree_control
-make_slow_disk
+make_slow_disk slow 12
 echo '{"reader": "syscall"}' >without-bpf.json
 
 # ask NAME STEP: about a cgroup that is too small for the disk's pages.
