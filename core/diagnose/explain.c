@@ -157,18 +157,15 @@ static void list_blind_spots(Writer *writer, Strings *list)
 }
 
 /* Each has its verdict, and the evidence for that in short. */
-static void list_sufferers(Writer *writer, Strings *list)
+static void list_sufferers(Writer *writer, const Sufferers *sufferers, Strings *list)
 {
-    const Frame *frame = writer->diagnosis->frame;
-    Sufferers sufferers = frame_find_sufferers(frame);
-
-    for (size_t i = 0; i < sufferers.n; i++) {
-        Diagnosis diagnosis = diagnose(frame, sufferers.items[i].subject);
+    for (size_t i = 0; i < sufferers->n; i++) {
+        Diagnosis diagnosis = diagnose(writer->diagnosis->frame, sufferers->items[i].subject);
         Writer own = { .diagnosis = &diagnosis, .arena = writer->arena };
 
         write_delays(&own);
         buffer_printf(&writer->text, "%s (%s, %.0f%% of the time): %s.", diagnosis.subject.name,
-                      verdict_name(diagnosis.verdict), 100 * sufferers.items[i].share, take_text(&own));
+                      verdict_name(diagnosis.verdict), 100 * sufferers->items[i].share, take_text(&own));
         take_into(writer, list);
         writer->failed |= own.failed;
         buffer_done(&own.text);
@@ -216,7 +213,8 @@ int diagnosis_explain(const Diagnosis *diagnosis, const Wording *wording, Arena 
     explanation.delays = take_text(&writer);
     list_evidence(&writer, &explanation.evidence);
     if (diagnosis->subject.kind == SUBJECT_PLACE)
-        list_sufferers(&writer, &explanation.sufferers);
+        explanation.held_up = frame_find_sufferers(diagnosis->frame);
+    list_sufferers(&writer, &explanation.held_up, &explanation.sufferers);
     for (size_t i = 0; i < diagnosis->topdown.n_paths; i++)
         explanation.paths[i] = explain_path(&writer, &diagnosis->topdown.paths[i]);
     list_blind_spots(&writer, &explanation.not_looked_at);

@@ -22,7 +22,8 @@ typedef struct PathText {
 typedef struct Explanation {
     const char *verdict;   /* one sentence */
     Strings evidence;      /* sentences on the delays */
-    Strings sufferers;     /* of the host: a line for each cgroup that is held up most */
+    Sufferers held_up;     /* of the host: the cgroups that are held up most */
+    Strings sufferers;     /* a line for each of those */
     const char *waits_for; /* such as "/batch.service 91%, its own threads 8%"; "" without culprits */
     const char *delays;    /* in short, such as "throttled by the quota on /web"; "" if there are none */
     PathText paths[CORE_TYPE_LIMIT]; /* one for each of the diagnosis's */

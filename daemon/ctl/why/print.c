@@ -183,17 +183,17 @@ static void add_json_findings(JsonLine *line, const Diagnosis *diagnosis)
 
 static void add_json_host(JsonLine *line, const Answer *answer)
 {
-    Sufferers sufferers = frame_find_sufferers(answer->frame);
+    const Sufferers *sufferers = &answer->explanation.held_up;
     Findings busiest = diagnosis_busiest(&answer->diagnosis);
     cJSON *list = json_line_list(line, "services");
 
-    for (size_t i = 0; i < sufferers.n; i++) {
+    for (size_t i = 0; i < sufferers->n; i++) {
         JsonLine item = { 0 };
 
-        json_line_text(&item, "cgroup", sufferers.items[i].subject->name);
+        json_line_text(&item, "cgroup", sufferers->items[i].subject->name);
         json_line_text(&item, "verdict",
-                       verdict_name(diagnose(answer->frame, sufferers.items[i].subject).verdict));
-        json_line_number(&item, "share", sufferers.items[i].share);
+                       verdict_name(diagnose(answer->frame, sufferers->items[i].subject).verdict));
+        json_line_number(&item, "share", sufferers->items[i].share);
         json_line_append(line, list, &item);
     }
     add_json_tasks(line, "processes", &busiest, "pid", "cpus");
