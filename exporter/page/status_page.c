@@ -45,10 +45,6 @@ static void write_answer(const StatusPage *page)
     MARKUP(page->out, "answer", explanation.verdict);
     FOR_EACH(sentence, explanation.evidence)
         MARKUP(page->out, "text", *sentence);
-    if (explanation.sufferers.n > 0)
-        MARKUP(page->out, "subheading", SUFFERERS_HEADING);
-    FOR_EACH(sentence, explanation.sufferers)
-        MARKUP(page->out, "text", *sentence);
     for (size_t i = 0; i < topdown->n_paths; i++) {
         if (path_is_unmeasured(&topdown->paths[i]))
             continue;
@@ -58,6 +54,10 @@ static void write_answer(const StatusPage *page)
     }
     FOR_EACH(spot, explanation.not_looked_at)
         MARKUP(page->out, "not-looked-at", *spot);
+    if (explanation.sufferers.n > 0)
+        MARKUP(page->out, "subheading", SUFFERERS_HEADING);
+    FOR_EACH(sentence, explanation.sufferers)
+        MARKUP(page->out, "text", *sentence);
     MARKUP_PLAIN(page->out, "end-section");
 }
 

@@ -165,9 +165,10 @@ def test_events_are_shown_and_each_has_all_of_224_cpus(start, page):
 
 def test_the_busiest_and_the_most_delayed_cgroups_are_listed(tree, start, page):
     tree.make("spinning", "idle")
-    page.open(start(**tree.settings("bpf"), waiting=True, window="1s"))
+    page.open(start(**tree.settings("bpf"), waiting=True, window="1s"), width=390)
     with tree.working(tree.join("spinning"), "spin"):
         wait_for("its row", lambda: all(word in page.text("#cgroups") for word in ("Busiest", tree.path("spinning"))))
+        assert min(page.each("#cgroups td:first-child", "e.offsetWidth")) > 300, "a phone has room for its name"
     assert tree.path("idle") not in page.text()
 
 
