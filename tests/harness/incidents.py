@@ -366,13 +366,15 @@ def slow_server_and_a_file_lock(scene):
 
 @about_cpus
 def slow_server_and_a_busy_neighbour(scene):
+    """Its work takes many time slices, since the scheduler favours the first after a sleep."""
     port = scene.port()
-    scene.run("server", f"1 hear={port} sleep=20000 answer", CPUS[:1])
-    scene.run("batch", "1 spin=1000 done", ONE_CPU)
-    scene.run("batch2", "1 spin=1000 done", ONE_CPU)
-    scene.run("service", f"1 ask={port} spin=15000 done", ONE_CPU)
-    cures = {"waiting": lambda: [scene.stop("batch"), scene.stop("batch2")],
-             "peer": instead(scene, "1 spin=15000 done", cpus=ONE_CPU)}
+    neighbours = ["batch1", "batch2", "batch3"]
+    scene.run("server", f"1 hear={port} sleep=33000 answer", CPUS[:1])
+    for name in neighbours:
+        scene.run(name, "1 spin=1000 done", ONE_CPU)
+    scene.run("service", f"1 ask={port} spin=30000 done", ONE_CPU)
+    cures = {"waiting": lambda: [scene.stop(name) for name in neighbours],
+             "peer": instead(scene, "1 spin=30000 done", cpus=ONE_CPU)}
     return Truth("waiting", cures, least_gain=1.2, lacks_cpus=True)
 
 
