@@ -20,6 +20,7 @@ typedef struct IntervalSums {
 
 /* What is remembered of a subject from one sample to the next. */
 typedef struct SubjectReadings {
+    bool has_begun;
     double pressure;
 
     /* With BPF. */

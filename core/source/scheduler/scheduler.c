@@ -102,6 +102,7 @@ static bool begin_readings(SchedulerSource *scheduler, const RegistryEntry *entr
         scheduler->n_subjects = n;
     }
     scheduler->subjects[entry->index] = fresh;
+    scheduler->subjects[entry->index].has_begun = true;
     return true;
 }
 
@@ -138,6 +139,28 @@ static void begin_cgroup(SchedulerSource *scheduler, const RegistryEntry *entry)
     read_cgroup(scheduler, entry);
 }
 
+static void begin_host_or_process(SchedulerSource *scheduler, const RegistryEntry *entry)
+{
+    bool is_measured =
+        entry == registry_system(scheduler->source.registry) || entry == scheduler->process_entry;
+
+    if (is_measured && begin_readings(scheduler, entry) && scheduler->waits)
+        account_close(scheduler, entry, &(InstantSpan){ 0 });
+}
+
+/* Those for which memory had run out. */
+static void begin_the_rest(SchedulerSource *scheduler)
+{
+    FOR_EACH_ENTRY(entry, scheduler->source.registry) {
+        if (entry->index < scheduler->n_subjects && scheduler->subjects[entry->index].has_begun)
+            continue;
+        if (registry_node_of(entry))
+            begin_cgroup(scheduler, entry);
+        else
+            begin_host_or_process(scheduler, entry);
+    }
+}
+
 static void read_process(SchedulerSource *scheduler)
 {
     if (scheduler->process_entry && !scheduler->waits && scheduler->process.pid != 0)
@@ -167,6 +190,7 @@ static void source_read(Source *source)
     FOR_EACH_ENTRY(entry, source->registry)
         if (registry_node_of(entry))
             read_cgroup(scheduler, entry);
+    begin_the_rest(scheduler);
 }
 
 /* Takes the baselines of all files. */
@@ -186,12 +210,8 @@ static void begin_measuring(SchedulerSource *scheduler)
     clear_controllers(scheduler);
     process_times_done(&scheduler->process_times);
 
-    FOR_EACH_ENTRY(entry, source->registry) {
-        bool is_measured = entry == system || entry == scheduler->process_entry;
-
-        if (is_measured && begin_readings(scheduler, entry) && scheduler->waits)
-            account_close(scheduler, entry, &(InstantSpan){ 0 });
-    }
+    FOR_EACH_ENTRY(entry, source->registry)
+        begin_host_or_process(scheduler, entry);
     read_host(scheduler);
     read_process(scheduler);
     FOR_EACH_ENTRY(entry, source->registry)
